@@ -1,0 +1,18 @@
+"""Which of many correlated variables matter, and how much together?"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from mixfw.errors import AnalysisWarning, FitError, InputError
+
+if TYPE_CHECKING:
+    from mixfw.api import fit, load, run, select
+
+__all__ = ["AnalysisWarning", "FitError", "InputError", "fit", "load", "run", "select"]
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that `mixfw --help` imports no numerical library.
+    if name in __all__:
+        return getattr(import_module("mixfw.api"), name)
+    raise AttributeError(f"module 'mixfw' has no attribute {name!r}")

@@ -1,0 +1,96 @@
+"""The `mixfw` command. Each command imports what it needs, so that `--help` answers at once."""
+
+import json
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mixfw.errors import InputError
+
+EXIT_FAILED = 1
+EXIT_REFUSED = 2
+EXIT_INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop is as clean as Ctrl-C
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            click.echo(f"Error: {error}", err=True)
+            sys.exit(EXIT_REFUSED)
+        except KeyboardInterrupt:
+            click.echo("Stopped.", err=True)
+            sys.exit(EXIT_INTERRUPTED)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="mixfw")
+def main() -> None:
+    """Which of many correlated variables matter, and how much together?
+
+    Write one YAML spec, and mixfw fits its methods to the same rows, compares them and writes a report.
+    """
+
+
+@main.command()
+@click.argument("spec", type=click.Path(path_type=Path))
+@click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="Default: results/<the spec's name>.")
+@click.option("--jobs", type=click.IntRange(min=1), metavar="N", help="Worker processes. Default: one per core.")
+def run(spec: Path, out: Path | None, jobs: int | None) -> None:
+    """Fit the methods of SPEC, compare them and write a report.
+
+    Exits with 0 when done, 2 when the spec or the data is at fault, and 1 when a method failed.
+    """
+    from mixfw.api import execute
+    from mixfw.output import REPORT
+    from mixfw.plan import make_plan
+    from mixfw.registry import installed
+    from mixfw.report import terminal
+    from mixfw.spec import open_spec
+
+    out = out or Path("results", spec.stem)
+    plan = make_plan(open_spec(spec), installed())
+    terminal.show_plan(plan)
+    with terminal.progress_bars() as progress:
+        _, summary = execute(plan, out, jobs, progress)
+    terminal.show_summary(summary)
+    click.echo(f"\nReport: {out / REPORT}")
+    sys.exit(EXIT_FAILED if summary.failures else 0)
+
+
+@main.command()
+@click.argument("spec", type=click.Path(path_type=Path))
+def check(spec: Path) -> None:
+    """Check SPEC against its data, and fit nothing."""
+    from mixfw.plan import make_plan
+    from mixfw.registry import installed
+    from mixfw.report import terminal
+    from mixfw.spec import open_spec
+
+    plan = make_plan(open_spec(spec), installed())
+    terminal.show_plan(plan)
+    terminal.show_warnings(plan.analysis.warnings)
+    click.echo("\nThe spec is ready to run.")
+
+
+@main.command()
+def plugins() -> None:
+    """List the installed plugins with their options."""
+    from mixfw.catalogue import show_catalogue
+    from mixfw.registry import installed
+
+    show_catalogue(installed())
+
+
+@main.command()
+def schema() -> None:
+    """Print the JSON Schema of a spec, for editors."""
+    from mixfw.catalogue import spec_schema
+    from mixfw.registry import installed
+
+    click.echo(json.dumps(spec_schema(installed()), indent=2))

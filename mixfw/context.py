@@ -1,0 +1,73 @@
+"""What a fit may ask of the run: random numbers, parallel work, and a place for warnings."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+
+Progress = Callable[[str, str, int, int], None]
+"""Told the method's name, the label of its current work, the tasks done and the tasks in all."""
+
+
+class Executor(Protocol):
+    def __call__(self, tasks: Sequence[Callable[[], Value]], /) -> Iterator[Value]:
+        """Run the tasks, and yield their values in order."""
+
+
+def inline(tasks: Sequence[Callable[[], Value]]) -> Iterator[Value]:
+    return (task() for task in tasks)
+
+
+@dataclass(frozen=True)
+class Context:
+    """Random streams depend on `seed` and `path` alone, so no number depends on where or when a task runs."""
+
+    seed: int
+    path: tuple[str | int, ...] = ()
+    executor: Executor = inline
+    progress: Callable[[str, int, int], None] | None = None
+    warnings: list[str] = field(default_factory=list)
+
+    def rng(self, label: str = "") -> np.random.Generator:
+        """A new generator at the start of the stream that belongs to `label`."""
+        digest = hashlib.sha256(json.dumps([self.seed, *self.path, label]).encode()).digest()
+        return np.random.default_rng(int.from_bytes(digest))
+
+    def warn(self, message: str) -> None:
+        """Tell the user, in the terminal, the report and the stored results."""
+        if message not in self.warnings:
+            self.warnings.append(message)
+
+    def map(self, label: str, function: Callable[[Item, "Context"], Value], items: Sequence[Item]) -> list[Value]:
+        """Call `function(item, ctx)` for each item, perhaps in other processes.
+
+        `label` names the progress bar and the tasks' random streams, so give each call its own.
+        A map within a task runs inline.
+        """
+        tasks = [
+            partial(_run_task, function, item, Context(self.seed, (*self.path, label, index)))
+            for index, item in enumerate(items)
+        ]
+        values: list[Value] = []
+        self._show(label, 0, len(tasks))
+        for value, warnings in self.executor(tasks):
+            values.append(value)
+            for message in warnings:
+                self.warn(message)
+            self._show(label, len(values), len(tasks))
+        return values
+
+    def _show(self, label: str, done: int, total: int) -> None:
+        if self.progress:
+            self.progress(label, done, total)
+
+
+def _run_task(function: Callable[[Item, Context], Value], item: Item, ctx: Context) -> tuple[Value, list[str]]:
+    return function(item, ctx), ctx.warnings

@@ -1,0 +1,67 @@
+"""One look for every figure, and the drawings that several methods need."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+GREY = "#9AA3AB"
+SIGN_COLOURS = {1: COLOURS[1], -1: COLOURS[0], 0: GREY}
+MOST_FEATURES_SHOWN = 40
+WIDTH_INCHES = 8.0
+
+
+@dataclass(frozen=True)
+class Plot:
+    """A figure for the report. `name` becomes part of its file's name."""
+
+    name: str
+    figure: "Figure"
+    caption: str
+
+
+def new_figure(height: float, width: float = WIDTH_INCHES) -> "Figure":
+    from matplotlib.figure import Figure  # slow to import, and workers never draw
+
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def strongest(result: xr.Dataset, most: int = MOST_FEATURES_SHOWN) -> xr.Dataset:
+    """The features with the highest scores, highest first."""
+    return result.isel(feature=np.argsort(-result["score"].values, kind="stable")[:most])
+
+
+def feature_panels(features: Sequence[Any] | xr.DataArray, panels: int = 1) -> tuple["Figure", list["Axes"]]:
+    """Panels side by side, with feature i of the list at y = i, from the top down."""
+    labels = np.asarray(features).tolist()
+    figure = new_figure(0.9 + 0.22 * max(len(labels), 6))
+    axes = list(figure.subplots(1, panels, sharey=True, squeeze=False)[0])
+    axes[0].set_yticks(range(len(labels)), labels)
+    axes[0].set_ylim(len(labels) - 0.4, -0.6)
+    for panel in axes:
+        panel.locator_params(axis="x", nbins=5)
+    return figure, axes
+
+
+def draw_intervals(axes: "Axes", result: xr.Dataset, name: str, shift: float = 0.0, **style: Any) -> None:
+    """Estimates with their limits, one to a row of `feature_panels`."""
+    rows = np.arange(result[name].size) + shift
+    colour = style.setdefault("color", COLOURS[0])
+    axes.axvline(0, color=GREY, linewidth=0.8, zorder=0)
+    axes.hlines(rows, result[f"{name}_lower"], result[f"{name}_upper"], color=colour, linewidth=1.3)
+    axes.scatter(result[name], rows, s=14, zorder=3, **style)
+
+
+def draw_band(axes: "Axes", x: Any, result: xr.Dataset, name: str, **style: Any) -> None:
+    """A curve within its limits."""
+    colour = style.setdefault("color", COLOURS[0])
+    axes.fill_between(x, result[f"{name}_lower"], result[f"{name}_upper"], color=colour, alpha=0.18, lw=0)
+    axes.plot(x, result[name], **style)

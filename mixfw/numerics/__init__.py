@@ -1,0 +1,1 @@
+"""Mathematics that plugins share: arrays in, arrays out."""

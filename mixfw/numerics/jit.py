@@ -1,0 +1,16 @@
+"""numba's settings, in one place."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def compiled(function: Function) -> Function:
+    """Compile on first use and cache on disk. Sums may be reordered; NaN and infinity keep their meaning.
+
+    Keep a compiled function in the file of its compiled callers: the cache notices no change elsewhere.
+    """
+    return numba.njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})(function)

@@ -1,0 +1,57 @@
+"""Least squares, and the search for columns that repeat one another."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mixfw.numerics.arrays import Floats, Ints
+from mixfw.numerics.wald import Estimate
+
+# A unit column this close to the span of others is taken to lie in it, as in R's lm.
+ALIASED = 1e-7
+
+
+@dataclass(frozen=True)
+class LinearFit:
+    coef: Floats
+    covariance: Floats
+    residuals: Floats
+    df: int
+
+    def combine(self, weights: Floats) -> Estimate:
+        """The linear combinations of the coefficients that lie along the last axis of `weights`."""
+        variance = np.sum(weights @ self.covariance * weights, axis=-1)
+        return Estimate(weights @ self.coef, np.sqrt(variance), self.df)
+
+
+def least_squares(design: Floats, outcome: Floats) -> LinearFit:
+    """Ordinary least squares on a design of full column rank."""
+    basis, triangle = np.linalg.qr(design)
+    inverse = np.linalg.inv(triangle)
+    coef = inverse @ (basis.T @ outcome)
+    residuals = outcome - design @ coef
+    df = design.shape[0] - design.shape[1]
+    return LinearFit(coef, inverse @ inverse.T * (residuals @ residuals / df), residuals, df)
+
+
+def collinear_columns(columns: Floats) -> Ints:
+    """The columns that are constant, or take part in an exact linear relation. Needs more rows than columns."""
+    constant = np.ptp(columns, axis=0) == 0
+    if constant.any() or not columns.size:
+        return np.flatnonzero(constant)
+    centred = columns - columns.mean(axis=0)
+    _, singular, directions = np.linalg.svd(centred / np.linalg.norm(centred, axis=0), full_matrices=False)
+    return np.flatnonzero(np.linalg.norm(directions[singular < ALIASED], axis=0) > 1e-5)
+
+
+def independent_columns(design: Floats) -> Ints:
+    """The columns that add to the span of those before them."""
+    basis = np.empty((len(design), 0))
+    kept = []
+    for index, column in enumerate(design.T):
+        rest = column - basis @ (basis.T @ column)
+        rest -= basis @ (basis.T @ rest)  # a second pass removes what rounding left of the first
+        if (length := np.linalg.norm(rest)) > ALIASED * np.linalg.norm(column):
+            basis = np.column_stack([basis, rest / length])
+            kept.append(index)
+    return np.array(kept, dtype=np.intp)

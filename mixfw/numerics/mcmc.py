@@ -1,0 +1,69 @@
+"""Convergence diagnostics for draws of shape (chain, draw), after Vehtari and others (2021)."""
+
+import numpy as np
+from scipy import special
+
+from mixfw.numerics.arrays import Floats
+
+
+def rhat(draws: Floats) -> float:
+    """Rank-normalised split R-hat: the worse of that for location and that for spread."""
+    halves = _split(draws)
+    folded = np.abs(halves - np.median(halves))
+    return float(np.fmax(_variance_ratio(_normal_scores(halves)), _variance_ratio(_normal_scores(folded))))
+
+
+def ess_bulk(draws: Floats) -> float:
+    return _effective_size(_normal_scores(_split(draws)))
+
+
+def ess_tail(draws: Floats) -> float:
+    return min(ess_mean((draws <= limit).astype(float)) for limit in np.quantile(draws, [0.05, 0.95]))
+
+
+def ess_mean(draws: Floats) -> float:
+    return _effective_size(_split(draws))
+
+
+def mcse_mean(draws: Floats) -> float:
+    return float(np.std(draws, ddof=1) / np.sqrt(ess_mean(draws)))
+
+
+def _split(draws: Floats) -> Floats:
+    half = draws.shape[1] // 2
+    return np.concatenate([draws[:, :half], draws[:, -half:]])
+
+
+def _normal_scores(draws: Floats) -> Floats:
+    _, position, counts = np.unique(draws, return_inverse=True, return_counts=True)
+    mid_ranks = np.cumsum(counts) - (counts - 1) / 2
+    return special.ndtri((mid_ranks - 0.375) / (draws.size + 0.25))[position].reshape(draws.shape)
+
+
+def _variances(draws: Floats) -> tuple[float, float]:
+    """The variance within chains, and the estimate of the posterior's that adds their disagreement."""
+    length = draws.shape[1]
+    within = draws.var(axis=1, ddof=1).mean()
+    return within, within * (length - 1) / length + draws.mean(axis=1).var(ddof=1)
+
+
+def _variance_ratio(draws: Floats) -> float:
+    within, total = _variances(draws)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.sqrt(total / within)
+
+
+def _effective_size(draws: Floats) -> float:
+    if np.ptp(draws) == 0:
+        return float(draws.size)
+    length = draws.shape[1]
+    within, total = _variances(draws)
+    spectrum = np.fft.rfft(draws - draws.mean(axis=1, keepdims=True), 2 * length)
+    autocovariance = np.fft.irfft(np.abs(spectrum) ** 2)[:, :length].mean(axis=0) / length
+    correlation = 1 - (within - autocovariance) / total
+    correlation[0] = 1
+    # Geyer: sums of neighbouring lags are positive and fall, so what follows the first negative one is noise.
+    pairs = correlation[: length // 2 * 2].reshape(-1, 2).sum(axis=1)
+    kept = min(int(np.cumprod(pairs > 0).sum()), len(pairs) - 1)
+    time = 2 * np.minimum.accumulate(pairs[:kept]).sum() - 1 + max(correlation[2 * kept], 0)
+    return float(draws.size / max(time, 1 / np.log10(draws.size)))

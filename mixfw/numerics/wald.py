@@ -1,0 +1,39 @@
+"""Intervals and p-values from an estimate and its standard error."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from mixfw.numerics.arrays import Floats
+
+
+def two_sided_p(statistic: Floats, df: float = np.inf) -> Floats:
+    return 2 * special.stdtr(df, -np.abs(statistic))
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Values whose errors follow Student's t, or the normal law where `df` is infinite."""
+
+    value: Floats
+    se: Floats
+    df: float = np.inf
+
+    @property
+    def statistic(self) -> Floats:
+        """NaN for a value that is 0 by construction, such as a reference level's contrast."""
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return self.value / self.se
+
+    @property
+    def p(self) -> Floats:
+        return two_sided_p(self.statistic, self.df)
+
+    @property
+    def lower(self) -> Floats:
+        return self.value - special.stdtrit(self.df, 0.975) * self.se
+
+    @property
+    def upper(self) -> Floats:
+        return self.value + special.stdtrit(self.df, 0.975) * self.se

@@ -1,0 +1,108 @@
+"""Options as users type them: the base of every model in a spec, and its refusals in plain words."""
+
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
+from pydantic_core import ErrorDetails, PydanticCustomError
+
+from mixfw.errors import InputError, Key, suggestion
+
+
+class Options(BaseModel):
+    """Frozen, and with no room for unknown keys. A field's docstring is its help text."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+    )
+
+    @classmethod
+    def parse(cls, given: Any) -> Self:
+        """Validate, and refuse the first fault with its place in `given`."""
+        try:
+            return cls.model_validate(given)
+        except ValidationError as invalid:
+            raise _refusal(invalid.errors(), given) from None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if isinstance(given, Mapping):
+            try:
+                refuse_unknown_keys(given, cls.model_fields)
+            except InputError as error:
+                context = {"message": str(error), "key": error.key}
+                raise PydanticCustomError("unknown_key", "{message}", context) from None
+        return given
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _true_is_no_number(cls, given: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        value = validate(given)
+        if isinstance(given, bool) and isinstance(value, int | float) and not isinstance(value, bool):
+            raise ValueError(f"should be a number, not {str(given).lower()}.")
+        return value
+
+
+def _as_list(given: Any) -> Any:
+    return [given] if isinstance(given, str | int | float) else given
+
+
+Names = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=str | list[str])]
+"""One name, or a list of them."""
+
+
+def refuse_unknown_keys(given: Iterable[Any], valid: Iterable[str]) -> None:
+    valid = list(valid)
+    for key in given:
+        if key not in valid:
+            hint = "Put a space after the colon." if ":" in str(key) else suggestion(str(key), valid)
+            raise InputError(f"unknown key {key!r}. {hint}", key)
+
+
+def _refusal(errors: list[ErrorDetails], given: Any) -> InputError:
+    """Each branch of a union reports a fault of its own: keep those of the branch that got furthest."""
+    placed = [(_place(error, given), error) for error in errors]
+    first = placed[0][0]
+    key = max((place for place, _ in placed if place[: len(first)] == first), key=len)
+    faults = [error for place, error in placed if place == key]
+    for fault in faults:
+        if fault["type"] == "missing":
+            return InputError("this key is required.", *key)
+        if fault["type"] in ("unknown_key", "value_error"):
+            return InputError(fault["msg"].removeprefix("Value error, "), *key)
+    wanted = " or ".join(dict.fromkeys(_expectation(fault) for fault in faults))
+    found = faults[0]["input"]
+    return InputError(f"should {wanted}, not {'empty' if found is None else f'{found!r:.60}'}.", *key)
+
+
+def _place(error: ErrorDetails, given: Any) -> Key:
+    """pydantic's location, without the names that it gives to the branches of a union."""
+    key: list[str | int] = []
+    for step in error["loc"]:
+        in_list = isinstance(given, list) and isinstance(step, int)
+        if in_list or (isinstance(given, Mapping) and step in given):
+            given = given[step]
+            key.append(step)
+    last = error["loc"][-1:] if error["type"] == "missing" else error.get("ctx", {}).get("key", ())
+    return (*key, *last)
+
+
+def _expectation(fault: ErrorDetails) -> str:
+    if fault["type"] in ("model_type", "dict_type"):
+        return "be a mapping of keys to values"
+    if fault["type"] == "too_short":
+        return f"list at least {fault['ctx']['min_length']}"
+    return fault["msg"].partition("should ")[2].partition(", unable")[0].partition(", got")[0] or fault["msg"]

@@ -1,0 +1,180 @@
+"""All that a plugin needs from the core, beside `mixfw.numerics`.
+
+A plugin is a frozen pydantic model of its own options. A package offers its plugins from a module in the
+entry-point group `mixfw`, through the hook `mixfw_plugins`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, get_args
+
+import pluggy
+import xarray as xr
+
+from mixfw.context import Context
+from mixfw.errors import FitError, InputError, listing
+from mixfw.figures import (
+    COLOURS,
+    GREY,
+    SIGN_COLOURS,
+    Plot,
+    draw_band,
+    draw_intervals,
+    feature_panels,
+    new_figure,
+    strongest,
+)
+from mixfw.numerics.arrays import Bools, Floats
+from mixfw.options import Names, Options
+from mixfw.problem import Column, DesignKey, Family, Problem
+from mixfw.results import (
+    JOINT_PERCENTILES,
+    OUTCOME_SCALE,
+    ScoreKind,
+    Variables,
+    estimate,
+    evidence,
+    interval_text,
+    joint_effect,
+    variable,
+)
+
+__all__ = [
+    "COLOURS",
+    "GREY",
+    "JOINT_PERCENTILES",
+    "OUTCOME_SCALE",
+    "SIGN_COLOURS",
+    "Capabilities",
+    "Column",
+    "Context",
+    "FitError",
+    "InputError",
+    "Method",
+    "Names",
+    "Options",
+    "Plot",
+    "Plugin",
+    "Problem",
+    "RowFile",
+    "Rule",
+    "ScoreKind",
+    "Selection",
+    "Transform",
+    "Variables",
+    "draw_band",
+    "draw_intervals",
+    "estimate",
+    "evidence",
+    "feature_panels",
+    "hookimpl",
+    "interval_text",
+    "joint_effect",
+    "listing",
+    "new_figure",
+    "strongest",
+    "variable",
+]
+
+hookimpl = pluggy.HookimplMarker("mixfw")
+
+
+@pluggy.HookspecMarker("mixfw")
+def mixfw_plugins() -> Iterable[type["Plugin"]]:
+    """Return the classes of the package's methods, rules and transforms."""
+    raise NotImplementedError
+
+
+class Plugin(Options, ABC):
+    use: ClassVar[str]
+    """The name that a spec calls it by."""
+
+    @classmethod
+    def summary(cls) -> str:
+        return (cls.__doc__ or "").strip().partition("\n")[0]
+
+    def entry(self) -> dict[str, Any]:
+        """As a spec would state it, with every default filled in."""
+        return {"use": self.use, **self.model_dump(mode="json")}
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    """What a method can take and what it gives. The core refuses the rest on its behalf."""
+
+    score_kind: ScoreKind
+    families: tuple[Family, ...] = ("gaussian",)
+    honours: tuple[DesignKey, ...] = ()
+    factor_features: bool = False
+    constant_features: bool = False
+
+
+class RowFile(Options):
+    """A table with one row for each row of the data file."""
+
+    path: Path
+    """Relative to the spec."""
+
+
+class Method(Plugin):
+    @abstractmethod
+    def capabilities(self) -> Capabilities: ...
+
+    @abstractmethod
+    def default_rule(self) -> str | Mapping[str, Any]:
+        """The selection rule for an entry without `select`, as a spec would state it."""
+
+    def inputs(self) -> Mapping[str, Sequence[str] | RowFile]:
+        """The columns or the file that each option names. They arrive in `problem.inputs`."""
+        return {}
+
+    def check(self, problem: Problem) -> None:
+        """Raise `InputError(message, option)` for what cannot be fitted. Runs before any method starts."""
+
+    @abstractmethod
+    def fit(self, problem: Problem, ctx: Context) -> xr.Dataset | xr.DataTree:
+        """Return at least `evidence(...)`. A tree's children, such as `posterior`, are stored with it."""
+
+    def findings(self, result: xr.DataTree) -> Iterable[str]:
+        """The main results in a few sentences, for the terminal and the report."""
+        return ()
+
+    def plots(self, result: xr.DataTree) -> Iterable[Plot]:
+        return ()
+
+
+@dataclass(frozen=True)
+class Selection:
+    selected: Bools
+    threshold: float
+
+
+class Rule(Plugin):
+    kinds: ClassVar[tuple[ScoreKind, ...]] = get_args(ScoreKind)
+    """The kinds of score that it fits."""
+
+    @abstractmethod
+    def select(self, result: xr.Dataset) -> Selection: ...
+
+    @abstractmethod
+    def describe(self) -> str:
+        """What it selects, in a few words."""
+
+    def guarantee(self) -> str | None:
+        """The error rate that it controls, if any."""
+        return None
+
+
+class Transform(Plugin):
+    columns: Names | None = None
+    """Names, globs or ranges. Default: the features."""
+
+    @abstractmethod
+    def learn(self, values: Floats) -> Callable[[Floats], Floats]:
+        """The function for one column, with any constants taken from `values`."""
+
+    @abstractmethod
+    def remedy(self) -> str:
+        """What to tell a user whose value it turns into no finite number."""

@@ -1,0 +1,69 @@
+"""What no method could fit."""
+
+import numpy as np
+
+from mixfw.errors import InputError, listing
+from mixfw.numerics.linear import collinear_columns
+from mixfw.problem import Column, Family, Problem
+from mixfw.readers.table import number_label
+
+
+def coded_outcome(family: Family | None, columns: list[Column]) -> tuple[Family, Column, Column | None]:
+    """The family, the outcome coded as that family needs it, and the event of a survival outcome."""
+    outcome, *event = columns
+    if family is not None and (family == "survival") != bool(event):
+        raise InputError("the family survival, and no other, takes `outcome: {time: COLUMN, event: COLUMN}`.")
+    distinct = np.unique(outcome.values)
+    if len(distinct) < 2:
+        raise InputError(f"{outcome.name} has one value in all the rows used, so there is nothing to explain.")
+    family = family or ("survival" if event else "binomial" if len(distinct) == 2 else "gaussian")
+    if family == "binomial" and len(distinct) > 2:
+        raise InputError(f"the family binomial needs two values, but {outcome.name} has {len(distinct)}.")
+    if family in ("binomial", "multinomial"):
+        levels = outcome.levels or tuple(number_label(value) for value in distinct.tolist())
+        codes = np.searchsorted(distinct, outcome.values).astype(float)
+        return family, Column(outcome.name, codes, levels), None
+    if outcome.levels is not None:
+        raise InputError(
+            f"the family {family} needs numbers, but {outcome.name} has the levels {listing(outcome.levels)}. "
+            "For categories, state `family: multinomial`."
+        )
+    if family != "gaussian" and distinct[0] < 0:
+        raise InputError(f"the family {family} has no negative values, but {outcome.name} holds {distinct[0]:g}.")
+    if family in ("poisson", "negative_binomial") and (fractions := distinct[distinct % 1 != 0]).size:
+        raise InputError(
+            f"the family {family} needs counts, but {outcome.name} holds {fractions[0]:g}. "
+            "For a rate, give the count as the outcome and the log of its denominator as `offset`."
+        )
+    return family, outcome, _coded_event(event[0]) if event else None
+
+
+def _coded_event(event: Column) -> Column:
+    distinct = np.unique(event.values)
+    if len(distinct) != 2 and (event.levels or distinct.tolist() != [1]):
+        raise InputError(f"{event.name} must be 1 where the event happened and 0 elsewhere, with some events.")
+    return Column(event.name, (event.values == distinct[-1]).astype(float))
+
+
+def check_covariates(problem: Problem) -> None:
+    if constant := [column.name for column in problem.covariates if np.ptp(column.values) == 0]:
+        raise InputError(f"{listing(constant)} has one value in all the rows used. Remove it.")
+    if len(problem.terms) >= problem.n_rows:
+        widest = max(problem.covariates, key=lambda column: len(column.terms))
+        raise InputError(
+            f"the covariates take {len(problem.terms)} coefficients ({len(widest.terms)} for {widest.name}), "
+            f"too many for {problem.n_rows} complete rows. Remove some."
+        )
+    terms = np.array(problem.terms[1:])
+    if (collinear := terms[collinear_columns(problem.design[:, 1:])]).size:
+        raise InputError(f"{listing(collinear)} are collinear: one follows exactly from the rest. Remove one.")
+    if collinear_columns(np.column_stack([problem.design[:, 1:], problem.outcome.values])).size:
+        raise InputError(f"the covariates give {problem.outcome.name} exactly. Remove those that restate it.")
+
+
+def check_weights(problem: Problem) -> None:
+    if problem.weights and (lowest := problem.weights.values.min()) <= 0:
+        raise InputError(
+            f"sampling weights must be positive, but {problem.weights.name} holds {lowest:g}. "
+            "Remove the rows that were not sampled."
+        )

@@ -1,0 +1,118 @@
+"""Cells to numbers or levels, with a refusal wherever they could be either."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mixfw.errors import InputError, listing
+from mixfw.numerics.arrays import Ints
+from mixfw.problem import Column
+from mixfw.readers.table import Cells, Table, number_label, parse_number, tidy
+
+# More levels than this, all with digits, are dates or amounts with units unless the spec says otherwise.
+MOST_LEVELS_WITH_DIGITS = 12
+
+_MISSING_LOOKALIKE = re.compile(r"#.*|n/?a|n\.a\.|nan|null|<na>|missing|[-?]+", re.IGNORECASE)
+
+
+def typed_column(cells: Cells, kept: Ints, table: Table, factors: Mapping[str, str | None]) -> Column:
+    if cells.name in factors:
+        return _factor(cells, kept, factors[cells.name])
+    is_text = np.isnan(cells.numbers) & ~cells.missing
+    if not is_text.any():
+        if (infinite := np.flatnonzero(np.isinf(cells.numbers))).size:
+            raise InputError(
+                f"the column {cells.name} holds {cells.shown(infinite[0])} on {table.place(infinite[0])}. "
+                "Correct the value, or leave the cell empty."
+            )
+        return Column(cells.name, cells.numbers[kept])
+    if not np.isnan(cells.numbers).all():
+        row = int(np.argmax(is_text))
+        more = f" and in {is_text.sum() - 1} more rows" if is_text.sum() > 1 else ""
+        raise InputError(
+            f"the column {cells.name} holds the text {cells.shown(row)!r} among its numbers, on "
+            f"{table.place(row)}{more}. {_remedy_for_text(cells.shown(row), table.decimal)}"
+        )
+    column = _factor(cells, kept, None)
+    _refuse_doubtful_levels(column, table.decimal)
+    return column
+
+
+def key_column(cells: Cells, kept: Ints) -> Column:
+    """Keys stay as they were typed: 007 is not 7."""
+    levels, codes = np.unique([cells.shown(row) for row in kept], return_inverse=True)
+    return Column(cells.name, codes.astype(float), tuple(levels.tolist()))
+
+
+def row_labels(cells: Cells, kept: Ints, table: Table) -> NDArray[Any]:
+    rows_by_label: dict[str, int] = {}
+    for row in kept:
+        label = cells.shown(row)
+        if cells.missing[row]:
+            raise InputError(f"{cells.name} is missing on {table.place(row)}. Every row needs an id.")
+        if label in rows_by_label:
+            raise InputError(
+                f"{cells.name} is {label!r} on row {table.row_names[rows_by_label[label]]} and again on "
+                f"{table.place(row)}. An id names one row; for repeated subjects use `cluster`."
+            )
+        rows_by_label[label] = row
+    whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in rows_by_label)
+    return np.array(list(rows_by_label)).astype(np.int64 if whole else str)
+
+
+def missing_lookalikes(columns: Iterable[Column]) -> Iterator[str]:
+    for column in columns:
+        for level in filter(_MISSING_LOOKALIKE.fullmatch, column.levels or ()):
+            yield f"{level!r} counts as a level of {column.name}. If it marks a gap, leave those cells empty."
+
+
+def _factor(cells: Cells, kept: Ints, reference: str | None) -> Column:
+    labels = [
+        cells.shown(row) if np.isnan(number) else number_label(number)
+        for row, number in zip(kept, cells.numbers[kept].tolist(), strict=True)
+    ]
+    levels = sorted(set(labels), key=_level_order)
+    if reference is not None:
+        number = parse_number(reference)
+        reference = tidy(reference) if np.isnan(number) else number_label(number)
+        if reference not in levels:
+            raise InputError(
+                f"`categorical` names {reference!r} as the reference level of {cells.name}, "
+                f"whose levels in the rows used are {listing(levels)}. Choose one of those."
+            )
+        levels.sort(key=lambda level: level != reference)
+    code = {level: index for index, level in enumerate(levels)}
+    return Column(cells.name, np.array([code[label] for label in labels], dtype=float), tuple(levels))
+
+
+def _level_order(level: str) -> tuple[float, str, str]:
+    """Numbers as numbers, then text as in a dictionary: `no` stands before `Yes`."""
+    number = parse_number(level)
+    return (np.inf if np.isnan(number) else number, level.casefold(), level)
+
+
+def _refuse_doubtful_levels(column: Column, decimal: str) -> None:
+    levels = column.levels or ()
+    if len(levels) > MOST_LEVELS_WITH_DIGITS and all(re.search(r"\d", level) for level in levels):
+        raise InputError(
+            f"the column {column.name} holds {len(levels)} different texts, such as {levels[0]!r}. "
+            + _remedy_for_text(levels[0], decimal)
+        )
+    spellings: dict[str, str] = {}
+    for level in levels:
+        if (other := spellings.setdefault(level.casefold(), level)) != level:
+            raise InputError(
+                f"the column {column.name} holds both {other!r} and {level!r}. Spell them alike or, "
+                "if they are different levels, list the column under `categorical`."
+            )
+
+
+def _remedy_for_text(text: str, decimal: str) -> str:
+    if text.startswith("<"):
+        return "Replace each non-detect with a number, such as the detection limit over the square root of 2."
+    if re.fullmatch(r"[-+]?\d[\d.,'\s]*", text):
+        return f"Write numbers with the file's decimal mark ({decimal!r}) and no thousands separator."
+    return "Write plain numbers and leave gaps empty or, if these are levels, list the column under `categorical`."

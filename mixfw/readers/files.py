@@ -1,0 +1,25 @@
+"""A file's bytes and text, or a refusal."""
+
+from pathlib import Path
+
+from charset_normalizer import from_bytes
+
+from mixfw.errors import InputError, suggestion
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        beside = [file.name for file in path.parent.glob("*") if file.suffix.lower() == path.suffix.lower()]
+        hint = suggestion(path.name, beside) if beside else "Paths in a spec start from the spec's folder."
+        raise InputError(f"there is no file {path}. {hint}") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}.") from None
+
+
+def decode(content: bytes, name: str) -> str:
+    text = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    if text is None:
+        raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return str(text)

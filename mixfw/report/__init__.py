@@ -1,0 +1,1 @@
+"""A run for people to read: in the terminal, as a page, and as tables and figures."""

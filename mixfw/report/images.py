@@ -1,0 +1,81 @@
+"""Draws the comparison's figures and the methods' own, in one style."""
+
+import io
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import cycle
+from typing import Any
+
+import matplotlib
+import numpy as np
+import xarray as xr
+from matplotlib.rcsetup import cycler
+
+from mixfw.figures import COLOURS, GREY, Plot, new_figure
+from mixfw.plan import Plan
+from mixfw.report.summary import Summary
+from mixfw.results import JOINT_PERCENTILES, OUTCOME_SCALE
+
+DOTS_PER_INCH = 180
+STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # a $ in a column's name is a dollar sign
+    "text.usetex": False,
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#555555",
+    "legend.frameon": False,
+}
+
+
+@dataclass(frozen=True)
+class Image:
+    group: str
+    stem: str
+    caption: str
+    png: bytes
+
+
+def draw_images(tree: xr.DataTree, plan: Plan, summary: Summary) -> list[Image]:
+    methods = {fit.entry.name: fit.entry.method for fit in plan.fits}
+    with matplotlib.rc_context(STYLE):
+        images = list(_rendered("comparison", _joint_plots(tree, summary)))
+        for model in summary.models:
+            try:
+                images.extend(_rendered(model.name, methods[model.name].plots(tree.children[model.name])))
+            except Exception as error:  # a fault in a plugin's drawing must not cost the fitted results
+                summary.warnings.append(f"{model.name}: a figure failed ({type(error).__name__}: {error}).")
+    return images
+
+
+def _rendered(group: str, plots: Iterable[Plot]) -> Iterator[Image]:
+    for plot in plots:
+        png = io.BytesIO()
+        plot.figure.savefig(png, format="png", dpi=DOTS_PER_INCH)
+        yield Image(group, f"{group}_{plot.name}", plot.caption, png.getvalue())
+
+
+def _joint_plots(tree: xr.DataTree, summary: Summary) -> Iterator[Plot]:
+    for scale in dict.fromkeys(model.scale for model in summary.models if model.scale):
+        models = [model for model in summary.models if model.scale == scale]
+        figure = new_figure(3.3)
+        axes = figure.subplots()
+        axes.axhline(0, color=GREY, linewidth=0.8)
+        shifts = (np.arange(len(models)) - (len(models) - 1) / 2) * min(2, 12 / len(models))
+        for model, shift, colour, marker in zip(models, shifts, cycle(COLOURS), cycle("osD^vP"), strict=False):
+            result = tree.children[model.name]
+            at = np.array(JOINT_PERCENTILES) + shift
+            label = model.name + "".join(f" ({caveat})" for caveat in model.caveats)
+            axes.vlines(at, result["joint_lower"], result["joint_upper"], color=colour, linewidth=1.5)
+            axes.plot(at, result["joint"], color=colour, marker=marker, markersize=5, linewidth=0.7, label=label)
+        axes.set_xticks(JOINT_PERCENTILES)
+        axes.set_xlabel("Percentile of every feature")
+        axes.set_ylabel(f"Change in {summary.outcome}" + ("" if scale == OUTCOME_SCALE else f" ({scale})"))
+        figure.legend(axes.lines[1:], [str(line.get_label()) for line in axes.lines[1:]], loc="outside right center")
+        yield Plot(
+            "joint" if scale == OUTCOME_SCALE else f"joint_{scale}",
+            figure,
+            "The change in the outcome as all features move together from their 12.5th percentile, with 95% intervals.",
+        )

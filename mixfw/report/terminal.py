@@ -1,0 +1,106 @@
+"""The terminal's view of a plan, its progress and its results."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich import box, progress
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from mixfw.context import Progress
+from mixfw.errors import listing
+from mixfw.plan import Plan
+from mixfw.report.summary import Cell, Model, Summary, facts
+from mixfw.results import OUTCOME_SCALE
+
+MOST_FEATURES = 25
+SIGNS = {1: "+", -1: "-", 0: " "}
+
+
+def console(stderr: bool = False) -> Console:
+    # Without markup, so that a column such as Waist [cm] keeps its brackets.
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+def show_plan(plan: Plan) -> None:
+    console().print(_labelled(facts(plan).items()))
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    screen = console(stderr=True)
+    columns = (
+        progress.SpinnerColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+    )
+    with progress.Progress(*columns, console=screen, transient=True, disable=not screen.is_terminal) as bars:
+        bar = bars.add_task("starting")
+
+        def update(name: str, label: str, done: int, total: int) -> None:
+            bars.update(bar, description=f"{name}: {label}", completed=done, total=total)
+            bars.tasks[0].finished_time = None  # the clock runs on from one stage to the next
+
+        yield update
+
+
+def show_summary(summary: Summary) -> None:
+    screen = console()
+    # A model's column takes about 14 characters; those that do not fit go into a further table.
+    name_width = max((len(row.feature) for row in summary.rows[:MOST_FEATURES]), default=0)
+    across = max(1, (screen.width - name_width - 10) // 14)
+    for first in range(0, len(summary.models), across):
+        screen.print("", _comparison(summary, slice(first, first + across)))
+    if summary.models:
+        hidden = summary.n_features - MOST_FEATURES
+        more = f"   {hidden:,} more features are in the report's tables" if hidden > 0 else ""
+        screen.print(f"* selected   + raises the outcome   - lowers it{more}", style="dim")
+    if joint := [(model.name, _joint(model)) for model in summary.models if model.joint]:
+        screen.print("\nAll features together, from the 12.5th to the 87.5th percentile (95% interval)")
+        screen.print(_labelled(joint))
+    for model in summary.models:
+        rule = f"Selected by {model.rule}: {listing(model.selected) or 'none'}."
+        screen.print("", _labelled([(model.name, " ".join([*model.findings, rule]))]))
+    show_warnings(summary.warnings)
+    for failure in summary.failures:
+        console(stderr=True).print(f"\nError: {failure}", style="red")
+
+
+def show_warnings(warnings: Sequence[str]) -> None:
+    if warnings:
+        console(stderr=True).print("", _labelled((("Warning", message) for message in warnings), "yellow"))
+
+
+def _labelled(lines: Iterable[tuple[str, str]], style: str = "bold") -> Table:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style=style, min_width=10)
+    grid.add_column(overflow="fold")
+    for label, text in lines:
+        grid.add_row(label, text)
+    return grid
+
+
+def _comparison(summary: Summary, models: slice) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    table.add_column("feature", overflow="fold")
+    for model in summary.models[models]:
+        table.add_column("\n".join([model.name, model.kind, *model.caveats]), overflow="fold")
+    table.add_column("votes", justify="right")
+    rows = summary.rows[:MOST_FEATURES]
+    width = max(len(cell.score) for row in rows for cell in row.cells)
+    for row in rows:
+        table.add_row(row.feature, *(_cell(cell, width) for cell in row.cells[models]), str(row.votes))
+    return table
+
+
+def _cell(cell: Cell, width: int) -> Text:
+    text = f"{'*' if cell.selected else ' '} {cell.score:>{width}} {SIGNS[cell.sign]}"
+    return Text(text, style="bold" if cell.selected else "")
+
+
+def _joint(model: Model) -> str:
+    notes = model.caveats if model.scale == OUTCOME_SCALE else [f"{model.scale} scale", *model.caveats]
+    return f"{model.joint}  {listing(notes)}"

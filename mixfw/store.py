@@ -1,0 +1,65 @@
+"""The stored form of a run: a DataTree in netCDF4, whose structured attributes are JSON."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from mixfw.errors import InputError
+
+FORMAT_VERSION = 1
+FILE_NAME = "results.nc"
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """The columns and the rows that the methods were given."""
+
+    source: str
+    outcome: str
+    family: str
+    features: list[str]
+    covariates: list[str]
+    levels: dict[str, list[str]]
+    rows_read: int
+    rows_used: int
+    missing: dict[str, int]
+    warnings: list[str]
+
+
+def json_attrs(**values: Any) -> dict[str, str]:
+    """netCDF attributes hold no mappings, booleans or None."""
+    return {key: json.dumps(value, ensure_ascii=False) for key, value in values.items()}
+
+
+def root_attrs(
+    spec: Mapping[str, Any], analysis: Analysis, sha256: Mapping[str, str], versions: Mapping[str, str]
+) -> dict[str, Any]:
+    described = json_attrs(spec=spec, analyses=[asdict(analysis)], sha256=sha256, versions=versions)
+    return {"format_version": FORMAT_VERSION, **described}
+
+
+def warnings_of(result: xr.DataTree | xr.Dataset) -> list[str]:
+    return json.loads(result.attrs.get("warnings", "[]"))
+
+
+def save(tree: xr.DataTree, path: Path) -> None:
+    # With its inherited coordinates written out, a child group such as `posterior` opens on its own.
+    tree.to_netcdf(path, engine="h5netcdf", write_inherited_coords=True)
+
+
+def load(path: Path) -> xr.DataTree:
+    file = path / FILE_NAME if path.is_dir() else path
+    try:
+        with xr.open_datatree(file, engine="h5netcdf") as tree:
+            tree.load()
+    except OSError as error:
+        raise InputError(f"cannot read results from {file}: {error}") from None
+    if "format_version" not in tree.attrs:
+        raise InputError(f"{file} was not written by mixfw.")
+    if (version := tree.attrs["format_version"]) > FORMAT_VERSION:
+        raise InputError(f"{file} has format {version}, and this mixfw reads up to {FORMAT_VERSION}. Upgrade mixfw.")
+    return tree
