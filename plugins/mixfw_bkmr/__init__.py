@@ -1,0 +1,9 @@
+"""Bayesian kernel machine regression (Bobb and others, 2015)."""
+
+from mixfw.plugin import Plugin, hookimpl
+from mixfw_bkmr.method import Bkmr
+
+
+@hookimpl
+def mixfw_plugins() -> list[type[Plugin]]:
+    return [Bkmr]
