@@ -1,5 +1,6 @@
 """The `mixfw` command. Each command imports what it needs, so that `--help` answers at once."""
 
+import io
 import json
 import signal
 import sys
@@ -18,6 +19,8 @@ EXIT_INTERRUPTED = 130
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop is as clean as Ctrl-C
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal lacks must not end the run
         try:
             return super().invoke(ctx)
         except InputError as error:

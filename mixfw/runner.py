@@ -14,7 +14,7 @@ from mixfw.executors import one_blas_thread
 from mixfw.plan import Fit, Plan
 from mixfw.results import MEANINGS, conform, variable
 from mixfw.selection import apply_rule
-from mixfw.store import json_attrs, root_attrs
+from mixfw.store import check_storable, json_attrs, root_attrs
 
 NUMERICAL_PACKAGES = ("numpy", "scipy", "numba", "pandas", "xarray")
 
@@ -70,5 +70,5 @@ def _fitted(fit: Fit, ctx: Context) -> xr.DataTree:
     result["score"].attrs["kind"] = method.capabilities().score_kind
     result["n_obs"] = variable((), fit.problem.n_rows, MEANINGS["n_obs"])
     group.dataset = apply_rule(result, fit.entry.rule)
-    group.to_netcdf(engine="h5netcdf")  # what cannot be stored must fail this method, not the whole run
+    check_storable(group)
     return group

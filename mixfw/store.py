@@ -6,9 +6,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
-from mixfw.errors import InputError
+from mixfw.errors import FitError, InputError
 
 FORMAT_VERSION = 1
 FILE_NAME = "results.nc"
@@ -44,6 +45,18 @@ def root_attrs(
 
 def warnings_of(result: xr.DataTree | xr.Dataset) -> list[str]:
     return json.loads(result.attrs.get("warnings", "[]"))
+
+
+def check_storable(group: xr.DataTree) -> None:
+    """Fail one method now for what would later fail the writing of the whole run."""
+    for node in group.subtree:
+        for name, array in node.variables.items():
+            is_text = array.dtype.kind == "O" and all(isinstance(item, str) for item in array.values.flat)
+            if "/" in str(name) or not (array.dtype.kind in "biufUM" or is_text):
+                raise FitError(f"its variable {name!r} cannot be stored. Use numbers or text, and no '/' in the name.")
+        for attrs in (node.attrs, *(array.attrs for array in node.variables.values())):
+            if unfit := [key for key, value in attrs.items() if np.asarray(value).dtype.kind not in "iufU"]:
+                raise FitError(f"its attribute {unfit[0]!r} cannot be stored. Use numbers or text.")
 
 
 def save(tree: xr.DataTree, path: Path) -> None:

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from mixfw.errors import InputError, listing, under
 from mixfw.numerics.arrays import Ints
 from mixfw.plugin import Transform
-from mixfw.prepare.checks import check_covariates, check_weights, coded_outcome
+from mixfw.prepare.checks import check_covariates, check_design, coded_outcome
 from mixfw.prepare.roles import Roles, assign_roles
 from mixfw.prepare.transforms import apply_transforms
-from mixfw.prepare.values import key_column, missing_lookalikes, row_labels, typed_column
+from mixfw.prepare.values import doubtful_levels, key_column, row_labels, typed_column
 from mixfw.problem import Column, Problem
 from mixfw.readers.table import Cells, Table
 from mixfw.registry import Registry
@@ -59,9 +59,8 @@ def prepare(data: DataSpec, table: Table, also: Sequence[Cells], registry: Regis
     )
     with under("covariates"):
         check_covariates(problem)
-    with under("weights"):
-        check_weights(problem)
-    warnings = [*table.notes, *missing_lookalikes(columns.values())]
+    check_design(problem)
+    warnings = [*table.notes, *doubtful_levels((*problem.features, *problem.covariates, problem.outcome))]
     return Prepared(problem, columns, kept, missing, transforms, warnings)
 
 
@@ -83,10 +82,7 @@ def _column(cells: Cells, kept: Ints, roles: Roles, table: Table) -> Column:
     if role == "cluster":
         return key_column(cells, kept)
     with under(*([role] if role else [])):
-        column = typed_column(cells, kept, table, roles.factors)
-        if column.levels and role in ("weights", "offset"):
-            raise InputError(f"the column {column.name} must hold numbers, not the levels {listing(column.levels)}.")
-    return column
+        return typed_column(cells, kept, table, roles.factors)
 
 
 def _row_labels(data: DataSpec, kept: Ints, table: Table) -> NDArray[Any]:

@@ -61,9 +61,15 @@ def check_covariates(problem: Problem) -> None:
         raise InputError(f"the covariates give {problem.outcome.name} exactly. Remove those that restate it.")
 
 
-def check_weights(problem: Problem) -> None:
+def check_design(problem: Problem) -> None:
+    for key, column in (("weights", problem.weights), ("offset", problem.offset)):
+        if column and column.levels:
+            raise InputError(
+                f"the column {column.name} must hold numbers, not the levels {listing(column.levels)}.", key
+            )
     if problem.weights and (lowest := problem.weights.values.min()) <= 0:
         raise InputError(
             f"sampling weights must be positive, but {problem.weights.name} holds {lowest:g}. "
-            "Remove the rows that were not sampled."
+            "Remove the rows that were not sampled.",
+            "weights",
         )

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from itertools import combinations
 
 from mixfw.errors import InputError, listing, suggestion, under
-from mixfw.readers.table import Cells, Table, tidy
+from mixfw.readers.table import Cells, Table
 from mixfw.spec import DataSpec
 
 
@@ -45,15 +45,17 @@ def select_columns(selectors: Sequence[str], table: Table) -> list[str]:
     chosen: list[str] = []
     for index, selector in enumerate(selectors):
         with under(index):
-            chosen += _matches(tidy(selector), list(table.names), table.source)
+            chosen += _matches(table.spelling(selector), table)
     return list(dict.fromkeys(chosen))
 
 
-def _matches(selector: str, names: list[str], source: str) -> list[str]:
+def _matches(selector: str, table: Table) -> list[str]:
+    names, source = list(table.names), table.source
     if selector in names:
         return [selector]
     ends = [
-        (selector[: colon.start()].strip(), selector[colon.end() :].strip()) for colon in re.finditer(":", selector)
+        (table.spelling(selector[: colon.start()]), table.spelling(selector[colon.end() :]))
+        for colon in re.finditer(":", selector)
     ]
     for first, last in ends:
         if first in names and last in names:

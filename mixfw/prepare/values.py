@@ -1,6 +1,7 @@
 """Cells to numbers or levels, with a refusal wherever they could be either."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -37,7 +38,7 @@ def typed_column(cells: Cells, kept: Ints, table: Table, factors: Mapping[str, s
             f"{table.place(row)}{more}. {_remedy_for_text(cells.shown(row), table.decimal)}"
         )
     column = _factor(cells, kept, None)
-    _refuse_doubtful_levels(column, table.decimal)
+    _refuse_unlikely_levels(column, table.decimal)
     return column
 
 
@@ -63,10 +64,15 @@ def row_labels(cells: Cells, kept: Ints, table: Table) -> NDArray[Any]:
     return np.array(list(rows_by_label)).astype(np.int64 if whole else str)
 
 
-def missing_lookalikes(columns: Iterable[Column]) -> Iterator[str]:
+def doubtful_levels(columns: Iterable[Column]) -> Iterator[str]:
     for column in columns:
-        for level in filter(_MISSING_LOOKALIKE.fullmatch, column.levels or ()):
+        if column.levels is None:
+            continue
+        for level in filter(_MISSING_LOOKALIKE.fullmatch, column.levels):
             yield f"{level!r} counts as a level of {column.name}. If it marks a gap, leave those cells empty."
+        sizes = np.bincount(column.values.astype(int))
+        if lone := [repr(level) for level, size in zip(column.levels, sizes, strict=True) if size == 1]:
+            yield f"Only one row has the level {listing(lone)} of {column.name}. Check its spelling, or merge it."
 
 
 def _factor(cells: Cells, kept: Ints, reference: str | None) -> Column:
@@ -94,7 +100,7 @@ def _level_order(level: str) -> tuple[float, str, str]:
     return (np.inf if np.isnan(number) else number, level.casefold(), level)
 
 
-def _refuse_doubtful_levels(column: Column, decimal: str) -> None:
+def _refuse_unlikely_levels(column: Column, decimal: str) -> None:
     levels = column.levels or ()
     if len(levels) > MOST_LEVELS_WITH_DIGITS and all(re.search(r"\d", level) for level in levels):
         raise InputError(
@@ -103,7 +109,8 @@ def _refuse_doubtful_levels(column: Column, decimal: str) -> None:
         )
     spellings: dict[str, str] = {}
     for level in levels:
-        if (other := spellings.setdefault(level.casefold(), level)) != level:
+        plain = unicodedata.normalize("NFKC", level).casefold().rstrip(".,;\0")
+        if (other := spellings.setdefault(plain, level)) != level:
             raise InputError(
                 f"the column {column.name} holds both {other!r} and {level!r}. Spell them alike or, "
                 "if they are different levels, list the column under `categorical`."

@@ -69,8 +69,16 @@ class Table:
     def place(self, row: int) -> str:
         return f"row {self.row_names[row]} of {self.source}"
 
-    def cells(self, name: str) -> Cells:
+    def spelling(self, name: str) -> str:
+        """The name as the table has it, where one column differs from it in letter case alone."""
         name = tidy(name)
+        if name in self.names:
+            return name
+        alike = [other for other in self.names if other.casefold() == name.casefold()]
+        return alike[0] if len(alike) == 1 else name
+
+    def cells(self, name: str) -> Cells:
+        name = self.spelling(name)
         if name not in self.names:
             raise InputError(f"{self.source} has no column {name!r}. {suggestion(name, self.names)}")
         if self.names.count(name) > 1:

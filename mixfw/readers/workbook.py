@@ -21,14 +21,16 @@ def read_workbook(content: bytes, source: str, sheet: str | None, holding: str |
     filled = [name for name in grids if column_names(grids[name])]
     if len(filled) < 2:
         return table_from_grid(grids[filled[0]] if filled else [], source)
-    candidates = [name for name in filled if holding and tidy(holding) in column_names(grids[name])]
+    candidates = [
+        name for name in filled if holding and tidy(holding).casefold() in map(str.casefold, column_names(grids[name]))
+    ]
     if len(candidates) != 1:
         raise InputError(f"{source} has the sheets {listing(candidates or filled)}. Choose one with `sheet`.")
     return table_from_grid(grids[candidates[0]], f"{source} (sheet {candidates[0]})")
 
 
 def _grid(book: CalamineWorkbook, sheet: str) -> list[Row]:
-    rows = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+    rows = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False)
     return [
         Row(number, [number_label(cell) if isinstance(cell, float) else str(cell) for cell in cells])
         for number, cells in enumerate(rows, start=1)

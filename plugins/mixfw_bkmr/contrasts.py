@@ -36,8 +36,8 @@ class Summary:
     @classmethod
     def of_draws(cls, draws: Floats) -> Self:
         """Of (chain, draw, ...)."""
-        lower, upper = np.quantile(draws, [0.025, 0.975], axis=(0, 1))
-        return cls(draws.mean(axis=(0, 1)), draws.std(axis=(0, 1), ddof=1), lower, upper)
+        pooled = np.concatenate(draws)
+        return cls(pooled.mean(axis=0), pooled.std(axis=0, ddof=1), *np.quantile(pooled, [0.025, 0.975], axis=0))
 
 
 @dataclass(frozen=True)

@@ -92,7 +92,7 @@ def _traces(posterior: xr.Dataset) -> Plot:
     }
     figure = new_figure(2.0)
     for axes, (title, trace) in zip(figure.subplots(1, len(traces)), traces.items(), strict=True):
-        axes.plot(thinned["draw"], np.transpose(trace), linewidth=0.4, alpha=0.7)
+        axes.plot(thinned["draw"], trace.values.T, linewidth=0.4, alpha=0.7)
         axes.set(title=title, xlabel="Draw")
     return Plot(
         "traces",

@@ -97,7 +97,8 @@ def choose_moves(data: Data, visited: Sequence[State], length: float = FEWEST_MO
 
 def _partners(data: Data) -> list[tuple[int, int, float]]:
     """Each feature with the two that correlate most with it, and could so stand in for it."""
-    correlation = np.abs(np.atleast_2d(np.corrcoef(data.points)))
+    with np.errstate(invalid="ignore"):
+        correlation = np.nan_to_num(np.abs(np.atleast_2d(np.corrcoef(data.points))))
     np.fill_diagonal(correlation, 0)
     pairs = {
         tuple(sorted((first, int(second)))) for first, row in enumerate(correlation) for second in np.argsort(-row)[:2]

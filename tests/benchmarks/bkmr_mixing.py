@@ -1,0 +1,100 @@
+"""Effective draws of BKMR's inclusion indicators per CPU second, beside R's bkmr and kernelmix.
+
+    python tests/benchmarks/bkmr_mixing.py niehs2.xls
+
+The measure is the median, over the features with a PIP from 0.05 to 0.95, of ArviZ's effective size for the mean.
+Every sampler gets one thread, standardised features and an intercept. Warm-up counts as time but gives no
+draws; compiling does not count. A peer that is not installed is skipped.
+"""
+
+import argparse
+import importlib.util
+import tempfile
+import time
+from pathlib import Path
+
+import arviz
+import numpy as np
+import pandas as pd
+from peers import has_r_package, run_r
+
+import mixfw
+from mixfw.executors import one_blas_thread
+
+FEATURES = [f"x{number}" for number in range(1, 15)]
+COVARIATES = ["z1", "z2", "z3"]
+
+
+def run_mixfw(frame, arguments, seed):
+    """The whole default fit, summaries included."""
+    spec = {"seed": seed, "data": {"outcome": "y", "features": FEATURES, "covariates": COVARIATES}}
+    mixfw.run(spec | {"methods": [{"use": "bkmr", "draws": 10, "chains": 1}]}, frame, jobs=1)
+    started = time.process_time()
+    tree = mixfw.run(spec | {"methods": ["bkmr"]}, frame, jobs=1)
+    return tree["bkmr/posterior/included"].values, time.process_time() - started
+
+
+def run_bkmr(frame, arguments, seed):
+    with tempfile.TemporaryDirectory() as folder:
+        frame.to_csv(Path(folder, "data.csv"), index=False)
+        seconds = run_r(
+            f"""
+            d <- read.csv("data.csv"); set.seed({seed})
+            Z <- scale(d[paste0("x", 1:14)]); X <- cbind(1, as.matrix(d[c("z1", "z2", "z3")]))
+            took <- system.time(fit <- bkmr::kmbayes(d$y, Z, X, iter = {arguments.iterations}, varsel = TRUE))
+            write.csv(fit$delta, "delta.csv", row.names = FALSE)
+            """,
+            folder,
+        )
+        return pd.read_csv(Path(folder, "delta.csv")).to_numpy()[None, arguments.iterations // 10 :], seconds
+
+
+def run_kernelmix(frame, arguments, seed):
+    import kernelmix
+
+    started = time.process_time()
+    warmup = arguments.iterations // 10
+    fit = kernelmix.fit(
+        *(frame[columns].to_numpy() for columns in ("y", FEATURES, COVARIATES)),
+        selection="component",
+        chains=1,
+        warmup=warmup,
+        draws=arguments.iterations - warmup,
+        seed=seed,
+    )
+    return np.asarray(fit.samples["r"]) > 0, time.process_time() - started
+
+
+def effective_draws(included):
+    uncertain = [draws for draws in np.moveaxis(included * 1.0, -1, 0) if 0.05 <= draws.mean() <= 0.95]
+    return np.median([arviz.ess(draws, method="mean") for draws in uncertain])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path, help="the second data set of the 2015 NIEHS mixtures workshop")
+    parser.add_argument("--iterations", type=int, default=10_000, help="for each peer")
+    parser.add_argument("--seed", type=int, default=1)
+    arguments = parser.parse_args()
+    frame = pd.read_excel(arguments.data, engine="calamine")
+    one_blas_thread()
+    rates = {}
+    for name, run, present in (
+        ("mixfw", run_mixfw, True),
+        ("R bkmr", run_bkmr, has_r_package("bkmr")),
+        ("kernelmix", run_kernelmix, importlib.util.find_spec("kernelmix")),
+    ):
+        if not present:
+            print(f"{name}: not installed, so not run")
+            continue
+        included, seconds = run(frame, arguments, arguments.seed)
+        effective = effective_draws(included)
+        rates[name] = effective / seconds
+        print(
+            f"{name}: {effective:.0f} effective draws in {seconds:.0f} CPU s = {rates[name]:.3g} per second; "
+            f"mixfw is {rates['mixfw'] / rates[name]:.0f} times that\n  PIPs {included.mean(axis=(0, 1)).round(2)}"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,70 @@
+"""A third party's plugins, some of them faulty on purpose."""
+
+import os
+import time
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import xarray as xr
+
+from mixfw.plugin import Capabilities, FitError, Method, evidence, hookimpl, variable
+
+
+class Correlation(Method):
+    """Correlates each feature with the outcome."""
+
+    use = "correlation"
+
+    fault: Literal["raises", "gives_up", "no_score", "unstorable", "bad_plot", "kills_worker"] | None = None
+    naps: int = 0
+    """Tasks that each sleep, and leave their process id in `pids`."""
+    nap_seconds: float = 0.3
+    pids: str = ""
+
+    def capabilities(self):
+        return Capabilities("weight", families=("gaussian", "binomial"), honours=("weights",))
+
+    def default_rule(self):
+        return {"use": "top", "k": 1}
+
+    def fit(self, problem, ctx):
+        if self.fault == "raises":
+            raise ZeroDivisionError("oops")
+        if self.fault == "gives_up":
+            raise FitError("no answer was found.")
+        noise = ctx.map("naps", partial(_nap, self, os.getpid()), range(self.naps))
+        r = np.corrcoef(problem.feature_matrix.T, problem.outcome.values)[-1, :-1]
+        result = xr.Dataset(evidence(np.abs(r), np.sign(r)), {"feature": problem.feature_names})
+        result["noise"] = variable("nap", noise, "a random number")
+        if self.fault == "unstorable":
+            result.attrs["settings"] = {"netCDF": "holds no mappings"}
+        return result.drop_vars("score") if self.fault == "no_score" else result
+
+    def plots(self, result):
+        if self.fault == "bad_plot":
+            raise KeyError("missing")
+        return ()
+
+
+def _nap(method, driver, _, ctx):
+    if method.pids:
+        Path(method.pids, str(os.getpid())).touch()
+    if method.fault == "kills_worker" and os.getpid() != driver:
+        os._exit(1)
+    time.sleep(method.nap_seconds)
+    return ctx.rng().random()
+
+
+class Twin(Correlation):
+    use = "twin"
+
+
+class OtherTwin(Correlation):
+    use = "twin"
+
+
+@hookimpl
+def mixfw_plugins():
+    return [Correlation, Twin, OtherTwin]
