@@ -55,7 +55,9 @@ def select(result: xr.Dataset | xr.DataTree, rule: str | Mapping[str, Any], /, *
         raise InputError("select needs one method's result: what `fit` returns, or that method's group of a run.")
     entry = {**({"use": rule} if isinstance(rule, str) else rule), **options}
     with open_spec(entry).located():
-        return apply_rule(dataset, rule_for(dataset["score"].attrs["kind"], entry, installed()))
+        chosen = rule_for(dataset.attrs.get("method", ""), dataset["score"].attrs["kind"], entry, installed())
+    _warn([caution] if (caution := chosen.caution()) else [])
+    return apply_rule(dataset, chosen)
 
 
 def load(path: str | Path) -> xr.DataTree:

@@ -1,6 +1,7 @@
 """Options as users type them: the base of every model in a spec, and its refusals in plain words."""
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -62,6 +63,21 @@ def _as_list(given: Any) -> Any:
 
 Names = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=str | list[str])]
 """One name, or a list of them."""
+
+
+class File(Options):
+    path: Path
+    """Relative to the spec."""
+    sheet: str | None = None
+    """The sheet, in a workbook that has several."""
+
+
+def _as_file(given: Any) -> Any:
+    return {"path": given} if isinstance(given, str | Path) else given
+
+
+FileOrPath = Annotated[File, BeforeValidator(_as_file, json_schema_input_type=str | File)]
+"""For an option where a bare word could not mean a column."""
 
 
 def refuse_unknown_keys(given: Iterable[Any], valid: Iterable[str]) -> None:

@@ -8,18 +8,18 @@ import numpy as np
 import pandas as pd
 
 from mixfw.errors import InputError, listing, under
-from mixfw.plugin import RowFile, Transform
+from mixfw.plugin import Transform
 from mixfw.prepare import Prepared, prepare
-from mixfw.prepare.values import typed_column
-from mixfw.problem import Column, DesignKey, Problem
+from mixfw.prepare.inputs import Input, input_columns, read_input
+from mixfw.problem import DesignKey, Problem
 from mixfw.readers import read_table
 from mixfw.readers.frame import read_frame
-from mixfw.readers.table import Cells, Table
+from mixfw.readers.table import Table
 from mixfw.registry import Registry
 from mixfw.spec import DataSpec, MethodEntry, Source, Spec, method_entries
 from mixfw.store import Analysis
 
-Inputs = Mapping[str, list[Cells] | Table]
+Inputs = Mapping[str, Input]
 
 
 @dataclass(frozen=True)
@@ -52,13 +52,13 @@ def make_plan(source: Source, registry: Registry, frame: pd.DataFrame | None = N
                 inputs.append(_read_inputs(entry, table, source))
         found = [item for by_option in inputs for item in by_option.values()]
         with under("data"):
-            also = [cells for item in found if isinstance(item, list) for cells in item]
+            also = [cells for item in found for cells in item.cells]
             prepared = prepare(spec.data, table, also, registry)
         fits = []
         for index, entry in enumerate(entries):
             with under("methods", index):
                 fits.append(_checked_fit(entry, prepared, inputs[index]))
-    files = [table, *(item for item in found if isinstance(item, Table))]
+    files = [table, *(item.file for item in found if item.file)]
     return Plan(
         spec.seed,
         fits,
@@ -80,29 +80,11 @@ def _data_table(data: DataSpec, source: Source, frame: pd.DataFrame | None) -> T
 
 
 def _read_inputs(entry: MethodEntry, table: Table, source: Source) -> Inputs:
-    inputs: dict[str, list[Cells] | Table] = {}
+    inputs = {}
     for option, wanted in entry.method.inputs().items():
         with under(option):
-            if not isinstance(wanted, RowFile):
-                inputs[option] = [table.cells(name) for name in wanted]
-                continue
-            inputs[option] = file = read_table(source.folder / wanted.path)
-            if len(file) != len(table):
-                raise InputError(
-                    f"{file.source} has {len(file)} rows and {table.source} has {len(table)}. "
-                    "It needs one row for each row of the data, the incomplete ones too."
-                )
+            inputs[option] = read_input(wanted, table, source.folder)
     return inputs
-
-
-def _input_columns(found: list[Cells] | Table, prepared: Prepared) -> tuple[Column, ...]:
-    if isinstance(found, list):
-        return tuple(prepared.columns[cells.name] for cells in found)
-    columns = [found.cells(name) for name in found.names]
-    for cells in columns:
-        if (gaps := prepared.kept[cells.missing[prepared.kept]]).size:
-            raise InputError(f"{cells.name} is missing on {found.place(gaps[0])}. Fill it in.")
-    return tuple(typed_column(cells, prepared.kept, found, {}) for cells in columns)
 
 
 def _checked_fit(entry: MethodEntry, prepared: Prepared, inputs: Inputs) -> Fit:
@@ -110,7 +92,7 @@ def _checked_fit(entry: MethodEntry, prepared: Prepared, inputs: Inputs) -> Fit:
     columns = {}
     for option, found in inputs.items():
         with under(option):
-            columns[option] = _input_columns(found, prepared)
+            columns[option] = input_columns(found, prepared)
     changes: dict[str, Any] = {"inputs": columns, **dict.fromkeys(ignored)}
     problem = replace(prepared.problem, **changes)
     _refuse_beyond_capabilities(entry, problem)

@@ -7,14 +7,13 @@ entry-point group `mixfw`, through the hook `mixfw_plugins`.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, ClassVar, get_args
 
 import pluggy
 import xarray as xr
 
 from mixfw.context import Context
-from mixfw.errors import FitError, InputError, listing
+from mixfw.errors import FitError, InputError, listing, under
 from mixfw.figures import (
     COLOURS,
     GREY,
@@ -26,8 +25,9 @@ from mixfw.figures import (
     new_figure,
     strongest,
 )
+from mixfw.names import select_names
 from mixfw.numerics.arrays import Bools, Floats
-from mixfw.options import Names, Options
+from mixfw.options import File, FileOrPath, Names, Options
 from mixfw.problem import Column, DesignKey, Family, Problem
 from mixfw.results import (
     JOINT_PERCENTILES,
@@ -50,16 +50,19 @@ __all__ = [
     "Capabilities",
     "Column",
     "Context",
+    "File",
+    "FileOrPath",
     "FitError",
     "InputError",
     "Method",
     "Names",
+    "NewRows",
     "Options",
     "Plot",
     "Plugin",
     "Problem",
-    "RowFile",
     "Rule",
+    "SameRows",
     "ScoreKind",
     "Selection",
     "Transform",
@@ -74,7 +77,9 @@ __all__ = [
     "joint_effect",
     "listing",
     "new_figure",
+    "select_names",
     "strongest",
+    "under",
     "variable",
 ]
 
@@ -111,11 +116,19 @@ class Capabilities:
     constant_features: bool = False
 
 
-class RowFile(Options):
-    """A table with one row for each row of the data file."""
+@dataclass(frozen=True)
+class SameRows:
+    """All the columns of a file that has one row for each row of the data file."""
 
-    path: Path
-    """Relative to the spec."""
+    file: File
+
+
+@dataclass(frozen=True)
+class NewRows:
+    """The features, and then the covariates, of other rows: in raw units, and transformed as the data were."""
+
+    file: File
+    with_covariates: bool = True
 
 
 class Method(Plugin):
@@ -126,7 +139,7 @@ class Method(Plugin):
     def default_rule(self) -> str | Mapping[str, Any]:
         """The selection rule for an entry without `select`, as a spec would state it."""
 
-    def inputs(self) -> Mapping[str, Sequence[str] | RowFile]:
+    def inputs(self) -> Mapping[str, Sequence[str] | SameRows | NewRows]:
         """The columns or the file that each option names. They arrive in `problem.inputs`."""
         return {}
 
@@ -154,6 +167,8 @@ class Selection:
 class Rule(Plugin):
     kinds: ClassVar[tuple[ScoreKind, ...]] = get_args(ScoreKind)
     """The kinds of score that it fits."""
+    methods: ClassVar[tuple[str, ...] | None] = None
+    """The methods that it fits, if it needs more of a result than the score."""
 
     @abstractmethod
     def select(self, result: xr.Dataset) -> Selection: ...
@@ -164,6 +179,10 @@ class Rule(Plugin):
 
     def guarantee(self) -> str | None:
         """The error rate that it controls, if any."""
+        return None
+
+    def caution(self) -> str | None:
+        """A warning to give wherever it is used."""
         return None
 
 

@@ -70,5 +70,7 @@ def _fitted(fit: Fit, ctx: Context) -> xr.DataTree:
     result["score"].attrs["kind"] = method.capabilities().score_kind
     result["n_obs"] = variable((), fit.problem.n_rows, MEANINGS["n_obs"])
     group.dataset = apply_rule(result, fit.entry.rule)
+    if caution := fit.entry.rule.caution():
+        ctx.warn(caution)
     check_storable(group)
     return group

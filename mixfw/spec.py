@@ -141,14 +141,16 @@ def _method_entry(given: Any, registry: Registry) -> MethodEntry:
     keys = EntryKeys.parse({key: stated[key] for key in EntryKeys.model_fields if key in stated})
     with under("select"):
         entry = method.default_rule() if keys.select is None else keys.select
-        rule = rule_for(method.capabilities().score_kind, entry, registry)
+        rule = rule_for(method.use, method.capabilities().score_kind, entry, registry)
     return MethodEntry(keys.name or method.use, method, rule, tuple(keys.ignore))
 
 
-def rule_for(kind: ScoreKind, entry: Any, registry: Registry) -> Rule:
+def rule_for(use: str, kind: ScoreKind, entry: Any, registry: Registry) -> Rule:
     rule = registry.create(Rule, entry)
+    if rule.methods is not None and use not in rule.methods:
+        raise InputError(f"the rule {rule.use} is for {listing(rule.methods)} only. Choose another rule.")
     if kind not in rule.kinds:
-        fitting = listing(cls.use for cls in registry.classes(Rule) if kind in cls.kinds)
+        fitting = listing(cls.use for cls in registry.classes(Rule) if kind in cls.kinds and not cls.methods)
         raise InputError(
             f"the rule {rule.use} is for scores of kind {' or '.join(rule.kinds)}, "
             f"and this method's are of kind {kind}. Choose from: {fitting}."

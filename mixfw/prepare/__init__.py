@@ -12,7 +12,7 @@ from mixfw.numerics.arrays import Ints
 from mixfw.plugin import Transform
 from mixfw.prepare.checks import check_covariates, check_design, coded_outcome
 from mixfw.prepare.roles import Roles, assign_roles
-from mixfw.prepare.transforms import apply_transforms
+from mixfw.prepare.transforms import Step, apply_transforms
 from mixfw.prepare.values import doubtful_levels, key_column, row_labels, typed_column
 from mixfw.problem import Column, Problem
 from mixfw.readers.table import Cells, Table
@@ -30,6 +30,7 @@ class Prepared:
     missing: Mapping[str, int]
     """Gaps by column, for the columns that have any."""
     transforms: list[Transform]
+    steps: Mapping[str, Sequence[Step]]
     warnings: list[str]
 
 
@@ -39,7 +40,7 @@ def prepare(data: DataSpec, table: Table, also: Sequence[Cells], registry: Regis
     cells = {found.name: found for found in also} | roles.cells
     kept, missing = _complete_rows(cells, table)
     columns = {name: _column(found, kept, roles, table) for name, found in cells.items()}
-    transforms = apply_transforms(data.transform, columns, roles, kept, table, registry)
+    transforms, steps = apply_transforms(data.transform, columns, roles, kept, table, registry)
 
     def single(role: str) -> Column | None:
         return columns[roles.names[role][0]] if roles.names[role] else None
@@ -61,7 +62,7 @@ def prepare(data: DataSpec, table: Table, also: Sequence[Cells], registry: Regis
         check_covariates(problem)
     check_design(problem)
     warnings = [*table.notes, *doubtful_levels((*problem.features, *problem.covariates, problem.outcome))]
-    return Prepared(problem, columns, kept, missing, transforms, warnings)
+    return Prepared(problem, columns, kept, missing, transforms, steps, warnings)
 
 
 def _complete_rows(cells: Mapping[str, Cells], table: Table) -> tuple[Ints, dict[str, int]]:

@@ -1,12 +1,11 @@
 """Which columns play which part."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from itertools import combinations
 
-from mixfw.errors import InputError, listing, suggestion, under
+from mixfw.errors import InputError, listing, under
+from mixfw.names import select_names
 from mixfw.readers.table import Cells, Table
 from mixfw.spec import DataSpec
 
@@ -31,7 +30,7 @@ def assign_roles(data: DataSpec, table: Table) -> Roles:
         stated = outcome if role == "outcome" else getattr(data, role)
         with under(role):
             if role in ("features", "covariates"):
-                stated = select_columns(stated, table)
+                stated = select_names(stated, table.names, table.source)
             found = [table.cells(name) for name in ([stated] if isinstance(stated, str) else stated or [])]
         names[role] = [column.name for column in found]
         cells |= {column.name: column for column in found}
@@ -40,42 +39,10 @@ def assign_roles(data: DataSpec, table: Table) -> Roles:
         return Roles(names, cells, dict.fromkeys(table.declared_factors) | _factors(data, table))
 
 
-def select_columns(selectors: Sequence[str], table: Table) -> list[str]:
-    """Resolve names, ranges and globs, in that order of precedence."""
-    chosen: list[str] = []
-    for index, selector in enumerate(selectors):
-        with under(index):
-            chosen += _matches(table.spelling(selector), table)
-    return list(dict.fromkeys(chosen))
-
-
-def _matches(selector: str, table: Table) -> list[str]:
-    names, source = list(table.names), table.source
-    if selector in names:
-        return [selector]
-    ends = [
-        (table.spelling(selector[: colon.start()]), table.spelling(selector[colon.end() :]))
-        for colon in re.finditer(":", selector)
-    ]
-    for first, last in ends:
-        if first in names and last in names:
-            if names.index(first) > names.index(last):
-                raise InputError(f"{last} stands before {first} in {source}. Write {last}:{first}.")
-            return names[names.index(first) : names.index(last) + 1]
-    if matching := [name for name in names if fnmatchcase(name, selector)]:
-        return matching
-    if "*" in selector or "?" in selector:
-        raise InputError(f"no column of {source} matches {selector!r}. Its columns are {listing(names, 20)}.")
-    if "," in selector and selector.split(",")[0].strip() in names:
-        raise InputError(f"{source} has no column {selector!r}. Write a list in brackets: [{selector}].")
-    unknown = next((first if last in names else last for first, last in ends if {first, last} & {*names}), selector)
-    raise InputError(f"{source} has no column {unknown!r}. {suggestion(unknown, names)}")
-
-
 def _factors(data: DataSpec, table: Table) -> dict[str, str | None]:
     if isinstance(data.categorical, dict):
         return {table.cells(name).name: reference for name, reference in data.categorical.items()}
-    return dict.fromkeys(select_columns(data.categorical, table))
+    return dict.fromkeys(select_names(data.categorical, table.names, table.source))
 
 
 def _refuse_two_parts(names: Mapping[str, list[str]]) -> None:

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mixfw.errors import InputError, listing
+from mixfw.names import tidy
 from mixfw.numerics.arrays import Ints
 from mixfw.problem import Column
-from mixfw.readers.table import Cells, Table, number_label, parse_number, tidy
+from mixfw.readers.table import Cells, Table, number_label, parse_number
 
 # More levels than this, all with digits, are dates or amounts with units unless the spec says otherwise.
 MOST_LEVELS_WITH_DIGITS = 12
@@ -75,11 +76,16 @@ def doubtful_levels(columns: Iterable[Column]) -> Iterator[str]:
             yield f"Only one row has the level {listing(lone)} of {column.name}. Check its spelling, or merge it."
 
 
-def _factor(cells: Cells, kept: Ints, reference: str | None) -> Column:
-    labels = [
+def level_labels(cells: Cells, rows: Ints) -> list[str]:
+    """A code has one label however the file stores it: 2, 2.0 and 02 are all 2."""
+    return [
         cells.shown(row) if np.isnan(number) else number_label(number)
-        for row, number in zip(kept, cells.numbers[kept].tolist(), strict=True)
+        for row, number in zip(rows, cells.numbers[rows].tolist(), strict=True)
     ]
+
+
+def _factor(cells: Cells, kept: Ints, reference: str | None) -> Column:
+    labels = level_labels(cells, kept)
     levels = sorted(set(labels), key=_level_order)
     if reference is not None:
         number = parse_number(reference)

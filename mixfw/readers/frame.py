@@ -7,8 +7,9 @@ import pandas as pd
 from pandas.api.types import is_any_real_numeric_dtype
 
 from mixfw.errors import InputError
+from mixfw.names import tidy
 from mixfw.numerics.arrays import Floats
-from mixfw.readers.table import Table, tidy
+from mixfw.readers.table import Table
 
 
 def read_frame(frame: pd.DataFrame) -> Table:

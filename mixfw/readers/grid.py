@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from mixfw.errors import InputError, listing
-from mixfw.readers.table import Table, tidy
+from mixfw.names import tidy
+from mixfw.readers.table import Table
 
 SAMPLE_ROWS = 100
 

@@ -1,7 +1,6 @@
 """A table as it was read, and what its cells mean."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mixfw.errors import InputError, suggestion
+from mixfw.names import spelling, tidy
 from mixfw.numerics.arrays import Bools, Floats
 
 MISSING = frozenset({"", "NA", "NaN", "nan", "."})
@@ -19,11 +19,6 @@ _NUMBERS = {
     mark: re.compile(rf"[-+]?(([0-9]+[{mark}]?[0-9]*|[{mark}][0-9]+)(e[-+]?[0-9]+)?|inf(inity)?)", re.IGNORECASE)
     for mark in ".,"
 }
-
-
-def tidy(text: str) -> str:
-    """One spelling for text that looks the same: no stray spaces, and accents in composed form."""
-    return unicodedata.normalize("NFC", text.strip())
 
 
 def parse_number(text: str, decimal: str = ".") -> float:
@@ -69,16 +64,8 @@ class Table:
     def place(self, row: int) -> str:
         return f"row {self.row_names[row]} of {self.source}"
 
-    def spelling(self, name: str) -> str:
-        """The name as the table has it, where one column differs from it in letter case alone."""
-        name = tidy(name)
-        if name in self.names:
-            return name
-        alike = [other for other in self.names if other.casefold() == name.casefold()]
-        return alike[0] if len(alike) == 1 else name
-
     def cells(self, name: str) -> Cells:
-        name = self.spelling(name)
+        name = spelling(name, self.names)
         if name not in self.names:
             raise InputError(f"{self.source} has no column {name!r}. {suggestion(name, self.names)}")
         if self.names.count(name) > 1:

@@ -12,12 +12,13 @@ from mixfw.numerics.arrays import Bools
 from mixfw.plugin import (
     Capabilities,
     Context,
+    File,
     FitError,
     InputError,
     Method,
     Plot,
     Problem,
-    RowFile,
+    SameRows,
     interval_text,
     listing,
     variable,
@@ -41,7 +42,7 @@ class Wqs(Method):
     """The index's direction; both fits a positive and a negative index in one model."""
     q: Annotated[int, Field(ge=2, le=1000)] | None = 4
     """The number of quantile groups; null leaves the features as they are."""
-    split: Annotated[float, Field(gt=0, lt=1)] | StrictStr | Annotated[list[str], Field(min_length=1)] | RowFile = 0.4
+    split: Annotated[float, Field(gt=0, lt=1)] | StrictStr | Annotated[list[str], Field(min_length=1)] | File = 0.4
     """The share of rows that trains; or 0/1 columns (1 trains); or {path: FILE} of such columns."""
     repeats: Annotated[int, Field(ge=1, le=100_000)] | None = None
     """The number of random splits. Default: 100."""
@@ -68,9 +69,11 @@ class Wqs(Method):
     def default_rule(self) -> str:
         return "equal_weight"
 
-    def inputs(self) -> Mapping[str, Sequence[str] | RowFile]:
+    def inputs(self) -> Mapping[str, Sequence[str] | SameRows]:
         if isinstance(self.split, float):
             return {}
+        if isinstance(self.split, File):
+            return {"split": SameRows(self.split)}
         return {"split": [self.split] if isinstance(self.split, str) else self.split}
 
     def check(self, problem: Problem) -> None:

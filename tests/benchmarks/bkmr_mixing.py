@@ -11,6 +11,7 @@ import argparse
 import importlib.util
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import arviz
@@ -28,7 +29,8 @@ COVARIATES = ["z1", "z2", "z3"]
 def run_mixfw(frame, arguments, seed):
     """The whole default fit, summaries included."""
     spec = {"seed": seed, "data": {"outcome": "y", "features": FEATURES, "covariates": COVARIATES}}
-    mixfw.run(spec | {"methods": [{"use": "bkmr", "draws": 10, "chains": 1}]}, frame, jobs=1)
+    with warnings.catch_warnings(action="ignore"):  # this run only compiles
+        mixfw.run(spec | {"methods": [{"use": "bkmr", "draws": 10, "chains": 1}]}, frame, jobs=1)
     started = time.process_time()
     tree = mixfw.run(spec | {"methods": ["bkmr"]}, frame, jobs=1)
     return tree["bkmr/posterior/included"].values, time.process_time() - started
@@ -53,13 +55,13 @@ def run_kernelmix(frame, arguments, seed):
     import kernelmix
 
     started = time.process_time()
-    warmup = arguments.iterations // 10
+    sweeps = arguments.iterations // 10  # each tries every feature, where an iteration of R's tries one
     fit = kernelmix.fit(
         *(frame[columns].to_numpy() for columns in ("y", FEATURES, COVARIATES)),
         selection="component",
         chains=1,
-        warmup=warmup,
-        draws=arguments.iterations - warmup,
+        warmup=sweeps // 10,
+        draws=sweeps - sweeps // 10,
         seed=seed,
     )
     return np.asarray(fit.samples["r"]) > 0, time.process_time() - started
@@ -73,7 +75,7 @@ def effective_draws(included):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, help="the second data set of the 2015 NIEHS mixtures workshop")
-    parser.add_argument("--iterations", type=int, default=10_000, help="for each peer")
+    parser.add_argument("--iterations", type=int, default=10_000, help="for R; kernelmix gets a tenth")
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
     frame = pd.read_excel(arguments.data, engine="calamine")
