@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.numerics.wald import Estimate
+from mixfw.numerics.wald import Estimate, combine
 
 # A unit column this close to the span of others is taken to lie in it, as in R's lm.
 ALIASED = 1e-7
@@ -20,8 +20,7 @@ class LinearFit:
 
     def combine(self, weights: Floats) -> Estimate:
         """The linear combinations of the coefficients that lie along the last axis of `weights`."""
-        variance = np.sum(weights @ self.covariance * weights, axis=-1)
-        return Estimate(weights @ self.coef, np.sqrt(variance), self.df)
+        return combine(weights, self.coef, self.covariance, self.df)
 
 
 def least_squares(design: Floats, outcome: Floats) -> LinearFit:

@@ -37,3 +37,18 @@ class Estimate:
     @property
     def upper(self) -> Floats:
         return self.value + special.stdtrit(self.df, 0.975) * self.se
+
+
+def combine(weights: Floats, value: Floats, covariance: Floats, df: float = np.inf) -> Estimate:
+    """The linear combinations of `value` that lie along the last axis of `weights`."""
+    variance = np.sum(weights @ covariance * weights, axis=-1)
+    return Estimate(weights @ value, np.sqrt(np.maximum(variance, 0)), df)
+
+
+def all_zero_p(value: Floats, covariance: Floats, df: float = np.inf) -> float:
+    """The Wald test that a vector is 0, by F or, where `df` is infinite, chi-square. NaN if it cannot be made."""
+    se = np.sqrt(np.diagonal(covariance))
+    if not (se > 0).all() or np.linalg.eigvalsh(correlation := covariance / np.outer(se, se))[0] < 1e-12:
+        return np.nan
+    statistic, count = value / se @ np.linalg.solve(correlation, value / se), len(value)
+    return special.chdtrc(count, statistic) if np.isinf(df) else special.fdtrc(count, df, statistic / count)

@@ -1,0 +1,238 @@
+"""The laws of an outcome, each as a row's log likelihood in one or more linear predictors.
+
+A predictor has rows on its last axis, and may have fits before it. Means also take complex predictors,
+so that callers can differentiate them by a complex step.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from mixfw.numerics.arrays import Floats
+
+LARGEST_THETA = 1e6
+LARGEST_LOG = 700
+
+Role = Literal["mean", "dispersion", "zero"]
+
+
+class RowTerms(NamedTuple):
+    """Each row's log likelihood, and its first and negated second derivatives in the predictors."""
+
+    value: Floats
+    score: Sequence[Floats]
+    information: Sequence[Sequence[Floats]]
+    """The lower triangle: [j][k] for k <= j."""
+
+
+class Family(ABC):
+    dispersion_name = "dispersion"
+    largest_dispersion = np.inf
+
+    @property
+    def roles(self) -> tuple[Role, ...]:
+        """What each predictor is for. That of a dispersion is its logarithm, the same in all rows."""
+        return ("mean",)
+
+    def coded(self, outcome: Floats) -> Floats:
+        """The outcome as `terms` and `start` take it."""
+        return outcome
+
+    @abstractmethod
+    def terms(self, outcome: Floats, eta: Sequence[Floats]) -> RowTerms: ...
+
+    @abstractmethod
+    def mean(self, eta: Sequence[Floats]) -> Floats: ...
+
+    @abstractmethod
+    def start(self, outcome: Floats) -> Sequence[Floats | float]:
+        """A rough value of each predictor."""
+
+
+class Gaussian(Family):
+    """With unit variance: the coefficients do not depend on it, and a fit estimates it afterwards."""
+
+    def terms(self, outcome: Floats, eta: Sequence[Floats]) -> RowTerms:
+        residual = outcome - eta[0]
+        return RowTerms(-0.5 * residual**2, [residual], [[np.ones(1)]])
+
+    def mean(self, eta: Sequence[Floats]) -> Floats:
+        return eta[0]
+
+    def start(self, outcome: Floats) -> Sequence[Floats | float]:
+        return [outcome]
+
+
+class Binomial(Family):
+    def terms(self, outcome: Floats, eta: Sequence[Floats]) -> RowTerms:
+        log_odds = np.minimum(eta[0], LARGEST_LOG)
+        odds = np.exp(log_odds)
+        failure = 1 / (1 + odds)
+        success = odds * failure
+        return RowTerms(outcome * log_odds + np.log(failure), [outcome - success], [[success * failure]])
+
+    def mean(self, eta: Sequence[Floats]) -> Floats:
+        return 1 / (1 + np.exp(-eta[0]))
+
+    def start(self, outcome: Floats) -> Sequence[Floats | float]:
+        return [special.logit((outcome.sum() + 0.5) / (outcome.size + 1))]
+
+
+class Poisson(Family):
+    def terms(self, outcome: Floats, eta: Sequence[Floats]) -> RowTerms:
+        mean = np.exp(eta[0])
+        return RowTerms(outcome * eta[0] - mean - special.loggamma(outcome + 1), [outcome - mean], [[mean]])
+
+    def mean(self, eta: Sequence[Floats]) -> Floats:
+        return np.exp(eta[0])
+
+    def start(self, outcome: Floats) -> Sequence[Floats | float]:
+        return [np.log((outcome + outcome.mean()) / 2 + 1e-8)]
+
+
+class NegativeBinomial(Poisson):
+    """Variance mean + mean² / theta. Counts with no excess variance leave theta at its cap."""
+
+    dispersion_name = "theta"
+    largest_dispersion = LARGEST_THETA
+
+    @property
+    def roles(self) -> tuple[Role, ...]:
+        return ("mean", "dispersion")
+
+    def terms(self, outcome: Floats, eta: Sequence[Floats]) -> RowTerms:
+        mean, theta = np.exp(eta[0]), np.exp(eta[1])
+        counts, position = np.unique(outcome, return_inverse=True)
+        constant, digamma, trigamma = (part[..., position] for part in _gamma_differences(counts, theta))
+        share, log_ratio = mean / (theta + mean), np.log1p(mean / theta)
+        rest = theta / (theta + mean)
+        score = (outcome - mean) * rest
+        spread = theta * (digamma - log_ratio)
+        return RowTerms(
+            constant + outcome * eta[0] - (theta + outcome) * log_ratio,
+            [score, spread - score],
+            [
+                [(theta + outcome) * share * rest],
+                [-score * share, (score - theta) * share - spread - theta**2 * trigamma],
+            ],
+        )
+
+    def start(self, outcome: Floats) -> Sequence[Floats | float]:
+        return [*super().start(outcome), 1.0]
+
+
+def _gamma_differences(counts: Floats, theta: Floats) -> tuple[Floats, Floats, Floats]:
+    """log[Γ(θ + y) / (Γ(θ) θ^y y!)], and the changes in digamma and trigamma from θ to θ + y.
+
+    Stirling's leading terms are subtracted by hand: for a large θ, rounding would swamp the plain differences.
+    """
+
+    def beyond_stirling(x: Floats) -> Floats:
+        series = [np.log(2 * np.pi) / 2 + 1 / (12 * x) - 1 / (360 * x**3), (1 / (120 * x**2) - 1 / 12 - x / 2) / x**2]
+        return np.where(x > 300, series, [special.gammaln(x) - (x - 0.5) * np.log(x) + x, special.psi(x) - np.log(x)])
+
+    log_gamma, digamma = beyond_stirling(theta + counts) - beyond_stirling(theta)
+    growth = np.log1p(counts / theta)
+    return (
+        log_gamma + (theta + counts - 0.5) * growth - counts - special.gammaln(counts + 1),
+        digamma + growth,
+        special.zeta(2, theta + counts) - special.zeta(2, theta),
+    )
+
+
+@dataclass(frozen=True)
+class Multinomial(Family):
+    """One predictor for each category but the first. Means and coded outcomes are (..., other category, row)."""
+
+    categories: int
+
+    @property
+    def roles(self) -> tuple[Role, ...]:
+        return super().roles * (self.categories - 1)
+
+    def coded(self, outcome: Floats) -> Floats:
+        return (outcome == np.arange(1, self.categories)[:, None]).astype(float) if outcome.ndim == 1 else outcome
+
+    def terms(self, outcome: Floats, eta: Sequence[Floats]) -> RowTerms:
+        top = np.max(eta, axis=0, initial=0)
+        odds = np.exp(eta - top)
+        total = np.exp(-top) + odds.sum(axis=0)
+        chance, observed = odds / total, np.moveaxis(outcome, -2, 0)
+        return RowTerms(
+            sum(map(np.multiply, observed, eta)) - top - np.log(total),
+            list(map(np.subtract, observed, chance)),
+            [[own * ((j == k) - chance[k]) for k in range(j + 1)] for j, own in enumerate(chance)],
+        )
+
+    def mean(self, eta: Sequence[Floats]) -> Floats:
+        odds = np.exp(np.stack(eta, axis=-2))
+        return odds / (1 + odds.sum(axis=-2, keepdims=True))
+
+    def start(self, outcome: Floats) -> Sequence[Floats | float]:
+        return [0.0] * (self.categories - 1)
+
+
+@dataclass(frozen=True)
+class TwoPart(Family):
+    """Counts whose zeros have a model of their own. Its predictor, the log odds of a zero, comes last."""
+
+    count: Poisson
+    dispersion_name = NegativeBinomial.dispersion_name
+    largest_dispersion = LARGEST_THETA
+
+    @property
+    def roles(self) -> tuple[Role, ...]:
+        return (*self.count.roles, "zero")
+
+    def start(self, outcome: Floats) -> Sequence[Floats | float]:
+        return [*self.count.start(outcome), *Binomial().start(0.75 * (outcome == 0))]
+
+
+class ZeroInflated(TwoPart):
+    def terms(self, outcome: Floats, eta: Sequence[Floats]) -> RowTerms:
+        count = self.count.terms(outcome, eta[:-1])
+        excess = (outcome == 0) * special.expit(eta[-1] - count.value)  # the chance that the row is an added zero
+        doubt = excess * (1 - excess)
+        chance = special.expit(eta[-1])
+        within = [
+            [(1 - excess) * entry - doubt * count.score[j] * count.score[k] for k, entry in enumerate(row)]
+            for j, row in enumerate(count.information)
+        ]
+        return RowTerms(
+            np.where(outcome == 0, np.logaddexp(eta[-1], count.value), count.value) + special.log_expit(-eta[-1]),
+            [*((1 - excess) * score for score in count.score), excess - chance],
+            [*within, [*(doubt * score for score in count.score), chance * (1 - chance) - doubt]],
+        )
+
+    def mean(self, eta: Sequence[Floats]) -> Floats:
+        return np.exp(eta[0]) / (1 + np.exp(eta[-1]))
+
+
+class Hurdle(TwoPart):
+    def terms(self, outcome: Floats, eta: Sequence[Floats]) -> RowTerms:
+        count, at_zero = self.count.terms(outcome, eta[:-1]), self.count.terms(np.zeros(1), eta[:-1])
+        positive = outcome > 0
+        zero = Binomial().terms(1.0 - positive, eta[-1:])
+        above = -np.expm1(at_zero.value)
+        odds = np.exp(at_zero.value) / above
+        truncated = [
+            [
+                positive * (entry + odds * (at_zero.information[j][k] - at_zero.score[j] * at_zero.score[k] / above))
+                for k, entry in enumerate(row)
+            ]
+            for j, row in enumerate(count.information)
+        ]
+        return RowTerms(
+            zero.value + positive * (count.value - np.log(above)),
+            [*(positive * (own + odds * at_zero.score[j]) for j, own in enumerate(count.score)), *zero.score],
+            [*truncated, [*(np.zeros(1) for _ in count.score), zero.information[0][0]]],
+        )
+
+    def mean(self, eta: Sequence[Floats]) -> Floats:
+        mean = np.exp(eta[0])
+        log_zero = -np.exp(eta[1]) * np.log1p(mean / np.exp(eta[1])) if "dispersion" in self.roles else -mean
+        return mean / (1 + np.exp(eta[-1])) / -np.expm1(log_zero)

@@ -1,0 +1,105 @@
+"""Generalised linear models: a family's row terms, summed over the designs."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from mixfw.numerics.arrays import Floats, Ints
+from mixfw.numerics.families import Family, Gaussian
+from mixfw.numerics.likelihood import Likelihood
+from mixfw.numerics.newton import Surface
+
+LARGEST_TABLE = 2**22
+
+
+class Glm(Likelihood):
+    """`Glm(...).fit(weights)` estimates it.
+
+    The coefficients are those of `design` (once for each category but the first), then the log of the dispersion
+    if the family has one, then those of `zero_design` for a two-part family. `terms` names them all, for errors.
+    The offset enters the first predictor.
+    """
+
+    def __init__(
+        self,
+        family: Family,
+        outcome: Floats,
+        design: Floats,
+        *,
+        zero_design: Floats | None = None,
+        offset: Floats | None = None,
+        terms: Sequence[str] | None = None,
+    ) -> None:
+        designs = {
+            "mean": design,
+            "dispersion": np.ones((len(design), 1)),
+            "zero": design if zero_design is None else zero_design,
+        }
+        super().__init__([designs[role] for role in family.roles], terms)
+        self.family, self.outcome, self.offset = family, family.coded(outcome), offset
+        self.quadratic = isinstance(family, Gaussian)
+        self._products: dict[tuple[int, int], CrossProducts] = {}
+        if "dispersion" in family.roles:
+            self.ceiling[self.parts[family.roles.index("dispersion")]] = np.log(family.largest_dispersion)
+
+    def dispersion(self, coef: Floats) -> float:
+        """Such as the negative binomial's theta."""
+        return float(np.exp(coef[self.parts[self.family.roles.index("dispersion")].start]))
+
+    def start(self) -> Floats:
+        rough = [np.broadcast_to(eta, self.n_rows) for eta in self.family.start(self.outcome)]
+        if self.offset is not None:
+            rough[0] = rough[0] - self.offset
+        return np.concatenate(list(map(np.matmul, rough, self.columns))) / self.n_rows
+
+    def surface(self, position: Floats, weights: Floats, outcome: Floats | None = None) -> Surface:
+        """With `outcome`, each fit has one of its own."""
+        rows = self.family.terms(self.outcome if outcome is None else outcome, self._predictors(position))
+        gradient = np.empty(position.shape)
+        information = np.empty((*position.shape, position.shape[1]))
+        for j, own in enumerate(self.parts):
+            gradient[:, own] = (weights * rows.score[j]) @ self.columns[j]
+            for k, other in enumerate(self.parts[: j + 1]):
+                information[:, own, other] = block = self._cross(j, k)(weights * rows.information[j][k])
+                information[:, other, own] = block.mT
+        return Surface(np.vecdot(weights, rows.value), gradient, information)
+
+    def row_scores(self, position: Floats, weights: Floats) -> Floats:
+        scores = self.family.terms(self.outcome, self._predictors(position)).score
+        return np.hstack([(weights * score)[:, None] * self.columns[j] for j, score in enumerate(scores)])
+
+    def _predictors(self, position: Floats) -> list[Floats]:
+        eta = [
+            position[..., part] if role == "dispersion" else position[..., part] @ columns.T
+            for role, part, columns in zip(self.family.roles, self.parts, self.columns, strict=True)
+        ]
+        if self.offset is not None:
+            eta[0] += self.offset
+        return eta
+
+    def _cross(self, j: int, k: int) -> "CrossProducts":
+        j, k = (0 if self.columns[index] is self.columns[0] else index for index in (j, k))
+        return self._products.setdefault((j, k), CrossProducts(self.columns[j], self.columns[k]))
+
+
+class CrossProducts:
+    """left' diag(v) right, for each row v of a matrix (fit, row)."""
+
+    def __init__(self, left: Floats, right: Floats) -> None:
+        self.left, self.right = left, right
+
+    def __call__(self, values: Floats) -> Floats:
+        if len(values) < 8 or self.left.size * self.right.shape[1] > LARGEST_TABLE:
+            return np.stack([(self.left.T * row) @ self.right for row in values])
+        products, place = self._table
+        return (values @ products.T)[:, place]
+
+    @cached_property
+    def _table(self) -> tuple[Floats, Ints]:
+        """Each distinct product of two columns, so that all fits take one matrix product, and where it belongs."""
+        i, j = np.indices((self.left.shape[1], self.right.shape[1]))
+        if self.left is self.right:
+            i, j = np.minimum(i, j), np.maximum(i, j)
+        _, first, place = np.unique(i * i.size + j, return_index=True, return_inverse=True)
+        return self.left.T[i.flat[first]] * self.right.T[j.flat[first]], place.reshape(i.shape)

@@ -1,0 +1,149 @@
+"""Maximum likelihood for any model that is linear in its designs: the fit, its refits, and its failures."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from mixfw.errors import FitError, listing
+from mixfw.numerics.arrays import Floats
+from mixfw.numerics.linear import ALIASED
+from mixfw.numerics.newton import Optimum, Surface, held_at_ceiling, maximise
+
+
+class NoMaximum(FitError):
+    """Separation, collinearity or no convergence. The message names the terms."""
+
+
+class Likelihood(ABC):
+    """The coefficients are those of each design in turn.
+
+    The optimiser works on `columns`, the designs made orthogonal with unit mean square, so that neither units nor
+    correlations slow it. `basis` takes its positions back to coefficients.
+    """
+
+    quadratic = False
+
+    def __init__(self, designs: Sequence[Floats], terms: Sequence[str] | None) -> None:
+        edges = [0, *accumulate(design.shape[1] for design in designs)]
+        self.n_rows = len(designs[0])
+        self.parts = [slice(*pair) for pair in pairwise(edges)]
+        self.terms = terms or [f"coefficient {index + 1}" for index in range(edges[-1])]
+        self.ceiling = np.full(edges[-1], np.inf)
+        self.basis = np.zeros((edges[-1], edges[-1]))
+        self.columns: list[Floats] = []
+        for index, (design, part) in enumerate(zip(designs, self.parts, strict=True)):
+            if index and design is designs[0]:
+                self.basis[part, part] = self.basis[self.parts[0], self.parts[0]]
+                self.columns.append(self.columns[0])
+            else:
+                self.basis[part, part] = _whitening(design, self.terms[part])
+                self.columns.append(design @ self.basis[part, part])
+
+    @abstractmethod
+    def start(self) -> Floats:
+        """A position to climb from."""
+
+    @abstractmethod
+    def surface(self, position: Floats, weights: Floats) -> Surface:
+        """At each position (fit, parameter), with its own weights (fit, row)."""
+
+    @abstractmethod
+    def row_scores(self, position: Floats, weights: Floats) -> Floats:
+        """(row, parameter): each row's share of the gradient at one position."""
+
+    def fit(self, weights: Floats | None = None, start: Floats | None = None) -> "Fit":
+        """The weights are scaled to mean 1, and `start` holds coefficients. Raises `NoMaximum`."""
+        weights = np.ones(self.n_rows) if weights is None else weights / weights.mean()
+        (position,), (drift,) = self._maximise(start, [weights[None]])
+        if np.isnan(position).any():
+            raise NoMaximum(
+                f"the likelihood has no maximum: the estimates for {listing(self._drifting(drift))} diverge or are "
+                "not determined. This happens when terms separate the outcome, as a level with no events does. "
+                "Merge rare levels, remove those terms, or fit a simpler model."
+            )
+        return Fit(self, weights, position)
+
+    def refit(self, start: Floats, weights: Floats, *data: Floats) -> Floats:
+        """Coefficients (fit, parameter) for each row of `weights`, as they are; NaN where there is no maximum."""
+        return self._maximise(start, [weights, *data]).position @ self.basis.T
+
+    def _maximise(self, start: Floats | None, data: Sequence[Floats]) -> Optimum:
+        position = self.start() if start is None else np.linalg.solve(self.basis, start)
+        return maximise(self.surface, np.tile(position, (len(data[0]), 1)), data, self.ceiling, self.quadratic)
+
+    def _drifting(self, drift: Floats) -> list[str]:
+        """The terms that move their predictor the most. An intercept answers for the move of its mean."""
+        moves = []
+        for columns, part in zip(self.columns, self.parts, strict=True):
+            design = columns @ np.linalg.inv(self.basis[part, part])
+            change, spread = self.basis[part, part] @ drift[part], np.ptp(design, axis=0)
+            constant = spread <= ALIASED * np.abs(design[0])
+            moves.append(np.abs(np.where(constant, design.mean(axis=0) @ change, change * spread)))
+        move = np.concatenate(moves)
+        return [term for term, own in zip(self.terms, move, strict=True) if not own < 0.1 * move.max()]
+
+
+def _whitening(design: Floats, terms: Sequence[str]) -> Floats:
+    triangle = np.linalg.qr(design, mode="r")
+    own = np.zeros(design.shape[1])
+    own[: len(triangle)] = np.abs(np.diagonal(triangle))
+    if (aliased := np.flatnonzero(own <= ALIASED**1.5 * np.linalg.norm(triangle, axis=0))).size:
+        raise NoMaximum(
+            f"in the rows fitted, {listing(terms[index] for index in aliased)} is constant or follows exactly "
+            "from the terms before it. Merge rare levels, or remove it."
+        )
+    return np.linalg.inv(triangle * np.sign(np.diagonal(triangle))[:, None]) * np.sqrt(len(design))
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A maximum. All but the coefficients is computed when first asked for."""
+
+    model: Likelihood
+    weights: Floats
+    position: Floats
+
+    @cached_property
+    def coef(self) -> Floats:
+        return self.model.basis @ self.position
+
+    @property
+    def df(self) -> float:
+        """Of the t law that goes with `covariance`."""
+        return self.model.n_rows - len(self.position) if self.model.quadratic else np.inf
+
+    @property
+    def covariance(self) -> Floats:
+        """The inverse of the observed information; for least squares, times the residual variance."""
+        variance = -2 * self._surface.value[0] / self.df if self.model.quadratic else 1
+        return variance * self._response @ self.model.basis.T
+
+    @property
+    def influence(self) -> Floats:
+        """(row, parameter): what each row adds to the coefficients' error, for `sandwich`."""
+        return self.model.row_scores(self.position, self.weights) @ self._response.T
+
+    @property
+    def log_likelihood(self) -> float:
+        value, rows = float(self._surface.value[0]), self.model.n_rows
+        return -rows / 2 * (np.log(-4 * np.pi * value / rows) + 1) if self.model.quadratic else value
+
+    @property
+    def aic(self) -> float:
+        """As in R, the Gaussian variance counts as a parameter."""
+        return 2 * (len(self.position) + self.model.quadratic - self.log_likelihood)
+
+    @cached_property
+    def _surface(self) -> Surface:
+        return self.model.surface(self.position[None], self.weights[None])
+
+    @cached_property
+    def _response(self) -> Floats:
+        """How the coefficients move with the gradient. One that stands at its ceiling does not."""
+        held = self.position >= self.model.ceiling
+        information = held_at_ceiling(self._surface, held[None]).information[0]
+        return self.model.basis @ (np.linalg.inv(information) * ~held)
