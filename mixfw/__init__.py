@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from mixfw.errors import AnalysisWarning, FitError, InputError
 
 if TYPE_CHECKING:
-    from mixfw.api import fit, load, run, select
+    from mixfw.api import fit, load, one_outcome, run, select
 
-__all__ = ["AnalysisWarning", "FitError", "InputError", "fit", "load", "run", "select"]
+__all__ = ["AnalysisWarning", "FitError", "InputError", "fit", "load", "one_outcome", "run", "select"]
 
 
 def __getattr__(name: str) -> Any:

@@ -3,12 +3,12 @@
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
 import xarray as xr
 
-from mixfw import store
+from mixfw import outcomes, store
 from mixfw.context import Progress
 from mixfw.errors import AnalysisWarning, FitError, InputError
 from mixfw.executors import LocalWorkers
@@ -16,9 +16,12 @@ from mixfw.output import check_folder, write_folder
 from mixfw.plan import Plan, make_plan
 from mixfw.registry import installed
 from mixfw.report.summary import Summary, summarise
+from mixfw.results import OUTCOME
 from mixfw.runner import run_plan
 from mixfw.selection import apply_rule
 from mixfw.spec import DataSpec, open_spec, rule_for
+
+Results = TypeVar("Results", xr.Dataset, xr.DataTree)
 
 
 def run(
@@ -45,7 +48,7 @@ def fit(method: str, data: pd.DataFrame, /, *, seed: int = 0, jobs: int | None =
     if summary.failures:
         raise FitError(summary.failures[0])
     _warn(summary.warnings)
-    return tree[summary.models[0].name].to_dataset()
+    return tree[summary.outcomes[0].models[0].name].to_dataset()
 
 
 def select(result: xr.Dataset | xr.DataTree, rule: str | Mapping[str, Any], /, **options: Any) -> xr.Dataset:
@@ -57,7 +60,23 @@ def select(result: xr.Dataset | xr.DataTree, rule: str | Mapping[str, Any], /, *
     with open_spec(entry).located():
         chosen = rule_for(dataset.attrs.get("method", ""), dataset["score"].attrs["kind"], entry, installed())
     _warn([caution] if (caution := chosen.caution()) else [])
-    return apply_rule(dataset, chosen)
+    if OUTCOME not in dataset.coords:
+        return apply_rule(dataset, chosen)
+    group = xr.DataTree(dataset if OUTCOME in dataset.dims else dataset.expand_dims(OUTCOME))
+    results = {label: outcomes.one_outcome(group, label).to_dataset() for label in group.indexes[OUTCOME]}
+    selected = {label: apply_rule(one, chosen) if "score" in one else one for label, one in results.items()}
+    if OUTCOME not in dataset.dims:
+        return selected[dataset[OUTCOME].item()]
+    return outcomes.stack({label: xr.DataTree(one) for label, one in selected.items()}).to_dataset()
+
+
+def one_outcome(results: Results, outcome: str) -> Results:
+    """From a run with a list of outcomes, or one of its groups, that outcome's results without padding."""
+    tree = results if isinstance(results, xr.DataTree) else xr.DataTree(results)
+    if not any(OUTCOME in group.dims and "layout" in group.attrs for group in tree.subtree):
+        raise InputError("these results have no dimension `outcome`: it comes with a list under `data.outcome`.")
+    own = outcomes.one_outcome(tree, outcome)
+    return own if isinstance(results, xr.DataTree) else own.to_dataset()
 
 
 def load(path: str | Path) -> xr.DataTree:
@@ -78,7 +97,7 @@ def execute(
     if out:
         if progress:
             progress("report", "drawing", 0, 1)
-        write_folder(out, tree, plan, summary)
+        write_folder(out, tree, summary)
     return tree, summary
 
 

@@ -77,7 +77,7 @@ def check(spec: Path) -> None:
 
     plan = make_plan(open_spec(spec), installed())
     terminal.show_plan(plan)
-    terminal.show_warnings(plan.analysis.warnings)
+    terminal.show_warnings(plan.warnings)
     click.echo("\nThe spec is ready to run.")
 
 

@@ -1,6 +1,7 @@
 """Works out what to fit. Every refusal happens here, so `mixfw check` and `mixfw run` cannot disagree."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
@@ -11,12 +12,13 @@ from mixfw.errors import InputError, listing, under
 from mixfw.plugin import Transform
 from mixfw.prepare import Prepared, prepare
 from mixfw.prepare.inputs import Input, input_columns, read_input
+from mixfw.prepare.roles import outcome_labels
 from mixfw.problem import DesignKey, Problem
 from mixfw.readers import read_table
 from mixfw.readers.frame import read_frame
 from mixfw.readers.table import Table
 from mixfw.registry import Registry
-from mixfw.spec import DataSpec, MethodEntry, Source, Spec, method_entries
+from mixfw.spec import DataSpec, MethodEntry, Source, Spec, method_entries, outcome_columns
 from mixfw.store import Analysis
 
 Inputs = Mapping[str, Input]
@@ -30,14 +32,38 @@ class Fit:
 
 
 @dataclass(frozen=True)
-class Plan:
-    seed: int
+class OutcomePlan:
+    label: str
     fits: list[Fit]
     analysis: Analysis
     transforms: list[Transform]
+
+
+@dataclass(frozen=True)
+class Plan:
+    seed: int
+    outcomes: list[OutcomePlan]
+    listed: bool
+    """Whether `data.outcome` is a list, which gives the results the dimension `outcome`."""
     resolved_spec: dict[str, Any]
     sha256: dict[str, str]
     plugin_versions: Mapping[str, str]
+
+    @property
+    def warnings(self) -> list[str]:
+        """About the data. One that does not hold for every outcome names those for which it does."""
+        raised: dict[str, list[str]] = {}
+        for outcome in self.outcomes:
+            for message in outcome.analysis.warnings:
+                raised.setdefault(message, []).append(outcome.label)
+        return [
+            message if len(labels) == len(self.outcomes) else f"{listing(labels)}: {message}"
+            for message, labels in raised.items()
+        ]
+
+    def naming(self, name: str, outcome: OutcomePlan) -> str:
+        """A method's name in a message."""
+        return f"{name} ({outcome.label})" if self.listed else name
 
 
 def make_plan(source: Source, registry: Registry, frame: pd.DataFrame | None = None) -> Plan:
@@ -51,23 +77,38 @@ def make_plan(source: Source, registry: Registry, frame: pd.DataFrame | None = N
             with under("methods", index):
                 inputs.append(_read_inputs(entry, table, source))
         found = [item for by_option in inputs for item in by_option.values()]
-        with under("data"):
-            also = [cells for item in found for cells in item.cells]
-            prepared = prepare(spec.data, table, also, registry)
-        fits = []
-        for index, entry in enumerate(entries):
-            with under("methods", index):
-                fits.append(_checked_fit(entry, prepared, inputs[index]))
+        also = [cells for item in found for cells in item.cells]
+        listed = isinstance(spec.data.outcome, list)
+        with under("data", "outcome"):
+            labels = outcome_labels(spec.data, table)
+        outcomes = []
+        for label, outcome in zip(labels, spec.data.outcomes, strict=True):
+            with _naming(label if listed else None):
+                with under("data"):
+                    prepared = prepare(spec.data, outcome, table, also, registry)
+                fits = []
+                for index, entry in enumerate(entries):
+                    with under("methods", index):
+                        fits.append(_checked_fit(entry, prepared, inputs[index]))
+            outcomes.append(OutcomePlan(label, fits, _analysis(prepared, table), prepared.transforms))
     files = [table, *(item.file for item in found if item.file)]
     return Plan(
         spec.seed,
-        fits,
-        _analysis(prepared, table),
-        prepared.transforms,
-        _resolved_spec(spec, prepared, entries, from_frame=frame is not None),
+        outcomes,
+        listed,
+        _resolved_spec(spec, outcomes, entries, from_frame=frame is not None),
         {file.source: file.sha256 for file in files},
         registry.versions,
     )
+
+
+@contextmanager
+def _naming(outcome: str | None) -> Iterator[None]:
+    """Say which of several outcomes the refusals raised inside were met with."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{error} (With the outcome {outcome}.)" if outcome else str(error), *error.key) from None
 
 
 def _data_table(data: DataSpec, source: Source, frame: pd.DataFrame | None) -> Table:
@@ -75,8 +116,7 @@ def _data_table(data: DataSpec, source: Source, frame: pd.DataFrame | None) -> T
         return read_frame(frame)
     if data.path is None:
         raise InputError("this key is required. Name the CSV or Excel file.")
-    outcome = data.outcome if isinstance(data.outcome, str) else data.outcome.time
-    return read_table(source.folder / data.path, data.sheet, holding=outcome)
+    return read_table(source.folder / data.path, data.sheet, holding=outcome_columns(data.outcomes[0])[0])
 
 
 def _read_inputs(entry: MethodEntry, table: Table, source: Source) -> Inputs:
@@ -147,13 +187,19 @@ def _analysis(prepared: Prepared, table: Table) -> Analysis:
     )
 
 
-def _resolved_spec(spec: Spec, prepared: Prepared, entries: list[MethodEntry], from_frame: bool) -> dict[str, Any]:
-    problem = prepared.problem
+def _resolved_spec(
+    spec: Spec, outcomes: list[OutcomePlan], entries: list[MethodEntry], from_frame: bool
+) -> dict[str, Any]:
+    families = {outcome.analysis.family for outcome in outcomes}
+    transforms = [
+        alike[0].entry() | {"columns": list(dict.fromkeys(name for step in alike for name in step.columns or ()))}
+        for alike in zip(*(outcome.transforms for outcome in outcomes), strict=True)
+    ]
     data = spec.data.model_dump(mode="json", exclude={"transform", *(["path", "sheet"] if from_frame else [])}) | {
-        "features": problem.feature_names,
-        "covariates": [covariate.name for covariate in problem.covariates],
-        "transform": [transform.entry() for transform in prepared.transforms],
-        "family": problem.family,
+        "features": outcomes[0].analysis.features,
+        "covariates": outcomes[0].analysis.covariates,
+        "transform": transforms,
+        "family": families.pop() if len(families) == 1 else None,
     }
     return {
         "seed": spec.seed,

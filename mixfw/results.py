@@ -16,6 +16,8 @@ Variables = dict[str, xr.Variable]
 
 JOINT_PERCENTILES = (12.5, 37.5, 62.5, 87.5)
 JOINT_VARIABLES = ("joint", "joint_lower", "joint_upper")
+OUTCOME = "outcome"
+"""The dimension that the core adds for a list of outcomes."""
 OUTCOME_SCALE = "outcome"
 RESERVED_GROUPS = frozenset({"comparison", "data", "performance", "replicates", "simulation", "variants"})
 

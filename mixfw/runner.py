@@ -11,33 +11,54 @@ from mixfw.compare import compare
 from mixfw.context import Context, Executor, Progress
 from mixfw.errors import FitError, InputError
 from mixfw.executors import one_blas_thread
-from mixfw.plan import Fit, Plan
+from mixfw.outcomes import stack
+from mixfw.plan import Fit, OutcomePlan, Plan
 from mixfw.results import MEANINGS, conform, variable
 from mixfw.selection import apply_rule
 from mixfw.store import check_storable, json_attrs, root_attrs
 
 NUMERICAL_PACKAGES = ("numpy", "scipy", "numba", "pandas", "xarray")
 
+Groups = dict[str, xr.DataTree]
+
 
 def run_plan(plan: Plan, executor: Executor, progress: Progress | None = None) -> xr.DataTree:
     """A method that fails leaves a group with the attribute `error`, and the others run on."""
-    groups = {}
     with one_blas_thread():
-        for fit in plan.fits:
-            entry = fit.entry
-            # Streams follow the method and not its label, so renaming an entry changes no number.
-            path = (entry.method.use, fit.problem.outcome.name)
-            ctx = Context(plan.seed, path, executor, partial(progress, entry.name) if progress else None)
-            groups[entry.name] = _run_fit(fit, ctx)
-    if fitted := {name: group.to_dataset() for name, group in groups.items() if "error" not in group.attrs}:
-        groups = {"comparison": xr.DataTree(compare(fitted)), **groups}
+        runs = {outcome.label: _run_outcome(plan, outcome, executor, progress) for outcome in plan.outcomes}
+    groups = _stacked(runs) if plan.listed else runs[plan.outcomes[0].label]
     versions = {
         **plan.plugin_versions,
         "python": platform.python_version(),
         **{package: version(package) for package in NUMERICAL_PACKAGES},
     }
-    attrs = root_attrs(plan.resolved_spec, plan.analysis, plan.sha256, versions)
-    return xr.DataTree(xr.Dataset(attrs=attrs), children=groups)
+    attrs = root_attrs(plan.resolved_spec, (outcome.analysis for outcome in plan.outcomes), plan.sha256, versions)
+    return xr.DataTree(
+        xr.Dataset(attrs=attrs), children={name: group for name, group in groups.items() if not group.is_empty}
+    )
+
+
+def _run_outcome(plan: Plan, outcome: OutcomePlan, executor: Executor, progress: Progress | None) -> Groups:
+    groups = {}
+    for fit in outcome.fits:
+        entry = fit.entry
+        # Streams follow the method and not its label, so renaming an entry changes no number.
+        path = (entry.method.use, fit.problem.outcome.name)
+        shown = plan.naming(entry.name, outcome)
+        groups[entry.name] = _run_fit(fit, Context(plan.seed, path, executor, progress and partial(progress, shown)))
+    fitted = {name: group.to_dataset() for name, group in groups.items() if "error" not in group.attrs}
+    return {"comparison": xr.DataTree(compare(fitted) if fitted else None), **groups}
+
+
+def _stacked(runs: dict[str, Groups]) -> Groups:
+    names = list(next(iter(runs.values())))
+    models = [name for name in names if any("score" in run[name] for run in runs.values()) and name != "comparison"]
+    by_outcome = {name: {label: run[name] for label, run in runs.items()} for name in names}
+    return {
+        name: stack(groups, {"model": models} if name == "comparison" else {})
+        for name, groups in by_outcome.items()
+        if not all(group.is_empty for group in groups.values())
+    }
 
 
 def _run_fit(fit: Fit, ctx: Context) -> xr.DataTree:

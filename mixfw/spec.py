@@ -27,13 +27,20 @@ class SurvivalOutcome(Options):
     """The column that is 1 where follow-up ended in the event."""
 
 
+Outcome = str | SurvivalOutcome
+
+
+def outcome_columns(outcome: Outcome) -> list[str]:
+    return [outcome] if isinstance(outcome, str) else [outcome.time, outcome.event]
+
+
 class DataSpec(Options):
     path: Path | None = None
     """A CSV, TSV or Excel file, relative to the spec."""
     sheet: str | None = None
     """The workbook's sheet. Default: the one that holds the outcome."""
-    outcome: str | SurvivalOutcome
-    """The outcome's column."""
+    outcome: Outcome | Annotated[list[Outcome], Field(min_length=1)]
+    """The outcome's column, {time, event}, or a list of those to analyse in turn."""
     features: Names = Field(min_length=1)
     """The candidates to select among: names, globs or a:b ranges."""
     covariates: Names = Field(default=[])
@@ -52,6 +59,10 @@ class DataSpec(Options):
     """The column of offsets on the link scale."""
     cluster: str | None = None
     """The column that names each row's cluster or subject."""
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        return self.outcome if isinstance(self.outcome, list) else [self.outcome]
 
 
 class Spec(Options):

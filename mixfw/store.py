@@ -1,7 +1,7 @@
 """The stored form of a run: a DataTree in netCDF4, whose structured attributes are JSON."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from mixfw.errors import FitError, InputError
+from mixfw.results import OUTCOME
 
 FORMAT_VERSION = 1
 FILE_NAME = "results.nc"
@@ -37,9 +38,9 @@ def json_attrs(**values: Any) -> dict[str, str]:
 
 
 def root_attrs(
-    spec: Mapping[str, Any], analysis: Analysis, sha256: Mapping[str, str], versions: Mapping[str, str]
+    spec: Mapping[str, Any], analyses: Iterable[Analysis], sha256: Mapping[str, str], versions: Mapping[str, str]
 ) -> dict[str, Any]:
-    described = json_attrs(spec=spec, analyses=[asdict(analysis)], sha256=sha256, versions=versions)
+    described = json_attrs(spec=spec, analyses=list(map(asdict, analyses)), sha256=sha256, versions=versions)
     return {"format_version": FORMAT_VERSION, **described}
 
 
@@ -50,6 +51,8 @@ def warnings_of(result: xr.DataTree | xr.Dataset) -> list[str]:
 def check_storable(group: xr.DataTree) -> None:
     """Fail one method now for what would later fail the writing of the whole run."""
     for node in group.subtree:
+        if OUTCOME in {*node.variables, *node.dims} or "layout" in node.attrs:
+            raise FitError(f"its result may have no variable or dimension {OUTCOME!r}, and no attribute 'layout'.")
         for name, array in node.variables.items():
             is_text = array.dtype.kind == "O" and all(isinstance(item, str) for item in array.values.flat)
             if "/" in str(name) or not (array.dtype.kind in "biufUM" or is_text):

@@ -17,7 +17,7 @@ from mixfw.prepare.values import doubtful_levels, key_column, row_labels, typed_
 from mixfw.problem import Column, Problem
 from mixfw.readers.table import Cells, Table
 from mixfw.registry import Registry
-from mixfw.spec import DataSpec
+from mixfw.spec import DataSpec, Outcome
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,9 @@ class Prepared:
     warnings: list[str]
 
 
-def prepare(data: DataSpec, table: Table, also: Sequence[Cells], registry: Registry) -> Prepared:
+def prepare(data: DataSpec, stated: Outcome, table: Table, also: Sequence[Cells], registry: Registry) -> Prepared:
     """`also` holds the columns that the methods' options name: their gaps drop rows for all methods alike."""
-    roles = assign_roles(data, table)
+    roles = assign_roles(data, stated, table)
     cells = {found.name: found for found in also} | roles.cells
     kept, missing = _complete_rows(cells, table)
     columns = {name: _column(found, kept, roles, table) for name, found in cells.items()}

@@ -57,6 +57,7 @@ def apply_transforms(
 def _targets(transform: Transform, columns: dict[str, Column], roles: Roles, table: Table) -> list[str]:
     stated = transform.columns
     names = roles.names["features"] if stated is None else select_names(stated, table.names, table.source)
+    names = [name for name in names if name in columns or name not in roles.outcomes]
     if unused := [name for name in names if name not in columns]:
         raise InputError(
             f"the analysis does not use {listing(unused)}, so {transform.use} would do nothing there. "

@@ -36,12 +36,11 @@ def render_html(tree: xr.DataTree, summary: Summary, images: list[Image]) -> str
         lstrip_blocks=True,
     )
     environment.filters["base64"] = lambda content: b64encode(content).decode()
-    recorded = {key: json.loads(tree.attrs[key]) for key in ("spec", "analyses", "sha256", "versions")}
+    recorded = {key: json.loads(tree.attrs[key]) for key in ("spec", "sha256", "versions")}
     return environment.get_template("report.html").render(
         summary=summary,
         images=images,
-        details={model.name: _details(tree.children[model.name].to_dataset()) for model in summary.models},
-        analysis=recorded["analyses"][0],
+        details=lambda outcome, model: _details(outcome.tree.children[model.name].to_dataset()),
         spec=yaml.safe_dump(recorded["spec"], sort_keys=False, allow_unicode=True, default_flow_style=None),
         sha256=recorded["sha256"],
         versions=recorded["versions"],

@@ -1,19 +1,18 @@
 """Draws the comparison's figures and the methods' own, in one style."""
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import cycle
 from typing import Any
 
 import matplotlib
 import numpy as np
-import xarray as xr
 from matplotlib.rcsetup import cycler
 
 from mixfw.figures import COLOURS, GREY, Plot, new_figure
-from mixfw.plan import Plan
-from mixfw.report.summary import Summary
+from mixfw.report.summary import OutcomeSummary, Summary
 from mixfw.results import JOINT_PERCENTILES, OUTCOME_SCALE
 
 DOTS_PER_INCH = 180
@@ -32,32 +31,39 @@ STYLE: dict[Any, Any] = {
 
 @dataclass(frozen=True)
 class Image:
+    outcome: str
+    """Its label, or nothing for a figure of the whole run."""
     group: str
     stem: str
     caption: str
     png: bytes
 
 
-def draw_images(tree: xr.DataTree, plan: Plan, summary: Summary) -> list[Image]:
-    methods = {fit.entry.name: fit.entry.method for fit in plan.fits}
+def draw_images(summary: Summary) -> list[Image]:
+    images: list[Image] = []
+
+    def add(group: str, outcome: str, draw: Callable[[], Iterable[Plot]]) -> None:
+        prefix = f"{outcome}_" if summary.listed and outcome else ""
+        try:
+            for plot in draw():
+                png = io.BytesIO()
+                plot.figure.savefig(png, format="png", dpi=DOTS_PER_INCH)
+                images.append(Image(outcome, group, f"{prefix}{group}_{plot.name}", plot.caption, png.getvalue()))
+        except Exception as error:  # a fault in a drawing must not cost the fitted results
+            name = f"{group} ({outcome})" if prefix else group
+            summary.warnings.append(f"{name}: a figure failed ({type(error).__name__}: {error}).")
+
     with matplotlib.rc_context(STYLE):
-        images = list(_rendered("comparison", _joint_plots(tree, summary)))
-        for model in summary.models:
-            try:
-                images.extend(_rendered(model.name, methods[model.name].plots(tree.children[model.name])))
-            except Exception as error:  # a fault in a plugin's drawing must not cost the fitted results
-                summary.warnings.append(f"{model.name}: a figure failed ({type(error).__name__}: {error}).")
+        for outcome in summary.outcomes:
+            methods = {fit.entry.name: fit.entry.method for fit in outcome.plan.fits}
+            add("comparison", outcome.plan.label, partial(_joint_plots, outcome))
+            for model in outcome.models:
+                group = outcome.tree.children[model.name]
+                add(model.name, outcome.plan.label, partial(methods[model.name].plots, group))
     return images
 
 
-def _rendered(group: str, plots: Iterable[Plot]) -> Iterator[Image]:
-    for plot in plots:
-        png = io.BytesIO()
-        plot.figure.savefig(png, format="png", dpi=DOTS_PER_INCH)
-        yield Image(group, f"{group}_{plot.name}", plot.caption, png.getvalue())
-
-
-def _joint_plots(tree: xr.DataTree, summary: Summary) -> Iterator[Plot]:
+def _joint_plots(summary: OutcomeSummary) -> Iterator[Plot]:
     for scale in dict.fromkeys(model.scale for model in summary.models if model.scale):
         models = [model for model in summary.models if model.scale == scale]
         figure = new_figure(3.3)
@@ -65,14 +71,14 @@ def _joint_plots(tree: xr.DataTree, summary: Summary) -> Iterator[Plot]:
         axes.axhline(0, color=GREY, linewidth=0.8)
         shifts = (np.arange(len(models)) - (len(models) - 1) / 2) * min(2, 12 / len(models))
         for model, shift, colour, marker in zip(models, shifts, cycle(COLOURS), cycle("osD^vP"), strict=False):
-            result = tree.children[model.name]
+            result = summary.tree.children[model.name]
             at = np.array(JOINT_PERCENTILES) + shift
             label = model.name + "".join(f" ({caveat})" for caveat in model.caveats)
             axes.vlines(at, result["joint_lower"], result["joint_upper"], color=colour, linewidth=1.5)
             axes.plot(at, result["joint"], color=colour, marker=marker, markersize=5, linewidth=0.7, label=label)
         axes.set_xticks(JOINT_PERCENTILES)
         axes.set_xlabel("Percentile of every feature")
-        axes.set_ylabel(f"Change in {summary.outcome}" + ("" if scale == OUTCOME_SCALE else f" ({scale})"))
+        axes.set_ylabel(f"Change in {summary.title}" + ("" if scale == OUTCOME_SCALE else f" ({scale})"))
         figure.legend(axes.lines[1:], [str(line.get_label()) for line in axes.lines[1:]], loc="outside right center")
         yield Plot(
             "joint" if scale == OUTCOME_SCALE else f"joint_{scale}",

@@ -1,15 +1,18 @@
 """What the terminal and the page both say about a run."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from mixfw.errors import listing
-from mixfw.plan import Fit, Plan
+from mixfw.outcomes import one_outcome
+from mixfw.plan import Fit, OutcomePlan, Plan
 from mixfw.plugin import Transform
 from mixfw.results import interval_text
-from mixfw.store import warnings_of
+from mixfw.store import Analysis, warnings_of
 
 KIND_NAMES = {"probability": "probability", "weight": "weight", "vote_share": "vote share", "abs_z": "|z|"}
 MOST_FEATURES = 200
@@ -45,35 +48,78 @@ class FeatureRow:
 
 
 @dataclass(frozen=True)
-class Summary:
-    outcome: str
-    """As analysed, such as log(IQ)."""
-    facts: dict[str, str]
+class OutcomeSummary:
+    plan: OutcomePlan
+    tree: xr.DataTree
+    """The run as this outcome alone would have given it."""
+    title: str
+    """The outcome as analysed, such as log(IQ)."""
+    rows_used: str
     models: list[Model]
     rows: list[FeatureRow]
     """The features with the most votes first, then by mean rank; `MOST_FEATURES` at most."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    outcomes: list[OutcomeSummary]
+    listed: bool
+    facts: dict[str, list[str]]
     n_features: int
     warnings: list[str]
     failures: list[str]
 
 
 def summarise(tree: xr.DataTree, plan: Plan) -> Summary:
-    groups = {fit.entry.name: tree.children[fit.entry.name] for fit in plan.fits}
-    errors = {name: group.attrs["error"] for name, group in groups.items() if "error" in group.attrs}
+    outcomes = [_outcome(one_outcome(tree, part.label) if plan.listed else tree, part) for part in plan.outcomes]
+    groups = {
+        plan.naming(fit.entry.name, outcome.plan): outcome.tree.children[fit.entry.name]
+        for outcome in outcomes
+        for fit in outcome.plan.fits
+    }
     return Summary(
-        outcome=_outcome_as_analysed(plan),
+        outcomes=outcomes,
+        listed=plan.listed,
         facts=facts(plan),
-        models=[_model(fit, groups[fit.entry.name]) for fit in plan.fits if fit.entry.name not in errors],
-        rows=_feature_rows(tree.children["comparison"].to_dataset()) if "comparison" in tree else [],
-        n_features=len(plan.analysis.features),
-        warnings=plan.analysis.warnings
+        n_features=len(plan.outcomes[0].analysis.features),
+        warnings=plan.warnings
         + [f"{name}: {message}" for name, group in groups.items() for message in warnings_of(group)],
-        failures=[f"{name} failed: {error}" for name, error in errors.items()],
+        failures=[f"{name} failed: {group.attrs['error']}" for name, group in groups.items() if "error" in group.attrs],
     )
 
 
-def facts(plan: Plan) -> dict[str, str]:
-    """The columns as resolved, and the rows kept."""
+def _outcome(tree: xr.DataTree, plan: OutcomePlan) -> OutcomeSummary:
+    groups = [(fit, tree.children[fit.entry.name]) for fit in plan.fits]
+    return OutcomeSummary(
+        plan=plan,
+        tree=tree,
+        title=_outcome_as_analysed(plan),
+        rows_used=_rows_used(plan.analysis),
+        models=[_model(fit, group) for fit, group in groups if "error" not in group.attrs],
+        rows=_feature_rows(tree.children["comparison"].to_dataset()) if "comparison" in tree.children else [],
+    )
+
+
+def facts(plan: Plan) -> dict[str, list[str]]:
+    """The columns as resolved, and the rows kept: one line where the outcomes agree, else one for each."""
+    stated = {outcome.label: _facts(outcome, plan.resolved_spec["data"]) for outcome in plan.outcomes}
+    lines = {}
+    for heading in next(iter(stated.values())):
+        texts = {label: own[heading] for label, own in stated.items()}
+        if heading == "Outcome" or len({*texts.values()}) == 1:
+            lines[heading] = [text for text in dict.fromkeys(texts.values()) if text]
+        else:
+            lines[heading] = [f"for {label}: {text or 'none'}" for label, text in texts.items()]
+    return {heading: texts for heading, texts in lines.items() if texts}
+
+
+def _rows_used(analysis: Analysis) -> str:
+    dropped = analysis.rows_read - analysis.rows_used
+    used = f"{analysis.source}: {analysis.rows_used:,} of {analysis.rows_read:,} rows used"
+    return used + (f", {dropped:,} dropped for missing values" if dropped else "")
+
+
+def _facts(plan: OutcomePlan, data: Mapping[str, Any]) -> dict[str, str]:
     analysis = plan.analysis
 
     def described(names: list[str]) -> str:
@@ -90,24 +136,20 @@ def facts(plan: Plan) -> dict[str, str]:
         targets = "the features" if transform.columns == analysis.features else listing(transform.columns or ())
         return f"{transform.use} of {targets}" + (f" ({options})" if options else "")
 
-    data = plan.resolved_spec["data"]
-    dropped = analysis.rows_read - analysis.rows_used
-    stated = {
-        "Data": f"{analysis.source}: {analysis.rows_used:,} of {analysis.rows_read:,} rows used"
-        + (f", {dropped:,} dropped for missing values" if dropped else ""),
+    return {
+        "Data": _rows_used(analysis),
         "Missing": listing((f"{name} {count:,}" for name, count in analysis.missing.items()), 30),
-        "Outcome": f"{described([analysis.outcome])}, {analysis.family}",
+        "Outcome": f"{described([plan.label])}, {analysis.family}",
         "Features": f"{len(analysis.features):,}: {described(analysis.features)}",
         "Covariates": described(analysis.covariates) or "none",
         **{key.capitalize(): data.get(key, "") for key in ("weights", "offset", "cluster")},
-        "Transforms": "; ".join(map(applied, plan.transforms)),
+        "Transforms": "; ".join(applied(transform) for transform in plan.transforms if transform.columns),
         "Methods": listing(fit.entry.name for fit in plan.fits) or "none",
     }
-    return {label: text for label, text in stated.items() if text}
 
 
-def _outcome_as_analysed(plan: Plan) -> str:
-    label = plan.analysis.outcome
+def _outcome_as_analysed(plan: OutcomePlan) -> str:
+    label = plan.label
     for transform in plan.transforms:
         if plan.analysis.outcome in (transform.columns or ()):
             label = f"{transform.use}({label})"

@@ -6,19 +6,38 @@ from collections.abc import Hashable, Iterator
 import pandas as pd
 import xarray as xr
 
+from mixfw.outcomes import one_outcome
+from mixfw.results import OUTCOME
+
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def csv_tables(tree: xr.DataTree) -> Iterator[tuple[str, bytes]]:
     for name, group in tree.children.items():
-        dataset = group.to_dataset()
-        for dims, variables in variables_by_dims(dataset).items():
-            part = dataset[variables]
-            frame = part.to_dataframe(dims).reset_index() if dims else part.expand_dims("row").to_dataframe()
+        for dims, frame in _frames(group.to_dataset()).items():
             if (ignored := group.attrs.get("ignored", "[]")) != "[]":
                 frame["ignored"] = ignored
             # The byte-order mark makes Excel read the file as UTF-8.
             yield "_".join([name, *map(str, dims)]), _as_text(frame).to_csv(index=False).encode("utf-8-sig")
+
+
+def _frames(dataset: xr.Dataset) -> dict[tuple[Hashable, ...], pd.DataFrame]:
+    """Each outcome's rows stand below the last one's, without the padding that arrays need."""
+    if OUTCOME not in dataset.dims:
+        return {
+            dims: dataset[names].to_dataframe(dims).reset_index()
+            if dims
+            else dataset[names].expand_dims("row").to_dataframe()
+            for dims, names in variables_by_dims(dataset).items()
+        }
+    shared = [name for name, array in dataset.data_vars.items() if OUTCOME not in array.dims]
+    stacked = xr.DataTree(dataset.drop_vars(shared))
+    parts: dict[tuple[Hashable, ...], dict[str, pd.DataFrame]] = defaultdict(dict)
+    for label in dataset[OUTCOME].values.tolist():
+        for dims, frame in _frames(one_outcome(stacked, label).to_dataset()).items():
+            parts[OUTCOME, *dims][label] = frame
+    by_outcome = {dims: pd.concat(frames, names=[OUTCOME]).reset_index(OUTCOME) for dims, frames in parts.items()}
+    return _frames(dataset[shared]) | by_outcome
 
 
 def variables_by_dims(dataset: xr.Dataset) -> dict[tuple[Hashable, ...], list[Hashable]]:

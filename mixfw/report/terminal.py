@@ -11,7 +11,7 @@ from rich.text import Text
 from mixfw.context import Progress
 from mixfw.errors import listing
 from mixfw.plan import Plan
-from mixfw.report.summary import Cell, Model, Summary, facts
+from mixfw.report.summary import Cell, Model, OutcomeSummary, Summary, facts
 from mixfw.results import OUTCOME_SCALE
 
 MOST_FEATURES = 25
@@ -24,7 +24,7 @@ def console(stderr: bool = False) -> Console:
 
 
 def show_plan(plan: Plan) -> None:
-    console().print(_labelled(facts(plan).items()))
+    console().print(_labelled((heading, "\n".join(lines)) for heading, lines in facts(plan).items()))
 
 
 @contextmanager
@@ -48,6 +48,17 @@ def progress_bars() -> Iterator[Progress]:
 
 
 def show_summary(summary: Summary) -> None:
+    for outcome in summary.outcomes:
+        if summary.listed and outcome.models:
+            console().line()
+            console().rule(Text(outcome.title, "bold"), align="left")
+        _show_outcome(outcome, summary.n_features)
+    show_warnings(summary.warnings)
+    for failure in summary.failures:
+        console(stderr=True).print(f"\nError: {failure}", style="red")
+
+
+def _show_outcome(summary: OutcomeSummary, n_features: int) -> None:
     screen = console()
     # A model's column takes about 14 characters; those that do not fit go into a further table.
     name_width = max((len(row.feature) for row in summary.rows[:MOST_FEATURES]), default=0)
@@ -55,7 +66,7 @@ def show_summary(summary: Summary) -> None:
     for first in range(0, len(summary.models), across):
         screen.print("", _comparison(summary, slice(first, first + across)))
     if summary.models:
-        hidden = summary.n_features - MOST_FEATURES
+        hidden = n_features - MOST_FEATURES
         more = f"   {hidden:,} more features are in the report's tables" if hidden > 0 else ""
         screen.print(f"* selected   + raises the outcome   - lowers it{more}", style="dim")
     if joint := [(model.name, _joint(model)) for model in summary.models if model.joint]:
@@ -64,9 +75,6 @@ def show_summary(summary: Summary) -> None:
     for model in summary.models:
         rule = f"Selected by {model.rule}: {listing(model.selected) or 'none'}."
         screen.print("", _labelled([(model.name, " ".join([*model.findings, rule]))]))
-    show_warnings(summary.warnings)
-    for failure in summary.failures:
-        console(stderr=True).print(f"\nError: {failure}", style="red")
 
 
 def show_warnings(warnings: Sequence[str]) -> None:
@@ -83,7 +91,7 @@ def _labelled(lines: Iterable[tuple[str, str]], style: str = "bold") -> Table:
     return grid
 
 
-def _comparison(summary: Summary, models: slice) -> Table:
+def _comparison(summary: OutcomeSummary, models: slice) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     table.add_column("feature", overflow="fold")
     for model in summary.models[models]:

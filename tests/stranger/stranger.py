@@ -18,6 +18,10 @@ class Correlation(Method):
     use = "correlation"
 
     fault: Literal["raises", "gives_up", "no_score", "unstorable", "bad_plot", "kills_worker"] | None = None
+    fails_on: str = ""
+    """An outcome on which it gives up."""
+    draws: bool = False
+    """Whether to return a posterior, with a draw for each row."""
     naps: int = 0
     """Tasks that each sleep, and leave their process id in `pids`."""
     nap_seconds: float = 0.3
@@ -32,7 +36,7 @@ class Correlation(Method):
     def fit(self, problem, ctx):
         if self.fault == "raises":
             raise ZeroDivisionError("oops")
-        if self.fault == "gives_up":
+        if self.fault == "gives_up" or self.fails_on == problem.outcome.name:
             raise FitError("no answer was found.")
         noise = ctx.map("naps", partial(_nap, self, os.getpid()), range(self.naps))
         r = np.corrcoef(problem.feature_matrix.T, problem.outcome.values)[-1, :-1]
@@ -40,6 +44,10 @@ class Correlation(Method):
         result["noise"] = variable("nap", noise, "a random number")
         if self.fault == "unstorable":
             result.attrs["settings"] = {"netCDF": "holds no mappings"}
+        if self.draws:
+            draws = r + ctx.rng().normal(size=(2, problem.n_rows, len(r)))
+            posterior = xr.Dataset({"r": variable(("chain", "draw", "feature"), draws, "a noisy correlation")})
+            return xr.DataTree(result, {"posterior": xr.DataTree(posterior)})
         return result.drop_vars("score") if self.fault == "no_score" else result
 
     def plots(self, result):

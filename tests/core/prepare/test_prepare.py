@@ -11,7 +11,7 @@ from mixfw.spec import DataSpec
 def prepared(frame, also=(), **keys):
     table = read_frame(frame)
     data = DataSpec.parse({"outcome": "y", "features": "a"} | keys)
-    return prepare(data, table, [table.cells(name) for name in also], installed())
+    return prepare(data, data.outcome, table, [table.cells(name) for name in also], installed())
 
 
 @pytest.mark.parametrize(
