@@ -18,25 +18,22 @@ class Glm(Likelihood):
 
     The coefficients are those of `design` (once for each category but the first), then the log of the dispersion
     if the family has one, then those of `zero_design` for a two-part family. `terms` names them all, for errors.
-    The offset enters the first predictor.
+    The offset enters the first predictor. A list of designs gives each category its own.
     """
 
     def __init__(
         self,
         family: Family,
         outcome: Floats,
-        design: Floats,
+        design: Floats | Sequence[Floats],
         *,
         zero_design: Floats | None = None,
         offset: Floats | None = None,
         terms: Sequence[str] | None = None,
     ) -> None:
-        designs = {
-            "mean": design,
-            "dispersion": np.ones((len(design), 1)),
-            "zero": design if zero_design is None else zero_design,
-        }
-        super().__init__([designs[role] for role in family.roles], terms)
+        means = [design] * family.roles.count("mean") if isinstance(design, np.ndarray) else design
+        others = {"dispersion": np.ones((len(means[0]), 1)), "zero": means[0] if zero_design is None else zero_design}
+        super().__init__([*means, *(others[role] for role in family.roles[len(means) :])], terms)
         self.family, self.outcome, self.offset = family, family.coded(outcome), offset
         self.quadratic = isinstance(family, Gaussian)
         self._products: dict[tuple[int, int], CrossProducts] = {}

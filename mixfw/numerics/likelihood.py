@@ -93,7 +93,7 @@ def _whitening(design: Floats, terms: Sequence[str]) -> Floats:
     own[: len(triangle)] = np.abs(np.diagonal(triangle))
     if (aliased := np.flatnonzero(own <= ALIASED**1.5 * np.linalg.norm(triangle, axis=0))).size:
         raise NoMaximum(
-            f"in the rows fitted, {listing(terms[index] for index in aliased)} is constant or follows exactly "
+            f"in the rows fitted, {listing(np.array(terms)[aliased])} is constant or follows exactly "
             "from the terms before it. Merge rare levels, or remove it."
         )
     return np.linalg.inv(triangle * np.sign(np.diagonal(triangle))[:, None]) * np.sqrt(len(design))
@@ -117,10 +117,13 @@ class Fit:
         return self.model.n_rows - len(self.position) if self.model.quadratic else np.inf
 
     @property
+    def inverse_information(self) -> Floats:
+        return self._response @ self.model.basis.T
+
+    @property
     def covariance(self) -> Floats:
         """The inverse of the observed information; for least squares, times the residual variance."""
-        variance = -2 * self._surface.value[0] / self.df if self.model.quadratic else 1
-        return variance * self._response @ self.model.basis.T
+        return self.inverse_information * (-2 * self._surface.value[0] / self.df if self.model.quadratic else 1)
 
     @property
     def influence(self) -> Floats:

@@ -169,3 +169,10 @@ def test_the_joint_test_agrees_with_statsmodels():
     assert all_zero_p(*slopes, fit.df_resid) == pytest.approx(fit.f_pvalue)
     assert all_zero_p(*slopes) == pytest.approx(stats.chi2.sf(2 * fit.fvalue, 2))
     assert np.isnan(all_zero_p(np.ones(2), np.ones((2, 2))))
+
+
+def test_each_category_may_have_a_design_of_its_own():
+    family, y = CASES["multinomial"]
+    shared, own = Glm(family, y, X).fit(), Glm(family, y, [X, X[:, ::-1] * 2]).fit()
+    assert_allclose(own.coef, [*shared.coef[:3], *shared.coef[:2:-1] / 2])
+    assert_allclose(own.covariance[:3, :3], shared.covariance[:3, :3])
