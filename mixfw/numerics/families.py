@@ -30,6 +30,8 @@ class RowTerms(NamedTuple):
 
 
 class Family(ABC):
+    quadratic = False
+    """Whether the likelihood is a sum of squares."""
     dispersion_name = "dispersion"
     largest_dispersion = np.inf
 
@@ -55,6 +57,8 @@ class Family(ABC):
 
 class Gaussian(Family):
     """With unit variance: the coefficients do not depend on it, and a fit estimates it afterwards."""
+
+    quadratic = True
 
     def terms(self, outcome: Floats, eta: Sequence[Floats]) -> RowTerms:
         residual = outcome - eta[0]

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.numerics.families import Family, Gaussian
+from mixfw.numerics.families import Family
 from mixfw.numerics.likelihood import Likelihood
 from mixfw.numerics.newton import Surface
 
@@ -35,7 +35,7 @@ class Glm(Likelihood):
         others = {"dispersion": np.ones((len(means[0]), 1)), "zero": means[0] if zero_design is None else zero_design}
         super().__init__([*means, *(others[role] for role in family.roles[len(means) :])], terms)
         self.family, self.outcome, self.offset = family, family.coded(outcome), offset
-        self.quadratic = isinstance(family, Gaussian)
+        self.quadratic = family.quadratic
         self._products: dict[tuple[int, int], CrossProducts] = {}
         if "dispersion" in family.roles:
             self.ceiling[self.parts[family.roles.index("dispersion")]] = np.log(family.largest_dispersion)

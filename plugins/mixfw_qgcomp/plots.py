@@ -1,6 +1,7 @@
 """The method's figures."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
@@ -8,6 +9,7 @@ import xarray as xr
 from mixfw.plugin import (
     COLOURS,
     GREY,
+    OUTCOME_SCALE,
     SIGN_COLOURS,
     Plot,
     draw_band,
@@ -16,28 +18,62 @@ from mixfw.plugin import (
     new_figure,
     strongest,
 )
+from mixfw_qgcomp.findings import pieces, scale_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_CURVES = 10
+MOST_ANNOTATED = 12
+CURVE_AXES = {
+    OUTCOME_SCALE: "Mean outcome",
+    "log odds ratio": "Log odds",
+    "log risk ratio": "Log risk",
+    "log rate ratio": "Log mean count",
+    "log hazard ratio": "Log hazard ratio",
+}
+FORESTS = {
+    "psi": ("categories", "psi for each category against the first"),
+    "stratum_psi": ("strata", "psi with the modifier fixed at each level or quartile"),
+    "split_psi": ("split", "The summed effects of the features that had each sign in the training rows"),
+}
 
 
 def all_plots(result: xr.Dataset) -> Iterator[Plot]:
-    yield _weights(strongest(result))
-    yield _curve(result)
+    shown = strongest(result)
+    for label, piece in pieces(shown, "weight", "feature"):
+        yield _weights(piece, label)
+    if "contrast" in result:
+        yield _curve(result)
+    if "survival" in result:
+        yield _survival(result)
+    for name in FORESTS:
+        if name in result and (name != "psi" or "category" in result.dims):
+            yield _forest(result, name)
+    if result.sizes["feature"] > 1:
+        yield _correlations(result.isel(feature=result["feature"].isin(shown["feature"].values).values))
 
 
-def _weights(result: xr.Dataset) -> Plot:
+def _axis_label(what: str, scale: str) -> str:
+    return f"{what}{'' if scale == OUTCOME_SCALE else f' ({scale})'}, with 95% interval"
+
+
+def _weights(result: xr.Dataset, label: str) -> Plot:
     result = result.sortby("effect", ascending=False)
     figure, (bars, effects) = feature_panels(result["feature"], panels=2)
-    totals = {1: float(result["psi_positive"]), -1: -float(result["psi_negative"])}
+    totals = {1: float(result["psi_positive"]), -1: abs(float(result["psi_negative"]))}
     for row, (weight, unstable) in enumerate(zip(result["weight"].values, result["unstable"].values, strict=True)):
         side = 1 if weight > 0 else -1
         shade = 0.25 + 0.75 * totals[side] / max(totals.values())
         hatch = "////" if unstable else None
         bars.barh(row, weight, color=(SIGN_COLOURS[side], shade), hatch=hatch, edgecolor="white", linewidth=0)
     bars.axvline(0, color=GREY, linewidth=0.8)
-    bars.set_xlabel(f"Weight (the sides sum to {-totals[-1]:.2g} and {totals[1]:+.2g})")
+    bars.set_xlabel(f"Weight (the sides sum to {0 - totals[-1]:.2g} and {totals[1]:+.2g})")
+    bars.set_title(label[:1].upper() + label[1:], loc="left")
     draw_intervals(effects, result, "effect", color="#333333")
-    effects.set_xlabel("Effect of one step, with 95% interval")
+    effects.set_xlabel(_axis_label("Effect of one step", scale_of(result, "effect")))
     return Plot(
-        "weights",
+        "_".join(["weights", *label.split()]),
         figure,
         "Weights beside the effects that they come from. Each side's weights sum to 1 however small its "
         "total, so the weaker side is paler. Hatched weights are unstable through collinearity.",
@@ -45,16 +81,72 @@ def _weights(result: xr.Dataset) -> Plot:
 
 
 def _curve(result: xr.Dataset) -> Plot:
-    figure = new_figure(2.8)
-    axes = figure.subplots()
-    levels = result["level"].values
-    axes.fill_between(levels, result["band_lower"], result["band_upper"], color=COLOURS[0], alpha=0.1, lw=0)
-    draw_band(axes, levels, result, "curve", marker="o", markersize=4)
-    if np.issubdtype(levels.dtype, np.integer) and len(levels) <= 20:
-        axes.set_xticks(levels)
-    axes.set(xlabel="Score of every feature", ylabel="Mean outcome")
-    return Plot(
-        "curve",
-        figure,
-        "The mean outcome with every feature at one score, with pointwise (dark) and simultaneous (pale) 95% bands.",
+    name = "curve" if "curve" in result else "contrast"
+    figure, levels = new_figure(2.8), result["level"].values
+    parts = list(pieces(result, name, "level"))
+    for axes, (label, piece) in zip(figure.subplots(1, len(parts), squeeze=False)[0], parts, strict=True):
+        if name == "curve":
+            axes.fill_between(levels, piece["band_lower"], piece["band_upper"], color=COLOURS[0], alpha=0.1, lw=0)
+        draw_band(axes, levels, piece, name, marker="" if "level_mean" in piece else "o", markersize=4)
+        if "level_mean" in piece:
+            axes.scatter(levels, piece["level_mean"], s=18, color="#333333", zorder=3)
+        if np.issubdtype(levels.dtype, np.integer) and len(levels) <= 20:
+            axes.set_xticks(levels)
+        axes.set(xlabel="Score of every feature", ylabel=CURVE_AXES[scale_of(piece, "contrast")])
+        axes.set_title(label.capitalize(), loc="left")
+    caption = (
+        "The outcome with every feature at one score, with pointwise (dark) and simultaneous (pale) 95% bands."
+        if name == "curve"
+        else "The log hazard ratio with every feature at one score, against the lowest, with a pointwise 95% band."
     )
+    dots = " The dots are the mean predictions that the curve smooths." if "level_mean" in result else ""
+    return Plot("curve", figure, caption + dots)
+
+
+def _survival(result: xr.Dataset) -> Plot:
+    from matplotlib import colormaps
+
+    figure = new_figure(3.2)
+    axes = figure.subplots()
+    shown = np.linspace(0, result.sizes["level"] - 1, min(result.sizes["level"], MOST_CURVES)).round().astype(int)
+    for index, colour in zip(shown, colormaps["viridis"](np.linspace(0, 0.85, len(shown))), strict=True):
+        curve = result["survival"].isel(level=index)
+        times, label = np.append(0, result["time"]), f"{float(curve['level']):.3g}"
+        axes.step(times, np.append(1, curve), where="post", color=colour, label=label)
+    axes.set(xlabel="Time", ylabel="Share without the event")
+    figure.legend(title="Score of every\nfeature", loc="outside right center")
+    return Plot("survival", figure, "Survival with every feature at one score, averaged over the rows' covariates.")
+
+
+def _forest(result: xr.Dataset, name: str) -> Plot:
+    """One row for each estimate, and a panel for each part or power, whose scales differ."""
+    rows = [str(dim) for dim in result[name].dims if dim not in ("part", "power")]
+    panels = list(pieces(result, name, *rows))
+    figure, all_axes = feature_panels([label for label, _ in pieces(panels[0][1], name)], len(panels))
+    for axes, (label, piece) in zip(all_axes, panels, strict=True):
+        _draw_flat(axes, piece, name)
+        axes.set_xlabel(_axis_label("psi", scale_of(piece, name)))
+        axes.set_title(label.capitalize(), loc="left")
+    file_name, caption = FORESTS[name]
+    return Plot(file_name, figure, f"{caption}, with 95% intervals.")
+
+
+def _draw_flat(axes: "Axes", result: xr.Dataset, name: str) -> None:
+    flat = {name + limit: ("row", result[name + limit].values.ravel()) for limit in ("", "_lower", "_upper")}
+    draw_intervals(axes, xr.Dataset(flat), name)
+
+
+def _correlations(result: xr.Dataset) -> Plot:
+    result = result.sortby("block")
+    names = result["feature"].values
+    correlation = result["score_correlation"].sel(feature2=names).values
+    figure = new_figure(min(2.2 + 0.25 * len(names), 7.5))
+    axes = figure.subplots()
+    figure.colorbar(axes.imshow(correlation, cmap="RdBu_r", vmin=-1, vmax=1), label="Correlation of the scores")
+    axes.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor")
+    axes.set_yticks(range(len(names)), names)
+    if len(names) <= MOST_ANNOTATED:
+        for (row, column), value in np.ndenumerate(correlation):
+            colour = "white" if abs(value) > 0.6 else "black"
+            axes.text(column, row, f"{value:.2f}", ha="center", va="center", fontsize=7, color=colour)
+    return Plot("correlations", figure, "Correlations of the scores. The members of a block stand together.")

@@ -1,5 +1,6 @@
 """Features to scores, and the levels at which all are set together."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,6 +8,8 @@ import numpy as np
 
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.quantiles import quantile_cuts, quantile_scores
+from mixfw.plugin import InputError, Problem, listing
+from mixfw_qgcomp.options import QgcompOptions
 
 MOST_DISTINCT_LEVELS = 9
 
@@ -36,3 +39,27 @@ class Scoring:
 
     def __call__(self, features: Floats) -> Floats:
         return features if self.cuts is None else quantile_scores(features, self.cuts)
+
+    def together(self, features: int) -> Floats:
+        """(level, feature): every score at each level."""
+        return np.outer(self.levels, np.ones(features))
+
+
+def scoring_for(options: QgcompOptions, problem: Problem) -> Scoring:
+    if isinstance(options.breaks, dict):
+        return Scoring.by_cuts(_cuts_by_feature(options.breaks, problem.feature_names))
+    if options.breaks is not None:
+        return Scoring.by_cuts(np.tile(options.breaks, (len(problem.features), 1)))
+    if options.q is None:
+        return Scoring.unscored(problem.feature_matrix)
+    return Scoring.by_quantiles(problem.feature_matrix, options.q)
+
+
+def _cuts_by_feature(breaks: Mapping[str, list[float]], features: list[str]) -> Floats:
+    if unknown := [name for name in breaks if name not in features]:
+        raise InputError(f"{listing(unknown)} is not a feature. The features are {listing(features)}.", "breaks")
+    if absent := [name for name in features if name not in breaks]:
+        raise InputError(f"there are no cuts for {listing(absent)}. Give every feature a list.", "breaks")
+    if len({len(cuts) for cuts in breaks.values()}) > 1:
+        raise InputError("the lists differ in length. Give every feature the same number of cuts.", "breaks")
+    return np.array([breaks[name] for name in features])

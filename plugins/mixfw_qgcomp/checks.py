@@ -1,0 +1,156 @@
+"""The refusals that need the data, and the warnings that need no fit."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mixfw.numerics.linear import collinear_columns
+from mixfw.numerics.quantiles import count_levels
+from mixfw.plugin import InputError, Problem, listing, under
+from mixfw_qgcomp.laws import Tobit
+from mixfw_qgcomp.model import OutcomeModel, modifier_of, outcome_model
+from mixfw_qgcomp.options import SURVIVAL_REPLICATES, QgcompOptions
+from mixfw_qgcomp.scoring import Scoring, scoring_for
+from mixfw_qgcomp.split import given_training_rows
+
+FAMILIES_OF_OPTION = {"risk_ratio": ("binomial",), "zeros": ("poisson", "negative_binomial"), "censor": ("gaussian",)}
+FEW_CLUSTERS = 30
+FEW_EVENTS_PER_PARAMETER = 10
+FEW_REPLICATES = 100
+
+
+def refuse_unfit(options: QgcompOptions, problem: Problem) -> None:
+    _check_family(options, problem)
+    _check_modifier(problem)
+    scoring = scoring_for(options, problem)
+    model = outcome_model(options, problem, scoring)
+    if (flat := np.array(problem.feature_names)[np.ptp(model.design.scores, axis=0) == 0]).size:
+        raise InputError(
+            f"every row gets the same score for {listing(flat)}, since no cut parts its values. "
+            "Use `q: null`, give `breaks` that do, or remove the feature."
+        )
+    if options.marginal and options.degree >= (levels := len(scoring.levels)):
+        raise InputError(
+            f"a polynomial of degree {options.degree} needs more than the {levels} levels at which the features "
+            "are set. Lower `degree`, or make more levels with `q` or `breaks`.",
+            "degree",
+        )
+    _check_rows(model, "")
+    if model.cluster is not None and not model.cluster.any():
+        raise InputError("all the rows used are in one cluster, which leaves no variance. Remove `data.cluster`.")
+    with under("split"):
+        _check_split(options, problem, model)
+
+
+def _check_family(options: QgcompOptions, problem: Problem) -> None:
+    for option, families in FAMILIES_OF_OPTION.items():
+        if getattr(options, option) and problem.family not in families:
+            raise InputError(
+                f"`{option}` is for the family {' or '.join(families)}, and this outcome's is {problem.family}. "
+                "Remove the option, or state another `family` under `data`.",
+                option,
+            )
+    if problem.family == "multinomial" and problem.offset:
+        raise InputError("a multinomial fit has no place for `data.offset`. Remove it, or add `ignore: [offset]`.")
+    if problem.family == "multinomial" and options.split is not None:
+        raise InputError("`split` needs one sign for each feature, which a multinomial fit lacks. Remove it.", "split")
+    if problem.family == "survival" and options.marginal and options.bootstrap == 0:
+        raise InputError(
+            f"a marginal survival fit takes its variance from the bootstrap. Ask for {SURVIVAL_REPLICATES} "
+            "replicates or more, or leave `bootstrap` out.",
+            "bootstrap",
+        )
+
+
+def _check_modifier(problem: Problem) -> None:
+    if not (modifier := modifier_of(problem)):
+        return
+    if modifier.name in problem.feature_names:
+        raise InputError(
+            f"{modifier.name} is a feature. Remove it from `features`, or give its products under `terms`.", "modifier"
+        )
+    if modifier.name in [column.name for column in (problem.outcome, problem.event) if column]:
+        raise InputError(f"{modifier.name} is the outcome. Name another column.", "modifier")
+    if np.ptp(modifier.values) == 0:
+        raise InputError(f"{modifier.name} has one value in all the rows used. Name another column.", "modifier")
+
+
+def _check_rows(model: OutcomeModel, where: str) -> None:
+    """`where` names the rows, if they are not all."""
+    if (parameters := len(model.terms)) >= len(model.outcome):
+        raise InputError(
+            f"{where}qgcomp has {parameters} coefficients to fit and only {len(model.outcome)} rows. "
+            "Use fewer features, covariates or terms."
+        )
+    varying = np.array(model.design.terms) != "Intercept"
+    if (collinear := np.array(model.design.terms)[varying][collinear_columns(model.design.matrix[:, varying])]).size:
+        fault = "are collinear: one follows exactly from the rest. Remove one"
+        fault = fault if collinear.size > 1 else "is constant. Remove it, or merge its level with another"
+        raise InputError(f"{where}once scored, {listing(collinear)} {fault}.")
+    if not model.event.any():
+        raise InputError(f"{where}there are no events. Choose other rows.")
+    if "zero" in model.roles and model.outcome.all():
+        raise InputError(f"{where}the outcome has no zeros to model. Remove `zeros`.", *([] if where else ["zeros"]))
+    if isinstance(model.law.family, Tobit) and not model.law.family.seen(model.outcome).any():
+        raise InputError(
+            f"{where}the limits in `censor` leave no outcome uncensored. Give them on the transformed scale."
+        )
+
+
+def _check_split(options: QgcompOptions, problem: Problem, model: OutcomeModel) -> None:
+    if isinstance(options.split, str):
+        training = given_training_rows(problem.inputs["split"][0])
+        units = [len(np.unique(model.units[side])) for side in (training, ~training)]
+    elif options.split is not None:
+        total = int(model.units.max()) + 1
+        units = [round(options.split * total), total - round(options.split * total)]
+        if (rows := min(units) * problem.n_rows // total) <= len(model.terms):
+            raise InputError(
+                f"this share leaves about {rows} rows on one side, for {len(model.terms)} coefficients. "
+                "Use a share nearer to 0.5, or fewer terms."
+            )
+    else:
+        return
+    if units[0] < 1 or units[1] < 2:
+        kind = "rows" if model.cluster is None else "clusters"
+        raise InputError(f"{units[0]} {kind} would train, and {units[1]} would be left. Give each side more.")
+    if isinstance(options.split, str):
+        for code, side in ((1, training), (0, ~training)):
+            _check_rows(model.take(np.flatnonzero(side)), f"where {options.split} is {code}, ")
+
+
+def cautions(options: QgcompOptions, problem: Problem, scoring: Scoring, model: OutcomeModel) -> Iterator[str]:
+    names, scores, levels = np.array(problem.feature_names), model.design.scores, scoring.levels
+    if scoring.cuts is not None and (short := names[count_levels(scores) < len(levels)]).size:
+        yield f"Fewer than {len(levels)} distinct scores occur for {listing(short)}, so psi extrapolates their effects."
+    outside = names[(scores.min(axis=0) > levels[0]) | (scores.max(axis=0) < levels[-1])]
+    if scoring.cuts is None and options.marginal and outside.size:
+        yield (
+            f"The marginal model sets every feature from {levels[0]:.3g} to {levels[-1]:.3g}, beyond the range of "
+            f"{listing(outside)}. Put the features on one scale, or score them with `q`."
+        )
+    if model.cluster is not None and (clusters := model.cluster.max() + 1) < FEW_CLUSTERS:
+        yield f"With only {clusters} clusters, the intervals may be too narrow."
+    events = _events(problem)
+    slopes = len(model.design.terms) - (problem.family != "survival")
+    if events < FEW_EVENTS_PER_PARAMETER * slopes:
+        yield (
+            f"There are {events:.0f} events (or rows of the rarest outcome) for {slopes} coefficients. With under "
+            f"{FEW_EVENTS_PER_PARAMETER} for each, estimates may be biased away from 0."
+        )
+    if 0 < (replicates := options.replicates(problem)) < FEW_REPLICATES:
+        yield f"With {replicates} replicates, standard errors vary by {(2 * replicates) ** -0.5:.0%} from seed to seed."
+    if isinstance(options.split, str) and model.cluster is not None:
+        training = given_training_rows(problem.inputs["split"][0])
+        if shared := len(np.intersect1d(model.cluster[training], model.cluster[~training])):
+            yield (
+                f"{shared} clusters have rows on both sides of {options.split}, so split_psi is not free of the "
+                "choice of signs. Give `split` a share, which keeps clusters whole."
+            )
+
+
+def _events(problem: Problem) -> float:
+    outcome = problem.outcome.values
+    if problem.family in ("binomial", "multinomial"):
+        return float(np.bincount(outcome.astype(int)).min())
+    return np.inf if problem.family == "gaussian" else float((problem.event or problem.outcome).values.sum())

@@ -1,0 +1,67 @@
+"""The outcome model and its marginal models as one estimator, which can be applied again to resamples."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from mixfw.numerics.arrays import Floats, Ints
+from mixfw.numerics.likelihood import NoMaximum
+from mixfw_qgcomp.cox import Cox
+from mixfw_qgcomp.layouts import Layout
+from mixfw_qgcomp.marginal import MarginalMeans
+from mixfw_qgcomp.model import OutcomeModel
+from mixfw_qgcomp.survival import marginal_hazard
+
+
+class GlmEstimator:
+    def __init__(self, model: OutcomeModel, layouts: Sequence[Layout]) -> None:
+        self.model = model
+        self.fit = model.likelihood.fit(model.weights)
+        self.marginals = [MarginalMeans(model, layout, self.fit.coef) for layout in layouts]
+        self.marginal_coefs = [marginal.coef for marginal in self.marginals]
+
+    def marginal_influences(self) -> list[Floats]:
+        return [marginal.influence(self.fit.influence) for marginal in self.marginals]
+
+    def refit(self, counts: Ints) -> list[Floats]:
+        """Each model's coefficients (resample, parameter), for counts (resample, row). A failure leaves NaN."""
+        weights = counts * self.model.weights
+        coef = self.model.likelihood.refit(self.fit.coef, weights)
+        usable = np.where(np.isnan(coef), self.fit.coef, coef)
+        return [coef, *(marginal.refit(usable, weights) for marginal in self.marginals)]
+
+
+class CoxEstimator:
+    def __init__(self, model: OutcomeModel, layouts: Sequence[Layout]) -> None:
+        self.model, self.layouts = model, layouts
+        self.fit = model.likelihood.fit(model.weights)
+        self.times, self.log_baseline = _baseline(model, self.fit.coef)
+        self.marginal_coefs = self._marginal(self.fit.coef, self.log_baseline, model.weights)
+
+    def marginal_influences(self) -> list[Floats]:
+        """None: a marginal survival fit is always bootstrapped."""
+        return []
+
+    def refit(self, counts: Ints) -> list[Floats]:
+        """Rows are repeated and not weighted, since Efron's rule counts the tied events."""
+        draws = [np.full((len(counts), len(coef)), np.nan) for coef in (self.fit.coef, *self.marginal_coefs)]
+        for index, count in enumerate(counts):
+            resample = self.model.take(np.repeat(np.arange(len(count)), count))
+            if not resample.event.any():
+                continue
+            with suppress(NoMaximum):
+                coef = resample.likelihood.fit(resample.weights, self.fit.coef).coef
+                marginal = self._marginal(coef, _baseline(resample, coef)[1], count * self.model.weights)
+                for draw, found in zip(draws, (coef, *marginal), strict=True):
+                    draw[index] = found
+        return draws
+
+    def _marginal(self, coef: Floats, log_baseline: Floats, weights: Floats) -> list[Floats]:
+        return [marginal_hazard(self.model, layout, coef, log_baseline, weights) for layout in self.layouts]
+
+
+def _baseline(model: OutcomeModel, coef: Floats) -> tuple[Floats, Floats]:
+    """The event times, and the log cumulative hazard at each."""
+    assert isinstance(model.likelihood, Cox)
+    return model.likelihood.sets.times, model.likelihood.log_baseline(coef, model.weights)

@@ -1,0 +1,90 @@
+"""Fits the outcome model and its marginal models, and finds the covariance of each."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from mixfw.numerics.arrays import Floats, Ints
+from mixfw.numerics.sandwich import sandwich
+from mixfw.numerics.wald import Estimate, all_zero_p, combine
+from mixfw.plugin import Context
+from mixfw_qgcomp.bootstrap import bootstrap
+from mixfw_qgcomp.estimators import CoxEstimator, GlmEstimator
+from mixfw_qgcomp.layouts import Layout
+from mixfw_qgcomp.model import OutcomeModel
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    """A vector of coefficients or, for categories or parts, a matrix with one such vector in each row."""
+
+    value: Floats
+    covariance: Floats
+    """Of the flattened values."""
+    df: float
+
+    def __getitem__(self, places: Ints) -> Self:
+        flat = places.ravel()
+        return type(self)(self.value.ravel()[places], self.covariance[np.ix_(flat, flat)], self.df)
+
+    def combine(self, weights: Floats) -> Estimate:
+        """The combinations (..., term) of each vector, as ([vector,] ...)."""
+        return combine(self._of_each(weights), self.value.ravel(), self.covariance, self.df)
+
+    def zero_p(self, weights: Floats, between: Floats | None = None) -> float:
+        """The test that these combinations are all 0: in each vector, or in the contrasts `between` the vectors."""
+        rows = self._of_each(weights) if between is None else np.kron(between, weights)
+        rows = rows.reshape(-1, self.value.size)
+        return all_zero_p(rows @ self.value.ravel(), rows @ self.covariance @ rows.T, self.df)
+
+    def _of_each(self, weights: Floats) -> Floats:
+        if self.value.ndim == 1:
+            return weights
+        return np.stack([np.kron(vector, weights) for vector in np.eye(len(self.value))])
+
+
+@dataclass(frozen=True)
+class Inference:
+    estimator: GlmEstimator | CoxEstimator
+    parameters: Coefficients
+    """All those of the outcome model."""
+    marginal: Mapping[str, Coefficients]
+    variance: str
+    replicates_used: int
+
+    @property
+    def coef(self) -> Coefficients:
+        """Those of the whole design: one vector, or one for each category or part."""
+        model = self.estimator.model
+        places = [
+            np.r_[part]
+            for role, part in zip(model.roles, model.likelihood.parts, strict=True)
+            if role == "mean" or (role == "zero" and model.zero_part_is_full)
+        ]
+        return self.parameters[np.array(places) if model.categories or len(places) > 1 else places[0]]
+
+
+def infer(
+    model: OutcomeModel, layouts: Mapping[str, Layout], robust: bool, replicates: int, ctx: Context, label: str
+) -> Inference:
+    """`robust` asks for the sandwich, which clusters get anyway. `label` names the bootstrap's random stream."""
+    estimator = (GlmEstimator if model.law.family else CoxEstimator)(model, list(layouts.values()))
+    fit, used = estimator.fit, 0
+    df = np.inf if model.cluster is None else float(model.cluster.max())
+    if replicates:
+        draws = bootstrap(estimator, replicates, ctx, label)
+        variance, used = "bootstrap", len(draws[0])
+        covariances = [np.atleast_2d(np.cov(each, rowvar=False)) for each in draws]
+    else:
+        variance = "sandwich" if robust or model.cluster is not None else "model"
+        covariances = [sandwich(fit.influence, model.cluster) if variance == "sandwich" else fit.covariance]
+        covariances += [sandwich(influence, model.cluster) for influence in estimator.marginal_influences()]
+        df = fit.df if variance == "model" else df
+    shape = (len(model.categories), -1) if model.categories else (-1,)
+    marginal = {
+        name: Coefficients(coef.reshape(shape), covariance, df)
+        for name, coef, covariance in zip(layouts, estimator.marginal_coefs, covariances[1:], strict=True)
+    }
+    return Inference(estimator, Coefficients(fit.coef, covariances[0], df), marginal, variance, used)

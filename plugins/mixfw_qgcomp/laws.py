@@ -1,0 +1,101 @@
+"""What each kind of outcome is fitted with, and the scales on which its effects stand."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from mixfw.numerics import families
+from mixfw.numerics.arrays import Floats
+from mixfw.numerics.families import Family, Role, RowTerms
+from mixfw.plugin import OUTCOME_SCALE, Problem
+from mixfw_qgcomp.options import Censor, QgcompOptions
+
+LOG_ODDS_RATIO = "log odds ratio"
+LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2
+
+
+@dataclass(frozen=True)
+class Tobit(families.Gaussian):
+    """A normal outcome that is seen only between two limits. Its mean is that of the uncensored outcome."""
+
+    left: float
+    right: float
+    quadratic = False
+    dispersion_name = "sigma"
+
+    @classmethod
+    def within(cls, censor: Censor) -> "Tobit":
+        return cls(-np.inf if censor.left is None else censor.left, np.inf if censor.right is None else censor.right)
+
+    @property
+    def roles(self) -> tuple[Role, ...]:
+        return ("mean", "dispersion")
+
+    def coded(self, outcome: Floats) -> Floats:
+        return np.clip(outcome, self.left, self.right)
+
+    def seen(self, outcome: Floats) -> Floats:
+        return 1.0 * ((outcome > self.left) & (outcome < self.right))
+
+    def terms(self, outcome: Floats, eta: Sequence[Floats]) -> RowTerms:
+        seen = self.seen(outcome)
+        rate = np.where(outcome <= self.left, -1, 1) * np.exp(-eta[1])
+        z = (eta[0] - outcome) * rate
+        density, tail = -0.5 * z**2 - LOG_ROOT_TWO_PI, special.log_ndtr(z)
+        slope = np.where(seen, -z, np.exp(density - tail))
+        curvature = np.where(seen, 1, slope * (z + slope))
+        mixed = slope - curvature * z
+        return RowTerms(
+            np.where(seen, density - eta[1], tail),
+            [slope * rate, -slope * z - seen],
+            [[curvature * rate**2], [mixed * rate, -mixed * z]],
+        )
+
+    def start(self, outcome: Floats) -> Sequence[Floats | float]:
+        return [outcome, np.log(outcome.std())]
+
+
+class LogBinomial(families.Poisson):
+    """Risks with a log link. Beyond a risk of 1 the likelihood is NaN, which the optimiser steps back from."""
+
+    def terms(self, outcome: Floats, eta: Sequence[Floats]) -> RowTerms:
+        risk, rest = np.exp(eta[0]), -np.expm1(eta[0])
+        value = outcome * eta[0] + (1 - outcome) * np.log(rest)
+        return RowTerms(value, [(outcome - risk) / rest], [[(1 - outcome) * risk / rest**2]])
+
+    def start(self, outcome: Floats) -> Sequence[Floats | float]:
+        return [np.log(outcome.mean())]
+
+
+@dataclass(frozen=True)
+class Law:
+    """A survival outcome has neither family."""
+
+    family: Family | None
+    scale: str
+    link: Family | None
+    """The family whose score equations define the marginal model."""
+    marginal_scale: str
+
+
+def law_for(options: QgcompOptions, problem: Problem) -> Law:
+    def canonical(family: Family | None, scale: str) -> Law:
+        return Law(family, scale, family, scale)
+
+    match problem.family:
+        case "gaussian":
+            law = canonical(families.Gaussian(), OUTCOME_SCALE)
+            return replace(law, family=Tobit.within(options.censor)) if options.censor else law
+        case "binomial":
+            law = canonical(families.Binomial(), LOG_ODDS_RATIO)
+            return replace(law, link=LogBinomial(), marginal_scale="log risk ratio") if options.risk_ratio else law
+        case "multinomial":
+            return canonical(families.Multinomial(len(problem.outcome.levels or ())), LOG_ODDS_RATIO)
+        case "survival":
+            return canonical(None, "log hazard ratio")
+        case _:
+            count = families.Poisson() if problem.family == "poisson" else families.NegativeBinomial()
+            family = {"inflated": families.ZeroInflated(count), "hurdle": families.Hurdle(count), None: count}
+            return replace(canonical(families.Poisson(), "log rate ratio"), family=family[options.zeros])

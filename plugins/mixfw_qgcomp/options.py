@@ -1,0 +1,116 @@
+"""The options, and the refusals that need no data."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from mixfw.plugin import Method, Options, Problem
+
+SURVIVAL_REPLICATES = 200
+
+
+def _rising(cuts: list[float]) -> list[float]:
+    if not cuts or any(lower >= upper for lower, upper in pairwise(cuts)):
+        raise ValueError("give one or more cuts, each above the one before.")
+    return cuts
+
+
+def _product(given: Any) -> Any:
+    if given in ("squares", "pairs") or (isinstance(given, list | tuple) and len(given) > 1):
+        return given
+    raise ValueError("a term is `squares`, `pairs` or a list of two or more columns, as in [[a, a], [a, age]].")
+
+
+def _listed(given: Any) -> Any:
+    return [] if given is None else [given] if isinstance(given, str) else given
+
+
+def _share_or_column(given: Any) -> Any:
+    if isinstance(given, int | float) and not 0 < given < 1:
+        raise ValueError("give a share between 0 and 1, or the name of a 0/1 column.")
+    return given
+
+
+def _none_or_several(replicates: int) -> int:
+    if replicates == 1:
+        raise ValueError("one replicate has no spread. Ask for 200 or more, or for 0.")
+    return replicates
+
+
+Cuts = Annotated[list[float], AfterValidator(_rising)]
+Term = Annotated[Literal["squares", "pairs"] | list[str], BeforeValidator(_product)]
+Terms = Annotated[list[Term], BeforeValidator(_listed, json_schema_input_type=Literal["squares", "pairs"] | list[Term])]
+
+
+class Censor(Options):
+    left: float | None = None
+    """An outcome at or below this is known only to be at most this."""
+    right: float | None = None
+    """An outcome at or above this is known only to be at least this."""
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.left is None and self.right is None:
+            raise ValueError("give `left`, `right` or both.")
+        if self.left is not None and self.right is not None and self.left >= self.right:
+            raise ValueError("`left` must be below `right`.")
+        return self
+
+
+class QgcompOptions(Method):
+    q: Annotated[int, Field(ge=2, le=1000)] | None = 4
+    """The number of quantile groups; null leaves the features as they are."""
+    breaks: Cuts | dict[str, Cuts] | None = None
+    """Rising inner cuts on the transformed scale, in place of q: one list, or a list for each feature."""
+    terms: Terms = Field(default=[])
+    """Products, each a list of features or covariates. `squares` and `pairs` stand for all those of the features."""
+    marginal: bool | None = None
+    """Take psi from the marginal structural model. Default: true with terms, a degree above 1 or risk_ratio."""
+    degree: int = Field(default=1, ge=1)
+    """The degree of the marginal model's polynomial."""
+    risk_ratio: bool = False
+    """For a binary outcome, the log risk ratio in place of the log odds ratio."""
+    bootstrap: Annotated[int, Field(ge=0), AfterValidator(_none_or_several)] | None = None
+    """Replicates from which all variances are taken. Default: 200 for a marginal survival fit, else none."""
+    modifier: str | None = None
+    """A column that modifies the effect. It need not be a covariate."""
+    zeros: Literal["inflated", "hurdle"] | None = None
+    """For counts, a model of their own for the zeros."""
+    zero_model: Literal["full", "covariates", "constant"] = "full"
+    """What the model of the zeros holds."""
+    censor: Censor | None = None
+    """The limits at which a Gaussian outcome is censored (a tobit model)."""
+    split: Annotated[float | str, BeforeValidator(_share_or_column)] | None = None
+    """For partial effects with intervals: the share of rows that choose the signs, or a 0/1 column (1 chooses)."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _breaks_replace_q(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping) or given.get("breaks") is None:
+            return given
+        if given.get("q") is not None:
+            raise ValueError("`breaks` and `q` both set the cuts. Keep one.")
+        return {**given, "q": None}
+
+    @model_validator(mode="after")
+    def _compatible(self) -> Self:
+        if self.marginal is None:
+            object.__setattr__(self, "marginal", bool(self.terms) or self.degree > 1 or self.risk_ratio)
+        if not self.marginal and (self.risk_ratio or self.degree > 1):
+            option = "`risk_ratio`" if self.risk_ratio else "a `degree` above 1"
+            raise ValueError(f"{option} needs the marginal model. Remove it, or remove `marginal: false`.")
+        if self.split is not None and (self.terms or self.modifier):
+            raise ValueError(
+                f"`split` needs one sign for each feature, which `{'terms' if self.terms else 'modifier'}` "
+                "does not leave. Give each an entry of its own."
+            )
+        if self.zero_model != "full" and not self.zeros:
+            raise ValueError("`zero_model` needs `zeros`. Add `zeros: inflated` or `zeros: hurdle`, or remove it.")
+        return self
+
+    def replicates(self, problem: Problem) -> int:
+        if self.bootstrap is None:
+            return SURVIVAL_REPLICATES if self.marginal and problem.family == "survival" else 0
+        return self.bootstrap
