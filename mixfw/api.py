@@ -97,7 +97,7 @@ def execute(
     if out:
         if progress:
             progress("report", "drawing", 0, 1)
-        write_folder(out, tree, summary)
+        write_folder(out, tree, plan, summary)
     return tree, summary
 
 

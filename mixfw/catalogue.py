@@ -9,12 +9,17 @@ from pydantic_core import to_jsonable_python
 from rich.table import Table
 from rich.text import Text
 
-from mixfw.plugin import Method, Options, Rule, Transform
+from mixfw.plugin import Method, Options, Rule, Simulator, Transform
 from mixfw.registry import Registry
 from mixfw.report import terminal
 from mixfw.spec import EntryKeys, Spec
 
-KINDS: dict[str, type[Any]] = {"Methods": Method, "Selection rules": Rule, "Transforms": Transform}
+KINDS: dict[str, type[Any]] = {
+    "Methods": Method,
+    "Selection rules": Rule,
+    "Transforms": Transform,
+    "Simulators": Simulator,
+}
 
 
 def show_catalogue(registry: Registry) -> None:
@@ -63,7 +68,9 @@ def spec_schema(registry: Registry) -> dict[str, Any]:
         "rule": any_entry(Rule, {}),
         "method": any_entry(Method, entry_keys),
         "transform": any_entry(Transform, {}),
+        "simulator": any_entry(Simulator, {}),
     }
+    definitions["DataSpec"]["properties"]["simulate"]["$ref"] = "#/$defs/simulator"
     definitions["DataSpec"]["properties"]["transform"]["items"] = {"$ref": "#/$defs/transform"}
     root = definitions.pop(key_of(Spec))
     root["properties"]["methods"]["items"] = {"$ref": "#/$defs/method"}

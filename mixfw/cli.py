@@ -82,6 +82,21 @@ def check(spec: Path) -> None:
 
 
 @main.command()
+@click.argument("spec", type=click.Path(path_type=Path))
+@click.option("--out", type=click.Path(path_type=Path), metavar="FILE", required=True, help="A .csv or .tsv file.")
+def simulate(spec: Path, out: Path) -> None:
+    """Write the table that SPEC's `data.simulate` describes."""
+    from mixfw.export import export_table
+    from mixfw.registry import installed
+    from mixfw.report import terminal
+    from mixfw.spec import open_spec
+
+    table, warnings = export_table(open_spec(spec), installed(), out)
+    terminal.show_warnings(warnings)
+    click.echo(f"Wrote {len(table):,} rows and {table.shape[1]:,} columns to {out}.")
+
+
+@main.command()
 def plugins() -> None:
     """List the installed plugins with their options."""
     from mixfw.catalogue import show_catalogue

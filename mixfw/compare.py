@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from mixfw.results import JOINT_PERCENTILES, JOINT_VARIABLES, MEANINGS, variable
+from mixfw.numerics.arrays import Bools
+from mixfw.results import JOINT_PERCENTILES, JOINT_VARIABLES, MEANINGS, Variables, variable
 
 
-def compare(results: Mapping[str, xr.Dataset]) -> xr.Dataset:
+def compare(results: Mapping[str, xr.Dataset], truth: xr.Dataset | None = None) -> xr.Dataset:
     fitted = list(results.values())
     by_feature = {
         name: variable(("model", "feature"), [result[name].values for result in fitted], MEANINGS[name])
@@ -31,6 +32,7 @@ def compare(results: Mapping[str, xr.Dataset]) -> xr.Dataset:
             "rank": variable(("model", "feature"), rank, "rank of the score within its model; 1 is strongest"),
             "votes": variable("feature", by_feature["selected"].sum("model"), "models that selected the feature"),
             **joint,
+            **({} if truth is None else _hits_and_misses(by_feature["selected"].values, truth["truth"].values)),
         },
         coords={
             "model": list(results),
@@ -43,3 +45,11 @@ def compare(results: Mapping[str, xr.Dataset]) -> xr.Dataset:
             ),
         },
     )
+
+
+def _hits_and_misses(selected: Bools, acts: Bools) -> Variables:
+    return {
+        "true_positives": variable("model", (selected & acts).sum(axis=1), "selected features that act"),
+        "false_positives": variable("model", (selected & ~acts).sum(axis=1), "selected features that do not act"),
+        "false_negatives": variable("model", (~selected & acts).sum(axis=1), "features that act and were not selected"),
+    }

@@ -11,6 +11,7 @@ import xarray as xr
 
 from mixfw import store
 from mixfw.errors import InputError
+from mixfw.plan import Plan
 from mixfw.report.html import render_html
 from mixfw.report.images import draw_images
 from mixfw.report.summary import Summary
@@ -31,8 +32,8 @@ def check_folder(folder: Path) -> None:
         raise InputError(f"{folder / name} was not written there by mixfw. Move it, or choose another `--out`.")
 
 
-def write_folder(folder: Path, tree: xr.DataTree, summary: Summary) -> None:
-    images = draw_images(summary)
+def write_folder(folder: Path, tree: xr.DataTree, plan: Plan, summary: Summary) -> None:
+    images = draw_images(tree, plan, summary)
     foreign = _files_in(folder) - _listed(folder)
     taken = {name.casefold() for name in foreign}
     files = {

@@ -7,6 +7,7 @@ from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from mixfw.errors import InputError, listing, under
 from mixfw.plugin import Transform
@@ -14,12 +15,12 @@ from mixfw.prepare import Prepared, prepare
 from mixfw.prepare.inputs import Input, input_columns, read_input
 from mixfw.prepare.roles import outcome_labels
 from mixfw.problem import DesignKey, Problem
-from mixfw.readers import read_table
-from mixfw.readers.frame import read_frame
 from mixfw.readers.table import Table
 from mixfw.registry import Registry
-from mixfw.spec import DataSpec, MethodEntry, Source, Spec, method_entries, outcome_columns
+from mixfw.sources import Origin, Simulated, data_origin
+from mixfw.spec import MethodEntry, Source, Spec, method_entries
 from mixfw.store import Analysis
+from mixfw.truth import truth_of
 
 Inputs = Mapping[str, Input]
 
@@ -37,6 +38,7 @@ class OutcomePlan:
     fits: list[Fit]
     analysis: Analysis
     transforms: list[Transform]
+    truth: xr.Dataset | None
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Plan:
     outcomes: list[OutcomePlan]
     listed: bool
     """Whether `data.outcome` is a list, which gives the results the dimension `outcome`."""
+    simulated: Simulated | None
     resolved_spec: dict[str, Any]
     sha256: dict[str, str]
     plugin_versions: Mapping[str, str]
@@ -70,8 +73,8 @@ def make_plan(source: Source, registry: Registry, frame: pd.DataFrame | None = N
     with source.located():
         spec = Spec.parse(source.document.content)
         entries = method_entries(spec, registry)
-        with under("data", "path"):
-            table = _data_table(spec.data, source, frame)
+        origin = data_origin(spec, source.folder, registry, frame)
+        table = origin.table
         inputs: list[Inputs] = []
         for index, entry in enumerate(entries):
             with under("methods", index):
@@ -90,13 +93,16 @@ def make_plan(source: Source, registry: Registry, frame: pd.DataFrame | None = N
                 for index, entry in enumerate(entries):
                     with under("methods", index):
                         fits.append(_checked_fit(entry, prepared, inputs[index]))
-            outcomes.append(OutcomePlan(label, fits, _analysis(prepared, table), prepared.transforms))
-    files = [table, *(item.file for item in found if item.file)]
+            outcomes.append(
+                OutcomePlan(label, fits, _analysis(prepared, table), prepared.transforms, _truth(origin, prepared))
+            )
+    files = [*origin.files, *(item.file for item in found if item.file)]
     return Plan(
         spec.seed,
         outcomes,
         listed,
-        _resolved_spec(spec, outcomes, entries, from_frame=frame is not None),
+        origin.simulated,
+        _resolved_spec(spec, origin, outcomes, entries, from_frame=frame is not None),
         {file.source: file.sha256 for file in files},
         registry.versions,
     )
@@ -109,14 +115,6 @@ def _naming(outcome: str | None) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{error} (With the outcome {outcome}.)" if outcome else str(error), *error.key) from None
-
-
-def _data_table(data: DataSpec, source: Source, frame: pd.DataFrame | None) -> Table:
-    if frame is not None:
-        return read_frame(frame)
-    if data.path is None:
-        raise InputError("this key is required. Name the CSV or Excel file.")
-    return read_table(source.folder / data.path, data.sheet, holding=outcome_columns(data.outcomes[0])[0])
 
 
 def _read_inputs(entry: MethodEntry, table: Table, source: Source) -> Inputs:
@@ -167,6 +165,13 @@ def _refuse_beyond_capabilities(entry: MethodEntry, problem: Problem) -> None:
         )
 
 
+def _truth(origin: Origin, prepared: Prepared) -> xr.Dataset | None:
+    simulation = origin.simulated.simulation if origin.simulated else None
+    if simulation is None or (truth := simulation.truths.get(prepared.problem.outcome.name)) is None:
+        return None
+    return truth_of(truth, simulation.table, prepared.problem, prepared.kept)
+
+
 def _analysis(prepared: Prepared, table: Table) -> Analysis:
     problem = prepared.problem
     return Analysis(
@@ -188,14 +193,17 @@ def _analysis(prepared: Prepared, table: Table) -> Analysis:
 
 
 def _resolved_spec(
-    spec: Spec, outcomes: list[OutcomePlan], entries: list[MethodEntry], from_frame: bool
+    spec: Spec, origin: Origin, outcomes: list[OutcomePlan], entries: list[MethodEntry], from_frame: bool
 ) -> dict[str, Any]:
     families = {outcome.analysis.family for outcome in outcomes}
     transforms = [
         alike[0].entry() | {"columns": list(dict.fromkeys(name for step in alike for name in step.columns or ()))}
         for alike in zip(*(outcome.transforms for outcome in outcomes), strict=True)
     ]
-    data = spec.data.model_dump(mode="json", exclude={"transform", *(["path", "sheet"] if from_frame else [])}) | {
+    data = spec.data.model_dump(
+        mode="json", exclude={"transform", "simulate", *(["path", "sheet"] if from_frame else [])}
+    ) | {
+        "simulate": origin.simulated and origin.simulated.entry,
         "features": outcomes[0].analysis.features,
         "covariates": outcomes[0].analysis.covariates,
         "transform": transforms,

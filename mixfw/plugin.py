@@ -12,8 +12,10 @@ from typing import Any, ClassVar, get_args
 import pluggy
 import xarray as xr
 
+from mixfw.columns import Columns, Values, as_text, count_rows, first_word, gaps, is_text, level_order, parse_number
 from mixfw.context import Context
-from mixfw.errors import FitError, InputError, listing, under
+from mixfw.errors import FitError, InputError, listing, suggestion, under
+from mixfw.expressions import Expression
 from mixfw.figures import (
     COLOURS,
     GREY,
@@ -25,12 +27,14 @@ from mixfw.figures import (
     new_figure,
     strongest,
 )
-from mixfw.names import select_names
+from mixfw.moments import Moments, spearman
+from mixfw.names import select_names, spelling, tidy
 from mixfw.numerics.arrays import Bools, Floats
 from mixfw.options import File, FileOrPath, Names, Options
 from mixfw.problem import Column, DesignKey, Family, Problem
 from mixfw.results import (
     JOINT_PERCENTILES,
+    LINK_SCALES,
     OUTCOME_SCALE,
     ScoreKind,
     Variables,
@@ -40,45 +44,71 @@ from mixfw.results import (
     joint_effect,
     variable,
 )
+from mixfw.simulation import WHOLE_TABLE, Request, Simulation, SourceTable, Truth, WantedOutcome, groups_of
 
 __all__ = [
     "COLOURS",
     "GREY",
     "JOINT_PERCENTILES",
+    "LINK_SCALES",
     "OUTCOME_SCALE",
     "SIGN_COLOURS",
+    "WHOLE_TABLE",
     "Capabilities",
     "Column",
+    "Columns",
     "Context",
+    "Expression",
+    "Family",
     "File",
     "FileOrPath",
     "FitError",
     "InputError",
     "Method",
+    "Moments",
     "Names",
     "NewRows",
     "Options",
     "Plot",
     "Plugin",
     "Problem",
+    "Request",
     "Rule",
     "SameRows",
     "ScoreKind",
     "Selection",
+    "Simulation",
+    "Simulator",
+    "SourceTable",
     "Transform",
+    "Truth",
+    "Values",
     "Variables",
+    "WantedOutcome",
+    "as_text",
+    "count_rows",
     "draw_band",
     "draw_intervals",
     "estimate",
     "evidence",
     "feature_panels",
+    "first_word",
+    "gaps",
+    "groups_of",
     "hookimpl",
     "interval_text",
+    "is_text",
     "joint_effect",
+    "level_order",
     "listing",
     "new_figure",
+    "parse_number",
     "select_names",
+    "spearman",
+    "spelling",
     "strongest",
+    "suggestion",
+    "tidy",
     "under",
     "variable",
 ]
@@ -88,7 +118,7 @@ hookimpl = pluggy.HookimplMarker("mixfw")
 
 @pluggy.HookspecMarker("mixfw")
 def mixfw_plugins() -> Iterable[type["Plugin"]]:
-    """Return the classes of the package's methods, rules and transforms."""
+    """Return the classes of the package's methods, rules, transforms and simulators."""
     raise NotImplementedError
 
 
@@ -197,3 +227,21 @@ class Transform(Plugin):
     @abstractmethod
     def remedy(self) -> str:
         """What to tell a user whose value it turns into no finite number."""
+
+
+class Simulator(Plugin):
+    def inputs(self) -> Mapping[str, File]:
+        """The file that each option names. They arrive in `request.files`."""
+        return {}
+
+    def unused(self, request: Request) -> Mapping[str, str]:
+        """The options that would do nothing here, each with the reason. The core refuses any that a spec states."""
+        return {}
+
+    @abstractmethod
+    def draw(self, request: Request, ctx: Context) -> Simulation:
+        """Draw the table, outcomes included, or raise `InputError(message, option)`."""
+
+    def plots(self, simulation: Simulation, result: xr.Dataset) -> Iterable[Plot]:
+        """`result` is the group `simulation`."""
+        return ()

@@ -19,6 +19,15 @@ JOINT_VARIABLES = ("joint", "joint_lower", "joint_upper")
 OUTCOME = "outcome"
 """The dimension that the core adds for a list of outcomes."""
 OUTCOME_SCALE = "outcome"
+LINK_SCALES = {
+    "gaussian": OUTCOME_SCALE,
+    "binomial": "log odds ratio",
+    "multinomial": "log odds ratio",
+    "poisson": "log rate ratio",
+    "negative_binomial": "log rate ratio",
+    "survival": "log hazard ratio",
+}
+"""The scale of an effect under each family's usual link. Effects share a figure only if they name one scale."""
 RESERVED_GROUPS = frozenset({"comparison", "data", "performance", "replicates", "simulation", "variants"})
 
 MEANINGS = {
@@ -75,10 +84,11 @@ def evidence(score: ArrayLike, sign: ArrayLike, **attrs: Any) -> Variables:
 
 def joint_effect(result: Estimate | Posterior, scale: str = OUTCOME_SCALE) -> Variables:
     """The mixture effect at `JOINT_PERCENTILES`. Only effects with the same `scale` are drawn together."""
-    return {
-        "percentile": variable("percentile", JOINT_PERCENTILES, "percentile at which every feature stands"),
-        **estimate("joint", "percentile", result, MEANINGS["joint"], scale=scale),
-    }
+    return percentile_axis() | estimate("joint", "percentile", result, MEANINGS["joint"], scale=scale)
+
+
+def percentile_axis() -> Variables:
+    return {"percentile": variable("percentile", JOINT_PERCENTILES, "percentile at which every feature stands")}
 
 
 def interval_text(result: xr.Dataset, name: str) -> str:

@@ -16,6 +16,7 @@ from mixfw.plan import Fit, OutcomePlan, Plan
 from mixfw.results import MEANINGS, conform, variable
 from mixfw.selection import apply_rule
 from mixfw.store import check_storable, json_attrs, root_attrs
+from mixfw.truth import data_group, description
 
 NUMERICAL_PACKAGES = ("numpy", "scipy", "numba", "pandas", "xarray")
 
@@ -27,6 +28,14 @@ def run_plan(plan: Plan, executor: Executor, progress: Progress | None = None) -
     with one_blas_thread():
         runs = {outcome.label: _run_outcome(plan, outcome, executor, progress) for outcome in plan.outcomes}
     groups = _stacked(runs) if plan.listed else runs[plan.outcomes[0].label]
+    if plan.simulated:
+        simulation = plan.simulated.simulation
+        truths = groups["simulation"].to_dataset() if "simulation" in groups else xr.Dataset()
+        described = description(simulation, plan.outcomes[0].analysis.features).merge(
+            truths, compat="equals", join="exact"
+        )
+        described.attrs = {**truths.attrs, "simulator": plan.simulated.simulator.use}
+        groups |= {"simulation": xr.DataTree(described), "data": xr.DataTree(data_group(simulation.table))}
     versions = {
         **plan.plugin_versions,
         "python": platform.python_version(),
@@ -47,7 +56,8 @@ def _run_outcome(plan: Plan, outcome: OutcomePlan, executor: Executor, progress:
         shown = plan.naming(entry.name, outcome)
         groups[entry.name] = _run_fit(fit, Context(plan.seed, path, executor, progress and partial(progress, shown)))
     fitted = {name: group.to_dataset() for name, group in groups.items() if "error" not in group.attrs}
-    return {"comparison": xr.DataTree(compare(fitted) if fitted else None), **groups}
+    comparison = compare(fitted, outcome.truth) if fitted else None
+    return {"comparison": xr.DataTree(comparison), **groups, "simulation": xr.DataTree(outcome.truth)}
 
 
 def _stacked(runs: dict[str, Groups]) -> Groups:

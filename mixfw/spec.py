@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from mixfw.errors import InputError, listing, under
 from mixfw.options import Names, Options
@@ -39,6 +39,8 @@ class DataSpec(Options):
     """A CSV, TSV or Excel file, relative to the spec."""
     sheet: str | None = None
     """The workbook's sheet. Default: the one that holds the outcome."""
+    simulate: Any = None
+    """A simulator, in place of `path`."""
     outcome: Outcome | Annotated[list[Outcome], Field(min_length=1)]
     """The outcome's column, {time, event}, or a list of those to analyse in turn."""
     features: Names = Field(min_length=1)
@@ -59,6 +61,12 @@ class DataSpec(Options):
     """The column of offsets on the link scale."""
     cluster: str | None = None
     """The column that names each row's cluster or subject."""
+
+    @model_validator(mode="after")
+    def _survival_has_two_columns(self) -> Self:
+        if self.family and any((self.family == "survival") == isinstance(one, str) for one in self.outcomes):
+            raise ValueError("the family survival, and no other, takes `outcome: {time: COLUMN, event: COLUMN}`.")
+        return self
 
     @property
     def outcomes(self) -> list[Outcome]:

@@ -2,17 +2,15 @@
 
 import numpy as np
 
+from mixfw.columns import number_label
 from mixfw.errors import InputError, listing
 from mixfw.numerics.linear import collinear_columns
 from mixfw.problem import Column, Family, Problem
-from mixfw.readers.table import number_label
 
 
 def coded_outcome(family: Family | None, columns: list[Column]) -> tuple[Family, Column, Column | None]:
     """The family, the outcome coded as that family needs it, and the event of a survival outcome."""
     outcome, *event = columns
-    if family is not None and (family == "survival") != bool(event):
-        raise InputError("the family survival, and no other, takes `outcome: {time: COLUMN, event: COLUMN}`.")
     distinct = np.unique(outcome.values)
     if len(distinct) < 2:
         raise InputError(f"{outcome.name} has one value in all the rows used, so there is nothing to explain.")

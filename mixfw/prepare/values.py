@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mixfw.columns import level_order, number_label, parse_number
 from mixfw.errors import InputError, listing
 from mixfw.names import tidy
 from mixfw.numerics.arrays import Ints
 from mixfw.problem import Column
-from mixfw.readers.table import Cells, Table, number_label, parse_number
+from mixfw.readers.table import Cells, Table
 
 # More levels than this, all with digits, are dates or amounts with units unless the spec says otherwise.
 MOST_LEVELS_WITH_DIGITS = 12
@@ -86,7 +87,7 @@ def level_labels(cells: Cells, rows: Ints) -> list[str]:
 
 def _factor(cells: Cells, kept: Ints, reference: str | None) -> Column:
     labels = level_labels(cells, kept)
-    levels = sorted(set(labels), key=_level_order)
+    levels = sorted(set(labels), key=level_order)
     if reference is not None:
         number = parse_number(reference)
         reference = tidy(reference) if np.isnan(number) else number_label(number)
@@ -98,12 +99,6 @@ def _factor(cells: Cells, kept: Ints, reference: str | None) -> Column:
         levels.sort(key=lambda level: level != reference)
     code = {level: index for index, level in enumerate(levels)}
     return Column(cells.name, np.array([code[label] for label in labels], dtype=float), tuple(levels))
-
-
-def _level_order(level: str) -> tuple[float, str, str]:
-    """Numbers as numbers, then text as in a dictionary: `no` stands before `Yes`."""
-    number = parse_number(level)
-    return (np.inf if np.isnan(number) else number, level.casefold(), level)
 
 
 def _refuse_unlikely_levels(column: Column, decimal: str) -> None:

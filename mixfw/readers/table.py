@@ -3,32 +3,21 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from mixfw.columns import Values, as_text, is_text, number_label, parse_number
 from mixfw.errors import InputError, suggestion
 from mixfw.names import spelling, tidy
 from mixfw.numerics.arrays import Bools, Floats
 
 MISSING = frozenset({"", "NA", "NaN", "nan", "."})
 
-_NUMBERS = {
-    mark: re.compile(rf"[-+]?(([0-9]+[{mark}]?[0-9]*|[{mark}][0-9]+)(e[-+]?[0-9]+)?|inf(inity)?)", re.IGNORECASE)
-    for mark in ".,"
-}
-
-
-def parse_number(text: str, decimal: str = ".") -> float:
-    """NaN for anything but a plain number."""
-    text = text.replace("\N{MINUS SIGN}", "-")
-    return float(text.replace(decimal, ".")) if _NUMBERS[decimal].fullmatch(text) else np.nan
-
-
-def number_label(number: float) -> str:
-    return str(int(number)) if number.is_integer() and abs(number) < 1e16 else repr(number)
+_KEY = re.compile(r"0[0-9]+|[0-9]{16,}")
 
 
 @dataclass(frozen=True)
@@ -50,7 +39,7 @@ class Table:
 
     source: str
     names: Sequence[str]
-    columns: Sequence[Sequence[str] | Floats]
+    columns: Sequence[Sequence[str] | Values]
     row_names: Sequence[Any]
     """What the user calls each row: its number in the file, or its label in a data frame."""
     decimal: str = "."
@@ -65,16 +54,33 @@ class Table:
         return f"row {self.row_names[row]} of {self.source}"
 
     def cells(self, name: str) -> Cells:
-        name = spelling(name, self.names)
-        if name not in self.names:
+        name = name if name in self._positions else spelling(name, self.names)
+        if name not in self._positions:
             raise InputError(f"{self.source} has no column {name!r}. {suggestion(name, self.names)}")
-        if self.names.count(name) > 1:
+        if len(self._positions[name]) > 1:
             raise InputError(f"{self.source} has more than one column named {name!r}. Rename all but one.")
-        column = self.columns[self.names.index(name)]
-        if isinstance(column, np.ndarray):
-            return Cells(name, column, np.isnan(column), None)
+        column = self.columns[self._positions[name][0]]
+        if isinstance(column, np.ndarray) and not is_text(column):
+            return Cells(name, column.astype(float, copy=False), np.isnan(column), None)
         codes, distinct = pd.factorize(np.array(column, dtype=object))
         text = np.array([tidy(cell) for cell in distinct], dtype=object)
         numbers = np.array([parse_number(cell, self.decimal) for cell in text], dtype=float)
         missing = np.array([cell in MISSING for cell in text], dtype=bool)
         return Cells(name, numbers[codes], missing[codes], text[codes])
+
+    def values(self, name: str) -> Values:
+        """Numbers, unless a cell is text or a key that a number would not give back, such as 007."""
+        cells = self.cells(name)
+        if cells.text is None:
+            return cells.numbers
+        as_typed = ~cells.missing & (np.isnan(cells.numbers) | [bool(_KEY.fullmatch(cell)) for cell in cells.text])
+        if not as_typed.any():
+            return cells.numbers
+        return np.where(as_typed, cells.text.astype(str), as_text(cells.numbers))
+
+    @cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for position, name in enumerate(self.names):
+            positions.setdefault(name, []).append(position)
+        return positions

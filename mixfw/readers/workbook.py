@@ -4,10 +4,11 @@ import io
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 
+from mixfw.columns import number_label
 from mixfw.errors import InputError, listing, suggestion
 from mixfw.names import tidy
 from mixfw.readers.grid import Row, column_names, table_from_grid
-from mixfw.readers.table import Table, number_label
+from mixfw.readers.table import Table
 
 
 def read_workbook(content: bytes, source: str, sheet: str | None, holding: str | None) -> Table:

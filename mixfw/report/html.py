@@ -41,11 +41,16 @@ def render_html(tree: xr.DataTree, summary: Summary, images: list[Image]) -> str
         summary=summary,
         images=images,
         details=lambda outcome, model: _details(outcome.tree.children[model.name].to_dataset()),
-        spec=yaml.safe_dump(recorded["spec"], sort_keys=False, allow_unicode=True, default_flow_style=None),
+        spec=_as_yaml(recorded["spec"]),
+        simulate=_as_yaml(recorded["spec"]["data"].get("simulate", {})),
         sha256=recorded["sha256"],
         versions=recorded["versions"],
         outcome_scale=OUTCOME_SCALE,
     )
+
+
+def _as_yaml(content: Any) -> str:
+    return yaml.safe_dump(content, sort_keys=False, allow_unicode=True, default_flow_style=None)
 
 
 def _details(result: xr.Dataset) -> list[Detail]:

@@ -9,9 +9,11 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+import xarray as xr
 from matplotlib.rcsetup import cycler
 
 from mixfw.figures import COLOURS, GREY, Plot, new_figure
+from mixfw.plan import Plan
 from mixfw.report.summary import OutcomeSummary, Summary
 from mixfw.results import JOINT_PERCENTILES, OUTCOME_SCALE
 
@@ -39,7 +41,7 @@ class Image:
     png: bytes
 
 
-def draw_images(summary: Summary) -> list[Image]:
+def draw_images(tree: xr.DataTree, plan: Plan, summary: Summary) -> list[Image]:
     images: list[Image] = []
 
     def add(group: str, outcome: str, draw: Callable[[], Iterable[Plot]]) -> None:
@@ -60,6 +62,12 @@ def draw_images(summary: Summary) -> list[Image]:
             for model in outcome.models:
                 group = outcome.tree.children[model.name]
                 add(model.name, outcome.plan.label, partial(methods[model.name].plots, group))
+        if drawn := plan.simulated:
+            add(
+                "simulation",
+                "",
+                partial(drawn.simulator.plots, drawn.simulation, tree.children["simulation"].to_dataset()),
+            )
     return images
 
 
@@ -76,6 +84,9 @@ def _joint_plots(summary: OutcomeSummary) -> Iterator[Plot]:
             label = model.name + "".join(f" ({caveat})" for caveat in model.caveats)
             axes.vlines(at, result["joint_lower"], result["joint_upper"], color=colour, linewidth=1.5)
             axes.plot(at, result["joint"], color=colour, marker=marker, markersize=5, linewidth=0.7, label=label)
+        truth = summary.true_joint if summary.true_joint and summary.true_joint.scale == scale else None
+        if truth:
+            axes.plot(JOINT_PERCENTILES, truth.values, color="black", linestyle="--", linewidth=1.4, label="truth")
         axes.set_xticks(JOINT_PERCENTILES)
         axes.set_xlabel("Percentile of every feature")
         axes.set_ylabel(f"Change in {summary.title}" + ("" if scale == OUTCOME_SCALE else f" ({scale})"))
@@ -83,5 +94,6 @@ def _joint_plots(summary: OutcomeSummary) -> Iterator[Plot]:
         yield Plot(
             "joint" if scale == OUTCOME_SCALE else f"joint_{scale}",
             figure,
-            "The change in the outcome as all features move together from their 12.5th percentile, with 95% intervals.",
+            "The change in the outcome as all features move together from their 12.5th percentile, with 95% intervals."
+            + (" The dashed line is the truth." if truth else ""),
         )

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from mixfw.errors import listing
+from mixfw.numerics.arrays import Floats
 from mixfw.outcomes import one_outcome
 from mixfw.plan import Fit, OutcomePlan, Plan
 from mixfw.plugin import Transform
@@ -31,6 +32,8 @@ class Model:
     findings: list[str]
     joint: str | None
     scale: str | None
+    hits: str | None
+    """With a known truth, such as `2 of 3 found, 1 false`."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,18 @@ class FeatureRow:
     feature: str
     cells: list[Cell]
     votes: int
+    truth: Cell | None
+    """The true effect, `selected` where the feature acts."""
+
+
+@dataclass(frozen=True)
+class TrueJoint:
+    values: Floats
+    scale: str
+
+    @property
+    def text(self) -> str:
+        return f"{self.values[-1]:z.3g}"
 
 
 @dataclass(frozen=True)
@@ -57,7 +72,9 @@ class OutcomeSummary:
     rows_used: str
     models: list[Model]
     rows: list[FeatureRow]
-    """The features with the most votes first, then by mean rank; `MOST_FEATURES` at most."""
+    """The features with the most votes first, then those known to act, then by mean rank; `MOST_FEATURES` at most."""
+    n_true: int | None
+    true_joint: TrueJoint | None
 
 
 @dataclass(frozen=True)
@@ -66,6 +83,8 @@ class Summary:
     listed: bool
     facts: dict[str, list[str]]
     n_features: int
+    simulator: str | None
+    """What it draws, in a sentence."""
     warnings: list[str]
     failures: list[str]
 
@@ -82,6 +101,7 @@ def summarise(tree: xr.DataTree, plan: Plan) -> Summary:
         listed=plan.listed,
         facts=facts(plan),
         n_features=len(plan.outcomes[0].analysis.features),
+        simulator=plan.simulated.simulator.summary() if plan.simulated else None,
         warnings=plan.warnings
         + [f"{name}: {message}" for name, group in groups.items() for message in warnings_of(group)],
         failures=[f"{name} failed: {group.attrs['error']}" for name, group in groups.items() if "error" in group.attrs],
@@ -90,13 +110,17 @@ def summarise(tree: xr.DataTree, plan: Plan) -> Summary:
 
 def _outcome(tree: xr.DataTree, plan: OutcomePlan) -> OutcomeSummary:
     groups = [(fit, tree.children[fit.entry.name]) for fit in plan.fits]
+    comparison = tree.children["comparison"].to_dataset() if "comparison" in tree.children else xr.Dataset()
+    truth = plan.truth
     return OutcomeSummary(
         plan=plan,
         tree=tree,
         title=_outcome_as_analysed(plan),
         rows_used=_rows_used(plan.analysis),
-        models=[_model(fit, group) for fit, group in groups if "error" not in group.attrs],
-        rows=_feature_rows(tree.children["comparison"].to_dataset()) if "comparison" in tree.children else [],
+        models=[_model(fit, group, comparison) for fit, group in groups if "error" not in group.attrs],
+        rows=_feature_rows(comparison, truth) if comparison else [],
+        n_true=int(truth["n_true"]) if truth else None,
+        true_joint=_true_joint(truth),
     )
 
 
@@ -156,7 +180,7 @@ def _outcome_as_analysed(plan: OutcomePlan) -> str:
     return label
 
 
-def _model(fit: Fit, group: xr.DataTree) -> Model:
+def _model(fit: Fit, group: xr.DataTree, comparison: xr.Dataset) -> Model:
     result, method = group.to_dataset(), fit.entry.method
     caveats = [f"ignores {key}" for key in fit.ignored]
     if not result.get("converged", True):
@@ -179,17 +203,42 @@ def _model(fit: Fit, group: xr.DataTree) -> Model:
         findings=findings,
         joint=interval_text(result.isel(percentile=-1), "joint") if has_joint else None,
         scale=result["joint"].attrs["scale"] if has_joint else None,
+        hits=_hits(comparison.sel(model=fit.entry.name)) if "true_positives" in comparison else None,
     )
 
 
-def _feature_rows(comparison: xr.Dataset) -> list[FeatureRow]:
+def _hits(counts: xr.Dataset) -> str:
+    found, false, missed = (int(counts[name]) for name in ("true_positives", "false_positives", "false_negatives"))
+    return f"{found} of {found + missed} found, {false} false"
+
+
+def _true_joint(truth: xr.Dataset | None) -> TrueJoint | None:
+    if truth is None or "joint" not in truth or truth["joint"].ndim > 1 or truth["joint"].isnull().all():
+        return None
+    return TrueJoint(truth["joint"].values, truth["joint"].attrs["scale"])
+
+
+def _feature_rows(comparison: xr.Dataset, truth: xr.Dataset | None) -> list[FeatureRow]:
     mean_rank = comparison["rank"].fillna(comparison.sizes["feature"]).mean("model")
-    shown = comparison.isel(feature=np.lexsort((mean_rank, -comparison["votes"]))[:MOST_FEATURES])
-    score, sign, selected = (shown[name].values.T.tolist() for name in ("score", "sign", "selected"))
+    acts = truth["truth"].values if truth else np.zeros(comparison.sizes["feature"], dtype=bool)
+    votes = comparison["votes"].values
+    score, sign, selected = (comparison[name].values.T for name in ("score", "sign", "selected"))
     return [
-        FeatureRow(feature, list(map(_cell, score[index], sign[index], selected[index])), int(shown["votes"][index]))
-        for index, feature in enumerate(shown["feature"].values.tolist())
+        FeatureRow(
+            str(comparison["feature"].values[index]),
+            list(map(_cell, score[index].tolist(), sign[index].tolist(), selected[index].tolist())),
+            int(votes[index]),
+            _true_cell(truth["effect"].values[index], acts[index]) if truth else None,
+        )
+        for index in np.lexsort((mean_rank, ~acts, -votes))[:MOST_FEATURES]
     ]
+
+
+def _true_cell(effect: Floats, acts: bool) -> Cell:
+    """A text feature has no effect to show, and a multinomial outcome has several."""
+    if not acts or effect.ndim or np.isnan(effect):
+        return Cell("acts" if acts else "", 0, bool(acts))
+    return Cell(f"{abs(effect):.2f}", int(np.sign(effect)), True)
 
 
 def _cell(score: float, sign: int, selected: bool) -> Cell:

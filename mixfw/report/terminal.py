@@ -62,18 +62,24 @@ def _show_outcome(summary: OutcomeSummary, n_features: int) -> None:
     screen = console()
     # A model's column takes about 14 characters; those that do not fit go into a further table.
     name_width = max((len(row.feature) for row in summary.rows[:MOST_FEATURES]), default=0)
-    across = max(1, (screen.width - name_width - 10) // 14)
+    across = max(1, (screen.width - name_width - 10) // 14 - (summary.n_true is not None))
     for first in range(0, len(summary.models), across):
         screen.print("", _comparison(summary, slice(first, first + across)))
     if summary.models:
         hidden = n_features - MOST_FEATURES
         more = f"   {hidden:,} more features are in the report's tables" if hidden > 0 else ""
         screen.print(f"* selected   + raises the outcome   - lowers it{more}", style="dim")
+    if summary.models and summary.n_true is not None:
+        screen.print("Under truth, * marks a feature that acts, beside the size of its effect", style="dim")
     if joint := [(model.name, _joint(model)) for model in summary.models if model.joint]:
         screen.print("\nAll features together, from the 12.5th to the 87.5th percentile (95% interval)")
+        if truth := summary.true_joint:
+            joint.append(("truth", truth.text + ("" if truth.scale == OUTCOME_SCALE else f"  {truth.scale} scale")))
         screen.print(_labelled(joint))
     for model in summary.models:
-        rule = f"Selected by {model.rule}: {listing(model.selected) or 'none'}."
+        rule = f"Selected by {model.rule}: {listing(model.selected) or 'none'}" + (
+            f" ({model.hits})." if model.hits else "."
+        )
         screen.print("", _labelled([(model.name, " ".join([*model.findings, rule]))]))
 
 
@@ -94,13 +100,17 @@ def _labelled(lines: Iterable[tuple[str, str]], style: str = "bold") -> Table:
 def _comparison(summary: OutcomeSummary, models: slice) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     table.add_column("feature", overflow="fold")
+    if summary.n_true is not None:
+        table.add_column("truth\neffect", style="green")
     for model in summary.models[models]:
         table.add_column("\n".join([model.name, model.kind, *model.caveats]), overflow="fold")
     table.add_column("votes", justify="right")
     rows = summary.rows[:MOST_FEATURES]
     width = max(len(cell.score) for row in rows for cell in row.cells)
+    true_width = max(len(row.truth.score) if row.truth else 0 for row in rows)
     for row in rows:
-        table.add_row(row.feature, *(_cell(cell, width) for cell in row.cells[models]), str(row.votes))
+        truth = [_cell(row.truth, true_width)] if row.truth else []
+        table.add_row(row.feature, *truth, *(_cell(cell, width) for cell in row.cells[models]), str(row.votes))
     return table
 
 

@@ -1,0 +1,50 @@
+"""Writes a simulated table to a file that reads back as the same table."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from mixfw.columns import as_text
+from mixfw.errors import InputError, listing
+from mixfw.plugin import NewRows, SameRows
+from mixfw.registry import Registry
+from mixfw.sources import Simulated, data_origin
+from mixfw.spec import MethodEntry, Source, Spec, method_entries
+
+SEPARATORS = {".csv": ",", ".tsv": "\t", ".csv.gz": ",", ".tsv.gz": "\t"}
+
+
+def export_table(source: Source, registry: Registry, out: Path) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    """Returns the table and the warnings. `out` is replaced only once the new file is whole."""
+    ending = next((ending for ending in SEPARATORS if out.name.lower().endswith(ending)), None)
+    if ending is None:
+        raise InputError(f"cannot write {out}. End the name of `--out` with one of {listing(SEPARATORS)}.")
+    with source.located():
+        spec = Spec.parse(source.document.content)
+        entries = method_entries(spec, registry)
+        origin = data_origin(spec, source.folder, registry) if spec.data.simulate is not None else None
+        if origin is None or origin.simulated is None:
+            raise InputError("there is nothing to draw. State a simulator under `simulate`.", "data")
+    for path in _files_read(source, origin.simulated, entries):
+        if out.exists() and path.exists() and out.samefile(path):
+            raise InputError(f"the spec reads {out}, so it must not be replaced. Choose another `--out`.")
+    # Whole numbers lose their ".0", and the others keep every digit.
+    frame = pd.DataFrame({name: as_text(values) for name, values in origin.simulated.simulation.table.items()})
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=out.parent, prefix=".writing-") as staging:
+            frame.to_csv(Path(staging, out.name), sep=SEPARATORS[ending], index=False)
+            Path(staging, out.name).replace(out)
+    except OSError as error:
+        raise InputError(f"cannot write {out}: {error.strerror}. Choose another `--out`.") from None
+    return frame, origin.table.notes
+
+
+def _files_read(source: Source, simulated: Simulated, entries: list[MethodEntry]) -> Iterator[Path]:
+    wanted = [asked for entry in entries for asked in entry.method.inputs().values()]
+    files = [*simulated.simulator.inputs().values(), *(w.file for w in wanted if isinstance(w, SameRows | NewRows))]
+    yield from (source.folder / file.path for file in files)
+    if source.path:
+        yield source.path

@@ -1,0 +1,70 @@
+"""Arithmetic on a table's columns, as a spec may state it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from mixfw.columns import Columns, Values, count_rows
+from mixfw.errors import InputError, listing, suggestion
+from mixfw.expressions.evaluation import ARGUMENTS, MANY, RANDOM, Scope
+from mixfw.expressions.syntax import Node, parse
+from mixfw.names import spelling
+
+
+@dataclass(frozen=True)
+class Expression:
+    tree: Node
+    spellings: dict[str, str]
+    """The column that each of its names stands for."""
+    rng: np.random.Generator | None
+
+    @classmethod
+    def parse(cls, text: str, columns: Sequence[str], rng: np.random.Generator | None = None) -> Self:
+        """Refuse whatever is outside the grammar or the columns. Only with `rng` may it draw random numbers."""
+        tree = parse(text)
+        spellings = {}
+        for node in tree.walk():
+            if node.kind == "call":
+                _check_call(node, may_draw=rng is not None)
+            elif node.kind == "name" and node.value not in spellings:
+                spellings[node.value] = spelling(node.value, columns)
+                if spellings[node.value] not in columns:
+                    raise InputError(
+                        f"there is no column {node.value!r}. {suggestion(node.value, columns)} "
+                        "Text needs quotes, and an odd name backticks."
+                    )
+        return cls(tree, spellings, rng)
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that it reads."""
+        return list(dict.fromkeys(self.spellings.values()))
+
+    def values(self, table: Columns) -> Values:
+        """Numbers or text for each row. A gap gives a gap; any other value that is not finite is refused."""
+        with np.errstate(all="ignore"):
+            return np.array(self._scope(table, needed=True).value(self.tree))
+
+    def values_at(self, points: Columns, table: Columns) -> Values:
+        """Its values on other rows, with `std` and `quartile` as on `table`. What is not finite is NaN."""
+        with np.errstate(all="ignore"):
+            return np.array(self._scope(points, False, self._scope(table, False)).value(self.tree))
+
+    def _scope(self, table: Columns, needed: bool, reference: Scope | None = None) -> Scope:
+        named = {name: table[column] for name, column in self.spellings.items()}
+        return Scope(named, np.full(count_rows(table), needed), self.rng or np.random.default_rng(0), reference)
+
+
+def _check_call(call: Node, may_draw: bool) -> None:
+    name = call.value
+    if name not in ARGUMENTS:
+        offered = sorted(function for function in ARGUMENTS if may_draw or function not in RANDOM)
+        raise InputError(f"there is no function {name!r}. Choose from: {listing(offered, len(offered))}.")
+    if name in RANDOM and not may_draw:
+        raise InputError(f"{name}() draws random numbers, which only a simulator's `derive` may do. Move it there.")
+    fewest, most = ARGUMENTS[name]
+    if not fewest <= len(call.operands) <= most:
+        wanted = f"{fewest} or more values" if most == MANY else ("no value", "one value")[most]
+        raise InputError(f"{name}() takes {wanted}, and {call.source:.80} gives it {len(call.operands)}.")

@@ -1,0 +1,209 @@
+"""A tree's value on each row of a table."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from mixfw.columns import Columns, Values, first_word, gaps, is_text, parse_number
+from mixfw.errors import InputError
+from mixfw.expressions.syntax import COMPARISONS, Node
+from mixfw.numerics.arrays import Bools, Floats
+from mixfw.numerics.quantiles import quantile_cuts
+
+MANY = 10**6
+
+ARITHMETIC: Mapping[str, Callable[..., Any]] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "^": np.power,
+    **dict(
+        zip(COMPARISONS, (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal), strict=True)
+    ),
+}
+PREFIXES: Mapping[str, Callable[..., Any]] = {"-": np.negative, "+": np.positive, "not": np.logical_not}
+BY_ROW: Mapping[str, Callable[..., Any]] = {
+    "log": np.log,
+    "exp": np.exp,
+    "sqrt": np.sqrt,
+    "abs": np.abs,
+    "sin": np.sin,
+    "cos": np.cos,
+    "tanh": np.tanh,
+    "logistic": lambda x: 1 / (1 + np.exp(-x)),
+    "min": lambda *values: reduce(np.minimum, values),
+    "max": lambda *values: reduce(np.maximum, values),
+    "cut": lambda x, *breaks: sum(cut < x for cut in breaks),
+}
+RANDOM = ("normal", "uniform", "bernoulli")
+ARGUMENTS: Mapping[str, tuple[int, int]] = {
+    **dict.fromkeys([*BY_ROW, "std", "quartile", "missing", "bernoulli"], (1, 1)),
+    **dict.fromkeys(["min", "max", "cut", "case", "coalesce"], (2, MANY)),
+    **dict.fromkeys(["normal", "uniform"], (0, 0)),
+}
+"""The fewest and the most that each function takes."""
+
+
+@dataclass(frozen=True)
+class Scope:
+    """`needed` marks the rows whose value counts. Only there is it a fault to have no finite value, so that a
+    condition can guard a logarithm."""
+
+    columns: Columns
+    needed: Bools
+    rng: np.random.Generator
+    reference: "Scope | None" = None
+    """The rows from which `std` and `quartile` take their constants, if not these."""
+
+    def value(self, node: Node) -> Values:
+        rows = len(self.needed)
+        match node.kind:
+            case "number":
+                return np.broadcast_to(float(node.value), rows)
+            case "text":
+                return np.broadcast_to(node.value, rows)
+            case "name":
+                column = self.columns[node.value]
+                return column if is_text(column) else self._checked(node, np.asarray, column.astype(float))
+            case "prefix":
+                return self._checked(node, PREFIXES[node.value], self.numbers(node.operands[0]))
+            case "in":
+                left, *choices = map(self.value, node.operands)
+                return reduce(_either, (self._compared(node, "==", left, choice) for choice in choices))
+            case "chain":
+                return self._chain(node)
+            case "call":
+                return self._call(node)
+
+    def numbers(self, node: Node) -> Floats:
+        if is_text(values := self.value(node)):
+            raise InputError(
+                f"{node.source:.80} is text, such as {first_word(values)!r}, where a number is needed. "
+                "Compare text with == or `in`."
+            )
+        return values
+
+    def _where(self, rows: Bools) -> "Scope":
+        return replace(self, needed=self.needed & rows)
+
+    def _checked(self, node: Node, function: Callable[..., Any], *operands: Values) -> Floats:
+        """A gap in any operand is a gap in the result."""
+        result = np.array(function(*operands), dtype=float)
+        missing = reduce(np.logical_or, map(gaps, operands))
+        undefined = ~np.isfinite(result) & ~missing
+        if (rows := np.flatnonzero(undefined & self.needed)).size:
+            given = " and ".join(f"{values[rows[0]]:g}" for values in operands)
+            more = f" and in {rows.size - 1:,} more rows" if rows.size > 1 else ""
+            raise InputError(
+                f"{node.source:.80} has no finite value for {given}, on row {rows[0]}{more}. "
+                "Change the expression, or give those rows a value with `case`."
+            )
+        result[missing | undefined] = np.nan
+        return result
+
+    def _chain(self, node: Node) -> Floats:
+        first, *rest = node.operands
+        if node.operators[0] in ("==", "!="):
+            return self._compared(node, node.operators[0], self.value(first), self.value(rest[0]))
+        total = self.numbers(first)
+        for operator, operand in zip(node.operators, rest, strict=True):
+            if operator == "or":
+                total = _either(total, self._where(~_holds(total)).numbers(operand))
+            elif operator == "and":
+                total = _both(total, self._where(total != 0).numbers(operand))
+            else:
+                total = self._checked(node, ARITHMETIC[operator], total, self.numbers(operand))
+        return total
+
+    def _compared(self, node: Node, operator: str, left: Values, right: Values) -> Floats:
+        if is_text(left) != is_text(right):
+            text, numbers = (left, right) if is_text(left) else (right, left)
+            distinct, codes = np.unique(text, return_inverse=True)
+            parsed = np.array([parse_number(word) for word in distinct.tolist()])
+            if (np.isnan(parsed) & ~gaps(distinct)).any():
+                raise InputError(
+                    f"{node.source:.80} compares numbers with text, such as {first_word(text)!r}. "
+                    "Compare text with text in quotes, and numbers with numbers."
+                )
+            left, right = parsed[codes], numbers
+        return self._checked(node, ARITHMETIC[operator], left, right)
+
+    def _call(self, node: Node) -> Values:
+        rows = len(self.needed)
+        match node.value:
+            case "case":
+                return self._case(node)
+            case "coalesce":
+                return self._coalesce(node)
+            case "missing":
+                return gaps(self.value(node.operands[0])).astype(float)
+            case "std" | "quartile":
+                return self._relative(node)
+            case "normal":
+                return self.rng.standard_normal(rows)
+            case "uniform":
+                return self.rng.random(rows)
+            case "bernoulli":
+                draws = self.rng.random(rows)
+                chance = self.numbers(node.operands[0])
+                return self._checked(node, lambda p: np.where((p >= 0) & (p <= 1), draws < p, np.nan), chance)
+        return self._checked(node, BY_ROW[node.value], *map(self.numbers, node.operands))
+
+    def _relative(self, node: Node) -> Floats:
+        values = self.numbers(node.operands[0])
+        sample = self.reference.numbers(node.operands[0]) if self.reference else values
+        sample = sample[~np.isnan(sample)]
+        if sample.size < 2 or (node.value == "std" and np.ptp(sample) == 0):
+            if self.needed.any():
+                raise InputError(f"{node.source:.80} needs values that vary, and has none. Leave it out.")
+            return np.full(len(values), np.nan)
+        if node.value == "std":
+            return self._checked(node, lambda x: (x - sample.mean()) / sample.std(ddof=1), values)
+        return self._checked(node, lambda x: BY_ROW["cut"](x, *quantile_cuts(sample[:, None], 4)[0]), values)
+
+    def _case(self, node: Node) -> Values:
+        unmatched = np.ones(len(self.needed), dtype=bool)
+        unknown = ~unmatched
+        branches = []
+        for condition, outcome in zip(node.operands[::2], node.operands[1::2], strict=False):
+            truth = self._where(unmatched).numbers(condition)
+            matched = unmatched & _holds(truth)
+            branches.append((matched, self._where(matched).value(outcome)))
+            unmatched, unknown = unmatched & ~matched, unknown | np.isnan(truth)
+        if len(node.operands) % 2:  # a row that may belong to another branch must not fall into the default
+            rest = unmatched & ~unknown
+            branches.append((rest, self._where(rest).value(node.operands[-1])))
+        return _chosen(node, branches)
+
+    def _coalesce(self, node: Node) -> Values:
+        unfilled = np.ones(len(self.needed), dtype=bool)
+        branches = []
+        for operand in node.operands:
+            values = self._where(unfilled).value(operand)
+            branches.append((unfilled & ~gaps(values), values))
+            unfilled = unfilled & gaps(values)
+        return _chosen(node, branches)
+
+
+def _chosen(node: Node, branches: Sequence[tuple[Bools, Values]]) -> Values:
+    rows, values = zip(*branches, strict=True)
+    if len(set(map(is_text, values))) > 1:
+        raise InputError(f"{node.source:.80} gives both text and numbers. Quote all its values, or none.")
+    return np.select(rows, values, "" if is_text(values[0]) else np.nan)
+
+
+def _holds(truth: Floats) -> Bools:
+    return np.abs(truth) > 0
+
+
+def _either(left: Floats, right: Floats) -> Floats:
+    """As in R and SQL, a gap does not matter where the other side settles the answer."""
+    return np.where(_holds(left) | _holds(right), 1.0, np.where((left == 0) & (right == 0), 0.0, np.nan))
+
+
+def _both(left: Floats, right: Floats) -> Floats:
+    return np.where((left == 0) | (right == 0), 0.0, np.where(_holds(left) & _holds(right), 1.0, np.nan))

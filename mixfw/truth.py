@@ -1,0 +1,112 @@
+"""A simulation as results: its table, its description, and the truth in the methods' own terms."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import xarray as xr
+
+from mixfw.columns import Columns, Values, count_rows, gaps, is_text
+from mixfw.moments import Moments, spearman
+from mixfw.numerics.arrays import Floats, Ints
+from mixfw.problem import Problem
+from mixfw.results import JOINT_PERCENTILES, MEANINGS, OUTCOME_SCALE, Variables, percentile_axis, variable
+from mixfw.simulation import Simulation, Truth, groups_of
+
+MOST_COLUMNS_CORRELATED = 100
+
+
+def data_group(table: Columns) -> xr.Dataset:
+    variables: Variables = {}
+    for name, values in table.items():
+        key = name.replace("/", "_")
+        while key in variables or key in ("row", ".") or (key != name and key in table):
+            key += "_"
+        variables[key] = variable("row", values, name)
+    return xr.Dataset(variables, {"row": np.arange(count_rows(table))})
+
+
+def description(simulation: Simulation, features: list[str]) -> xr.Dataset:
+    """The drawn table's estimates, beside the simulator's own details."""
+    table, details = simulation.table, simulation.details
+    columns = [name for name, values in table.items() if not is_text(values)]
+    groups = groups_of(table, simulation.by)
+    labels = details["group"].values.tolist() if "group" in details.coords else list(groups)
+    samples = [[table[name][groups.get(label, slice(0))] for name in columns] for label in labels]
+    moments = [Moments.of(sample) for sample in samples]
+    rows = np.arange(count_rows(table))
+    variables = {"rows": variable("group", [rows[groups.get(label, slice(0))].size for label in labels], "rows drawn")}
+    for name in ("mean", "sd", "skewness"):
+        values = [getattr(group, name) for group in moments]
+        variables[f"sample_{name}"] = variable(("group", "column"), values, f"{name} in the drawn table")
+    if len(columns) <= MOST_COLUMNS_CORRELATED:
+        variables["sample_spearman"] = variable(
+            ("group", "column", "column2"), list(map(spearman, samples)), "rank correlation in the drawn table"
+        )
+    axes = {"group": labels, "column": columns, "column2": columns, "feature": features}
+    whole = details.reindex({dim: axis for dim, axis in axes.items() if dim in details.dims}).assign(variables)
+    return whole.assign_coords({dim: axis for dim, axis in axes.items() if dim in whole.dims})
+
+
+def truth_of(truth: Truth, table: Columns, problem: Problem, kept: Ints) -> xr.Dataset:
+    """`kept` holds the positions in the table of the problem's rows."""
+    features, active = problem.feature_names, set(truth.active)
+    acts = np.array([feature in active for feature in features])
+    category = ("category",) if truth.categories else ()
+    scale = _scale(truth, problem, kept)
+    variables = {
+        "truth": variable("feature", acts, "whether the feature acts on the outcome"),
+        "n_true": variable((), acts.sum(), "features that act on the outcome"),
+        "effect": variable(("feature", *category), _effects(truth, table, features), "the feature's true effect"),
+    }
+    if truth.signal:
+        signal = truth.signal(table)
+        along = _signal_at(truth, table, dict.fromkeys(features, JOINT_PERCENTILES), len(JOINT_PERCENTILES))
+        variables |= {
+            **percentile_axis(),
+            "joint": variable(("percentile", *category), along - along[0], f"true {MEANINGS['joint']}", scale=scale),
+            "row": variable("row", np.arange(len(signal)), "position in the drawn table"),
+            "signal": variable(("row", *category), signal, "the part of the outcome that the columns determine"),
+        }
+        if truth.response is not None:
+            share = np.nanvar(signal[~np.isnan(truth.response)]) / (np.nanvar(truth.response) or np.nan)
+            variables["sample_r2"] = variable((), share, "variance of the signal over that of signal and noise")
+    return xr.Dataset(variables, {"feature": features, **{dim: list(truth.categories) for dim in category}})
+
+
+def _scale(truth: Truth, problem: Problem, kept: Ints) -> str:
+    """A signal shares the methods' axis only if the transforms leave the outcome on its scale, or bring it there."""
+    if truth.response is None or problem.family != "gaussian":
+        return truth.scale
+    if np.allclose(truth.response[kept], problem.outcome.values, rtol=1e-9, atol=1e-12):
+        return OUTCOME_SCALE
+    return "untransformed outcome" if truth.scale == OUTCOME_SCALE else truth.scale
+
+
+def _effects(truth: Truth, table: Columns, features: Sequence[str]) -> Floats:
+    effects = np.zeros((len(features), *([len(truth.categories)] if truth.categories else [])))
+    active = set(truth.active)
+    for index, feature in enumerate(features):
+        if is_text(table[feature]):
+            effects[index] = np.nan
+        elif feature in active and truth.effects is not None:
+            effects[index] = truth.effects[feature]
+        elif feature in active:
+            low, high = _signal_at(truth, table, {feature: (25, 75)}, 2)
+            effects[index] = high - low
+    return effects
+
+
+def _signal_at(truth: Truth, table: Columns, percentiles: dict[str, Sequence[float]], points: int) -> Floats:
+    """The signal with some columns at these percentiles, and the rest at their median or commonest level."""
+    if truth.signal is None:
+        return np.full(points, np.nan)
+    names = truth.active or list(table)[:1]  # a constant signal still needs to know how many rows there are
+    return truth.signal({name: _typical(table[name], percentiles.get(name, [50] * points)) for name in names})
+
+
+def _typical(values: Values, percentiles: Sequence[float]) -> Values:
+    present = values[~gaps(values)]
+    if not is_text(values):
+        return np.percentile(present, percentiles) if present.size else np.full(len(percentiles), np.nan)
+    levels, counts = np.unique(present, return_counts=True)
+    return np.full(len(percentiles), levels[counts.argmax()])

@@ -1,0 +1,118 @@
+"""The simulator `genotypes`."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, NonNegativeInt, model_validator
+from scipy.special import ndtri
+
+from mixfw.numerics.arrays import Floats
+from mixfw.plugin import (
+    OUTCOME_SCALE,
+    Columns,
+    Context,
+    InputError,
+    Names,
+    Request,
+    Simulation,
+    Truth,
+    Values,
+    count_rows,
+    listing,
+    select_names,
+    under,
+)
+from mixfw_simulators.base import DEFAULT_ROWS, Plotted, Rows, Share, add_column, numbered
+
+Frequency = Annotated[float, Field(gt=0, lt=1)]
+
+
+class Genotypes(Plotted):
+    """Markers in linkage disequilibrium, and a trait with additive QTL."""
+
+    use = "genotypes"
+
+    rows: Rows = DEFAULT_ROWS
+    """Individuals."""
+    markers: int = Field(default=1000, ge=1, le=10**7)
+    """The columns m1, m2, ..., each counting an allele."""
+    maf: Frequency | Annotated[list[Frequency], Field(min_length=2, max_length=2)] = Field(default=[0.05, 0.5])
+    """The allele's frequency, or the range to draw each marker's from."""
+    ld: float = Field(default=0, gt=-1, lt=1)
+    """The AR(1) coefficient of a haplotype's normal scores along the markers."""
+    qtl: NonNegativeInt | Names = 10
+    """The markers that act: their names, or how many to draw among those that vary."""
+    effects: Literal["normal", "equal"] = "normal"
+    """Per standard deviation of a QTL, before scaling: standard normal, or +1 or -1."""
+    heritability: Share = 0.5
+    """The variance of the genetic value. The noise has the rest of 1."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if isinstance(self.maf, list) and self.maf[0] > self.maf[1]:
+            raise ValueError("the range `maf` runs backwards. Put the lower end first.")
+        if isinstance(self.qtl, int) and self.qtl > self.markers:
+            raise ValueError(f"there are more `qtl` ({self.qtl}) than `markers` ({self.markers}). State fewer.")
+        if self.heritability and not self.qtl:
+            raise ValueError("a trait without `qtl` has no genetic variance. State `heritability: 0`.")
+        return self
+
+    def draw(self, request: Request, ctx: Context) -> Simulation:
+        self.refuse_other_families(request, ("gaussian", "binomial"))
+        rng = ctx.rng("markers")
+        frequencies = rng.uniform(np.min(self.maf), np.max(self.maf), self.markers)
+        counts = allele_counts(self.rows, frequencies, self.ld, rng)
+        markers = dict(zip(numbered("m", self.markers), counts, strict=True))
+        table, truths = dict(markers), {}
+        for outcome in request.outcomes:
+            rng = ctx.rng(f"outcome {outcome.name}")
+            effects = self._effects(markers, rng)
+            value = partial(_genetic_value, effects, sum(markers[name].mean() * b for name, b in effects.items()))
+            trait = rng.normal(value(markers), np.sqrt(1 - self.heritability))
+            if outcome.family == "binomial":
+                add_column(table, outcome.name, (trait > 0).astype(np.int8), "the outcome")
+                truths[outcome.name] = Truth(list(effects), "liability", value, effects)
+            else:
+                add_column(table, outcome.name, trait, "the outcome")
+                truths[outcome.name] = Truth(list(effects), OUTCOME_SCALE, value, effects, trait)
+        return Simulation(table, truths)
+
+    def _effects(self, markers: Columns, rng: np.random.Generator) -> dict[str, float]:
+        """Per allele, for each QTL."""
+        with under("qtl"):
+            qtl = self._qtl(markers, rng)
+            if self.heritability == 0:
+                return {}
+            sizes = rng.standard_normal(len(qtl)) if self.effects == "normal" else rng.choice([-1, 1], len(qtl))
+            effects = {name: size / markers[name].std(ddof=1) for name, size in zip(qtl, sizes, strict=True)}
+            if (spread := _genetic_value(effects, 0, markers).std(ddof=1)) < 1e-9:
+                raise InputError("the QTL cancel each other in these rows. Draw more rows, or lower `ld`.")
+        return {name: float(effect * np.sqrt(self.heritability) / spread) for name, effect in effects.items()}
+
+    def _qtl(self, markers: Columns, rng: np.random.Generator) -> list[str]:
+        remedy = "Draw more rows, or raise `maf`."
+        if isinstance(self.qtl, list):
+            named = select_names(self.qtl, list(markers), "the table of markers")
+            if fixed := [name for name in named if np.ptp(markers[name]) == 0]:
+                raise InputError(f"{listing(fixed)} has one genotype in all the rows drawn. {remedy}")
+            return named
+        varying = [name for name, counts in markers.items() if np.ptp(counts)]
+        if len(varying) < self.qtl:
+            raise InputError(f"only {len(varying)} markers vary, too few for {self.qtl} QTL. {remedy}")
+        return [varying[index] for index in np.sort(rng.choice(len(varying), self.qtl, replace=False))]
+
+
+def allele_counts(rows: int, frequencies: Floats, ld: float, rng: np.random.Generator) -> Values:
+    """(marker, row)"""
+    counts = np.empty((len(frequencies), rows), dtype=np.int8)
+    haplotypes = rng.standard_normal((2, rows))
+    for marker, cut in enumerate(ndtri(frequencies)):
+        haplotypes = ld * haplotypes + np.sqrt(1 - ld**2) * rng.standard_normal((2, rows))
+        counts[marker] = (haplotypes < cut).sum(axis=0)
+    return counts
+
+
+def _genetic_value(effects: Mapping[str, float], centre: float, markers: Columns) -> Floats:
+    return sum((markers[name] * effect for name, effect in effects.items()), np.full(count_rows(markers), -centre))

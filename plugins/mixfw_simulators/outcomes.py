@@ -1,0 +1,235 @@
+"""The outcome layer: derived columns, clusters, and outcomes whose truth is known."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from mixfw.numerics.arrays import Floats
+from mixfw.plugin import (
+    LINK_SCALES,
+    Columns,
+    Context,
+    Expression,
+    InputError,
+    Options,
+    Request,
+    Simulation,
+    Truth,
+    Values,
+    WantedOutcome,
+    count_rows,
+    is_text,
+    spelling,
+    suggestion,
+    tidy,
+    under,
+)
+from mixfw_simulators import laws
+from mixfw_simulators.base import Plotted, add_column
+from mixfw_simulators.signals import Signal, Stated, signals_by_outcome
+
+NAMELESS = ""
+"""Holds the rows of a table whose columns are all derived."""
+
+FAMILY_OF_OPTION = {
+    "noise": "gaussian",
+    "r2": "gaussian",
+    "link": "binomial",
+    "theta": "negative_binomial",
+    "weibull_shape": "survival",
+    "censored": "survival",
+}
+
+
+class Clusters(Options):
+    size: int = Field(ge=1)
+    """Consecutive rows in each."""
+    sd: float = Field(gt=0)
+    """The standard deviation of their intercepts."""
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """One outcome, on the rows whose linear predictor is known."""
+
+    columns: list[Values]
+    scale: str
+    response: Floats | None = None
+
+
+class WithOutcomes(Plotted):
+    replaces_outcomes: ClassVar[bool] = False
+
+    derive: dict[str, str] = Field(default={})
+    """Columns to add or replace, in order. Their expressions may call normal(), uniform() and bernoulli(p)."""
+    signal: str | dict[str, Stated] | None = None
+    """The linear predictor. A mapping gives one for each outcome of a list, or for each level of a multinomial."""
+    noise: float = Field(default=1, ge=0)
+    """A Gaussian outcome's standard deviation about its signal."""
+    r2: float | None = Field(default=None, gt=0, lt=1)
+    """In place of the noise: the share of a Gaussian outcome's variance that the signal explains."""
+    link: Literal["logit", "probit"] = "logit"
+    """For a binomial outcome."""
+    theta: float = Field(default=1, gt=0)
+    """A negative binomial outcome has the variance mu + mu^2 / theta."""
+    weibull_shape: float = Field(default=1, gt=0)
+    """The shape of survival times."""
+    censored: float = Field(default=0.3, ge=0, lt=1)
+    """The share of survival times that are censored."""
+    clusters: Clusters | None = None
+    """{size, sd}: adds a normal intercept for each cluster, and writes the column `data.cluster`."""
+
+    @abstractmethod
+    def draw_columns(self, request: Request, ctx: Context) -> Simulation:
+        """The table before the outcome layer."""
+
+    def signals(self, request: Request) -> dict[str, Stated]:
+        with under("signal"):
+            return signals_by_outcome(self.signal, request.outcomes)
+
+    def unused(self, request: Request) -> dict[str, str]:
+        signals = self.signals(request)
+        families = {outcome.family for outcome in request.outcomes if outcome.name in signals}
+        if not families:
+            return dict.fromkeys([*FAMILY_OF_OPTION, "clusters"], "there is no `signal` to draw an outcome from")
+        return ({"noise": "`r2` sets the noise"} if self.r2 else {}) | {
+            option: f"it is for the family {family}, and `data.family` is {' or '.join(sorted(families))}"
+            for option, family in FAMILY_OF_OPTION.items()
+            if family not in families
+        }
+
+    def draw(self, request: Request, ctx: Context) -> Simulation:
+        simulation = self.draw_columns(request, ctx)
+        table = dict(simulation.table)
+        if self.clusters:
+            with under("clusters"):
+                if request.cluster is None:
+                    raise InputError("name the column that they are to be written to, under `data.cluster`.")
+                add_column(table, request.cluster, self._cluster_of_rows(table) + 1, "`data.cluster`")
+        for name, text in self.derive.items():
+            with under("derive", name):
+                if tidy(name) in (NAMELESS, simulation.by, self.clusters and request.cluster):
+                    raise InputError("this name is empty, or that of the groups or the clusters. Choose another.")
+                table[tidy(name)] = Expression.parse(text, list(table), ctx.rng(f"derive {name}")).values(table)
+        table.pop(NAMELESS, None)
+        signals, before, truths = self.signals(request), dict(table), {}
+        with under("signal"):
+            for outcome in request.outcomes:
+                self._make_room(outcome, table, outcome.name in signals, ctx)
+                if outcome.name in signals:
+                    with under(*([outcome.name] if len(request.outcomes) > 1 else [])):
+                        signal = Signal.parse(signals[outcome.name], outcome, before)
+                        truths[outcome.name] = self._add_outcome(table, outcome, signal, request, ctx)
+        return replace(_without(simulation, [*map(tidy, self.derive), *truths]), table=table, truths=truths)
+
+    def gaussian(self, eta: Floats, noise: float | None, rng: np.random.Generator) -> Drawn:
+        """`noise` is the one that `r2` asks for, if any."""
+        response = rng.normal(eta, self.noise if noise is None else noise)
+        return Drawn([response], LINK_SCALES["gaussian"], response)
+
+    def _make_room(self, outcome: WantedOutcome, table: dict[str, Values], has_signal: bool, ctx: Context) -> None:
+        for name in outcome.columns:
+            if not has_signal and spelling(name, list(table)) not in table:
+                raise InputError(
+                    f"the outcome {name} is not a column of the drawn table, and has no `signal`. "
+                    f"Give it one, or name a column as the outcome. {suggestion(name, table)}"
+                )
+            if has_signal and name in table and self.replaces_outcomes and name not in self.derive:
+                ctx.warn(f"The real {name} is replaced by the one drawn from `signal`.")
+                del table[name]
+            elif has_signal and name in table:
+                raise InputError(
+                    f"the outcome {name} is both a column of the drawn table and given a `signal`. "
+                    "Remove it from the columns, or give the outcome another name."
+                )
+
+    def _add_outcome(
+        self, table: dict[str, Values], outcome: WantedOutcome, signal: Signal, request: Request, ctx: Context
+    ) -> Truth:
+        rng = ctx.rng(f"outcome {outcome.name}")
+        values = signal.values()
+        eta = values + self._shift(signal, request, rng)
+        known = ~np.isnan(eta.reshape(len(eta), -1).sum(axis=1))
+        if known.sum() < 3:
+            raise InputError(f"it has a value on only {known.sum()} rows. Leave out the columns with the most gaps.")
+        drawn = self._drawn(outcome, eta[known], values[known], signal, rng)
+        for name, column in zip(outcome.columns, drawn.columns, strict=True):
+            add_column(table, name, _with_gaps(column, known), "the outcome")
+        response = None if drawn.response is None else _with_gaps(drawn.response, known)
+        return Truth(signal.columns, drawn.scale, signal.at, response=response, categories=signal.categories)
+
+    def _shift(self, signal: Signal, request: Request, rng: np.random.Generator) -> Floats:
+        """The offset and the clusters' intercepts. Among categories, they move each against the first."""
+        table = signal.table
+        shift = np.zeros((count_rows(table), max(len(signal.categories), 1)))
+        moved = shift[:, 1:] if signal.categories else shift
+        if request.offset:
+            offset = table.get(spelling(request.offset, list(table)))
+            if offset is None or is_text(offset):
+                raise InputError(
+                    f"`data.offset` is added to the signal, but the drawn table has no numeric column "
+                    f"{request.offset!r}. Add it under `derive`."
+                )
+            moved += offset[:, None]
+        if self.clusters:
+            cluster = self._cluster_of_rows(table)
+            moved += rng.normal(0, self.clusters.sd, (cluster[-1] + 1, moved.shape[1]))[cluster]
+        return shift if signal.categories else shift[:, 0]
+
+    def _cluster_of_rows(self, table: Columns) -> Values:
+        return np.arange(count_rows(table)) // (self.clusters.size if self.clusters else 1)
+
+    def _drawn(
+        self, outcome: WantedOutcome, eta: Floats, values: Floats, signal: Signal, rng: np.random.Generator
+    ) -> Drawn:
+        scale = LINK_SCALES[outcome.family]
+        match outcome.family:
+            case "gaussian":
+                return self.gaussian(eta, self._noise_for_r2(values), rng)
+            case "binomial":
+                events = laws.binary(eta, self.link, rng).astype(np.int8)
+                return Drawn([events], "probit" if self.link == "probit" else scale)
+            case "poisson" | "negative_binomial":
+                refuse_beyond(eta, laws.LARGEST_LOG_COUNT, "a mean count")
+                return Drawn([laws.counts(eta, None if outcome.family == "poisson" else self.theta, rng)], scale)
+            case "survival":
+                refuse_beyond(np.abs(eta), laws.LARGEST_LOG * min(self.weibull_shape, 1), "a hazard ratio")
+                times, ended = laws.survival(eta, self.weibull_shape, self.censored, rng)
+                return Drawn([times, ended.astype(np.int8)], scale)
+            case "multinomial":
+                return Drawn([np.array(signal.categories)[laws.categories(eta, rng)]], scale)
+
+    def _noise_for_r2(self, signal: Floats) -> float | None:
+        if self.r2 is None:
+            return None
+        if np.ptp(signal) == 0:
+            raise InputError("it is constant, so no noise gives it an `r2`. State the noise in its place.")
+        return float(signal.std(ddof=1) * np.sqrt(1 / self.r2 - 1))
+
+
+def _without(simulation: Simulation, replaced: list[str]) -> Simulation:
+    """A column that was replaced follows neither its parameters nor the real table."""
+    dims = [dim for dim in ("column", "column2") if dim in simulation.details.dims]
+    real = simulation.real and {name: values for name, values in simulation.real.items() if name not in replaced}
+    return replace(
+        simulation, details=simulation.details.drop_sel(dict.fromkeys(dims, replaced), errors="ignore"), real=real
+    )
+
+
+def refuse_beyond(eta: Floats, largest: float, logged: str) -> None:
+    if eta.max() > largest:
+        raise InputError(
+            f"it is the logarithm of {logged}, and reaches {eta.max():.3g} in size, which is too large to draw from. "
+            "Scale its columns, as with std()."
+        )
+
+
+def _with_gaps(values: Values, known: Values) -> Values:
+    if known.all():
+        return values
+    whole = np.full(len(known), "", values.dtype) if is_text(values) else np.full(len(known), np.nan)
+    whole[known] = values
+    return whole

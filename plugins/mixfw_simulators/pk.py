@@ -1,0 +1,71 @@
+"""The simulator `pk`."""
+
+import numpy as np
+from pydantic import Field
+
+from mixfw.numerics.arrays import Floats
+from mixfw.plugin import Context, Request, Simulation
+from mixfw_simulators.base import DEFAULT_ROWS, Rows
+from mixfw_simulators.laws import LARGEST_LOG, shrunken
+from mixfw_simulators.outcomes import Drawn, WithOutcomes, refuse_beyond
+from mixfw_simulators.signals import Stated
+
+DEFAULT_SIGNALS = {
+    "CL": "log(5) + 0.75*log(WT/70) + 0.5*log(CRCL/90)",
+    "V": "log(50) + log(WT/70) - log(ALB/4.2)",
+    "KA": "log(1.2)",
+}
+
+
+class Pk(WithOutcomes):
+    """A population's covariates, and its log-normal pharmacokinetic parameters: by default CL, V and KA."""
+
+    use = "pk"
+
+    rows: Rows = DEFAULT_ROWS
+    """Subjects."""
+    omega: float = Field(default=0.3, ge=0, le=10)
+    """The standard deviation of a parameter's logarithm about its signal."""
+    shrinkage: float = Field(default=0, ge=0, lt=1)
+    """The share of each log parameter's standard deviation that is lost, as in empirical Bayes estimates."""
+
+    def signals(self, request: Request) -> dict[str, Stated]:
+        defaults: dict[str, Stated] = {
+            outcome.name: DEFAULT_SIGNALS[outcome.name]
+            for outcome in request.outcomes
+            if outcome.name in DEFAULT_SIGNALS
+        }
+        return defaults | super().signals(request)
+
+    def unused(self, request: Request) -> dict[str, str]:
+        unused = super().unused(request)
+        if "noise" in unused:
+            unused["omega"] = unused["noise"]
+        if "r2" in unused:
+            unused["shrinkage"] = unused["r2"]
+        return unused | {"noise": "`omega` sets the noise"}
+
+    def draw_columns(self, request: Request, ctx: Context) -> Simulation:
+        rng, rows = ctx.rng("population"), self.rows
+
+        def log_normal(median: float | Floats, sd: float) -> Floats:
+            return median * np.exp(rng.normal(0, sd, rows))
+
+        sex = rng.choice(["F", "M"], rows)
+        age, weight = rng.uniform(20, 80, rows), log_normal(np.where(sex == "F", 65.0, 78.0), 0.18)
+        return Simulation(
+            {
+                "SEX": sex,
+                "FORM": rng.choice(["capsule", "tablet"], rows),
+                "RACE": rng.choice(["A", "B", "C"], rows, p=[0.6, 0.25, 0.15]),
+                "AGE": age,
+                "WT": weight,
+                "ALB": log_normal(4.2, 0.1),
+                "CRCL": (140 - age) * weight / (72 * log_normal(0.9, 0.2)) * np.where(sex == "F", 0.85, 1),
+            }
+        )
+
+    def gaussian(self, eta: Floats, noise: float | None, rng: np.random.Generator) -> Drawn:
+        logs = shrunken(rng.normal(eta, self.omega if noise is None else noise), self.shrinkage, rng)
+        refuse_beyond(np.abs(logs), LARGEST_LOG, "a parameter")
+        return Drawn([np.exp(logs)], "log outcome", logs)

@@ -1,0 +1,144 @@
+"""The drawn table beside the law or the real table that it should follow."""
+
+from collections.abc import Iterator
+from itertools import cycle
+from math import ceil
+from typing import TYPE_CHECKING
+
+import numpy as np
+import xarray as xr
+from scipy.special import gammaln, xlogy
+
+from mixfw.numerics.arrays import Floats
+from mixfw.plugin import COLOURS, GREY, Columns, Plot, Simulation, Values, groups_of, is_text, new_figure, spearman
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_HISTOGRAMS = 12
+MOST_CORRELATED = 30
+MOST_GROUPS = 4
+ACROSS = 4
+BINS = 30
+
+
+def histograms(simulation: Simulation, result: xr.Dataset) -> Iterator[Plot]:
+    numeric = _numeric(simulation)
+    outcomes = [name for name in numeric if name in simulation.truths][:ACROSS]
+    names = [name for name in numeric if name not in outcomes][: MOST_HISTOGRAMS - len(outcomes)] + outcomes
+    if not names:
+        return
+    drawn, real = _by_group(simulation.table, simulation.by), _by_group(simulation.real or {}, simulation.by)
+    across = min(ACROSS, len(names))
+    figure = new_figure(0.4 + 1.75 * ceil(len(names) / across))
+    for index, name in enumerate(names):
+        axes = figure.add_subplot(ceil(len(names) / across), across, index + 1)
+        edges = _edges(simulation.table[name])
+        tallest = 0.0
+        for (label, columns), colour in zip(drawn.items(), cycle(COLOURS), strict=False):
+            heights = _heights(columns[name], edges)
+            axes.stairs(heights, edges, fill=True, color=colour, alpha=0.3, label=label)
+            tallest = max(tallest, heights.max())
+            if name in real.get(label, {}):
+                heights = _heights(real[label][name], edges)
+                axes.stairs(heights, edges, color=colour, linewidth=0.8, linestyle=(0, (2, 1)))
+                tallest = max(tallest, heights.max())
+            if "mean" in result:
+                at = np.linspace(edges[0], edges[-1], 200)[1:]
+                axes.plot(at, _density(at, result.sel(group=label, column=name)), color=colour, linewidth=1.1)
+        axes.set(title=name, yticks=[], ylim=(0, 1.15 * tallest or 1))
+        axes.locator_params(axis="x", nbins=4)
+        axes.spines["left"].set_visible(False)
+    if simulation.by:
+        patches = [patch for patch in figure.axes[0].patches if patch.get_fill()]
+        labels = [f"{simulation.by} {label}" for label in drawn]
+        figure.legend(patches, labels, loc="outside lower center", ncols=MOST_GROUPS)
+    parts = [
+        "The drawn columns (shaded)",
+        *(["the densities that they were drawn from (curves)"] if "mean" in result else []),
+        *(["the real table (dashed)"] if real else []),
+    ]
+    caption = "; ".join(parts) + ". The outer 0.5% at each end are not shown."
+    yield Plot("columns", figure, caption + _shown(len(names), len(numeric), len(drawn), result.sizes["group"]))
+
+
+def correlation_maps(simulation: Simulation, result: xr.Dataset) -> Iterator[Plot]:
+    numeric = [name for name in _numeric(simulation) if name not in simulation.truths]
+    if "spearman" in result:
+        numeric = [name for name in numeric if result["mean"].sel(column=name).notnull().any()]
+    elif simulation.real:
+        numeric = [name for name in numeric if name in simulation.real]
+    if len(names := numeric[:MOST_CORRELATED]) < 2:
+        return
+    drawn, maps = _by_group(simulation.table, simulation.by), {}
+    for label, columns in drawn.items():
+        where = f", {simulation.by} {label}" if simulation.by else ""
+        if "spearman" in result:
+            maps[f"Target{where}"] = result["spearman"].sel(group=label, column=names, column2=names).values
+        elif simulation.real:
+            maps["Real"] = spearman([simulation.real[name] for name in names])
+        maps[f"Drawn{where}"] = spearman([columns[name] for name in names])
+    figure = new_figure(0.3 + min(3.6, 2.2 + 0.1 * len(names)) * len(drawn))
+    panels = figure.subplots(len(drawn), len(maps) // len(drawn), squeeze=False)
+    for axes, (title, matrix) in zip(panels.flat, maps.items(), strict=True):
+        _draw_map(axes, matrix, names, title)
+    figure.colorbar(panels[0, 0].images[0], ax=panels[:, -1], shrink=0.8 / len(drawn), ticks=[-1, 0, 1])
+    shown = _shown(len(names), len(numeric), len(drawn), result.sizes["group"])
+    yield Plot("correlations", figure, f"Rank correlations among the columns.{shown}")
+
+
+def _draw_map(axes: "Axes", matrix: Floats, names: list[str], title: str) -> None:
+    axes.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1)
+    axes.set(title=title, facecolor=GREY)
+    size = 8 if len(names) <= 15 else 6
+    axes.set_xticks(range(len(names)), names, rotation=90, fontsize=size)
+    axes.set_yticks(range(len(names)), names, fontsize=size)
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    if len(names) <= 7:
+        for (row, column), value in np.ndenumerate(matrix):
+            if row != column and not np.isnan(value):
+                colour = "white" if abs(value) > 0.6 else "black"
+                axes.text(column, row, f"{value:z.2f}", ha="center", va="center", fontsize=7, color=colour)
+
+
+def _numeric(simulation: Simulation) -> list[str]:
+    table = simulation.table
+    return [name for name in table if name != simulation.by and not is_text(table[name]) and _finite(table[name]).size]
+
+
+def _by_group(table: Columns, by: str | None) -> dict[str, Columns]:
+    groups = list(groups_of(table, by).items())[:MOST_GROUPS] if table else []
+    return {label: {name: values[rows] for name, values in table.items()} for label, rows in groups}
+
+
+def _finite(values: Values) -> Floats:
+    return values[np.isfinite(values)].astype(float)
+
+
+def _edges(values: Values) -> Floats:
+    present = _finite(values)
+    low, high = np.percentile(present, [0.5, 99.5], method="nearest")
+    if low == high or (present % 1 == 0).all():
+        width = ceil((high - low + 1) / BINS)  # every bin holds as many whole numbers
+        return low - 0.5 + width * np.arange(ceil((high - low + 1) / width) + 1)
+    return np.linspace(low, high, BINS + 1)
+
+
+def _heights(values: Values, edges: Floats) -> Floats:
+    present = _finite(values)
+    return np.histogram(present, edges)[0] / (max(len(present), 1) * np.diff(edges))
+
+
+def _density(at: Floats, law: xr.Dataset) -> Floats:
+    """NaN for a column that has no stated law."""
+    mean, sd, shape, rate = (float(law[name]) for name in ("mean", "sd", "shape", "rate"))
+    if np.isnan(shape):
+        return np.exp(-0.5 * ((at - mean) / sd) ** 2) / (sd * np.sqrt(2 * np.pi))
+    return np.exp(xlogy(shape, rate) + xlogy(shape - 1, at) - rate * at - gammaln(shape))
+
+
+def _shown(columns: int, all_columns: int, groups: int, all_groups: int) -> str:
+    counts = ((columns, all_columns, "columns"), (groups, all_groups, "groups"))
+    parts = [f"{shown} of {total:,} {noun}" for shown, total, noun in counts if shown < total]
+    return f" Shown are {' and '.join(parts)}." if parts else ""

@@ -1,0 +1,73 @@
+"""The columns and groups of a real table, checked so that parameters can be estimated from them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mixfw.plugin import (
+    Columns,
+    Context,
+    InputError,
+    SourceTable,
+    first_word,
+    gaps,
+    groups_of,
+    is_text,
+    select_names,
+    spelling,
+    under,
+)
+
+FEWEST_VALUES = 3
+
+
+@dataclass(frozen=True)
+class Sample:
+    columns: Columns
+    place: str
+    """For messages: `in cohort.csv where Sex is F`."""
+
+
+def real_columns(
+    file: SourceTable, selectors: int | Sequence[str] | None, by: str | None
+) -> tuple[list[str], str | None, Columns]:
+    """The columns to imitate and the one of the groups, as the file spells them, and their values."""
+    by = by and spelling(by, file.names)
+    with under("by"):
+        labels = {by: file.values(by)} if by else {}
+    with under("columns"):
+        if isinstance(selectors, int):
+            raise InputError(f"with `like`, name the columns of {file.source}: a count cannot choose among them.")
+        names = select_names(selectors, file.names, file.source) if selectors else file.names
+        columns = {name: file.values(name) for name in names if selectors or name != by}
+        if not selectors:
+            columns = {name: values for name, values in columns.items() if not is_text(values)}
+        if not columns or by in columns:
+            fault = f"{by} is also under `by`" if columns else f"{file.source} has no column of numbers"
+            raise InputError(f"{fault}. List the columns to imitate.")
+        for name, values in columns.items():
+            if is_text(values) or np.isinf(values).any():
+                found = f"the text {first_word(values)!r}" if is_text(values) else "an infinite value"
+                raise InputError(f"{name} holds {found} in {file.source}. Correct it, or leave the column out.")
+    return list(columns), by, columns | labels
+
+
+def samples_by_group(real: Columns, names: list[str], by: str | None, source: str, ctx: Context) -> dict[str, Sample]:
+    if by and (dropped := gaps(real[by])).any():
+        if dropped.all():
+            raise InputError(f"{by} is missing on every row of {source}. Choose another column.", "by")
+        ctx.warn(f"{dropped.sum():,} rows of {source} have no {by}, and are left out of the estimates.")
+    samples = {
+        label: Sample(
+            {name: real[name][rows] for name in names}, f"in {source}" + (f" where {by} is {label}" if by else "")
+        )
+        for label, rows in groups_of(real, by).items()
+    }
+    for sample in samples.values():
+        for name, values in sample.columns.items():
+            present = values[~gaps(values)]
+            if len(present) < FEWEST_VALUES or np.ptp(present) == 0:
+                fault = "is constant" if len(present) >= FEWEST_VALUES else f"has fewer than {FEWEST_VALUES} values"
+                raise InputError(f"{name} {fault} {sample.place}. Leave the column out, or merge groups.", "columns")
+    return samples
