@@ -1,9 +1,11 @@
-"""Weighted quantile sum regression (Carrico and others, 2015)."""
+"""Weighted quantile sum regression (Carrico and others, 2015), with its Bayesian and lagged forms."""
 
 from mixfw.plugin import Plugin, hookimpl
+from mixfw_wqs.bayesian import Bwqs
+from mixfw_wqs.lagged import Lwqs
 from mixfw_wqs.method import Wqs
 
 
 @hookimpl
 def mixfw_plugins() -> list[type[Plugin]]:
-    return [Wqs]
+    return [Wqs, Bwqs, Lwqs]

@@ -2,99 +2,123 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
-from mixfw.numerics.arrays import Bools, Floats, Ints
-from mixfw.numerics.linear import independent_columns, least_squares
+from mixfw.numerics.arrays import Bools, Floats
+from mixfw.numerics.families import Binomial
+from mixfw.numerics.likelihood import NoMaximum
 from mixfw.numerics.wald import Estimate
-from mixfw_wqs.ensemble import Ensemble
+from mixfw_wqs.ensemble import Ensemble, Learned, learn
+from mixfw_wqs.sample import Sample
+from mixfw_wqs.validation import Regression, Validation, index_designs, index_values
+
+Average = Literal["mean", "median"]
+
+FALSE_POSITIVE_RATES = np.linspace(0, 1, 101)
 
 
 @dataclass(frozen=True)
 class Split:
-    weights: Floats
-    """(index, feature)"""
-    empty_share: Floats
-    coef: Floats
-    """The covariates' terms, then the indices. NaN for one that the validation rows cannot estimate."""
-    covariance: Floats
-    df: int
+    learned: Learned
+    regression: Regression | str
+    """Or the reason why the validation rows gave none."""
     validation_share: float
-    aic: float
+    roc: Floats | None = None
 
 
 @dataclass(frozen=True)
-class Sample:
-    outcome: Floats
-    design: Floats
-    scores: Floats
+class Holdout:
+    ensemble: Ensemble
+    validation: Validation
 
-    @cached_property
-    def twin(self) -> Ints:
-        """For each feature, the first with the same scores. Such features share one weight equally."""
-        first: dict[bytes, int] = {}
-        return np.array([first.setdefault(column.tobytes(), j) for j, column in enumerate(self.scores.T)])
-
-    @cached_property
-    def table(self) -> Floats:
-        """The solver's columns, centred so that their Gram matrix loses no digits."""
-        columns = np.column_stack([self.design, self.scores[:, np.unique(self.twin)], self.outcome])
-        columns[:, 1:] -= columns[:, 1:].mean(axis=0)
-        return columns
-
-
-def fit_split(sample: Sample, ensemble: Ensemble, training: Bools, rng: np.random.Generator) -> Split:
-    shared, empty_share = ensemble.weights(sample.table[training], sample.design.shape[1], rng)
-    _, owner, sharers = np.unique(sample.twin, return_inverse=True, return_counts=True)
-    weights = np.nan_to_num(shared[:, owner] / sharers[owner], nan=1 / len(owner))
-
-    design = np.column_stack([sample.design[~training], sample.scores[~training] @ weights.T])
-    kept = independent_columns(design)
-    fit = least_squares(design[:, kept], sample.outcome[~training])
-    coef, covariance = np.zeros(design.shape[1]), np.zeros((design.shape[1], design.shape[1]))
-    coef[kept], covariance[np.ix_(kept, kept)] = fit.coef, fit.covariance
-    if len(kept) < len(coef):
-        coef[_not_estimable(design, len(kept))] = np.nan
-    n = len(design)
-    with np.errstate(divide="ignore"):
-        aic = n * (np.log(2 * np.pi * (fit.residuals @ fit.residuals) / n) + 1) + 2 * (len(kept) + 1)
-    return Split(weights, empty_share, coef, covariance, fit.df, n / len(training), aic)
+    def fit(self, sample: Sample, training: Bools, rng: np.random.Generator) -> Split:
+        """Where all rows train, all validate too."""
+        learned = learn(self.ensemble, sample, training, rng)
+        held_out = sample if training.all() else sample.take(~training)
+        designs, share = (
+            index_designs(held_out, index_values(held_out, learned.weights)),
+            held_out.n_rows / sample.n_rows,
+        )
+        try:
+            regression = self.validation.fit(held_out, designs)
+        except NoMaximum as failure:
+            return Split(learned, str(failure), share)
+        if not isinstance(sample.family, Binomial):
+            return Split(learned, regression, share)
+        return Split(
+            learned, regression, share, _roc(held_out, self.validation.means(held_out, designs, regression)[0])
+        )
 
 
-def _not_estimable(design: Floats, rank: int) -> Bools:
-    """As where a rare level has no validation row."""
-    lengths = np.linalg.norm(design, axis=0)
-    directions = np.linalg.svd(design / np.where(lengths > 0, lengths, 1), full_matrices=False)[2]
-    return np.linalg.norm(directions[rank:], axis=0) > 1e-5
+def _roc(sample: Sample, risk: Floats) -> Floats:
+    """The true positive rate at each of `FALSE_POSITIVE_RATES`."""
+    rank = np.unique(-risk, return_inverse=True)[1] + 1
+    true, false = (np.bincount(rank, sample.weights * case).cumsum() for case in (sample.outcome, 1 - sample.outcome))
+    return np.interp(FALSE_POSITIVE_RATES, false / false[-1], true / true[-1])
 
 
-def pool(splits: Sequence[Split], combinations: Floats) -> Estimate:
-    """Pool linear combinations (split, ..., coefficient) over the splits that can estimate them.
+class Pooled:
+    """Linear combinations of the splits' coefficients, each over the splits that can estimate it.
 
     The spread between splits is no sampling error. With fixed weights, the mean of R estimates from
     random shares f of the rows has the variance of one of them times f + (1 - f) / R.
     """
-    values, variances, usable = [], [], []
-    for split, weights in zip(splits, combinations, strict=True):
-        values.append(weights @ np.nan_to_num(split.coef))
-        variances.append(np.sum(weights @ split.covariance * weights, axis=-1))
-        usable.append(np.abs(weights) @ np.isnan(split.coef) == 0)
-    count = np.where(np.any(usable, axis=0), np.sum(usable, axis=0), np.nan)
-    share = np.mean([split.validation_share for split in splits])
-    variance = np.sum(variances, axis=0, where=usable) / count * (share + (1 - share) / count)
-    df = float(np.mean([split.df for split in splits]))
-    return Estimate(np.sum(values, axis=0, where=usable) / count, np.sqrt(variance), df)
+
+    def __init__(
+        self, regressions: Sequence[Regression | str], share: float, average: Average = "mean", tested: bool = True
+    ) -> None:
+        """Some split must have a regression. Unless `tested`, estimates get no standard errors."""
+        self.succeeded = np.array([isinstance(regression, Regression) for regression in regressions])
+        self.fits = [regression for regression in regressions if isinstance(regression, Regression)]
+        self._share, self._average, self._tested = share, average, tested
+        self._coef = np.array([fit.coef.ravel() for fit in self.fits])
+        self._unknown = np.array([~fit.estimable.ravel() for fit in self.fits])
+        self._covariance = np.array([fit.covariance for fit in self.fits])
+
+    @property
+    def unit(self) -> Floats:
+        """(predictor, column, coefficient): the combinations that pick single coefficients."""
+        return np.eye(self._coef.shape[1]).reshape(*self.fits[0].coef.shape, -1)
+
+    def __call__(self, combinations: Floats) -> Estimate:
+        """Pool combinations (..., coefficient)."""
+        return self.varying(np.broadcast_to(combinations, (len(self.succeeded), *combinations.shape)))
+
+    def varying(self, combinations: Floats) -> Estimate:
+        """Pool combinations (split, ..., coefficient) that differ between splits."""
+        shape, rows = combinations.shape[1:-1], self._rows(combinations)
+        values = self._values(rows)
+        usable = ~np.isnan(values)
+        count = np.where(usable.any(axis=0), usable.sum(axis=0), np.nan)
+        mean_variance = np.sum(np.vecdot(rows @ self._covariance, rows), axis=0, where=usable) / count
+        se = np.sqrt(np.maximum(mean_variance, 0) * (self._share + (1 - self._share) / count))
+        value = np.nansum(values, axis=0) / count
+        if self._average == "median":
+            value[usable.any(axis=0)] = np.nanmedian(values[:, usable.any(axis=0)], axis=0)
+        df = float(np.mean([fit.df for fit in self.fits]))
+        return Estimate(value.reshape(shape), np.where(self._tested, se, np.nan).reshape(shape), df)
+
+    def by_split(self, combinations: Floats) -> Floats:
+        """(split, ...); NaN where a split cannot estimate a combination."""
+        values = np.full((len(self.succeeded), combinations[..., 0].size), np.nan)
+        values[self.succeeded] = self._values(combinations.reshape(1, -1, combinations.shape[-1]))
+        return values.reshape(-1, *combinations.shape[:-1])
+
+    def _rows(self, combinations: Floats) -> Floats:
+        return combinations[self.succeeded].reshape(len(self.fits), -1, combinations.shape[-1])
+
+    def _values(self, rows: Floats) -> Floats:
+        unknown = np.any((rows != 0) & self._unknown[:, None], axis=-1)
+        return np.where(unknown, np.nan, np.vecdot(rows, self._coef[:, None]))
 
 
-def opposed_features(sample: Sample, sign: int) -> Bools | None:
-    """The features that clearly act against a single index. None where the rows are too few to tell."""
-    if sample.design.shape[1] + sample.scores.shape[1] > len(sample.outcome) / 2:
-        return None
-    design = sample.table[:, :-1]
-    kept = independent_columns(design)
-    slopes = least_squares(design[:, kept], sample.outcome).combine(np.eye(len(kept)))
-    against = np.zeros(design.shape[1], dtype=bool)
-    against[kept] = (sign * slopes.value < 0) & (slopes.p / 2 < 0.025 / sample.scores.shape[1])
-    return against[sample.design.shape[1] :][np.unique(sample.twin, return_inverse=True)[1]]
+def average_weights(by_split: Floats, average: Average) -> Floats:
+    """Medians are scaled to sum to 1 again. An index whose medians are all 0 takes the means."""
+    mean = by_split.mean(axis=0)
+    if average == "mean":
+        return mean
+    median = np.median(by_split, axis=0)
+    total = median.sum(axis=-1, keepdims=True)
+    return np.divide(median, total, out=mean, where=total > 0)

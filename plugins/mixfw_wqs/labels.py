@@ -6,65 +6,164 @@ import numpy as np
 import xarray as xr
 
 from mixfw.numerics.arrays import Floats
-from mixfw.numerics.quantiles import count_levels
 from mixfw.numerics.wald import Estimate
-from mixfw.plugin import JOINT_PERCENTILES, Problem, Variables, estimate, evidence, joint_effect, variable
-from mixfw_wqs.holdout import Split, pool
-from mixfw_wqs.scoring import Scoring
+from mixfw.plugin import Variables, estimate, evidence, joint_effect, variable
+from mixfw_wqs.diagnostics import Description
+from mixfw_wqs.holdout import FALSE_POSITIVE_RATES, Average, Holdout, Pooled, Split, average_weights
+from mixfw_wqs.model import SCALES, Model
+from mixfw_wqs.validation import index_values
 
 DIRECTIONS = {1: "positive", -1: "negative"}
+INDEX = ("direction", "category", "stratum")
 
 
-def labelled(problem: Problem, scoring: Scoring, signs: Sequence[int], splits: Sequence[Split]) -> xr.Dataset:
-    n_terms = len(problem.terms)
-    unit = np.eye(n_terms + len(signs))
+class Labeller:
+    """Every array is built with the dimensions `category` and `stratum`, which go where the model has no such thing."""
 
-    def pooled(combination: Floats) -> Estimate:
-        return pool(splits, np.broadcast_to(combination, (len(splits), *combination.shape)))
+    def __init__(self, model: Model, holdout: Holdout, splits: Sequence[Split], average: Average) -> None:
+        self._model, self._sample, self._holdout, self._splits = model, model.sample, holdout, splits
+        share = float(np.mean([split.validation_share for split in splits]))
+        self._pooled = Pooled([split.regression for split in splits], share, average, tested=share < 1)
+        self._present = holdout.ensemble.present
+        self._split_weight = np.array([split.learned.weights for split in splits])
+        self.weight = average_weights(self._split_weight, average)
 
-    split_weight = np.array([split.weights for split in splits])
-    weight = split_weight.mean(axis=0)
-    beta, total = pooled(unit[n_terms:]), pooled(unit[n_terms:].sum(axis=0))
-    scores = scoring(problem.feature_matrix)
-    at_percentiles = scoring(np.percentile(problem.feature_matrix, JOINT_PERCENTILES, axis=0))
-    index_steps = (at_percentiles - at_percentiles[0]) @ split_weight.swapaxes(1, 2)
-    by_feature = ("direction", "feature")
-    variables = {
-        **_evidence(weight, beta, signs),
-        "supported": variable((), _supported(beta, total, signs), "whether any index has a clear effect"),
-        "weight": variable(by_feature, weight, "the feature's share of the index, averaged over splits"),
-        **estimate("beta", "direction", beta, "change in the outcome as the index rises by one"),
-        **estimate("beta_total", (), total, "change in the outcome as every score rises by one"),
-        **joint_effect(pool(splits, index_steps @ unit[n_terms:])),
-        **estimate("coef", "term", pooled(unit[:n_terms]), "coefficient in the validation model"),
-        "aic": variable((), np.mean([split.aic for split in splits]), "mean AIC of the validation models"),
-        "split_weight": variable(("split", *by_feature), split_weight, "weight in one split"),
-        "split_beta": variable(("split", "direction"), [split.coef[n_terms:] for split in splits], "beta in one split"),
-        "empty_share": variable(
-            "direction",
-            np.mean([split.empty_share for split in splits], axis=0),
-            "share of fits without signal",
-        ),
-        "exposure_index": variable(("direction", "row"), weight @ scores.T, "the index under the mean weights"),
-        "n_levels": variable("feature", count_levels(scores), "distinct scores"),
-    }
-    if scoring.cuts is not None:
-        variables["breaks"] = variable(("feature", "cut"), scoring.cuts, "cuts between the scores")
-    directions = [DIRECTIONS[sign] for sign in signs]
-    coords = {
-        "feature": problem.feature_names,
-        "direction": directions,
-        "term": problem.terms,
-        "row": problem.rows,
-    }
-    return xr.Dataset(variables, coords)
+    def dataset(self, with_joint: bool) -> xr.Dataset:
+        variables = self._weights() | self._slopes() | self._rest_of_model() | self._model.scoring_variables()
+        if with_joint:
+            variables |= joint_effect(self._joint(), SCALES[self._model.problem.family])
+        return self.labelled(variables)
+
+    def described(self, description: Description) -> xr.Dataset:
+        by_row = ("category", "row")
+        adjusted = self._masked(description.adjusted, trailing=1)
+        variables = {
+            "fitted": variable(by_row, description.fitted, "mean outcome, in a fit to all rows with these weights"),
+            "residual": variable(by_row, description.residual, "the outcome less `fitted`"),
+            "adjusted_outcome": variable(
+                ("direction", *by_row), adjusted, "the outcome, adjusted for all but the index"
+            ),
+        }
+        if description.dispersion is not None:
+            variables["dispersion"] = variable((), description.dispersion, "Pearson's statistic per degree of freedom")
+        if self._sample.stratified and self._model.by:
+            strata = np.array(self._model.by.levels)[self._model.by.values.astype(int)]
+            variables["row_stratum"] = variable("row", strata, "the row's stratum")
+        return self.labelled(variables)
+
+    def labelled(self, variables: Variables) -> xr.Dataset:
+        problem, by = self._model.problem, self._model.by
+        labels = {
+            "feature": problem.feature_names,
+            "direction": [DIRECTIONS[sign] for sign in self._holdout.ensemble.directions],
+            "category": list(problem.outcome.levels or ())[1:] if problem.family == "multinomial" else None,
+            "stratum": list(by.levels or ()) if by and self._sample.stratified else None,
+            "modifier_term": by.terms if by else None,
+            "term": self._model.terms,
+            "row": problem.rows,
+            "false_positive_rate": FALSE_POSITIVE_RATES,
+        }
+        unused = {dim: 0 for dim, names in labels.items() if names is None}
+        variables = {name: array.isel(unused, missing_dims="ignore") for name, array in variables.items()}
+        dims = {dim for array in variables.values() for dim in array.dims}
+        return xr.Dataset(variables, {dim: names for dim, names in labels.items() if dim in dims})
+
+    def _weights(self) -> Variables:
+        sample, by_feature = self._sample, (*INDEX, "feature")
+        empty_share = np.mean([split.learned.empty_share for split in self._splits], axis=0)
+        unconverged = np.mean([split.learned.unconverged_share for split in self._splits])
+        own_index = np.sum(index_values(sample, self.weight) * sample.factors.T[: sample.n_strata], axis=2)
+        return {
+            "weight": variable(by_feature, self._masked(self.weight, 2), "the feature's share of the index"),
+            "split_weight": variable(
+                ("split", *by_feature), self._masked(self._split_weight, 2), "weight in one split"
+            ),
+            "empty_share": variable(INDEX, self._masked(empty_share, 1), "share of fits without signal"),
+            "unconverged_share": variable((), unconverged, "share of fits that did not converge"),
+            "exposure_index": variable(
+                ("direction", "category", "row"), self._masked(own_index, 1), "the index under the averaged weights"
+            ),
+        }
+
+    def _slopes(self) -> Variables:
+        sample, pooled, slopes = self._sample, self._pooled, self._slope_units()
+        beta = slopes[:, :, : sample.n_strata]
+        total = np.sum(beta * self._present[..., None, None], axis=0)
+        variables = {
+            **estimate("beta", INDEX, pooled(beta), "slope of the index, on the link scale"),
+            **estimate("beta_total", INDEX[1:], pooled(total), "effect of a rise of one in every score"),
+            "split_beta": variable(("split", *INDEX), pooled.by_split(beta), "beta in one split"),
+            "net": variable(("category", "feature"), self._net(), "the feature's slope, summed over the indices"),
+            "supported": variable((), self._supported(), "whether any index has a clear effect"),
+        }
+        if sample.n_slopes > 1:
+            changes = pooled(slopes[:, :, 1:] - sample.stratified * slopes[:, :, :1])
+            meaning = "the slope's change per unit, or from the first level"
+            variables |= estimate("interaction", (*INDEX[:2], "modifier_term"), changes, meaning)
+        if self._holdout.validation.zero_model == "full":
+            zero_beta = pooled(self._slope_units(zero_part=True)[:, :, : sample.n_strata])
+            variables |= estimate("zero_beta", INDEX, zero_beta, "slope of the index in the log odds of an added zero")
+        return variables
+
+    def _rest_of_model(self) -> Variables:
+        sample, pooled = self._sample, self._pooled
+        terms = pooled.unit[: sample.n_categories, : sample.n_terms]
+        variables = {
+            **estimate("coef", ("category", "term"), pooled(terms), "coefficient in the validation model"),
+            "split_coef": variable(("split", "category", "term"), pooled.by_split(terms), "coef in one split"),
+            "aic": variable((), np.mean([fit.aic for fit in pooled.fits]), "mean AIC of the validation models"),
+        }
+        if self._holdout.validation.zero_model:
+            zero_coef = pooled(pooled.unit[-1, : sample.n_terms])
+            variables |= estimate("zero_coef", "term", zero_coef, "coefficient in the log odds of an added zero")
+        if "dispersion" in sample.family.roles:
+            # One split at theta's cap would swamp an arithmetic mean.
+            theta = np.exp(np.mean([fit.log_theta for fit in pooled.fits]))
+            variables["theta"] = variable((), theta, "the negative binomial's theta: the geometric mean over splits")
+        if curves := [split.roc for split in self._splits if split.roc is not None]:
+            roc = np.mean(curves, axis=0)
+            variables["roc"] = variable("false_positive_rate", roc, "true positive rate on the validation rows")
+            variables["auc"] = variable((), np.trapezoid(roc, FALSE_POSITIVE_RATES), "area under `roc`")
+        return variables
+
+    def _slope_units(self, zero_part: bool = False) -> Floats:
+        """(direction, category, slope, coefficient)"""
+        sample, unit = self._sample, self._pooled.unit
+        units = (unit[-1:] if zero_part else unit[: sample.n_categories])[:, sample.n_terms :]
+        return units.reshape(len(units), len(self._present), sample.n_slopes, -1).swapaxes(0, 1)
+
+    def _mean_slopes(self) -> Floats:
+        """Each index's slope, averaged over all rows: at a modifier's mean, or times its stratum's share."""
+        means = np.average(self._sample.factors, axis=0, weights=self._sample.weights)
+        return (np.diag(means) if self._sample.stratified else means[None]) @ self._slope_units()
+
+    def _net(self) -> Floats:
+        slopes = self._pooled(self._mean_slopes()).value
+        rightly_signed = np.where(slopes * self._holdout.ensemble.directions[:, None, None] > 0, slopes, 0)
+        return np.einsum("dks,dksp->kp", rightly_signed, self.weight)
+
+    def _supported(self) -> bool:
+        beta = self._slope_units()[:, :, : self._sample.n_strata]
+        if self._sample.modified:  # the modifier's 0 may lie far from the data
+            beta = np.concatenate([beta, self._mean_slopes()], axis=2)
+        directions = self._holdout.ensemble.directions[:, None, None, None]
+        on_its_side = self._pooled(directions * beta).lower > 0
+        both = 0 in self._holdout.ensemble.signs
+        return bool(on_its_side.any() or (both and np.any(self._pooled(beta.sum(axis=0)).p < 0.05)))
+
+    def _joint(self) -> Estimate:
+        steps = self._split_weight @ self._model.joint_steps.T
+        return self._pooled.varying(np.einsum("rdksq,dksc->rqc", steps, self._mean_slopes()))
+
+    def _masked(self, values: Floats, trailing: int) -> Floats:
+        """NaN for the indices that do not exist, in an array with `trailing` axes after the category's."""
+        return np.where(self._present.reshape(*self._present.shape, *[1] * trailing), values, np.nan)
 
 
-def _evidence(weight: Floats, beta: Estimate, signs: Sequence[int]) -> Variables:
-    net = np.where(beta.value * signs > 0, beta.value, 0) @ weight
-    return evidence(np.abs(net) / np.abs(net).sum() if net.any() else weight.mean(axis=0), np.sign(net))
-
-
-def _supported(beta: Estimate, total: Estimate, signs: Sequence[int]) -> bool:
-    on_its_side = np.where(np.greater(signs, 0), beta.lower > 0, beta.upper < 0)
-    return bool(on_its_side.any() or (len(signs) == 2 and total.p < 0.05))
+def with_evidence(result: xr.Dataset) -> xr.Dataset:
+    """Add `score` and `sign`. Net slopes add up over times; over categories only their sizes do."""
+    net = result["net"].sum("time") if "time" in result.dims else result["net"]
+    size = abs(net).sum("category") if "category" in net.dims else abs(net)
+    weight = result["weight"]
+    score = size / size.sum() if size.any() else weight.mean([dim for dim in weight.dims if dim != "feature"])
+    return result.assign(evidence(score, np.zeros(len(size)) if "category" in net.dims else np.sign(net)))

@@ -1,180 +1,231 @@
-"""The method's options, refusals and warnings."""
+"""The method `wqs`."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import xarray as xr
-from pydantic import Field, StrictBool, StrictStr, model_validator
+from pydantic import Discriminator, Field, StrictBool, Tag, ValidationInfo, field_validator, model_validator
 
-from mixfw.numerics.arrays import Bools
-from mixfw.plugin import (
-    Capabilities,
-    Context,
-    File,
-    FitError,
-    InputError,
-    Method,
-    Plot,
-    Problem,
-    SameRows,
-    interval_text,
-    listing,
-    variable,
-)
-from mixfw_wqs import plots
-from mixfw_wqs.ensemble import Ensemble, Signal
-from mixfw_wqs.holdout import Sample, Split, fit_split, opposed_features
-from mixfw_wqs.labels import labelled
-from mixfw_wqs.scoring import Scoring
+from mixfw.numerics.arrays import Floats
+from mixfw.plugin import Capabilities, Context, InputError, Plot, Problem, SameRows, listing, variable
+from mixfw_wqs import cautions, findings, plots, refusals
+from mixfw_wqs.diagnostics import Description, opposed_features
+from mixfw_wqs.ensemble import Ensemble
+from mixfw_wqs.holdout import Average, Holdout, Split
+from mixfw_wqs.labels import DIRECTIONS, INDEX, Labeller, with_evidence
+from mixfw_wqs.model import SCALES, Model, as_factor
+from mixfw_wqs.options import SIGNS, HoldoutMethod
+from mixfw_wqs.permutation import PermutationTest, one_sided_p
+from mixfw_wqs.sample import Sample
+from mixfw_wqs.splits import Splitter
+from mixfw_wqs.validation import Validation, ZeroModel
 
-SIGNS = {"both": (1, -1), "positive": (1,), "negative": (-1,)}
-DEFAULT_REPEATS = 100
+DEFAULT_PERMUTATIONS = 999
+
+Direction = Annotated[
+    Annotated[Literal["both", "positive", "negative"], Tag("one for all")]
+    | Annotated[dict[str, Literal["positive", "negative"]], Tag("by level")],
+    Discriminator(lambda given: "by level" if isinstance(given, Mapping) else "one for all"),
+]
 
 
-class Wqs(Method):
+class Wqs(HoldoutMethod):
     """Weighted quantile sum regression: learns an index of the features on some rows and tests it on the rest."""
 
     use = "wqs"
 
-    direction: Literal["both", "positive", "negative"] = "both"
-    """The index's direction; both fits a positive and a negative index in one model."""
-    q: Annotated[int, Field(ge=2, le=1000)] | None = 4
-    """The number of quantile groups; null leaves the features as they are."""
-    split: Annotated[float, Field(gt=0, lt=1)] | StrictStr | Annotated[list[str], Field(min_length=1)] | File = 0.4
-    """The share of rows that trains; or 0/1 columns (1 trains); or {path: FILE} of such columns."""
-    repeats: Annotated[int, Field(ge=1, le=100_000)] | None = None
-    """The number of random splits. Default: 100."""
-    bootstrap: int = Field(default=100, ge=0, le=1_000_000)
-    """Fits per split; 0 is one fit to the training rows as they are."""
-    signal: Signal = "t2"
-    """What weighs each fit: its t squared, |t|, |t| cubed, exp|t| - 1, or nothing."""
+    direction: Direction = "both"
+    """The index's direction; both fits two indices in one model. A multinomial outcome may map each level to one."""
+    average: Average = "mean"
+    """How the weights and coefficients are averaged over splits."""
     constrain: bool = True
     """With one direction, false keeps a fit only where that direction fits better than the other."""
     subset: StrictBool | Annotated[int, Field(ge=2)] | None = None
     """Fit random subsets of this many features in place of resampled rows; true is the root of their number."""
+    penalty: float = Field(default=0, ge=0, lt=1)
+    """A lasso penalty in each fit, as a share of the smallest that would leave no feature in it."""
+    modifier: str | None = None
+    """A column that changes the index's slope, but not its weights. Needs one direction."""
+    stratify: str | None = None
+    """A categorical column, each of whose levels gets its own weights and slope."""
+    zeros: Literal["inflated"] | None = None
+    """Give counts a logistic model of added zeros, in the validation fit."""
+    zero_model: ZeroModel | None = Field(default=None, validate_default=True)
+    """What the added zeros depend on. Default: full, which is the covariates and the index."""
+    robust: bool = False
+    """Sandwich standard errors, which weights and clusters always get."""
+    permutations: Annotated[int, Field(ge=1, le=1_000_000)] | None = Field(default=None, validate_default=True)
+    """With `split: 1`, which holds no rows out, the size of the permutation test. Default: 999."""
+
+    @field_validator("zero_model")
+    @classmethod
+    def _default_zero_model(cls, given: ZeroModel | None, info: ValidationInfo) -> ZeroModel | None:
+        if given and not info.data.get("zeros"):
+            raise ValueError("`zero_model` needs `zeros: inflated`. Add that, or remove this.")
+        return given or ("full" if info.data.get("zeros") else None)
+
+    @field_validator("permutations")
+    @classmethod
+    def _default_permutations(cls, given: int | None, info: ValidationInfo) -> int | None:
+        if given and info.data.get("split") != 1:
+            raise ValueError(
+                "`permutations` needs `split: 1`; a holdout has a test of its own. Set it, or remove this."
+            )
+        return given or (DEFAULT_PERMUTATIONS if info.data.get("split") == 1 else None)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if not self.constrain and self.direction == "both":
-            raise ValueError("`constrain: false` needs one direction. Set `direction` to positive or negative.")
+        if self.modifier and self.stratify:
+            raise ValueError("`modifier` shares the weights and `stratify` does not. Remove one of them.")
+        one_sided = {
+            "`constrain: false`": not self.constrain,
+            "`modifier`": self.modifier,
+            "`split: 1`, with its `permutations`,": self.split == 1,
+        }
+        if self.direction == "both" and (option := next(filter(one_sided.get, one_sided), None)):
+            raise ValueError(f"{option} needs one direction, not both. Set `direction` to positive or negative.")
         if self.subset and not self.bootstrap:
             raise ValueError("`subset` needs many fits to cover the features. Raise `bootstrap` above 0.")
         return self
 
     def capabilities(self) -> Capabilities:
-        return Capabilities("weight")
-
-    def default_rule(self) -> str:
-        return "equal_weight"
+        families: Any = (*SCALES, "multinomial")
+        return Capabilities("weight", families, honours=("weights", "offset", "cluster"))
 
     def inputs(self) -> Mapping[str, Sequence[str] | SameRows]:
-        if isinstance(self.split, float):
-            return {}
-        if isinstance(self.split, File):
-            return {"split": SameRows(self.split)}
-        return {"split": [self.split] if isinstance(self.split, str) else self.split}
+        named = {"modifier": self.modifier, "stratify": self.stratify}
+        return {**super().inputs(), **{option: [column] for option, column in named.items() if column}}
 
     def check(self, problem: Problem) -> None:
-        sample = self._sample(problem)[1]
-        distinct = len(np.unique(sample.twin))
-        if distinct < 2:
-            raise InputError(
-                f"an index needs two or more features with different scores, not only {listing(problem.feature_names)}."
-            )
-        in_fit = self._subset_size(sample) or distinct
+        self._check_family(problem)
+        model = self._model(problem)
+        refusals.check_features(model)
+        distinct = len(model.sample.distinct)
+        in_fit = self._holdout(model).ensemble.subset or distinct
         if in_fit > distinct:
             raise InputError(f"only {distinct} features have different scores. Use a smaller subset.", "subset")
-        sizes = [self._training_size(problem) if rows is None else int(rows.sum()) for rows in self._splits(problem)]
-        if (coefficients := len(problem.terms) + in_fit) > min(sizes) / 2:
-            raise InputError(
-                f"each fit has {coefficients} coefficients, more than half of its {min(sizes)} training rows. "
-                "Use `subset` to fit a few features at a time, raise `split`, or use fewer columns."
-            )
-        if (left := problem.n_rows - max(sizes)) < len(problem.terms) + 5:
-            raise InputError(f"only {left} rows are left to estimate the slope. Train on fewer rows.", "split")
+        remedy = "Use `subset` to fit a few features at a time, raise `split`, or use fewer columns."
+        for training in refusals.example_splits(self._splitters(problem, model.by)):
+            if problem.cluster:
+                refusals.check_clusters(problem.cluster, training)
+            refusals.check_split(model, training, in_fit, remedy)
 
     def fit(self, problem: Problem, ctx: Context) -> xr.Dataset:
-        scoring, sample = self._sample(problem)
-        signs = SIGNS[self.direction]
-        ensemble = Ensemble(signs, self.bootstrap, self._subset_size(sample), self.signal, self.constrain)
-        task = partial(_fit_split, sample, ensemble, self._training_size(problem))
-        splits = ctx.map("splits", task, self._splits(problem))
-        if any(np.isnan(split.coef[-len(signs) :]).any() for split in splits):
-            raise FitError(
-                "in some split the index is constant, or collinear with the covariates, on the validation rows. "
-                "Remove features that barely vary or that restate a covariate."
-            )
-        result = labelled(problem, scoring, signs, splits)
-        if len(signs) == 1 and (opposed := opposed_features(sample, signs[0])) is not None:
-            result["opposed"] = variable("feature", opposed, "clearly acts against the index's direction")
-        for message in _warnings(result, sample):
+        model = self._model(problem)
+        holdout, sample, splitters = self._holdout(model), model.sample, self._splitters(problem, model.by)
+        splits = ctx.map("splits", partial(_fit_split, holdout, sample), splitters)
+        warnings = [*cautions.about_splits(model, holdout, splits), *cautions.about_scores(model)]
+        labeller = Labeller(model, holdout, splits, self.average)
+        result = labeller.dataset(with_joint=problem.family in SCALES and not self.zeros)
+        if description := Description.of(holdout.validation, sample, labeller.weight):
+            result.update(labeller.described(description))
+        if self.direction != "both":
+            opposed = opposed_features(sample, holdout.ensemble.signs, holdout.validation.robust or bool(self.zeros))
+            if opposed is not None:
+                result["opposed"] = variable("feature", opposed, "clearly acts against the index's direction")
+        if self.permutations:
+            result.update(self._permutation_test(PermutationTest.of(holdout, sample), splits[0], labeller, ctx))
+        for message in (*cautions.about_result(result, "Use `direction: both`."), *warnings):
             ctx.warn(message)
-        return result
+        for message in self._about_errors(problem, result, holdout, splitters):
+            ctx.warn(message)
+        return with_evidence(result).assign_attrs(family=problem.family)
 
     def findings(self, result: xr.DataTree) -> Iterator[str]:
-        found = result.to_dataset()
-        step = "quantile" if self.q else "unit"
-        yield (
-            f"Raising every feature by one {step} changes the outcome by {interval_text(found, 'beta_total')}, "
-            f"p = {float(found['beta_total_p']):.2g}."
-        )
-        if self.direction == "both":
-            up, down = (interval_text(found.sel(direction=side), "beta") for side in ("positive", "negative"))
-            yield f"The positive index has the slope {up}, and the negative index {down}."
-        else:
-            yield f"The index was sought in the {self.direction} direction only."
+        return findings.of_wqs(result.to_dataset(), self._step, self.modifier, self.stratify)
 
     def plots(self, result: xr.DataTree) -> Iterator[Plot]:
-        yield plots.weights(result.to_dataset())
+        return plots.of_wqs(result.to_dataset())
 
-    def _sample(self, problem: Problem) -> tuple[Scoring, Sample]:
-        scoring = Scoring.of(problem.feature_matrix, self.q)
-        return scoring, Sample(problem.outcome.values, problem.design, scoring(problem.feature_matrix))
+    def _check_family(self, problem: Problem) -> None:
+        multinomial = problem.family == "multinomial"
+        if self.zeros and problem.family not in ("poisson", "negative_binomial"):
+            raise InputError(
+                f"`zeros` is for counts, not the family {problem.family}. "
+                "State `family: poisson` or `negative_binomial` under `data`, or remove it.",
+                "zeros",
+            )
+        if self.zeros and problem.outcome.values.all():
+            raise InputError(f"{problem.outcome.name} has no zeros. Remove `zeros`.", "zeros")
+        if multinomial and self.modifier:
+            raise InputError("a multinomial outcome takes no `modifier`. Use `stratify`, or remove it.", "modifier")
+        if multinomial and problem.offset:
+            raise InputError("a multinomial outcome takes no `data.offset`. Remove it, or add `ignore: [offset]`.")
+        barriers = {"`data.weights`": problem.weights, "`data.cluster`": problem.cluster}
+        barriers["a multinomial outcome"] = problem.outcome if multinomial else None
+        if self.split == 1 and (barrier := next(filter(barriers.get, barriers), None)):
+            raise InputError(f"the permutation test of `split: 1` cannot take {barrier}. Hold some rows out.", "split")
 
-    def _subset_size(self, sample: Sample) -> int | None:
-        return max(2, round(sample.scores.shape[1] ** 0.5)) if self.subset is True else self.subset or None
+    def _model(self, problem: Problem) -> Model:
+        option = "stratify" if self.stratify else "modifier"
+        if option not in problem.inputs:
+            return Model.of(problem, self.q)
+        (by,) = problem.inputs[option]
+        refusals.check_by(problem, by, option)
+        if self.stratify and (by := as_factor(by)).levels is None:
+            raise InputError(
+                f"{by.name} is not categorical. List it under `data.categorical`, or make it the `modifier`.", option
+            )
+        return Model.of(problem, self.q, by, stratified=bool(self.stratify))
 
-    def _training_size(self, problem: Problem) -> int:
-        return round(self.split * problem.n_rows) if isinstance(self.split, float) else 0
+    def _holdout(self, model: Model) -> Holdout:
+        problem = model.problem
+        subset = max(2, round(len(model.sample.distinct) ** 0.5)) if self.subset is True else self.subset or None
+        ensemble = Ensemble(self._signs(model), self.bootstrap, self.signal, subset, self.penalty, self.constrain)
+        names = model.column_names([DIRECTIONS[sign] for sign in ensemble.directions])
+        robust = bool(self.robust or problem.weights or problem.cluster)
+        return Holdout(ensemble, Validation(names, self.zero_model, robust))
 
-    def _splits(self, problem: Problem) -> list[Bools | None]:
-        """Each split's training rows, or None where they are to be drawn."""
-        if isinstance(self.split, float):
-            return [None] * (self.repeats or DEFAULT_REPEATS)
-        columns = problem.inputs["split"]
-        if self.repeats not in (None, len(columns)):
-            raise InputError(f"`split` gives {len(columns)} split(s) of its own. Remove `repeats`.", "repeats")
-        for column in columns:
-            if (column.levels or np.unique(column.values).tolist()) not in (("0", "1"), [0, 1]):
-                raise InputError(
-                    f"the column {column.name} must hold 1 for training rows and 0 for the others.", "split"
-                )
-        return [column.values == 1 for column in columns]
+    def _signs(self, model: Model) -> tuple[int, ...]:
+        if isinstance(self.direction, str):
+            return (SIGNS[self.direction],) * model.sample.n_categories
+        if model.problem.family != "multinomial":
+            raise InputError("only a multinomial outcome has a direction for each level. Name one.", "direction")
+        reference, *levels = model.problem.outcome.levels or ()
+        if set(self.direction) != set(levels):
+            raise InputError(
+                f"give a direction for each of the levels {listing(levels)}, which are compared with {reference}, "
+                f"and not for {listing(self.direction) or 'none'}.",
+                "direction",
+            )
+        return tuple(SIGNS[self.direction[level]] for level in levels)
+
+    def _permutation_test(self, test: PermutationTest, split: Split, labeller: Labeller, ctx: Context) -> xr.Dataset:
+        observed = test.statistic(split)
+        permuted = np.array(ctx.map("permutations", partial(_permute, test), range(self.permutations or 0)))
+        if failed := np.isnan(permuted).any(axis=1).sum():
+            ctx.warn(f"The fit failed in {failed} permutations, which count against the index.")
+        p, meaning = one_sided_p(observed, permuted), "one-sided p-value, by permutation"
+        statistic = "slope" if test.sample.linear else "t"
+        variables = {
+            "beta_p": variable(INDEX, p[None, None], meaning),
+            "beta_total_p": variable("stratum", p, meaning),
+            "supported": variable((), np.any(p < 0.05), "whether the permutation test finds an effect"),
+            "statistic": variable("stratum", observed, f"the index's {statistic}, in its direction"),
+            "permuted_statistic": variable(("permutation", "stratum"), permuted, "statistic in one permutation"),
+        }
+        return labeller.labelled(variables)
+
+    def _about_errors(
+        self, problem: Problem, result: xr.Dataset, holdout: Holdout, splitters: Sequence[Splitter]
+    ) -> Iterator[str]:
+        if "dispersion" in result and not holdout.validation.robust:
+            remedy = "Set `robust: true`, or use the family negative_binomial."
+            yield from cautions.about_dispersion(float(result["dispersion"]), remedy)
+        if cluster := problem.cluster:
+            examples = refusals.example_splits(splitters)
+            if any(refusals.divides_clusters(cluster, training) for training in examples):
+                yield f"`split` puts rows of one {cluster.name} on both sides, so the slope's test is too optimistic."
+            if (count := min(len(np.unique(cluster.values[~rows])) for rows in examples)) < cautions.FEW_CLUSTERS:
+                yield f"The standard errors rest on only {count} clusters of {cluster.name} in a split, and may be off."
 
 
-def _fit_split(sample: Sample, ensemble: Ensemble, size: int, training: Bools | None, ctx: Context) -> Split:
+def _fit_split(holdout: Holdout, sample: Sample, splitter: Splitter, ctx: Context) -> Split:
     rng = ctx.rng()
-    if training is None:
-        training = rng.permutation(len(sample.outcome)) < size
-    return fit_split(sample, ensemble, training, rng)
+    return holdout.fit(sample, splitter.draw(rng), rng)
 
 
-def _warnings(result: xr.Dataset, sample: Sample) -> Iterator[str]:
-    names = result["feature"].values
-    if not result["supported"]:
-        yield "No index has a clear effect in its direction, so the weights mean nothing."
-    if "opposed" in result and result["opposed"].any():
-        yield (
-            f"These features act against the index's direction, which biases it: {listing(names[result['opposed']])}. "
-            "Use `direction: both`."
-        )
-    if "breaks" in result and (tied := names[result["n_levels"] <= result.sizes["cut"]]).size:
-        yield f"Tied values leave some quantile groups empty for {listing(tied)}."
-    if "breaks" not in result and (sd := sample.scores.std(axis=0)).max() > 2 * sd.min():
-        yield "The features' spreads differ more than twofold, so their weights do not compare. Scale them, or set `q`."
-    if (twins := names[np.bincount(sample.twin)[sample.twin] > 1]).size:
-        yield f"Features with identical scores share their weight equally: {listing(twins)}."
-    if (absent := result["term"].values[result["coef"].isnull()]).size:
-        yield f"No split's validation rows could estimate the coefficient of {listing(absent)}."
+def _permute(test: PermutationTest, _: int, ctx: Context) -> Floats:
+    return test.permuted_statistic(ctx.rng())

@@ -1,0 +1,168 @@
+"""The method `bwqs`."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Annotated, Literal
+
+import numpy as np
+import xarray as xr
+from pydantic import Field
+
+from mixfw.numerics.arrays import Floats
+from mixfw.numerics.mcmc import ess_bulk, ess_tail, rhat
+from mixfw.plugin import (
+    Capabilities,
+    Context,
+    InputError,
+    Plot,
+    Problem,
+    Variables,
+    estimate,
+    evidence,
+    joint_effect,
+    variable,
+)
+from mixfw_wqs import cautions, findings, plots, refusals
+from mixfw_wqs.diagnostics import Description, opposed_features
+from mixfw_wqs.model import SCALES, Model
+from mixfw_wqs.options import SIGNS, IndexMethod
+from mixfw_wqs.posterior import Draws, Posterior, Summary, plausible_signs, waic
+from mixfw_wqs.validation import Validation
+
+MOST_RHAT = 1.01
+FEWEST_EFFECTIVE_DRAWS = 400
+CLEAR_TRUNCATED_SLOPE = 2.15
+"""The mean over the sd of a normal law that is cut at 0, where the uncut law's 95% interval would end at 0."""
+
+Concentration = Annotated[float, Field(ge=1e-3, le=1e6)]
+
+
+class Bwqs(IndexMethod):
+    """Bayesian weighted quantile sum regression: one index and its slope from all rows, with their uncertainty."""
+
+    use = "bwqs"
+
+    direction: Literal["either", "positive", "negative"] = "either"
+    """The side of 0 that the prior keeps the slope to."""
+    concentration: Concentration | list[Concentration] = 1.0
+    """Of the weights' Dirichlet prior: one number, or one for each feature. Below 1 favours a few large weights."""
+    chains: int = Field(default=4, ge=1, le=64)
+    """The number of Markov chains."""
+    draws: int = Field(default=2500, ge=10, le=1_000_000)
+    """Draws per chain."""
+    warmup: int = Field(default=500, ge=10, le=1_000_000)
+    """Sweeps per chain that are not kept."""
+
+    def capabilities(self) -> Capabilities:
+        return Capabilities("weight", ("gaussian", "binomial", "poisson"), honours=("offset",))
+
+    def check(self, problem: Problem) -> None:
+        refusals.check_features(Model.of(problem, self.q))
+        if isinstance(self.concentration, list) and len(self.concentration) != len(problem.features):
+            raise InputError(
+                f"it lists {len(self.concentration)} numbers for {len(problem.features)} features. "
+                "Give one number, or one for each feature.",
+                "concentration",
+            )
+        if (coefficients := len(problem.terms) + 1) > problem.n_rows / 2:
+            raise InputError(
+                f"the model has {coefficients} coefficients, more than half of its {problem.n_rows} rows. "
+                "Use fewer covariates."
+            )
+
+    def fit(self, problem: Problem, ctx: Context) -> xr.DataTree:
+        model = Model.of(problem, self.q)
+        sample, side = model.sample, SIGNS[self.direction]
+        posterior = Posterior(sample, model.terms, np.full(sample.n_features, self.concentration, dtype=float))
+        starts = np.resize([side] if side else plausible_signs(sample), self.chains).tolist()
+        draws = Draws(*map(np.array, zip(*ctx.map("chains", partial(self._chain, posterior), starts), strict=True)))
+        result = self._summarised(model, draws)
+        if (opposed := opposed_features(sample, (int(result["sign"][0]),), robust=False)) is not None:
+            result["opposed"] = variable("feature", opposed, "clearly acts against the index's direction")
+        for message in self._warnings(model, result, draws):
+            ctx.warn(message)
+        return xr.DataTree(result, {"posterior": xr.DataTree(_draws_dataset(draws, sample.linear))})
+
+    def findings(self, result: xr.DataTree) -> Iterator[str]:
+        return findings.of_bwqs(result, self._step)
+
+    def plots(self, result: xr.DataTree) -> Iterator[Plot]:
+        return plots.of_bwqs(result)
+
+    def _chain(self, posterior: Posterior, first_side: int, ctx: Context) -> Draws:
+        """The first half of the warm-up keeps to one side, so that the chain finds any mode there."""
+        signs = np.full(self.warmup + self.draws, float(SIGNS[self.direction]))
+        signs[: self.warmup // 2] = first_side
+        return Draws(*(part[self.warmup :] for part in posterior.chain(signs, ctx.rng())))
+
+    def _summarised(self, model: Model, draws: Draws) -> xr.Dataset:
+        problem, sample = model.problem, model.sample
+        beta, weight = Summary.of(draws.beta), Summary.of(draws.weight)
+        if self.direction == "either":
+            supported = beta.lower > 0 or beta.upper < 0
+        else:  # the interval of a truncated slope never holds 0
+            supported = abs(beta.value) > CLEAR_TRUNCATED_SLOPE * beta.sd
+        joint = Summary.of(draws.beta[..., None] * draws.weight @ model.joint_steps.T)
+        watched = {
+            "beta": draws.beta,
+            **{f"weight[{name}]": draws.weight[..., j] for j, name in enumerate(problem.feature_names)},
+            **{f"coef[{name}]": draws.coef[..., j] for j, name in enumerate(model.terms)},
+            **({"sigma": draws.sigma} if sample.linear else {}),
+        }
+        variables = {
+            **evidence(weight.value, np.full(sample.n_features, np.sign(beta.value))),
+            "supported": variable((), supported, "whether the index has a clear effect"),
+            **estimate("beta", (), beta, "slope of the index, on the link scale"),
+            **estimate("weight", "feature", weight, "the feature's share of the index"),
+            **estimate("coef", "term", Summary.of(draws.coef), "coefficient of a covariate"),
+            **(estimate("sigma", (), Summary.of(draws.sigma), "residual standard deviation") if sample.linear else {}),
+            **joint_effect(joint, SCALES[problem.family]),
+            "waic": variable((), waic(sample, draws), "widely applicable information criterion, as a deviance"),
+            "exposure_index": variable("row", sample.scores @ weight.value, "the index under the mean weights"),
+            **model.scoring_variables(),
+            **_diagnostics(list(watched.values())),
+        }
+        labels = {"feature": problem.feature_names, "term": model.terms, "row": problem.rows, "parameter": [*watched]}
+        return xr.Dataset(variables, labels, {"family": problem.family})
+
+    def _warnings(self, model: Model, result: xr.Dataset, draws: Draws) -> Iterator[str]:
+        if not result["converged"]:
+            effective = np.minimum(result["ess_bulk"].values, result["ess_tail"].values)
+            worst = result["parameter"].values[np.argmax(result["rhat"].values)]
+            apart = (draws.beta > 0).all(axis=1).any() and (draws.beta < 0).all(axis=1).any()
+            yield (
+                f"The chains have not converged: R-hat of {worst} is {result['rhat'].max():.3f}, and the fewest "
+                f"effective draws are {effective.min():.0f}. "
+                + ("They settled on slopes of opposite signs: set `direction`." if apart else "Raise `draws`.")
+            )
+        yield from cautions.about_result(result, "Use wqs with `direction: both`.")
+        yield from cautions.about_scores(model)
+        if model.problem.family == "poisson":
+            weights = result["weight"].values.reshape(1, 1, 1, -1)
+            description = Description.of(Validation([*model.terms, "the index"]), model.sample, weights)
+            if description and description.dispersion:
+                yield from cautions.about_dispersion(
+                    description.dispersion, "Use wqs with the family negative_binomial."
+                )
+
+
+def _diagnostics(parameters: list[Floats]) -> Variables:
+    ratio, bulk, tail = (np.array(list(map(measure, parameters))) for measure in (rhat, ess_bulk, ess_tail))
+    converged = ratio.max() <= MOST_RHAT and min(bulk.min(), tail.min()) >= FEWEST_EFFECTIVE_DRAWS
+    return {
+        "rhat": variable("parameter", ratio, "rank-normalised split R-hat"),
+        "ess_bulk": variable("parameter", bulk, "effective draws for the centre"),
+        "ess_tail": variable("parameter", tail, "effective draws for the tails"),
+        "converged": variable((), converged, "whether the chains have converged"),
+    }
+
+
+def _draws_dataset(draws: Draws, with_sigma: bool) -> xr.Dataset:
+    by_draw = ("chain", "draw")
+    variables = {
+        "beta": variable(by_draw, draws.beta, "slope of the index"),
+        "weight": variable((*by_draw, "feature"), draws.weight, "the feature's share of the index"),
+        "coef": variable((*by_draw, "term"), draws.coef, "coefficient of a covariate"),
+        **({"sigma": variable(by_draw, draws.sigma, "residual standard deviation")} if with_sigma else {}),
+    }
+    return xr.Dataset(variables, dict(zip(by_draw, map(np.arange, draws.beta.shape), strict=True)))

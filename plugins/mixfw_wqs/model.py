@@ -1,0 +1,101 @@
+"""A problem as the arrays that the three methods fit, with the names to put back on the results."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from mixfw.numerics.arrays import Floats
+from mixfw.numerics.families import Binomial, Family, Gaussian, Multinomial, NegativeBinomial, Poisson
+from mixfw.numerics.quantiles import count_levels
+from mixfw.plugin import JOINT_PERCENTILES, OUTCOME_SCALE, Column, Problem, Variables, variable
+from mixfw_wqs.sample import Sample, first_twins
+from mixfw_wqs.scoring import Scoring
+
+FAMILIES: dict[str, Family] = {
+    "gaussian": Gaussian(),
+    "binomial": Binomial(),
+    "poisson": Poisson(),
+    "negative_binomial": NegativeBinomial(),
+}
+SCALES = {
+    "gaussian": OUTCOME_SCALE,
+    "binomial": "log odds ratio",
+    "poisson": "log rate ratio",
+    "negative_binomial": "log rate ratio",
+}
+
+
+@dataclass(frozen=True)
+class Model:
+    problem: Problem
+    scoring: Scoring
+    sample: Sample
+    terms: list[str]
+    by: Column | None
+    """The modifier, or the strata."""
+
+    @classmethod
+    def of(cls, problem: Problem, q: int | None, by: Column | None = None, stratified: bool = False) -> Self:
+        scoring, ones = Scoring.of(problem.feature_matrix, q), np.ones(problem.n_rows)
+        scores = scoring(problem.feature_matrix)
+        covariates, factors = list(problem.covariates), ones[:, None]
+        if by:
+            covariates += [] if by.name in [covariate.name for covariate in covariates] else [by]
+            factors = np.column_stack([1 - by.design.sum(axis=1) if stratified else ones, by.design])
+        sample = Sample(
+            family=_family(problem),
+            outcome=problem.outcome.values,
+            design=np.column_stack([ones, *(covariate.design for covariate in covariates)]),
+            scores=scores,
+            offset=problem.offset.values if problem.offset else 0 * ones,
+            weights=problem.weights.values / problem.weights.values.mean() if problem.weights else ones,
+            cluster=np.unique(problem.cluster.values, return_inverse=True)[1] if problem.cluster else None,
+            factors=factors,
+            stratified=stratified,
+            levels=np.hstack([np.empty((problem.n_rows, 0)), *map(_level_indicators, covariates)]) > 0,
+            twin=first_twins(scores),
+        )
+        terms = ["Intercept", *(term for covariate in covariates for term in covariate.terms)]
+        return cls(problem, scoring, sample, terms, by)
+
+    @property
+    def joint_steps(self) -> Floats:
+        """(percentile, feature): the rise in each score from the first of `JOINT_PERCENTILES`."""
+        scores = self.scoring(np.percentile(self.problem.feature_matrix, JOINT_PERCENTILES, axis=0))
+        return scores - scores[0]
+
+    def column_names(self, directions: list[str]) -> list[str]:
+        """Of the validation model."""
+        if self.by is None:
+            slopes = [""]
+        elif self.sample.stratified:
+            slopes = [f" in {self.by.name}[{level}]" for level in self.by.levels or ()]
+        else:
+            slopes = ["", *(f" times {term}" for term in self.by.terms)]
+        return [*self.terms, *(f"the {direction} index{slope}" for direction in directions for slope in slopes)]
+
+    def scoring_variables(self) -> Variables:
+        variables = {"n_levels": variable("feature", count_levels(self.sample.scores), "distinct scores")}
+        if self.scoring.cuts is not None:
+            variables["breaks"] = variable(("feature", "cut"), self.scoring.cuts, "cuts between the scores")
+        return variables
+
+
+def as_factor(column: Column) -> Column:
+    """Numbers with two values serve as levels without being declared so. Any other column is returned as it is."""
+    distinct = np.unique(column.values)
+    if column.levels or len(distinct) != 2:
+        return column
+    return Column(column.name, (column.values == distinct[1]) * 1.0, tuple(f"{value:.15g}" for value in distinct))
+
+
+def _family(problem: Problem) -> Family:
+    if problem.family == "multinomial":
+        return Multinomial(len(problem.outcome.levels or ()))
+    return FAMILIES[problem.family]
+
+
+def _level_indicators(covariate: Column) -> Floats:
+    factor = as_factor(covariate)
+    return (factor.values[:, None] == np.arange(len(factor.levels or ()))) * 1.0

@@ -1,0 +1,72 @@
+"""What cannot be fitted, found before any fitting."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mixfw.numerics.arrays import Bools
+from mixfw.plugin import Column, InputError, Problem, listing
+from mixfw_wqs.model import Model
+from mixfw_wqs.splits import Splitter
+
+FEWEST_ROWS = 5
+FEWEST_CLUSTERS = 2
+
+
+def example_splits(splitters: Sequence[Splitter]) -> list[Bools]:
+    """Each given split, or one of the random ones: without clusters, all of those have the same sizes."""
+    distinct = {id(splitter): splitter for splitter in splitters}
+    return [splitter.draw(np.random.default_rng(0)) for splitter in distinct.values()]
+
+
+def check_features(model: Model) -> None:
+    if len(model.sample.distinct) < 2:
+        names = listing(model.problem.feature_names)
+        raise InputError(f"an index needs two or more features with different scores, not only {names}.")
+
+
+def check_by(problem: Problem, column: Column, option: str) -> None:
+    """The column that `modifier`, `stratify` or `time` names."""
+    if column.name in (problem.outcome.name, *problem.feature_names):
+        raise InputError(f"{column.name} is the outcome or a feature. Name another column.", option)
+    if np.ptp(column.values) == 0:
+        raise InputError(f"{column.name} has one value in all the rows used. Name another column.", option)
+
+
+def check_split(model: Model, training: Bools, features_in_fit: int, remedy: str) -> None:
+    sample = model.sample
+    validation = training if training.all() else ~training
+    factors = [model.problem.outcome, *([model.by] if model.by and sample.stratified else [])]
+    for side, rows in (("training", training), ("validation", validation)):
+        for factor in factors:
+            _check_levels(factor, rows, side)
+    slopes = sample.n_strata * features_in_fit + sample.n_slopes - sample.n_strata
+    if (coefficients := sample.n_categories * (sample.n_terms + slopes)) > training.sum() / 2:
+        raise InputError(
+            f"each fit has {coefficients} coefficients, more than half of its {training.sum()} training rows. {remedy}"
+        )
+    if validation.sum() < sample.n_categories * (sample.n_terms + 2 * sample.n_slopes) + 3:
+        raise InputError(f"only {validation.sum()} rows are left to estimate the slope. Train on fewer rows.", "split")
+
+
+def check_clusters(cluster: Column, training: Bools) -> None:
+    for side, rows in (("training", training), ("validation", ~training)):
+        if (count := len(np.unique(cluster.values[rows]))) < FEWEST_CLUSTERS:
+            raise InputError(
+                f"the {side} rows lie in {count} cluster(s) of {cluster.name}, too few to resample or to give a "
+                "standard error. Use a finer `cluster`, or make it a covariate.",
+                "split",
+            )
+
+
+def divides_clusters(cluster: Column, training: Bools) -> bool:
+    return bool(np.intersect1d(cluster.values[training], cluster.values[~training]).size)
+
+
+def _check_levels(column: Column, rows: Bools, side: str) -> None:
+    for code, level in enumerate(column.levels or ()):
+        if (count := np.sum(column.values[rows] == code)) < FEWEST_ROWS:
+            raise InputError(
+                f"the level {level!r} of {column.name} has {count} {side} rows, and needs {FEWEST_ROWS} on each side "
+                "of a split. Merge rare levels, or change `split`."
+            )

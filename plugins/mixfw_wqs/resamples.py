@@ -1,0 +1,179 @@
+"""Fits one model to a batch of resamples at once: by least squares, or by IRLS with each step a least-squares fit."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mixfw.numerics.arrays import Floats, Ints
+from mixfw.numerics.families import LARGEST_THETA, Family
+from mixfw_wqs.constraints import SETTLED, Constraint
+from mixfw_wqs.solver import sweep_out, weighted_grams
+
+MOST_STEPS = 50
+MOST_HALVINGS = 20
+LEVEL = 1e-9
+"""A gain in log likelihood too small to count."""
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Each fit takes some columns of one table, and only their products are formed."""
+
+    table: Floats
+    chosen: Ints
+    """(fit, column), ascending."""
+
+    def grams(self, weights: Floats, fits: Ints) -> Floats:
+        return weighted_grams(self.table, self.chosen[fits], weights)
+
+    def sums(self, weights: Floats, fits: Ints) -> Floats:
+        return (weights @ self.table)[np.arange(len(fits))[:, None], self.chosen[fits]]
+
+    def combined(self, coef: Floats, fits: Ints) -> Floats:
+        spread = np.zeros((len(fits), self.table.shape[1]))
+        spread[np.arange(len(fits))[:, None], self.chosen[fits]] = coef
+        return spread @ self.table.T
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """One entry for each fit. The loss of one that did not converge is NaN."""
+
+    free: Floats
+    """The covariates' coefficients, then log theta: a start for another fit."""
+    slopes: Floats
+    grams: Floats
+    """The loss near the optimum, as a quadratic in the slopes."""
+    loss: Floats
+
+
+class Resamples(ABC):
+    @abstractmethod
+    def minimise(self, constraint: Constraint, free: Floats, slopes: Floats) -> Optimum:
+        """Start from coefficients that meet the constraint."""
+
+    @abstractmethod
+    def dispersion(self, optimum: Optimum, n_indices: Ints) -> Floats: ...
+
+
+class LinearResamples(Resamples):
+    """The outcome is the last column. The loss is the residual sum of squares."""
+
+    def __init__(self, columns: Columns, n_terms: int, weights: Floats, n_rows: Floats) -> None:
+        self._fits = np.arange(len(weights))
+        grams = columns.grams(weights, self._fits)
+        self._rounding = 1e-14 * grams[:, -1, -1] + np.finfo(float).tiny
+        self._df = n_rows - sweep_out(grams, n_terms)
+        self._grams = grams[:, n_terms:, n_terms:].copy()
+
+    def minimise(self, constraint: Constraint, free: Floats, slopes: Floats) -> Optimum:
+        slopes = constraint.solve(self._grams, self._fits)
+        residual = np.column_stack([slopes, np.full(len(slopes), -1.0)])
+        loss = np.vecdot(residual, (self._grams @ residual[..., None])[..., 0])
+        return Optimum(free, slopes, self._grams, np.maximum(loss, self._rounding))
+
+    def dispersion(self, optimum: Optimum, n_indices: Ints) -> Floats:
+        return optimum.loss / np.maximum(self._df - n_indices, 1)
+
+
+class _Local(NamedTuple):
+    """The negated log likelihood at some coefficients, and what a step from there needs."""
+
+    loss: Floats
+    system: Floats
+    """The information matrix, with the gradient as a last column."""
+    theta_step: Floats
+
+
+class IteratedResamples(Resamples):
+    """A position holds each predictor's covariates, then each predictor's scores, then log theta if there is one."""
+
+    def __init__(
+        self, columns: Columns, n_terms: int, weights: Floats, family: Family, outcome: Floats, offset: Floats
+    ) -> None:
+        self._columns, self._weights = columns, weights
+        self._family, self._outcome, self._offset = family, family.coded(outcome), offset
+        predictors, width = family.roles.count("mean"), columns.chosen.shape[1]
+        self._n_free, self._size = predictors * n_terms, predictors * width
+        order = np.argsort(np.tile(np.arange(width) >= n_terms, predictors), kind="stable")
+        self._places = np.argsort(order).reshape(predictors, width)
+        self._spread = np.abs(columns.table[:, n_terms:]).mean()
+
+    def dispersion(self, optimum: Optimum, n_indices: Ints) -> Floats:
+        return np.ones(len(n_indices))
+
+    def minimise(self, constraint: Constraint, free: Floats, slopes: Floats) -> Optimum:
+        scores = slice(self._n_free, self._size)
+        position = np.column_stack([free[:, : self._n_free], slopes, free[:, self._n_free :]])
+        fits, size = np.arange(len(position)), slopes.shape[1] + 1
+        found, loss = np.full(position.shape, np.nan), np.full(len(fits), np.nan)
+        grams = np.zeros((len(fits), size, size))
+        with np.errstate(all="ignore"):  # a trial step may overflow, and is then halved
+            local = self._local(position, fits)
+            for _ in range(MOST_STEPS):
+                step, distance = self._step(constraint, position, local, fits)
+                done, going = distance < 1, (distance >= 1) & np.isfinite(distance)
+                found[fits[done]], loss[fits[done]] = (position + step)[done], local.loss[done]
+                grams[fits[done]] = local.system[done, self._n_free :, self._n_free :]
+                if not going.any():
+                    break
+                fits = fits[going]
+                position, local = self._descend(constraint, position[going], step[going], local.loss[going], fits)
+        return Optimum(np.delete(found, scores, axis=1), found[:, scores], grams, loss)
+
+    def _local(self, position: Floats, fits: Ints) -> _Local:
+        log_theta, weights = position[:, self._size :], self._weights[fits]
+        eta = [self._columns.combined(position[:, place], fits) + self._offset for place in self._places]
+        rows = self._family.terms(self._outcome, [*eta, log_theta] if log_theta.size else eta)
+        system = np.zeros((len(fits), self._size + 1, self._size + 1))
+        for j, own in enumerate(self._places):
+            system[:, own, -1] = self._columns.sums(weights * rows.score[j], fits)
+            for k, other in enumerate(self._places[: j + 1]):
+                block = self._columns.grams(weights * rows.information[j][k], fits)
+                system[:, own[:, None], other] = block
+                if k < j:
+                    system[:, other[:, None], own] = block
+        theta_step = log_theta
+        if log_theta.size:
+            # The likelihood is not concave in log theta, but the size of its curvature still gives a step that climbs.
+            newton = np.vecdot(weights, rows.score[-1]) / np.abs(np.vecdot(weights, rows.information[-1][-1]))
+            theta_step = np.minimum(np.clip(newton, -2, 2)[:, None], np.log(LARGEST_THETA) - log_theta)
+        return _Local(-np.vecdot(weights, rows.value), system, theta_step)
+
+    def _step(self, constraint: Constraint, position: Floats, local: _Local, fits: Ints) -> tuple[Floats, Floats]:
+        """The step to the minimum of the local quadratic, and its size in tolerances. Sweeps `local.system`."""
+        system, n_free = local.system, self._n_free
+        slopes, gradient = position[:, n_free : self._size], system[:, :n_free, -1].copy()
+        # Solving for the covariates' change, not their values, leaves an aliased one where it is.
+        system[:, :-1, -1] += (system[:, :-1, n_free:-1] @ slopes[..., None])[..., 0]
+        sweep_out(system, n_free)
+        target = constraint.solve(system[:, n_free:, n_free:], fits)
+        change = system[:, :n_free, -1] - (system[:, :n_free, n_free:-1] @ target[..., None])[..., 0]
+        # A level with no events in a resample sends its coefficient off without end, and yet the slopes settle.
+        # So the covariates answer for their gain in likelihood, and not for their move.
+        distance = np.column_stack(
+            [
+                np.vecdot(change, gradient) / LEVEL,
+                (target - slopes) * self._spread / SETTLED,
+                np.exp(-position[:, self._size :]) * np.expm1(-local.theta_step) / SETTLED,
+            ]
+        )
+        return np.column_stack([change, target - slopes, local.theta_step]), np.abs(distance).max(axis=1)
+
+    def _descend(
+        self, constraint: Constraint, position: Floats, step: Floats, loss: Floats, fits: Ints
+    ) -> tuple[Floats, _Local]:
+        """Take each step, halved until it does not raise the penalised loss."""
+        scores = slice(self._n_free, self._size)
+        ceiling = loss + constraint.cost(position[:, scores], fits) + LEVEL * (1 + np.abs(loss))
+        local = self._local(position + step, fits)
+        for _ in range(MOST_HALVINGS):
+            rose = ~(local.loss + constraint.cost((position + step)[:, scores], fits) <= ceiling)
+            if not rose.any():
+                break
+            step[rose] /= 2
+            for whole, part in zip(local, self._local((position + step)[rose], fits[rose]), strict=True):
+                whole[rose] = part
+        return position + step, local

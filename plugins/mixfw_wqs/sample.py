@@ -1,0 +1,107 @@
+"""The arrays that an index is learned and tested on."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from mixfw.numerics.arrays import Bools, Floats, Ints
+from mixfw.numerics.families import Family, Gaussian
+
+
+@dataclass(frozen=True)
+class Sample:
+    family: Family
+    outcome: Floats
+    design: Floats
+    """(row, term), with the intercept first and the main effect of a modifier or of strata included."""
+    scores: Floats
+    offset: Floats
+    weights: Floats
+    cluster: Ints | None
+    factors: Floats
+    """(row, slope): what multiplies an index for each of its slopes.
+
+    That is a constant and then any modifier's terms or, if `stratified`, each stratum's indicator.
+    """
+    stratified: bool
+    levels: Bools
+    """(row, level): the levels of the categorical covariates, reference levels included."""
+    twin: Ints
+    """For each feature, the first with the same scores. Such features share one weight equally."""
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.outcome)
+
+    @property
+    def n_terms(self) -> int:
+        return self.design.shape[1]
+
+    @property
+    def n_features(self) -> int:
+        return self.scores.shape[1]
+
+    @property
+    def n_slopes(self) -> int:
+        return self.factors.shape[1]
+
+    @property
+    def n_strata(self) -> int:
+        return self.n_slopes if self.stratified else 1
+
+    @property
+    def n_categories(self) -> int:
+        """The outcome's levels that have an index of their own: all but the first of a multinomial, else 1."""
+        return self.family.roles.count("mean")
+
+    @property
+    def modified(self) -> bool:
+        return self.n_slopes > self.n_strata
+
+    @property
+    def linear(self) -> bool:
+        return isinstance(self.family, Gaussian)
+
+    @cached_property
+    def distinct(self) -> Ints:
+        return np.unique(self.twin)
+
+    @cached_property
+    def table(self) -> Floats:
+        """The solver's columns: the terms, the distinct scores once for each slope, and a Gaussian outcome.
+
+        They are centred, so that their Gram matrix loses no digits. The first slope of a modifier is that at its mean.
+        """
+        factors = orthonormal(self.factors, self.weights) if self.modified else self.factors
+        scores = _centred(self.scores[:, self.distinct])
+        outcome = [_centred(self.outcome - self.offset)] if self.linear else []
+        blocks = [scores * factor[:, None] for factor in factors.T]
+        return np.column_stack([self.design[:, 0], _centred(self.design[:, 1:]), *blocks, *outcome])
+
+    def take(self, rows: Bools) -> Self:
+        by_row = ("outcome", "design", "scores", "offset", "weights", "factors", "levels")
+        cluster = None if self.cluster is None else self.cluster[rows]
+        return replace(self, cluster=cluster, **{name: getattr(self, name)[rows] for name in by_row})
+
+    def by_feature(self, by_distinct: Floats) -> Floats:
+        """Share the weights of the distinct scores, on the last axis, among the features that have them."""
+        owner = np.searchsorted(self.distinct, self.twin)
+        return by_distinct[..., owner] / np.bincount(owner)[owner]
+
+
+def first_twins(scores: Floats) -> Ints:
+    first: dict[bytes, int] = {}
+    return np.array([first.setdefault(column.tobytes(), j) for j, column in enumerate(scores.T)])
+
+
+def orthonormal(columns: Floats, weights: Floats) -> Floats:
+    """Each column less its regression on those before it, with a weighted mean square of 1."""
+    root = np.sqrt(weights / weights.sum())[:, None]
+    basis, triangle = np.linalg.qr(root * columns)
+    return basis / root * np.sign(np.diagonal(triangle))
+
+
+def _centred(columns: Floats) -> Floats:
+    return columns - columns.mean(axis=0)
