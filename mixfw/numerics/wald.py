@@ -46,9 +46,14 @@ def combine(weights: Floats, value: Floats, covariance: Floats, df: float = np.i
 
 
 def all_zero_p(value: Floats, covariance: Floats, df: float = np.inf) -> float:
-    """The Wald test that a vector is 0, by F or, where `df` is infinite, chi-square. NaN if it cannot be made."""
+    """The Wald test that a vector is 0, by F or, where `df` is infinite, chi-square.
+
+    Entries with no variance do not count. NaN if the rest have a singular covariance, as with too few clusters.
+    """
+    free = np.diagonal(covariance) > 0
+    value, covariance = value[free], covariance[np.ix_(free, free)]
     se = np.sqrt(np.diagonal(covariance))
-    if not (se > 0).all() or np.linalg.eigvalsh(correlation := covariance / np.outer(se, se))[0] < 1e-12:
+    if not free.any() or np.linalg.eigvalsh(correlation := covariance / np.outer(se, se))[0] < 1e-12:
         return np.nan
     statistic, count = value / se @ np.linalg.solve(correlation, value / se), len(value)
     return special.chdtrc(count, statistic) if np.isinf(df) else special.fdtrc(count, df, statistic / count)

@@ -35,6 +35,8 @@ def analyse(options: QgcompOptions, problem: Problem, ctx: Context) -> xr.Datase
     if results.collinearity.unstable.any():
         ctx.warn(results.collinearity.warning(problem.feature_names))
     variables = results.mixture() | results.features() | results.outcome_model() | results.scores()
+    if options.degree > 1 and not variables["psi_se"].values.all():
+        ctx.warn("The outcome model cannot bend as `degree` allows, so some powers are 0 by construction. Add `terms`.")
     if not model.categories:
         variables |= results.joint(at_percentiles) | results.bounds()
     if modifier:

@@ -84,7 +84,14 @@ def infer(
         df = fit.df if variance == "model" else df
     shape = (len(model.categories), -1) if model.categories else (-1,)
     marginal = {
-        name: Coefficients(coef.reshape(shape), covariance, df)
+        name: _without_rounding_error(Coefficients(coef.reshape(shape), covariance, df), layouts[name])
         for name, coef, covariance in zip(layouts, estimator.marginal_coefs, covariances[1:], strict=True)
     }
     return Inference(estimator, Coefficients(fit.coef, covariances[0], df), marginal, variance, used)
+
+
+def _without_rounding_error(coef: Coefficients, layout: Layout) -> Coefficients:
+    """A power that the outcome model cannot produce is 0. Left as rounding error, it could look significant."""
+    spread = np.sqrt(np.diagonal(coef.covariance)).reshape(coef.value.shape) * np.linalg.norm(layout.design, axis=0)
+    real = spread > 1e-9 * spread.max()
+    return Coefficients(np.where(real, coef.value, 0), coef.covariance * np.outer(real, real), coef.df)
