@@ -52,7 +52,8 @@ class Glm(Likelihood):
 
     def surface(self, position: Floats, weights: Floats, outcome: Floats | None = None) -> Surface:
         """With `outcome`, each fit has one of its own."""
-        rows = self.family.terms(self.outcome if outcome is None else outcome, self._predictors(position))
+        eta = self._predictors(position[:1] if (position == position[0]).all() else position)  # refits share a start
+        rows = self.family.terms(self.outcome if outcome is None else outcome, eta)
         gradient = np.empty(position.shape)
         information = np.empty((*position.shape, position.shape[1]))
         for j, own in enumerate(self.parts):

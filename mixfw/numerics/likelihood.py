@@ -11,7 +11,7 @@ import numpy as np
 from mixfw.errors import FitError, listing
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.linear import ALIASED
-from mixfw.numerics.newton import Optimum, Surface, held_at_ceiling, maximise
+from mixfw.numerics.newton import CONVERGED, Optimum, Surface, held_at_ceiling, maximise
 
 
 class NoMaximum(FitError):
@@ -67,13 +67,14 @@ class Likelihood(ABC):
             )
         return Fit(self, weights, position)
 
-    def refit(self, start: Floats, weights: Floats, *data: Floats) -> Floats:
+    def refit(self, start: Floats, weights: Floats, *data: Floats, tolerance: float = CONVERGED) -> Floats:
         """Coefficients (fit, parameter) for each row of `weights`, as they are; NaN where there is no maximum."""
-        return self._maximise(start, [weights, *data]).position @ self.basis.T
+        return self._maximise(start, [weights, *data], tolerance).position @ self.basis.T
 
-    def _maximise(self, start: Floats | None, data: Sequence[Floats]) -> Optimum:
+    def _maximise(self, start: Floats | None, data: Sequence[Floats], tolerance: float = CONVERGED) -> Optimum:
         position = self.start() if start is None else np.linalg.solve(self.basis, start)
-        return maximise(self.surface, np.tile(position, (len(data[0]), 1)), data, self.ceiling, self.quadratic)
+        positions = np.tile(position, (len(data[0]), 1))
+        return maximise(self.surface, positions, data, self.ceiling, self.quadratic, tolerance)
 
     def _drifting(self, drift: Floats) -> list[str]:
         """The terms that move their predictor the most. An intercept answers for the move of its mean."""

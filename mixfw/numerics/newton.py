@@ -36,10 +36,12 @@ def maximise(
     data: Sequence[Floats] = (),
     ceiling: Floats | float = np.inf,
     quadratic: bool = False,
+    tolerance: float = CONVERGED,
 ) -> Optimum:
     """Climb `objective(position, *data)` from each row of `start`. Each array of `data` has one entry for each fit.
 
-    A step of length 1 should be a large one. A `quadratic` objective is solved in one step.
+    A step of length 1 should be a large one. A `quadratic` objective is solved in one step. A fit whose steps
+    are shrinking fast ends once its gain is within `tolerance`. It is then about that many standard errors off.
     """
     found = Optimum(np.full(start.shape, np.nan), np.zeros(start.shape))
     running, position, last_length = np.arange(len(start)), start, np.full(len(start), np.inf)
@@ -51,7 +53,7 @@ def maximise(
             level = (gain < CONVERGED) | quadratic
             # Under separation the likelihood levels off too, but the steps stay as long as they were.
             failed = singular | ~np.isfinite(gain) | (level & (length > np.maximum(last_length / 4, 1e-4)))
-            solved = level & ~failed
+            solved = (level | ((gain < tolerance) & (length < last_length / 10))) & ~failed
             found.position[running[solved]] = np.minimum(position + step, ceiling)[solved]
             found.drift[running] = step
             if not (going := ~(solved | failed)).any():

@@ -8,15 +8,14 @@ from mixfw.numerics.arrays import Floats, Ints
 from mixfw.plugin import Context, FitError
 from mixfw_qgcomp.estimators import CoxEstimator, GlmEstimator
 
-REPLICATES_PER_TASK = 100
 # Numbers in each array of a batch: few enough to stay in the processor's cache.
-BATCH = 2**16
+BATCH = 2**15
 MOST_FAILED = 0.1
 
 
 def bootstrap(estimator: GlmEstimator | CoxEstimator, replicates: int, ctx: Context, label: str) -> list[Floats]:
     """Each model's coefficients (replicate, parameter), without the replicates in which any model failed."""
-    tasks = ctx.map(label, partial(_replicate, estimator), _portions(replicates, REPLICATES_PER_TASK))
+    tasks = ctx.map(label, partial(_replicate, estimator), _portions(replicates, estimator.replicates_per_task))
     batches = [batch for task in tasks for batch in task]
     draws = [np.vstack(of_model) for of_model in zip(*batches, strict=True)]
     kept = np.isfinite(np.hstack(draws)).all(axis=1)

@@ -9,12 +9,17 @@ from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.likelihood import NoMaximum
 from mixfw_qgcomp.cox import Cox
 from mixfw_qgcomp.layouts import Layout
-from mixfw_qgcomp.marginal import MarginalMeans
+from mixfw_qgcomp.marginal import MarginalMeans, predictions
 from mixfw_qgcomp.model import OutcomeModel
 from mixfw_qgcomp.survival import marginal_hazard
 
+# In standard errors: far below the Monte Carlo error of any bootstrap.
+REPLICATE_TOLERANCE = 1e-3
+
 
 class GlmEstimator:
+    replicates_per_task = 200
+
     def __init__(self, model: OutcomeModel, layouts: Sequence[Layout]) -> None:
         self.model = model
         self.fit = model.likelihood.fit(model.weights)
@@ -27,12 +32,14 @@ class GlmEstimator:
     def refit(self, counts: Ints) -> list[Floats]:
         """Each model's coefficients (resample, parameter), for counts (resample, row). A failure leaves NaN."""
         weights = counts * self.model.weights
-        coef = self.model.likelihood.refit(self.fit.coef, weights)
-        usable = np.where(np.isnan(coef), self.fit.coef, coef)
-        return [coef, *(marginal.refit(usable, weights) for marginal in self.marginals)]
+        coef = self.model.likelihood.refit(self.fit.coef, weights, tolerance=REPLICATE_TOLERANCE)
+        predict = predictions(self.model, np.where(np.isnan(coef), self.fit.coef, coef))
+        return [coef, *(marginal.refit(predict, weights) for marginal in self.marginals)]
 
 
 class CoxEstimator:
+    replicates_per_task = 25
+
     def __init__(self, model: OutcomeModel, layouts: Sequence[Layout]) -> None:
         self.model, self.layouts = model, layouts
         self.fit = model.likelihood.fit(model.weights)

@@ -10,7 +10,7 @@ from mixfw.numerics.quantiles import count_levels
 from mixfw.numerics.wald import Estimate
 from mixfw.plugin import OUTCOME_SCALE, Variables, estimate, evidence, joint_effect, variable
 from mixfw_qgcomp.collinearity import Collinearity, diagnose
-from mixfw_qgcomp.estimators import CoxEstimator, GlmEstimator
+from mixfw_qgcomp.estimators import CoxEstimator
 from mixfw_qgcomp.inference import Inference
 from mixfw_qgcomp.laws import LOG_ODDS_RATIO
 from mixfw_qgcomp.layouts import polynomial, powers
@@ -140,7 +140,8 @@ class Results:
             return found | self._survival(estimator)
         curve = coef.combine(rows)
         if self.marginal:
-            found |= self._unsmoothed(estimator)
+            means = self.model.law.linked(estimator.marginals[0].glm.outcome)
+            found["level_mean"] = variable("level", means, "mean prediction at the level, on the link scale")
         else:
             np.atleast_2d(curve.value)[0] += np.average(self.model.offset, weights=self.model.weights)
         # Scheffe's band, for as many dimensions as the curve has. With few clusters, t can be the wider.
@@ -153,11 +154,6 @@ class Results:
             "band_lower": variable(dims, curve.value - margin, "lower limit of the simultaneous 95% band"),
             "band_upper": variable(dims, curve.value + margin, "upper limit of the simultaneous 95% band"),
         }
-
-    def _unsmoothed(self, estimator: GlmEstimator) -> Variables:
-        means = estimator.marginals[0].glm.outcome
-        link = {OUTCOME_SCALE: np.positive, LOG_ODDS_RATIO: special.logit}.get(self.psi_scale, np.log)
-        return {"level_mean": variable("level", link(means), "mean prediction at the level, on the link scale")}
 
     def _survival(self, estimator: CoxEstimator) -> Variables:
         layout = polynomial(self.together, 1)

@@ -1,7 +1,7 @@
 """What each kind of outcome is fitted with, and the scales on which its effects stand."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
@@ -9,10 +9,11 @@ from scipy import special
 from mixfw.numerics import families
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.families import Family, Role, RowTerms
-from mixfw.plugin import OUTCOME_SCALE, Problem
+from mixfw.plugin import LINK_SCALES, OUTCOME_SCALE, Problem
 from mixfw_qgcomp.options import Censor, QgcompOptions
 
-LOG_ODDS_RATIO = "log odds ratio"
+LOG_ODDS_RATIO = LINK_SCALES["binomial"]
+LOG_RISK_RATIO = "log risk ratio"
 LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2
 
 
@@ -79,23 +80,23 @@ class Law:
     """The family whose score equations define the marginal model."""
     marginal_scale: str
 
+    def linked(self, means: Floats) -> Floats:
+        """On the marginal model's scale. Not for categories."""
+        return {OUTCOME_SCALE: np.positive, LOG_ODDS_RATIO: special.logit}.get(self.marginal_scale, np.log)(means)
+
 
 def law_for(options: QgcompOptions, problem: Problem) -> Law:
-    def canonical(family: Family | None, scale: str) -> Law:
-        return Law(family, scale, family, scale)
-
-    match problem.family:
-        case "gaussian":
-            law = canonical(families.Gaussian(), OUTCOME_SCALE)
-            return replace(law, family=Tobit.within(options.censor)) if options.censor else law
-        case "binomial":
-            law = canonical(families.Binomial(), LOG_ODDS_RATIO)
-            return replace(law, link=LogBinomial(), marginal_scale="log risk ratio") if options.risk_ratio else law
-        case "multinomial":
-            return canonical(families.Multinomial(len(problem.outcome.levels or ())), LOG_ODDS_RATIO)
-        case "survival":
-            return canonical(None, "log hazard ratio")
-        case _:
-            count = families.Poisson() if problem.family == "poisson" else families.NegativeBinomial()
-            family = {"inflated": families.ZeroInflated(count), "hurdle": families.Hurdle(count), None: count}
-            return replace(canonical(families.Poisson(), "log rate ratio"), family=family[options.zeros])
+    count = families.NegativeBinomial() if problem.family == "negative_binomial" else families.Poisson()
+    link: Family | None = {
+        "gaussian": families.Gaussian(),
+        "binomial": families.Binomial(),
+        "multinomial": families.Multinomial(len(problem.outcome.levels or ())),
+        "survival": None,
+    }.get(problem.family, families.Poisson())
+    family = count if problem.family == "negative_binomial" else link
+    if options.censor:
+        family = Tobit.within(options.censor)
+    if options.zeros:
+        family = families.Hurdle(count) if options.zeros == "hurdle" else families.ZeroInflated(count)
+    scale = LINK_SCALES[problem.family]
+    return Law(family, scale, *((LogBinomial(), LOG_RISK_RATIO) if options.risk_ratio else (link, scale)))

@@ -1,5 +1,8 @@
 """A marginal structural model of the predicted means, and its variance by stacked estimating equations."""
 
+from collections.abc import Callable
+from functools import lru_cache
+
 import numpy as np
 
 from mixfw.numerics.arrays import Floats
@@ -7,6 +10,19 @@ from mixfw.numerics.glm import Glm
 from mixfw_qgcomp.design import COMPLEX_STEP
 from mixfw_qgcomp.layouts import Layout
 from mixfw_qgcomp.model import OutcomeModel
+
+Predict = Callable[[tuple[float, ...]], Floats]
+
+
+def predictions(model: OutcomeModel, coef: Floats) -> Predict:
+    """Mean predictions (fit, [category,] row) at given scores. psi and the joint effect often ask for the same four."""
+
+    @lru_cache(maxsize=4)
+    def predict(scores: tuple[float, ...]) -> Floats:
+        assert model.law.family
+        return model.law.family.mean(model.predictors(coef, np.array(scores)))
+
+    return predict
 
 
 class MarginalMeans:
@@ -17,14 +33,17 @@ class MarginalMeans:
         assert model.law.link
         self.family, self.link = model.law.family, model.law.link
         self.model, self.layout, self.outcome_coef = model, layout, outcome_coef
-        (self.cell_weights,), (means,) = self._cells(outcome_coef[None], model.weights[None])
+        (self.cell_weights,), (means,) = self._cells(predictions(model, outcome_coef[None]), model.weights[None])
         self.glm = Glm(self.link, means, layout.design, terms=layout.terms * len(self.link.roles))
         self.fit = self.glm.fit(self.cell_weights)
         self.coef = self.fit.coef
 
-    def refit(self, outcome_coef: Floats, weights: Floats) -> Floats:
-        """Coefficients for each row of the two matrices."""
-        return self.glm.refit(self.coef, *self._cells(outcome_coef, weights))
+    def refit(self, predict: Predict, weights: Floats) -> Floats:
+        """Coefficients for each fit's predictions and weights."""
+        cell_weights, means = self._cells(predict, weights)
+        if self.layout.group is None and means.shape[1:] == self.coef.shape:  # saturated, so it fits every mean
+            return np.linalg.solve(self.layout.design, self.model.law.linked(means).T).T
+        return self.glm.refit(self.coef, cell_weights, means)
 
     def influence(self, on_outcome_coef: Floats) -> Floats:
         """(row, parameter): a row moves the coefficients through its own predictions and through the outcome model."""
@@ -48,12 +67,9 @@ class MarginalMeans:
         scores = self.link.terms(self.family.mean(eta), fitted).score
         return np.hstack([score[:, None] * weighted for score in scores])
 
-    def _cells(self, coef: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    def _cells(self, predict: Predict, weights: Floats) -> tuple[Floats, Floats]:
         """Each cell's weight (fit, cell) and mean prediction (fit, [category,] cell)."""
         aligned = weights[:, None] if self.model.categories else weights
-        sums = [
-            self.layout.sums(self.family.mean(self.model.predictors(coef, scores)), aligned)
-            for scores in self.layout.settings
-        ]
+        sums = [self.layout.sums(predict(tuple(scores)), aligned) for scores in self.layout.settings]
         totals = self.layout.cell_weights(aligned)
         return totals.reshape(len(weights), -1), np.concatenate(sums, axis=-1) / totals

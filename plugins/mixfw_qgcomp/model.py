@@ -90,7 +90,8 @@ class OutcomeModel:
             coef[..., part] * products @ carriers.T
             for part, (carriers, products) in zip(self.likelihood.parts, self.factors(scores), strict=True)
         ]
-        eta[0] += self.offset
+        if self.offset.any():
+            eta[0] += self.offset
         return eta
 
     def take(self, rows: Ints) -> Self:

@@ -9,6 +9,7 @@ import xarray as xr
 from mixfw.plugin import (
     COLOURS,
     GREY,
+    LINK_SCALES,
     OUTCOME_SCALE,
     SIGN_COLOURS,
     Plot,
@@ -19,6 +20,7 @@ from mixfw.plugin import (
     strongest,
 )
 from mixfw_qgcomp.findings import pieces, scale_of
+from mixfw_qgcomp.laws import LOG_ODDS_RATIO, LOG_RISK_RATIO
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,10 +29,10 @@ MOST_CURVES = 10
 MOST_ANNOTATED = 12
 CURVE_AXES = {
     OUTCOME_SCALE: "Mean outcome",
-    "log odds ratio": "Log odds",
-    "log risk ratio": "Log risk",
-    "log rate ratio": "Log mean count",
-    "log hazard ratio": "Log hazard ratio",
+    LOG_ODDS_RATIO: "Log odds",
+    LOG_RISK_RATIO: "Log risk",
+    LINK_SCALES["poisson"]: "Log mean count",
+    LINK_SCALES["survival"]: "Log hazard ratio",
 }
 FORESTS = {
     "psi": ("categories", "psi for each category against the first"),

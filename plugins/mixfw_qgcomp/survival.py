@@ -63,16 +63,22 @@ class ExpectedCox(Likelihood):
         return np.zeros(len(self.basis))
 
     def surface(self, position: Floats, weights: Floats) -> Surface:
-        x, eta = self.columns[0], position @ self.columns[0].T
-        risk, by_time, by_cell = weights * np.exp(eta), weights @ self.events, weights * self.events.sum(axis=1)
-        total = risk @ self.exposure
-        expected = risk * (by_time / total @ self.exposure.T)
+        x, by_time = self.columns[0], weights @ self.events
+        risk, total, expected = self._expected(position, weights)
+        by_cell = weights * self.events.sum(axis=1)
         means = (risk[:, None] * x.T) @ self.exposure / total[:, None]
         return Surface(
-            np.vecdot(by_cell, eta) - np.vecdot(by_time, np.log(total)),
+            np.vecdot(by_cell @ x, position) - np.vecdot(by_time, np.log(total)),
             (by_cell - expected) @ x,
             (expected[:, None] * x.T) @ x - (by_time[:, None] * means) @ means.mT,
         )
 
     def row_scores(self, position: Floats, weights: Floats) -> Floats:
-        raise NotImplementedError("its rows are expectations, so only the bootstrap gives its variance")
+        """These are no basis for a sandwich, since they leave out the error of the outcome model."""
+        return (weights * self.events.sum(axis=1) - self._expected(position, weights)[2])[:, None] * self.columns[0]
+
+    def _expected(self, position: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each cell's weighted hazard ratio, its sum over those at risk at each time, and each cell's fitted events."""
+        risk = weights * np.exp(position @ self.columns[0].T)
+        total = risk @ self.exposure
+        return risk, total, risk * (weights @ self.events / total @ self.exposure.T)

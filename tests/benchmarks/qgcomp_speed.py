@@ -1,11 +1,13 @@
 """The bootstrap's CPU time beside R's qgcomp and quantilemix, on the same rows.
 
-    python tests/benchmarks/qgcomp_speed.py
+    python tests/benchmarks/qgcomp_speed.py [REPLICATES]
 
-Each figure is a whole call on a table in memory, after a first call that loads the code. The Python figures are
-medians of several calls.
+Each figure is for a table in memory, after a first call that loads the code; those of Python are medians. mixfw's
+"fit" does what the peers do: scores, fit, bootstrap and results. Its "run" adds the checks of the spec and the data,
+the selection, the comparison and the record of versions.
 """
 
+import sys
 import tempfile
 import time
 import warnings
@@ -18,8 +20,12 @@ from peers import has_r_package, run_r
 from threadpoolctl import threadpool_limits
 
 import mixfw
+from mixfw.context import Context
+from mixfw.plan import make_plan
+from mixfw.registry import installed
+from mixfw.spec import open_spec
 
-REPLICATES = (200, 1000)
+ROUNDS = 3
 
 
 def wide_table(rows=500, features=14):
@@ -50,11 +56,20 @@ def timed(call, repeats):
     return np.median(seconds), value
 
 
-def with_mixfw(frame, binary, replicates):
-    data = {"outcome": "y", "features": columns(frame, "x"), "covariates": columns(frame, "z")}
-    options = {"marginal": True, "risk_ratio": binary, "bootstrap": replicates}
-    seconds, fit = timed(lambda: mixfw.fit("qgcomp", frame, jobs=1, **data, **options), 9)
+def spec_for(binary, replicates):
+    method = {"use": "qgcomp", "marginal": True, "risk_ratio": binary, "bootstrap": replicates}
+    return {"data": {"outcome": "y", "features": "x*", "covariates": "z*"}, "methods": [method]}
+
+
+def with_the_method(frame, binary, replicates):
+    (planned,) = make_plan(open_spec(spec_for(binary, replicates)), installed(), frame).outcomes[0].fits
+    seconds, fit = timed(lambda: planned.entry.method.fit(planned.problem, Context(0)), 25)
     return seconds, float(fit["psi"]), float(fit["psi_se"])
+
+
+def with_a_whole_run(frame, binary, replicates):
+    seconds, tree = timed(lambda: mixfw.run(spec_for(binary, replicates), frame, jobs=1), 9)
+    return seconds, float(tree["qgcomp/psi"]), float(tree["qgcomp/psi_se"])
 
 
 def with_quantilemix(frame, binary, replicates):
@@ -62,7 +77,7 @@ def with_quantilemix(frame, binary, replicates):
 
     method = quantilemix.fit_binomial_risk_ratio if binary else quantilemix.fit_bootstrap
     arrays = frame["y"].to_numpy(), frame[columns(frame, "x")].to_numpy(), frame[columns(frame, "z")].to_numpy()
-    seconds, fit = timed(lambda: method(*arrays, B=replicates, seed=1), 3)
+    seconds, fit = timed(lambda: method(*arrays, q=4, B=replicates, seed=1), 3)
     return seconds, fit.psi, fit.se
 
 
@@ -83,23 +98,29 @@ def with_r(frame, binary, replicates):
         return run_r(script, folder), *np.loadtxt(Path(folder, "psi.txt"))
 
 
-def main():
-    peers = {"R qgcomp": has_r_package("qgcomp") and with_r, "quantilemix": find_spec("quantilemix") and with_quantilemix}
+def main(replicates):
+    peers = {
+        "R qgcomp": has_r_package("qgcomp") and with_r,
+        "quantilemix": find_spec("quantilemix") and with_quantilemix,
+    }
     for name in (name for name, peer in peers.items() if not peer):
         print(f"{name} is not installed, and is left out.")
+    programs = {"mixfw, fit": with_the_method, "mixfw, run": with_a_whole_run}
+    programs |= {name: peer for name, peer in peers.items() if peer}
     workloads = {"Gaussian, 500 x 14": (wide_table(), False), "risk ratio, 480 x 5": (cohort_table(), True)}
     for workload, (frame, binary) in workloads.items():
-        for replicates in REPLICATES:
-            print(f"{workload}, {replicates} replicates")
-            ours = None
-            for name, program in {"mixfw": with_mixfw, **peers}.items():
-                if program:
-                    seconds, psi, se = program(frame, binary, replicates)
-                    ours = ours or seconds
-                    print(f"  {name:12} {seconds:7.3f} s {seconds / ours:6.1f} x   psi {psi:.6f}  se {se:.4f}")
+        print(f"{workload}, {replicates} replicates")
+        results = {name: [] for name in programs}
+        for _ in range(ROUNDS):  # in turns, so that a busy spell of the machine slows all alike
+            for name, program in programs.items():
+                results[name].append(program(frame, binary, replicates))
+        medians = {name: np.median(rounds, axis=0) for name, rounds in results.items()}
+        for name, (seconds, psi, se) in medians.items():
+            ratio = seconds / medians["mixfw, fit"][0]
+            print(f"  {name:12} {seconds:7.3f} s {ratio:6.1f} x   psi {psi:.6f}  se {se:.4f}")
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", mixfw.AnalysisWarning)
     with threadpool_limits(1):
-        main()
+        main(int(sys.argv[1]) if len(sys.argv) > 1 else 200)

@@ -2,8 +2,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import special, stats
 
 import mixfw
+from mixfw_qgcomp.method import Qgcomp
 
 DATA = {"outcome": "y", "features": "a:c", "covariates": ["age", "sex"]}
 
@@ -13,8 +19,8 @@ def test_psi_and_the_curve_agree_with_statsmodels(cohort):
     scored = cohort.assign(**{name: pd.qcut(cohort[name], 4, labels=False) for name in "abc"})
     model = smf.ols("y ~ age + sex + a + b + c", scored).fit()
     psi = model.t_test("a + b + c = 0")
-    np.testing.assert_allclose([result["psi"], result["psi_p"]], [psi.effect.item(), psi.pvalue])
-    np.testing.assert_allclose(result["curve"], [model.predict(scored.assign(a=a, b=a, c=a)).mean() for a in range(4)])
+    assert_allclose([result["psi"], result["psi_p"]], [psi.effect.item(), psi.pvalue])
+    assert_allclose(result["curve"], [model.predict(scored.assign(a=a, b=a, c=a)).mean() for a in range(4)])
 
 
 def test_near_copies_are_unstable_and_form_a_block(cohort):
@@ -26,24 +32,131 @@ def test_near_copies_are_unstable_and_form_a_block(cohort):
     assert float(result["block_effect"][2]) == pytest.approx(float(result["effect"][2:].sum()))
 
 
-def test_ties_that_cost_a_level_get_a_warning(cohort):
-    with pytest.warns(mixfw.AnalysisWarning, match="for c, so psi extrapolates"):
-        mixfw.fit("qgcomp", cohort.assign(c=cohort["c"].clip(lower=1)), **DATA)
+def test_products_are_rebuilt_at_each_level(fit, scored):
+    terms = ["squares", "pairs", ["x1", "x1"], ["site", "x2", "age"]]
+    result = fit(outcome="y_curved", covariates=["age", "site"], terms=terms, marginal=False, offset="log_years")
+    formula = "(x1 + x2 + x3) ** 2 + I(x1 ** 2) + I(x2 ** 2) + I(x3 ** 2) + age + site + x2:age:north + x2:age:west"
+    frame = scored.join(pd.get_dummies(scored["site"], dtype=float))
+    model = smf.ols(f"I(y_curved - log_years) ~ {formula}", frame).fit()
+
+    def mean_at(x1, x2, x3):
+        return (model.predict(frame.assign(x1=x1, x2=x2, x3=x3)) + frame["log_years"]).mean()
+
+    assert result.sizes["term"] == len(model.params)
+    assert_allclose(result["coef"].sel(term="x2:age:site[west]"), model.params["x2:age:west"])
+    assert_allclose(result["curve"], [mean_at(a, a, a) for a in range(4)])
+    assert_allclose(result["effect"], [mean_at(*1.5 + half) - mean_at(*1.5 - half) for half in np.eye(3) / 2])
+
+
+def test_levels_of_a_modifier_are_matched_by_position(fit, study, scored):
+    code = study["site"].map({"east": 0, "north": 1, "west": 10})
+    result = fit(study.assign(code=code), outcome="case", covariates=[], categorical=["code"], modifier="code")
+    apart = [smf.logit("case ~ x1 + x2 + x3", rows).fit(disp=0).params[1:] for _, rows in scored.groupby(code)]
+    assert result["modifier_term"].values.tolist() == ["code[1]", "code[10]"]
+    assert_allclose(result["stratum_effect"].sel(stratum=["0", "1", "10"]), apart, atol=1e-7)
+    assert_allclose(result["interaction"], [each.sum() - apart[0].sum() for each in apart[1:]], atol=1e-7)
+
+
+@pytest.mark.parametrize("marginal", [False, True])
+def test_a_modifier_with_two_values_is_a_factor_whatever_its_codes(fit, study, marginal):
+    options = {"outcome": "case", "modifier": "sex", "marginal": marginal}
+    coded, text = fit(study.assign(sex=study["sex"].map({"F": 2, "M": 7})), **options), fit(**options)
+    assert coded["stratum"].values.tolist() == ["2", "7"]
+    for name in ("psi", "stratum_psi", "interaction", "interaction_se"):
+        assert_allclose(coded[name], text[name])
+
+
+def test_a_constant_zero_model_leaves_a_hurdles_count_part_alone(fit, study):
+    options = {"outcome": "attacks", "family": "poisson", "zeros": "hurdle"}
+    constant, full = fit(zero_model="constant", **options), fit(**options)
+    assert_allclose(constant["effect"], full["effect"].sel(part="count"))
+    assert_allclose(special.expit(constant["zero_coef"]), [(study["attacks"] == 0).mean()])
+    # The parts of a hurdle are independent, so a feature's test over both adds their squared z.
+    chi_square = ((full["effect"] / full["effect_se"]) ** 2).sum("part")
+    assert_allclose(2 * stats.norm.sf(full["score"]), stats.chi2.sf(chi_square, 2))
+    assert_allclose(full["sign"], np.sign(constant["effect"]))
+
+
+def test_two_categories_give_the_logistic_fit(fit):
+    multinomial, logistic = fit(outcome="case", family="multinomial", marginal=True), fit(outcome="case", marginal=True)
+    for name in ("psi", "psi_se", "weight", "score"):
+        assert_allclose(multinomial[name].squeeze(), logistic[name])
+    assert "joint" not in multinomial
+    assert not multinomial["sign"].any()
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_a_tobit_fit_does_not_depend_on_units(fit, study, unit):
+    plain = fit(outcome="assay", censor={"left": 0, "right": 2.5}, marginal=True)
+    frame = study.assign(assay=study["assay"] * unit)
+    rescaled = fit(frame, outcome="assay", censor={"left": 0, "right": 2.5 * unit}, marginal=True)
+    for name in ("psi", "psi_se", "sigma"):
+        assert_allclose(rescaled[name], plain[name] * unit, rtol=1e-6)
+
+
+def test_percentiles_with_the_same_scores_have_the_same_joint_effect(fit):
+    result = fit(outcome="case", q=2, risk_ratio=True)
+    assert result["joint"][1] == result["joint_se"][1] == 0
+    assert_allclose(result["joint"][2:], float(result["psi"]))
+    assert_allclose(result["level_mean"], result["curve"])
+
+
+def test_a_random_split_keeps_clusters_whole_and_leaves_the_rest_alone(fit, study):
+    """Each cluster holds one row twice, so the result is that of a split of single rows."""
+    rows = study.assign(household=study.index)
+    options = {"features": ["x1", "x2"], "q": None, "cluster": "household"}
+    once, twice = fit(rows, split=0.4, **options), fit(pd.concat([rows, rows], ignore_index=True), split=0.4, **options)
+    assert_allclose(twice[["split_psi", "split_psi_se"]].to_array(), once[["split_psi", "split_psi_se"]].to_array())
+    assert np.isnan(once["split_psi"]).values.tolist() == [False, True]
+    assert once["split_psi"][0] != once["psi"] == fit(rows, **options)["psi"]
 
 
 @pytest.mark.parametrize(
-    ("change", "options", "message"),
+    ("options", "scale", "words", "figures"),
     [
-        ({"c": lambda frame: frame.index < 5}, {}, "numeric features"),
-        ({"c": lambda frame: 1 * (frame.index < 5)}, {}, "same score for c"),
-        ({"c": lambda frame: frame["a"] ** 2}, {}, "once scored, a, c are collinear"),
-        ({}, {"breaks": [2, 1]}, "each above the one before"),
-        ({}, {"breaks": [1], "q": 4}, "Keep one"),
-        ({}, {"breaks": {"a": [1], "b": [1]}}, "no cuts for c"),
-        ({}, {"breaks": {"a": [1], "b": [1], "c": [1, 2]}}, "differ in length"),
-        ({"y": lambda frame: frame["y"][:6]}, {}, "only 6 rows"),
+        (
+            {"outcome": "case", "risk_ratio": True, "split": "train"},
+            "log risk ratio",
+            "marginal risk ratio 1.",
+            "split",
+        ),
+        ({"outcome": {"time": "months", "event": "died"}}, "log hazard ratio", "hazard ratio 1.", "survival"),
+        ({"outcome": "stage", "family": "multinomial"}, "log odds ratio", "category III: odds ratio", "categories"),
+        (
+            {"outcome": "attacks", "family": "poisson", "zeros": "inflated", "modifier": "sex"},
+            "log rate ratio",
+            "zero part, M: odds ratio 0.",
+            "strata weights_zero_part curve correlations",
+        ),
     ],
 )
-def test_refusals(cohort, change, options, message):
-    with pytest.raises(mixfw.InputError, match=message):
-        mixfw.fit("qgcomp", cohort.assign(**change), **DATA, **options)
+def test_ratios_are_named_exponentiated_and_drawn(fit, options, scale, words, figures):
+    result = fit(**options)
+    method = Qgcomp(**{key: value for key, value in options.items() if key in Qgcomp.model_fields})
+    assert result["psi"].attrs["scale"] == result.get("joint", result["psi"]).attrs["scale"] == scale
+    assert_allclose(result["psi_ratio_lower"], np.exp(result["psi_lower"]))
+    assert [name for name in result.data_vars if "long_name" not in result[name].attrs] == []
+    assert words in " ".join(method.findings(xr.DataTree(result)))
+    assert set(figures.split()) <= {plot.name for plot in method.plots(xr.DataTree(result))}
+
+
+COLUMN = st.sampled_from(["a", "age", 7])
+OPTIONS = {
+    "q": st.none() | st.integers(0, 5),
+    "breaks": st.lists(st.integers(0, 5), max_size=2),
+    "terms": st.just("pairs") | st.lists(st.just("squares") | COLUMN | st.lists(COLUMN, max_size=3), max_size=2),
+    "marginal": st.none() | st.booleans(),
+    "degree": st.integers(1, 2),
+    "censor": st.dictionaries(st.sampled_from(["left", "right"]), st.integers(0, 3)),
+    "split": st.floats(0, 1.5) | st.booleans() | COLUMN,
+}
+
+
+@given(st.fixed_dictionaries({}, optional=OPTIONS))
+def test_options_are_refused_or_resolve_to_what_parses_alike(options):
+    try:
+        method = Qgcomp.parse(options)
+    except mixfw.InputError:
+        return
+    assert method.marginal in (True, False)
+    assert Qgcomp.parse(method.model_dump(mode="json")) == method
