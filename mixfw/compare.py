@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from mixfw.numerics.arrays import Bools
-from mixfw.results import JOINT_PERCENTILES, JOINT_VARIABLES, MEANINGS, Variables, variable
+from mixfw.results import JOINT_PERCENTILES, JOINT_VARIABLES, MEANINGS, Variables, caveats_of, variable
 
 
 def compare(results: Mapping[str, xr.Dataset], truth: xr.Dataset | None = None) -> xr.Dataset:
@@ -39,6 +39,7 @@ def compare(results: Mapping[str, xr.Dataset], truth: xr.Dataset | None = None) 
             "feature": fitted[0]["feature"].values,
             "percentile": list(JOINT_PERCENTILES),
             "kind": ("model", [result["score"].attrs["kind"] for result in fitted]),
+            "caveats": ("model", [", ".join(caveats_of(result)) for result in fitted]),
             "scale": (
                 "model",
                 [result["joint"].attrs["scale"] if "joint" in result else "" for result in fitted],

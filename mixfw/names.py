@@ -25,9 +25,10 @@ def spelling(name: str, names: Sequence[str]) -> str:
 def select_names(selectors: Sequence[str], names: Sequence[str], owner: str) -> list[str]:
     """An exact name wins over a range, and that over a glob. `owner` is what messages say the names belong to."""
     chosen: list[str] = []
+    exact = set(names)
     for index, selector in enumerate(selectors):
         with under(index):
-            chosen += _matches(spelling(selector, names), list(names), owner)
+            chosen += [selector] if selector in exact else _matches(spelling(selector, names), list(names), owner)
     return list(dict.fromkeys(chosen))
 
 

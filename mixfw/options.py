@@ -52,9 +52,16 @@ class Options(BaseModel):
     @classmethod
     def _true_is_no_number(cls, given: Any, validate: ValidatorFunctionWrapHandler) -> Any:
         value = validate(given)
-        if isinstance(given, bool) and isinstance(value, int | float) and not isinstance(value, bool):
-            raise ValueError(f"should be a number, not {str(given).lower()}.")
+        _refuse_true_as_number(given, value)
         return value
+
+
+def _refuse_true_as_number(given: Any, value: Any) -> None:
+    if isinstance(given, list) and isinstance(value, list | tuple):
+        for pair in zip(given, value, strict=False):
+            _refuse_true_as_number(*pair)
+    elif isinstance(given, bool) and isinstance(value, int | float) and not isinstance(value, bool):
+        raise ValueError(f"should be a number, not {str(given).lower()}.")
 
 
 def _as_list(given: Any) -> Any:

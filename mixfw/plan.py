@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any, get_args
 
 import numpy as np
@@ -12,6 +13,7 @@ import xarray as xr
 from mixfw.errors import InputError, listing, under
 from mixfw.plugin import Transform
 from mixfw.prepare import Prepared, prepare
+from mixfw.prepare.checks import levels_present
 from mixfw.prepare.inputs import Input, input_columns, read_input
 from mixfw.prepare.roles import outcome_labels
 from mixfw.problem import DesignKey, Problem
@@ -89,23 +91,35 @@ def make_plan(source: Source, registry: Registry, frame: pd.DataFrame | None = N
             with _naming(label if listed else None):
                 with under("data"):
                     prepared = prepare(spec.data, outcome, table, also, registry)
-                fits = []
-                for index, entry in enumerate(entries):
-                    with under("methods", index):
-                        fits.append(_checked_fit(entry, prepared, inputs[index]))
-            outcomes.append(
-                OutcomePlan(label, fits, _analysis(prepared, table), prepared.transforms, _truth(origin, prepared))
-            )
-    files = [*origin.files, *(item.file for item in found if item.file)]
+                outcomes.append(_outcome_plan(label, prepared, origin, entries, inputs))
     return Plan(
         spec.seed,
         outcomes,
         listed,
         origin.simulated,
         _resolved_spec(spec, origin, outcomes, entries, from_frame=frame is not None),
-        {file.source: file.sha256 for file in files},
+        _digests([*origin.files, *(item.file for item in found if item.file)]),
         registry.versions,
     )
+
+
+def _outcome_plan(
+    label: str, prepared: Prepared, origin: Origin, entries: list[MethodEntry], inputs: list[Inputs]
+) -> OutcomePlan:
+    fits = []
+    for index, entry in enumerate(entries):
+        with under("methods", index):
+            fits.append(_checked_fit(entry, prepared, inputs[index]))
+    return OutcomePlan(label, fits, _analysis(prepared, origin.table), prepared.transforms, _truth(origin, prepared))
+
+
+def _digests(files: list[Table]) -> dict[str, str]:
+    """By name. Files of one name from different folders are numbered."""
+    digests: dict[str, str] = {}
+    for file in files:
+        names = (file.source if copy == 1 else f"{file.source} ({copy})" for copy in count(1))
+        digests[next(name for name in names if digests.get(name, file.sha256) == file.sha256)] = file.sha256
+    return digests
 
 
 @contextmanager
@@ -174,17 +188,18 @@ def _truth(origin: Origin, prepared: Prepared) -> xr.Dataset | None:
 
 def _analysis(prepared: Prepared, table: Table) -> Analysis:
     problem = prepared.problem
+    columns = (problem.outcome, *problem.features, *problem.covariates)
+    levels = {column.name: list(column.levels) for column in columns if column.levels}
+    if problem.event:
+        levels[problem.event.name] = list(levels_present(prepared.columns[problem.event.name]))
     return Analysis(
         source=table.source,
         outcome=problem.outcome.name,
+        event=problem.event.name if problem.event else None,
         family=problem.family,
         features=problem.feature_names,
         covariates=[covariate.name for covariate in problem.covariates],
-        levels={
-            column.name: list(column.levels)
-            for column in (problem.outcome, *problem.features, *problem.covariates)
-            if column.levels
-        },
+        levels=levels,
         rows_read=len(table),
         rows_used=problem.n_rows,
         missing=dict(prepared.missing),
@@ -196,18 +211,19 @@ def _resolved_spec(
     spec: Spec, origin: Origin, outcomes: list[OutcomePlan], entries: list[MethodEntry], from_frame: bool
 ) -> dict[str, Any]:
     families = {outcome.analysis.family for outcome in outcomes}
+    # Stating a family that was only inferred from the draws would change the simulator's law.
+    is_known = len(families) == 1 and not (origin.simulated and "binomial" in families)
     transforms = [
         alike[0].entry() | {"columns": list(dict.fromkeys(name for step in alike for name in step.columns or ()))}
         for alike in zip(*(outcome.transforms for outcome in outcomes), strict=True)
     ]
-    data = spec.data.model_dump(
-        mode="json", exclude={"transform", "simulate", *(["path", "sheet"] if from_frame else [])}
-    ) | {
+    replaced = {"transform", "simulate", *(["path", "sheet"] if from_frame else [])}
+    data = spec.data.model_dump(mode="json", exclude=replaced) | {
         "simulate": origin.simulated and origin.simulated.entry,
         "features": outcomes[0].analysis.features,
         "covariates": outcomes[0].analysis.covariates,
         "transform": transforms,
-        "family": families.pop() if len(families) == 1 else None,
+        "family": families.pop() if is_known else spec.data.family,
     }
     return {
         "seed": spec.seed,

@@ -7,10 +7,11 @@ entry-point group `mixfw`, through the hook `mixfw_plugins`.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, get_args
+from typing import Annotated, Any, ClassVar, get_args
 
 import pluggy
 import xarray as xr
+from pydantic import Field
 
 from mixfw.columns import Columns, Values, as_text, count_rows, first_word, gaps, is_text, level_order, parse_number
 from mixfw.context import Context
@@ -217,7 +218,7 @@ class Rule(Plugin):
 
 
 class Transform(Plugin):
-    columns: Names | None = None
+    columns: Annotated[Names, Field(min_length=1)] | None = None
     """Names, globs or ranges. Default: the features."""
 
     @abstractmethod

@@ -1,5 +1,6 @@
 """The vocabulary that all methods' results share, and helpers that label arrays with it."""
 
+import json
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -93,11 +94,25 @@ def percentile_axis() -> Variables:
 
 def interval_text(result: xr.Dataset, name: str) -> str:
     """A single estimate as it stands in a sentence or a table: `0.51 (0.37 to 0.65)`."""
-    value, lower, upper = (float(result[name + suffix]) for suffix in ("", "_lower", "_upper"))
+    return limits_text(*(float(result[name + suffix]) for suffix in ("", "_lower", "_upper")))
+
+
+def limits_text(value: float, lower: float, upper: float) -> str:
+    """With the digits that the interval's width warrants."""
     if not upper > lower:
-        return f"{value:.3g}"
-    decimals = max(0, 1 - int(np.floor(np.log10((upper - lower) / 4))))
-    return f"{value:.{decimals}f} ({lower:.{decimals}f} to {upper:.{decimals}f})"
+        return "not estimated" if np.isnan(value) else f"{value:z.3g}"
+    width = upper - lower
+    style = f"z.{max(0, 1 - int(np.floor(np.log10(width / 4))))}f" if 1e-6 < width < 1e9 else "z.3g"
+    return f"{value:{style}} ({lower:{style}} to {upper:{style}})"
+
+
+def caveats_of(result: xr.Dataset) -> list[str]:
+    """A few words each, to stand wherever the result's numbers do."""
+    return [
+        *(f"ignores {key}" for key in json.loads(result.attrs.get("ignored", "[]"))),
+        *([] if np.all(result.get("converged", True)) else ["not converged"]),
+        *([] if np.any(result.get("supported", True)) else ["no effect found"]),
+    ]
 
 
 def conform(result: xr.Dataset, features: list[str]) -> None:

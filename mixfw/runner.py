@@ -31,11 +31,9 @@ def run_plan(plan: Plan, executor: Executor, progress: Progress | None = None) -
     if plan.simulated:
         simulation = plan.simulated.simulation
         truths = groups["simulation"].to_dataset() if "simulation" in groups else xr.Dataset()
-        described = description(simulation, plan.outcomes[0].analysis.features).merge(
-            truths, compat="equals", join="exact"
-        )
-        described.attrs = {**truths.attrs, "simulator": plan.simulated.simulator.use}
-        groups |= {"simulation": xr.DataTree(described), "data": xr.DataTree(data_group(simulation.table))}
+        described = description(simulation, plan.outcomes[0].analysis.features)
+        groups["simulation"] = xr.DataTree(truths.merge(described, compat="equals", join="exact"))
+        groups["data"] = xr.DataTree(data_group(simulation.table))
     versions = {
         **plan.plugin_versions,
         "python": platform.python_version(),

@@ -22,6 +22,7 @@ class Analysis:
 
     source: str
     outcome: str
+    event: str | None
     family: str
     features: list[str]
     covariates: list[str]
@@ -63,8 +64,13 @@ def check_storable(group: xr.DataTree) -> None:
 
 
 def save(tree: xr.DataTree, path: Path) -> None:
-    # With its inherited coordinates written out, a child group such as `posterior` opens on its own.
-    tree.to_netcdf(path, engine="h5netcdf", write_inherited_coords=True)
+    # With its inherited coordinates written out, a child group such as `posterior` opens on its own. The labels go
+    # first: writing them after a group's variables takes a time that grows as the square of those.
+    labels = tree.map_over_datasets(
+        lambda dataset: xr.Dataset(coords={dim: dataset[dim].variable for dim in dataset.indexes})
+    )
+    labels.to_netcdf(path, engine="h5netcdf", write_inherited_coords=True)
+    tree.to_netcdf(path, mode="a", engine="h5netcdf", write_inherited_coords=True)
 
 
 def load(path: Path) -> xr.DataTree:

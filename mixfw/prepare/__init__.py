@@ -56,7 +56,7 @@ def prepare(data: DataSpec, stated: Outcome, table: Table, also: Sequence[Cells]
         event=event,
         weights=single("weights"),
         offset=single("offset"),
-        cluster=single("cluster"),
+        cluster=next((key_column(cells[name], kept) for name in roles.names["cluster"]), None),
     )
     with under("covariates"):
         check_covariates(problem)

@@ -18,9 +18,8 @@ def coded_outcome(family: Family | None, columns: list[Column]) -> tuple[Family,
     if family == "binomial" and len(distinct) > 2:
         raise InputError(f"the family binomial needs two values, but {outcome.name} has {len(distinct)}.")
     if family in ("binomial", "multinomial"):
-        levels = outcome.levels or tuple(number_label(value) for value in distinct.tolist())
         codes = np.searchsorted(distinct, outcome.values).astype(float)
-        return family, Column(outcome.name, codes, levels), None
+        return family, Column(outcome.name, codes, levels_present(outcome)), None
     if outcome.levels is not None:
         raise InputError(
             f"the family {family} needs numbers, but {outcome.name} has the levels {listing(outcome.levels)}. "
@@ -34,6 +33,10 @@ def coded_outcome(family: Family | None, columns: list[Column]) -> tuple[Family,
             "For a rate, give the count as the outcome and the log of its denominator as `offset`."
         )
     return family, outcome, _coded_event(event[0]) if event else None
+
+
+def levels_present(column: Column) -> tuple[str, ...]:
+    return column.levels or tuple(number_label(value) for value in np.unique(column.values).tolist())
 
 
 def _coded_event(event: Column) -> Column:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 
 from mixfw.errors import InputError, listing, under
@@ -21,7 +22,11 @@ class Roles:
     """The columns of all the spec's outcomes, this one's included."""
 
     def role_of(self, name: str) -> str | None:
-        return next((role for role, names in self.names.items() if name in names), None)
+        return self._first_roles.get(name)
+
+    @cached_property
+    def _first_roles(self) -> dict[str, str]:
+        return {name: role for role in reversed(list(self.names)) for name in self.names[role]}
 
 
 def outcome_labels(data: DataSpec, table: Table) -> list[str]:

@@ -89,7 +89,7 @@ def _joint_plots(summary: OutcomeSummary) -> Iterator[Plot]:
             axes.plot(JOINT_PERCENTILES, truth.values, color="black", linestyle="--", linewidth=1.4, label="truth")
         axes.set_xticks(JOINT_PERCENTILES)
         axes.set_xlabel("Percentile of every feature")
-        axes.set_ylabel(f"Change in {summary.title}" + ("" if scale == OUTCOME_SCALE else f" ({scale})"))
+        axes.set_ylabel(f"Change in {summary.quantity}" + ("" if scale == OUTCOME_SCALE else f"\n({scale})"))
         figure.legend(axes.lines[1:], [str(line.get_label()) for line in axes.lines[1:]], loc="outside right center")
         yield Plot(
             "joint" if scale == OUTCOME_SCALE else f"joint_{scale}",

@@ -12,7 +12,7 @@ from mixfw.numerics.arrays import Floats
 from mixfw.outcomes import one_outcome
 from mixfw.plan import Fit, OutcomePlan, Plan
 from mixfw.plugin import Transform
-from mixfw.results import interval_text
+from mixfw.results import caveats_of, interval_text
 from mixfw.store import Analysis, warnings_of
 
 KIND_NAMES = {"probability": "probability", "weight": "weight", "vote_share": "vote share", "abs_z": "|z|"}
@@ -59,7 +59,7 @@ class TrueJoint:
 
     @property
     def text(self) -> str:
-        return f"{self.values[-1]:z.3g}"
+        return _three_digits(self.values[-1])
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,8 @@ class OutcomeSummary:
     """The run as this outcome alone would have given it."""
     title: str
     """The outcome as analysed, such as log(IQ)."""
+    quantity: str
+    """What a positive effect raises."""
     rows_used: str
     models: list[Model]
     rows: list[FeatureRow]
@@ -116,6 +118,7 @@ def _outcome(tree: xr.DataTree, plan: OutcomePlan) -> OutcomeSummary:
         plan=plan,
         tree=tree,
         title=_outcome_as_analysed(plan),
+        quantity=_quantity(plan),
         rows_used=_rows_used(plan.analysis),
         models=[_model(fit, group, comparison) for fit, group in groups if "error" not in group.attrs],
         rows=_feature_rows(comparison, truth) if comparison else [],
@@ -163,13 +166,20 @@ def _facts(plan: OutcomePlan, data: Mapping[str, Any]) -> dict[str, str]:
     return {
         "Data": _rows_used(analysis),
         "Missing": listing((f"{name} {count:,}" for name, count in analysis.missing.items()), 30),
-        "Outcome": f"{described([plan.label])}, {analysis.family}",
+        "Outcome": f"{described([plan.label])}, {analysis.family}"
+        + (f", with the event {analysis.event} = {analysis.levels[analysis.event][-1]}" if analysis.event else ""),
         "Features": f"{len(analysis.features):,}: {described(analysis.features)}",
+        "Truth": _acting(plan.truth) if plan.truth else "",
         "Covariates": described(analysis.covariates) or "none",
         **{key.capitalize(): data.get(key, "") for key in ("weights", "offset", "cluster")},
         "Transforms": "; ".join(applied(transform) for transform in plan.transforms if transform.columns),
         "Methods": listing(fit.entry.name for fit in plan.fits) or "none",
     }
+
+
+def _acting(truth: xr.Dataset) -> str:
+    names = truth["feature"].values[truth["truth"].values]
+    return f"{listing(names, 30) or 'no feature'} {'act' if len(names) > 1 else 'acts'}"
 
 
 def _outcome_as_analysed(plan: OutcomePlan) -> str:
@@ -180,13 +190,19 @@ def _outcome_as_analysed(plan: OutcomePlan) -> str:
     return label
 
 
+def _quantity(plan: OutcomePlan) -> str:
+    analysis = plan.analysis
+    if analysis.event:
+        return f"the hazard of {analysis.event} = {analysis.levels[analysis.event][-1]}"
+    if analysis.family == "binomial":
+        return f"the chance of {plan.label} = {analysis.levels[analysis.outcome][-1]}"
+    if analysis.family == "multinomial":
+        return f"the odds against {plan.label} = {analysis.levels[analysis.outcome][0]}"
+    return _outcome_as_analysed(plan)
+
+
 def _model(fit: Fit, group: xr.DataTree, comparison: xr.Dataset) -> Model:
     result, method = group.to_dataset(), fit.entry.method
-    caveats = [f"ignores {key}" for key in fit.ignored]
-    if not result.get("converged", True):
-        caveats.append("not converged")
-    if not result.get("supported", True):
-        caveats.append("no effect found")
     try:
         findings = list(method.findings(group))
     except Exception as error:  # a fault in a plugin's wording must not cost the fitted results
@@ -198,7 +214,7 @@ def _model(fit: Fit, group: xr.DataTree, comparison: xr.Dataset) -> Model:
         kind=KIND_NAMES[result["score"].attrs["kind"]],
         rule=result["selected"].attrs["description"],
         guarantee=result["selected"].attrs["guarantee"],
-        caveats=caveats,
+        caveats=caveats_of(result),
         selected=result["feature"].values[result["selected"].values].tolist(),
         findings=findings,
         joint=interval_text(result.isel(percentile=-1), "joint") if has_joint else None,
@@ -238,7 +254,11 @@ def _true_cell(effect: Floats, acts: bool) -> Cell:
     """A text feature has no effect to show, and a multinomial outcome has several."""
     if not acts or effect.ndim or np.isnan(effect):
         return Cell("acts" if acts else "", 0, bool(acts))
-    return Cell(f"{abs(effect):.2f}", int(np.sign(effect)), True)
+    return Cell(_three_digits(abs(float(effect))), int(np.sign(effect)), True)
+
+
+def _three_digits(number: float) -> str:
+    return f"{number:z#.3g}".removesuffix(".")
 
 
 def _cell(score: float, sign: int, selected: bool) -> Cell:

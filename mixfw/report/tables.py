@@ -42,8 +42,8 @@ def _frames(dataset: xr.Dataset) -> dict[tuple[Hashable, ...], pd.DataFrame]:
 
 def variables_by_dims(dataset: xr.Dataset) -> dict[tuple[Hashable, ...], list[Hashable]]:
     grouped = defaultdict(list)
-    for name, array in dataset.data_vars.items():
-        grouped[array.dims].append(name)
+    for name in dataset.data_vars:
+        grouped[dataset.variables[name].dims].append(name)  # a DataArray takes a pass over all the variables to make
     return grouped
 
 

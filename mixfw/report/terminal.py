@@ -68,7 +68,7 @@ def _show_outcome(summary: OutcomeSummary, n_features: int) -> None:
     if summary.models:
         hidden = n_features - MOST_FEATURES
         more = f"   {hidden:,} more features are in the report's tables" if hidden > 0 else ""
-        screen.print(f"* selected   + raises the outcome   - lowers it{more}", style="dim")
+        screen.print(f"* selected   + raises {summary.quantity}   - lowers it{more}", style="dim")
     if summary.models and summary.n_true is not None:
         screen.print("Under truth, * marks a feature that acts, beside the size of its effect", style="dim")
     if joint := [(model.name, _joint(model)) for model in summary.models if model.joint]:

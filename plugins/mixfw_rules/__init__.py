@@ -50,7 +50,7 @@ class EqualWeight(Rule):
     def select(self, result: xr.Dataset) -> Selection:
         share = 1 / result.sizes["feature"]
         above = result["score"].values > share * (1 + 1e-9)  # equal weights differ by rounding
-        return Selection(above & bool(result.get("supported", True)), share)
+        return Selection(above & bool(np.any(result.get("supported", True))), share)
 
     def describe(self) -> str:
         return "a weight above an equal share"

@@ -75,7 +75,7 @@ class WithOutcomes(Plotted):
     """For a binomial outcome."""
     theta: float = Field(default=1, gt=0)
     """A negative binomial outcome has the variance mu + mu^2 / theta."""
-    weibull_shape: float = Field(default=1, gt=0)
+    weibull_shape: float = Field(default=1, ge=0.1)
     """The shape of survival times."""
     censored: float = Field(default=0.3, ge=0, lt=1)
     """The share of survival times that are censored."""

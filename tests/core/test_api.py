@@ -103,3 +103,12 @@ def test_a_newer_format_is_refused(cohort, tmp_path):
     store.save(tree, tmp_path / "results.nc")
     with pytest.raises(mixfw.InputError, match="Upgrade mixfw"):
         mixfw.load(tmp_path)
+
+
+def test_inputs_of_one_name_each_keep_their_digest(cohort, stranger, tmp_path):
+    files = [tmp_path / column / "extra.csv" for column in "ab"]
+    for file in files:
+        file.parent.mkdir()
+        cohort[[file.parent.name, "c"]].to_csv(file, index=False)
+    tree = mixfw.run({"data": DATA, "methods": [{"use": "correlation", "files": [*files, files[0]]}]}, cohort)
+    assert list(json.loads(tree.attrs["sha256"])) == ["the data frame", "extra.csv", "extra.csv (2)"]

@@ -9,7 +9,18 @@ from typing import Literal
 import numpy as np
 import xarray as xr
 
-from mixfw.plugin import Capabilities, FitError, Method, evidence, hookimpl, variable
+from mixfw.plugin import (
+    Capabilities,
+    FileOrPath,
+    FitError,
+    Method,
+    SameRows,
+    Simulation,
+    Simulator,
+    evidence,
+    hookimpl,
+    variable,
+)
 
 
 class Correlation(Method):
@@ -22,6 +33,8 @@ class Correlation(Method):
     """An outcome on which it gives up."""
     draws: bool = False
     """Whether to return a posterior, with a draw for each row."""
+    files: tuple[FileOrPath, ...] = ()
+    """Files to read beside the data."""
     naps: int = 0
     """Tasks that each sleep, and leave their process id in `pids`."""
     nap_seconds: float = 0.3
@@ -32,6 +45,9 @@ class Correlation(Method):
 
     def default_rule(self):
         return {"use": "top", "k": 1}
+
+    def inputs(self):
+        return {f"files {index}": SameRows(file) for index, file in enumerate(self.files)}
 
     def fit(self, problem, ctx):
         if self.fault == "raises":
@@ -73,6 +89,15 @@ class OtherTwin(Correlation):
     use = "twin"
 
 
+class Coin(Simulator):
+    """Tosses two coins."""
+
+    use = "coin"
+
+    def draw(self, request, ctx):
+        return Simulation({name: ctx.rng(name).integers(2, size=20) for name in ("x", request.outcomes[0].name)})
+
+
 @hookimpl
 def mixfw_plugins():
-    return [Correlation, Twin, OtherTwin]
+    return [Correlation, Twin, OtherTwin, Coin]

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from mixfw import InputError
 from mixfw.prepare import prepare
 from mixfw.readers.frame import read_frame
 from mixfw.registry import installed
@@ -94,3 +95,14 @@ def test_a_level_with_one_row_gets_a_warning(cohort):
 def test_a_method_cannot_change_its_input(cohort):
     problem = prepared(cohort).problem
     assert not any(array.flags.writeable for array in (problem.outcome.values, problem.feature_matrix, problem.design))
+
+
+def test_a_cluster_that_is_also_a_covariate_still_has_codes(cohort):
+    problem = prepared(cohort, covariates="age", cluster="age").problem
+    assert problem.covariates[0].values.tolist() == cohort["age"].tolist()
+    assert [problem.cluster.levels[int(code)] for code in problem.cluster.values] == cohort["age"].astype(str).tolist()
+
+
+def test_a_transform_of_no_columns_is_refused(cohort):
+    with pytest.raises(InputError, match="list at least 1"):
+        prepared(cohort, transform={"use": "log", "columns": []})

@@ -1,9 +1,13 @@
 import csv
 import re
 
+import numpy as np
 import pytest
+import xarray as xr
 
 import mixfw
+from mixfw.report.details import details
+from mixfw.results import limits_text
 
 ODD_NAMES = {"a": "<script>alert(1)</script>", "b": "=SUM(A1)", "c": r"$\frac$ [bold]"}
 
@@ -47,3 +51,49 @@ def test_a_figure_that_fails_is_reported_and_costs_no_result(write_spec, strange
     with pytest.warns(mixfw.AnalysisWarning, match="a figure failed"):
         mixfw.run(write_spec("[{use: correlation, fault: bad_plot}]"), out=tmp_path / "out")
     assert "score" in mixfw.load(tmp_path / "out")["correlation"]
+
+
+@pytest.mark.parametrize(
+    ("limits", "text"),
+    [
+        ((0.512, 0.371, 0.653), "0.512 (0.371 to 0.653)"),
+        ((-0.001, -5, 5), "0.0 (-5.0 to 5.0)"),
+        ((1, -np.inf, np.inf), "1 (-inf to inf)"),
+        ((2e-20, 1e-20, 3e-20), "2e-20 (1e-20 to 3e-20)"),
+        ((np.nan, np.nan, np.nan), "not estimated"),
+    ],
+)
+def test_any_interval_can_be_worded(limits, text):
+    assert limits_text(*limits) == text
+
+
+def test_estimates_over_further_dimensions_get_their_tables():
+    def estimates(name, **sizes):
+        values = np.arange(np.prod([*sizes.values()], dtype=int), dtype=float).reshape([*sizes.values()])
+        parts = {"": values, "_lower": values - 2, "_upper": values + 2, "_se": values}
+        return {name + part: (tuple(sizes), array) for part, array in parts.items()}
+
+    variables = estimates("coef", category=2, term=2) | estimates("psi", power=1) | estimates("curve", grid=50)
+    coords = {"feature": ["a"], "category": ["x", "y"], "term": ["µg/L", "µg/L"], "power": [2]}
+    coef, psi = details(xr.Dataset(variables | {"score": ("feature", [1.0])}, coords))
+    assert (coef.title, coef.headings) == ("Coefficients, by category", ["coef (95% interval)"])
+    assert coef.rows[1] == ["µg/L", "y", "2.0 (0.0 to 4.0)"]
+    assert psi.rows == [["2", "0.0 (-2.0 to 2.0)"]]
+
+
+def test_labels_that_repeat_or_hold_a_slash_reach_every_file(cohort, tmp_path):
+    frame = cohort.rename(columns={"age": "sex[M]", "c": "µg/L"})
+    data = {"outcome": "y", "features": ["a", "µg/L"], "covariates": ["sex[M]", "sex"]}
+    tree = mixfw.run({"data": data, "methods": ["qgcomp"]}, frame, tmp_path)
+    xr.testing.assert_identical(mixfw.load(tmp_path), tree)
+    assert (tmp_path / "tables/qgcomp_term.csv").read_text("utf-8").count("sex[M]") == 2
+
+
+def test_a_sign_says_what_it_raises_and_caveats_reach_the_comparison(command, write_spec, cohort, tmp_path):
+    frame = cohort.assign(y=cohort["y"].abs(), status=["dead", "living"] * 60, w=cohort["age"])
+    spec = write_spec("[{use: qgcomp, ignore: [weights]}]", "weights: w", frame)
+    spec.write_text(spec.read_text().replace("outcome: y", "outcome: {time: y, event: status}"))
+    said = " ".join(command("run", spec, "--out", tmp_path / "out").output.split())
+    assert "survival, with the event status = living" in said
+    assert "+ raises the hazard of status = living" in said
+    assert "ignores weights" in (tmp_path / "out/tables/comparison_model_feature.csv").read_text("utf-8")
