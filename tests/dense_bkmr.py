@@ -5,34 +5,43 @@ from scipy.spatial.distance import cdist
 from scipy.special import betaln
 
 
-def kernel(first, second, r):
+def kernel(first, second, r, knots=None):
+    if knots is not None:
+        inner = kernel(knots, knots, r) + 0.001 * np.eye(len(knots))
+        return kernel(first, knots, r) @ np.linalg.solve(inner, kernel(knots, second, r))
     return np.exp(-cdist(first * np.sqrt(r), second * np.sqrt(r), "sqeuclidean"))
 
 
 class DenseModel:
-    def __init__(self, features, design, outcome, r, lambda_h):
-        self.features, self.r, self.lambda_h = features, r, lambda_h
-        n, p = design.shape
-        covariance = np.eye(n) + lambda_h * kernel(features, features, r)
-        inverse = np.linalg.inv(covariance)
-        information = design.T @ inverse @ design
-        self.coef_covariance = np.linalg.inv(information)
-        self.coef = self.coef_covariance @ design.T @ inverse @ outcome
-        self.projection = inverse - inverse @ design @ self.coef_covariance @ design.T @ inverse
-        self.weights = self.projection @ outcome
-        self.rate, self.shape = 0.001 * outcome.var(ddof=1) + outcome @ self.weights / 2, 0.001 + (n - p) / 2
-        log_det = sum(
-            sign * np.linalg.slogdet(matrix)[1]
-            for sign, matrix in ((1, covariance), (1, information), (-1, design.T @ design))
-        )
-        self.log_likelihood = -log_det / 2 - self.shape * np.log(self.rate)
+    """Variances are in units of sigma2."""
 
-    def contrast(self, end, start):
-        """The mean of h(end) - h(start), and its variance over sigma2."""
-        points, signs = np.array([end, start]), np.array([1, -1])
-        cross = self.lambda_h * kernel(self.features, points, self.r) @ signs
-        prior = self.lambda_h * signs @ kernel(points, points, self.r) @ signs
-        return cross @ self.weights, prior - cross @ self.projection @ cross
+    def __init__(self, features, design, outcome, r, lambda_h, knots=None, clusters=None, lambda_cluster=0):
+        self.features, self.design, self.outcome = features, design, outcome
+        self.kernel = lambda first, second: lambda_h * kernel(first, second, r, knots)
+        n, p = design.shape
+        covariance = np.eye(n) + self.kernel(features, features)
+        if clusters is not None:
+            covariance += lambda_cluster * np.equal.outer(clusters, clusters)
+        self.inverse = np.linalg.inv(covariance)
+        information = design.T @ self.inverse @ design
+        self.coef_covariance = np.linalg.inv(information)
+        self.coef = self.coef_covariance @ design.T @ self.inverse @ outcome
+        self.projection = self.inverse - self.inverse @ design @ self.coef_covariance @ design.T @ self.inverse
+        rate = 0.001 * outcome.var(ddof=1) + outcome @ self.projection @ outcome / 2
+        log_dets = [np.linalg.slogdet(matrix)[1] for matrix in (covariance, information, design.T @ design)]
+        self.log_likelihood = -np.dot([1, 1, -1], log_dets) / 2 - (0.001 + (n - p) / 2) * np.log(rate)
+
+    def summary(self, points, weights, covariates=None):
+        """The mean and variance of weights'h(points) + covariates'beta."""
+        points, covariates = np.array(points), np.zeros(len(self.coef)) if covariates is None else covariates
+        cross = self.kernel(self.features, points) @ weights
+        gap = covariates - self.design.T @ self.inverse @ cross
+        prior = np.dot(weights, self.kernel(points, points) @ weights)
+        mean = cross @ self.projection @ self.outcome + covariates @ self.coef
+        return mean, prior - cross @ self.inverse @ cross + gap @ self.coef_covariance @ gap
+
+    def fitted(self):
+        return self.outcome - self.projection @ self.outcome, 1 - np.diag(self.projection)
 
 
 def plain_sampler(features, design, outcome, steps, rng):

@@ -2,8 +2,9 @@
 
 from mixfw.plugin import Plugin, hookimpl
 from mixfw_bkmr.method import Bkmr
+from mixfw_bkmr.rule import DynamicPip
 
 
 @hookimpl
 def mixfw_plugins() -> list[type[Plugin]]:
-    return [Bkmr]
+    return [Bkmr, DynamicPip]

@@ -1,16 +1,34 @@
 """Whether the chains have run long enough and, if not, how much longer they need."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from mixfw.numerics.arrays import Floats
-from mixfw.numerics.mcmc import ess_bulk, ess_tail, mcse_mean, rhat
+from mixfw.numerics.mcmc import ess_bulk, ess_mean, ess_tail, mcse_mean, rhat
 
 USUAL_PRECISION = 0.01
 USUAL_ESS = 400
 USUAL_RHAT_EXCESS = 0.01
+
+
+@dataclass(frozen=True)
+class Goal:
+    precision: float
+    """The PIPs' Monte Carlo error. The other criteria loosen with it, as they would with shorter chains."""
+
+    @property
+    def _looseness(self) -> float:
+        return max(self.precision / USUAL_PRECISION, 1) ** 2
+
+    @property
+    def ess(self) -> float:
+        return max(USUAL_ESS / self._looseness, 50)
+
+    @property
+    def rhat_excess(self) -> float:
+        return min(USUAL_RHAT_EXCESS * self._looseness, 0.1)
 
 
 @dataclass(frozen=True)
@@ -20,44 +38,35 @@ class Diagnostics:
     ess_bulk: Floats
     ess_tail: Floats
     pip_mcse: Floats
-    precision: float
-
-    @property
-    def shortage(self) -> float:
-        """The factor by which the chains should grow. They have converged where it is 1 or less."""
-        return max(ratio for _, ratio in self._criteria())
+    shortages: Mapping[str, float]
+    """Each criterion in words, with the factor by which the chains should grow to meet it."""
 
     @property
     def converged(self) -> bool:
-        return self.shortage <= 1
+        return not self.failures()
 
     def failures(self) -> list[str]:
-        return [text for text, ratio in self._criteria() if ratio > 1]
-
-    def _criteria(self) -> list[tuple[str, float]]:
-        looseness = max(self.precision / USUAL_PRECISION, 1)
-        wanted_ess = max(USUAL_ESS / looseness**2, 50)
-        excess = min(USUAL_RHAT_EXCESS * looseness**2, 0.1)
-        ess = np.minimum(self.ess_bulk, self.ess_tail)
-        worst, fewest, mcse = self.rhat.argmax(), ess.argmin(), self.pip_mcse.max()
-        return [
-            (
-                f"a PIP has the Monte Carlo error {mcse:.3f}, over {self.precision:g}",
-                (mcse / self.precision) ** 2,
-            ),
-            (f"R-hat of {self.parameters[worst]} is {self.rhat[worst]:.3f}", (self.rhat[worst] - 1) / excess),
-            (f"{self.parameters[fewest]} has {ess[fewest]:.0f} effective draws", wanted_ess / ess[fewest]),
-        ]
+        return [text for text, factor in self.shortages.items() if not factor <= 1]
 
 
-def diagnose(parameters: Mapping[str, Floats], included: Floats, precision: float) -> Diagnostics:
-    """Parameters are (chain, draw), and those that never vary are left out. `included` adds the axis `feature`."""
+def diagnose(
+    parameters: Mapping[str, Floats], included: Floats, summarised: Sequence[Floats], goal: Goal
+) -> Diagnostics:
+    """All are (chain, draw), and `included` adds the axis `feature`. Parameters that never vary are left out.
+
+    `summarised` holds contrasts at only the draws that the summaries use.
+    """
     varying = {name: draws for name, draws in parameters.items() if np.ptp(draws) > 0}
-    return Diagnostics(
-        parameters=list(varying),
-        rhat=np.array([rhat(draws) for draws in varying.values()]),
-        ess_bulk=np.array([ess_bulk(draws) for draws in varying.values()]),
-        ess_tail=np.array([ess_tail(draws) for draws in varying.values()]),
-        pip_mcse=np.array([mcse_mean(draws) for draws in np.moveaxis(included, -1, 0)]),
-        precision=precision,
+    names = list(varying)
+    rhats, bulk, tail = (
+        np.array([measure(each) for each in varying.values()]) for measure in (rhat, ess_bulk, ess_tail)
     )
+    mcse = np.array([mcse_mean(draws) for draws in np.moveaxis(included, -1, 0)])
+    ess, thinned = np.minimum(bulk, tail), float(np.median([ess_mean(draws) for draws in summarised]))
+    shortages = {
+        f"a PIP has the Monte Carlo error {mcse.max():.3f}": (mcse.max() / goal.precision) ** 2,
+        f"R-hat of {names[rhats.argmax()]} is {rhats.max():.3f}": (rhats.max() - 1) / goal.rhat_excess,
+        f"{names[ess.argmin()]} has {ess.min():.0f} effective draws": goal.ess / ess.min(),
+        f"the summaries rest on {thinned:.0f} effective draws": goal.ess / thinned,
+    }
+    return Diagnostics(names, rhats, bulk, tail, mcse, shortages)

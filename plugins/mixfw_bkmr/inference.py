@@ -1,78 +1,124 @@
 """Runs the chains until they converge, and summarises their draws. All parallel work starts here."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
+from operator import eq
+from typing import TypeVar
 
 import numpy as np
 
-from mixfw.numerics.arrays import Floats
+from mixfw.numerics.arrays import Floats, Ints
 from mixfw.plugin import Context
-from mixfw_bkmr.contrasts import Mixture
-from mixfw_bkmr.convergence import Diagnostics
-from mixfw_bkmr.sampler import Chain, Draws, Model, sample, warm_up
-from mixfw_bkmr.summaries import Contrasts, conditional_laws
+from mixfw_bkmr.convergence import Diagnostics, Goal, diagnose
+from mixfw_bkmr.model import Chain, Model
+from mixfw_bkmr.priors import State
+from mixfw_bkmr.readout import Readout
+from mixfw_bkmr.sampler import SEARCH_ROWS, Draws, Exploration, approach, explore, sample, search
+from mixfw_bkmr.summaries import Draw, Summaries, combine, read_draws
+from mixfw_bkmr.tuning import MANY_ROWS, Tuning, tune, unchecked
 
-FIRST_DRAWS = 200
-MOST_DRAWS = 10_000
-FEWEST_SUMMARY_DRAWS = 800
-SUMMARY_TASKS = 8
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+
+WARMUP_STAGES = (0.25, 0.25, 0.5)
+SUMMARY_DRAWS_PER_EFFECTIVE = 1.5
+MOST_DRAWS = 40_000
+SUMMARY_TASKS = 12
+
+
+@dataclass(frozen=True)
+class Run:
+    draws: Draws
+    diagnostics: Diagnostics
+    summarised: Ints
+    """The draws, the same in each chain, that the summaries use."""
+    latent: Sequence[dict[int, Floats]]
+    """By chain and draw, for a binary outcome."""
+
+
+def warm_up(model: Model, n_chains: int, iterations: int | None, ctx: Context) -> tuple[Tuning, list[Chain]]:
+    """The chains share one tuning. With `iterations` None, warm-up goes on while most corrections fail."""
+    large = model.data.n_rows > MANY_ROWS  # a sweep is then long, so fewer of them show as much
+    first, *lengths = (max(round(share * (iterations or (40 if large else 100))), 2) for share in WARMUP_STAGES)
+    ends = ctx.map("searching", _task(lambda _, rng: search(model, max(first, 25), rng)), range(n_chains))
+    for stage in range(1, 4 if model.data.n_rows > SEARCH_ROWS else 1):
+        chains, visited, _ = _pooled(ends)
+        task = _task(partial(approach, model, unchecked(model, visited), first))
+        ends = ctx.map(f"searching on all rows, stage {stage}", task, chains)
+    chains, visited, tried = _pooled(ends)
+    tuning = tune(model, visited, tried, chains[0].response, 0)
+    for stage, length in enumerate(lengths + ([] if iterations else lengths[-1:] * 3), start=1):
+        ends = ctx.map(f"warming up, stage {stage}", _task(partial(explore, model, tuning, length)), chains)
+        chains, visited, tried = _pooled(ends)
+        tuning = tune(model, visited, tried, chains[0].response, tuning.landmark_count if stage > 1 or large else 0)
+        acceptance = min(np.mean(list(map(eq, end.visited, end.tried))) for end in ends)
+        if stage >= len(lengths) and acceptance > 0.45:
+            break
+    return tuning, chains
 
 
 def run_chains(
     model: Model,
-    n_chains: int,
-    warmup: int,
-    draws: int | None,
-    diagnose: Callable[[Draws], Diagnostics],
+    tuning: Tuning,
+    chains: Sequence[Chain],
+    readout: Readout,
+    length: int | None,
+    goal: Goal,
     ctx: Context,
-) -> tuple[Draws, Diagnostics]:
-    """With `draws` None, sample in rounds until `diagnose` is content or `MOST_DRAWS` is reached."""
-    chains = ctx.map("warming up", partial(_warm_up, model, warmup), range(n_chains))
+) -> Run:
+    """With `length` None, sample in rounds until the goal is met or the chains hold `MOST_DRAWS` between them."""
+    summary_draws = max(round(SUMMARY_DRAWS_PER_EFFECTIVE * goal.ess / len(chains)), 20)
+    most = max(MOST_DRAWS // len(chains), 1000)
     rounds: list[Draws] = []
-    done, target = 0, draws or FIRST_DRAWS
+    latent: list[dict[int, Floats]] = [{} for _ in chains]
+    done, target = 0, length or summary_draws
     while True:
-        ends = ctx.map(f"draws {done + 1} to {target}", partial(_sample, model, target - done), chains)
-        chains, done = [chain for chain, _ in ends], target
-        rounds.append(_joined([new for _, new in ends], np.stack))
-        everything = _joined(rounds, partial(np.concatenate, axis=1))
-        diagnostics = diagnose(everything)
-        if draws or diagnostics.converged or done >= MOST_DRAWS:
-            return everything, diagnostics
-        target = min(round(done * np.clip(1.05 * diagnostics.shortage, 1.2, 3)), MOST_DRAWS)
+        # Strides double, so the latent values that one round kept include all that a later one wants.
+        stride = 2 ** int(np.log2(max(target / summary_draws, 1)))
+        task = _task(partial(sample, model, tuning, readout.watched(), range(done, target), stride))
+        ends = ctx.map(f"draws {done + 1} to {target}", task, chains)
+        chains, done = [chain for chain, _, _ in ends], target
+        rounds.append(_joined([new for _, new, _ in ends], np.stack))
+        latent = [
+            {draw: values for draw, values in (old | new).items() if draw % stride == 0}
+            for old, (_, _, new) in zip(latent, ends, strict=True)
+        ]
+        draws = _joined(rounds, partial(np.concatenate, axis=1))
+        summarised = stride * np.unique(np.linspace(0, (done - 1) // stride, summary_draws).round().astype(int))
+        diagnostics = _diagnose(draws, summarised, readout, goal)
+        if length or diagnostics.converged or done >= most:
+            return Run(draws, diagnostics, summarised, latent)
+        target = min(round(done * np.clip(1.05 * max(diagnostics.shortages.values()), 1.15, 3)), most)
 
 
-def summarise(model: Model, draws: Draws, wanted: Mapping[str, Contrasts], ctx: Context) -> dict[str, Mixture]:
-    """The law of each contrast, from evenly spaced draws."""
-    total = draws.lambda_h.size
-    chosen = np.unique(np.linspace(0, total - 1, FEWEST_SUMMARY_DRAWS).round().astype(int))
-    r, lambda_h, sigma2 = draws.r.reshape(total, -1), draws.lambda_h.ravel(), draws.sigma2.ravel()
-    batches = [(r[part], lambda_h[part], sigma2[part]) for part in np.array_split(chosen, SUMMARY_TASKS)]
-    parts = ctx.map("summaries", partial(_laws, model, wanted), batches)
-    return {
-        name: Mixture(
-            np.concatenate([part[name].means for part in parts]),
-            np.concatenate([part[name].sds for part in parts]),
-        )
-        for name in wanted
-    }
+def summarise(model: Model, run: Run, readout: Readout, ctx: Context) -> Summaries:
+    r, lambda_h, lambda_cluster, sigma2, *_ = run.draws
+    chosen = [
+        Draw(r[chain, draw], lambda_h[chain, draw], lambda_cluster[chain, draw], sigma2[chain, draw], latent.get(draw))
+        for chain, latent in enumerate(run.latent)
+        for draw in run.summarised.tolist()
+    ]
+    batches = [chosen[first::SUMMARY_TASKS] for first in range(min(SUMMARY_TASKS, len(chosen)))]
+    return combine(ctx.map("summaries", _task(partial(read_draws, model, readout)), batches))
+
+
+def _pooled(ends: Sequence[Exploration]) -> tuple[list[Chain], list[State], list[State]]:
+    visited, tried = [state for end in ends for state in end.visited], [state for end in ends for state in end.tried]
+    return [end.chain for end in ends], visited, tried
+
+
+def _diagnose(draws: Draws, summarised: Ints, readout: Readout, goal: Goal) -> Diagnostics:
+    overall = {f"overall[{level:g}]": draws.watched[..., index] for index, level in enumerate(readout.levels)}
+    parameters = {"lambda_h": draws.lambda_h, "lambda_cluster": draws.lambda_cluster, "sigma2": draws.sigma2, **overall}
+    groups = [draws.r[..., members].sum(axis=-1, keepdims=True) for members in readout.groups.values()]
+    included = np.concatenate([draws.r, *groups], axis=-1) > 0
+    return diagnose(parameters, included.astype(float), [each[:, summarised] for each in overall.values()], goal)
+
+
+def _task(function: Callable[[Item, np.random.Generator], Value]) -> Callable[[Item, Context], Value]:
+    return lambda item, ctx: function(item, ctx.rng())
 
 
 def _joined(parts: Sequence[Draws], join: Callable[[Sequence[Floats]], Floats]) -> Draws:
     return Draws(*map(join, zip(*parts, strict=True)))
-
-
-def _warm_up(model: Model, iterations: int, _: int, ctx: Context) -> Chain:
-    return warm_up(model, iterations, ctx.rng())
-
-
-def _sample(model: Model, count: int, chain: Chain, ctx: Context) -> tuple[Chain, Draws]:
-    return sample(model, chain, count, ctx.rng())
-
-
-def _laws(
-    model: Model,
-    wanted: Mapping[str, Contrasts],
-    batch: tuple[Floats, Floats, Floats],
-    _: Context,
-) -> dict[str, Mixture]:
-    return conditional_laws(model.data, wanted, *batch)

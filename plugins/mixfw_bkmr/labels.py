@@ -1,85 +1,153 @@
-"""Labels the draws and their summaries."""
+"""Labels the draws and their summaries, in the user's units."""
 
-from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from mixfw.numerics.arrays import Bools
 from mixfw.plugin import OUTCOME_SCALE, Problem, Variables, estimate, evidence, joint_effect, variable
-from mixfw_bkmr.contrasts import Mixture, Summary
-from mixfw_bkmr.convergence import Diagnostics
-from mixfw_bkmr.landmarks import GRID, LEVELS, OTHERS, REFERENCE, Landmarks
-from mixfw_bkmr.sampler import Draws
-from mixfw_bkmr.summaries import signs
+from mixfw_bkmr.inference import Run
+from mixfw_bkmr.mixture import Summary
+from mixfw_bkmr.readout import Readout, near_data
+from mixfw_bkmr.summaries import Summaries
+from mixfw_bkmr.units import Units
+
+RUG_PERCENTILES = np.arange(1, 100, 2)
 
 PARAMETERS = {
     "r": (("feature",), "the feature's weight in the kernel; 0 where it is out"),
     "lambda_h": ((), "variance of the surface over that of the noise"),
+    "lambda_cluster": ((), "variance of the clusters' intercepts over that of the noise"),
     "sigma2": ((), "variance of the noise"),
     "coef": (("term",), "coefficient of the covariate"),
 }
-CONTRASTS = {
-    "overall": (("level",), "change as every feature moves from its median to this percentile"),
-    "single": (
-        ("feature", "others"),
-        "change from the feature's 25th to its 75th percentile, the rest at `others`",
+CHANGES = {
+    "overall": (("level",), "change as every feature moves from the reference to this percentile"),
+    "group_overall": (("group", "level"), "change as the group's features move from the reference to this percentile"),
+    "single": (("feature", "others"), "change as this feature alone moves, with the rest at the percentile `others`"),
+    "interaction": (("feature",), "single with the other features at their highest percentile, less at their lowest"),
+    "curve": (("feature", "grid"), "change from the reference as this feature alone moves to `grid_value`"),
+    "pair_curve": (("pair", "at", "grid"), "the first feature's curve, with the second at the percentile `at`"),
+}
+PREDICTIONS = {
+    "prediction": (("row",), "the surface, covariates and cluster intercept of a fitted row"),
+    "new_prediction": (("new_row",), "the surface and covariates of a row of `predict`"),
+}
+RISKS = {
+    "overall_risk": (
+        ("level",),
+        "change in the mean risk as every feature moves from the reference to this percentile",
     ),
-    "curve": (
-        ("feature", "grid"),
-        "change from the feature's median to `grid_value`, the rest at their medians",
-    ),
+    "risk": (("new_row",), "probability of the event for a row of `predict`"),
 }
 
 
 def labelled(
-    problem: Problem,
-    terms: list[str],
-    landmarks: Landmarks,
-    draws: Draws,
-    diagnostics: Diagnostics,
-    laws: Mapping[str, Mixture],
+    problem: Problem, terms: list[str], units: Units, readout: Readout, run: Run, summaries: Summaries
 ) -> xr.DataTree:
-    included = draws.r > 0
-    pip = included.mean(axis=(0, 1))
-    single, middle = laws["single"], OTHERS.index(REFERENCE)
+    included, features, names = run.draws.r > 0, problem.feature_matrix, problem.feature_names
+    grid = np.linspace(features.min(axis=0), features.max(axis=0), len(readout.grid))
+    posterior = _posterior(problem, terms, units, run)
     variables = {
-        **evidence(pip, signs(Mixture(single.means[..., middle], single.sds[..., middle]))),
-        "pip": variable("feature", pip, "posterior inclusion probability"),
-        "p_empty": variable((), np.mean(~included.any(axis=-1)), "probability that no feature is in"),
-        **joint_effect(laws["joint"].summary()),
-        "grid_value": variable(("feature", "grid"), landmarks.grid().T, "the feature's value, after transforms"),
-        "feature_value": variable(("feature", "level"), landmarks.at(LEVELS).T, "the percentile, after transforms"),
+        **evidence(included.mean(axis=(0, 1)), summaries.sign),
+        **_inclusion(included, readout),
+        **_estimates(problem, units, summaries),
+        "grid_value": variable(("feature", "grid"), grid.T, "the feature's value, after transforms"),
+        "feature_value": variable(
+            ("feature", "level"), np.percentile(features, readout.levels, axis=0).T, "the percentile, after transforms"
+        ),
+        "rug": variable(
+            ("feature", "tick"), np.percentile(features, RUG_PERCENTILES, axis=0).T, "every odd percentile"
+        ),
         "outcome_mean": variable((), problem.outcome.values.mean(), "mean of the outcome"),
         "outcome_sd": variable((), problem.outcome.values.std(ddof=1), "standard deviation of the outcome"),
-        **_diagnostics(draws, diagnostics),
+        **_diagnostics(run, len(names)),
     }
-    posterior = {"included": variable(("chain", "draw", "feature"), included, "whether the feature is in")}
-    for name, (dims, meaning) in PARAMETERS.items():
-        variables |= estimate(name, dims, Summary.of_draws(getattr(draws, name)), meaning)
-        posterior[name] = variable(("chain", "draw", *dims), getattr(draws, name), meaning)
-    for name, (dims, meaning) in CONTRASTS.items():
-        variables |= estimate(name, dims, laws[name].summary(), meaning, scale=OUTCOME_SCALE)
-    n_chains, n_draws = draws.lambda_h.shape
-    coords = {
-        "feature": problem.feature_names,
+    for name, draws in posterior.items():
+        variables |= estimate(
+            name, PARAMETERS[name][0], Summary.of_draws(np.concatenate(draws.values)), PARAMETERS[name][1]
+        )
+    if readout.pairs:
+        seen = [near_data(features, grid, pair) for pair in readout.pairs]
+        surface = np.where(seen, units.outcome_spread * summaries.surface, np.nan)
+        variables["surface"] = variable(("pair", "grid", "grid2"), surface, "mean change over both features' grids")
+    variables["overall"].attrs["reference"] = readout.reference
+    variables["single"].attrs["contrast"] = list(readout.contrast)
+    labels: dict[str, Any] = {
+        "feature": names,
         "term": np.array(terms, dtype=str),
-        "level": list(LEVELS),
-        "others": list(OTHERS),
-        "grid": np.arange(GRID),
-        "chain": np.arange(n_chains),
-        "parameter": diagnostics.parameters,
+        "level": readout.levels,
+        "others": readout.others,
+        "at": readout.others,
+        "group": list(readout.groups),
+        "pair": [f"{names[one]}|{names[other]}" for one, other in readout.pairs],
+        "row": problem.rows,
+        "tick": RUG_PERCENTILES,
+        "parameter": run.diagnostics.parameters,
     }
-    children = {"posterior": xr.DataTree(xr.Dataset(posterior, {"draw": np.arange(n_draws)}))}
-    return xr.DataTree(xr.Dataset(variables, coords), children)
+    result = xr.Dataset(variables)
+    result = result.assign_coords(
+        {dim: labels.get(str(dim), np.arange(size)) for dim, size in result.sizes.items() if dim != "percentile"}
+    )
+    posterior["included"] = variable(("chain", "draw", "feature"), included, "whether the feature is in")
+    return xr.DataTree(
+        result, {"posterior": xr.DataTree(xr.Dataset(posterior, {"draw": np.arange(included.shape[1])}))}
+    )
 
 
-def _diagnostics(draws: Draws, found: Diagnostics) -> Variables:
+def _posterior(problem: Problem, terms: list[str], units: Units, run: Run) -> Variables:
+    draws = run.draws._replace(
+        sigma2=run.draws.sigma2 * units.outcome_spread**2,
+        coef=run.draws.coef * units.outcome_spread + units.outcome_centre * (np.arange(len(terms)) == 0),
+    )
+    return {
+        name: variable(("chain", "draw", *dims), getattr(draws, name), meaning)
+        for name, (dims, meaning) in PARAMETERS.items()
+        if name != "lambda_cluster" or problem.cluster
+    }
+
+
+def _inclusion(included: Bools, readout: Readout) -> Variables:
+    pip = included.mean(axis=(0, 1))
+    variables = {
+        "pip": variable("feature", pip, "posterior inclusion probability"),
+        "p_empty": variable(
+            (), np.mean(~included[..., readout.candidates].any(axis=-1)), "probability that no candidate is in"
+        ),
+        "chain_pip": variable(("chain", "feature"), included.mean(axis=1), "pip within one chain"),
+    }
+    if readout.groups:
+        conditional = np.ones(len(pip))
+        for members in readout.groups.values():
+            conditional[members] = pip[members] / (pip[members].sum() or np.nan)
+        group_pip = [pip[members].sum() for members in readout.groups.values()]
+        variables["group_pip"] = variable("group", group_pip, "probability that the group is in")
+        variables["conditional_pip"] = variable("feature", conditional, "probability that it is in, if its group is")
+    return variables
+
+
+def _estimates(problem: Problem, units: Units, summaries: Summaries) -> Variables:
+    scale, found = "probit" if problem.family == "binomial" else OUTCOME_SCALE, summaries.estimates
+    variables = joint_effect(found["joint"].mapped(units.outcome_spread), scale)
+    for kind, spread, centre, its_scale in (
+        (CHANGES, units.outcome_spread, 0.0, scale),
+        (PREDICTIONS, units.outcome_spread, units.outcome_centre, scale),
+        (RISKS, 1.0, 0.0, "risk"),
+    ):
+        for name, (dims, meaning) in kind.items():
+            if name in found:
+                variables |= estimate(name, dims, found[name].mapped(spread, centre), meaning, scale=its_scale)
+    return variables
+
+
+def _diagnostics(run: Run, n_features: int) -> Variables:
+    found = run.diagnostics
     return {
         "converged": variable((), found.converged, "whether the chains met every criterion"),
-        "pip_mcse": variable("feature", found.pip_mcse, "Monte Carlo error of pip"),
+        "pip_mcse": variable("feature", found.pip_mcse[:n_features], "Monte Carlo error of pip"),
         "rhat": variable("parameter", found.rhat, "rank-normalised split R-hat"),
         "ess_bulk": variable("parameter", found.ess_bulk, "effective draws, in the bulk"),
         "ess_tail": variable("parameter", found.ess_tail, "effective draws, in the tails"),
-        "chain_pip": variable(("chain", "feature"), (draws.r > 0).mean(axis=1), "pip within one chain"),
-        "acceptance": variable("chain", draws.accepted.mean(axis=1), "share of iterations that moved the chain"),
+        "acceptance": variable("chain", run.draws.accepted.mean(axis=1), "share of iterations that moved the chain"),
     }

@@ -1,178 +1,238 @@
-"""The likelihood of (r, lambda) with h, beta and sigma2 integrated out, and the law of those given them.
+"""The likelihood of (r, lambda_h) with all else integrated out, and the law of h and beta given them.
 
-y ~ N(X beta, sigma2 V), where V = I + lambda K. Variances here are in units of sigma2.
+Variances here are in units of sigma2. A `cost` is about the nanoseconds that a step takes: tuning goes by it and
+not by a clock, so that a seed fixes the results.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from math import log, sqrt
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import get_lapack_funcs
+from scipy.linalg import blas
 
-from mixfw.numerics.arrays import Floats, Ints
-from mixfw_bkmr.kernel import kernel, pivoted_cholesky
+from mixfw.numerics.arrays import Floats
+from mixfw_bkmr.data import Data, Response
+from mixfw_bkmr.factors import Anchors, Factor, cross_kernel, knot_factor, pivoted_factor
+from mixfw_bkmr.kernel import kernel
+from mixfw_bkmr.triangular import cholesky, inverse, log_product, solve
 
-# With lambda trace(K - L'L) under this, the log likelihood is off by less than about 0.01.
+# With lambda_h trace(K - L'L) under this, the log likelihood is off by less than about 0.01.
 EXACT_TOLERANCE = 0.02
 MOST_DENSE_ROWS = 4000
-FACTOR_BYTES = 700_000_000
+FACTOR_BYTES = 500_000_000
+
+
+class RankTooHigh(Exception):
+    """The kernel's factor would pass `FACTOR_BYTES`."""
+
+
+class Law(NamedTuple):
+    """Normal, with the covariance prior_scale K - explained'explained + uncertain'uncertain."""
+
+    mean: Floats
+    explained: Floats
+    uncertain: Floats
+
+
+class Expansion:
+    """Functions of the rows, with X projected out of them, and their inner products."""
+
+    def __init__(self, data: Data, rows: Floats) -> None:
+        self.data, self.rows, self.on_basis = data, rows, rows @ data.basis.T
+        # In place, and from the rows themselves: subtracting from their Gram matrix would cancel too many digits.
+        if len(data.basis):
+            blas.get_blas_funcs("gemm", (rows,))(-1, data.basis.T, self.on_basis.T, 1, rows.T, overwrite_c=True)
+        self._gram = rows @ rows.T
+        self.sums = np.vstack([data.clusters.sums(data.basis), data.clusters.sums(rows)]) if data.clusters else None
+
+    def bordered(self, response: Response) -> tuple[Floats, float]:
+        """The lower triangle of the products of [basis; rows; y] under the clusters' covariance, and half the
+        log determinant of that covariance."""
+        terms, size = len(self.data.basis), len(self.data.basis) + len(self.rows) + 1
+        products = np.eye(size)
+        products[terms:-1, terms:-1] = self._gram
+        products[-1, terms:-1] = self.rows @ response.residual.astype(self.rows.dtype, copy=False)
+        products[-1, -1] = response.residual @ response.residual
+        if self.sums is None or (clusters := self.data.clusters) is None:
+            return products, 0.0
+        shared = np.vstack([self.sums, clusters.sums(response.residual)])
+        shared *= np.sqrt(clusters.shrinkage(response.lambda_cluster))
+        return products - shared @ shared.T, log_product(1 + response.lambda_cluster * clusters.sizes) / 2
 
 
 @dataclass(frozen=True)
-class Data:
-    points: Floats
-    """(feature, row)"""
-    outcome: Floats
-    """What least squares on X leaves of y."""
-    basis: Floats
-    """(term, row): orthonormal rows that span X."""
-    to_coef: Floats
-    """Turns coordinates in the basis into coefficients of X."""
-    least_squares: Floats
-    """y's coordinates in the basis."""
-    shape: float
-    """Of the gamma law of 1 / sigma2, given r and lambda."""
-    prior_rate: float
+class LowRank:
+    """By K ~ L'L, so that h = L'w with w ~ N(0, sigma2 lambda_h I). Its cost is linear in the rows."""
+
+    expansion: Expansion
+    anchors: Anchors
+    lambda_h: float
+    response: Response
 
     @classmethod
-    def of(cls, features: Floats, design: Floats, outcome: Floats, prior_shape: float, prior_rate: float) -> Self:
-        basis, triangle = np.linalg.qr(design)
-        return cls(
-            np.ascontiguousarray(features.T),
-            outcome - basis @ (basis.T @ outcome),
-            np.ascontiguousarray(basis.T),
-            np.linalg.inv(triangle),
-            basis.T @ outcome,
-            prior_shape + (design.shape[0] - design.shape[1]) / 2,
-            prior_rate * float(outcome.var(ddof=1)),
-        )
+    def of(cls, data: Data, factor: Factor, lambda_h: float, response: Response) -> Self:
+        return cls(Expansion(data, factor.rows), factor.anchors, lambda_h, response)
 
     @property
-    def n_rows(self) -> int:
-        return len(self.outcome)
+    def r(self) -> Floats:
+        return self.anchors.r
 
-    def resolving(self, tolerance: float, lambda_h: float) -> Self:
-        """In single precision, which is twice as fast, if that can resolve lambda K to within `tolerance`."""
-        return self._single if 2e-6 * self.n_rows * lambda_h < tolerance and self._fits_single else self
+    @property
+    def prior_scale(self) -> float:
+        return self.lambda_h if self.expansion.data.knots is None else 0.0
 
-    def log_likelihood(self, half_log_det: float, sum_squares: float) -> float:
-        return float(-half_log_det - self.shape * np.log(self.prior_rate + sum_squares / 2))
+    @property
+    def cost(self) -> float:
+        return low_rank_cost(self.expansion.data, len(self.expansion.rows))
+
+    @property
+    def sum_squares(self) -> float:
+        return float(self._solved[0][-1, -1] ** 2)
+
+    @property
+    def half_log_det(self) -> float:
+        return self._solved[1]
+
+    @property
+    def log_likelihood(self) -> float:
+        return self.expansion.data.log_likelihood(self.half_log_det, self.sum_squares)
+
+    def law(self, points: Floats, covariates: Floats | None = None) -> Law:
+        """Of h at the points (feature, point), plus x'beta if there are covariates (term, point)."""
+        loadings = self.anchors.loadings(points).astype(float, copy=False)
+        mean, uncertain = self._linear(loadings, covariates)
+        return Law(mean, sqrt(self.prior_scale) * loadings, uncertain)
+
+    def coef(self) -> tuple[Floats, Floats]:
+        """beta's mean, and a matrix B such that its covariance is B'B."""
+        return self._linear(np.zeros(self.expansion.on_basis.shape), np.eye(len(self.expansion.data.basis)))
+
+    def mean(self, points: Floats) -> Floats:
+        weights = self.coordinates(0)[len(self.expansion.data.basis) :]
+        return solve(self.anchors.root, weights, transposed=True) @ cross_kernel(self.anchors.points, points, self.r)
+
+    def fitted(self) -> tuple[Floats, Floats]:
+        """The mean and variance of h + x'beta + u at each row."""
+        expansion, data, root = self.expansion, self.expansion.data, self._solved[0]
+        functions = np.vstack([data.basis, expansion.rows])
+        mean, variance = self.response.on_basis @ data.basis, np.zeros(data.n_rows)
+        if data.clusters and expansion.sums is not None:
+            shrinkage, codes = data.clusters.shrinkage(self.response.lambda_cluster), data.clusters.codes
+            functions -= np.take(expansion.sums * shrinkage, codes, axis=1)
+            mean += (shrinkage * data.clusters.sums(self.response.residual))[codes]
+            variance += shrinkage[codes]
+        uncertain = solve(root[:-1, :-1], functions, overwrite=True)
+        return mean + root[-1, :-1] @ uncertain, variance + np.einsum("ki,ki->i", uncertain, uncertain)
+
+    def coordinates(self, noise: Floats | float) -> Floats:
+        """On [basis; rows], for y's residual. With normal noise of variance sigma2, they are a posterior draw."""
+        root = self._solved[0]
+        return solve(root[:-1, :-1], root[-1, :-1] + noise, transposed=True)
+
+    def _linear(self, loadings: Floats, covariates: Floats | None) -> tuple[Floats, Floats]:
+        data, root = self.expansion.data, self._solved[0]
+        on_basis = np.zeros((len(data.basis), loadings.shape[1])) if covariates is None else data.to_coef.T @ covariates
+        uncertain = solve(root[:-1, :-1], np.vstack([on_basis, loadings - self.expansion.on_basis @ on_basis]))
+        return root[-1, :-1] @ uncertain + self.response.on_basis @ on_basis, uncertain
 
     @cached_property
-    def _fits_single(self) -> bool:
-        return bool(1e-12 < np.abs(self.outcome).max() < 1e12 and np.abs(self.points).max() < 1e3)
-
-    @cached_property
-    def _single(self) -> Self:
-        points, outcome, basis = (array.astype(np.float32) for array in (self.points, self.outcome, self.basis))
-        return replace(self, points=points, outcome=outcome, basis=basis)
+    def _solved(self) -> tuple[Floats, float]:
+        products, half_log_det = self.expansion.bordered(self.response)
+        size, rank = len(products), len(self.expansion.rows)
+        products.flat[(size - rank - 1) * (size + 1) : -1 : size + 1] += 1 / self.lambda_h
+        root = cholesky(products)
+        return root, half_log_det + log_product(root.diagonal()[:-1]) + rank * log(self.lambda_h) / 2
 
 
 class Dense:
-    """By the Cholesky factor of V: the cheaper way where K's rank nears the number of rows."""
+    """The same by the Cholesky factor of V, for a Gaussian outcome without clusters or knots.
 
-    def __init__(self, data: Data, r: Floats, lambda_h: float) -> None:
-        self._data, self._r, self._lambda = data, r, lambda_h
-        scaled = kernel(data.points, data.points, r, True)  # V / lambda, which spares a pass over the matrix
+    It is the cheaper way where K's rank nears the number of rows.
+    """
+
+    def __init__(self, data: Data, r: Floats, lambda_h: float, response: Response) -> None:
+        self._data, self.r, self.prior_scale, self.response = data, r, lambda_h, response
+        scaled = kernel(data.points, data.points, r, True)  # V / lambda_h, which spares a pass over the matrix
         scaled.flat[:: data.n_rows + 1] += 1 / lambda_h
-        self._root = _cholesky(scaled)
-        self._whitened, self._triangle = np.linalg.qr(self._whiten(np.vstack([data.basis, data.outcome]).T))
-        diagonal = np.abs(self._triangle.diagonal())
-        half_log_det = _log_product(self._root.diagonal() * sqrt(lambda_h)) + _log_product(diagonal[:-1])
+        self._root = cholesky(scaled)
+        self._whitened = self._whiten(np.vstack([data.basis, response.residual]).T)
+        self._products_root = cholesky(self._whitened.T @ self._whitened)
+        diagonal = self._products_root.diagonal()
+        half_log_det = log_product(self._root.diagonal()) + data.n_rows * log(lambda_h) / 2 + log_product(diagonal[:-1])
         self.sum_squares = float(diagonal[-1] ** 2)
         self.log_likelihood = data.log_likelihood(half_log_det, self.sum_squares)
-        self.cost = data.n_rows**2 * (data.n_rows / 10 + 20) * data.points.itemsize
+        self.cost = data.n_rows**2 * (data.n_rows / 640 + 0.35) * data.points.itemsize
 
-    def surface(self, points: Floats) -> tuple[Floats, Floats, Floats]:
-        """h at new points: its mean, and A and B such that its covariance is lambda K - A'A + B'B."""
-        explained = self._whiten(self._lambda * _cross(self._data.points, points, self._r))
-        projections = self._whitened.T @ explained
-        return self._triangle[-1, -1] * projections[-1], explained, projections[:-1]
+    def law(self, points: Floats, covariates: Floats | None = None) -> Law:
+        explained = self._whiten(self.prior_scale * cross_kernel(self._data.points, points, self.r))
+        return self._linear(explained, covariates)
 
     def coef(self) -> tuple[Floats, Floats]:
-        """beta's mean, and a matrix R such that its covariance is RR'."""
-        root = self._data.to_coef @ np.linalg.inv(self._triangle[:-1, :-1])
-        return self._data.to_coef @ self._data.least_squares + root @ self._triangle[:-1, -1], root
+        terms = len(self._data.basis)
+        mean, _, uncertain = self._linear(np.zeros((self._data.n_rows, terms)), np.eye(terms))
+        return mean, uncertain
+
+    def mean(self, points: Floats) -> Floats:
+        return self.prior_scale * self._errors() @ cross_kernel(self._data.points, points, self.r)
+
+    def fitted(self) -> tuple[Floats, Floats]:
+        _, explained, uncertain = self._linear(inverse(self._root) / sqrt(self.prior_scale), None)
+        variance = 1 - np.square(explained).sum(axis=0) + np.square(uncertain).sum(axis=0)
+        return self._data.outcome(self.response) - self._errors(), variance
+
+    def _errors(self) -> Floats:
+        """The noise's posterior mean."""
+        root = self._products_root
+        whitened = self._whitened @ np.append(-solve(root[:-1, :-1], root[-1, :-1], transposed=True), 1)
+        return solve(self._root, whitened, transposed=True) / sqrt(self.prior_scale)
+
+    def _linear(self, explained: Floats, covariates: Floats | None) -> Law:
+        root, products = self._products_root, self._whitened.T @ explained
+        on_basis = np.zeros_like(products[:-1]) if covariates is None else self._data.to_coef.T @ covariates
+        uncertain = solve(root[:-1, :-1], on_basis - products[:-1])
+        return Law(products[-1] + root[-1, :-1] @ uncertain + self.response.on_basis @ on_basis, explained, uncertain)
 
     def _whiten(self, columns: Floats) -> Floats:
-        return _solve(self._root, columns) / sqrt(self._lambda)
-
-
-class LowRank:
-    """The same by K ~ L'L, so that h = L'w with w ~ N(0, sigma2 lambda I). Its cost is linear in the rows."""
-
-    def __init__(self, data: Data, r: Floats, lambda_h: float, factor: Floats, pivots: Ints) -> None:
-        self._data, self._r, self._lambda = data, r, lambda_h
-        self._pivot_points, self._pivot_root = data.points[:, pivots].copy(), factor[:, pivots].T
-        self._on_basis = factor @ data.basis.T
-        factor -= self._on_basis @ data.basis
-        self._root = _cholesky(factor @ factor.T + np.eye(len(factor)) / lambda_h)
-        self._whitened = _solve(self._root, factor @ data.outcome)
-        self.sum_squares = float(np.square(data.outcome, dtype=float).sum() - self._whitened @ self._whitened)
-        half_log_det = _log_product(self._root.diagonal()) + len(factor) * log(lambda_h) / 2
-        self.log_likelihood = data.log_likelihood(half_log_det, self.sum_squares)
-        self.cost = low_rank_cost(data, len(factor))
-
-    def surface(self, points: Floats) -> tuple[Floats, Floats, Floats]:
-        loadings = _solve(self._pivot_root, _cross(self._pivot_points, points, self._r))
-        uncertain = _solve(self._root, loadings)
-        return self._whitened @ uncertain, sqrt(self._lambda) * loadings, uncertain
-
-    def coef(self) -> tuple[Floats, Floats]:
-        uncertain = _solve(self._root, self._on_basis)
-        mean = self._data.least_squares - self._whitened @ uncertain
-        return self._data.to_coef @ mean, self._data.to_coef @ np.hstack([np.eye(len(mean)), uncertain.T])
+        return np.divide(solve(self._root, columns), sqrt(self.prior_scale), dtype=float)
 
 
 Conditional = Dense | LowRank
 
 
-def exact(data: Data, r: Floats, lambda_h: float) -> Conditional:
-    """The model at one (r, lambda), by the cheaper route."""
-    n_rows = data.n_rows
-    if small := n_rows <= MOST_DENSE_ROWS:
+def exact(
+    data: Data, r: Floats, lambda_h: float, response: Response, tolerance: float = EXACT_TOLERANCE
+) -> Conditional:
+    """The model at one (r, lambda_h), by the cheaper route."""
+    if data.knots is not None:
+        return LowRank.of(data, knot_factor(data.points, r, data.knots), lambda_h, response)
+    if data.n_rows <= MOST_DENSE_ROWS and data.precision_prior and not data.clusters:
         # The rank that is exact is about three times that which comes within 1, and dense wins past n / 3.
-        trial, _ = _factor(data.resolving(1, lambda_h), r, 1 / lambda_h, n_rows // 9 + 1)
-        if len(trial) > n_rows // 9:
-            return Dense(data, r, lambda_h)
-    most = n_rows if small else min(FACTOR_BYTES // (data.points.itemsize * n_rows), n_rows)
-    factor, pivots = _factor(data, r, EXACT_TOLERANCE / lambda_h, most)
-    if len(factor) == most < n_rows:
-        raise MemoryError(f"the kernel of {n_rows:,} rows needs a rank above {most:,}, which passes the memory limit")
-    return LowRank(data, r, lambda_h, factor, pivots)
+        trial = pivoted_factor(data.resolving(1, lambda_h).points, r, 1 / lambda_h, data.n_rows // 9 + 1)
+        if lambda_h * trial.shortfall > 1:
+            return Dense(data, r, lambda_h, response)
+    most = highest_rank(data.n_rows)
+    factor = pivoted_factor(data.points, r, tolerance / lambda_h, most)
+    if len(factor.rows) == most < data.n_rows and lambda_h * factor.shortfall > EXACT_TOLERANCE:
+        raise RankTooHigh
+    return LowRank.of(data, factor, lambda_h, response)
+
+
+def highest_rank(n_rows: int) -> int:
+    return n_rows if n_rows <= MOST_DENSE_ROWS else min(FACTOR_BYTES // (8 * n_rows), MOST_DENSE_ROWS // 2)
 
 
 def low_rank_cost(data: Data, rank: int) -> float:
-    """Roughly proportional to the time taken. Tuning goes by this and not by a clock, so that seeds fix results."""
-    return (data.n_rows + 100) * (rank + 2) * (rank + 50 + 2 * len(data.basis)) * data.points.itemsize
+    return 1e5 + data.n_rows * rank * (5 + 0.1 * rank) * data.points.itemsize / 8
 
 
-def _factor(data: Data, r: Floats, tolerance: float, most: int) -> tuple[Floats, Ints]:
-    factor, pivots = np.empty((most, data.n_rows), data.points.dtype), np.empty(most, np.intp)
-    rank, _ = pivoted_cholesky(data.points, r, tolerance, factor, pivots)
-    return factor[:rank], pivots[:rank]
-
-
-def _cross(known: Floats, new: Floats, r: Floats) -> Floats:
-    return kernel(np.ascontiguousarray(new, known.dtype), known, r, False).T
-
-
-def _log_product(values: Floats) -> float:
-    return float(np.log(values, dtype=float).sum())
-
-
-def _cholesky(lower: Floats) -> Floats:
-    """In place. Only the lower triangle is read, and only it is meaningful afterwards."""
-    upper, failed = get_lapack_funcs("potrf", (lower,))(lower.T, lower=False, clean=False, overwrite_a=True)
-    if failed:
-        raise np.linalg.LinAlgError("the covariance is not positive definite")
-    return upper.T
-
-
-def _solve(lower: Floats, columns: Floats) -> Floats:
-    if not lower.size or not columns.size:
-        return np.zeros(columns.shape)
-    solved, _ = get_lapack_funcs("trtrs", (lower,))(lower.T, columns.astype(lower.dtype), lower=False, trans=1)
-    return solved.astype(float)
+def contrasts(fit: Conditional, points: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The means and variances of the sums (contrast, point) of h at the points (feature, point)."""
+    mean, explained, uncertain = fit.law(points)
+    prior = cross_kernel(points, points, fit.r)
+    covariance = fit.prior_scale * prior - explained.T @ explained + uncertain.T @ uncertain
+    mean, variance = weights @ mean, np.einsum("cp,cp->c", weights @ covariance, weights)
+    # Between points that the kernel cannot tell apart, rounding must not pass for a change.
+    moved = np.einsum("cp,cp->c", weights @ prior, weights) > 1e-11
+    return mean * moved, np.maximum(variance, 0) * moved

@@ -1,21 +1,49 @@
-"""The method's options, refusals and warnings."""
+"""The method's options, and the model that they state."""
 
-from collections.abc import Iterator
-from typing import Annotated, Any
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import combinations
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import xarray as xr
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 
-from mixfw.plugin import Capabilities, Context, InputError, Method, Plot, Problem, listing
+from mixfw.numerics.arrays import Floats
+from mixfw.plugin import (
+    JOINT_PERCENTILES,
+    Capabilities,
+    Context,
+    FileOrPath,
+    FitError,
+    InputError,
+    Method,
+    Names,
+    NewRows,
+    Plot,
+    Problem,
+    listing,
+    select_names,
+    under,
+)
 from mixfw_bkmr import plots
-from mixfw_bkmr.convergence import Diagnostics, diagnose
-from mixfw_bkmr.inference import run_chains, summarise
+from mixfw_bkmr.candidates import Candidates
+from mixfw_bkmr.checks import check_data
+from mixfw_bkmr.convergence import Goal
+from mixfw_bkmr.data import Clusters, Data
+from mixfw_bkmr.factors import spread_knots
+from mixfw_bkmr.inference import Run, run_chains, summarise, warm_up
 from mixfw_bkmr.labels import labelled
-from mixfw_bkmr.landmarks import CONTRAST, LEVELS, Landmarks
-from mixfw_bkmr.likelihood import Data
-from mixfw_bkmr.priors import SIGMA2_RATE, SIGMA2_SHAPE, Prior
-from mixfw_bkmr.sampler import Draws, Model
+from mixfw_bkmr.latent import Latent
+from mixfw_bkmr.likelihood import FACTOR_BYTES, RankTooHigh, highest_rank
+from mixfw_bkmr.model import Model
+from mixfw_bkmr.options import GammaPrior, InclusionPrior, NamedRPrior, RPrior, Sigma2Prior, SummaryOptions
+from mixfw_bkmr.priors import Prior
+from mixfw_bkmr.readout import Readout
+from mixfw_bkmr.units import Units
+
+TOP_PAIRED = 5
+MOST_PAIR_VALUES = 150_000
 
 
 class Bkmr(Method):
@@ -27,39 +55,80 @@ class Bkmr(Method):
     """Without one, as R's bkmr is usually called, the surface has to carry the outcome's mean."""
     standardize: bool = True
     """Centre each feature and divide it by its standard deviation, so that its unit cannot matter."""
+    groups: dict[str, Names] = Field(default={})
+    """Each group's name, with its features. At most one feature of a group is in the model."""
+    force: Names = Field(default=[])
+    """Features that are always in; `all` turns selection off."""
+    forced_r: Literal["separate", "shared"] | PositiveFloat = "separate"
+    """Whether the forced features each have an r, share one, or all have this number."""
+    r_prior: NamedRPrior = RPrior()
+    """The prior of an included feature's r: inverse_uniform or uniform (lower, upper), or gamma (mean, sd)."""
+    lambda_prior: GammaPrior = GammaPrior()
+    """The gamma prior of lambda_h."""
+    cluster_prior: GammaPrior = GammaPrior()
+    """The gamma prior of lambda_cluster."""
+    inclusion_prior: InclusionPrior = InclusionPrior()
+    """The beta prior of the share of candidates that are in."""
+    sigma2_prior: Sigma2Prior = Sigma2Prior()
+    """The gamma prior of 1 / sigma2, with its rate in units of the outcome's variance."""
+    knots: Annotated[int, Field(ge=1)] | FileOrPath | None = None
+    """Fit the predictive process on this many knots, or on a table of feature values in raw units."""
+    predict: FileOrPath | None = None
+    """A table of new rows' features and covariates, in raw units."""
     chains: int = Field(default=4, ge=1, le=64)
     """The number of Markov chains."""
     draws: Annotated[int, Field(ge=10, le=1_000_000)] | None = None
     """Draws per chain. Default: as many as `precision` needs."""
-    warmup: int = Field(default=150, ge=10, le=1_000_000)
-    """Iterations per chain that tune the sampler and are not kept."""
+    warmup: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
+    """Iterations per chain that tune the sampler and are not kept. Default: as many as it needs."""
     precision: float = Field(default=0.01, gt=0, le=0.2)
     """The Monte Carlo error of the PIPs at which sampling stops. The other criteria loosen with it."""
+    summaries: SummaryOptions = SummaryOptions()
+    """Where the surface is read."""
 
     def capabilities(self) -> Capabilities:
-        return Capabilities("probability")
+        return Capabilities("probability", families=("gaussian", "binomial"), honours=("cluster",))
 
     def default_rule(self) -> dict[str, Any]:
         return {"use": "fixed", "threshold": 0.5}
 
+    def inputs(self) -> Mapping[str, NewRows]:
+        knots = {} if isinstance(self.knots, int | None) else {"knots": NewRows(self.knots, with_covariates=False)}
+        return knots | ({"predict": NewRows(self.predict)} if self.predict else {})
+
     def check(self, problem: Problem) -> None:
-        if problem.n_rows <= len(problem.terms) + 2:
-            raise InputError(
-                f"{problem.n_rows} rows are too few for {len(problem.terms)} coefficients and a surface. "
-                "Use fewer covariates."
-            )
+        check_data(problem, self._terms)
+        self._prior(problem)
+        pairs = self._pairs(problem, np.zeros(len(problem.features)))
+        if len(pairs) * len(self.summaries.others) * self.summaries.grid > MOST_PAIR_VALUES:
+            message = f"{len(pairs) // 2} pairs need more than {MOST_PAIR_VALUES:,} points on their curves."
+            raise InputError(f"{message} List fewer, or lower `grid`.", "summaries", "pairs")
+        count = len(problem.inputs["knots"][0].values) if "knots" in problem.inputs else self.knots
+        if isinstance(count, int) and highest_rank(problem.n_rows) < count < problem.n_rows:
+            most = highest_rank(problem.n_rows)
+            raise InputError(f"with {problem.n_rows:,} rows, the memory limit allows {most} knots. Use fewer.", "knots")
+        if problem.cluster is None and self.cluster_prior != GammaPrior():
+            raise InputError("there are no clusters. Name them with `data.cluster`, or remove this.", "cluster_prior")
+        if problem.family == "binomial" and self.sigma2_prior != Sigma2Prior():
+            raise InputError("sigma2 is 1 for a binary outcome. Remove this prior.", "sigma2_prior")
 
     def fit(self, problem: Problem, ctx: Context) -> xr.DataTree:
-        landmarks = Landmarks(problem.feature_matrix, self.standardize)
-        first_term = 0 if self.intercept else 1
-        points = landmarks.scaled(problem.feature_matrix)
-        data = Data.of(points, problem.design[:, first_term:], problem.outcome.values, SIGMA2_SHAPE, SIGMA2_RATE)
-        model = Model(data, Prior(len(problem.features)), landmarks.watched())
-        draws, diagnostics = run_chains(model, self.chains, self.warmup, self.draws, self._diagnose, ctx)
-        laws = summarise(model, draws, landmarks.contrasts(), ctx)
-        for message in self._warnings(problem, landmarks, diagnostics):
+        units = Units.of(problem, self.standardize, self.intercept)
+        model, readout = self._model(problem, units), self._readout(problem, units)
+        try:
+            tuning, chains = warm_up(model, self.chains, self.warmup, ctx)
+            run = run_chains(model, tuning, chains, readout, self.draws, Goal(self.precision), ctx)
+            readout = replace(readout, pairs=self._pairs(problem, np.mean(run.draws.r > 0, axis=(0, 1))))
+            summaries = summarise(model, run, readout, ctx)
+        except RankTooHigh:
+            most = highest_rank(problem.n_rows)
+            raise FitError(
+                f"the kernel of these {problem.n_rows:,} rows needs a rank above {most}, which passes the memory "
+                f"limit of {FACTOR_BYTES // 10**6} MB a factor. Set `knots`, say to {min(100, most)}."
+            ) from None
+        for message in self._warnings(problem, readout, run):
             ctx.warn(message)
-        return labelled(problem, problem.terms[first_term:], landmarks, draws, diagnostics, laws)
+        return labelled(problem, problem.terms[self._terms], units, readout, run, summaries)
 
     def findings(self, result: xr.DataTree) -> Iterator[str]:
         posterior = result["posterior"]
@@ -69,25 +138,95 @@ class Bkmr(Method):
             f"{float(result['rhat'].max()):.3f}, and the PIPs' Monte Carlo error at most "
             f"{float(result['pip_mcse'].max()):.3f}."
         )
-        yield f"The probability that no feature matters is {float(result['p_empty']):.2f}."
+        if not self.force:
+            yield f"The probability that no feature matters is {float(result['p_empty']):.2f}."
+        if self.groups:
+            pips = result["group_pip"].to_series().sort_values(ascending=False)
+            yield f"The groups' PIPs are {listing(f'{group} {pip:.2f}' for group, pip in pips.items())}."
 
     def plots(self, result: xr.DataTree) -> Iterator[Plot]:
-        yield from plots.all_plots(result)
+        features = result.to_dataset()["feature"].values.tolist()
+        yield from plots.all_plots(result, dict(zip(features, self.r_prior.slabs(features), strict=True)))
 
-    def _diagnose(self, draws: Draws) -> Diagnostics:
-        overall = {f"overall[{level}]": draws.watched[..., index] for index, level in enumerate(LEVELS)}
-        parameters = {"lambda_h": draws.lambda_h, "sigma2": draws.sigma2, **overall}
-        return diagnose(parameters, (draws.r > 0).astype(float), self.precision)
+    @property
+    def _terms(self) -> slice:
+        return slice(0 if self.intercept else 1, None)
 
-    def _warnings(self, problem: Problem, landmarks: Landmarks, diagnostics: Diagnostics) -> Iterator[str]:
-        if not diagnostics.converged:
+    def _prior(self, problem: Problem) -> Prior:
+        with under("r_prior"):
+            slabs = self.r_prior.slabs(problem.feature_names)
+        slots, fixed_r = Candidates.of(problem.feature_names, self.groups, self.force).slots(slabs, self.forced_r)
+        return Prior(slots, fixed_r, self.lambda_prior.law(), (self.inclusion_prior.a, self.inclusion_prior.b))
+
+    def _model(self, problem: Problem, units: Units) -> Model:
+        features, binary = units.features(problem.feature_matrix), problem.family == "binomial"
+        knots = spread_knots(features, self.knots) if isinstance(self.knots, int) else None
+        if "knots" in problem.inputs:
+            knots = units.features(np.column_stack([column.values for column in problem.inputs["knots"]])).T.copy()
+        precision_prior = None if binary else (self.sigma2_prior.shape, self.sigma2_prior.rate)
+        clusters = Clusters(problem.cluster.values.astype(np.intp)) if problem.cluster else None
+        data = replace(
+            Data.of(features, problem.design[:, self._terms], precision_prior), clusters=clusters, knots=knots
+        )
+        latent = Latent(problem.outcome.values == 1 if binary else None, self.cluster_prior.law())
+        outcome = units.outcome(problem.outcome.values)
+        return Model(data, outcome, self._prior(problem), latent if binary or clusters else None)
+
+    def _readout(self, problem: Problem, units: Units) -> Readout:
+        stated, features = self.summaries, units.features(problem.feature_matrix)
+        wanted = list({*JOINT_PERCENTILES, *stated.levels, stated.reference, *stated.contrast, *stated.others, 50})
+        groups, new_rows = Candidates.of(problem.feature_names, self.groups, self.force).groups, None
+        if columns := problem.inputs.get("predict"):
+            count = len(problem.features)
+            new = replace(problem, features=columns[:count], covariates=columns[count:], rows=columns[0].values)
+            new_rows = units.features(new.feature_matrix), new.design[:, self._terms]
+        return Readout(
+            percentiles=dict(zip(wanted, np.percentile(features, wanted, axis=0), strict=True)),
+            grid=np.linspace(features.min(axis=0), features.max(axis=0), stated.grid),
+            joint=JOINT_PERCENTILES,
+            levels=stated.levels,
+            reference=stated.reference,
+            contrast=stated.contrast,
+            others=stated.others,
+            candidates=[feature for members in groups.values() for feature in members],
+            groups=groups if self.groups else {},
+            new_rows=new_rows,
+        )
+
+    def _pairs(self, problem: Problem, pip: Floats) -> list[tuple[int, int]]:
+        stated, names = self.summaries.pairs, problem.feature_names
+        if not isinstance(stated, list):
+            pairs = list(combinations(np.argsort(-pip, kind="stable")[: None if stated else TOP_PAIRED].tolist(), 2))
+        else:
+            with under("summaries", "pairs"):
+                members = [select_names(pair, names, "`features`") for pair in stated]
+                if any(len(pair) != 2 for pair in members):
+                    raise InputError("each pair must name two different features, as in [lead, zinc].")
+            pairs = [(names.index(one), names.index(other)) for one, other in members]
+        return sorted({*pairs, *((other, one) for one, other in pairs)})
+
+    def _warnings(self, problem: Problem, readout: Readout, run: Run) -> Iterator[str]:
+        names, outcome = np.array(problem.feature_names), problem.outcome.values
+        if not run.diagnostics.converged:
             remedy = "Raise `draws`, or leave it unset" if self.draws else "Set more `draws` and a longer `warmup`"
-            yield f"The chains have not converged: {'; '.join(diagnostics.failures())}. {remedy}."
-        outcome = problem.outcome.values
-        if not self.intercept and abs(outcome.mean()) > 2 * outcome.std(ddof=1):
+            yield f"The chains have not converged: {'; '.join(run.diagnostics.failures())}. {remedy}."
+        if refused := int(run.draws.out_of_reach.sum()):
+            yield (
+                f"{refused} of {run.draws.out_of_reach.size:,} proposals were refused because their kernel was too "
+                "rough for the memory limit, so the posterior leaves such surfaces out. `knots` avoids that."
+            )
+        if not self.intercept and problem.family == "gaussian" and abs(outcome.mean()) > 2 * outcome.std(ddof=1):
             yield (
                 "With `intercept: false` the surface has to carry the outcome's mean, "
                 "which is far from 0, and that moves the PIPs."
             )
-        if (flat := np.array(problem.feature_names)[np.ptp(landmarks.at(CONTRAST), axis=0) == 0]).size:
-            yield f"The 25th and 75th percentiles of {listing(flat)} coincide, so `single` is 0 there."
+        if (flat := names[np.ptp(readout.at(readout.contrast), axis=0) == 0]).size:
+            low, high = readout.contrast
+            yield f"The percentiles {low:g} and {high:g} of {listing(flat)} coincide, so `single` is 0 there."
+        if readout.new_rows:
+            outside = (readout.new_rows[0] < readout.grid[0]) | (readout.new_rows[0] > readout.grid[-1])
+            if outside.any():
+                yield (
+                    f"{outside.any(axis=1).sum()} of the rows of `predict` lie outside the fitted range of "
+                    f"{listing(names[outside.any(axis=0)])}, so their predictions are extrapolations."
+                )

@@ -5,7 +5,7 @@ Each returns a proposal and the log of the ratio of proposal densities, or None 
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from math import comb, exp, log
+from math import comb, exp, log, log1p
 from typing import Self
 
 import numpy as np
@@ -27,15 +27,16 @@ class Guess:
 
     @classmethod
     def fitted_to(cls, values: Sequence[float]) -> Self:
-        return cls(float(np.mean(values)), max(0.6 * float(np.std(values)), 0.05))
+        return cls(float(np.mean(values)), max(0.6 * float(np.std(values)), 0.02))
 
     def draw(self, rng: np.random.Generator) -> float:
         x = rng.logistic()
         return x if rng.random() < SHARE_FROM_PRIOR else self.centre + self.scale * x
 
     def log_density(self, x: float) -> float:
-        fitted = exp(logistic_log_density((x - self.centre) / self.scale)) / self.scale
-        return log(SHARE_FROM_PRIOR * exp(logistic_log_density(x)) + (1 - SHARE_FROM_PRIOR) * fitted)
+        plain = log(SHARE_FROM_PRIOR) + logistic_log_density(x)
+        fitted = log((1 - SHARE_FROM_PRIOR) / self.scale) + logistic_log_density((x - self.centre) / self.scale)
+        return max(plain, fitted) + log1p(exp(-abs(plain - fitted)))
 
 
 def flip(slot: int, guess: Guess, trend: float, state: State, rng: np.random.Generator) -> Proposal:
@@ -60,40 +61,40 @@ def _flipped(guesses: Mapping[int, Guess], trend: float, state: State, rng: np.r
     for slot, guess in guesses.items():
         if (old := state[slot]) is None:
             new = guess.draw(rng)
-            flipped, log_ratio = _with(flipped, slot, new), log_ratio - guess.log_density(new)
+            flipped, log_ratio = with_value(flipped, slot, new), log_ratio - guess.log_density(new)
         else:
-            flipped, log_ratio = _with(flipped, slot, None), log_ratio + guess.log_density(old)
-    return _with(flipped, 0, (state[0] or 0.0) + trend * (log_size(flipped) - log_size(state))), log_ratio
+            flipped, log_ratio = with_value(flipped, slot, None), log_ratio + guess.log_density(old)
+    return with_value(flipped, 0, (state[0] or 0.0) + trend * (log_size(flipped) - log_size(state))), log_ratio
 
 
 def swap(first: int, second: int, state: State, rng: np.random.Generator) -> Proposal:
     if (state[first] is None) == (state[second] is None):
         return None
-    return _with(_with(state, first, state[second]), second, state[first]), 0.0
+    return with_value(with_value(state, first, state[second]), second, state[first]), 0.0
 
 
 def redraw(slot: int, guess: Guess, state: State, rng: np.random.Generator) -> Proposal:
     if (old := state[slot]) is None:
         return None
     new = guess.draw(rng)
-    return _with(state, slot, new), guess.log_density(old) - guess.log_density(new)
+    return with_value(state, slot, new), guess.log_density(old) - guess.log_density(new)
 
 
 def walk(slot: int, step: float, state: State, rng: np.random.Generator) -> Proposal:
     if (old := state[slot]) is None:
         return None
-    return _with(state, slot, old + step * rng.normal()), 0.0
+    return with_value(state, slot, old + step * rng.normal()), 0.0
 
 
-def slide(step: float, state: State, rng: np.random.Generator) -> Proposal:
-    """Along the ridge where a smoother surface makes up for a larger lambda."""
-    shift = step * rng.normal()
-    return tuple(x if x is None else x + (shift if slot else -shift) for slot, x in enumerate(state)), 0.0
+def slide(direction: Sequence[float], state: State, rng: np.random.Generator) -> Proposal:
+    """Along a ridge, such as that where a smoother surface makes up for a larger lambda."""
+    step = rng.normal()
+    return tuple(x if x is None else x + step * slope for x, slope in zip(state, direction, strict=True)), 0.0
 
 
 def log_size(state: State) -> float:
     return log(len(state) - state.count(None))
 
 
-def _with(state: State, slot: int, value: float | None) -> State:
+def with_value(state: State, slot: int, value: float | None) -> State:
     return (*state[:slot], value, *state[slot + 1 :])

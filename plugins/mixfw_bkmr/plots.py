@@ -1,101 +1,230 @@
 """The method's figures."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
+from itertools import cycle
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
+from scipy import special
 
-from mixfw.plugin import COLOURS, GREY, Plot, draw_band, draw_intervals, feature_panels, new_figure, strongest
+from mixfw.plugin import (
+    COLOURS,
+    GREY,
+    OUTCOME_SCALE,
+    Plot,
+    draw_band,
+    draw_intervals,
+    feature_panels,
+    new_figure,
+    strongest,
+)
+from mixfw_bkmr.priors import Slab
 
-MOST_CURVES = 8
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+MOST_PANELS = 12
+MOST_PAIRED = 5
 MOST_TRACE_POINTS = 500
+CUT_STYLE: dict[str, Any] = {"color": "#222222", "linestyle": "--", "linewidth": 0.8}
 
 
-def all_plots(tree: xr.DataTree) -> Iterator[Plot]:
-    result = tree.to_dataset()
+def all_plots(tree: xr.DataTree, slabs: Mapping[str, Slab]) -> Iterator[Plot]:
+    result, posterior = tree.to_dataset(), tree.children["posterior"].to_dataset()
     yield _pips(strongest(result))
+    if "group_pip" in result:
+        yield _group_overall(result)
     yield _overall(result)
-    yield _curves(strongest(result, MOST_CURVES))
-    yield _traces(tree.children["posterior"].to_dataset())
+    yield _singles(strongest(result))
+    yield _curves(strongest(result, MOST_PANELS))
+    if "pair" in result.dims:
+        yield _pair_curves(result)
+        yield _surfaces(result)
+    yield _traces(posterior)
+    yield _smoothness(posterior["r"].sel(feature=strongest(result, 4)["feature"]), slabs)
+
+
+def _change_label(result: xr.Dataset) -> str:
+    scale = result["joint"].attrs["scale"]
+    return "Change in the outcome" if scale == OUTCOME_SCALE else f"Change on the {scale} scale"
+
+
+def _panels(count: int, height: float = 1.8, **sharing: bool) -> tuple["Figure", list["Axes"]]:
+    across = min(count, 3 if count in (5, 6, 9) else 4)
+    down = -(-count // across)
+    figure = new_figure(0.5 + height * down)
+    panels = list(figure.subplots(down, across, squeeze=False, **sharing).ravel())  # type: ignore[call-overload]
+    for unused in panels[count:]:
+        unused.remove()
+    return figure, panels[:count]
 
 
 def _pips(result: xr.Dataset) -> Plot:
-    figure, (bars, effects) = feature_panels(result["feature"], panels=2)
-    bars.barh(range(result.sizes["feature"]), result["pip"], color=np.where(result["selected"], COLOURS[0], GREY))
+    grouped = "group_pip" in result
+    figure, panels = feature_panels(result["feature"], panels=1 + grouped)
+    rows = range(result.sizes["feature"])
+    panels[0].barh(rows, result["pip"], color=np.where(result["selected"], COLOURS[0], GREY))
     if np.isfinite(result["threshold"]):
-        bars.axvline(float(result["threshold"]), color="#222222", linestyle="--", linewidth=0.8)
-    bars.set(xlim=(0, 1), xlabel="Posterior inclusion probability")
-    others = result["others"].values
-    for index, (level, shift) in enumerate(zip(others, np.linspace(-0.25, 0.25, len(others)), strict=True)):
-        style = {
-            "color": COLOURS[index % len(COLOURS)],
-            "marker": "osD^v"[index % 5],
-            "label": f"{level:g}th",
-        }
-        draw_intervals(effects, result.sel(others=level), "single", shift, **style)
-    effects.set_xlabel("Effect of the feature alone")
-    figure.legend(title="Others at", loc="outside right upper")
-    return Plot(
-        "pips",
-        figure,
-        "Left: how probably each feature matters; the dashed line is the rule's cut. Right: the change as one "
-        "feature moves from its 25th to its 75th percentile, with 95% intervals. Where that depends on the "
-        "others' percentile, the features interact.",
-    )
+        panels[0].axvline(float(result["threshold"]), **CUT_STYLE)
+    panels[0].set(xlim=(0, 1), xlabel="Posterior inclusion probability")
+    caption = "How probably each feature is in the model. The dashed line is the rule's cut."
+    if grouped:
+        shifted = np.array(rows)
+        panels[1].barh(
+            shifted - 0.2, result["pip"] / result["conditional_pip"], 0.4, color=COLOURS[2], label="its group"
+        )
+        panels[1].barh(shifted + 0.2, result["conditional_pip"], 0.4, color=COLOURS[4], label="it, given its group")
+        panels[1].set(xlim=(0, 1), xlabel="Group and conditional probability")
+        figure.legend(loc="outside upper right", ncols=2)
+        caption += " A feature's probability is the product of the two on the right."
+    return Plot("pips", figure, caption)
 
 
 def _overall(result: xr.Dataset) -> Plot:
-    figure = new_figure(2.6)
-    axes = figure.subplots()
-    axes.axhline(0, color=GREY, linewidth=0.8)
-    draw_band(axes, result["level"], result, "overall", marker="o", markersize=4)
-    axes.set(xlabel="Percentile of every feature", ylabel="Change in the outcome")
-    return Plot("overall", figure, "All features together against all at their medians, with a 95% band.")
+    labels = {"overall": _change_label(result), "overall_risk": "Change in the mean risk"}
+    shown = [name for name in labels if name in result]
+    figure, panels = _panels(len(shown), height=2.2)
+    for axes, name in zip(panels, shown, strict=True):
+        axes.axhline(0, color=GREY, linewidth=0.8)
+        draw_band(axes, result["level"], result, name, marker="o", markersize=4)
+        axes.set(xlabel="Percentile of every feature", ylabel=labels[name])
+    reference = result["overall"].attrs["reference"]
+    return Plot("overall", figure, f"All features together, against all at percentile {reference:g}, with a 95% band.")
+
+
+def _group_overall(result: xr.Dataset) -> Plot:
+    groups = result.sortby("group_pip", ascending=False)["group"].values[:MOST_PANELS]
+    figure, panels = _panels(len(groups), sharey=True)
+    for axes, group in zip(panels, groups, strict=True):
+        own = result.sel(group=group)
+        axes.axhline(0, color=GREY, linewidth=0.8)
+        draw_band(axes, own["level"], own, "group_overall")
+        axes.set_title(f"{group} (PIP {float(own['group_pip']):.2f})")
+    figure.supxlabel("Percentile of the group's features", fontsize="medium")
+    figure.supylabel(_change_label(result), fontsize="medium")
+    return Plot("groups", figure, "One group's features together, with the others held still, and 95% bands.")
+
+
+def _singles(result: xr.Dataset) -> Plot:
+    figure, (effects, interactions) = feature_panels(result["feature"], panels=2)
+    others = result["others"].values
+    shifts = (np.arange(len(others)) - (len(others) - 1) / 2) * 0.7 / len(others)
+    for level, shift, colour, marker in zip(others, shifts, cycle(COLOURS), cycle("osD^v"), strict=False):
+        draw_intervals(
+            effects, result.sel(others=level), "single", shift, color=colour, marker=marker, label=f"{level:g}"
+        )
+    effects.set_xlabel(_change_label(result))
+    draw_intervals(interactions, result, "interaction", color="#333333")
+    interactions.set_xlabel(f"Interaction: others at {others[-1]:g} less at {others[0]:g}")
+    figure.legend(title="Percentile of the other features", loc="outside upper center", ncols=min(len(others), 6))
+    low, high = result["single"].attrs["contrast"]
+    return Plot(
+        "single",
+        figure,
+        f"Left: the change as one feature moves from percentile {low:g} to {high:g}, with 95% intervals. "
+        "Right: how much that depends on the other features.",
+    )
 
 
 def _curves(result: xr.Dataset) -> Plot:
-    count = result.sizes["feature"]
-    across = min(count, 4 if count not in (5, 6) else 3)
-    down = -(-count // across)
-    figure = new_figure(0.4 + 1.9 * down)
-    panels = figure.subplots(down, across, sharey=True, squeeze=False).ravel()
-    for axes, feature in zip(panels, result["feature"].values, strict=False):
+    figure, panels = _panels(result.sizes["feature"], sharey=True)
+    for axes, feature in zip(panels, result["feature"].values, strict=True):
         own = result.sel(feature=feature)
         axes.axhline(0, color=GREY, linewidth=0.8)
         draw_band(axes, own["grid_value"], own, "curve")
-        axes.plot(
-            own["feature_value"],
-            np.zeros(own.sizes["level"]),
-            "|",
-            color="#333333",
-            transform=axes.get_xaxis_transform(),
-        )
+        along_axis = axes.get_xaxis_transform()
+        axes.plot(own["rug"], np.zeros(own.sizes["tick"]), "|", color="#333333", mew=0.5, transform=along_axis)
         axes.set_title(f"{feature} (PIP {float(own['pip']):.2f})")
-    for axes in panels[count:]:
-        axes.remove()
-    figure.supylabel("Change in the outcome", fontsize="medium")
+    figure.supylabel(_change_label(result), fontsize="medium")
     return Plot(
         "curves",
         figure,
-        "The most probable features one at a time, after any transform, with the others at their medians and "
-        "95% bands. Ticks mark the middle half of the data.",
+        "The most probable features one at a time, after any transform, with the others held still and 95% bands. "
+        "The rug marks every second percentile.",
     )
+
+
+def _paired(result: xr.Dataset) -> list[str]:
+    """The most probable of the features that have pairs."""
+    names, pairs = strongest(result, result.sizes["feature"])["feature"].values.tolist(), set(result["pair"].values)
+    return [one for one in names if any(f"{one}|{other}" in pairs for other in names)][:MOST_PAIRED]
+
+
+def _pair_curves(result: xr.Dataset) -> Plot:
+    names = _paired(result)
+    figure = new_figure(0.9 + 1.15 * max(len(names), 3))
+    panels = figure.subplots(len(names), len(names), sharex="col", sharey=True, squeeze=False)
+    for (row, column), axes in np.ndenumerate(panels):
+        pair = f"{names[column]}|{names[row]}"
+        if pair in result["pair"]:
+            lines = axes.plot(
+                result["grid_value"].sel(feature=names[column]), result["pair_curve"].sel(pair=pair).T, lw=1.1
+            )
+            for line, dashes in zip(lines, cycle([":", "-", "--"]), strict=False):
+                line.set_linestyle(dashes)
+        axes.set(xlabel=names[column], ylabel=f"by {names[row]}")
+        axes.label_outer()
+    if drawn := next((axes.lines for axes in panels.flat if axes.lines), None):
+        labels = [f"{level:g}" for level in result["at"].values]
+        figure.legend(drawn, labels, title="Percentile of the row's feature", loc="outside upper center", ncols=6)
+    return Plot(
+        "pairs",
+        figure,
+        "Each column's curve at several values of the row's feature. Parallel lines mean no interaction.",
+    )
+
+
+def _surfaces(result: xr.Dataset) -> Plot:
+    names = strongest(result, result.sizes["feature"])["feature"].values.tolist()
+    labels = set(result["pair"].values)
+    pairs = [(one, other) for rank, other in enumerate(names) for one in names[:rank] if f"{one}|{other}" in labels][:6]
+    surfaces = result["surface"].sel(pair=[f"{one}|{other}" for one, other in pairs])
+    extent = float(np.abs(surfaces).max()) or 1.0
+    figure, panels = _panels(len(pairs), height=2.0)
+    for axes, (one, other), surface in zip(panels, pairs, surfaces.values, strict=True):
+        grids = result["grid_value"].sel(feature=[one, other]).values
+        mesh = axes.pcolormesh(grids[0], grids[1], surface.T, cmap="RdBu_r", vmin=-extent, vmax=extent)
+        axes.set(xlabel=one, ylabel=other, facecolor="#D9DCDF")
+    figure.colorbar(mesh, ax=panels, label=_change_label(result), aspect=30)
+    return Plot("surfaces", figure, "The mean surface over pairs of features. It is grey where no row lies near.")
 
 
 def _traces(posterior: xr.Dataset) -> Plot:
     thinned = posterior.thin(draw=-(-posterior.sizes["draw"] // MOST_TRACE_POINTS))
-    traces: dict[str, Any] = {
-        "Features in": thinned["included"].sum("feature"),
-        "log lambda_h": np.log(thinned["lambda_h"]),
-        "sigma2": thinned["sigma2"],
-    }
-    figure = new_figure(2.0)
-    for axes, (title, trace) in zip(figure.subplots(1, len(traces)), traces.items(), strict=True):
-        axes.plot(thinned["draw"], trace.values.T, linewidth=0.4, alpha=0.7)
-        axes.set(title=title, xlabel="Draw")
+    traces = {"Features in": thinned["included"].sum("feature")}
+    traces |= {name: thinned[name] for name in ("lambda_h", "lambda_cluster", "sigma2") if name in thinned}
+    traces = {name: trace for name, trace in traces.items() if trace.max() > trace.min()}
+    figure, panels = _panels(len(traces), height=1.5)
+    for axes, (name, trace) in zip(panels, traces.items(), strict=True):
+        axes.plot(thinned["draw"], trace.T, linewidth=0.4, alpha=0.7)
+        axes.set(title=name, xlabel="Draw", yscale="log" if name == "lambda_h" else "linear")
+    return Plot("traces", figure, "Traces, one colour to a chain. Chains that have converged overlap and do not drift.")
+
+
+def _smoothness(r: xr.DataArray, slabs: Mapping[str, Slab]) -> Plot:
+    figure = new_figure(3.6)
+    panels = figure.subplots(2, r.sizes["feature"], sharey=True, squeeze=False)
+    shares, distance = np.linspace(0.005, 0.995, 100), np.linspace(0, 5, 60)
+    for (above, below), feature in zip(panels.T, r["feature"].values.tolist(), strict=True):
+        draws = r.sel(feature=feature).values
+        laws = {"prior": np.array([slabs[feature].quantile(logit) for logit in special.logit(shares)])}
+        if draws.any():
+            laws["posterior"] = np.quantile(draws[draws > 0], shares)
+        for (label, quantiles), colour in zip(laws.items(), (GREY, COLOURS[0]), strict=False):
+            above.plot(np.log10(quantiles), shares, color=colour, label=label if above is panels[0, 0] else None)
+            high, middle, low = np.exp(-np.outer(quantiles[[2, 50, 97]], distance**2))
+            below.fill_between(distance, low, high, color=colour, alpha=0.2, lw=0)
+            below.plot(distance, middle, color=colour)
+        above.set(title=feature, xlabel="log10 r")
+        below.set_xlabel("Distance")
+    panels[0, 0].set_ylabel("Cumulative probability")
+    panels[1, 0].set_ylabel("Correlation of h")
+    panels[0, 0].legend(loc="lower right")
     return Plot(
-        "traces",
+        "smoothness",
         figure,
-        "Traces, one colour to a chain. Chains that have converged overlap and do not drift.",
+        "The prior and posterior of r for the most probable features, given that they are in. Below, the correlation "
+        "exp(-r d²) that r implies between points a distance d apart, in the kernel's units, with 95% bands.",
     )

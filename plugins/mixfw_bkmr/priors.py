@@ -1,43 +1,148 @@
-"""The prior of (r, lambda), on the scale that the sampler moves in."""
+"""The prior of (r, lambda_h), on the scale that the sampler moves in."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from math import exp, lgamma, log, log1p
+from functools import cached_property
+from math import exp, inf, lgamma, log, log1p
+from typing import Protocol
 
 import numpy as np
+from scipy import special
 
 from mixfw.numerics.arrays import Floats
 
-LOWEST_R = 0.01
-LAMBDA_MEAN = 10.0
-SIGMA2_SHAPE = SIGMA2_RATE = 0.001
-
 State = tuple[float | None, ...]
-"""log lambda, then for each feature None if it is out, or else the logit of its r's prior quantile.
+"""log lambda_h, then for each slot None if it is out, or else the logit of its r's prior quantile.
 
-On that scale the prior of r is the standard logistic.
+On that scale every prior of r is the standard logistic, so one set of moves serves them all.
 """
+
+# A vague prior lets log lambda_h wander to where exp underflows. The likelihood is long flat by then.
+LOWEST_LOG_LAMBDA = -60.0
 
 
 def logistic_log_density(x: float) -> float:
     return -abs(x) - 2 * log1p(exp(-abs(x)))
 
 
+def _upper_tail(logit: float) -> float:
+    return 1 / (1 + exp(min(logit, 200)))
+
+
+class Slab(Protocol):
+    """The prior of an r that is in."""
+
+    def quantile(self, logit: float) -> float: ...
+
+    def cdf(self, r: float) -> float: ...
+
+
+@dataclass(frozen=True)
+class InverseUniformLaw:
+    lower: float
+    upper: float
+
+    def quantile(self, logit: float) -> float:
+        return 1 / (self.lower + _upper_tail(logit) * (self.upper - self.lower))
+
+    def cdf(self, r: float) -> float:
+        return (self.upper - 1 / r) / (self.upper - self.lower)
+
+
+@dataclass(frozen=True)
+class UniformLaw:
+    lower: float
+    upper: float
+
+    def quantile(self, logit: float) -> float:
+        return self.lower + _upper_tail(-logit) * (self.upper - self.lower)
+
+    def cdf(self, r: float) -> float:
+        return (r - self.lower) / (self.upper - self.lower)
+
+
+@dataclass(frozen=True)
+class GammaLaw:
+    mean: float
+    sd: float
+
+    @property
+    def shape(self) -> float:
+        return (self.mean / self.sd) ** 2
+
+    @property
+    def rate(self) -> float:
+        return self.mean / self.sd**2
+
+    def quantile(self, logit: float) -> float:
+        invert = special.gammainccinv if logit > 0 else special.gammaincinv
+        return max(float(invert(self.shape, _upper_tail(abs(logit)))) / self.rate, 1e-300)
+
+    def cdf(self, r: float) -> float:
+        return float(special.gammainc(self.shape, r * self.rate))
+
+    def of_log(self, log_value: float) -> float:
+        """The log density of the logarithm, up to a constant."""
+        return self.shape * log_value - self.rate * exp(min(log_value, 200))
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One r that is sampled: a feature's, or that which the forced features share."""
+
+    features: tuple[int, ...]
+    slab: Slab
+    group: int | None
+    """At most one slot of a group is in. None for a slot that is forced in."""
+
+    def typical(self, points: Floats) -> float:
+        """Where a gentle curve lies. A wide prior puts nearly all its mass on surfaces as rough as noise."""
+        variance = float(points[list(self.features)].var(axis=1).sum())
+        share = self.slab.cdf(0.03 / variance) if variance else 0
+        return float(special.logit(share)) if 0 < share < 0.5 else 0.0
+
+
 @dataclass(frozen=True)
 class Prior:
-    """1/r is uniform on (0, 100), lambda is exponential with mean 10, and every model size is equally likely."""
+    slots: Sequence[Slot]
+    fixed_r: Floats
+    """By feature; 0 unless it is forced in with a stated r."""
+    lambda_h: GammaLaw
+    inclusion: tuple[float, float]
+    """Of the beta law of the share of groups that are in."""
 
-    n_features: int
+    @cached_property
+    def group_sizes(self) -> list[int]:
+        return np.bincount([slot.group for slot in self.slots if slot.group is not None]).tolist()
 
     def parameters(self, state: State) -> tuple[Floats, float]:
-        r = np.array([0.0 if x is None else LOWEST_R * (1 + exp(x)) for x in state[1:]])
-        return r, exp(state[0] or 0.0)
+        r = self.fixed_r.tolist()
+        for slot, logit in zip(self.slots, state[1:], strict=True):
+            if logit is not None:
+                for feature in slot.features:
+                    r[feature] = slot.slab.quantile(logit)
+        return np.array(r), exp(max(state[0] or 0.0, LOWEST_LOG_LAMBDA))
 
     def log_density(self, state: State) -> float:
-        log_lambda, *included = (x for x in state if x is not None)
-        size = lgamma(1 + len(included)) + lgamma(1 + self.n_features - len(included))
-        return log_lambda - exp(log_lambda) / LAMBDA_MEAN + size + sum(map(logistic_log_density, included))
+        total, groups, sizes = self.lambda_h.of_log(state[0] or 0.0), set(), self.group_sizes
+        for slot, logit in zip(self.slots, state[1:], strict=True):
+            if logit is None:
+                continue
+            total += logistic_log_density(logit)
+            if slot.group is not None:
+                if slot.group in groups:
+                    return -inf
+                groups.add(slot.group)
+                total -= log(sizes[slot.group])
+        return total + lgamma(self.inclusion[0] + len(groups)) + lgamma(self.inclusion[1] + len(sizes) - len(groups))
 
-    def dispersed_start(self, rng: np.random.Generator) -> State:
+    def dispersed_start(self, points: Floats, rng: np.random.Generator) -> State:
         share = rng.random()
-        slots = (rng.normal() if rng.random() < share else None for _ in range(self.n_features))
-        return (log(LAMBDA_MEAN) + rng.normal(-1, 1), *slots)
+        state: list[float | None] = [log(self.lambda_h.mean) + rng.normal(-1, 1), *[None] * len(self.slots)]
+        taken = set()
+        for index in rng.permutation(len(self.slots)):
+            slot = self.slots[index]
+            if slot.group is None or (slot.group not in taken and rng.random() < share):
+                state[1 + index] = slot.typical(points) + rng.normal()
+                taken.add(slot.group)
+        return tuple(state)

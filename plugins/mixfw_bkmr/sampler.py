@@ -5,33 +5,22 @@ by the ratio of exact to surrogate likelihood then leaves the exact posterior in
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
 from mixfw.numerics.arrays import Floats
-from mixfw_bkmr.contrasts import contrast_moments
-from mixfw_bkmr.likelihood import EXACT_TOLERANCE, Conditional, Data, exact
+from mixfw_bkmr.data import Data
+from mixfw_bkmr.likelihood import Conditional, LowRank, RankTooHigh, contrasts
+from mixfw_bkmr.model import Chain, Model
 from mixfw_bkmr.priors import Prior, State
-from mixfw_bkmr.tuning import Surrogate, Tuning, choose_moves, tune
+from mixfw_bkmr.surrogates import LogLikelihood
+from mixfw_bkmr.tuning import Tuning, untuned
 
-WARMUP_STAGES = (0.2, 0.3, 0.5)
-
-
-@dataclass(frozen=True)
-class Model:
-    data: Data
-    prior: Prior
-    watched: Floats
-    """(feature, point): the draws of h at these points, less h at the first, must converge."""
-
-
-@dataclass(frozen=True)
-class Chain:
-    state: State
-    tuning: Tuning
+SEARCH_ROWS = 1500
 
 
 class Draws(NamedTuple):
@@ -39,99 +28,121 @@ class Draws(NamedTuple):
 
     r: Floats
     lambda_h: Floats
+    lambda_cluster: Floats
     sigma2: Floats
     coef: Floats
     watched: Floats
     accepted: Floats
+    out_of_reach: Floats
 
 
-class _Position(NamedTuple):
-    state: State
-    rough: float
-    """The surrogate's log likelihood."""
-    log_prior: float
-    correction: float
-    """Where the surrogate is not trusted, the exact log likelihood less `rough`; else 0."""
+class Iteration(NamedTuple):
+    chain: Chain
+    fit: Conditional
+    tried: State
+    accepted: bool
+    out_of_reach: bool
+    """Whether the proposal was refused because its factor would not fit in memory."""
 
 
-def warm_up(model: Model, iterations: int, rng: np.random.Generator) -> Chain:
-    search, *stages = (max(round(share * iterations), 2) for share in WARMUP_STAGES)
-    start = model.prior.dispersed_start(rng)
-    chain = Chain(start, Tuning(Surrogate(), choose_moves(model.data, [start])))
-    # Far from the posterior the surrogate errs so much that corrections would hold the chain there.
-    states = list(islice(_uncorrected(model, chain, rng), search))
-    for length in stages:
-        chain = Chain(states[-1], tune(model.data, model.prior, states[len(states) // 3 :]))
-        states += [state for state, _, _ in islice(_corrected(model, chain, rng), length)]
-    return Chain(states[-1], tune(model.data, model.prior, states[len(states) // 3 :]))
+class Exploration(NamedTuple):
+    chain: Chain
+    visited: list[State]
+    tried: list[State]
+    """The ends of its sweeps, rejected or not."""
 
 
-def sample(model: Model, chain: Chain, count: int, rng: np.random.Generator) -> tuple[Chain, Draws]:
-    """Continue a chain. Given each state, sigma2, beta and the watched contrasts are drawn exactly."""
-    data, state = model.data, chain.state
+def search(model: Model, iterations: int, rng: np.random.Generator) -> Exploration:
+    """From a dispersed start toward the posterior, on a sample of the rows and without the clusters."""
+    data, rows = model.data, slice(None, None, -(-model.data.n_rows // SEARCH_ROWS))
+    response = model.latent.start(data, model.outcome, rng) if model.latent else data.response(model.outcome)
+    few = replace(Data.of(data.points.T[rows], data.basis.T[rows], data.precision_prior), knots=data.knots)
+    start = Chain(model.prior.dispersed_start(data.points, rng), few.response(response.residual[rows]))
+    found = approach(replace(model, data=few), untuned(model, start.state), iterations, start, rng)
+    return found._replace(chain=replace(found.chain, response=response))
+
+
+def approach(model: Model, tuning: Tuning, iterations: int, chain: Chain, rng: np.random.Generator) -> Exploration:
+    """Sweeps with no correction. Far from the posterior, corrections would be costly and would hold the chain."""
+    sweep, states = tuning.sweeps[0], [chain.state]
+    rough = sweep.surrogate.given(model.data, chain.response)
+    for _ in range(iterations):
+        states.append(_sweep(model.prior, tuning, rough, sweep.length, states[-1], rng)[0])
+    return Exploration(replace(chain, state=states[-1]), states[iterations // 2 :], states[iterations // 2 :])
+
+
+def explore(model: Model, tuning: Tuning, iterations: int, chain: Chain, rng: np.random.Generator) -> Exploration:
+    """Corrected iterations whose draws are not kept."""
+    visited, tried = [], []
+    for step in islice(iterate(model, tuning, chain, rng), iterations):
+        chain = step.chain
+        visited.append(chain.state)
+        tried.append(step.tried)
+    return Exploration(chain, visited[iterations // 5 :], tried[iterations // 5 :])
+
+
+def iterate(model: Model, tuning: Tuning, chain: Chain, rng: np.random.Generator) -> Iterator[Iteration]:
+    state, fit = chain.state, model.at(chain.state, chain.response)
+    while True:
+        sweep = tuning.sweeps[0] if rng.random() < tuning.sweeps[0].share else tuning.sweeps[1]
+        rough = sweep.surrogate.given(model.data, fit.response)
+        tried, rough_gain = _sweep(model.prior, tuning, rough, sweep.length, state, rng)
+        accepted = out_of_reach = False
+        if tried != state:
+            try:
+                proposed = model.at(tried, fit.response)
+                if accepted := _accept(proposed.log_likelihood - fit.log_likelihood - rough_gain, rng):
+                    state, fit = tried, proposed
+                del proposed  # a factor can be large
+            except RankTooHigh:
+                out_of_reach = True
+        if model.latent and isinstance(fit, LowRank):
+            fit = model.latent.refresh(fit, rng)
+        yield Iteration(Chain(state, fit.response), fit, tried, accepted, out_of_reach)
+
+
+def sample(
+    model: Model, tuning: Tuning, watched: Floats, draws: range, stride: int, chain: Chain, rng: np.random.Generator
+) -> tuple[Chain, Draws, dict[int, Floats]]:
+    """Continue a chain. Given each state, sigma2, beta and h(watched) - h(watched[:, 0]) are drawn exactly.
+
+    A binary outcome's latent values are kept too, at the draws that are multiples of `stride`.
+    """
+    from_first = np.eye(watched.shape[1])[1:] - np.eye(watched.shape[1])[0]
     rows: list[tuple[object, ...]] = []
-    for state, fit, accepted in islice(_corrected(model, chain, rng), count):
-        if accepted or not rows:
-            r, lambda_h = model.prior.parameters(state)
+    latent = {}
+    iterations = iterate(model, tuning, chain, rng)
+    for draw, (chain, fit, _, accepted, out_of_reach) in zip(draws, iterations, strict=False):
+        if accepted or model.latent or not rows:
+            parameters = model.prior.parameters(chain.state)
             coef_mean, coef_root = fit.coef()
-            mean, variance = contrast_moments(fit, r, lambda_h, model.watched[:, 1:], model.watched[:, :1])
-        sigma = np.sqrt((data.prior_rate + fit.sum_squares / 2) / rng.gamma(data.shape))
-        coef = coef_mean + sigma * coef_root @ rng.standard_normal(coef_root.shape[1])
-        rows.append((r, lambda_h, sigma**2, coef, rng.normal(mean, sigma * np.sqrt(variance)), accepted))
-    return replace(chain, state=state), Draws(*map(np.array, zip(*rows, strict=True)))
+            mean, variance = contrasts(fit, watched, from_first)
+        sigma = model.data.draw_sigma(fit.sum_squares, rng)
+        coef = coef_mean + sigma * rng.standard_normal(len(coef_root)) @ coef_root
+        changes = rng.normal(mean, sigma * np.sqrt(variance))
+        rows.append((*parameters, chain.response.lambda_cluster, sigma**2, coef, changes, accepted, out_of_reach))
+        if model.data.precision_prior is None and draw % stride == 0:
+            latent[draw] = model.data.outcome(chain.response).astype(np.float32)
+    return chain, Draws(*map(np.array, zip(*rows, strict=True))), latent
 
 
-def _corrected(model: Model, chain: Chain, rng: np.random.Generator) -> Iterator[tuple[State, Conditional, bool]]:
-    here = _position(model, chain.tuning, chain.state)
-    fit = _exact(model, here.state)
-    while True:
-        there, accepted = _sweep(model, chain.tuning, here, rng), False
-        if there is not here:
-            proposed = _exact(model, there.state)
-            gain = proposed.log_likelihood - there.rough - there.correction
-            if accepted := _accept(gain - (fit.log_likelihood - here.rough - here.correction), rng):
-                here, fit = there, proposed
-        yield here.state, fit, accepted
-
-
-def _uncorrected(model: Model, chain: Chain, rng: np.random.Generator) -> Iterator[State]:
-    here = _position(model, chain.tuning, chain.state)
-    while True:
-        here = _sweep(model, chain.tuning, here, rng)
-        yield here.state
-
-
-def _sweep(model: Model, tuning: Tuning, here: _Position, rng: np.random.Generator) -> _Position:
-    counts = ([often for _, often in tuning.schedule] + rng.random(len(tuning.schedule))).astype(int)
+def _sweep(
+    prior: Prior, tuning: Tuning, rough: LogLikelihood, length: float, state: State, rng: np.random.Generator
+) -> tuple[State, float]:
+    """Returns the last state, and what the surrogate's log likelihood gained."""
+    counts = (length * tuning.frequencies + rng.random(len(tuning.moves))).astype(int)
+    log_prior = prior.log_density(state)
+    first = log_likelihood = rough(*prior.parameters(state))
     for index in rng.permutation(np.repeat(np.arange(len(counts)), counts)).tolist():
-        if (proposal := tuning.schedule[index][0](here.state, rng)) is None:
+        if (proposal := tuning.moves[index](state, rng)) is None:
             continue
-        state, log_ratio = proposal
-        rough, shortfall = tuning.surrogate(model.data, *model.prior.parameters(state))
-        log_prior = model.prior.log_density(state)
-        if _accept(rough + log_prior + log_ratio - here.rough - here.log_prior, rng):
-            correction = _correction(model, tuning, state, rough, shortfall)
-            if _accept(correction - here.correction, rng):
-                here = _Position(state, rough, log_prior, correction)
-    return here
-
-
-def _position(model: Model, tuning: Tuning, state: State) -> _Position:
-    rough, shortfall = tuning.surrogate(model.data, *model.prior.parameters(state))
-    correction = _correction(model, tuning, state, rough, shortfall)
-    return _Position(state, rough, model.prior.log_density(state), correction)
-
-
-def _correction(model: Model, tuning: Tuning, state: State, rough: float, shortfall: float) -> float:
-    """Without it, a chain sticks wherever the surrogate is far too low."""
-    if shortfall <= tuning.surrogate.trusted_shortfall:
-        return 0.0
-    return _exact(model, state).log_likelihood - rough
-
-
-def _exact(model: Model, state: State) -> Conditional:
-    r, lambda_h = model.prior.parameters(state)
-    return exact(model.data.resolving(EXACT_TOLERANCE, lambda_h), r, lambda_h)
+        new, log_ratio = proposal
+        if (new_prior := prior.log_density(new)) == -inf:
+            continue
+        new_likelihood = rough(*prior.parameters(new))
+        if _accept(new_likelihood + new_prior + log_ratio - log_likelihood - log_prior, rng):
+            state, log_likelihood, log_prior = new, new_likelihood, new_prior
+    return state, log_likelihood - first
 
 
 def _accept(log_ratio: float, rng: np.random.Generator) -> bool:

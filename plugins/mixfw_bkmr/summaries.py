@@ -1,53 +1,187 @@
-"""The contrasts that describe the exposure-response surface."""
+"""Reads the surface given one draw at a time. Each summary is normal given a draw, and a mixture over them."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from mixfw.numerics.arrays import Floats
-from mixfw_bkmr.contrasts import Mixture, contrast_moments
-from mixfw_bkmr.likelihood import Conditional, Data, exact
+from mixfw_bkmr.factors import cross_kernel, pivoted_factor
+from mixfw_bkmr.latent import draw_errors, draw_intercepts
+from mixfw_bkmr.likelihood import EXACT_TOLERANCE, Conditional, LowRank, contrasts, exact
+from mixfw_bkmr.mixture import Summary, probit_risk, share_negative
+from mixfw_bkmr.model import Model
+from mixfw_bkmr.readout import Readout, moved
+from mixfw_bkmr.triangular import solve
 
 SIGN_PROBABILITY = 0.9
+NEW_ROWS_PER_CHUNK = 2000
+# What a factor leaves of K shows sooner in a small contrast's variance than in the likelihood.
+SUMMARY_TOLERANCE = EXACT_TOLERANCE / 4
+
+
+class Draw(NamedTuple):
+    r: Floats
+    lambda_h: float
+    lambda_cluster: float
+    sigma2: float
+    latent: Floats | None
 
 
 @dataclass(frozen=True)
-class Contrasts:
-    """h(ends) - h(starts), each (..., feature). `starts` is one point, or as many as `ends`."""
-
-    ends: Floats
-    starts: Floats
-
-    def moments(self, fit: Conditional, r: Floats, lambda_h: float) -> tuple[Floats, Floats]:
-        ends, starts = (points.reshape(-1, len(r)).T for points in (self.ends, self.starts))
-        mean, variance = contrast_moments(fit, r, lambda_h, ends, starts)
-        return mean.reshape(self.ends.shape[:-1]), variance.reshape(self.ends.shape[:-1])
+class Readings:
+    normals: dict[str, Floats]
+    """(draw, 2, ...): means and sds, in single precision, since `prediction` has a pair for every row."""
+    surface_sum: Floats
+    risks: list[Floats]
 
 
-def one_at_a_time(values: Floats, others: Floats) -> Floats:
-    """Points (feature, ..., feature): each feature in turn takes its `values`, and the rest stay at `others`."""
-    values, others = np.broadcast_arrays(values, others)
-    own = np.eye(values.shape[-1], dtype=bool).reshape(-1, *[1] * (values.ndim - 1), values.shape[-1])
-    return np.where(own, values, others)
+@dataclass(frozen=True)
+class Summaries:
+    estimates: dict[str, Summary]
+    surface: Floats
+    sign: Floats
 
 
-def conditional_laws(
-    data: Data, wanted: Mapping[str, Contrasts], r: Floats, lambda_h: Floats, sigma2: Floats
-) -> dict[str, Mixture]:
-    """The law of each contrast given each of some draws."""
-    laws = {name: Mixture(*np.zeros((2, len(r), *each.ends.shape[:-1]))) for name, each in wanted.items()}
-    for draw in range(len(r)):
-        fit = exact(data, r[draw], lambda_h[draw])
-        for name, contrasts in wanted.items():
-            laws[name].means[draw], variance = contrasts.moments(fit, r[draw], lambda_h[draw])
-            laws[name].sds[draw] = np.sqrt(sigma2[draw] * variance)
-    return laws
+class _Axis(NamedTuple):
+    """h is smooth along a feature, so its values at a few nodes give those on the whole grid."""
+
+    nodes: Floats
+    weights: Floats
+    """(grid, node)"""
 
 
-def signs(single: Mixture) -> Floats:
-    """The sign that each feature's effect (draw, feature) very probably has, given that the feature is in."""
-    counted = (single.sds > 0) | (single.means != 0)
-    with np.errstate(invalid="ignore"):
-        negative = np.sum(single.below(0), axis=0, where=counted) / counted.sum(axis=0)
-    return (negative <= 1 - SIGN_PROBABILITY) * 1.0 - (negative >= SIGN_PROBABILITY)
+def read_draws(model: Model, readout: Readout, draws: Sequence[Draw], rng: np.random.Generator) -> Readings:
+    normals: dict[str, Floats] = {}
+    surface_sum, risks = np.zeros((len(readout.pairs), len(readout.grid), len(readout.grid))), []
+    for index, draw in enumerate(draws):
+        response = model.data.response(model.outcome if draw.latent is None else draw.latent, draw.lambda_cluster)
+        fit = exact(model.data, draw.r, draw.lambda_h, response, SUMMARY_TOLERANCE)
+        # The interpolation's error then has a variance under a thousandth of that of the outcome's mean.
+        tolerance = 1e-3 / (model.data.n_rows * draw.lambda_h)
+        axes = [_axis(grid, r, tolerance) for grid, r in zip(readout.grid.T, draw.r, strict=True)]
+        for name, (mean, variance) in _moments(fit, readout, axes):
+            if not index:
+                normals[name] = np.empty((len(draws), 2, *mean.shape), np.float32)
+            normals[name][index] = mean, np.sqrt(draw.sigma2 * np.maximum(variance, 0))
+        surface_sum += _surfaces(fit, readout, axes)
+        if draw.latent is not None and isinstance(fit, LowRank):
+            risks.append(_draw_risks(fit, readout, rng))
+    return Readings(normals, surface_sum, risks)
+
+
+def combine(batches: Sequence[Readings]) -> Summaries:
+    by_name = {name: [batch.normals[name] for batch in batches] for name in batches[0].normals}
+    medians = np.concatenate(by_name.pop("single_at_medians"))
+    estimates = {name: Summary.of_normals(normals) for name, normals in by_name.items()}
+    if risks := [risk for batch in batches for risk in batch.risks]:
+        estimates["overall_risk"] = Summary.of_draws(np.array(risks))
+        if "new_prediction" in estimates:
+            estimates["risk"] = probit_risk(np.concatenate(by_name["new_prediction"]), estimates["new_prediction"])
+    negative = share_negative(medians)
+    sign = 1.0 * (negative <= 1 - SIGN_PROBABILITY) - (negative >= SIGN_PROBABILITY)
+    return Summaries(estimates, np.sum([batch.surface_sum for batch in batches], axis=0) / len(medians), sign)
+
+
+def _moments(fit: Conditional, readout: Readout, axes: Sequence[_Axis]) -> Iterator[tuple[str, Floats]]:
+    """Each summary's name, with its means and variances as (2, ...)."""
+    at_levels = readout.at(readout.levels)
+    yield "joint", _changes(fit, readout.at(readout.joint), readout.percentiles[readout.joint[0]])
+    yield "overall", _changes(fit, at_levels, readout.origin)
+    if groups := readout.groups.values():
+        points = np.array([moved(readout.origin, members, at_levels[:, members]) for members in groups])
+        yield "group_overall", _changes(fit, points, readout.origin)
+    yield from _singles(fit, readout)
+    yield from _curves(fit, readout, axes)
+    yield "prediction", np.array(fit.fitted())
+    if readout.new_rows:
+        yield "new_prediction", _predictions(fit, *readout.new_rows)
+
+
+def _changes(fit: Conditional, ends: Floats, start: Floats) -> Floats:
+    points = np.vstack([start, ends.reshape(-1, len(start))]).T
+    weights = np.eye(points.shape[1])[1:] - np.eye(points.shape[1])[0]
+    return np.reshape(contrasts(fit, points, weights), (2, *ends.shape[:-1]))
+
+
+def _singles(fit: Conditional, readout: Readout) -> Iterator[tuple[str, Floats]]:
+    others, ends = readout.at([*readout.others, 50]), readout.at(readout.contrast)
+    singles = np.kron([-1, 1], np.eye(len(others)))
+    weights = np.vstack([singles, singles[-2] - singles[0]])
+    found = np.zeros((2, len(fit.r), len(weights)))
+    if included := np.flatnonzero(fit.r).tolist():
+        points = np.array([moved(others, feature, ends[:, feature, None]) for feature in included])
+        each = contrasts(fit, points.reshape(-1, len(fit.r)).T, np.kron(np.eye(len(included)), weights))
+        found[:, included] = np.reshape(each, (2, len(included), -1))
+    yield "single", found[..., :-2]
+    yield "single_at_medians", found[..., -2]
+    yield "interaction", found[..., -1]
+
+
+def _curves(fit: Conditional, readout: Readout, axes: Sequence[_Axis]) -> Iterator[tuple[str, Floats]]:
+    others, n_grid = readout.at(readout.others), len(readout.grid)
+    curve, pair_curve = np.zeros((2, len(axes), n_grid)), np.zeros((2, len(readout.pairs), len(others), n_grid))
+    partners: dict[int, dict[int, int]] = defaultdict(dict)
+    for index, (feature, partner) in enumerate(readout.pairs):
+        partners[feature][index] = partner
+    for feature, axis in enumerate(axes):
+        active = {index: partner for index, partner in partners[feature].items() if fit.r[partner]}
+        if not (fit.r[feature] or active):
+            continue
+        bases = np.vstack([readout.origin, *(moved(readout.origin, each, others[:, each]) for each in active.values())])
+        points = np.vstack([readout.origin, moved(bases[:, None], feature, axis.nodes).reshape(-1, len(axes))])
+        weights = np.hstack([np.full((len(bases) * n_grid, 1), -1), np.kron(np.eye(len(bases)), axis.weights)])
+        lines = np.reshape(contrasts(fit, points.T, weights), (2, len(bases), n_grid))
+        curve[:, feature] = lines[:, 0]
+        pair_curve[:, list(partners[feature])] = lines[:, None, :1]
+        pair_curve[:, list(active)] = lines[:, 1:].reshape(2, len(active), len(others), n_grid)
+    yield "curve", curve
+    if readout.pairs:
+        yield "pair_curve", pair_curve
+
+
+def _surfaces(fit: Conditional, readout: Readout, axes: Sequence[_Axis]) -> Floats:
+    pairs = [(one, other) for one, other in readout.pairs if one < other]
+    blocks = [
+        moved(moved(readout.origin, one, axes[one].nodes)[:, None], other, axes[other].nodes) for one, other in pairs
+    ]
+    means = fit.mean(np.vstack([readout.origin, *(block.reshape(-1, len(axes)) for block in blocks)]).T)
+    surfaces, first = {}, 1
+    for (one, other), block in zip(pairs, blocks, strict=True):
+        at_nodes = means[first : (first := first + block[..., 0].size)].reshape(block.shape[:2])
+        surfaces[one, other] = axes[one].weights @ at_nodes @ axes[other].weights.T - means[0]
+        surfaces[other, one] = surfaces[one, other].T
+    return np.reshape([surfaces[pair] for pair in readout.pairs], (-1, len(readout.grid), len(readout.grid)))
+
+
+def _axis(grid: Floats, r: float, tolerance: float) -> _Axis:
+    if not r:
+        return _Axis(grid[:1], np.ones((len(grid), 1)))
+    factor = pivoted_factor(grid[None].copy(), np.array([r]), tolerance, len(grid))
+    return _Axis(factor.anchors.points[0], solve(factor.anchors.root, factor.rows, transposed=True).T)
+
+
+def _predictions(fit: Conditional, features: Floats, terms: Floats) -> Floats:
+    moments = np.empty((2, len(features)))
+    for first in range(0, len(features), NEW_ROWS_PER_CHUNK):
+        rows = slice(first, first + NEW_ROWS_PER_CHUNK)
+        mean, explained, uncertain = fit.law(features[rows].T, terms[rows].T)
+        moments[:, rows] = mean, fit.prior_scale - np.square(explained).sum(axis=0) + np.square(uncertain).sum(axis=0)
+    return moments
+
+
+def _draw_risks(fit: LowRank, readout: Readout, rng: np.random.Generator) -> Floats:
+    """One draw of the mean risk at each level, less that at the reference. It is not linear in h, so not normal."""
+    expansion, data, points = fit.expansion, fit.expansion.data, readout.watched()
+    weights, errors = draw_errors(fit, 1, rng)
+    at_rows = weights @ expansion.rows + weights @ expansion.on_basis @ data.basis
+    rest = data.outcome(fit.response) - errors - at_rows
+    rest += draw_intercepts(data.clusters, fit.response.lambda_cluster, errors, rng)
+    loadings = fit.anchors.loadings(points)
+    beyond_factor = fit.prior_scale * (cross_kernel(points, points, fit.r) - loadings.T @ loadings)
+    at_points = rng.multivariate_normal(weights @ loadings, beyond_factor, check_valid="ignore")
+    risks = np.array([special.ndtr(rest + value).mean() for value in at_points])
+    return (risks[1:] - risks[0]) * np.any(points[:, 1:] != points[:, :1], axis=0)

@@ -1,108 +1,209 @@
-"""What warm-up decides: how rough the surrogate may be, and which moves to make how often."""
+"""What warm-up decides: how fine the surrogate must be, and which moves to make how often."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
 from mixfw.numerics.arrays import Floats
 from mixfw_bkmr import moves
-from mixfw_bkmr.kernel import surrogate_terms
-from mixfw_bkmr.likelihood import EXACT_TOLERANCE, Data, exact, low_rank_cost
+from mixfw_bkmr.data import Response
+from mixfw_bkmr.likelihood import RankTooHigh, highest_rank, low_rank_cost
+from mixfw_bkmr.model import Model
 from mixfw_bkmr.moves import Guess, Move
-from mixfw_bkmr.priors import Prior, State
+from mixfw_bkmr.priors import State
+from mixfw_bkmr.surrogates import TRUNCATED_RANK, Interpolated, Surrogate, Truncated, interpolated_cost
 
-RANKS = (32, 44, 62, 86, 122, 170, 239, 335)
-SURROGATE_TOLERANCE = 1.0
-# An error in the log likelihood with this spread lets about five corrections in six pass.
-ERROR_SD = 0.35
-FEWEST_MOVES, MOST_MOVES = 16, 200
-STATES_TO_TRY = 40
+LANDMARK_COUNTS = (32, 48, 64, 96, 128, 176, 240, 320, 440)
+LOWEST_ACCEPTANCE = 0.75
+MANY_ROWS = 5000
+FIRST_LANDMARK_COUNT = 128
+MOST_KERNELS = 20
+FEWEST_MOVES, MOST_MOVES = 20, 300
+# The interpolation is blind to kernels much rougher than warm-up saw. These sweeps keep them within reach.
+TRUNCATED_SHARE = 0.1
+ITERATION_COST = 5e5
 
 
 @dataclass(frozen=True)
-class Surrogate:
-    """A cheap likelihood. Its errors cost speed, never correctness."""
-
-    rank: int = 44
-    trusted_shortfall: float = np.inf
-    """Where its factor leaves more of lambda K than this, each step is corrected at once."""
-
-    def __call__(self, data: Data, r: Floats, lambda_h: float) -> tuple[float, float]:
-        """The log likelihood, and the shortfall."""
-        data = data.resolving(SURROGATE_TOLERANCE, lambda_h)
-        half_log_det, sum_squares, shortfall = surrogate_terms(
-            data.points, data.outcome, data.basis, r, lambda_h, SURROGATE_TOLERANCE, self.rank
-        )
-        return data.log_likelihood(half_log_det, sum_squares), shortfall
+class Sweep:
+    surrogate: Surrogate
+    length: float
+    """The mean number of moves."""
+    share: float
+    """Of the iterations."""
 
 
 @dataclass(frozen=True)
 class Tuning:
+    sweeps: Sequence[Sweep]
+    moves: Sequence[Move]
+    frequencies: Floats
+    """Each move's share of a sweep."""
+    landmark_count: int = 0
+
+
+class _Trial(NamedTuple):
+    size: int
     surrogate: Surrogate
-    schedule: Sequence[tuple[Move, float]]
-    """Each move, with the mean number of times that a sweep makes it."""
+    acceptance: float
+    rate: float
+    """Proportional to the effective draws per second."""
 
 
-def tune(data: Data, prior: Prior, visited: Sequence[State]) -> Tuning:
-    tried = [prior.parameters(state) for state in visited[:: -(-len(visited) // STATES_TO_TRY)]]
-    fits = (exact(data.resolving(EXACT_TOLERANCE, lambda_h), r, lambda_h) for r, lambda_h in tried)
-    log_likelihoods, costs = np.array([(fit.log_likelihood, fit.cost) for fit in fits]).T
-    surrogate = _choose_surrogate(data, tried, log_likelihoods)
-    # A sweep should cost about as much as the correction that follows it.
-    affordable = costs.mean() / low_rank_cost(data.resolving(SURROGATE_TOLERANCE, tried[0][1]), surrogate.rank)
-    return Tuning(surrogate, choose_moves(data, visited, float(np.clip(affordable, FEWEST_MOVES, MOST_MOVES))))
+def untuned(model: Model, start: State) -> Tuning:
+    schedule, length = _schedule(model, [start])
+    return Tuning([Sweep(Truncated(), max(length, FEWEST_MOVES), 1)], *schedule)
 
 
-def _choose_surrogate(data: Data, tried: Sequence[tuple[Floats, float]], log_likelihoods: Floats) -> Surrogate:
-    """The lowest rank that follows the exact log likelihood."""
-    for rank in RANKS:
-        rough, shortfall = np.array([Surrogate(rank)(data, *parameters) for parameters in tried]).T
-        error = log_likelihoods - rough
-        spread = np.quantile(np.abs(error - np.median(error)), 0.9) / 1.64
-        if (spread < ERROR_SD and abs(np.median(error)) < 1) or rank > data.n_rows / 3:
+def unchecked(model: Model, visited: Sequence[State]) -> Tuning:
+    """A guess that needs no exact likelihood: the states may still hold features that all the rows would expel."""
+    schedule, length = _schedule(model, visited)
+    kernels = list(_likely_kernels(model, _spaced(visited, MOST_KERNELS)))
+    surrogate = Interpolated.suited_to(model.data, kernels, min(FIRST_LANDMARK_COUNT, _most_landmarks(model)))
+    fixed = surrogate if model.latent else surrogate.given(model.data, model.data.response(model.outcome))
+    return Tuning([Sweep(fixed, 4 * max(length, FEWEST_MOVES), 1)], *schedule)
+
+
+def tune(model: Model, visited: Sequence[State], tried: Sequence[State], response: Response, fewest: int) -> Tuning:
+    """`tried` are the ends of sweeps, the rejected ones too: those show where the surrogate was too hopeful.
+
+    The surrogate gets `fewest` landmarks, or as many more as pay for themselves.
+    """
+    data, fitted = model.data, _spaced(tried, MOST_KERNELS)
+    kernels = list(_likely_kernels(model, fitted))
+    tested = _spaced([state for state in tried if state not in fitted] or fitted, 12 if data.n_rows > MANY_ROWS else 80)
+    parameters, log_likelihoods, costs = zip(*_exact_values(model, tested, response), strict=True)
+    schedule, length = _schedule(model, visited)
+    budget, length = float(np.mean(costs)) + ITERATION_COST, max(length, FEWEST_MOVES)
+
+    def trial(count: int) -> _Trial:
+        interpolated = Interpolated.suited_to(data, kernels, count)
+        reduced = interpolated.given(data, response)
+        error = np.subtract(log_likelihoods, [reduced(*each) for each in parameters])
+        acceptance = float(np.exp(np.minimum(error - error[:, None], 0)).mean())
+        rate = acceptance / (2 - acceptance) / (budget + length * interpolated_cost(count))
+        return _Trial(count, interpolated if model.latent else reduced, acceptance, rate)
+
+    counts = sorted({min(count, _most_landmarks(model)) for count in LANDMARK_COUNTS if count >= fewest})
+    best = trial(counts[0])
+    for count in counts[1:]:
+        if best.acceptance > 0.9 or ((finer := trial(count)).rate < best.rate and best.acceptance > LOWEST_ACCEPTANCE):
             break
-    return Surrogate(rank, max(4 * float(np.quantile(shortfall, 0.85)), 60 * SURROGATE_TOLERANCE))
+        best = finer
+    # A sweep should cost about as much as the correction that follows it, but try each uncertain feature.
+    long = max(min(budget / interpolated_cost(best.size), MOST_MOVES), length)
+    short = float(np.clip(3 * budget / low_rank_cost(data, TRUNCATED_RANK), 2, length))
+    share = TRUNCATED_SHARE if best.acceptance > 0.5 else 0.5
+    return Tuning([Sweep(best.surrogate, long, 1 - share), Sweep(Truncated(), short, share)], *schedule, best.size)
 
 
-def choose_moves(data: Data, visited: Sequence[State], length: float = FEWEST_MOVES) -> list[tuple[Move, float]]:
-    """Flip the uncertain features, and move the r of those that stay in. A sweep has `length` moves or more."""
-    values = [[x for state in visited if (x := state[slot]) is not None] for slot in range(len(visited[0]))]
-    guesses = [Guess.fitted_to(seen) if len(set(seen)) >= 6 else Guess() for seen in values]
+def _most_landmarks(model: Model) -> int:
+    n_rows = model.data.n_rows
+    return n_rows if n_rows <= MANY_ROWS // 2 else max(highest_rank(n_rows) // 2, 1)
+
+
+def _spaced(states: Sequence[State], most: int) -> list[State]:
+    distinct = list(dict.fromkeys(states))
+    return distinct[:: -(-len(distinct) // most)]
+
+
+def _exact_values(
+    model: Model, states: Sequence[State], response: Response
+) -> list[tuple[tuple[Floats, float], float, float]]:
+    """For each state within reach: its parameters, its log likelihood, and what that cost."""
+    values = []
+    for index, state in enumerate(states):
+        with suppress(RankTooHigh):
+            fit = model.at(state, response)
+            values.append((model.prior.parameters(state), fit.log_likelihood, fit.cost))
+            del fit  # a factor can be large
+        if not values and index >= len(states) // 3:
+            raise RankTooHigh
+    return values
+
+
+def _likely_kernels(model: Model, chosen: Sequence[State]) -> Iterator[tuple[Floats, float]]:
+    """Those of the states, and for each feature that they all lack, one that adds it."""
+    for r, lambda_h in map(model.prior.parameters, chosen):
+        yield r, lambda_h**0.5
+    for index, slot in enumerate(model.prior.slots, start=1):
+        if all(state[index] is None for state in chosen):
+            grown = moves.with_value(chosen[index % len(chosen)], index, slot.typical(model.data.points))
+            r, lambda_h = model.prior.parameters(grown)
+            yield r, 0.1 * lambda_h**0.5
+
+
+def _schedule(model: Model, visited: Sequence[State]) -> tuple[tuple[list[Move], Floats], float]:
+    """The moves with their shares, and the length of a sweep that tries each uncertain feature once."""
+    values = [[x for state in visited if (x := state[index]) is not None] for index in range(len(visited[0]))]
+    defaults = [0.0, *(slot.typical(model.data.points) for slot in model.prior.slots)]
+    guesses = [
+        Guess.fitted_to(seen) if len(set(seen)) >= 6 else Guess(default)
+        for seen, default in zip(values, defaults, strict=True)
+    ]
     sizes = np.array([moves.log_size(state) for state in visited])
     sizes -= sizes.mean()
     trend = float(np.clip(sizes @ values[0] / (sizes @ sizes + 0.5), -3, 0))
     schedule: list[tuple[Move, float]] = [
         (partial(moves.walk, 0, 2.5 * guesses[0].scale), 2.0),
         (partial(moves.redraw, 0, guesses[0]), 0.5),
-        (partial(moves.slide, guesses[0].scale), 0.5),
     ]
-    uncertain = {slot: guess for slot, guess in enumerate(guesses) if len(values[slot]) < 0.8 * len(visited)}
-    spread = float(np.std([state.count(None) for state in visited]))
-    for slot, guess in enumerate(guesses[1:], start=1):
-        share = len(values[slot]) / len(visited)
-        staying = 0.03 + 0.6 * share**4
+    if ridge := _ridge(visited):
+        schedule.append((partial(moves.slide, ridge), 2.5))
+    uncertain = {}
+    for index, slot in enumerate(model.prior.slots, start=1):
+        guess, share = guesses[index], len(values[index]) / len(visited)
+        staying = 0.03 + 0.6 * share**6
         schedule += [
-            (partial(moves.flip, slot, guess, trend), float(np.clip(12 * share * (1 - share), 0.35, 1))),
-            (partial(moves.redraw, slot, guess), staying),
-            (partial(moves.walk, slot, 3 * guess.scale), staying),
+            (partial(moves.redraw, index, guess), staying),
+            (partial(moves.walk, index, 3 * guess.scale), staying),
         ]
-    schedule += [(partial(moves.swap, first + 1, second + 1), often) for first, second, often in _partners(data)]
+        if slot.group is not None:
+            schedule.append((partial(moves.flip, index, guess, trend), np.clip(12 * share * (1 - share), 0.35, 1)))
+            if share < 0.8 and model.prior.group_sizes[slot.group] == 1:
+                uncertain[index] = guess
     if len(uncertain) > 3:
-        schedule.append((partial(moves.resize, uncertain, trend), 2 * spread))
-    scale = max(1, length / sum(often for _, often in schedule))
-    return [(move, often * scale) for move, often in schedule]
-
-
-def _partners(data: Data) -> list[tuple[int, int, float]]:
-    """Each feature with the two that correlate most with it, and could so stand in for it."""
-    with np.errstate(invalid="ignore"):
-        correlation = np.nan_to_num(np.abs(np.atleast_2d(np.corrcoef(data.points))))
-    np.fill_diagonal(correlation, 0)
-    pairs = {
-        tuple(sorted((first, int(second)))) for first, row in enumerate(correlation) for second in np.argsort(-row)[:2]
-    }
-    return [
-        (first, second, 0.5 * correlation[first, second] ** 2) for first, second in sorted(pairs) if first != second
+        spread = np.std([state.count(None) for state in visited])
+        schedule.append((partial(moves.resize, uncertain, trend), 1.5 * float(spread)))
+    schedule += [
+        (partial(moves.swap, first + 1, second + 1), often) for (first, second), often in _swaps(model).items()
     ]
+    frequencies = np.array([often for _, often in schedule])
+    return ([move for move, _ in schedule], frequencies / frequencies.sum()), frequencies.sum()
+
+
+def _ridge(visited: Sequence[State]) -> list[float]:
+    """How the r that are mostly in move with log lambda_h, for a step of about twice its spread."""
+    states = np.array(visited, dtype=float)
+    steady = np.isnan(states).mean(axis=0) < 0.2
+    if steady.sum() < 2 or len(set(visited)) < 10:
+        return []
+    centred = np.zeros(states.shape)
+    centred[:, steady] = np.nan_to_num(states[:, steady] - np.nanmean(states[:, steady], axis=0))
+    return (2.2 * centred.T @ centred[:, 0] / np.sqrt(len(states) * (centred[:, 0] @ centred[:, 0]) + 1e-12)).tolist()
+
+
+def _swaps(model: Model) -> dict[tuple[int, int], float]:
+    """Pairs of slots that could stand in for each other: those of a group, and each with its two closest."""
+    slots = model.prior.slots
+    optional = [index for index, slot in enumerate(slots) if slot.group is not None]
+    if len(optional) < 2:
+        return {}
+    with np.errstate(invalid="ignore"):
+        correlation = np.corrcoef(model.data.points[[slots[index].features[0] for index in optional]])
+    likeness = np.nan_to_num(correlation) ** 2 - 2 * np.eye(len(optional))
+    swaps = {
+        (optional[min(one, other)], optional[max(one, other)]): 0.5 * row[other]
+        for one, row in enumerate(likeness)
+        for other in np.argsort(-row)[:2]
+        if other != one
+    }
+    for first, second in combinations(optional, 2):
+        if (group := slots[first].group) is not None and group == slots[second].group:
+            swaps[first, second] = 2 / model.prior.group_sizes[group]
+    return swaps

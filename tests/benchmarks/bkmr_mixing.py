@@ -4,7 +4,8 @@
 
 The measure is the median, over the features with a PIP from 0.05 to 0.95, of ArviZ's effective size for the mean.
 Every sampler gets one thread, standardised features and an intercept. Warm-up counts as time but gives no
-draws; compiling does not count. A peer that is not installed is skipped.
+draws; compiling and summaries do not count. The binary outcome is y above its median. A peer that is not
+installed is skipped.
 """
 
 import argparse
@@ -20,20 +21,25 @@ import pandas as pd
 from peers import has_r_package, run_r
 
 import mixfw
+from mixfw.api import execute
 from mixfw.executors import one_blas_thread
+from mixfw.plan import make_plan
+from mixfw.registry import installed
+from mixfw.spec import open_spec
 
 FEATURES = [f"x{number}" for number in range(1, 15)]
 COVARIATES = ["z1", "z2", "z3"]
 
 
 def run_mixfw(frame, arguments, seed):
-    """The whole default fit, summaries included."""
     spec = {"seed": seed, "data": {"outcome": "y", "features": FEATURES, "covariates": COVARIATES}}
     with warnings.catch_warnings(action="ignore"):  # this run only compiles
         mixfw.run(spec | {"methods": [{"use": "bkmr", "draws": 10, "chains": 1}]}, frame, jobs=1)
-    started = time.process_time()
-    tree = mixfw.run(spec | {"methods": ["bkmr"]}, frame, jobs=1)
-    return tree["bkmr/posterior/included"].values, time.process_time() - started
+    begun = {}
+    plan = make_plan(open_spec(spec | {"methods": ["bkmr"]}), installed(), frame)
+    tree, _ = execute(plan, None, 1, lambda _, stage, *__: begun.setdefault(stage, time.process_time()))
+    print(f"mixfw's summaries took a further {time.process_time() - begun['summaries']:.0f} CPU s")
+    return tree["bkmr/posterior/included"].values, begun["summaries"] - begun["fitting"]
 
 
 def run_bkmr(frame, arguments, seed):
@@ -43,7 +49,8 @@ def run_bkmr(frame, arguments, seed):
             f"""
             d <- read.csv("data.csv"); set.seed({seed})
             Z <- scale(d[paste0("x", 1:14)]); X <- cbind(1, as.matrix(d[c("z1", "z2", "z3")]))
-            took <- system.time(fit <- bkmr::kmbayes(d$y, Z, X, iter = {arguments.iterations}, varsel = TRUE))
+            took <- system.time(fit <- bkmr::kmbayes(
+                d$y, Z, X, iter = {arguments.iterations}, family = "{arguments.family}", varsel = TRUE))
             write.csv(fit$delta, "delta.csv", row.names = FALSE)
             """,
             folder,
@@ -58,6 +65,7 @@ def run_kernelmix(frame, arguments, seed):
     sweeps = arguments.iterations // 10  # each tries every feature, where an iteration of R's tries one
     fit = kernelmix.fit(
         *(frame[columns].to_numpy() for columns in ("y", FEATURES, COVARIATES)),
+        family=arguments.family,
         selection="component",
         chains=1,
         warmup=sweeps // 10,
@@ -76,9 +84,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, help="the second data set of the 2015 NIEHS mixtures workshop")
     parser.add_argument("--iterations", type=int, default=10_000, help="for R; kernelmix gets a tenth")
+    parser.add_argument("--family", choices=["gaussian", "binomial"], default="gaussian")
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
     frame = pd.read_excel(arguments.data, engine="calamine")
+    if arguments.family == "binomial":
+        frame["y"] = 1 * (frame["y"] > frame["y"].median())
     one_blas_thread()
     rates = {}
     for name, run, present in (

@@ -1,0 +1,37 @@
+"""Data that the model has no posterior for."""
+
+import numpy as np
+
+from mixfw.numerics.arrays import Floats, Ints
+from mixfw.plugin import InputError, Problem, listing
+
+
+def check_data(problem: Problem, terms: slice) -> None:
+    design, names = problem.design[:, terms], np.array(problem.terms[terms])
+    if problem.n_rows <= len(names) + 2:
+        raise InputError(
+            f"{problem.n_rows} rows are too few for {len(names)} coefficients and a surface. Use fewer covariates."
+        )
+    if (cluster := problem.cluster) and (count := len(cluster.levels or ())) in (1, problem.n_rows):
+        fault = "has a single level" if count == 1 else "has one row in every level"
+        raise InputError(
+            f"the cluster column {cluster.name} {fault}, so the clusters' variance cannot be estimated. "
+            "Remove `data.cluster`."
+        )
+    if problem.family == "binomial" and (separating := _separating_terms(design, problem.outcome.values)).size:
+        culprits = [name for name in names[separating] if name != "Intercept"]
+        raise InputError(
+            f"the covariates separate the outcome {problem.outcome.name} through {listing(culprits)}, so their "
+            "coefficients have no finite estimate. Remove those, or merge the levels that have only one outcome."
+        )
+
+
+def _separating_terms(design: Floats, events: Floats) -> Ints:
+    """The terms of a combination that is never below 0 for an event, nor above 0 for another row."""
+    from scipy.optimize import linprog  # slow to import, and only binary outcomes need it
+
+    if not design.size:
+        return np.array([], dtype=int)
+    signed = np.unique(design / np.abs(design).max(axis=0) * (2 * events - 1)[:, None], axis=0)
+    best = linprog(-signed.sum(axis=0), A_ub=-signed, b_ub=np.zeros(len(signed)), bounds=(-1, 1))
+    return np.flatnonzero((np.abs(best.x) > 1e-6) & (-best.fun > 1e-5))

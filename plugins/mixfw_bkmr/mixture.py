@@ -1,0 +1,90 @@
+"""Posterior summaries: of draws, and of a mixture of the normal laws that the draws give."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+from mixfw.numerics.arrays import Floats
+
+VALUES_PER_CHUNK = 500_000
+
+
+@dataclass(frozen=True)
+class Summary:
+    value: Floats
+    sd: Floats
+    lower: Floats
+    upper: Floats
+
+    @classmethod
+    def of_draws(cls, draws: Floats) -> Self:
+        lower, upper = np.quantile(draws, [0.025, 0.975], axis=0)
+        return cls(draws.mean(axis=0), draws.std(axis=0, ddof=1), lower, upper)
+
+    @classmethod
+    def of_normals(cls, batches: Sequence[Floats]) -> Self:
+        """Each batch is (draw, 2, ...): a mean and an sd for each draw. An sd of 0 is a point."""
+        shape, n_draws = batches[0].shape[2:], sum(map(len, batches))
+        flat = [batch.reshape(len(batch), 2, -1) for batch in batches]
+        parts, width = np.empty((4, flat[0].shape[2])), VALUES_PER_CHUNK // n_draws + 1
+        for first in range(0, parts.shape[1], width):
+            chunk = np.concatenate([batch[..., first : first + width] for batch in flat], dtype=float)
+            parts[:, first : first + width] = _mixture(chunk[:, 0], chunk[:, 1])
+        return cls(*parts.reshape(4, *shape))
+
+    def mapped(self, scale: float, shift: Floats | float = 0) -> Self:
+        return type(self)(
+            self.value * scale + shift, self.sd * scale, self.lower * scale + shift, self.upper * scale + shift
+        )
+
+
+def probit_risk(normals: Floats, linear: Summary) -> Summary:
+    """Of Phi(x), where x is the mixture (draw, 2, ...) that `linear` summarises."""
+    variance = np.square(normals[:, 1], dtype=float)
+    standardised = normals[:, 0] / np.sqrt(1 + variance)
+    mean = special.ndtr(standardised).mean(axis=0)
+    square = mean - 2 * special.owens_t(standardised, 1 / np.sqrt(1 + 2 * variance)).mean(axis=0)
+    sd = np.sqrt(np.maximum(square - mean**2, 0))
+    return Summary(mean, sd, special.ndtr(linear.lower), special.ndtr(linear.upper))
+
+
+def share_negative(normals: Floats) -> Floats:
+    """The probability of a value below 0, among the draws (draw, 2, ...) where it is not exactly 0."""
+    means, sds = normals[:, 0], normals[:, 1]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.sum(special.ndtr(-means / sds), axis=0, where=sds > 0) / np.sum(sds > 0, axis=0)
+
+
+def _mixture(means: Floats, sds: Floats) -> list[Floats]:
+    mean, sd = means.mean(axis=0), np.sqrt(np.mean(sds**2, axis=0) + means.var(axis=0))
+    return [mean, sd, *(_quantile(means, sds, mean, sd, share) for share in (0.025, 0.975))]
+
+
+def _quantile(means: Floats, sds: Floats, mean: Floats, sd: Floats, share: float) -> Floats:
+    """Secant steps on the probit of the distribution function, which is a line for one normal law.
+
+    A step that leaves the bracket gives way to bisection, as at a point mass.
+    """
+    low, high = mean - 6.3 * sd, mean + 6.3 * sd  # by Cantelli's inequality
+    here, slope, goal = mean + special.ndtri(share) * sd, sd.copy(), special.ndtri(share)
+    before, miss_before = here.copy(), np.zeros_like(here)
+    open_ = np.flatnonzero(sd > 0)
+    for step in range(40):
+        if not open_.size:
+            break
+        at = here[open_]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            below = np.nan_to_num(special.ndtr((at - means[:, open_]) / sds[:, open_]), nan=1).mean(axis=0)
+            miss = special.ndtri(below) - goal
+            if step:
+                slope[open_] = (at - before[open_]) / (miss - miss_before[open_])
+            guess = at - miss * slope[open_]
+        low[open_], high[open_] = np.where(miss < 0, at, low[open_]), np.where(miss < 0, high[open_], at)
+        inside = (guess > low[open_]) & (guess < high[open_]) & (step < 5)
+        before[open_], miss_before[open_] = at, miss
+        here[open_] = np.where(inside, guess, np.where(np.abs(miss) < 1e-3, at, (low[open_] + high[open_]) / 2))
+        open_ = open_[~(np.abs(miss) < 1e-3) & (high[open_] - low[open_] > 1e-3 * sd[open_])]
+    return np.where(np.abs(here) < 1e-3 * sd, 0, here)  # the draws that leave a feature out put exactly 0

@@ -1,0 +1,114 @@
+"""The parts of the method's options."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, model_validator
+
+from mixfw.plugin import InputError, Options, listing, select_names, under
+from mixfw_bkmr.priors import GammaLaw, InverseUniformLaw, Slab, UniformLaw
+
+SLAB_DEFAULTS = {
+    "inverse_uniform": {"lower": 0.0, "upper": 100.0},
+    "uniform": {"lower": 0.0, "upper": 100.0},
+    "gamma": {"mean": 5.0, "sd": 5.0},
+}
+
+Bound = Annotated[float, Field(ge=0)]
+Percentile = Annotated[float, Field(ge=0, le=100)]
+
+
+def _rising(percentiles: list[float]) -> list[float]:
+    if any(lower >= upper for lower, upper in pairwise(percentiles)):
+        raise ValueError("give percentiles from low to high, each once.")
+    return percentiles
+
+
+def _split_pair(given: Any) -> Any:
+    return given.split("|") if isinstance(given, str) else given
+
+
+Percentiles = Annotated[list[Percentile], Field(min_length=1, max_length=101), AfterValidator(_rising)]
+Pair = Annotated[list[str], Field(min_length=2, max_length=2), BeforeValidator(_split_pair, str | list[str])]
+
+
+class RPrior(Options):
+    use: Literal["inverse_uniform", "uniform", "gamma"] = "inverse_uniform"
+    """inverse_uniform: 1/r is uniform. uniform: r is. Any number below may be a mapping by feature."""
+    lower: Bound | dict[str, Bound] | None = None
+    """Of the uniform law. Default: 0."""
+    upper: Bound | dict[str, Bound] | None = None
+    """Of the uniform law. Default: 100."""
+    mean: PositiveFloat | dict[str, PositiveFloat] | None = None
+    """Of the gamma law. Default: 5."""
+    sd: PositiveFloat | dict[str, PositiveFloat] | None = None
+    """Of the gamma law. Default: 5."""
+
+    @model_validator(mode="after")
+    def _own_numbers(self) -> Self:
+        if foreign := self.model_dump(exclude_none=True, exclude={"use", *SLAB_DEFAULTS[self.use]}):
+            raise ValueError(f"the prior {self.use} takes {listing(SLAB_DEFAULTS[self.use])}, not {listing(foreign)}.")
+        return self
+
+    def slabs(self, features: list[str]) -> list[Slab]:
+        numbers = [self._by_feature(key, default, features) for key, default in SLAB_DEFAULTS[self.use].items()]
+        if self.use == "gamma":
+            return list(map(GammaLaw, *numbers))
+        for name, lower, upper in zip(features, *numbers, strict=True):
+            if lower >= upper:
+                raise InputError(
+                    f"`lower` is {lower:g} and `upper` is {upper:g} for {name}. Put `lower` below `upper`."
+                )
+        return list(map(UniformLaw if self.use == "uniform" else InverseUniformLaw, *numbers))
+
+    def _by_feature(self, key: str, default: float, features: list[str]) -> list[float]:
+        stated = getattr(self, key)
+        if not isinstance(stated, Mapping):
+            return [default if stated is None else stated] * len(features)
+        numbers: dict[str, Any] = dict.fromkeys(features, default)
+        for selector, number in stated.items():
+            with under(key):
+                numbers |= dict.fromkeys(select_names([selector], features, "`features`"), number)
+        return list(numbers.values())
+
+
+def _named_prior(given: Any) -> Any:
+    return {"use": given} if isinstance(given, str) else given
+
+
+NamedRPrior = Annotated[RPrior, BeforeValidator(_named_prior, str | RPrior)]
+
+
+class GammaPrior(Options):
+    mean: PositiveFloat = 10
+    sd: PositiveFloat = 10
+
+    def law(self) -> GammaLaw:
+        return GammaLaw(self.mean, self.sd)
+
+
+class InclusionPrior(Options):
+    a: PositiveFloat = 1
+    b: PositiveFloat = 1
+
+
+class Sigma2Prior(Options):
+    shape: PositiveFloat = 0.001
+    rate: PositiveFloat = 0.001
+    """In units of the outcome's variance."""
+
+
+class SummaryOptions(Options):
+    levels: Percentiles = Field(default=list(map(float, range(25, 80, 5))))
+    """The percentiles of `overall`."""
+    reference: Percentile = 50
+    """The percentile from which `overall` and every curve are measured."""
+    contrast: Annotated[Percentiles, Field(min_length=2, max_length=2)] = Field(default=[25.0, 75.0])
+    """The percentiles between which `single` moves a feature."""
+    others: Percentiles = Field(default=[25.0, 50.0, 75.0])
+    """The percentiles at which the other features stand."""
+    grid: int = Field(default=50, ge=2, le=200)
+    """The number of points on a curve."""
+    pairs: Literal["all"] | list[Pair] | None = None
+    """The pairs of features for `pair_curve` and `surface`. Default: those among the five highest PIPs."""

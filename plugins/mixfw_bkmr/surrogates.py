@@ -1,0 +1,148 @@
+"""Cheap stand-ins for the likelihood of (r, lambda_h). Their errors cost speed, never correctness."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from math import log
+from typing import Protocol, Self
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from mixfw.numerics.arrays import Floats, Ints
+from mixfw_bkmr.data import Data, Response
+from mixfw_bkmr.factors import covariance, knot_factor, pivoted_factor
+from mixfw_bkmr.kernel import kernel
+from mixfw_bkmr.likelihood import Expansion, LowRank
+from mixfw_bkmr.triangular import cholesky, inverse, log_product, solve
+
+LogLikelihood = Callable[[Floats, float], float]
+
+TRUNCATED_RANK = 40
+CANDIDATE_ROWS = 800
+
+
+class Surrogate(Protocol):
+    def given(self, data: Data, response: Response) -> LogLikelihood: ...
+
+
+class Truncated:
+    """A factor of low rank, with what it leaves of K as more noise. Its cost grows with the rows, but it needs
+    no tuning and is never far off, even where K is so rough that h is noise."""
+
+    def given(self, data: Data, response: Response) -> LogLikelihood:
+        return partial(_truncated, data, response)
+
+
+def _truncated(data: Data, response: Response, r: Floats, lambda_h: float) -> float:
+    data = data.resolving(1, lambda_h)
+    if data.knots is None:
+        factor = pivoted_factor(data.points, r, 1 / lambda_h, TRUNCATED_RANK)
+    else:
+        factor = knot_factor(data.points, r, data.knots)
+    noise = 1 + lambda_h * factor.shortfall / data.n_rows
+    fit = LowRank.of(data, factor, lambda_h / noise, replace(response, lambda_cluster=response.lambda_cluster / noise))
+    half_log_det = fit.half_log_det + (data.n_rows - len(data.basis)) * log(noise) / 2
+    return data.log_likelihood(half_log_det, fit.sum_squares / noise)
+
+
+@dataclass(frozen=True)
+class Interpolated:
+    """h at every row is a fixed interpolation of h at a few landmark rows.
+
+    The data then reduce to one noisy observation per landmark, and a step's cost does not grow with the rows.
+    """
+
+    landmarks: Floats
+    weights: Expansion
+
+    @classmethod
+    def suited_to(cls, data: Data, kernels: Sequence[tuple[Floats, float]], size: int) -> Self:
+        """By kriging under a weighted sum of the kernels (r, weight) that the chains are likely to try."""
+
+        def summed(first: Floats, second: Floats) -> Floats:
+            total = np.zeros((first.shape[1], second.shape[1]))
+            for r, weight in kernels:
+                term = covariance(first, second, r, data.knots)
+                total += np.multiply(term, weight, out=term)
+            return total
+
+        rows = np.arange(0, data.n_rows, -(-data.n_rows // CANDIDATE_ROWS))
+        candidates = data.points[:, rows]
+        order, root = _most_informative(summed(candidates, candidates), size)
+        chosen = rows[order]
+        landmarks = data.points[:, chosen].copy()
+        weights = solve(root, solve(root, summed(landmarks, data.points), overwrite=True), True, overwrite=True)
+        weights[:, chosen] = np.eye(len(chosen))
+        return cls(landmarks, Expansion(data, weights))
+
+    def given(self, data: Data, response: Response) -> "Reduced":
+        products, half_log_det = self.weights.bordered(response)
+        size, terms = len(products), len(data.basis)
+        # X may explain some combination of the weights entirely, and the data then say nothing about it.
+        products.flat[terms * (size + 1) : -1 : size + 1] += 1e-7
+        root = cholesky(products)
+        spread = inverse(root[terms:-1, terms:-1])
+        noise, observed = spread.T @ spread, root[-1, terms:-1] @ spread
+        first, second = np.triu_indices(len(noise))
+        return Reduced(
+            data,
+            self.landmarks,
+            np.ascontiguousarray(self.landmarks[:, first] - self.landmarks[:, second]),
+            noise[first, second],
+            observed,
+            half_log_det + log_product(root.diagonal()[:-1]),
+            unexplained=float(root[-1, -1] ** 2),
+        )
+
+
+@dataclass(frozen=True)
+class Reduced:
+    """`observed` ~ N(h at the landmarks, sigma2 `noise`), for one response."""
+
+    data: Data
+    landmarks: Floats
+    differences: Floats
+    """(feature, pair): in LAPACK's packed order, so that the kernel is one long loop and not many short ones."""
+    noise: Floats
+    """Packed likewise."""
+    observed: Floats
+    half_log_det: float
+    unexplained: float
+
+    def given(self, data: Data, response: Response) -> Self:
+        return self
+
+    def __call__(self, r: Floats, lambda_h: float) -> float:
+        size, knots = len(self.observed), self.data.knots
+        if knots is None:
+            packed = kernel(np.zeros((len(r), 1)), self.differences, r, False)[0]
+        else:
+            packed = lapack.dtrttp(covariance(self.landmarks, self.landmarks, r, knots).T, "L")[0]
+        total, _ = lapack.dtpttr(size, lambda_h * packed + self.noise, "L")
+        root, _ = lapack.dpotrf(total, lower=True, clean=False, overwrite_a=True)
+        whitened = blas.dtrsv(root, self.observed, lower=True)
+        half_log_det = self.half_log_det + log_product(root.diagonal())
+        return self.data.log_likelihood(half_log_det, self.unexplained + float(whitened @ whitened))
+
+
+def _most_informative(covariance: Floats, size: int) -> tuple[Ints, Floats]:
+    """Rows that each explain the most of what those before them leave, and the Cholesky factor among them."""
+    factor, order = np.zeros((size, len(covariance))), []
+    left, column_squares = covariance.diagonal().copy(), np.square(covariance).sum(axis=0)
+    floor = 1e-9 * left.max()
+    for rank in range(size):
+        if not (usable := left > floor).any():
+            break
+        # Squares that are updated by subtraction end up as rounding; a row explains at least its own variance.
+        gain = np.where(column_squares > floor * left.max(), column_squares, left**2) / np.maximum(left, floor)
+        order.append(pivot := int(np.where(usable, gain, 0).argmax()))
+        earlier = factor[:rank]
+        row = (covariance[pivot] - earlier[:, pivot] @ earlier) / np.sqrt(left[pivot])
+        column_squares -= row * (2 * (covariance @ row - earlier @ row @ earlier) - row * (row @ row))
+        factor[rank], left = row, left - row**2
+    return np.array(order), np.ascontiguousarray(factor[: len(order), order].T)
+
+
+def interpolated_cost(size: int) -> float:
+    return 45_000 + size**2 * (2 + size / 60)
