@@ -1,9 +1,32 @@
-"""Convergence diagnostics for draws of shape (chain, draw), after Vehtari and others (2021)."""
+"""Summaries of draws of shape (chain, draw), and the convergence diagnostics of Vehtari and others (2021)."""
+
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy import special
 
 from mixfw.numerics.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A posterior's mean, standard deviation and 95% limits."""
+
+    value: Floats
+    sd: Floats
+    lower: Floats
+    upper: Floats
+
+    @classmethod
+    def of(cls, draws: Floats) -> Self:
+        """Of (chain, draw, ...)."""
+        pooled = np.concatenate(draws)
+        return cls(pooled.mean(axis=0), pooled.std(axis=0, ddof=1), *np.quantile(pooled, [0.025, 0.975], axis=0))
+
+    def rescaled(self, unit: float, origin: float = 0) -> Self:
+        value, lower, upper = (origin + unit * each for each in (self.value, self.lower, self.upper))
+        return type(self)(value, unit * self.sd, lower, upper)
 
 
 def rhat(draws: Floats) -> float:

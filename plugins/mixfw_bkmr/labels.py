@@ -6,9 +6,9 @@ import numpy as np
 import xarray as xr
 
 from mixfw.numerics.arrays import Bools
+from mixfw.numerics.mcmc import Summary
 from mixfw.plugin import OUTCOME_SCALE, Problem, Variables, estimate, evidence, joint_effect, variable
 from mixfw_bkmr.inference import Run
-from mixfw_bkmr.mixture import Summary
 from mixfw_bkmr.readout import Readout, near_data
 from mixfw_bkmr.summaries import Summaries
 from mixfw_bkmr.units import Units
@@ -65,9 +65,7 @@ def labelled(
         **_diagnostics(run, len(names)),
     }
     for name, draws in posterior.items():
-        variables |= estimate(
-            name, PARAMETERS[name][0], Summary.of_draws(np.concatenate(draws.values)), PARAMETERS[name][1]
-        )
+        variables |= estimate(name, PARAMETERS[name][0], Summary.of(draws.values), PARAMETERS[name][1])
     if readout.pairs:
         seen = [near_data(features, grid, pair) for pair in readout.pairs]
         surface = np.where(seen, units.outcome_spread * summaries.surface, np.nan)
@@ -129,7 +127,7 @@ def _inclusion(included: Bools, readout: Readout) -> Variables:
 
 def _estimates(problem: Problem, units: Units, summaries: Summaries) -> Variables:
     scale, found = "probit" if problem.family == "binomial" else OUTCOME_SCALE, summaries.estimates
-    variables = joint_effect(found["joint"].mapped(units.outcome_spread), scale)
+    variables = joint_effect(found["joint"].rescaled(units.outcome_spread), scale)
     for kind, spread, centre, its_scale in (
         (CHANGES, units.outcome_spread, 0.0, scale),
         (PREDICTIONS, units.outcome_spread, units.outcome_centre, scale),
@@ -137,7 +135,7 @@ def _estimates(problem: Problem, units: Units, summaries: Summaries) -> Variable
     ):
         for name, (dims, meaning) in kind.items():
             if name in found:
-                variables |= estimate(name, dims, found[name].mapped(spread, centre), meaning, scale=its_scale)
+                variables |= estimate(name, dims, found[name].rescaled(spread, centre), meaning, scale=its_scale)
     return variables
 
 

@@ -1,44 +1,25 @@
-"""Posterior summaries: of draws, and of a mixture of the normal laws that the draws give."""
+"""Summaries of the mixture of the normal laws that the draws give."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from scipy import special
 
 from mixfw.numerics.arrays import Floats
+from mixfw.numerics.mcmc import Summary
 
 VALUES_PER_CHUNK = 500_000
 
 
-@dataclass(frozen=True)
-class Summary:
-    value: Floats
-    sd: Floats
-    lower: Floats
-    upper: Floats
-
-    @classmethod
-    def of_draws(cls, draws: Floats) -> Self:
-        lower, upper = np.quantile(draws, [0.025, 0.975], axis=0)
-        return cls(draws.mean(axis=0), draws.std(axis=0, ddof=1), lower, upper)
-
-    @classmethod
-    def of_normals(cls, batches: Sequence[Floats]) -> Self:
-        """Each batch is (draw, 2, ...): a mean and an sd for each draw. An sd of 0 is a point."""
-        shape, n_draws = batches[0].shape[2:], sum(map(len, batches))
-        flat = [batch.reshape(len(batch), 2, -1) for batch in batches]
-        parts, width = np.empty((4, flat[0].shape[2])), VALUES_PER_CHUNK // n_draws + 1
-        for first in range(0, parts.shape[1], width):
-            chunk = np.concatenate([batch[..., first : first + width] for batch in flat], dtype=float)
-            parts[:, first : first + width] = _mixture(chunk[:, 0], chunk[:, 1])
-        return cls(*parts.reshape(4, *shape))
-
-    def mapped(self, scale: float, shift: Floats | float = 0) -> Self:
-        return type(self)(
-            self.value * scale + shift, self.sd * scale, self.lower * scale + shift, self.upper * scale + shift
-        )
+def mixture_summary(batches: Sequence[Floats]) -> Summary:
+    """Each batch is (draw, 2, ...): a mean and an sd for each draw. An sd of 0 is a point."""
+    shape, n_draws = batches[0].shape[2:], sum(map(len, batches))
+    flat = [batch.reshape(len(batch), 2, -1) for batch in batches]
+    parts, width = np.empty((4, flat[0].shape[2])), VALUES_PER_CHUNK // n_draws + 1
+    for first in range(0, parts.shape[1], width):
+        chunk = np.concatenate([batch[..., first : first + width] for batch in flat], dtype=float)
+        parts[:, first : first + width] = _mixture(chunk[:, 0], chunk[:, 1])
+    return Summary(*parts.reshape(4, *shape))
 
 
 def probit_risk(normals: Floats, linear: Summary) -> Summary:

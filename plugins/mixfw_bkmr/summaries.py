@@ -9,10 +9,11 @@ import numpy as np
 from scipy import special
 
 from mixfw.numerics.arrays import Floats
+from mixfw.numerics.mcmc import Summary
 from mixfw_bkmr.factors import cross_kernel, pivoted_factor
 from mixfw_bkmr.latent import draw_errors, draw_intercepts
 from mixfw_bkmr.likelihood import EXACT_TOLERANCE, Conditional, LowRank, contrasts, exact
-from mixfw_bkmr.mixture import Summary, probit_risk, share_negative
+from mixfw_bkmr.mixture import mixture_summary, probit_risk, share_negative
 from mixfw_bkmr.model import Model
 from mixfw_bkmr.readout import Readout, moved
 from mixfw_bkmr.triangular import solve
@@ -76,9 +77,9 @@ def read_draws(model: Model, readout: Readout, draws: Sequence[Draw], rng: np.ra
 def combine(batches: Sequence[Readings]) -> Summaries:
     by_name = {name: [batch.normals[name] for batch in batches] for name in batches[0].normals}
     medians = np.concatenate(by_name.pop("single_at_medians"))
-    estimates = {name: Summary.of_normals(normals) for name, normals in by_name.items()}
+    estimates = {name: mixture_summary(normals) for name, normals in by_name.items()}
     if risks := [risk for batch in batches for risk in batch.risks]:
-        estimates["overall_risk"] = Summary.of_draws(np.array(risks))
+        estimates["overall_risk"] = Summary.of(np.array([risks]))
         if "new_prediction" in estimates:
             estimates["risk"] = probit_risk(np.concatenate(by_name["new_prediction"]), estimates["new_prediction"])
     negative = share_negative(medians)
