@@ -24,6 +24,8 @@ class Pk(WithOutcomes):
 
     rows: Rows = DEFAULT_ROWS
     """Subjects."""
+    noise: float = 1
+    """Not for this simulator: see `omega`."""
     omega: float = Field(default=0.3, ge=0, le=10)
     """The standard deviation of a parameter's logarithm about its signal."""
     shrinkage: float = Field(default=0, ge=0, lt=1)
