@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import blas
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw_bkmr.kernel import kernel, pivoted_cholesky
+from mixfw_bkmr.kernel import fill_kernel, kernel, pivoted_cholesky
 from mixfw_bkmr.triangular import cholesky, solve
 
 KNOT_NUGGET = 0.001
@@ -25,7 +25,7 @@ class Anchors:
 
     def loadings(self, points: Floats) -> Floats:
         """The factor's columns at any points."""
-        return solve(self.root, cross_kernel(self.points, points, self.r), overwrite=True)
+        return solve(self.root, kernel(self.points, points, self.r), overwrite=True)
 
 
 @dataclass(frozen=True)
@@ -36,15 +36,10 @@ class Factor:
     """The trace of K - L'L."""
 
 
-def cross_kernel(first: Floats, second: Floats, r: Floats) -> Floats:
-    """In the precision of `first`."""
-    return kernel(np.ascontiguousarray(first), np.ascontiguousarray(second, first.dtype), r, False)
-
-
 def covariance(first: Floats, second: Floats, r: Floats, knots: Floats | None) -> Floats:
     """The model's kernel, with or without knots."""
     if knots is None:
-        return cross_kernel(first, second, r)
+        return kernel(first, second, r)
     anchors = _knot_anchors(knots, r)
     loadings = anchors.loadings(first)
     return loadings.T @ (loadings if second is first else anchors.loadings(second))
@@ -82,7 +77,7 @@ def spread_knots(features: Floats, count: int) -> Floats | None:
 
 
 def _knot_anchors(knots: Floats, r: Floats) -> Anchors:
-    inner = kernel(knots, knots, r, True)
+    inner = kernel(knots, knots, r)
     inner.flat[:: len(inner) + 1] += KNOT_NUGGET
     return Anchors(knots, cholesky(inner), r)
 
@@ -103,10 +98,10 @@ def _blocked_cholesky(
             break
         root = local[rank:end, pivots[rank:end]].T
         pivots[rank:end] = among[pivots[rank:end]]
-        new = cross_kernel(points[:, pivots[rank:end]], points, r)
+        new = fill_kernel(factor[rank:end], np.ascontiguousarray(points[:, pivots[rank:end]]), points, r, False)
         if rank:
             multiply(-1, factor[:rank].T, factor[:rank, pivots[rank:end]], 1, new.T, overwrite_c=True)
-        factor[rank:end] = new = solve(root, new, overwrite=True)
+        solve(root, new, overwrite=True)
         left -= np.einsum("ki,ki->i", new, new)
         rank = end
     return rank

@@ -8,16 +8,19 @@ import numpy as np
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.jit import compiled
 
+# So many points of a row stay in the processor's nearest cache between the passes over them.
+STRIP = 1024
+
 
 @compiled
-def _kernel_row(out: Floats, points: Floats, origin: Floats, r: Floats) -> None:
-    """The kernel between `origin` and the first len(out) points, in the precision of `out`."""
+def _kernel_row(out: Floats, points: Floats, start: int, origin: Floats, r: Floats) -> None:
+    """The kernel between `origin` and len(out) points from `start` on, in the precision of `out`."""
     real = out.dtype.type
     for i in range(len(out)):
         out[i] = 0
     for feature in range(len(r)):
         if r[feature] > 0:
-            weight, centre, values = real(r[feature]), origin[feature], points[feature]
+            weight, centre, values = real(r[feature]), origin[feature], points[feature, start:]
             for i in range(len(out)):
                 out[i] += weight * (values[i] - centre) * (values[i] - centre)
     # exp(-x) to within 1e-13, as expm1(-x / 64) doubled six times: unlike a call to exp, this vectorises.
@@ -31,12 +34,19 @@ def _kernel_row(out: Floats, points: Floats, origin: Floats, r: Floats) -> None:
 
 
 @compiled
-def kernel(first: Floats, second: Floats, r: Floats, lower_only: bool) -> Floats:
-    """(first, second). With `lower_only`, what lies above the diagonal is left at 0."""
-    out = np.zeros((first.shape[1], second.shape[1]), second.dtype)
-    for row in range(len(out)):
-        _kernel_row(out[row, : row + 1 if lower_only else out.shape[1]], second, first[:, row], r)
+def fill_kernel(out: Floats, first: Floats, second: Floats, r: Floats, lower_only: bool) -> Floats:
+    """(first, second). With `lower_only`, what lies above the diagonal is left as it was."""
+    for start in range(0, out.shape[1], STRIP):
+        for row in range(start if lower_only else 0, len(out)):
+            end = min(start + STRIP, row + 1 if lower_only else out.shape[1])
+            _kernel_row(out[row, start:end], second, start, first[:, row], r)
     return out
+
+
+def kernel(first: Floats, second: Floats, r: Floats) -> Floats:
+    """In the precision of `first`."""
+    out = np.empty((first.shape[1], second.shape[1]), first.dtype)
+    return fill_kernel(out, np.ascontiguousarray(first), np.ascontiguousarray(second, first.dtype), r, False)
 
 
 @compiled
@@ -53,7 +63,7 @@ def pivoted_cholesky(
         if (rank and trace <= tolerance) or left[pivot] < 20 * np.finfo(factor.dtype).eps:
             return rank
         row, scale = factor[rank], real(1) / np.sqrt(left[pivot])
-        _kernel_row(row, points, points[:, pivot], r)
+        _kernel_row(row, points, 0, points[:, pivot], r)
         _subtract_rows(row, factor[:rank], factor[:rank, pivot])
         for i in range(len(row)):
             row[i] *= scale

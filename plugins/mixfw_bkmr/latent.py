@@ -48,9 +48,9 @@ class Latent:
 
 def draw_errors(fit: LowRank, sigma: float, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """Draw h and beta. Returns the weights of h's factor, and y - h - X beta."""
-    basis, rows = fit.expansion.data.basis, fit.expansion.rows
-    on_basis, weights = np.split(fit.coordinates(sigma * rng.standard_normal(len(basis) + len(rows))), [len(basis)])
-    return weights, fit.response.residual - on_basis @ basis - weights.astype(rows.dtype) @ rows
+    terms = len(fit.expansion.data.basis)
+    coordinates = fit.coordinates(sigma * rng.standard_normal(terms + len(fit.expansion.rows)))
+    return coordinates[terms:], fit.errors(coordinates)
 
 
 def draw_intercepts(

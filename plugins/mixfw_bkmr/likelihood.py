@@ -14,8 +14,8 @@ from scipy.linalg import blas
 
 from mixfw.numerics.arrays import Floats
 from mixfw_bkmr.data import Data, Response
-from mixfw_bkmr.factors import Anchors, Factor, cross_kernel, knot_factor, pivoted_factor
-from mixfw_bkmr.kernel import kernel
+from mixfw_bkmr.factors import Anchors, Factor, knot_factor, pivoted_factor
+from mixfw_bkmr.kernel import fill_kernel, kernel
 from mixfw_bkmr.triangular import cholesky, inverse, log_product, solve
 
 # With lambda_h trace(K - L'L) under this, the log likelihood is off by less than about 0.01.
@@ -111,20 +111,27 @@ class LowRank:
 
     def mean(self, points: Floats) -> Floats:
         weights = self.coordinates(0)[len(self.expansion.data.basis) :]
-        return solve(self.anchors.root, weights, transposed=True) @ cross_kernel(self.anchors.points, points, self.r)
+        return solve(self.anchors.root, weights, transposed=True) @ kernel(self.anchors.points, points, self.r)
 
     def fitted(self) -> tuple[Floats, Floats]:
         """The mean and variance of h + x'beta + u at each row."""
-        expansion, data, root = self.expansion, self.expansion.data, self._solved[0]
-        functions = np.vstack([data.basis, expansion.rows])
-        mean, variance = self.response.on_basis @ data.basis, np.zeros(data.n_rows)
+        expansion, data, coordinates = self.expansion, self.expansion.data, self.coordinates(0)
+        errors = self.errors(coordinates)
+        functions = np.vstack([data.basis, expansion.rows], dtype=np.float32)  # enough for a variance, and faster
+        variance = np.zeros(data.n_rows)
         if data.clusters and expansion.sums is not None:
             shrinkage, codes = data.clusters.shrinkage(self.response.lambda_cluster), data.clusters.codes
-            functions -= np.take(expansion.sums * shrinkage, codes, axis=1)
-            mean += (shrinkage * data.clusters.sums(self.response.residual))[codes]
+            functions -= np.take((expansion.sums * shrinkage).astype(np.float32), codes, axis=1)
+            errors -= (shrinkage * data.clusters.sums(errors))[codes]
             variance += shrinkage[codes]
-        uncertain = solve(root[:-1, :-1], functions, overwrite=True)
-        return mean + root[-1, :-1] @ uncertain, variance + np.einsum("ki,ki->i", uncertain, uncertain)
+        uncertain = solve(self._solved[0][:-1, :-1].astype(np.float32), functions, overwrite=True)
+        return data.outcome(self.response) - errors, variance + np.einsum("ki,ki->i", uncertain, uncertain)
+
+    def errors(self, coordinates: Floats) -> Floats:
+        """y - h - X beta"""
+        basis, rows = self.expansion.data.basis, self.expansion.rows
+        on_basis, weights = coordinates[: len(basis)], coordinates[len(basis) :]
+        return self.response.residual - on_basis @ basis - weights.astype(rows.dtype) @ rows
 
     def coordinates(self, noise: Floats | float) -> Floats:
         """On [basis; rows], for y's residual. With normal noise of variance sigma2, they are a posterior draw."""
@@ -154,7 +161,8 @@ class Dense:
 
     def __init__(self, data: Data, r: Floats, lambda_h: float, response: Response) -> None:
         self._data, self.r, self.prior_scale, self.response = data, r, lambda_h, response
-        scaled = kernel(data.points, data.points, r, True)  # V / lambda_h, which spares a pass over the matrix
+        scaled = np.empty((data.n_rows, data.n_rows), data.points.dtype)  # V / lambda_h, which spares a pass
+        fill_kernel(scaled, data.points, data.points, r, True)
         scaled.flat[:: data.n_rows + 1] += 1 / lambda_h
         self._root = cholesky(scaled)
         self._whitened = self._whiten(np.vstack([data.basis, response.residual]).T)
@@ -166,7 +174,7 @@ class Dense:
         self.cost = data.n_rows**2 * (data.n_rows / 640 + 0.35) * data.points.itemsize
 
     def law(self, points: Floats, covariates: Floats | None = None) -> Law:
-        explained = self._whiten(self.prior_scale * cross_kernel(self._data.points, points, self.r))
+        explained = self._whiten(self.prior_scale * kernel(self._data.points, points, self.r))
         return self._linear(explained, covariates)
 
     def coef(self) -> tuple[Floats, Floats]:
@@ -175,7 +183,7 @@ class Dense:
         return mean, uncertain
 
     def mean(self, points: Floats) -> Floats:
-        return self.prior_scale * self._errors() @ cross_kernel(self._data.points, points, self.r)
+        return self.prior_scale * self._errors() @ kernel(self._data.points, points, self.r)
 
     def fitted(self) -> tuple[Floats, Floats]:
         _, explained, uncertain = self._linear(inverse(self._root) / sqrt(self.prior_scale), None)
@@ -230,7 +238,7 @@ def low_rank_cost(data: Data, rank: int) -> float:
 def contrasts(fit: Conditional, points: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """The means and variances of the sums (contrast, point) of h at the points (feature, point)."""
     mean, explained, uncertain = fit.law(points)
-    prior = cross_kernel(points, points, fit.r)
+    prior = kernel(points, points, fit.r)
     covariance = fit.prior_scale * prior - explained.T @ explained + uncertain.T @ uncertain
     mean, variance = weights @ mean, np.einsum("cp,cp->c", weights @ covariance, weights)
     # Between points that the kernel cannot tell apart, rounding must not pass for a change.

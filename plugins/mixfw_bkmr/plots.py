@@ -193,13 +193,16 @@ def _surfaces(result: xr.Dataset) -> Plot:
 
 def _traces(posterior: xr.Dataset) -> Plot:
     thinned = posterior.thin(draw=-(-posterior.sizes["draw"] // MOST_TRACE_POINTS))
-    traces = {"Features in": thinned["included"].sum("feature")}
-    traces |= {name: thinned[name] for name in ("lambda_h", "lambda_cluster", "sigma2") if name in thinned}
+    traces: dict[str, Any] = {
+        "Features in": thinned["included"].sum("feature"),
+        "log10 lambda_h": thinned["lambda_h"].pipe(np.log10),
+    }
+    traces |= {name: thinned[name] for name in ("lambda_cluster", "sigma2") if name in thinned}
     traces = {name: trace for name, trace in traces.items() if trace.max() > trace.min()}
     figure, panels = _panels(len(traces), height=1.5)
     for axes, (name, trace) in zip(panels, traces.items(), strict=True):
         axes.plot(thinned["draw"], trace.T, linewidth=0.4, alpha=0.7)
-        axes.set(title=name, xlabel="Draw", yscale="log" if name == "lambda_h" else "linear")
+        axes.set(title=name, xlabel="Draw")
     return Plot("traces", figure, "Traces, one colour to a chain. Chains that have converged overlap and do not drift.")
 
 

@@ -10,7 +10,8 @@ from scipy import special
 
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.mcmc import Summary
-from mixfw_bkmr.factors import cross_kernel, pivoted_factor
+from mixfw_bkmr.factors import pivoted_factor
+from mixfw_bkmr.kernel import kernel
 from mixfw_bkmr.latent import draw_errors, draw_intercepts
 from mixfw_bkmr.likelihood import EXACT_TOLERANCE, Conditional, LowRank, contrasts, exact
 from mixfw_bkmr.mixture import mixture_summary, probit_risk, share_negative
@@ -182,7 +183,7 @@ def _draw_risks(fit: LowRank, readout: Readout, rng: np.random.Generator) -> Flo
     rest = data.outcome(fit.response) - errors - at_rows
     rest += draw_intercepts(data.clusters, fit.response.lambda_cluster, errors, rng)
     loadings = fit.anchors.loadings(points)
-    beyond_factor = fit.prior_scale * (cross_kernel(points, points, fit.r) - loadings.T @ loadings)
+    beyond_factor = fit.prior_scale * (kernel(points, points, fit.r) - loadings.T @ loadings)
     at_points = rng.multivariate_normal(weights @ loadings, beyond_factor, check_valid="ignore")
     risks = np.array([special.ndtr(rest + value).mean() for value in at_points])
     return (risks[1:] - risks[0]) * np.any(points[:, 1:] != points[:, :1], axis=0)

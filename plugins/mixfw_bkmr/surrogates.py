@@ -116,7 +116,7 @@ class Reduced:
     def __call__(self, r: Floats, lambda_h: float) -> float:
         size, knots = len(self.observed), self.data.knots
         if knots is None:
-            packed = kernel(np.zeros((len(r), 1)), self.differences, r, False)[0]
+            packed = kernel(np.zeros((len(r), 1)), self.differences, r)[0]
         else:
             packed = lapack.dtrttp(covariance(self.landmarks, self.landmarks, r, knots).T, "L")[0]
         total, _ = lapack.dtpttr(size, lambda_h * packed + self.noise, "L")

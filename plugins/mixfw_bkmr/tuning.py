@@ -135,7 +135,8 @@ def _likely_kernels(model: Model, chosen: Sequence[State]) -> Iterator[tuple[Flo
         if all(state[index] is None for state in chosen):
             grown = moves.with_value(chosen[index % len(chosen)], index, slot.typical(model.data.points))
             r, lambda_h = model.prior.parameters(grown)
-            yield r, 0.1 * lambda_h**0.5
+            # With many rows, a greater weight would blur the interpolation of the features that are in.
+            yield r, 0.1 * min(1000 / model.data.n_rows, 1) ** 1.5 * lambda_h**0.5
 
 
 def _schedule(model: Model, visited: Sequence[State]) -> tuple[tuple[list[Move], Floats], float]:

@@ -8,7 +8,8 @@ import pytest
 import dense_bkmr
 from mixfw_bkmr import factors
 from mixfw_bkmr.data import Clusters, Data
-from mixfw_bkmr.factors import cross_kernel, pivoted_factor, spread_knots
+from mixfw_bkmr.factors import pivoted_factor, spread_knots
+from mixfw_bkmr.kernel import kernel
 from mixfw_bkmr.likelihood import EXACT_TOLERANCE, Dense, LowRank, exact
 from mixfw_bkmr.model import Model
 from mixfw_bkmr.readout import Readout
@@ -53,8 +54,9 @@ def assert_close(found, expected):
 
 def test_the_compiled_kernel_is_exp():
     r = np.array([0.3, 0, 2, 5])
-    expected = dense_bkmr.kernel(FEATURES, FEATURES, r)
-    np.testing.assert_allclose(cross_kernel(FEATURES.T, FEATURES.T, r), expected, atol=1e-12, rtol=0)
+    many = np.tile(FEATURES, (5, 1))
+    expected = dense_bkmr.kernel(FEATURES, many, r)
+    np.testing.assert_allclose(kernel(FEATURES.T, many.T, r), expected, atol=1e-12, rtol=0)
 
 
 @pytest.mark.parametrize("unblocked", [10_000, 0])
