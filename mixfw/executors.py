@@ -1,6 +1,7 @@
 """Local worker processes behind `Context.map`."""
 
 import signal
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from importlib import import_module
@@ -28,6 +29,7 @@ class LocalWorkers:
         self._jobs: int = jobs or loky.cpu_count()
         self._patience = patience
         self._pool: loky.ProcessPoolExecutor | None = None
+        self._other_threads = set(threading.enumerate())
 
     def __enter__(self) -> Self:
         return self
@@ -62,8 +64,12 @@ class LocalWorkers:
 
     def _stop(self) -> None:
         if self._pool:
+            feeders = {thread for thread in threading.enumerate() if thread.name == "QueueFeederThread"}
             self._pool.shutdown(kill_workers=True)
             self._pool = None
+            # loky does not wait for this thread, which frees semaphores as it ends. An exit meanwhile warns of a leak.
+            for thread in feeders - self._other_threads:
+                thread.join(timeout=1)
 
 
 def _start_worker() -> None:
