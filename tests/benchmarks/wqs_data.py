@@ -51,3 +51,7 @@ def share(events):
     """A proportion with its Monte Carlo error."""
     mean = np.mean(events)
     return f"{mean:.3f} ({np.sqrt(mean * (1 - mean) / len(events)):.3f})"
+
+
+def covers(result, truth, name="beta_total"):
+    return bool(result[f"{name}_lower"] < truth < result[f"{name}_upper"])

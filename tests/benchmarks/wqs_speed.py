@@ -60,7 +60,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--splits", type=int, default=2, help="for gWQS")
-    parser.add_argument("--bootstraps", type=int, default=25, help="for gWQS")
+    parser.add_argument("--bootstraps", type=int, default=10, help="for gWQS")
     arguments = parser.parse_args()
     frame = pd.read_csv(arguments.data)
     features = list(frame.filter(regex="^LBX.*LA$"))

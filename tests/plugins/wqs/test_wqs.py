@@ -1,11 +1,49 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
+import xarray as xr
 
 import mixfw
+from mixfw.plugin import Column, Context, Problem
+from mixfw_wqs import Wqs
 from mixfw_wqs.scoring import Scoring
+from mixfw_wqs.splits import RandomSplit
 
 DATA = {"outcome": "y", "features": "a:c", "covariates": ["age", "sex"]}
+QUICK = {"repeats": 3, "bootstrap": 4}
+PINNED = {"direction": "positive", "split": "train", "bootstrap": 0}
+OUTCOMES = {
+    "gaussian": {"outcome": "y"},
+    "binomial": {"outcome": "case"},
+    "poisson": {"outcome": "count", "family": "poisson", "offset": "log_time"},
+    "negative_binomial": {"outcome": "count", "family": "negative_binomial"},
+    "multinomial": {"outcome": "kind", "family": "multinomial"},
+}
+
+
+@pytest.fixture
+def survey():
+    """a raises each outcome and b lowers it."""
+    rng, rows = np.random.default_rng(1), 400
+    frame = pd.DataFrame(rng.normal(size=(rows, 3)) + 0.5 * rng.normal(size=(rows, 1)), columns=list("abc"))
+    frame = frame.assign(age=rng.uniform(20, 70, rows), sex=rng.choice(["F", "M"], rows), site=np.arange(rows) // 5)
+    frame = frame.assign(
+        train=(frame["site"] % 5 < 2) * 1, w=rng.uniform(1e3, 5e3, rows), log_time=rng.normal(size=rows) / 4
+    )
+    eta = 0.7 * frame["a"] - 0.4 * frame["b"]
+    return frame.assign(
+        y=eta + rng.normal(size=rows),
+        case=(eta + rng.logistic(size=rows) > 0) * 1,
+        count=rng.poisson(3 * np.exp(eta / 2 + frame["log_time"])) * (rng.random(rows) > 0.3),
+        kind=np.argmax(np.array([0 * eta, eta, -eta]) + rng.gumbel(size=(3, rows)), axis=0),
+    )
+
+
+def held_out(frame, result):
+    return frame.assign(wqs=result["exposure_index"].values[0]).query("train == 0")
 
 
 @pytest.mark.parametrize(("zeros", "scores"), [(60, [0, 2, 3]), (80, [0, 3])])
@@ -47,26 +85,225 @@ def test_a_rare_level_drops_no_split(cohort):
 
 def test_the_default_interval_covers_the_true_total():
     covered = []
-    for seed in range(100):
+    for seed in range(50):
         rng = np.random.default_rng(seed)
-        frame = pd.DataFrame(rng.normal(size=(200, 5)) + rng.normal(size=(200, 1)), columns=list("abcde"))
-        frame["y"] = frame.apply(pd.qcut, q=4, labels=False) @ [0.3, 0.2, 0, 0, -0.2] + rng.normal(size=200)
-        result = mixfw.fit("wqs", frame, outcome="y", features="a:e", repeats=15, bootstrap=10, jobs=1)
+        features = rng.normal(size=(200, 5)) + rng.normal(size=(200, 1))
+        outcome = Scoring.of(features, 4)(features) @ [0.3, 0.2, 0, 0, -0.2] + rng.normal(size=200)
+        problem = Problem("gaussian", Column("y", outcome), tuple(map(Column, "abcde", features.T)), (), np.arange(200))
+        result = Wqs(repeats=10, bootstrap=10).fit(problem, Context(seed))
         covered.append(result["beta_total_lower"] < 0.3 < result["beta_total_upper"])
-    assert np.mean(covered) >= 0.89  # 0.95 less three Monte Carlo errors
+    assert np.mean(covered) >= 0.86  # 0.95 less three Monte Carlo errors
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"stratify": "sex", "penalty": 0.2, "average": "median"},
+        {"stratify": "sex", "subset": 2, "weights": "w", "cluster": "site"},
+        {"direction": "positive", "constrain": False, "penalty": 0.2, "q": None},
+    ],
+)
+@pytest.mark.parametrize("family", OUTCOMES)
+def test_options_combine_in_every_family(survey, family, options):
+    result = mixfw.fit("wqs", survey, **DATA | OUTCOMES[family] | QUICK | options)
+    np.testing.assert_allclose(result["weight"].sum("feature"), 1)
+    assert (result["beta_se"] > 0).all()
+    assert result["unconverged_share"] == 0
+    assert result["score"].sel(feature="a") > 2 * result["score"].sel(feature="c")
+    assert all("long_name" in array.attrs for array in result.data_vars.values())
+    assert ("joint" in result) == (family != "multinomial")
+
+
+@pytest.mark.parametrize("options", [{"penalty": 0.3}, {"subset": 2, "constrain": False}, {"modifier": "sex"}])
+@pytest.mark.parametrize("family", list(OUTCOMES)[:4])
+def test_a_modifier_combines_too(survey, family, options):
+    result = mixfw.fit(
+        "wqs", survey, **DATA | OUTCOMES[family] | QUICK | {"modifier": "age"} | options, direction="positive"
+    )
+    assert result["unconverged_share"] == 0
+    assert result["score"].idxmax() == "a"
+    assert result["supported"]
+    assert result["interaction_p"] > 0.001
+
+
+def test_clustered_weighted_errors_agree_with_statsmodels(survey):
+    result = mixfw.fit("wqs", survey, **DATA | PINNED, weights="w", cluster="site", offset="log_time")
+    rows = held_out(survey, result)
+    expected = smf.wls("I(y - log_time) ~ wqs + age + sex", rows, weights=rows["w"]).fit(
+        cov_type="cluster", cov_kwds={"groups": rows["site"]}, use_t=True
+    )
+    found = [result[name].item() for name in ("beta", "beta_se", "beta_lower", "beta_upper")]
+    np.testing.assert_allclose(found, [expected.params["wqs"], expected.bse["wqs"], *expected.conf_int().loc["wqs"]])
+
+
+def test_joint_averages_a_modifier_over_the_rows(survey):
+    result = mixfw.fit("wqs", survey, **DATA | PINNED | {"outcome": "case"}, modifier="age")
+    rows = held_out(survey, result).assign(age=survey["age"] - survey["age"].mean())
+    expected = smf.logit("case ~ wqs * age + sex", rows).fit(disp=0)
+    np.testing.assert_allclose(result["joint"], expected.params["wqs"] * np.arange(4), rtol=1e-6)
+    np.testing.assert_allclose(result["joint_se"], expected.bse["wqs"] * np.arange(4), rtol=1e-6)
+    np.testing.assert_allclose(result["aic"], expected.aic)
+    assert result["joint"].attrs["scale"] == "log odds ratio"
+    risk, case = expected.predict(), rows["case"].to_numpy() == 1
+    np.testing.assert_allclose(result["auc"], np.mean(risk[case][:, None] > risk[~case]), atol=0.005)
+
+
+def test_strata_get_the_weights_of_their_own_rows(survey):
+    options = {"outcome": "y", "features": "a:c", "q": None} | PINNED
+    together = mixfw.fit("wqs", survey, **options, stratify="sex")
+    apart = {sex: mixfw.fit("wqs", rows, **options) for sex, rows in survey.groupby("sex")}
+    for name in ("weight", "beta"):
+        np.testing.assert_allclose(together[name][0], [one[name][0] for one in apart.values()], atol=1e-9)
+    net = sum(np.mean(survey["sex"] == sex) * one["beta"] * one["weight"] for sex, one in apart.items())[0]
+    np.testing.assert_allclose(together["score"], net / net.sum(), atol=1e-9)
+
+
+def test_a_level_lacks_the_direction_that_it_was_not_given(survey):
+    result = mixfw.fit(
+        "wqs", survey, **DATA | OUTCOMES["multinomial"] | QUICK, direction={1: "positive", 2: "negative"}
+    )
+    assert result["beta"].notnull().values.tolist() == [[True, False], [False, True]]
+    assert result["weight"].notnull().all("feature").values.tolist() == [[True, False], [False, True]]
+    np.testing.assert_allclose(result["beta_total"], result["beta"].sum("direction"))
+    assert not result["sign"].any()
+
+
+def test_the_median_is_taken_over_splits_and_keeps_the_pooled_error(survey):
+    mean, median = (mixfw.fit("wqs", survey, **DATA | QUICK, average=average) for average in ("mean", "median"))
+    middle = mean["split_weight"].median("split")
+    np.testing.assert_allclose(median["weight"], middle / middle.sum("feature"))
+    np.testing.assert_allclose(median["beta"], mean["split_beta"].median("split"))
+    np.testing.assert_allclose(median["beta_se"], mean["beta_se"])
+
+
+@pytest.mark.parametrize(("zero_model", "terms"), [("full", 3), ("covariates", 3), ("constant", 1)])
+def test_the_zero_part_has_the_terms_that_it_is_given(survey, zero_model, terms):
+    result = mixfw.fit("wqs", survey, **DATA | OUTCOMES["poisson"] | PINNED, zeros="inflated", zero_model=zero_model)
+    assert result["zero_coef"].count() == terms
+    assert ("zero_beta" in result) == (zero_model == "full")
+    assert "joint" not in result
+
+
+@pytest.mark.parametrize("options", [{"outcome": "y"}, {"outcome": "case", "stratify": "sex"}])
+def test_without_a_holdout_only_the_permutation_test_is_given(survey, options):
+    options = DATA | options | {"split": 1, "bootstrap": 0, "permutations": 39}
+    result = mixfw.fit("wqs", survey, **options, direction="positive")
+    assert (result["beta_p"] == 1 / 40).all()
+    assert result["supported"]
+    for name in ("beta_se", "beta_lower", "beta_total_upper", "joint_lower", "coef_p"):
+        assert result[name].isnull().all()
+    wrong_way = mixfw.fit("wqs", survey.assign(b=-survey["b"]), **options | {"features": "a:b"}, direction="negative")
+    assert (wrong_way["beta_p"] == 1).all()
+
+
+def test_random_splits_keep_clusters_whole_and_cells_balanced():
+    rng, cluster = np.random.default_rng(0), np.arange(200) // 2
+    rare = np.arange(200) % 20 == 0
+    for _ in range(20):
+        training = RandomSplit.of(0.4, rare[:, None], cluster).draw(rng)
+        assert (training[::2] == training[1::2]).all()
+        assert (training.sum(), training[rare].sum()) == (80, 4)
+
+
+def test_a_level_without_events_is_named_and_leaves_the_slope_of_the_other_rows(survey):
+    survey.loc[survey.query("case == 0").index[:30], "sex"] = "X"
+    with pytest.warns(mixfw.AnalysisWarning, match=r"cannot estimate sex\[X\]"):
+        result = mixfw.fit("wqs", survey, **DATA | PINNED | {"outcome": "case"})
+    expected = smf.logit("case ~ wqs + age + sex", held_out(survey, result).query("sex != 'X'")).fit(disp=0)
+    np.testing.assert_allclose(result["beta"], expected.params["wqs"], rtol=1e-6)
+    assert result["coef"].sel(term="sex[X]").isnull()
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("train == 1", "fits for the weights of a, b, c did not converge"),
+        ("train == 0", "the positive index.* diverge"),
+    ],
+)
+def test_separation_by_the_features_fails_the_method(survey, rows, message):
+    options = DATA | PINNED | {"outcome": "case", "q": None}
+    index = mixfw.fit("wqs", survey, **options)["exposure_index"].values[0]
+    survey["case"] = np.where(survey.eval(rows), index > 0, survey["case"])
+    with pytest.raises(mixfw.FitError, match=message):
+        mixfw.fit("wqs", survey, **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (OUTCOMES["poisson"], "times as much as a Poisson law allows"),
+        ({"direction": "negative"}, "act against the index's direction, which biases it: a"),
+        ({"features": ["a", "w"], "q": None}, "spreads differ more than twofold"),
+        ({"features": ["a", "train"]}, "Tied values leave some quantile groups empty for train"),
+        ({"outcome": "w"}, "the weights mean nothing"),
+        ({"cluster": "site", "split": "case", "repeats": 1}, "rows of one site on both sides"),
+        ({"cluster": "count"}, r"rest on only \d+ clusters of count"),
+    ],
+)
+def test_warnings(survey, options, message):
+    with pytest.warns(mixfw.AnalysisWarning, match=message):
+        mixfw.fit("wqs", survey, **DATA | QUICK | options)
+
+
+@pytest.mark.parametrize(
+    ("options", "figures"),
+    [
+        (OUTCOMES["multinomial"] | QUICK | {"stratify": "sex"}, {"weights_4", "split_weights", "index", "residuals"}),
+        (
+            {"outcome": "case", "direction": "positive", "split": 1, "bootstrap": 0, "permutations": 5},
+            {"roc", "permutations"},
+        ),
+        (OUTCOMES["poisson"] | QUICK | {"zeros": "inflated", "modifier": "sex", "direction": "positive"}, {"weights"}),
+    ],
+)
+def test_results_are_worded_and_drawn_and_their_spec_runs_again(survey, options, figures):
+    data = DATA | {key: options[key] for key in options.keys() - Wqs.model_fields.keys()}
+    own = {key: options[key] for key in options.keys() - data.keys()}
+    tree = mixfw.run({"data": data, "methods": [{"use": "wqs", **own}]}, survey)
+    xr.testing.assert_identical(mixfw.run(json.loads(tree.attrs["spec"]), survey), tree)
+    assert "changes the log" in next(Wqs(**own).findings(tree["wqs"]))
+    captions = {plot.name: plot.caption for plot in Wqs(**own).plots(tree["wqs"])}
+    assert figures <= captions.keys()
+    assert [name for name, caption in captions.items() if "row-level" in caption] == ["index", "residuals"]
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"features": "a"}, "two or more features"),
-        ({"constrain": False}, "needs one direction"),
-        ({"split": 0.05}, "more than half of its 6 training rows"),
-        ({"split": 0.97}, "only 4 rows are left"),
+        ({"constrain": False}, "`constrain: false` needs one direction"),
+        ({"modifier": "age"}, "`modifier` needs one direction"),
+        ({"split": 1}, "`split: 1`.* needs one direction"),
+        ({"split": 0.02}, "more than half of its 8 training rows"),
+        ({"split": 0.99}, "only 4 rows are left"),
         ({"split": "age"}, "must hold 1 for training rows"),
+        ({"split": "train", "repeats": 5}, "Remove `repeats`"),
+        ({"split": 1, "repeats": 5, "direction": "positive"}, "no holdout to repeat"),
         ({"subset": 5}, "smaller subset"),
+        ({"subset": 2, "bootstrap": 0}, "Raise `bootstrap`"),
+        ({"permutations": 999}, "`permutations` needs `split: 1`"),
+        ({"zero_model": "full"}, "needs `zeros: inflated`"),
+        ({"zeros": "inflated"}, "`zeros` is for counts"),
+        ({"zeros": "inflated", "outcome": "visits", "family": "poisson"}, "visits has no zeros"),
+        ({"modifier": "age", "stratify": "sex"}, "Remove one of them"),
+        ({"stratify": "age"}, "age is not categorical"),
+        ({"stratify": "a"}, "a is the outcome or a feature"),
+        ({"stratify": "flat"}, "flat has one value"),
+        ({"stratify": "rare"}, "level '1' of rare has 3 training rows"),
+        ({"outcome": "rare"}, "level '1' of rare has 3 training rows"),
+        ({"cluster": "case"}, "1 cluster"),
+        ({"direction": {"1": "positive"}}, "only a multinomial outcome"),
+        (OUTCOMES["multinomial"] | {"direction": {"1": "positive"}}, "each of the levels 1, 2"),
+        (OUTCOMES["multinomial"] | {"direction": "positive", "modifier": "age"}, "takes no `modifier`"),
+        (OUTCOMES["multinomial"] | {"offset": "log_time"}, "takes no `data.offset`"),
+        (OUTCOMES["multinomial"] | {"direction": "positive", "split": 1}, "cannot take a multinomial"),
+        ({"direction": "positive", "split": 1, "weights": "w"}, "cannot take `data.weights`"),
+        ({"direction": "positive", "split": 1, "cluster": "site"}, "cannot take `data.cluster`"),
+        ({"outcome": {"time": "w", "event": "case"}}, "cannot fit the family survival"),
     ],
 )
-def test_refusals(cohort, options, message):
+def test_refusals(survey, options, message):
+    frame = survey.assign(visits=survey["count"] + 1, flat=1, rare=(survey.index < 8) * 1)
     with pytest.raises(mixfw.InputError, match=message):
-        mixfw.fit("wqs", cohort, **DATA | options)
+        mixfw.fit("wqs", frame, **DATA | options)

@@ -1,0 +1,42 @@
+"""How often wqs's 95% interval for beta_total covers the truth.
+
+    python tests/benchmarks/wqs_coverage.py
+
+Each data set has 400 rows and 10 correlated features, of which three raise the outcome and one lowers it.
+All options but `repeats` and `bootstrap` are the defaults. Monte Carlo errors stand in brackets.
+"""
+
+import argparse
+
+import numpy as np
+from wqs_data import MIXED, cohort, covers, fit, share
+
+from mixfw.executors import one_blas_thread
+from mixfw_wqs import Wqs
+
+SCENARIOS = {"gaussian": {}, "binary": {"family": "binomial"}, "clustered": {"clusters": 50}}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--sets", type=int, default=1000)
+    parser.add_argument("--repeats", type=int, default=25)
+    parser.add_argument("--bootstrap", type=int, default=15)
+    arguments = parser.parse_args()
+    one_blas_thread()
+    method, truth = Wqs(repeats=arguments.repeats, bootstrap=arguments.bootstrap), sum(MIXED)
+    for number, (name, design) in enumerate(SCENARIOS.items()):
+        found = []
+        for seed in range(arguments.sets):
+            result = fit(method, cohort(np.random.default_rng([number, seed]), MIXED, **design), seed)
+            found.append((covers(result, truth), float(result["beta_total"]), float(result["beta_total_se"])))
+        covered, value, se = np.transpose(found)
+        print(
+            f"{name}: coverage {share(covered)}; truth {truth:.3f}, mean {value.mean():.3f}, "
+            f"sd {value.std(ddof=1):.3f}, mean se {se.mean():.3f}",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()

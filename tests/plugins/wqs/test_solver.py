@@ -1,0 +1,181 @@
+"""Single fits against SciPy's optimisers, and their signals against statsmodels."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from scipy import optimize, special, stats
+
+from mixfw.numerics.families import Binomial, Gaussian, Multinomial, NegativeBinomial, Poisson
+from mixfw_wqs.ensemble import Ensemble, Training, learn
+from mixfw_wqs.sample import Sample
+from mixfw_wqs.solver import signed_least_squares
+
+ROWS, FEATURES = 150, 5
+EVERY_ROW = np.ones(ROWS, dtype=bool)
+FAMILIES = {"gaussian": Gaussian(), "binomial": Binomial(), "poisson": Poisson()}
+
+
+def simulated(seed, family):
+    """Correlated scores of mixed effects, with a covariate and an offset; and the counts of one resample."""
+    rng = np.random.default_rng(seed)
+    scores = rng.normal(size=(ROWS, FEATURES)) + rng.normal(size=(ROWS, 1))
+    design, offset = np.column_stack([np.ones(ROWS), rng.normal(size=ROWS)]), rng.normal(size=ROWS) / 4
+    eta = scores @ [0.4, 0.2, 0, -0.1, -0.3] + design @ [0.2, 0.3] + offset
+    outcome = {
+        Gaussian: eta + rng.normal(size=ROWS),
+        Binomial: eta + rng.logistic(size=ROWS) > 0,
+        Poisson: rng.poisson(np.exp(eta)),
+        NegativeBinomial: rng.poisson(np.exp(eta) * rng.gamma(2, 0.5, ROWS)),
+        Multinomial: np.argmax(np.array([0 * eta, eta, -eta]) + rng.gumbel(size=(3, ROWS)), axis=0),
+    }[type(family)]
+    ones, levels = np.ones(ROWS), np.empty((ROWS, 0), dtype=bool)
+    offset *= not isinstance(family, Multinomial)
+    sample = Sample(
+        family, outcome * 1.0, design, scores, offset, ones, None, ones[:, None], False, levels, np.arange(FEATURES)
+    )
+    return sample, rng.multinomial(ROWS, ones / ROWS)
+
+
+def one_fit(sample, counts, *signs, **options):
+    training = Training(Ensemble(signs, bootstrap=1, **options), sample, EVERY_ROW)
+    fits = training.fit(counts[None] * 1.0, training.start())
+    return fits.weights[0], fits.t[0]
+
+
+def row_losses(sample, eta):
+    return {
+        Gaussian: lambda: (sample.outcome - eta) ** 2 / 2,
+        Binomial: lambda: np.logaddexp(0, eta) - sample.outcome * eta,
+        Poisson: lambda: np.exp(eta) - sample.outcome * eta,
+    }[type(sample.family)]()
+
+
+def minimum(loss, free, bounded):
+    bounds = [(None, None)] * free + [(0, None)] * bounded
+    start, options = np.full(free + bounded, 0.01), {"ftol": 1e-15, "gtol": 1e-9}
+    return optimize.minimize(loss, start, bounds=bounds, method="L-BFGS-B", options=options).x
+
+
+def normalised(amounts):
+    return amounts / np.maximum(amounts.sum(axis=-1, keepdims=True), 1e-300)
+
+
+@pytest.mark.parametrize("penalty", [0, 0.3])
+@pytest.mark.parametrize("sign", [1, -1, 0])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_weights_agree_with_scipy_and_signals_with_statsmodels(family, sign, penalty):
+    sample, counts = simulated(1, FAMILIES[family])
+    weights, t = one_fit(sample, counts, sign, penalty=penalty)
+    sides, drawn = [sign] if sign else [1, -1], np.repeat(np.arange(ROWS), counts)
+    columns = np.hstack([side * sample.scores for side in sides])
+
+    def refit(design):
+        law = getattr(sm.families, family.capitalize())()
+        return sm.GLM(sample.outcome[drawn], design[drawn], law, offset=sample.offset[drawn]).fit(tol=1e-12)
+
+    strength = penalty * (columns[drawn].T @ refit(sample.design).resid_response).max(initial=0)
+    amounts = minimum(
+        lambda x: (
+            counts @ row_losses(sample, sample.design @ x[:2] + columns @ x[2:] + sample.offset)
+            + strength * x[2:].sum()
+        ),
+        2,
+        columns.shape[1],
+    )[2:].reshape(len(sides), -1)
+    expected = normalised(np.maximum(np.outer(sides, sides @ amounts), 0))
+    np.testing.assert_allclose(weights[:, 0], expected, atol=1e-4)
+    present = expected.any(axis=1)
+    statistics = refit(np.hstack([sample.design, sample.scores @ weights[present, 0].T])).tvalues[2:]
+    np.testing.assert_allclose(t[present, 0], np.abs(statistics), rtol=1e-5)
+    assert not t[~present].any()
+
+
+def test_the_negative_binomial_estimates_theta_with_the_weights():
+    sample, counts = simulated(2, NegativeBinomial())
+
+    def loss(x):
+        theta, mean = np.exp(x[0]), np.exp(sample.design @ x[1:3] + sample.scores @ x[3:] + sample.offset)
+        return -counts @ stats.nbinom.logpmf(sample.outcome, theta, theta / (theta + mean))
+
+    np.testing.assert_allclose(
+        one_fit(sample, counts, 1)[0][0, 0], normalised(minimum(loss, 3, FEATURES)[3:]), atol=1e-4
+    )
+
+
+def test_each_level_of_a_multinomial_has_its_own_index():
+    sample, counts = simulated(3, Multinomial(3))
+
+    def loss(x):
+        eta = x[:4].reshape(2, 2) @ sample.design.T + [[1], [-1]] * x[4:].reshape(2, -1) @ sample.scores.T
+        chances = special.log_softmax(np.vstack([np.zeros(ROWS), eta]), axis=0)
+        return -counts @ chances[sample.outcome.astype(int), np.arange(ROWS)]
+
+    weights = one_fit(sample, counts, 1, -1)[0]
+    expected = normalised(minimum(loss, 4, 2 * FEATURES)[4:].reshape(2, -1))
+    np.testing.assert_allclose(weights[[0, 1], [0, 1]], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_modifier_shares_the_weights(family):
+    sample, counts = simulated(4, FAMILIES[family])
+    sample = replace(sample, factors=sample.design)
+
+    def loss(x):
+        eta = sample.design @ x[:2] + (1 + x[2] * sample.design[:, 1]) * (sample.scores @ x[3:])
+        return counts @ row_losses(sample, eta + sample.offset)
+
+    np.testing.assert_allclose(
+        one_fit(sample, counts, 1)[0][0, 0], normalised(minimum(loss, 3, FEATURES)[3:]), atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_active_set_meets_the_optimality_conditions(seed):
+    rng = np.random.default_rng(seed)
+    table = rng.normal(size=(30, 13)) + 3 * rng.normal(size=(30, 1))
+    gram, signs, penalty = table.T @ table, rng.choice([-1.0, 0, 1], 12), rng.choice([0, 2.0])
+    (slopes,) = signed_least_squares(gram[None].copy(), signs, np.array([penalty]))
+    gradient, active = gram[:-1, -1] - gram[:-1, :-1] @ slopes, slopes != 0
+    assert (signs * slopes >= 0).all()
+    np.testing.assert_allclose(gradient[active], penalty * np.sign(slopes[active]), atol=1e-8)
+    assert (np.where(signs, signs * gradient, np.abs(gradient))[~active] < penalty + 1e-8).all()
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_without_the_constraint_only_the_better_direction_is_kept(family):
+    sample, counts = simulated(0, FAMILIES[family])
+    sample = replace(sample, scores=sample.scores - sample.scores.mean(axis=1, keepdims=True) * 0.7)
+    constrained, free = (
+        [one_fit(sample, counts, sign, constrain=on)[1].item() for sign in (1, -1)] for on in (True, False)
+    )
+    assert min(constrained) > 0
+    assert free == [t if t == max(constrained) else 0 for t in constrained]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_column_that_is_constant_in_the_resample_is_skipped(family):
+    sample, counts = simulated(0, FAMILIES[family])
+    sample.scores[counts > 0, 3] = 2
+    sample = replace(sample, design=np.column_stack([sample.design, counts == 0]))
+    assert one_fit(sample, counts, 0)[0].any(axis=(0, 1)).tolist() == [feature != 3 for feature in range(FEATURES)]
+
+
+def test_a_level_without_events_leaves_the_weights_of_the_other_rows():
+    sample, counts = simulated(0, Binomial())
+    level = (sample.outcome == 0) & (np.arange(ROWS) < 20)
+    separated = replace(sample, design=np.column_stack([sample.design, level]))
+    np.testing.assert_allclose(one_fit(separated, counts, 0)[0], one_fit(sample, counts * ~level, 0)[0], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("signal", "of_t"),
+    [("t2", np.square), ("t", np.abs), ("t3", lambda t: t**3), ("exp", np.expm1), ("equal", np.sign)],
+)
+def test_fits_are_weighted_by_their_signal(signal, of_t):
+    sample, ensemble = simulated(0, Gaussian())[0], Ensemble((-1,), bootstrap=30, signal=signal)
+    (fits,) = Training(ensemble, sample, EVERY_ROW).fits(np.random.default_rng(0))
+    learned = learn(ensemble, sample, EVERY_ROW, np.random.default_rng(0))
+    expected = np.average(fits.weights[:, 0, 0], axis=0, weights=of_t(fits.t[:, 0, 0]))
+    np.testing.assert_allclose(learned.weights.ravel(), expected)
