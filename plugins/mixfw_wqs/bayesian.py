@@ -9,8 +9,9 @@ import xarray as xr
 from pydantic import Field
 
 from mixfw.numerics.arrays import Floats
-from mixfw.numerics.mcmc import ess_bulk, ess_tail, rhat
+from mixfw.numerics.mcmc import Summary, ess_bulk, ess_tail, rhat
 from mixfw.plugin import (
+    LINK_SCALES,
     Capabilities,
     Context,
     InputError,
@@ -24,9 +25,9 @@ from mixfw.plugin import (
 )
 from mixfw_wqs import cautions, findings, plots, refusals
 from mixfw_wqs.diagnostics import Description, opposed_features
-from mixfw_wqs.model import SCALES, Model
+from mixfw_wqs.model import Model
 from mixfw_wqs.options import SIGNS, IndexMethod
-from mixfw_wqs.posterior import Draws, Posterior, Summary, plausible_signs, waic
+from mixfw_wqs.posterior import Draws, Posterior, plausible_signs, waic
 from mixfw_wqs.validation import Validation
 
 MOST_RHAT = 1.01
@@ -116,7 +117,7 @@ class Bwqs(IndexMethod):
             **estimate("weight", "feature", weight, "the feature's share of the index"),
             **estimate("coef", "term", Summary.of(draws.coef), "coefficient of a covariate"),
             **(estimate("sigma", (), Summary.of(draws.sigma), "residual standard deviation") if sample.linear else {}),
-            **joint_effect(joint, SCALES[problem.family]),
+            **joint_effect(joint, LINK_SCALES[problem.family]),
             "waic": variable((), waic(sample, draws), "widely applicable information criterion, as a deviance"),
             "exposure_index": variable("row", sample.scores @ weight.value, "the index under the mean weights"),
             **model.scoring_variables(),

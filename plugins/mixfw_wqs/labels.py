@@ -7,10 +7,10 @@ import xarray as xr
 
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.wald import Estimate
-from mixfw.plugin import Variables, estimate, evidence, joint_effect, variable
+from mixfw.plugin import LINK_SCALES, Variables, estimate, evidence, joint_effect, variable
 from mixfw_wqs.diagnostics import Description
 from mixfw_wqs.holdout import FALSE_POSITIVE_RATES, Average, Holdout, Pooled, Split, average_weights
-from mixfw_wqs.model import SCALES, Model
+from mixfw_wqs.model import Model
 from mixfw_wqs.validation import index_values
 
 DIRECTIONS = {1: "positive", -1: "negative"}
@@ -31,7 +31,7 @@ class Labeller:
     def dataset(self, with_joint: bool) -> xr.Dataset:
         variables = self._weights() | self._slopes() | self._rest_of_model() | self._model.scoring_variables()
         if with_joint:
-            variables |= joint_effect(self._joint(), SCALES[self._model.problem.family])
+            variables |= joint_effect(self._joint(), LINK_SCALES[self._model.problem.family])
         return self.labelled(variables)
 
     def described(self, description: Description) -> xr.Dataset:

@@ -80,9 +80,9 @@ class Lwqs(HoldoutMethod):
                 with self._at(visit):
                     refusals.check_features(visit.model)
                     remedy = "Merge times with few subjects, raise `split`, or use fewer columns."
-                    if training[visit.rows].all():
-                        raise InputError("no subject is left to estimate the slope. Merge times with few subjects.")
-                    refusals.check_split(visit.model, training[visit.rows], len(problem.features), remedy)
+                    refusals.check_split(
+                        visit.model, training[visit.rows], ~training[visit.rows], len(problem.features), remedy
+                    )
 
     def fit(self, problem: Problem, ctx: Context) -> xr.Dataset:
         visits, whole = self._visits(problem), Model.of(problem, None)

@@ -2,20 +2,20 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 import xarray as xr
 from pydantic import Discriminator, Field, StrictBool, Tag, ValidationInfo, field_validator, model_validator
 
 from mixfw.numerics.arrays import Floats
-from mixfw.plugin import Capabilities, Context, InputError, Plot, Problem, SameRows, listing, variable
+from mixfw.plugin import Capabilities, Context, Family, InputError, Plot, Problem, SameRows, listing, variable
 from mixfw_wqs import cautions, findings, plots, refusals
 from mixfw_wqs.diagnostics import Description, opposed_features
 from mixfw_wqs.ensemble import Ensemble
 from mixfw_wqs.holdout import Average, Holdout, Split
 from mixfw_wqs.labels import DIRECTIONS, INDEX, Labeller, with_evidence
-from mixfw_wqs.model import SCALES, Model, as_factor
+from mixfw_wqs.model import Model, as_factor
 from mixfw_wqs.options import SIGNS, HoldoutMethod
 from mixfw_wqs.permutation import PermutationTest, one_sided_p
 from mixfw_wqs.sample import Sample
@@ -91,7 +91,7 @@ class Wqs(HoldoutMethod):
         return self
 
     def capabilities(self) -> Capabilities:
-        families: Any = (*SCALES, "multinomial")
+        families: tuple[Family, ...] = ("gaussian", "binomial", "poisson", "negative_binomial", "multinomial")
         return Capabilities("weight", families, honours=("weights", "offset", "cluster"))
 
     def inputs(self) -> Mapping[str, Sequence[str] | SameRows]:
@@ -110,7 +110,7 @@ class Wqs(HoldoutMethod):
         for training in refusals.example_splits(self._splitters(problem, model.by)):
             if problem.cluster:
                 refusals.check_clusters(problem.cluster, training)
-            refusals.check_split(model, training, in_fit, remedy)
+            refusals.check_split(model, training, training if self.split == 1 else ~training, in_fit, remedy)
 
     def fit(self, problem: Problem, ctx: Context) -> xr.Dataset:
         model = self._model(problem)
@@ -118,7 +118,7 @@ class Wqs(HoldoutMethod):
         splits = ctx.map("splits", partial(_fit_split, holdout, sample), splitters)
         warnings = [*cautions.about_splits(model, holdout, splits), *cautions.about_scores(model)]
         labeller = Labeller(model, holdout, splits, self.average)
-        result = labeller.dataset(with_joint=problem.family in SCALES and not self.zeros)
+        result = labeller.dataset(with_joint=problem.family != "multinomial" and not self.zeros)
         if description := Description.of(holdout.validation, sample, labeller.weight):
             result.update(labeller.described(description))
         if self.direction != "both":

@@ -8,7 +8,7 @@ import numpy as np
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.families import Binomial, Family, Gaussian, Multinomial, NegativeBinomial, Poisson
 from mixfw.numerics.quantiles import count_levels
-from mixfw.plugin import JOINT_PERCENTILES, OUTCOME_SCALE, Column, Problem, Variables, variable
+from mixfw.plugin import JOINT_PERCENTILES, Column, Problem, Variables, variable
 from mixfw_wqs.sample import Sample, first_twins
 from mixfw_wqs.scoring import Scoring
 
@@ -17,12 +17,6 @@ FAMILIES: dict[str, Family] = {
     "binomial": Binomial(),
     "poisson": Poisson(),
     "negative_binomial": NegativeBinomial(),
-}
-SCALES = {
-    "gaussian": OUTCOME_SCALE,
-    "binomial": "log odds ratio",
-    "poisson": "log rate ratio",
-    "negative_binomial": "log rate ratio",
 }
 
 

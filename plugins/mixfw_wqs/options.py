@@ -1,7 +1,7 @@
 """What the three methods share: their scores, and for `wqs` and `lwqs` the splits."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field, StrictStr, ValidationInfo, field_validator
@@ -39,7 +39,7 @@ class HoldoutMethod(IndexMethod):
     @field_validator("repeats")
     @classmethod
     def _default_repeats(cls, repeats: int | None, info: ValidationInfo) -> int | None:
-        split: Any = info.data.get("split")
+        split = info.data.get("split")
         if split == 1 and repeats not in (None, 1):
             raise ValueError("with `split: 1` there is no holdout to repeat. Remove `repeats`.")
         return repeats or (None if not isinstance(split, float) else 1 if split == 1 else DEFAULT_REPEATS)

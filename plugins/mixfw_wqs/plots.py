@@ -66,7 +66,7 @@ def of_lwqs(result: xr.Dataset, time: str) -> Iterator[Plot]:
     figure = new_figure(3.0)
     lag, slope = figure.subplots(1, 2)
     draw_band(lag, result["time"], result, "lag_effect")
-    lag.set(xlabel=time, ylabel="Change in the index per sd of the outcome", title="Lag effect")
+    lag.set(xlabel=time, ylabel="Index per sd of the outcome", title="Lag effect")
     slope.vlines(result["time"], result["beta_lower"], result["beta_upper"], color=COLOURS[0], linewidth=1.3)
     slope.scatter(result["time"], result["beta"], s=14, color=COLOURS[0])
     slope.set(xlabel=time, ylabel="Slope of the index", title="Each time alone")
@@ -200,4 +200,5 @@ def _grid(count: int) -> tuple["Figure", list["Axes"]]:
 
 
 def _title(labels: dict[str, str]) -> str:
-    return ", ".join(f"{label} index" if dim == "direction" else f"{dim} {label}" for dim, label in labels.items())
+    title = ", ".join(f"{label} index" if dim == "direction" else f"{dim} {label}" for dim, label in labels.items())
+    return title[:1].upper() + title[1:]

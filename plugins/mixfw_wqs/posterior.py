@@ -1,7 +1,6 @@
 """The posterior of `bwqs`: the sampler's coordinates, its draws in the data's own, and their summaries."""
 
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -25,20 +24,6 @@ class Draws(NamedTuple):
     coef: Floats
     sigma: Floats
     """1 in a family that has none."""
-
-
-@dataclass(frozen=True)
-class Summary:
-    value: Floats
-    sd: Floats
-    lower: Floats
-    upper: Floats
-
-    @classmethod
-    def of(cls, draws: Floats) -> Self:
-        """Of (chain, draw, ...)."""
-        over = (0, 1)
-        return cls(draws.mean(axis=over), draws.std(axis=over, ddof=1), *np.quantile(draws, [0.025, 0.975], axis=over))
 
 
 class Posterior:

@@ -33,9 +33,8 @@ def check_by(problem: Problem, column: Column, option: str) -> None:
         raise InputError(f"{column.name} has one value in all the rows used. Name another column.", option)
 
 
-def check_split(model: Model, training: Bools, features_in_fit: int, remedy: str) -> None:
+def check_split(model: Model, training: Bools, validation: Bools, features_in_fit: int, remedy: str) -> None:
     sample = model.sample
-    validation = training if training.all() else ~training
     factors = [model.problem.outcome, *([model.by] if model.by and sample.stratified else [])]
     for side, rows in (("training", training), ("validation", validation)):
         for factor in factors:

@@ -1,6 +1,6 @@
 """How often wqs's 95% interval for beta_total covers the truth.
 
-    python tests/benchmarks/wqs_coverage.py
+    python tests/benchmarks/wqs_coverage.py [SCENARIO ...]
 
 Each data set has 400 rows and 10 correlated features, of which three raise the outcome and one lowers it.
 All options but `repeats` and `bootstrap` are the defaults. Monte Carlo errors stand in brackets.
@@ -19,6 +19,7 @@ SCENARIOS = {"gaussian": {}, "binary": {"family": "binomial"}, "clustered": {"cl
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("scenarios", nargs="*", help=f"default: all of {', '.join(SCENARIOS)}")
     parser.add_argument("--sets", type=int, default=1000)
     parser.add_argument("--repeats", type=int, default=25)
     parser.add_argument("--bootstrap", type=int, default=15)
@@ -26,6 +27,8 @@ def main():
     one_blas_thread()
     method, truth = Wqs(repeats=arguments.repeats, bootstrap=arguments.bootstrap), sum(MIXED)
     for number, (name, design) in enumerate(SCENARIOS.items()):
+        if arguments.scenarios and name not in arguments.scenarios:
+            continue
         found = []
         for seed in range(arguments.sets):
             result = fit(method, cohort(np.random.default_rng([number, seed]), MIXED, **design), seed)

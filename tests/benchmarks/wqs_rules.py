@@ -33,9 +33,9 @@ def results(method, problems):
     return [fit(method, problem, seed) for seed, problem in enumerate(problems)]
 
 
-def resampled_fits(problem, warm, q=4):
+def resampled_fits(problem, warm):
     """100 bootstrap fits, and how many times each evaluated its likelihood."""
-    training = Training(Ensemble((1,), 100), Model.of(problem, q).sample, np.ones(problem.n_rows, dtype=bool))
+    training = Training(Ensemble((1,), 100), Model.of(problem, 4).sample, np.ones(problem.n_rows, dtype=bool))
     counts = np.random.default_rng(0).multinomial(problem.n_rows, np.full(problem.n_rows, 1 / problem.n_rows), 100)
     start, iterated = training.start() if warm else training.rough_start(), resamples.IteratedResamples
     with mock.patch.object(iterated, "_local", autospec=True, side_effect=iterated._local) as local:
@@ -44,16 +44,18 @@ def resampled_fits(problem, warm, q=4):
 
 
 def halving():
-    """Raw, skewed features make a full Newton step overshoot."""
+    """One row in 100 has a level with 1000 times the rate, which makes a full Newton step overshoot."""
 
-    def skewed(problem):
-        return replace(problem, features=tuple(Column(one.name, np.exp(2 * one.values)) for one in problem.features))
+    def with_outbreak(problem):
+        level = np.arange(problem.n_rows) % 100 == 0
+        counts = np.where(level, 1000 * (problem.outcome.values + 1), problem.outcome.values)
+        return replace(problem, outcome=Column("y", counts), covariates=(Column("outbreak", level * 1.0),))
 
     for family in ("poisson", "negative_binomial"):
-        problems = list(map(skewed, cohorts(10, [1.2, 0.8, 0.5], family=family, rows=100)))
+        problems = list(map(with_outbreak, cohorts(3, POSITIVE, family=family)))
         for most in (resamples.MOST_HALVINGS, 0):
             with mock.patch.object(resamples, "MOST_HALVINGS", most):
-                failed = [np.isnan(resampled_fits(problem, warm=False, q=None)[0].loss) for problem in problems]
+                failed = [np.isnan(resampled_fits(problem, warm=False)[0].loss) for problem in problems]
             print(f"  {family}, at most {most} halvings: unconverged {np.mean(failed):.3f}")
 
 

@@ -169,6 +169,14 @@ def test_a_level_without_events_leaves_the_weights_of_the_other_rows():
     np.testing.assert_allclose(one_fit(separated, counts, 0)[0], one_fit(sample, counts * ~level, 0)[0], atol=1e-6)
 
 
+def test_steps_that_overshoot_are_halved():
+    sample, counts = simulated(0, Poisson())
+    training = Training(Ensemble((0,), bootstrap=1), sample, EVERY_ROW)
+    free, slopes = training.rough_start()
+    from_afar = training.fit(counts[None] * 1.0, (free - [8, 0], slopes))
+    np.testing.assert_allclose(from_afar.weights[0], one_fit(sample, counts, 0)[0], atol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("signal", "of_t"),
     [("t2", np.square), ("t", np.abs), ("t3", lambda t: t**3), ("exp", np.expm1), ("equal", np.sign)],
