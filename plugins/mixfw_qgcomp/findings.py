@@ -18,7 +18,7 @@ def scale_of(result: xr.Dataset, name: str) -> str:
 
 def pieces(result: xr.Dataset, name: str, *besides: str) -> Iterator[tuple[str, xr.Dataset]]:
     """The result at each label of the variable's dimensions, other than `besides`, with a few words for it."""
-    wording = {"category": "category {}", "part": "{} part", "power": "level^{}"}
+    wording = {"category": "category {}", "part": "{} part", "power": "level^{}", "direction": "{} signs"}
     dims = [str(dim) for dim in result[name].dims if dim not in besides]
     for place in np.ndindex(*(result.sizes[dim] for dim in dims)):
         piece = result.isel(dict(zip(dims, place, strict=True)))
@@ -31,8 +31,8 @@ def findings(options: QgcompOptions, result: xr.Dataset) -> Iterator[str]:
     if options.degree > 1:
         yield f"The marginal curve has the coefficients {_each(result, 'psi')}."
     elif result["psi"].ndim:
-        against = " against the first category" if "category" in result.dims else ""
-        yield f"{raising} gives{against}: {_each(result, 'psi')}."
+        against = ", each against the first category" if "category" in result.dims else ""
+        yield f"{raising} gives {_each(result, 'psi')}{against}."
     else:
         verb = "changes the outcome by psi =" if result["psi"].attrs["scale"] == OUTCOME_SCALE else "gives the"
         estimand = "" if "psi_ratio" not in result else f" {result['psi'].attrs['estimand']}"
@@ -48,11 +48,11 @@ def findings(options: QgcompOptions, result: xr.Dataset) -> Iterator[str]:
             f"The test of no modification has p = {_p(result, 'interaction_zero')}."
         )
     if options.split is not None:
-        yield f"Partial effects, with signs from the training rows: {_each(result, 'split_psi')}."
+        yield f"Partial effects, with each feature's sign chosen in the training rows: {_each(result, 'split_psi')}."
 
 
 def _each(result: xr.Dataset, name: str) -> str:
-    return "; ".join(f"{label}: {_worded(piece, name)}" for label, piece in pieces(result, name))
+    return "; ".join(f"{_worded(piece, name)} for {label}" for label, piece in pieces(result, name))
 
 
 def _worded(result: xr.Dataset, name: str) -> str:

@@ -70,7 +70,7 @@ def _weights(result: xr.Dataset, label: str) -> Plot:
         hatch = "////" if unstable else None
         bars.barh(row, weight, color=(SIGN_COLOURS[side], shade), hatch=hatch, edgecolor="white", linewidth=0)
     bars.axvline(0, color=GREY, linewidth=0.8)
-    bars.set_xlabel(f"Weight (the sides sum to {0 - totals[-1]:.2g} and {totals[1]:+.2g})")
+    bars.set_xlabel(f"Weight (their effects sum to {0 - totals[-1]:.2g} and {totals[1]:+.2g})")
     bars.set_title(label[:1].upper() + label[1:], loc="left")
     draw_intervals(effects, result, "effect", color="#333333")
     effects.set_xlabel(_axis_label("Effect of one step", scale_of(result, "effect")))
@@ -142,7 +142,8 @@ def _correlations(result: xr.Dataset) -> Plot:
     result = result.sortby("block")
     names = result["feature"].values
     correlation = result["score_correlation"].sel(feature2=names).values
-    figure = new_figure(min(2.2 + 0.25 * len(names), 7.5))
+    height = min(2.2 + 0.25 * len(names), 7)
+    figure = new_figure(height, width=height + 1)
     axes = figure.subplots()
     figure.colorbar(axes.imshow(correlation, cmap="RdBu_r", vmin=-1, vmax=1), label="Correlation of the scores")
     axes.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor")

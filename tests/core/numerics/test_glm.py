@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
-from scipy import special, stats
+from scipy import optimize, special, stats
 from statsmodels.discrete.truncated_model import TruncatedLFNegativeBinomialP, TruncatedLFPoisson
 from statsmodels.tools.numdiff import approx_fprime
 
@@ -176,3 +176,15 @@ def test_each_category_may_have_a_design_of_its_own():
     shared, own = Glm(family, y, X).fit(), Glm(family, y, [X, X[:, ::-1] * 2]).fit()
     assert_allclose(own.coef, [*shared.coef[:3], *shared.coef[:2:-1] / 2])
     assert_allclose(own.covariance[:3, :3], shared.covariance[:3, :3])
+
+
+def test_a_logistic_fit_fails_exactly_when_a_linear_program_finds_separation():
+    rng, verdicts = np.random.default_rng(4), []
+    for _ in range(40):
+        design = sm.add_constant(np.column_stack([rng.integers(4, size=(25, 4)), np.arange(25) < 4]))
+        y = 1.0 * (rng.random(25) < special.expit(design[:, 1] - 1.5))
+        signed = design * (2 * y - 1)[:, None]
+        separated = optimize.linprog(-signed.sum(axis=0), -signed, np.zeros(25), bounds=(-1, 1)).fun < -1e-7
+        failed = np.isnan(Glm(Binomial(), y, design).refit(np.zeros(6), np.ones((1, 25)))).any()
+        verdicts.append((separated, failed))
+    assert set(verdicts) == {(True, True), (False, False)}

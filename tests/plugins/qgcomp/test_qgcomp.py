@@ -121,11 +121,11 @@ def test_a_random_split_keeps_clusters_whole_and_leaves_the_rest_alone(fit, stud
             "split",
         ),
         ({"outcome": {"time": "months", "event": "died"}}, "log hazard ratio", "hazard ratio 1.", "survival"),
-        ({"outcome": "stage", "family": "multinomial"}, "log odds ratio", "category III: odds ratio", "categories"),
+        ({"outcome": "stage", "family": "multinomial"}, "log odds ratio", ") for category III", "categories"),
         (
             {"outcome": "attacks", "family": "poisson", "zeros": "inflated", "modifier": "sex"},
             "log rate ratio",
-            "zero part, M: odds ratio 0.",
+            ") for zero part, M.",
             "strata weights_zero_part curve correlations",
         ),
     ],
