@@ -1,9 +1,12 @@
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
 import mixfw
+from mixfw.executors import LocalWorkers
 
 COUNTS = {"family": "negative_binomial", "outcome": "days_off"}
 VARIANTS = {
@@ -78,3 +81,13 @@ def test_a_power_that_the_outcome_model_cannot_produce_is_exactly_0(fit):
         result = fit(degree=2, outcome="visits", family="poisson", bootstrap=100)
     assert result["psi"][1] == result["psi_se"][1] == 0
     assert float(result["psi_zero_p"]) == pytest.approx(float(result["psi_p"][0]))
+
+
+@pytest.mark.parametrize(
+    "options", [VARIANTS["multinomial"] | {"bootstrap": 210}, {"outcome": {"time": "months", "event": "died"}}]
+)
+def test_replicates_sent_to_workers_give_the_same_bits(fit, monkeypatch, options):
+    options = {"marginal": True, "bootstrap": 30} | options
+    here = fit(**options)
+    monkeypatch.setattr(LocalWorkers, "__call__", lambda _, tasks: (pickle.loads(pickle.dumps(t))() for t in tasks))
+    assert fit(**options).equals(here)
