@@ -9,8 +9,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def compiled(function: Function) -> Function:
-    """Compile on first use and cache on disk. Sums may be reordered; NaN and infinity keep their meaning.
+    """Compile on first use and cache on disk.
 
+    Sums are not reordered: the run that compiles and the runs that load the cache would reorder them differently.
     Keep a compiled function in the file of its compiled callers: the cache notices no change elsewhere.
     """
-    return numba.njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})(function)
+    return numba.njit(cache=True, error_model="numpy", fastmath={"contract"})(function)

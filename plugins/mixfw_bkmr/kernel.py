@@ -91,7 +91,6 @@ def _sum_and_argmax(values: Floats) -> tuple[float, int]:
     total, best, highest = values.dtype.type(0), 0, values[0]
     for i in range(len(values)):
         total += values[i]
-    for i in range(len(values)):
         if values[i] > highest:
             best, highest = i, values[i]
     return float(total), best

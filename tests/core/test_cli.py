@@ -85,7 +85,8 @@ def test_one_failure_exits_with_1_and_keeps_the_rest(command, stranger, write_sp
     assert "correlation failed" in (tmp_path / "out" / "report.html").read_text("utf-8")
 
 
-def test_one_job_and_two_give_identical_numbers(stranger, write_spec, tmp_path):
+def test_one_job_and_two_give_identical_numbers(stranger, write_spec, tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))  # so the first run compiles and the second loads
     # The naps are long enough to start the workers, which then serve the real methods.
     pids = tmp_path / "pids"
     pids.mkdir()
