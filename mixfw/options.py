@@ -65,7 +65,7 @@ def _refuse_true_as_number(given: Any, value: Any) -> None:
 
 
 def _as_list(given: Any) -> Any:
-    return [given] if isinstance(given, str | int | float) else given
+    return [given] if isinstance(given, str | int | float) else [] if given is None else given
 
 
 Names = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=str | list[str])]

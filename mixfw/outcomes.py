@@ -104,7 +104,8 @@ def _stacked(
     shape = tuple(axes[dim].size for dim in dims)
     padded = len(own) < len(outcomes) or any(array.size < np.prod(shape) for array in own.values())
     dtype = np.result_type(*(array.dtype for array in own.values()))
-    if padded and dtype.kind in "iu" and name != "sign":
+    # Padded with False, a flag by draw would average to a wrong probability.
+    if padded and dtype.kind in ("iub" if "draw" in dims else "iu") and name != "sign":
         dtype = np.dtype(float)
     gap: Any = {"f": np.nan, "M": "NaT", "U": "", "O": ""}.get(dtype.kind, 0)
     values = np.full((len(outcomes), *shape), gap, dtype)

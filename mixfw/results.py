@@ -112,6 +112,7 @@ def caveats_of(result: xr.Dataset) -> list[str]:
         *(f"ignores {key}" for key in json.loads(result.attrs.get("ignored", "[]"))),
         *([] if np.all(result.get("converged", True)) else ["not converged"]),
         *([] if np.any(result.get("supported", True)) else ["no effect found"]),
+        *([f"{int(result['forced'].sum())} forced in"] if "forced" in result else []),
     ]
 
 

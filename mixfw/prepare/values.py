@@ -18,7 +18,7 @@ from mixfw.readers.table import Cells, Table
 # More levels than this, all with digits, are dates or amounts with units unless the spec says otherwise.
 MOST_LEVELS_WITH_DIGITS = 12
 
-_MISSING_LOOKALIKE = re.compile(r"#.*|n/?a|n\.a\.|nan|null|<na>|missing|[-?]+", re.IGNORECASE)
+_GAP_WORDS = re.compile(r"#(n/a|.*[!?])|n/?a|n\.a\.|nan|null|<na>|missing|[-?]+", re.IGNORECASE)
 
 
 def typed_column(cells: Cells, kept: Ints, table: Table, factors: Mapping[str, str | None]) -> Column:
@@ -47,6 +47,10 @@ def typed_column(cells: Cells, kept: Ints, table: Table, factors: Mapping[str, s
 def key_column(cells: Cells, kept: Ints) -> Column:
     """Keys stay as they were typed: 007 is not 7."""
     levels, codes = np.unique([cells.shown(row) for row in kept], return_inverse=True)
+    for key in filter(_GAP_WORDS.fullmatch, levels.tolist()):
+        raise InputError(
+            f"{key!r} in {cells.name} would make one cluster of its rows. Leave such cells empty.", "cluster"
+        )
     return Column(cells.name, codes.astype(float), tuple(levels.tolist()))
 
 
@@ -70,7 +74,7 @@ def doubtful_levels(columns: Iterable[Column]) -> Iterator[str]:
     for column in columns:
         if column.levels is None:
             continue
-        for level in filter(_MISSING_LOOKALIKE.fullmatch, column.levels):
+        for level in filter(_GAP_WORDS.fullmatch, column.levels):
             yield f"{level!r} counts as a level of {column.name}. If it marks a gap, leave those cells empty."
         sizes = np.bincount(column.values.astype(int))
         if lone := [repr(level) for level, size in zip(column.levels, sizes, strict=True) if size == 1]:

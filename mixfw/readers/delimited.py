@@ -21,7 +21,13 @@ _GROUPED_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 def read_delimited(text: str, source: str) -> Table:
     separator = max(SEPARATORS, key=lambda separator: _rows_of_one_width(text, separator))
     rows = list(_rows(text, separator, source))
-    return table_from_grid(rows, source, _decimal_mark(rows[: 10 * SAMPLE_ROWS]))
+    if (
+        all(len(row.cells) < 2 for row in rows)
+        and len(rows) > 1
+        and all(" " in row.cells[0] for row in rows if row.cells)
+    ):
+        raise InputError(f"the columns of {source} are parted by spaces alone. Save it with commas or tabs.")
+    return table_from_grid(rows, source, _decimal_mark(rows[: 10 * SAMPLE_ROWS], separator, source))
 
 
 def _rows(text: str, separator: str, source: str) -> Iterator[Row]:
@@ -44,12 +50,13 @@ def _rows_of_one_width(text: str, separator: str) -> int:
     return max((count for separators, count in widths.items() if separators), default=0)
 
 
-def _decimal_mark(rows: list[Row]) -> str:
+def _decimal_mark(rows: list[Row], separator: str, source: str) -> str:
     """The mark of most numbers. A cell such as 1,234 could be either, so it has no vote."""
-    votes = Counter(
-        match[1]
-        for row in rows
-        for cell in map(str.strip, row.cells)
-        if (match := _FRACTION.fullmatch(cell)) and not _GROUPED_THOUSANDS.fullmatch(cell)
-    )
+    fractions = [match for row in rows for cell in row.cells if (match := _FRACTION.fullmatch(cell.strip()))]
+    votes = Counter(match[1] for match in fractions if not _GROUPED_THOUSANDS.fullmatch(match[0]))
+    if fractions and not votes and separator == ";":
+        raise InputError(
+            f"nothing in {source} shows whether {fractions[0][0]} has a decimal mark or a thousands separator. "
+            "Remove any thousands separators, or save it with commas between the columns and decimal points."
+        )
     return "," if votes[","] > votes["."] else "."

@@ -69,4 +69,7 @@ def diagnose(
         f"{names[ess.argmin()]} has {ess.min():.0f} effective draws": goal.ess / ess.min(),
         f"the summaries rest on {thinned:.0f} effective draws": goal.ess / thinned,
     }
+    # A chain that stands still has no error in its PIPs, and draws all else afresh, so it would pass the rest.
+    if np.ptp(parameters["lambda_h"], axis=1).min() == 0:
+        shortages["a chain never moved"] = 3
     return Diagnostics(names, rhats, bulk, tail, mcse, shortages)

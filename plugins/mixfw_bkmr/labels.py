@@ -115,11 +115,16 @@ def _inclusion(included: Bools, readout: Readout) -> Variables:
         ),
         "chain_pip": variable(("chain", "feature"), included.mean(axis=1), "pip within one chain"),
     }
+    if len(readout.candidates) < len(pip):
+        forced = np.isin(range(len(pip)), readout.candidates, invert=True)
+        variables["forced"] = variable("feature", forced, "always in, so that its score is no evidence")
     if readout.groups:
-        conditional = np.ones(len(pip))
-        for members in readout.groups.values():
+        conditional, group_of = np.ones(len(pip)), np.full(len(pip), "", object)
+        for group, members in readout.groups.items():
+            group_of[members] = group
             conditional[members] = pip[members] / (pip[members].sum() or np.nan)
         group_pip = [pip[members].sum() for members in readout.groups.values()]
+        variables["group_of"] = variable("feature", group_of.astype(str), "the feature's group; none if it is forced")
         variables["group_pip"] = variable("group", group_pip, "probability that the group is in")
         variables["conditional_pip"] = variable("feature", conditional, "probability that it is in, if its group is")
     return variables

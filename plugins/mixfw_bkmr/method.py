@@ -220,6 +220,13 @@ class Bkmr(Method):
                 "With `intercept: false` the surface has to carry the outcome's mean, "
                 "which is far from 0, and that moves the PIPs."
             )
+        slabs = self.r_prior.slabs(problem.feature_names)
+        roughness = problem.feature_matrix.var(axis=0) * [slab.quantile(-3) for slab in slabs]
+        if not self.standardize and (rough := names[roughness > 2]).size:
+            yield (
+                f"In the units of {listing(rough)}, the prior of r allows only surfaces so rough that they look like "
+                "noise, so any effect is missed. Remove `standardize: false`, or rescale them."
+            )
         if (flat := names[np.ptp(readout.at(readout.contrast), axis=0) == 0]).size:
             low, high = readout.contrast
             yield f"The percentiles {low:g} and {high:g} of {listing(flat)} coincide, so `single` is 0 there."

@@ -19,7 +19,14 @@ Bound = Annotated[float, Field(ge=0)]
 Percentile = Annotated[float, Field(ge=0, le=100)]
 
 
+def _in_percent(highest: float) -> float:
+    if 0 < highest <= 1:
+        raise ValueError("percentiles are in percent here. Write 25 for R's 0.25.")
+    return highest
+
+
 def _rising(percentiles: list[float]) -> list[float]:
+    _in_percent(max(percentiles))
     if any(lower >= upper for lower, upper in pairwise(percentiles)):
         raise ValueError("give percentiles from low to high, each once.")
     return percentiles
@@ -81,8 +88,8 @@ NamedRPrior = Annotated[RPrior, BeforeValidator(_named_prior, str | RPrior)]
 
 
 class GammaPrior(Options):
-    mean: PositiveFloat = 10
-    sd: PositiveFloat = 10
+    mean: float = Field(default=10, gt=0, le=1e5)
+    sd: float = Field(default=10, gt=0, le=1e5)
 
     def law(self) -> GammaLaw:
         return GammaLaw(self.mean, self.sd)
@@ -102,7 +109,7 @@ class Sigma2Prior(Options):
 class SummaryOptions(Options):
     levels: Percentiles = Field(default=list(map(float, range(25, 80, 5))))
     """The percentiles of `overall`."""
-    reference: Percentile = 50
+    reference: Annotated[Percentile, AfterValidator(_in_percent)] = 50
     """The percentile from which `overall` and every curve are measured."""
     contrast: Annotated[Percentiles, Field(min_length=2, max_length=2)] = Field(default=[25.0, 75.0])
     """The percentiles between which `single` moves a feature."""

@@ -71,10 +71,9 @@ def _pips(result: xr.Dataset) -> Plot:
     panels[0].set(xlim=(0, 1), xlabel="Posterior inclusion probability")
     caption = "How probably each feature is in the model. The dashed line is the rule's cut."
     if grouped:
-        shifted = np.array(rows)
-        panels[1].barh(
-            shifted - 0.2, result["pip"] / result["conditional_pip"], 0.4, color=COLOURS[2], label="its group"
-        )
+        shifted, group_pip = np.array(rows), result["group_pip"].to_series()
+        of_group = group_pip.reindex(result["group_of"].values, fill_value=1.0)
+        panels[1].barh(shifted - 0.2, of_group, 0.4, color=COLOURS[2], label="its group")
         panels[1].barh(shifted + 0.2, result["conditional_pip"], 0.4, color=COLOURS[4], label="it, given its group")
         panels[1].set(xlim=(0, 1), xlabel="Group and conditional probability")
         figure.legend(loc="outside upper right", ncols=2)

@@ -19,6 +19,8 @@ On that scale every prior of r is the standard logistic, so one set of moves ser
 
 # A vague prior lets log lambda_h wander to where exp underflows. The likelihood is long flat by then.
 LOWEST_LOG_LAMBDA = -60.0
+# Beyond this the noise is lost in rounding, so the prior ends there.
+HIGHEST_LAMBDA = 1e8
 
 
 def logistic_log_density(x: float) -> float:
@@ -83,7 +85,7 @@ class GammaLaw:
 
     def of_log(self, log_value: float) -> float:
         """The log density of the logarithm, up to a constant."""
-        return self.shape * log_value - self.rate * exp(min(log_value, 200))
+        return self.shape * log_value - self.rate * exp(log_value) if log_value < log(HIGHEST_LAMBDA) else -inf
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,7 @@ class DynamicPip(Rule):
     def caution(self) -> str:
         return (
             "The dynamic threshold is meant to pass 5% of the features that do nothing, but it does not hold that "
-            "level: with pure-noise outcomes on its own example's exposures it passed 23% under mixfw's defaults and "
-            "31% under R's model, where PIP >= 0.5 passed 1% and 2%. It also moves with the outcome's origin."
+            "level: with pure-noise outcomes on its own example's exposures it passed 23% under mixfw's defaults, 31% "
+            "under R's model and 68% as R's sampler weights that model, where PIP >= 0.5 passed 1%, 2% and 4%. "
+            "It also moves with the outcome's origin."
         )

@@ -20,6 +20,8 @@ LogLikelihood = Callable[[Floats, float], float]
 
 TRUNCATED_RANK = 40
 CANDIDATE_ROWS = 800
+# Where rounding defeats the interpolation. It is finite, so that differences stay numbers.
+HOPELESS = -1e100
 
 
 class Surrogate(Protocol):
@@ -80,7 +82,7 @@ class Interpolated:
         products, half_log_det = self.weights.bordered(response)
         size, terms = len(products), len(data.basis)
         # X may explain some combination of the weights entirely, and the data then say nothing about it.
-        products.flat[terms * (size + 1) : -1 : size + 1] += 1e-7
+        products.flat[terms * (size + 1) : -1 : size + 1] += 1e-7 + 1e-12 * products.diagonal()[terms:-1]
         root = cholesky(products)
         spread = inverse(root[terms:-1, terms:-1])
         noise, observed = spread.T @ spread, root[-1, terms:-1] @ spread
@@ -120,7 +122,9 @@ class Reduced:
         else:
             packed = lapack.dtrttp(covariance(self.landmarks, self.landmarks, r, knots).T, "L")[0]
         total, _ = lapack.dtpttr(size, lambda_h * packed + self.noise, "L")
-        root, _ = lapack.dpotrf(total, lower=True, clean=False, overwrite_a=True)
+        root, failed = lapack.dpotrf(total, lower=True, clean=False, overwrite_a=True)
+        if failed:
+            return HOPELESS
         whitened = blas.dtrsv(root, self.observed, lower=True)
         half_log_det = self.half_log_det + log_product(root.diagonal())
         return self.data.log_likelihood(half_log_det, self.unexplained + float(whitened @ whitened))
@@ -132,7 +136,8 @@ def _most_informative(covariance: Floats, size: int) -> tuple[Ints, Floats]:
     left, column_squares = covariance.diagonal().copy(), np.square(covariance).sum(axis=0)
     floor = 1e-9 * left.max()
     for rank in range(size):
-        if not (usable := left > floor).any():
+        # A pivot far below the largest residual would give that row huge weights.
+        if not (usable := left > max(floor, 0.01 * left.max())).any():
             break
         # Squares that are updated by subtraction end up as rounding; a row explains at least its own variance.
         gain = np.where(column_squares > floor * left.max(), column_squares, left**2) / np.maximum(left, floor)

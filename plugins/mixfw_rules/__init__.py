@@ -66,7 +66,8 @@ class Fdr(Rule):
     """The false discovery rate."""
 
     def select(self, result: xr.Dataset) -> Selection:
-        scores = _descending(result)
+        forced = np.asarray(result.get("forced", False))  # no discoveries, so they must not dilute the rate
+        scores = _descending(result.assign(score=result["score"].where(~forced)))
         size = np.arange(1, len(scores) + 1)
         if result["score"].attrs["kind"] == "probability":
             rate = np.cumsum(1 - scores) / size
@@ -74,7 +75,8 @@ class Fdr(Rule):
             rate = two_sided_p(scores, result["score"].attrs.get("df", np.inf)) * len(scores) / size
         ends_a_tie = scores > np.append(scores[1:], -np.inf)
         within = rate <= self.level * (1 + 1e-9)  # 1 - 0.95 exceeds 0.05 by rounding
-        return _at_least(result, scores[within & ends_a_tie].min(initial=np.inf))
+        found = _at_least(result, scores[within & ends_a_tie].min(initial=np.inf))
+        return Selection(found.selected | forced, found.threshold)
 
     def describe(self) -> str:
         return f"a false discovery rate of {100 * self.level:g}%"

@@ -38,3 +38,9 @@ def test_the_rate_for_z_is_benjamini_hochberg(seed, df):
     z = np.abs(np.random.default_rng(seed).normal(scale=2.2, size=30))
     adjusted = stats.false_discovery_control(2 * stats.t.sf(z, df))
     assert selected(z, "abs_z", "fdr", df, level=0.1)[0] == np.flatnonzero(adjusted <= 0.1).tolist()
+
+
+def test_forced_features_do_not_dilute_the_rate():
+    score = xr.Variable("feature", [1, 1, 0.7], {"kind": "probability"})
+    result = xr.Dataset({"score": score, "forced": ("feature", [True, True, False])})
+    assert mixfw.select(result, "fdr", level=0.2)["selected"].values.tolist() == [True, True, False]

@@ -106,3 +106,12 @@ def test_a_cluster_that_is_also_a_covariate_still_has_codes(cohort):
 def test_a_transform_of_no_columns_is_refused(cohort):
     with pytest.raises(InputError, match="list at least 1"):
         prepared(cohort, transform={"use": "log", "columns": []})
+
+
+def test_a_gap_word_is_no_cluster(cohort):
+    with pytest.raises(InputError, match="'N/A' in home would make one cluster"):
+        prepared(cohort.assign(home=["a", "b", "N/A"] * 40), cluster="home")
+
+
+def test_an_empty_key_lists_no_columns(cohort):
+    assert prepared(cohort, covariates=None).problem.terms == ["Intercept"]

@@ -1,11 +1,13 @@
 import arviz
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from scipy import special
 
 import mixfw
 from mixfw_bkmr import likelihood
+from mixfw_bkmr.convergence import Goal, diagnose
 
 DATA = {"outcome": "y", "features": "a:c", "covariates": ["age", "sex"], "transform": "log"}
 
@@ -123,9 +125,10 @@ def test_a_rank_past_the_memory_limit_names_knots(cohort, monkeypatch):
         ({"cluster": "one"}, "has a single level"),
         ({"cluster": "key"}, "one row in every level"),
         ({"offset": "key"}, "cannot honour `data.offset`"),
-        ({"outcome": "old"}, "separate the outcome old through age"),
+        ({"outcome": "old"}, "separate the outcome old through age, so"),
         ({"outcome": "rare"}, r"separate the outcome rare through sex\[M\]"),
         ({"summaries": {"pairs": [["a", "a"]]}}, "two different features"),
+        ({"summaries": {"levels": [0.25, 0.75]}}, "Write 25 for R's 0.25"),
         ({"summaries": {"contrast": [75, 25]}}, "from low to high"),
     ],
 )
@@ -160,3 +163,48 @@ def test_extrapolation_and_a_flat_contrast_get_warnings(cohort, tmp_path):
     assert "outside the fitted range of a" in said
     assert "25 and 75 of c coincide" in said
     assert (result["single"].sel(feature="c") == 0).all()
+
+
+@pytest.mark.parametrize("features", [["a"], ["a", "b"], ["a", "flag"], ["a", "copy"]], ids="+".join)
+@pytest.mark.parametrize("seed", range(2))
+def test_kernels_of_very_low_rank(features, seed):
+    frame = pd.DataFrame(np.random.default_rng(seed).normal(size=(400, 4)), columns=list("abxe"))
+    frame = frame.assign(y=frame["a"] + 0.5 * frame["e"], flag=1 * (frame["b"] > 0), copy=frame["a"])
+    result = mixfw.fit("bkmr", frame, outcome="y", features=features, covariates="x", chains=2, draws=10, jobs=1)
+    assert result["p_empty"] == 0
+    assert float(result["sigma2"]) == pytest.approx(0.25, rel=0.3)
+
+
+def test_a_vague_prior_lets_lambda_vanish(cohort):
+    cohort["y"] = np.random.default_rng(5).normal(size=120)
+    result = mixfw.fit("bkmr", cohort, **DATA, lambda_prior={"mean": 1, "sd": 31.6}, draws=100, jobs=1)
+    assert np.abs(result["joint"]).max() < 0.05
+
+
+def test_a_chain_that_stands_still_has_not_converged():
+    fresh = np.random.default_rng(0).normal(size=(1, 2000))
+    found = diagnose({"lambda_h": np.ones((1, 2000)), "sigma2": fresh}, np.ones((1, 2000, 2)), [fresh], Goal(0.01))
+    assert found.failures() == ["a chain never moved"]
+
+
+def test_units_too_large_for_the_prior_get_a_warning(cohort):
+    with pytest.warns(mixfw.AnalysisWarning, match="In the units of age, .* Remove `standardize: false`"):
+        mixfw.fit(
+            "bkmr",
+            cohort.assign(age=cohort["age"] * 9),
+            outcome="y",
+            features=["a", "age"],
+            standardize=False,
+            draws=10,
+            warmup=8,
+            jobs=1,
+        )
+
+
+def test_each_outcomes_draws_give_its_pips(cohort):
+    cohort["noise"] = np.random.default_rng(5).normal(size=120)
+    spec = {"data": DATA | {"outcome": ["y", "noise"]}, "methods": [{"use": "bkmr", "precision": 0.03, "force": "c"}]}
+    tree = mixfw.run(spec, cohort, jobs=1)
+    assert tree["bkmr/posterior/sigma2"].isnull().any()
+    np.testing.assert_allclose(tree["bkmr/posterior/included"].mean(["chain", "draw"]), tree["bkmr/pip"])
+    assert "1 forced in" in tree["comparison/caveats"].values.flat[0]
