@@ -110,8 +110,8 @@ def caveats_of(result: xr.Dataset) -> list[str]:
     """A few words each, to stand wherever the result's numbers do."""
     return [
         *(f"ignores {key}" for key in json.loads(result.attrs.get("ignored", "[]"))),
-        *([] if np.all(result.get("converged", True)) else ["not converged"]),
-        *([] if np.any(result.get("supported", True)) else ["no effect found"]),
+        *([] if np.all(result.variables.get("converged", True)) else ["not converged"]),
+        *([] if np.any(result.variables.get("supported", True)) else ["no effect found"]),
         *([f"{int(result['forced'].sum())} forced in"] if "forced" in result else []),
     ]
 

@@ -2,7 +2,7 @@
 
 import platform
 import traceback
-from functools import partial
+from functools import cache, partial
 from importlib.metadata import version
 
 import xarray as xr
@@ -34,15 +34,16 @@ def run_plan(plan: Plan, executor: Executor, progress: Progress | None = None) -
         described = description(simulation, plan.outcomes[0].analysis.features)
         groups["simulation"] = xr.DataTree(truths.merge(described, compat="equals", join="exact"))
         groups["data"] = xr.DataTree(data_group(simulation.table))
-    versions = {
-        **plan.plugin_versions,
-        "python": platform.python_version(),
-        **{package: version(package) for package in NUMERICAL_PACKAGES},
-    }
+    versions = {**plan.plugin_versions, **_numerical_versions()}
     attrs = root_attrs(plan.resolved_spec, (outcome.analysis for outcome in plan.outcomes), plan.sha256, versions)
     return xr.DataTree(
         xr.Dataset(attrs=attrs), children={name: group for name, group in groups.items() if not group.is_empty}
     )
+
+
+@cache
+def _numerical_versions() -> dict[str, str]:
+    return {"python": platform.python_version(), **{package: version(package) for package in NUMERICAL_PACKAGES}}
 
 
 def _run_outcome(plan: Plan, outcome: OutcomePlan, executor: Executor, progress: Progress | None) -> Groups:

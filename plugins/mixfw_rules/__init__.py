@@ -50,7 +50,7 @@ class EqualWeight(Rule):
     def select(self, result: xr.Dataset) -> Selection:
         share = 1 / result.sizes["feature"]
         above = result["score"].values > share * (1 + 1e-9)  # equal weights differ by rounding
-        return Selection(above & bool(np.any(result.get("supported", True))), share)
+        return Selection(above & bool(np.any(result.variables.get("supported", True))), share)
 
     def describe(self) -> str:
         return "a weight above an equal share"
@@ -66,7 +66,7 @@ class Fdr(Rule):
     """The false discovery rate."""
 
     def select(self, result: xr.Dataset) -> Selection:
-        forced = np.asarray(result.get("forced", False))  # no discoveries, so they must not dilute the rate
+        forced = np.asarray(result.variables.get("forced", False))  # no discoveries, so they must not dilute the rate
         scores = _descending(result.assign(score=result["score"].where(~forced)))
         size = np.arange(1, len(scores) + 1)
         if result["score"].attrs["kind"] == "probability":
