@@ -35,7 +35,8 @@ def about_splits(model: Model, holdout: Holdout, splits: Sequence[Split]) -> Ite
 
 def _failure(model: Model, holdout: Holdout, regression: Regression | str) -> str | None:
     if isinstance(regression, str):
-        return regression
+        hint = " With few excess zeros, choose a simpler `zero_model`, or remove `zeros`."
+        return regression + (hint if holdout.validation.zero_model else "")
     sample = model.sample
     wanted = np.repeat(holdout.ensemble.present.T, sample.n_slopes, axis=1)
     lacking = (wanted & ~regression.estimable[: sample.n_categories, sample.n_terms :]).any(axis=0)

@@ -1,7 +1,7 @@
 """What the scores' slopes may be. Each constraint minimises a stack of quadratics over the slopes that it allows.
 
 A quadratic is the Gram matrix of the scores and then the outcome, with the covariates swept out.
-`fits` says which fits of the batch the stack holds.
+`fits` says which fits of the batch the stack holds, and `current` has their slopes so far.
 """
 
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ MOST_ALTERNATIONS = 1000
 
 
 class Constraint(Protocol):
-    def solve(self, grams: Floats, fits: Ints) -> Floats:
+    def solve(self, grams: Floats, current: Floats, fits: Ints) -> Floats:
         """The slopes (fit, column); NaN where none were found."""
 
     def cost(self, slopes: Floats, fits: Ints) -> Floats | float:
@@ -31,7 +31,7 @@ class Signed:
     signs: Floats
     penalty: Floats
 
-    def solve(self, grams: Floats, fits: Ints) -> Floats:
+    def solve(self, grams: Floats, current: Floats, fits: Ints) -> Floats:
         return signed_least_squares(grams.copy(), self.signs, self.penalty[fits])
 
     def cost(self, slopes: Floats, fits: Ints) -> Floats:
@@ -42,18 +42,21 @@ class Signed:
 class Modified:
     """The columns come in blocks: the scores times a constant, then times each of a modifier's orthonormal terms.
 
-    All blocks share one set of weights, and each has a free slope.
+    All blocks share one set of weights. The first one's slope, that at the modifier's mean, has `sign`. The others'
+    are free: were all free, the fit could turn round and learn the weights of the other direction.
     """
 
     sign: float
     blocks: int
     penalty: Floats
 
-    def solve(self, grams: Floats, fits: Ints) -> Floats:
+    def solve(self, grams: Floats, current: Floats, fits: Ints) -> Floats:
         size = (grams.shape[1] - 1) // self.blocks
         found = np.full((len(grams), self.blocks, size), np.nan)
         running, penalty, weights = np.arange(len(grams)), self.penalty[fits], np.zeros((len(grams), size))
-        slopes = np.tile(self.sign * np.eye(self.blocks)[0], (len(grams), 1))
+        # There can be several minima, and IRLS settles only if each of its steps stays by the last one's.
+        slopes = current.reshape(found.shape).sum(axis=2)
+        slopes[~slopes.any(axis=1), 0] = self.sign
         for _ in range(MOST_ALTERNATIONS):
             profile = shares(slopes, np.linalg.norm(slopes, axis=1))
             by_feature = (profile[:, :, None, None] * np.eye(size)).reshape(len(grams), -1, size)
@@ -63,8 +66,7 @@ class Modified:
             refit = restricted(grams, index_basis(np.repeat(weights[:, None, None], self.blocks, axis=2)))
             # This ridge touches the penalty at the current slopes and lies above it, so the refit descends too.
             refit[:, :-1, :-1] += shares(penalty[:, None], total)[..., None] * np.eye(self.blocks)
-            sweep_out(refit, self.blocks)
-            slopes = refit[:, :-1, -1]
+            slopes = signed_least_squares(refit, self.sign * np.eye(self.blocks)[0], 0 * penalty)
             going = np.abs(weights - previous).max(axis=1) >= SETTLED
             if penalty.any():
                 going |= np.abs(np.linalg.norm(slopes, axis=1) - total) > SETTLED * total
@@ -87,7 +89,7 @@ class Spanned:
     basis: Floats
     """(fit, column, index)"""
 
-    def solve(self, grams: Floats, fits: Ints) -> Floats:
+    def solve(self, grams: Floats, current: Floats, fits: Ints) -> Floats:
         return np.vecdot(self.basis[fits], self.refit(grams, fits)[0][:, None])
 
     def cost(self, slopes: Floats, fits: Ints) -> float:
@@ -103,7 +105,7 @@ class Spanned:
 class Absent:
     """Every slope is 0: the covariates alone are fitted."""
 
-    def solve(self, grams: Floats, fits: Ints) -> Floats:
+    def solve(self, grams: Floats, current: Floats, fits: Ints) -> Floats:
         return np.zeros((len(grams), grams.shape[1] - 1))
 
     def cost(self, slopes: Floats, fits: Ints) -> float:

@@ -100,7 +100,8 @@ class Training:
         free, slopes = self.rough_start()
         if sample.linear or not ensemble.bootstrap:
             return free, slopes
-        constraint = Absent() if ensemble.subset or ensemble.penalty else self._constraint(self._signs, np.zeros(1))
+        from_zero = ensemble.subset or ensemble.penalty or sample.modified
+        constraint = Absent() if from_zero else Signed(self._signs, np.zeros(1))
         own = self._resamples(np.ones((1, self._n_rows))).minimise(constraint, free, slopes)
         return (free, slopes) if np.isnan(own.loss[0]) else (own.free, own.slopes)
 
@@ -134,6 +135,8 @@ class Training:
         if self._ensemble.penalty:  # without one, the refit of the indices is the optimum itself
             optimum = resamples.minimise(indices, optimum.free, optimum.slopes)
         beta, variance, rank = indices.refit(optimum.grams, np.arange(len(free)))
+        if sample.modified:  # a fit that its sign holds at 0 is no evidence for that sign
+            beta = np.maximum(signs[0] * beta, 0)
         t = np.divide(np.abs(beta), np.sqrt(variance), out=np.zeros_like(beta), where=variance > 0)
         t = np.nan_to_num(t / np.sqrt(resamples.dispersion(optimum, rank))[:, None])
         return Fits(weights, t.reshape(*weights.shape[:2], -1)[..., : weights.shape[2]], optimum.loss)

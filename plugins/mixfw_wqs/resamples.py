@@ -69,7 +69,7 @@ class LinearResamples(Resamples):
         self._grams = grams[:, n_terms:, n_terms:].copy()
 
     def minimise(self, constraint: Constraint, free: Floats, slopes: Floats) -> Optimum:
-        slopes = constraint.solve(self._grams, self._fits)
+        slopes = constraint.solve(self._grams, slopes, self._fits)
         residual = np.column_stack([slopes, np.full(len(slopes), -1.0)])
         loss = np.vecdot(residual, (self._grams @ residual[..., None])[..., 0])
         return Optimum(free, slopes, self._grams, np.maximum(loss, self._rounding))
@@ -149,7 +149,7 @@ class IteratedResamples(Resamples):
         # Solving for the covariates' change, not their values, leaves an aliased one where it is.
         system[:, :-1, -1] += (system[:, :-1, n_free:-1] @ slopes[..., None])[..., 0]
         sweep_out(system, n_free)
-        target = constraint.solve(system[:, n_free:, n_free:], fits)
+        target = constraint.solve(system[:, n_free:, n_free:], slopes, fits)
         change = system[:, :n_free, -1] - (system[:, :n_free, n_free:-1] @ target[..., None])[..., 0]
         # A level with no events in a resample sends its coefficient off without end, and yet the slopes settle.
         # So the covariates answer for their gain in likelihood, and not for their move.

@@ -126,6 +126,17 @@ def test_a_modifier_combines_too(survey, family, options):
     assert result["interaction_p"] > 0.001
 
 
+def test_a_modifier_converges_in_the_wrong_direction_too(survey):
+    options = {"outcome": "case", "features": ["a", "c", "w"], "modifier": "sex", "direction": "negative"}
+    assert mixfw.fit("wqs", survey, **DATA | options, repeats=2, bootstrap=50)["unconverged_share"] == 0
+
+
+def test_a_modifier_does_not_turn_the_index_round(survey):
+    survey["y"] += survey["a"] * np.where(survey["sex"] == "M", 3, 0)
+    result = mixfw.fit("wqs", survey, **DATA, modifier="sex", direction="negative", repeats=5, bootstrap=50)
+    assert result["weight"].sel(feature="a") < 0.05
+
+
 def test_clustered_weighted_errors_agree_with_statsmodels(survey):
     result = mixfw.fit("wqs", survey, **DATA | PINNED, weights="w", cluster="site", offset="log_time")
     rows = held_out(survey, result)
