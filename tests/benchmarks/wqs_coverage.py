@@ -3,7 +3,7 @@
     python tests/benchmarks/wqs_coverage.py [SCENARIO ...]
 
 Each data set has 400 rows and 10 correlated features, of which three raise the outcome and one lowers it.
-All options but `repeats` and `bootstrap` are the defaults. Monte Carlo errors stand in brackets.
+The method runs with its defaults unless `--repeats` or `--bootstrap` lowers them. Monte Carlo errors stand in brackets.
 """
 
 import argparse
@@ -21,8 +21,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("scenarios", nargs="*", help=f"default: all of {', '.join(SCENARIOS)}")
     parser.add_argument("--sets", type=int, default=1000)
-    parser.add_argument("--repeats", type=int, default=25)
-    parser.add_argument("--bootstrap", type=int, default=15)
+    parser.add_argument("--repeats", type=int, default=100)
+    parser.add_argument("--bootstrap", type=int, default=100)
     arguments = parser.parse_args()
     one_blas_thread()
     method, truth = Wqs(repeats=arguments.repeats, bootstrap=arguments.bootstrap), sum(MIXED)
