@@ -104,7 +104,13 @@ def test_an_interrupt_leaves_no_worker_and_no_file(stranger, write_spec, tmp_pat
     pids.mkdir()
     spec = write_spec(f"[{{use: correlation, naps: 400, pids: '{pids}'}}]")
     arguments = [*MIXFW, "run", spec, "--jobs", "2", "--out", tmp_path / "out"]
-    with subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as driver:
+    with subprocess.Popen(
+        arguments,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits it ignored
+    ) as driver:
         while len(list(pids.iterdir())) < 3 and driver.poll() is None:
             time.sleep(0.1)
         children = psutil.Process(driver.pid).children(recursive=True)
