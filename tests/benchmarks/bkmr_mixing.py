@@ -43,6 +43,7 @@ def run_mixfw(frame, arguments, seed):
 
 
 def run_bkmr(frame, arguments, seed):
+    """Without `est.h`, R's probit stops at this size, when a determinant underflows."""
     with tempfile.TemporaryDirectory() as folder:
         frame.to_csv(Path(folder, "data.csv"), index=False)
         seconds = run_r(
@@ -50,7 +51,8 @@ def run_bkmr(frame, arguments, seed):
             d <- read.csv("data.csv"); set.seed({seed})
             Z <- scale(d[paste0("x", 1:14)]); X <- cbind(1, as.matrix(d[c("z1", "z2", "z3")]))
             took <- system.time(fit <- bkmr::kmbayes(
-                d$y, Z, X, iter = {arguments.iterations}, family = "{arguments.family}", varsel = TRUE))
+                d$y, Z, X, iter = {arguments.iterations}, family = "{arguments.family}", varsel = TRUE,
+                est.h = {str(arguments.family == "binomial").upper()}))
             write.csv(fit$delta, "delta.csv", row.names = FALSE)
             """,
             folder,
