@@ -1,8 +1,8 @@
 """Whole columns with their gaps, as expressions and simulators read and write them."""
 
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,17 @@ _NUMBERS = {
     mark: re.compile(rf"[-+]?(([0-9]+[{mark}]?[0-9]*|[{mark}][0-9]+)(e[-+]?[0-9]+)?|inf(inity)?)", re.IGNORECASE)
     for mark in ".,"
 }
+
+
+class SourceTable(Protocol):
+    """A file that a plugin's option names."""
+
+    @property
+    def source(self) -> str: ...
+    @property
+    def names(self) -> Sequence[str]: ...
+    def values(self, name: str) -> Values: ...
+    def __len__(self) -> int: ...
 
 
 def parse_number(text: str, decimal: str = ".") -> float:

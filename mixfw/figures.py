@@ -26,6 +26,8 @@ class Plot:
     name: str
     figure: "Figure"
     caption: str
+    row_level: bool = False
+    """Whether it shows the values of single rows, which the report then says."""
 
 
 def new_figure(height: float, width: float = WIDTH_INCHES) -> "Figure":

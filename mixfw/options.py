@@ -79,6 +79,13 @@ class File(Options):
     """The sheet, in a workbook that has several."""
 
 
+class FeatureFile(File):
+    """A PLINK .bed, or a matrix whose first column holds the `id` values."""
+
+    transpose: bool = False
+    """Whether the features are in rows, with the `id` values in the header."""
+
+
 def _as_file(given: Any) -> Any:
     return {"path": given} if isinstance(given, str | Path) else given
 

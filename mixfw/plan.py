@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from mixfw.errors import InputError, listing, under
-from mixfw.plugin import Transform
+from mixfw.plugin import Block, NewRows, Transform
 from mixfw.prepare import Prepared, prepare
 from mixfw.prepare.checks import levels_present
 from mixfw.prepare.inputs import Input, input_columns, read_input
@@ -145,7 +145,16 @@ def _checked_fit(entry: MethodEntry, prepared: Prepared, inputs: Inputs) -> Fit:
     for option, found in inputs.items():
         with under(option):
             columns[option] = input_columns(found, prepared)
-    changes: dict[str, Any] = {"inputs": columns, **dict.fromkeys(ignored)}
+    n = len(prepared.problem.features)
+    new = {o: c for o, c in columns.items() if isinstance(inputs[o].wanted, NewRows)}
+    changes: dict[str, Any] = {
+        "inputs": {o: Block.of(c) for o, c in columns.items() if o not in new},
+        "new_rows": {
+            o: replace(prepared.problem, features=Block.of(c[:n]), covariates=c[n:], rows=c[0].values)
+            for o, c in new.items()
+        },
+        **dict.fromkeys(ignored),
+    }
     problem = replace(prepared.problem, **changes)
     _refuse_beyond_capabilities(entry, problem)
     entry.method.check(problem)

@@ -1,60 +1,54 @@
 """What a method is given: complete, transformed rows as read-only arrays with labels."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mixfw.numerics.arrays import Floats
+from mixfw.blocks import Block, Column
+from mixfw.columns import SourceTable
+from mixfw.numerics.arrays import Floats, Ints
+from mixfw.numerics.survey import Survey
 
 Family = Literal["gaussian", "binomial", "poisson", "negative_binomial", "multinomial", "survival"]
-DesignKey = Literal["weights", "offset", "cluster"]
+DesignKey = Literal["weights", "offset", "cluster", "strata"]
 
-
-@dataclass(frozen=True)
-class Column:
-    """Numbers or, with `levels`, a factor whose values index its levels. The first level is the reference."""
-
-    name: str
-    values: Floats
-    levels: tuple[str, ...] | None = None
-
-    def __post_init__(self) -> None:
-        self.values.setflags(write=False)
-
-    @property
-    def terms(self) -> list[str]:
-        """The labels of its columns in a regression."""
-        return [self.name] if self.levels is None else [f"{self.name}[{level}]" for level in self.levels[1:]]
-
-    @property
-    def design(self) -> Floats:
-        if self.levels is None:
-            return self.values[:, None]
-        return (self.values[:, None] == np.arange(1, len(self.levels))).astype(float)
+_SINGLE_COLUMNS = ("outcome", "event", "weights", "offset", "cluster")
 
 
 @dataclass(frozen=True)
 class Problem:
     """One outcome and what may explain it.
 
-    A binomial outcome is 0 or 1; a survival outcome is the time, with `event` beside it.
-    `rows` labels the rows, and `inputs` holds what the method asked for, by option.
+    A binomial outcome is 0 or 1; a survival outcome is the time, with `event` beside it. `rows` labels the rows.
     """
 
     family: Family
     outcome: Column
-    features: tuple[Column, ...]
+    features: Block
     covariates: tuple[Column, ...]
     rows: NDArray[Any]
     event: Column | None = None
     weights: Column | None = None
     offset: Column | None = None
     cluster: Column | None = None
-    inputs: Mapping[str, tuple[Column, ...]] = field(default_factory=dict)
+    strata: Survey | None = None
+    inputs: Mapping[str, Block] = field(default_factory=dict)
+    """The columns that the method asked for, by option."""
+    files: Mapping[str, SourceTable] = field(default_factory=dict)
+    """What it asked for as `WholeFile`."""
+    new_rows: Mapping[str, "Problem"] = field(default_factory=dict)
+    """What it asked for as `NewRows`. Their outcome is NaN."""
+    unobserved: "Problem | None" = None
+    """The rows whose only gap is the outcome, if there are any and its capabilities ask for them."""
+    positions: Ints | None = None
+    """Where each row stands, counted from 0, among the `rows_read` of the table as it was written."""
+    rows_read: int = 0
+    whole_sample: Block | None = None
+    """For a subgroup, the features of all the groups."""
 
     @property
     def n_rows(self) -> int:
@@ -62,12 +56,17 @@ class Problem:
 
     @property
     def feature_names(self) -> list[str]:
-        return [feature.name for feature in self.features]
+        return list(self.features.names)
 
-    @cached_property
+    @property
     def feature_matrix(self) -> Floats:
         """(row, feature)"""
-        return _side_by_side([feature.values for feature in self.features])
+        return self.features.matrix
+
+    @property
+    def reference_matrix(self) -> Floats:
+        """(row, feature): the rows to take quantile cuts and percentiles from, so that subgroups share them."""
+        return (self.whole_sample or self.features).matrix
 
     @property
     def terms(self) -> list[str]:
@@ -76,10 +75,31 @@ class Problem:
     @cached_property
     def design(self) -> Floats:
         """(row, term): the intercept, then the covariates with their factors as indicators."""
-        return _side_by_side([np.ones(self.n_rows), *(covariate.design for covariate in self.covariates)])
+        matrix = np.column_stack([np.ones(self.n_rows), *(covariate.design for covariate in self.covariates)])
+        matrix.setflags(write=False)
+        return matrix
 
+    def take(self, rows: Ints) -> Self:
+        """These rows, with every factor's levels as they are, so that the terms stay the same."""
+        return replace(
+            self._mapped(lambda columns: columns.take(rows)),
+            rows=self.rows[rows],
+            strata=self.strata and self.strata.take(rows),
+            positions=None if self.positions is None else self.positions[rows],
+        )
 
-def _side_by_side(columns: Sequence[Floats]) -> Floats:
-    matrix = np.column_stack(columns)
-    matrix.setflags(write=False)
-    return matrix
+    def subset(self, rows: Ints) -> Self:
+        """These rows as a problem to fit on its own: levels and covariates that no longer vary are gone."""
+        part = self.take(rows)._mapped(lambda columns: columns.without_absent_levels())
+        covariates = tuple(column for column in part.covariates if np.ptp(column.values) > 0)
+        return replace(part, covariates=covariates, new_rows={}, unobserved=None)
+
+    def _mapped(self, change: Callable[[Any], Any]) -> Self:
+        single = {role: change(column) for role in _SINGLE_COLUMNS if (column := getattr(self, role))}
+        return replace(
+            self,
+            features=change(self.features),
+            covariates=tuple(map(change, self.covariates)),
+            inputs={option: change(block) for option, block in self.inputs.items()},
+            **single,
+        )

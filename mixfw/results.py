@@ -61,7 +61,7 @@ def estimate(name: str, dims: Dims, result: Estimate | Posterior, meaning: str, 
     """The variable `name` with its 95% limits, and `_se` and `_p` or, for a posterior, `_sd`."""
     spread = (
         {
-            f"{name}_se": variable(dims, result.se, f"standard error of {name}"),
+            f"{name}_se": variable(dims, result.se, f"standard error of {name}", df=float(result.df)),
             f"{name}_p": variable(dims, result.p, f"two-sided p-value of {name}"),
         }
         if isinstance(result, Estimate)
@@ -76,7 +76,11 @@ def estimate(name: str, dims: Dims, result: Estimate | Posterior, meaning: str, 
 
 
 def evidence(score: ArrayLike, sign: ArrayLike, **attrs: Any) -> Variables:
-    """What every method returns. Give t statistics their `df`, which the rule `fdr` then uses."""
+    """What every method returns.
+
+    Give t statistics their `df`, which the rule `fdr` then uses. Where the score is |x / x_se| for a variable of
+    the result, name it as `estimate="x"`: imputations are then pooled through it.
+    """
     return {
         "score": variable("feature", np.asarray(score, dtype=float), MEANINGS["score"], **attrs),
         "sign": variable("feature", np.asarray(sign, dtype=np.int8), MEANINGS["sign"]),

@@ -2,25 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
 
 import xarray as xr
 
-from mixfw.columns import Columns, Values, levels_of
+from mixfw.columns import Columns, SourceTable, levels_of
 from mixfw.numerics.arrays import Bools, Floats
 from mixfw.problem import Family
 
 WHOLE_TABLE = "all"
-
-
-class SourceTable(Protocol):
-    """A file that a simulator's option names."""
-
-    @property
-    def source(self) -> str: ...
-    @property
-    def names(self) -> Sequence[str]: ...
-    def values(self, name: str) -> Values: ...
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mixfw.blocks import Block, Column
 from mixfw.errors import InputError, listing, under
 from mixfw.numerics.arrays import Ints
 from mixfw.plugin import Transform
@@ -14,7 +15,7 @@ from mixfw.prepare.checks import check_covariates, check_design, coded_outcome
 from mixfw.prepare.roles import Roles, assign_roles
 from mixfw.prepare.transforms import Step, apply_transforms
 from mixfw.prepare.values import doubtful_levels, key_column, row_labels, typed_column
-from mixfw.problem import Column, Problem
+from mixfw.problem import Problem
 from mixfw.readers.table import Cells, Table
 from mixfw.registry import Registry
 from mixfw.spec import DataSpec, Outcome
@@ -50,7 +51,7 @@ def prepare(data: DataSpec, stated: Outcome, table: Table, also: Sequence[Cells]
     problem = Problem(
         family,
         outcome,
-        features=tuple(columns[name] for name in roles.names["features"]),
+        features=Block.of(columns[name] for name in roles.names["features"]),
         covariates=tuple(columns[name] for name in roles.names["covariates"]),
         rows=_row_labels(data, kept, table),
         event=event,

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from mixfw.blocks import Column
 from mixfw.columns import number_label
 from mixfw.errors import InputError, listing
 from mixfw.numerics.linear import collinear_columns
-from mixfw.problem import Column, Family, Problem
+from mixfw.problem import Family, Problem
 
 
 def coded_outcome(family: Family | None, columns: list[Column]) -> tuple[Family, Column, Column | None]:

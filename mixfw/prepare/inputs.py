@@ -3,28 +3,29 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from mixfw.blocks import Column
 from mixfw.errors import InputError, listing
 from mixfw.numerics.arrays import Ints
 from mixfw.plugin import NewRows, SameRows
 from mixfw.prepare import Prepared
 from mixfw.prepare.values import level_labels, typed_column
-from mixfw.problem import Column
 from mixfw.readers import read_table
 from mixfw.readers.table import Cells, Table
 
 
 @dataclass(frozen=True)
 class Input:
-    wanted: Sequence[str] | SameRows | NewRows
+    wanted: Any
     cells: Sequence[Cells] = ()
     """Columns of the data, whose gaps drop rows."""
     file: Table | None = None
 
 
-def read_input(wanted: Sequence[str] | SameRows | NewRows, data: Table, folder: Path) -> Input:
+def read_input(wanted: Any, data: Table, folder: Path) -> Input:
     if not isinstance(wanted, SameRows | NewRows):
         return Input(wanted, [data.cells(name) for name in wanted])
     file = read_table(folder / wanted.file.path, wanted.file.sheet)
@@ -41,7 +42,7 @@ def input_columns(found: Input, prepared: Prepared) -> tuple[Column, ...]:
     if file is None:
         return tuple(prepared.columns[cells.name] for cells in found.cells)
     if isinstance(found.wanted, NewRows):
-        fitted = problem.features + (problem.covariates if found.wanted.with_covariates else ())
+        fitted = (*problem.features, *(problem.covariates if found.wanted.with_covariates else ()))
         return tuple(_like(column, file, prepared) for column in fitted)
     return tuple(typed_column(_complete(file, name, prepared.kept), prepared.kept, file, {}) for name in file.names)
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from mixfw.blocks import Column
 from mixfw.errors import InputError, listing, under
 from mixfw.names import select_names
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.plugin import Transform
 from mixfw.prepare.roles import Roles
-from mixfw.problem import Column
 from mixfw.readers.table import Table
 from mixfw.registry import Registry
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mixfw.blocks import Column
 from mixfw.columns import level_order, number_label, parse_number
 from mixfw.errors import InputError, listing
 from mixfw.names import tidy
 from mixfw.numerics.arrays import Ints
-from mixfw.problem import Column
 from mixfw.readers.table import Cells, Table
 
 # More levels than this, all with digits, are dates or amounts with units unless the spec says otherwise.

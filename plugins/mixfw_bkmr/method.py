@@ -103,7 +103,7 @@ class Bkmr(Method):
         if len(pairs) * len(self.summaries.others) * self.summaries.grid > MOST_PAIR_VALUES:
             message = f"{len(pairs) // 2} pairs need more than {MOST_PAIR_VALUES:,} points on their curves."
             raise InputError(f"{message} List fewer, or lower `grid`.", "summaries", "pairs")
-        count = len(problem.inputs["knots"][0].values) if "knots" in problem.inputs else self.knots
+        count = problem.new_rows["knots"].n_rows if "knots" in problem.new_rows else self.knots
         if isinstance(count, int) and highest_rank(problem.n_rows) < count < problem.n_rows:
             most = highest_rank(problem.n_rows)
             raise InputError(f"with {problem.n_rows:,} rows, the memory limit allows {most} knots. Use fewer.", "knots")
@@ -161,8 +161,8 @@ class Bkmr(Method):
     def _model(self, problem: Problem, units: Units) -> Model:
         features, binary = units.features(problem.feature_matrix), problem.family == "binomial"
         knots = spread_knots(features, self.knots) if isinstance(self.knots, int) else None
-        if "knots" in problem.inputs:
-            knots = units.features(np.column_stack([column.values for column in problem.inputs["knots"]])).T.copy()
+        if "knots" in problem.new_rows:
+            knots = units.features(problem.new_rows["knots"].feature_matrix).T.copy()
         precision_prior = None if binary else (self.sigma2_prior.shape, self.sigma2_prior.rate)
         clusters = Clusters(problem.cluster.values.astype(np.intp)) if problem.cluster else None
         data = replace(
@@ -176,12 +176,12 @@ class Bkmr(Method):
         stated, features = self.summaries, units.features(problem.feature_matrix)
         wanted = list({*JOINT_PERCENTILES, *stated.levels, stated.reference, *stated.contrast, *stated.others, 50})
         groups, new_rows = Candidates.of(problem.feature_names, self.groups, self.force).groups, None
-        if columns := problem.inputs.get("predict"):
-            count = len(problem.features)
-            new = replace(problem, features=columns[:count], covariates=columns[count:], rows=columns[0].values)
+        if new := problem.new_rows.get("predict"):
             new_rows = units.features(new.feature_matrix), new.design[:, self._terms]
         return Readout(
-            percentiles=dict(zip(wanted, np.percentile(features, wanted, axis=0), strict=True)),
+            percentiles=dict(
+                zip(wanted, np.percentile(units.features(problem.reference_matrix), wanted, axis=0), strict=True)
+            ),
             grid=np.linspace(features.min(axis=0), features.max(axis=0), stated.grid),
             joint=JOINT_PERCENTILES,
             levels=stated.levels,

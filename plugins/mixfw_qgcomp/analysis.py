@@ -21,7 +21,7 @@ def analyse(options: QgcompOptions, problem: Problem, ctx: Context) -> xr.Datase
     for caution in cautions(options, problem, scoring, model):
         ctx.warn(caution)
 
-    at_percentiles = scoring(np.percentile(problem.feature_matrix, JOINT_PERCENTILES, axis=0))
+    at_percentiles = scoring(np.percentile(problem.reference_matrix, JOINT_PERCENTILES, axis=0))
     wanted = {}
     if options.marginal:
         wanted["psi"] = layouts.polynomial(scoring.together(len(problem.features)), options.degree)

@@ -51,8 +51,8 @@ def scoring_for(options: QgcompOptions, problem: Problem) -> Scoring:
     if options.breaks is not None:
         return Scoring.by_cuts(np.tile(options.breaks, (len(problem.features), 1)))
     if options.q is None:
-        return Scoring.unscored(problem.feature_matrix)
-    return Scoring.by_quantiles(problem.feature_matrix, options.q)
+        return Scoring.unscored(problem.reference_matrix)
+    return Scoring.by_quantiles(problem.reference_matrix, options.q)
 
 
 def _cuts_by_feature(breaks: Mapping[str, list[float]], features: list[str]) -> Floats:

@@ -19,7 +19,7 @@ from mixfw.plugin import (
     InputError,
     Plot,
     Problem,
-    SameRows,
+    Wanted,
     estimate,
     variable,
 )
@@ -68,7 +68,7 @@ class Lwqs(HoldoutMethod):
     def capabilities(self) -> Capabilities:
         return Capabilities("weight", ("gaussian", "binomial"), honours=("weights", "cluster"))
 
-    def inputs(self) -> Mapping[str, Sequence[str] | SameRows]:
+    def inputs(self) -> Mapping[str, Wanted]:
         return {**super().inputs(), "time": [self.time]}
 
     def check(self, problem: Problem) -> None:
@@ -188,17 +188,7 @@ def _checked_subjects(problem: Problem) -> Column:
 
 
 def _rows_of(problem: Problem, rows: Bools) -> Problem:
-    def taken(column: Column) -> Column:
-        return replace(column, values=column.values[rows])
-
-    return Problem(
-        problem.family,
-        taken(problem.outcome),
-        tuple(map(taken, problem.features)),
-        tuple(map(taken, problem.covariates)),
-        problem.rows[rows],
-        weights=problem.weights and taken(problem.weights),
-    )
+    return replace(problem.take(np.flatnonzero(rows)), cluster=None)
 
 
 def _fit_split(

@@ -9,7 +9,7 @@ import xarray as xr
 from pydantic import Discriminator, Field, StrictBool, Tag, ValidationInfo, field_validator, model_validator
 
 from mixfw.numerics.arrays import Floats
-from mixfw.plugin import Capabilities, Context, Family, InputError, Plot, Problem, SameRows, listing, variable
+from mixfw.plugin import Capabilities, Context, Family, InputError, Plot, Problem, Wanted, listing, variable
 from mixfw_wqs import cautions, findings, plots, refusals
 from mixfw_wqs.diagnostics import Description, opposed_features
 from mixfw_wqs.ensemble import Ensemble
@@ -94,7 +94,7 @@ class Wqs(HoldoutMethod):
         families: tuple[Family, ...] = ("gaussian", "binomial", "poisson", "negative_binomial", "multinomial")
         return Capabilities("weight", families, honours=("weights", "offset", "cluster"))
 
-    def inputs(self) -> Mapping[str, Sequence[str] | SameRows]:
+    def inputs(self) -> Mapping[str, Wanted]:
         named = {"modifier": self.modifier, "stratify": self.stratify}
         return {**super().inputs(), **{option: [column] for option, column in named.items() if column}}
 

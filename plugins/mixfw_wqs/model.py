@@ -31,7 +31,7 @@ class Model:
 
     @classmethod
     def of(cls, problem: Problem, q: int | None, by: Column | None = None, stratified: bool = False) -> Self:
-        scoring, ones = Scoring.of(problem.feature_matrix, q), np.ones(problem.n_rows)
+        scoring, ones = Scoring.of(problem.reference_matrix, q), np.ones(problem.n_rows)
         scores = scoring(problem.feature_matrix)
         covariates, factors = list(problem.covariates), ones[:, None]
         if by:
@@ -56,7 +56,7 @@ class Model:
     @property
     def joint_steps(self) -> Floats:
         """(percentile, feature): the rise in each score from the first of `JOINT_PERCENTILES`."""
-        scores = self.scoring(np.percentile(self.problem.feature_matrix, JOINT_PERCENTILES, axis=0))
+        scores = self.scoring(np.percentile(self.problem.reference_matrix, JOINT_PERCENTILES, axis=0))
         return scores - scores[0]
 
     def column_names(self, directions: list[str]) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, StrictStr, ValidationInfo, field_validator
 
-from mixfw.plugin import Column, File, InputError, Method, Problem, SameRows
+from mixfw.plugin import Column, File, InputError, Method, Problem, SameRows, Wanted
 from mixfw_wqs.ensemble import Signal
 from mixfw_wqs.splits import GivenSplit, RandomSplit, Splitter
 
@@ -44,7 +44,7 @@ class HoldoutMethod(IndexMethod):
             raise ValueError("with `split: 1` there is no holdout to repeat. Remove `repeats`.")
         return repeats or (None if not isinstance(split, float) else 1 if split == 1 else DEFAULT_REPEATS)
 
-    def inputs(self) -> Mapping[str, Sequence[str] | SameRows]:
+    def inputs(self) -> Mapping[str, Wanted]:
         if isinstance(self.split, float):
             return {}
         if isinstance(self.split, File):

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special, stats
 from threadpoolctl import threadpool_limits
 
-from mixfw.plugin import Column, Context, Problem
+from mixfw.plugin import Block, Column, Context, Problem
 from mixfw_qgcomp.method import Qgcomp
 
 ROWS, CLUSTER_SIZE = 400, 8
@@ -40,7 +40,7 @@ def simulate(family, clustered, rng):
     return Problem(
         family,
         Column("y", outcome),
-        features=tuple(Column(f"x{j + 1}", column) for j, column in enumerate(features.T)),
+        features=Block.of(Column(f"x{j + 1}", column) for j, column in enumerate(features.T)),
         covariates=(Column("age", age),),
         rows=np.arange(ROWS),
         cluster=Column("cluster", 1.0 * cluster) if clustered else None,

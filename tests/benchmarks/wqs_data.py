@@ -3,7 +3,7 @@
 import numpy as np
 
 from mixfw.context import Context
-from mixfw.problem import Column, Problem
+from mixfw.plugin import Block, Column, Problem
 from mixfw_wqs.scoring import Scoring
 
 MIXED = [0.25, 0.15, 0.1, -0.2]
@@ -35,7 +35,7 @@ def cohort(rng, effects, family="gaussian", rows=400, features=10, clusters=None
     return Problem(
         family,
         Column("y", draw[family]() * 1.0, ("0", "1") if family == "binomial" else None),
-        tuple(Column(f"x{j + 1}", column) for j, column in enumerate(values.T)),
+        Block.of(Column(f"x{j + 1}", column) for j, column in enumerate(values.T)),
         (Column("age", age),),
         np.arange(rows),
         cluster=Column("site", cluster * 1.0, tuple(map(str, range(clusters)))) if clusters else None,

@@ -16,7 +16,7 @@ from wqs_data import MIXED, POSITIVE, cohort, covers, fit, share
 
 from mixfw.context import Context
 from mixfw.executors import one_blas_thread
-from mixfw.problem import Column
+from mixfw.plugin import Column
 from mixfw_wqs import Bwqs, Wqs, resamples
 from mixfw_wqs.ensemble import Ensemble, Training
 from mixfw_wqs.model import Model

@@ -7,7 +7,7 @@ import statsmodels.formula.api as smf
 import xarray as xr
 
 import mixfw
-from mixfw.plugin import Column, Context, Problem
+from mixfw.plugin import Block, Column, Context, Problem
 from mixfw_wqs import Wqs
 from mixfw_wqs.scoring import Scoring
 from mixfw_wqs.splits import RandomSplit
@@ -89,7 +89,9 @@ def test_the_default_interval_covers_the_true_total():
         rng = np.random.default_rng(seed)
         features = rng.normal(size=(200, 5)) + rng.normal(size=(200, 1))
         outcome = Scoring.of(features, 4)(features) @ [0.3, 0.2, 0, 0, -0.2] + rng.normal(size=200)
-        problem = Problem("gaussian", Column("y", outcome), tuple(map(Column, "abcde", features.T)), (), np.arange(200))
+        problem = Problem(
+            "gaussian", Column("y", outcome), Block.of(map(Column, "abcde", features.T)), (), np.arange(200)
+        )
         result = Wqs(repeats=10, bootstrap=10).fit(problem, Context(seed))
         covered.append(result["beta_total_lower"] < 0.3 < result["beta_total_upper"])
     assert np.mean(covered) >= 0.86  # 0.95 less three Monte Carlo errors

@@ -1,0 +1,124 @@
+"""Labelled, read-only columns: one at a time, or many in one array."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mixfw.numerics.arrays import Bools, Floats, Ints
+
+MISSING_CALL = -1
+CELLS_AT_A_TIME = 2**23
+
+
+@dataclass(frozen=True)
+class Column:
+    """Numbers or, with `levels`, a factor whose values index its levels. The first level is the reference."""
+
+    name: str
+    values: Floats
+    levels: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        self.values.setflags(write=False)
+
+    @property
+    def terms(self) -> list[str]:
+        """The labels of its columns in a regression."""
+        return [self.name] if self.levels is None else [f"{self.name}[{level}]" for level in self.levels[1:]]
+
+    @property
+    def design(self) -> Floats:
+        if self.levels is None:
+            return self.values[:, None]
+        return (self.values[:, None] == np.arange(1, len(self.levels))).astype(float)
+
+    def take(self, rows: Ints) -> Self:
+        return replace(self, values=self.values[rows])
+
+    def without_absent_levels(self) -> Self:
+        if self.levels is None:
+            return self
+        present, codes = np.unique(self.values.astype(int), return_inverse=True)
+        return replace(self, values=codes.astype(float), levels=tuple(self.levels[code] for code in present))
+
+
+@dataclass(frozen=True)
+class Markers:
+    """What a PLINK map says of each marker. A call counts the allele `counted`."""
+
+    chromosome: NDArray[np.str_]
+    position: Ints
+    counted: NDArray[np.str_]
+    other: NDArray[np.str_]
+
+    def take(self, markers: Ints) -> Self:
+        return type(self)(self.chromosome[markers], self.position[markers], self.counted[markers], self.other[markers])
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Columns in one array (column, row): of floats, or of 8-bit genotype calls from a matrix or PLINK file.
+
+    A missing call is `MISSING_CALL` in `values`, and its marker's entry of `means` in `matrix` and in the columns.
+    """
+
+    names: Sequence[str]
+    values: NDArray[Any]
+    levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """Of the columns that are factors."""
+    means: Floats | None = None
+    markers: Markers | None = None
+
+    def __post_init__(self) -> None:
+        self.values.setflags(write=False)
+
+    @classmethod
+    def of(cls, columns: Iterable[Column]) -> Self:
+        columns = list(columns)
+        levels = {column.name: column.levels for column in columns if column.levels is not None}
+        return cls([column.name for column in columns], np.stack([column.values for column in columns]), levels)
+
+    @property
+    def holds_calls(self) -> bool:
+        return self.values.dtype == np.int8
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, index: int) -> Column:
+        name = self.names[index]
+        return Column(name, self.numbers(slice(index, index + 1 or None))[0], self.levels.get(name))
+
+    def __iter__(self) -> Iterator[Column]:
+        return map(self.__getitem__, range(len(self)))
+
+    def numbers(self, columns: slice = slice(None)) -> Floats:
+        """(column, row) as floats. Calls take eight times their memory, so ask for them by `chunks`."""
+        if self.means is None:
+            return self.values[columns]
+        calls = self.values[columns]
+        return np.where(calls == MISSING_CALL, self.means[columns, None], calls)
+
+    def chunks(self) -> list[slice]:
+        step = max(1, CELLS_AT_A_TIME // max(1, self.values.shape[1]))
+        return [slice(first, first + step) for first in range(0, len(self), step)]
+
+    @cached_property
+    def matrix(self) -> Floats:
+        """(row, column) as floats."""
+        matrix = np.ascontiguousarray(self.numbers().T)
+        matrix.setflags(write=False)
+        return matrix
+
+    def constant(self) -> Bools:
+        return np.concatenate([np.ptp(self.numbers(chunk), axis=1) == 0 for chunk in self.chunks()])
+
+    def take(self, rows: Ints) -> Self:
+        return replace(self, values=self.values.take(rows, axis=1))
+
+    def without_absent_levels(self) -> Self:
+        return self.of(column.without_absent_levels() for column in self) if self.levels else self

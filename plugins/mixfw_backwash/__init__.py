@@ -1,0 +1,1 @@
+"""Many features, one covariate and hidden confounders."""

@@ -1,0 +1,1 @@
+"""The methods that a mixture analysis is held against."""

@@ -1,0 +1,1 @@
+"""Covariate screening for population PK parameters."""

@@ -1,0 +1,1 @@
+"""Variational Bayesian regression, from exposure tables to genomes."""
