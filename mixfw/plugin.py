@@ -37,7 +37,7 @@ from mixfw.figures import (
 )
 from mixfw.kinds.base import Plugin
 from mixfw.kinds.method import Capabilities, Method, NewRows, OtherFeatures, SameRows, Wanted, WholeFile
-from mixfw.kinds.rule import Rule, Selection
+from mixfw.kinds.rule import NestedRule, RefitRule, Rule, Selection, fit_for_rule
 from mixfw.kinds.simulator import Simulator
 from mixfw.kinds.transform import FillsNonDetects, Transform
 from mixfw.moments import Moments, spearman
@@ -84,12 +84,14 @@ __all__ = [
     "Method",
     "Moments",
     "Names",
+    "NestedRule",
     "NewRows",
     "Options",
     "OtherFeatures",
     "Plot",
     "Plugin",
     "Problem",
+    "RefitRule",
     "Request",
     "Rule",
     "SameRows",
@@ -113,6 +115,7 @@ __all__ = [
     "evidence",
     "feature_panels",
     "first_word",
+    "fit_for_rule",
     "gaps",
     "groups_of",
     "hookimpl",

@@ -3,13 +3,28 @@
 import numpy as np
 import xarray as xr
 
-from mixfw.plugin import Rule
+from mixfw.plugin import Context, Method, Problem, RefitRule, Rule, Selection
 from mixfw.results import MEANINGS, variable
 from mixfw.store import json_attrs
 
+RULES_OWN_PREFIX = "selection_"
+
+
+def select_in_run(result: xr.Dataset, rule: Rule, method: Method, problem: Problem, ctx: Context) -> xr.Dataset:
+    """Apply any rule, with the refits that it needs."""
+    if caution := rule.caution():
+        ctx.warn(caution)
+    if isinstance(rule, RefitRule):
+        return _with_selection(result, rule, rule.select_by_refits(result, method, problem, ctx))
+    return apply_rule(result, rule)
+
 
 def apply_rule(result: xr.Dataset, rule: Rule) -> xr.Dataset:
-    selection = rule.select(result)
+    """Apply a rule to a result alone. One that needs refits refuses."""
+    return _with_selection(result, rule, rule.select(result))
+
+
+def _with_selection(result: xr.Dataset, rule: Rule, selection: Selection) -> xr.Dataset:
     selected = selection.selected & ~np.isnan(result["score"].values)
     about = {
         "rule": rule.use,
@@ -17,7 +32,9 @@ def apply_rule(result: xr.Dataset, rule: Rule) -> xr.Dataset:
         "guarantee": rule.guarantee() or "",
         **json_attrs(options=rule.model_dump(mode="json")),
     }
-    return result.assign(
+    of_earlier_rule = [name for name in result.data_vars if str(name).startswith(RULES_OWN_PREFIX)]
+    return result.drop_vars(of_earlier_rule).assign(
+        selection.variables,
         selected=variable("feature", selected, MEANINGS["selected"], **about),
         threshold=variable((), float(selection.threshold), MEANINGS["threshold"]),
     )

@@ -1,20 +1,33 @@
 """Selection rules."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar, get_args
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Annotated, Any, ClassVar, Self, get_args
 
 import xarray as xr
+from pydantic import PlainSerializer
 
+from mixfw.context import Context
+from mixfw.errors import InputError, under
 from mixfw.kinds.base import Plugin
+from mixfw.kinds.method import Method
 from mixfw.numerics.arrays import Bools
-from mixfw.results import ScoreKind
+from mixfw.problem import Problem
+from mixfw.results import MEANINGS, ScoreKind, Variables, conform, variable
+
+_AS_ENTRY = PlainSerializer(lambda rule: rule.entry() if isinstance(rule, Plugin) else rule)
+NestedRule = Annotated[Any, _AS_ENTRY]
+"""An option that states another rule. The core replaces the entry by that rule, and None by the method's own."""
 
 
 @dataclass(frozen=True)
 class Selection:
     selected: Bools
     threshold: float
+    """NaN where the rule has no single cut on the score."""
+    variables: Variables = field(default_factory=dict)
+    """To store beside `selected`, under names that begin with `selection_`."""
 
 
 class Rule(Plugin):
@@ -37,3 +50,46 @@ class Rule(Plugin):
     def caution(self) -> str | None:
         """A warning to give wherever it is used."""
         return None
+
+    def check(self, method: Method, problem: Problem) -> None:
+        """Raise `InputError(message, option)` for what it cannot do. Runs before any method starts."""
+
+    def cost(self, problem: Problem) -> str | None:
+        """A sentence on the work that it adds to the fit, shown before the run."""
+        return None
+
+    def with_nested(self, create: Callable[[Any], "Rule"]) -> Self:
+        """With the entry of each `NestedRule` option replaced by the rule that `create` makes of it."""
+        rules = {}
+        for option, declared in type(self).model_fields.items():
+            if _AS_ENTRY in declared.metadata:
+                with under(option):
+                    rules[option] = rule = create(getattr(self, option))
+                    if isinstance(rule, RefitRule):
+                        raise InputError(f"the rule {rule.use} refits, so it cannot stand in {self.use}. Name another.")
+        return self.model_copy(update=rules)
+
+
+class RefitRule(Rule):
+    """A rule that fits the method again, so that a stored result is not enough for it."""
+
+    @abstractmethod
+    def select_by_refits(self, result: xr.Dataset, method: Method, problem: Problem, ctx: Context) -> Selection: ...
+
+    def select(self, result: xr.Dataset) -> Selection:
+        raise InputError(
+            f"the rule {self.use} needs refits, and a result does not hold the data. "
+            f"State it as the method's `select` in a spec, or call mixfw.fit(..., select={self.use!r})."
+        )
+
+
+def fit_for_rule(method: Method, problem: Problem, ctx: Context) -> xr.DataTree:
+    """A method's result as a rule is given it: checked, with the score's kind and `n_obs`."""
+    returned = method.fit(problem, ctx)
+    group = returned if isinstance(returned, xr.DataTree) else xr.DataTree(returned)
+    result = group.to_dataset()
+    conform(result, problem.feature_names)
+    result["score"].attrs["kind"] = method.capabilities().score_kind
+    result["n_obs"] = variable((), problem.n_rows, MEANINGS["n_obs"])
+    group.dataset = result
+    return group

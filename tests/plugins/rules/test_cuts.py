@@ -44,3 +44,7 @@ def test_forced_features_do_not_dilute_the_rate():
     score = xr.Variable("feature", [1, 1, 0.7], {"kind": "probability"})
     result = xr.Dataset({"score": score, "forced": ("feature", [True, True, False])})
     assert mixfw.select(result, "fdr", level=0.2)["selected"].values.tolist() == [True, True, False]
+
+
+def test_nonzero_is_strict():
+    assert selected([1e-12, 0, np.nan], "weight", "nonzero") == ([0], 0)
