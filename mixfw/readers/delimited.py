@@ -20,14 +20,14 @@ _GROUPED_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 def read_delimited(text: str, source: str) -> Table:
     separator = max(SEPARATORS, key=lambda separator: _rows_of_one_width(text, separator))
+    if _rows_of_one_width(text, separator) <= 1 < _rows_of_one_width(spaced := _single_spaced(text), " "):
+        text, separator = spaced, " "
     rows = list(_rows(text, separator, source))
-    if (
-        all(len(row.cells) < 2 for row in rows)
-        and len(rows) > 1
-        and all(" " in row.cells[0] for row in rows if row.cells)
-    ):
-        raise InputError(f"the columns of {source} are parted by spaces alone. Save it with commas or tabs.")
     return table_from_grid(rows, source, _decimal_mark(rows[: 10 * SAMPLE_ROWS], separator, source))
+
+
+def _single_spaced(text: str) -> str:
+    return "\n".join(" ".join(line.split()) for line in text.splitlines())
 
 
 def _rows(text: str, separator: str, source: str) -> Iterator[Row]:

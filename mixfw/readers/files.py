@@ -1,5 +1,8 @@
 """A file's bytes and text, or a refusal."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedReader
 from pathlib import Path
 
 from charset_normalizer import from_bytes
@@ -7,15 +10,22 @@ from charset_normalizer import from_bytes
 from mixfw.errors import InputError, suggestion
 
 
-def read_bytes(path: Path) -> bytes:
+@contextmanager
+def opened(path: Path) -> Iterator[BufferedReader]:
     try:
-        return path.read_bytes()
+        with path.open("rb") as file:
+            yield file
     except FileNotFoundError:
         beside = [file.name for file in path.parent.glob("*") if file.suffix.lower() == path.suffix.lower()]
         hint = suggestion(path.name, beside) if beside else "Paths in a spec start from the spec's folder."
         raise InputError(f"there is no file {path}. {hint}") from None
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}.") from None
+
+
+def read_bytes(path: Path) -> bytes:
+    with opened(path) as file:
+        return file.read()
 
 
 def decode(content: bytes, name: str) -> str:

@@ -30,6 +30,8 @@ def table_from_grid(grid: Iterable[Row], source: str, decimal: str = ".") -> Tab
     header, body = rows[start], rows[start + 1 : end]
     if not body:
         raise InputError(f"{source} has no rows of data below the column names on row {header.number}.")
+    if all(len(row.cells) == len(header.cells) + 1 for row in body) and any(row.cells[-1].strip() for row in body):
+        header = Row(header.number, ["", *header.cells])
     named = sorted(header.filled())
     _refuse_ragged_rows(header, body, source)
     _refuse_summary_row(body, source)
@@ -39,6 +41,7 @@ def table_from_grid(grid: Iterable[Row], source: str, decimal: str = ".") -> Tab
         names=[tidy(header.cells[position]) for position in named],
         columns=[[row.cells[position] for row in body] for position in named],
         row_names=[row.number for row in body],
+        row_labels=[row.cells[0] for row in body] if named[0] else None,
         decimal=decimal,
         notes=(f"{source}: skipped as titles or footnotes: row {listing(skipped)}.",) if skipped else (),
     )
@@ -56,6 +59,8 @@ def _without_blanks(grid: Iterable[Row]) -> list[Row]:
 def _header_index(rows: list[Row]) -> int:
     """The first row with a cell above nearly every column of data. R leaves the first column unnamed."""
     sample = [row.filled() for row in rows[:SAMPLE_ROWS]]
+    if len(rows) > 1 and len(sample[0]) > 1 and {len(row.cells) - 1 for row in rows[1:SAMPLE_ROWS]} == {len(sample[0])}:
+        return 0
     counts = Counter(position for filled in sample for position in filled)
     columns = {position for position, count in counts.items() if position and 2 * count >= len(sample)}
     return next((index for index, filled in enumerate(sample) if len(filled & columns) >= 0.8 * len(columns)), 0)

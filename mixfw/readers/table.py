@@ -46,6 +46,8 @@ class Table:
     declared_factors: frozenset[str] = frozenset()
     notes: tuple[str, ...] = ()
     sha256: str = ""
+    row_labels: Sequence[str] | Values | None = None
+    """A first column that has no name, such as R's row names."""
 
     def __len__(self) -> int:
         return len(self.row_names)
@@ -59,7 +61,10 @@ class Table:
             raise InputError(f"{self.source} has no column {name!r}. {suggestion(name, self.names)}")
         if len(self._positions[name]) > 1:
             raise InputError(f"{self.source} has more than one column named {name!r}. Rename all but one.")
-        column = self.columns[self._positions[name][0]]
+        return self.cells_at(self._positions[name][0])
+
+    def cells_at(self, position: int) -> Cells:
+        name, column = self.names[position], self.columns[position]
         if isinstance(column, np.ndarray) and not is_text(column):
             return Cells(name, column.astype(float, copy=False), np.isnan(column), None)
         codes, distinct = pd.factorize(np.array(column, dtype=object))

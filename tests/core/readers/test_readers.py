@@ -92,7 +92,7 @@ def test_two_such_sheets_need_a_choice(tmp_path):
         ("t.csv", b'a,b,c\n1,2,"x\n4,5,y\n7,8,z\n', "row 2 of t.csv .* unclosed quote"),
         ("t.csv", b"a,b,a\n1,2,3\n", "more than one column named 'a'"),
         ("t.csv", b"a;b\n991;1\n1.005;2\n", "whether 1.005 has a decimal mark"),
-        ("t.txt", b"a b\n1 2\n", "parted by spaces alone"),
+        ("t.txt", b"a b c\n1 2 3\n1  3\n", "row 3 of t.txt has 2 cells"),
         ("t.csv.gz", b"a,b\n1,2\n", "cannot be unpacked"),
         ("t.xlsx", b"a,b\n1,2\n", "cannot be read as a workbook"),
         ("t.docx", b"a,b\n1,2\n", "Save it as one of .csv"),
