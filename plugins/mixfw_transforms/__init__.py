@@ -1,13 +1,13 @@
 """Transforms of single columns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
 from mixfw.numerics.arrays import Floats
-from mixfw.plugin import Plugin, Transform, hookimpl
+from mixfw.plugin import FillsNonDetects, Plugin, Transform, hookimpl
 
 MAD_TO_SD = 1.4826
 
@@ -76,10 +76,50 @@ class Standardize(Transform):
         return "The column is constant: leave it out."
 
 
+class Lod(FillsNonDetects):
+    """Replaces values under the limit of detection, and cells such as <0.05 or <LOD, by the limit / sqrt 2."""
+
+    use = "lod"
+
+    limit: Annotated[float, Field(gt=0)] | None = None
+    """The limit, in the column's units. A cell such as <0.05 states its own; without this, numbers stay as they are."""
+
+    def learn(self, values: Floats) -> Callable[..., Floats]:
+        return self._filled
+
+    def _filled(self, column: Floats, limits: Floats) -> Floats:
+        general = np.nan if self.limit is None else self.limit
+        limit = np.where(np.isnan(limits), general, np.where(limits > 0, limits, np.nan))
+        return np.where(np.isnan(column) | (column < general), limit / np.sqrt(2), column)
+
+    def remedy(self) -> str:
+        if self.limit is None:
+            return "A cell such as <LOD states no limit above 0: give `limit`."
+        return "The limit that a cell states must be above 0: correct the cell."
+
+
+class Ratio(Transform):
+    """Divides by another column, such as creatinine or lipids."""
+
+    use = "ratio"
+
+    by: str
+    """The column to divide by."""
+
+    def inputs(self) -> Mapping[str, str]:
+        return {"by": self.by}
+
+    def learn(self, values: Floats) -> Callable[..., Floats]:
+        return lambda column, by: column / np.where(by > 0, by, np.nan)
+
+    def remedy(self) -> str:
+        return f"A ratio needs {self.by} above 0: correct it, or leave such rows out with `where`."
+
+
 def _sd(values: Floats) -> float:
     return float(np.std(values - values[0], ddof=1))  # exactly 0 for a constant, whose mean may be rounded
 
 
 @hookimpl
 def mixfw_plugins() -> list[type[Plugin]]:
-    return [Log, Root, Scale, Standardize]
+    return [Log, Root, Scale, Standardize, Lod, Ratio]

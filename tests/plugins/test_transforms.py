@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from mixfw_transforms import Log, Root, Scale, Standardize
+from mixfw_transforms import Lod, Log, Ratio, Root, Scale, Standardize
 
 VALUES = np.array([0.5, 2, 3, 9, 40])
 
@@ -21,3 +21,22 @@ VALUES = np.array([0.5, 2, 3, 9, 40])
 )
 def test_a_transform_keeps_the_constants_that_it_learnt(transform, expected):
     np.testing.assert_allclose(transform.learn(VALUES)(VALUES[:3]), expected[:3])
+
+
+@pytest.mark.parametrize(
+    ("limit", "expected"),
+    [
+        (None, [0.1, 0.3, 2, 0.05 / 2**0.5, 0.8 / 2**0.5, np.nan, np.nan]),
+        (0.3, [0.3 / 2**0.5, 0.3, 2, 0.05 / 2**0.5, 0.8 / 2**0.5, 0.3 / 2**0.5, np.nan]),
+    ],
+)
+def test_lod_takes_a_cells_own_limit_before_the_general_one(limit, expected):
+    """The cells are 0.1, 0.3, 2, <0.05, <0.8, <LOD and <0."""
+    values = np.array([0.1, 0.3, 2, np.nan, np.nan, np.nan, np.nan])
+    limits = np.array([np.nan, np.nan, np.nan, 0.05, 0.8, np.nan, 0])
+    np.testing.assert_allclose(Lod(limit=limit).learn(values)(values, limits=limits), expected)
+
+
+def test_a_ratio_has_no_value_unless_its_denominator_is_positive():
+    ratio = Ratio(by="creatinine").learn(VALUES)(VALUES, by=np.array([2, 0, -1, 3, 0.5]))
+    np.testing.assert_allclose(ratio, [0.25, np.nan, np.nan, 3, 80])
