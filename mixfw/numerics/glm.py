@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.numerics.families import Family
+from mixfw.numerics.families import Family, RowTerms
 from mixfw.numerics.likelihood import Likelihood
 from mixfw.numerics.newton import Surface
 
@@ -52,10 +52,13 @@ class Glm(Likelihood):
 
     def surface(self, position: Floats, weights: Floats, outcome: Floats | None = None) -> Surface:
         """With `outcome`, each fit has one of its own."""
-        eta = self._predictors(position[:1] if (position == position[0]).all() else position)  # refits share a start
-        rows = self.family.terms(self.outcome if outcome is None else outcome, eta)
-        gradient = np.empty(position.shape)
-        information = np.empty((*position.shape, position.shape[1]))
+        eta = self.predictors(position[:1] if (position == position[0]).all() else position)  # refits share a start
+        return self.summed(self.family.terms(self.outcome if outcome is None else outcome, eta), weights)
+
+    def summed(self, rows: RowTerms, weights: Floats) -> Surface:
+        """The surface that these row terms give, for each row of `weights`."""
+        gradient = np.empty((len(weights), len(self.basis)))
+        information = np.empty((len(weights), *self.basis.shape))
         for j, own in enumerate(self.parts):
             gradient[:, own] = (weights * rows.score[j]) @ self.columns[j]
             for k, other in enumerate(self.parts[: j + 1]):
@@ -64,10 +67,10 @@ class Glm(Likelihood):
         return Surface(np.vecdot(weights, rows.value), gradient, information)
 
     def row_scores(self, position: Floats, weights: Floats) -> Floats:
-        scores = self.family.terms(self.outcome, self._predictors(position)).score
+        scores = self.family.terms(self.outcome, self.predictors(position)).score
         return np.hstack([(weights * score)[:, None] * self.columns[j] for j, score in enumerate(scores)])
 
-    def _predictors(self, position: Floats) -> list[Floats]:
+    def predictors(self, position: Floats) -> list[Floats]:
         eta = [
             position[..., part] if role == "dispersion" else position[..., part] @ columns.T
             for role, part, columns in zip(self.family.roles, self.parts, self.columns, strict=True)

@@ -1,11 +1,11 @@
-"""Linearised variances for a stratified, clustered sample."""
+"""Linearised variances and the bootstrap for a stratified, clustered sample."""
 
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from mixfw.numerics.arrays import Floats, Ints
+from mixfw.numerics.arrays import Floats, Ints, tally
 from mixfw.numerics.sandwich import group_sums
 
 
@@ -35,3 +35,19 @@ class Survey:
         size = np.bincount(self.stratum_of_cluster)[self.stratum_of_cluster, None]
         means = group_sums(totals, self.stratum_of_cluster)[self.stratum_of_cluster] / size
         return (totals - means) * np.sqrt(size / (size - 1))
+
+    def resample(self, resamples: int, rng: np.random.Generator) -> Ints:
+        """(resample, row): how often each row's cluster is drawn, when c - 1 are drawn from a stratum of c.
+
+        With weights multiplied by `inflation`, this is Rao and Wu's bootstrap.
+        """
+        size, by_stratum = np.bincount(self.stratum_of_cluster), np.argsort(self.stratum_of_cluster, kind="stable")
+        first, end = (np.repeat(edge, size - 1) for edge in (size.cumsum() - size, size.cumsum()))
+        drawn = by_stratum[rng.integers(first, end, size=(resamples, len(first)))]
+        return tally(drawn, len(by_stratum)).take(self.cluster_of_row, axis=1)
+
+    @property
+    def inflation(self) -> Floats:
+        """c / (c - 1) for each row's stratum."""
+        size = np.bincount(self.stratum_of_cluster)[self.stratum_of_cluster[self.cluster_of_row]]
+        return size / (size - 1)

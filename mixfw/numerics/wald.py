@@ -7,6 +7,13 @@ from scipy import special
 
 from mixfw.numerics.arrays import Floats
 
+SMALLEST_P = 1e-300
+
+
+def z_with_p(p: Floats) -> Floats:
+    """The absolute z that has this two-sided p-value."""
+    return np.abs(special.ndtri(np.maximum(p / 2, SMALLEST_P)))
+
 
 def two_sided_p(statistic: Floats, df: float = np.inf) -> Floats:
     return 2 * special.stdtr(df, -np.abs(statistic))

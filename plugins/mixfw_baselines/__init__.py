@@ -1,1 +1,9 @@
-"""The methods that a mixture analysis is held against."""
+"""The baselines that stand beside the mixture methods: one regression per feature, and the elastic net."""
+
+from mixfw.plugin import Plugin, hookimpl
+from mixfw_baselines.single import Single
+
+
+@hookimpl
+def mixfw_plugins() -> list[type[Plugin]]:
+    return [Single]

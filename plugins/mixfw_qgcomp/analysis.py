@@ -1,16 +1,15 @@
 """One analysis from start to end: which models are fitted, and which results are drawn from them."""
 
-import numpy as np
 import xarray as xr
 
-from mixfw.plugin import JOINT_PERCENTILES, Context, Problem
+from mixfw.plugin import Context, Problem
 from mixfw_qgcomp import layouts
 from mixfw_qgcomp.checks import cautions
 from mixfw_qgcomp.inference import infer
 from mixfw_qgcomp.labels import Results
 from mixfw_qgcomp.model import modifier_of, outcome_model
 from mixfw_qgcomp.options import QgcompOptions
-from mixfw_qgcomp.scoring import scoring_for
+from mixfw_qgcomp.scoring import at_joint_percentiles, scoring_for
 from mixfw_qgcomp.split import given_training_rows, partial_effects, random_training_rows
 from mixfw_qgcomp.strata import strata_of
 
@@ -21,7 +20,7 @@ def analyse(options: QgcompOptions, problem: Problem, ctx: Context) -> xr.Datase
     for caution in cautions(options, problem, scoring, model):
         ctx.warn(caution)
 
-    at_percentiles = scoring(np.percentile(problem.reference_matrix, JOINT_PERCENTILES, axis=0))
+    at_percentiles = scoring(at_joint_percentiles(problem.reference_matrix))
     wanted = {}
     if options.marginal:
         wanted["psi"] = layouts.polynomial(scoring.together(len(problem.features)), options.degree)
@@ -29,8 +28,8 @@ def analyse(options: QgcompOptions, problem: Problem, ctx: Context) -> xr.Datase
             wanted["strata"] = layouts.modified(wanted["psi"], modifier)
     if (options.marginal or options.zeros) and not model.categories:
         wanted["joint"] = layouts.saturated(at_percentiles)
-    robust, replicates = bool(options.marginal or problem.weights), options.replicates(problem)
-    results = Results(model, scoring, infer(model, wanted, robust, replicates, ctx, "bootstrap"), options.degree)
+    replicates = options.replicates(problem)
+    results = Results(model, scoring, infer(model, wanted, replicates, ctx, "bootstrap"), options.degree)
 
     if results.collinearity.unstable.any():
         ctx.warn(results.collinearity.warning(problem.feature_names))
@@ -47,5 +46,5 @@ def analyse(options: QgcompOptions, problem: Problem, ctx: Context) -> xr.Datase
             if isinstance(options.split, str)
             else random_training_rows(model, options.split, ctx.rng("split"))
         )
-        variables |= results.split(*partial_effects(model, results.slopes, training, robust, replicates, ctx))
+        variables |= results.split(*partial_effects(model, results.slopes, training, replicates, ctx))
     return xr.Dataset(variables, {"feature": problem.feature_names, "feature2": problem.feature_names})

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from mixfw.numerics.arrays import Floats, Ints
+from mixfw.numerics.arrays import Floats
 from mixfw.plugin import Context, FitError
 from mixfw_qgcomp.estimators import CoxEstimator, GlmEstimator
 
@@ -31,17 +31,10 @@ def bootstrap(estimator: GlmEstimator | CoxEstimator, replicates: int, ctx: Cont
 
 
 def _replicate(estimator: GlmEstimator | CoxEstimator, count: int, ctx: Context) -> list[list[Floats]]:
-    rng, units = ctx.rng(), estimator.model.units
-    batch = max(1, BATCH // max(len(units), len(estimator.fit.coef) ** 2 // 16))
+    rng, sampling = ctx.rng(), estimator.model.sampling
+    batch = max(1, BATCH // max(len(sampling.weights), len(estimator.fit.coef) ** 2 // 16))
     with np.errstate(all="ignore"):  # what overflows is dropped and counted
-        return [estimator.refit(_counts(units, size, rng)) for size in _portions(count, batch)]
-
-
-def _counts(units: Ints, resamples: int, rng: np.random.Generator) -> Ints:
-    """(resample, row): how often each row's unit was drawn."""
-    total = int(units.max()) + 1
-    drawn = rng.integers(total, size=(resamples, total)) + total * np.arange(resamples)[:, None]
-    return np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).take(units, axis=1)
+        return [estimator.refit(sampling.resample(size, rng)) for size in _portions(count, batch)]
 
 
 def _portions(total: int, most: int) -> list[int]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from mixfw.numerics.linear import collinear_columns
 from mixfw.numerics.quantiles import count_levels
+from mixfw.numerics.regressions import event_cautions
 from mixfw.plugin import InputError, Problem, listing, under
 from mixfw_qgcomp.laws import Tobit
 from mixfw_qgcomp.model import OutcomeModel, modifier_of, outcome_model
@@ -14,8 +15,6 @@ from mixfw_qgcomp.scoring import Scoring, scoring_for
 from mixfw_qgcomp.split import given_training_rows
 
 FAMILIES_OF_OPTION = {"risk_ratio": ("binomial",), "zeros": ("poisson", "negative_binomial"), "censor": ("gaussian",)}
-FEW_CLUSTERS = 30
-FEW_EVENTS_PER_PARAMETER = 10
 FEW_REPLICATES = 100
 
 
@@ -36,8 +35,7 @@ def refuse_unfit(options: QgcompOptions, problem: Problem) -> None:
             "degree",
         )
     _check_rows(model, "")
-    if model.cluster is not None and not model.cluster.any():
-        raise InputError("all the rows used are in one cluster, which leaves no variance. Remove `data.cluster`.")
+    model.sampling.check()
     with under("split"):
         _check_split(options, problem, model)
 
@@ -100,9 +98,9 @@ def _check_rows(model: OutcomeModel, where: str) -> None:
 def _check_split(options: QgcompOptions, problem: Problem, model: OutcomeModel) -> None:
     if isinstance(options.split, str):
         training = given_training_rows(problem.inputs["split"][0])
-        units = [len(np.unique(model.units[side])) for side in (training, ~training)]
+        units = [len(np.unique(model.sampling.units[side])) for side in (training, ~training)]
     elif options.split is not None:
-        total = int(model.units.max()) + 1
+        total = model.sampling.n_units
         units = [round(options.split * total), total - round(options.split * total)]
         if (rows := min(units) * problem.n_rows // total) <= len(model.terms):
             raise InputError(
@@ -112,7 +110,7 @@ def _check_split(options: QgcompOptions, problem: Problem, model: OutcomeModel) 
     else:
         return
     if units[0] < 1 or units[1] < 2:
-        kind = "rows" if model.cluster is None else "clusters"
+        kind = "rows" if model.sampling.cluster is None else "clusters"
         raise InputError(f"{units[0]} {kind} would train, and {units[1]} would be left. Give each side more.")
     if isinstance(options.split, str):
         for code, side in ((1, training), (0, ~training)):
@@ -129,28 +127,15 @@ def cautions(options: QgcompOptions, problem: Problem, scoring: Scoring, model: 
             f"The marginal model sets every feature from {levels[0]:.3g} to {levels[-1]:.3g}, beyond the range of "
             f"{listing(outside)}. Put the features on one scale, or score them with `q`."
         )
-    if model.cluster is not None and (clusters := model.cluster.max() + 1) < FEW_CLUSTERS:
-        yield f"With only {clusters} clusters, the intervals may be too narrow."
-    events = _events(problem)
+    yield from model.sampling.cautions()
     slopes = len(model.design.terms) - (problem.family != "survival")
-    if events < FEW_EVENTS_PER_PARAMETER * slopes:
-        yield (
-            f"There are {events:.0f} events (or rows of the rarest outcome) for {slopes} coefficients. With under "
-            f"{FEW_EVENTS_PER_PARAMETER} for each, estimates may be biased away from 0."
-        )
+    yield from event_cautions(problem.family, (problem.event or problem.outcome).values, slopes)
     if 0 < (replicates := options.replicates(problem)) < FEW_REPLICATES:
         yield f"With {replicates} replicates, standard errors vary by {(2 * replicates) ** -0.5:.0%} from seed to seed."
-    if isinstance(options.split, str) and model.cluster is not None:
+    if isinstance(options.split, str) and (cluster := model.sampling.cluster) is not None:
         training = given_training_rows(problem.inputs["split"][0])
-        if shared := len(np.intersect1d(model.cluster[training], model.cluster[~training])):
+        if shared := len(np.intersect1d(cluster[training], cluster[~training])):
             yield (
                 f"{shared} clusters have rows on both sides of {options.split}, so split_psi is not free of the "
                 "choice of signs. Give `split` a share, which keeps clusters whole."
             )
-
-
-def _events(problem: Problem) -> float:
-    outcome = problem.outcome.values
-    if problem.family in ("binomial", "multinomial"):
-        return float(np.bincount(outcome.astype(int)).min())
-    return np.inf if problem.family == "gaussian" else float((problem.event or problem.outcome).values.sum())

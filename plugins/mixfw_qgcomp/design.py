@@ -58,6 +58,14 @@ class Design:
     def take(self, rows: Ints) -> Self:
         return replace(self, scores=self.scores[rows], covariates=self.covariates[rows])
 
+    def with_terms(self, kept: Ints) -> Self:
+        return replace(
+            self,
+            terms=[self.terms[term] for term in kept.tolist()],
+            score_factors=self.score_factors[:, kept],
+            covariate_factors=self.covariate_factors[:, kept],
+        )
+
 
 def _products(values: Floats, factors: Ints) -> Floats:
     padded = np.concatenate([values, np.ones((*values.shape[:-1], 1))], axis=-1)

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from mixfw.numerics.arrays import Floats, Ints
+from mixfw.numerics.cox import Cox
 from mixfw.numerics.likelihood import NoMaximum
-from mixfw_qgcomp.cox import Cox
 from mixfw_qgcomp.layouts import Layout
 from mixfw_qgcomp.marginal import MarginalMeans, predictions
 from mixfw_qgcomp.model import OutcomeModel
@@ -31,7 +32,7 @@ class GlmEstimator:
 
     def refit(self, counts: Ints) -> list[Floats]:
         """Each model's coefficients (resample, parameter), for counts (resample, row). A failure leaves NaN."""
-        weights = counts * self.model.weights
+        weights = counts * self.model.sampling.resample_weights
         coef = self.model.likelihood.refit(self.fit.coef, weights, tolerance=REPLICATE_TOLERANCE)
         predict = predictions(self.model, np.where(np.isnan(coef), self.fit.coef, coef))
         return [coef, *(marginal.refit(predict, weights) for marginal in self.marginals)]
@@ -53,13 +54,14 @@ class CoxEstimator:
     def refit(self, counts: Ints) -> list[Floats]:
         """Rows are repeated and not weighted, since Efron's rule counts the tied events."""
         draws = [np.full((len(counts), len(coef)), np.nan) for coef in (self.fit.coef, *self.marginal_coefs)]
+        model = replace(self.model, sampling=replace(self.model.sampling, weights=self.model.sampling.resample_weights))
         for index, count in enumerate(counts):
-            resample = self.model.take(np.repeat(np.arange(len(count)), count))
-            if not resample.event.any():
+            if not model.event @ count:
                 continue
+            resample = model.take(np.repeat(np.arange(len(count)), count))
             with suppress(NoMaximum):
                 coef = resample.likelihood.fit(resample.weights, self.fit.coef).coef
-                marginal = self._marginal(coef, _baseline(resample, coef)[1], count * self.model.weights)
+                marginal = self._marginal(coef, _baseline(resample, coef)[1], count * model.weights)
                 for draw, found in zip(draws, (coef, *marginal), strict=True):
                     draw[index] = found
         return draws

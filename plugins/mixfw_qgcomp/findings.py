@@ -26,8 +26,7 @@ def pieces(result: xr.Dataset, name: str, *besides: str) -> Iterator[tuple[str, 
 
 
 def findings(options: QgcompOptions, result: xr.Dataset) -> Iterator[str]:
-    step = "quantile" if options.q else "score" if options.breaks else "unit"
-    raising = f"Raising every feature by one {step}"
+    raising = f"Raising every feature by one {options.step}"
     if options.degree > 1:
         yield f"The marginal curve has the coefficients {_each(result, 'psi')}."
     elif result["psi"].ndim:

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.numerics.sandwich import sandwich
-from mixfw.numerics.wald import Estimate, all_zero_p, combine
+from mixfw.numerics.sampling import Variance
+from mixfw.numerics.wald import Estimate, all_zero_p, combine, z_with_p
 from mixfw.plugin import Context
 from mixfw_qgcomp.bootstrap import bootstrap
 from mixfw_qgcomp.estimators import CoxEstimator, GlmEstimator
@@ -39,6 +39,12 @@ class Coefficients:
         rows = rows.reshape(-1, self.value.size)
         return all_zero_p(rows @ self.value.ravel(), rows @ self.covariance @ rows.T, self.df)
 
+    def abs_z(self, weights: Floats) -> Floats:
+        """For each row of `weights`. With several vectors, it is the z with the p-value of the test over them all."""
+        if self.value.ndim == 1:
+            return np.abs(self.combine(weights).statistic)
+        return z_with_p(np.array([self.zero_p(row) for row in weights]))
+
     def _of_each(self, weights: Floats) -> Floats:
         if self.value.ndim == 1:
             return weights
@@ -51,7 +57,7 @@ class Inference:
     parameters: Coefficients
     """All those of the outcome model."""
     marginal: Mapping[str, Coefficients]
-    variance: str
+    variance: Variance
     replicates_used: int
 
     @property
@@ -66,22 +72,19 @@ class Inference:
         return self.parameters[np.array(places) if model.categories or len(places) > 1 else places[0]]
 
 
-def infer(
-    model: OutcomeModel, layouts: Mapping[str, Layout], robust: bool, replicates: int, ctx: Context, label: str
-) -> Inference:
-    """`robust` asks for the sandwich, which clusters get anyway. `label` names the bootstrap's random stream."""
+def infer(model: OutcomeModel, layouts: Mapping[str, Layout], replicates: int, ctx: Context, label: str) -> Inference:
+    """`label` names the bootstrap's random stream."""
     estimator = (GlmEstimator if model.law.family else CoxEstimator)(model, list(layouts.values()))
-    fit, used = estimator.fit, 0
-    df = np.inf if model.cluster is None else float(model.cluster.max())
+    fit, sampling, used = estimator.fit, model.sampling, 0
+    variance = sampling.variance
     if replicates:
         draws = bootstrap(estimator, replicates, ctx, label)
         variance, used = "bootstrap", len(draws[0])
         covariances = [np.atleast_2d(np.cov(each, rowvar=False)) for each in draws]
     else:
-        variance = "sandwich" if robust or model.cluster is not None else "model"
-        covariances = [sandwich(fit.influence, model.cluster) if variance == "sandwich" else fit.covariance]
-        covariances += [sandwich(influence, model.cluster) for influence in estimator.marginal_influences()]
-        df = fit.df if variance == "model" else df
+        covariances = [sampling.covariance(fit.influence) if sampling.robust else fit.covariance]
+        covariances += map(sampling.covariance, estimator.marginal_influences())
+    df = fit.df if variance == "model" else sampling.df
     shape = (len(model.categories), -1) if model.categories else (-1,)
     marginal = {
         name: _without_rounding_error(Coefficients(coef.reshape(shape), covariance, df), layouts[name])

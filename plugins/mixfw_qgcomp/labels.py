@@ -86,10 +86,10 @@ class Results:
 
     def _evidence(self) -> Variables:
         sign = np.sign(np.atleast_2d(self.effect.value)[0]) * ~self.collinearity.unstable * (not self.model.categories)
-        if not self.parts:
-            return evidence(np.abs(self.effect.statistic), sign, df=self.effect.df)
-        p = np.array([self.coef.zero_p(effect) for effect in self.effects])
-        return evidence(np.abs(special.ndtri(np.maximum(p / 2, 1e-300))), sign, df=np.inf)
+        score = self.coef.abs_z(self.effects)
+        if self.parts:
+            return evidence(score, sign, df=np.inf)
+        return evidence(score, sign, df=self.effect.df, estimate="effect")
 
     def outcome_model(self) -> Variables:
         model, terms, parameters = self.model, self.model.design.terms, self.inference.parameters

@@ -9,6 +9,7 @@ from scipy import special
 from mixfw.numerics import families
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.families import Family, Role, RowTerms
+from mixfw.numerics.regressions import family_named
 from mixfw.plugin import LINK_SCALES, OUTCOME_SCALE, Problem
 from mixfw_qgcomp.options import Censor, QgcompOptions
 
@@ -57,6 +58,18 @@ class Tobit(families.Gaussian):
     def start(self, outcome: Floats) -> Sequence[Floats | float]:
         return [outcome, np.log(outcome.std())]
 
+    def censored_mean(self, eta: Sequence[Floats]) -> Floats:
+        """The mean of the outcome as it is seen."""
+
+        def excess(over: Floats) -> Floats:
+            """The mean of max(over + noise, 0)."""
+            z = over / np.exp(eta[1])
+            return over * special.ndtr(z) + np.exp(eta[1] - 0.5 * z**2 - LOG_ROOT_TWO_PI)
+
+        raised = excess(self.left - eta[0]) if np.isfinite(self.left) else 0
+        lowered = excess(eta[0] - self.right) if np.isfinite(self.right) else 0
+        return eta[0] + raised - lowered
+
 
 class LogBinomial(families.Poisson):
     """Risks with a log link. Beyond a risk of 1 the likelihood is NaN, which the optimiser steps back from."""
@@ -86,17 +99,11 @@ class Law:
 
 
 def law_for(options: QgcompOptions, problem: Problem) -> Law:
-    count = families.NegativeBinomial() if problem.family == "negative_binomial" else families.Poisson()
-    link: Family | None = {
-        "gaussian": families.Gaussian(),
-        "binomial": families.Binomial(),
-        "multinomial": families.Multinomial(len(problem.outcome.levels or ())),
-        "survival": None,
-    }.get(problem.family, families.Poisson())
-    family = count if problem.family == "negative_binomial" else link
+    family = family_named(problem.family, len(problem.outcome.levels or ()))
+    link = families.Poisson() if isinstance(family, families.Poisson) else family
     if options.censor:
         family = Tobit.within(options.censor)
-    if options.zeros:
-        family = families.Hurdle(count) if options.zeros == "hurdle" else families.ZeroInflated(count)
+    if options.zeros and isinstance(family, families.Poisson):
+        family = families.Hurdle(family) if options.zeros == "hurdle" else families.ZeroInflated(family)
     scale = LINK_SCALES[problem.family]
     return Law(family, scale, *((LogBinomial(), LOG_RISK_RATIO) if options.risk_ratio else (link, scale)))

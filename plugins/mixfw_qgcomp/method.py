@@ -4,24 +4,32 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import xarray as xr
 
+from mixfw.numerics.arrays import Floats
 from mixfw.plugin import Capabilities, Context, Plot, Problem
 from mixfw_qgcomp.analysis import analyse
 from mixfw_qgcomp.checks import refuse_unfit
 from mixfw_qgcomp.findings import findings
 from mixfw_qgcomp.options import QgcompOptions
 from mixfw_qgcomp.plots import all_plots
+from mixfw_qgcomp.refits import predict, rough_scores
+from mixfw_qgcomp.wording import sentences
 
 
 class Qgcomp(QgcompOptions):
     """Quantile g-computation: the effect of raising every feature by one quantile, with no constraint on signs."""
 
     use = "qgcomp"
+    citations = (
+        "Keil AP, Buckley JP, O'Brien KM, Ferguson KK, Zhao S, White AJ (2020). A quantile-based g-computation "
+        "approach to addressing the effects of exposure mixtures. Environmental Health Perspectives 128(4), 047004.",
+    )
 
     def capabilities(self) -> Capabilities:
         return Capabilities(
             "abs_z",
             families=("gaussian", "binomial", "poisson", "negative_binomial", "multinomial", "survival"),
-            honours=("weights", "offset", "cluster"),
+            honours=("weights", "offset", "cluster", "strata"),
+            scores_quantiles=self.q is not None or self.breaks is not None,
         )
 
     def default_rule(self) -> str:
@@ -36,6 +44,15 @@ class Qgcomp(QgcompOptions):
 
     def fit(self, problem: Problem, ctx: Context) -> xr.Dataset:
         return analyse(self, problem, ctx)
+
+    def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
+        return rough_scores(self, problem, ctx)
+
+    def predict_held_out(self, training: Problem, held_out: Problem, ctx: Context) -> Floats | None:
+        return predict(self, training, held_out)
+
+    def methods_text(self, problem: Problem) -> str:
+        return " ".join(sentences(self, problem))
 
     def findings(self, result: xr.DataTree) -> Iterator[str]:
         return findings(self, result.to_dataset())

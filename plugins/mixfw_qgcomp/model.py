@@ -7,10 +7,11 @@ from typing import Self
 import numpy as np
 
 from mixfw.numerics.arrays import Floats, Ints
+from mixfw.numerics.cox import Cox
 from mixfw.numerics.families import Role
 from mixfw.numerics.glm import Glm
+from mixfw.numerics.sampling import Sampling
 from mixfw.plugin import Column, Problem
-from mixfw_qgcomp.cox import Cox
 from mixfw_qgcomp.design import Design, build_design
 from mixfw_qgcomp.laws import Law, law_for
 from mixfw_qgcomp.options import QgcompOptions
@@ -27,11 +28,12 @@ class OutcomeModel:
     """Those of a multinomial outcome, without the first."""
     outcome: Floats
     event: Floats
-    weights: Floats
-    """With mean 1."""
     offset: Floats
-    cluster: Ints | None
-    """Codes from 0, with none unused."""
+    sampling: Sampling
+
+    @property
+    def weights(self) -> Floats:
+        return self.sampling.weights
 
     @property
     def roles(self) -> tuple[Role, ...]:
@@ -49,11 +51,6 @@ class OutcomeModel:
             "zero": [f"{names[column]} (zero part)" for column in self.zero_columns.tolist()],
         }
         return [name for role in self.roles for name in by_role[role]]
-
-    @property
-    def units(self) -> Ints:
-        """Each row's unit of sampling: its cluster, or itself."""
-        return np.arange(len(self.outcome)) if self.cluster is None else self.cluster
 
     @property
     def zero_part_is_full(self) -> bool:
@@ -100,10 +97,13 @@ class OutcomeModel:
             design=self.design.take(rows),
             outcome=self.outcome[rows],
             event=self.event[rows],
-            weights=self.weights[rows] / self.weights[rows].mean(),
             offset=self.offset[rows],
-            cluster=None if self.cluster is None else _codes(self.cluster[rows]),
+            sampling=self.sampling.take(rows),
         )
+
+    def with_terms(self, kept: Ints) -> Self:
+        zero_columns = np.flatnonzero(np.isin(kept, self.zero_columns))
+        return replace(self, design=self.design.with_terms(kept), zero_columns=zero_columns)
 
 
 def modifier_of(problem: Problem) -> Column | None:
@@ -120,7 +120,6 @@ def outcome_model(options: QgcompOptions, problem: Problem, scoring: Scoring) ->
         "covariates": np.flatnonzero(design.free_of_scores),
         "constant": np.arange(1),
     }
-    weights = values(problem.weights, 1.0)
     return OutcomeModel(
         law_for(options, problem),
         design,
@@ -128,11 +127,12 @@ def outcome_model(options: QgcompOptions, problem: Problem, scoring: Scoring) ->
         (problem.outcome.levels or ())[1:] if problem.family == "multinomial" else (),
         problem.outcome.values,
         values(problem.event, 1.0),
-        weights / weights.mean(),
         values(problem.offset, 0.0),
-        _codes(problem.cluster.values) if problem.cluster else None,
+        sampling_for(options, problem),
     )
 
 
-def _codes(keys: Floats | Ints) -> Ints:
-    return np.unique(keys, return_inverse=True)[1]
+def sampling_for(options: QgcompOptions, problem: Problem) -> Sampling:
+    weights, cluster = (column.values if column else None for column in (problem.weights, problem.cluster))
+    sampling = Sampling.of(problem.n_rows, weights, cluster, problem.strata)
+    return replace(sampling, robust=True) if options.marginal else sampling

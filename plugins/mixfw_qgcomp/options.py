@@ -110,6 +110,11 @@ class QgcompOptions(Method):
             raise ValueError("`zero_model` needs `zeros`. Add `zeros: inflated` or `zeros: hurdle`, or remove it.")
         return self
 
+    @property
+    def step(self) -> str:
+        """What psi raises every feature by."""
+        return "quantile" if self.q else "score" if self.breaks else "unit"
+
     def replicates(self, problem: Problem) -> int:
         if self.bootstrap is None:
             return SURVIVAL_REPLICATES if self.marginal and problem.family == "survival" else 0

@@ -23,12 +23,12 @@ def given_training_rows(column: Column) -> Bools:
 
 def random_training_rows(model: OutcomeModel, share: float, rng: np.random.Generator) -> Bools:
     """Whole clusters, where there are any."""
-    total = int(model.units.max()) + 1
-    return (rng.permutation(total) < round(share * total))[model.units]
+    total = model.sampling.n_units
+    return (rng.permutation(total) < round(share * total))[model.sampling.units]
 
 
 def partial_effects(
-    model: OutcomeModel, slopes: Floats, training: Bools, robust: bool, replicates: int, ctx: Context
+    model: OutcomeModel, slopes: Floats, training: Bools, replicates: int, ctx: Context
 ) -> tuple[Floats, Estimate]:
     """Each feature's sign in the training rows, and the positive and negative sums in the others."""
     columns = np.arange(len(model.design.terms))  # in a two-part model, the count part
@@ -37,7 +37,7 @@ def partial_effects(
         raise FitError("one side of `split` has no events. Change the share or the seed.")
     try:
         sign = np.where(slopes @ first.likelihood.fit(first.weights).coef[columns] > 0, 1.0, -1.0)
-        coef = infer(second, {}, robust, replicates, ctx, "split bootstrap").parameters[columns]
+        coef = infer(second, {}, replicates, ctx, "split bootstrap").parameters[columns]
     except NoMaximum as failure:
         raise FitError(f"on one side of `split`, {failure}") from None
     sides = sign == np.array([[1], [-1]])

@@ -4,10 +4,10 @@ from numpy.testing import assert_allclose
 from statsmodels.duration.hazard_regression import PHReg
 from statsmodels.tools.numdiff import approx_fprime
 
+from mixfw.numerics.cox import Cox
 from mixfw.numerics.glm import Glm
 from mixfw.numerics.sandwich import sandwich
 from mixfw_qgcomp import survival
-from mixfw_qgcomp.cox import Cox
 from mixfw_qgcomp.laws import LogBinomial, Tobit
 from mixfw_qgcomp.layouts import polynomial
 
