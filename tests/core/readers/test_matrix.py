@@ -68,7 +68,7 @@ def test_markers_without_a_name_of_their_own_get_one(tmp_path, bim, names):
         ({"bed": b"chr1\t5\t9\n"}, "not a PLINK 1 file"),
         ({"bim": "1 rs1\n1 rs2\n"}, "g.bim cannot be read"),
         ({"bim": BIM.replace("250", "far")}, "g.bim cannot be read"),
-        ({"fam": ""}, "g.fam cannot be read"),
+        ({"fam": "\n"}, "g.fam cannot be read"),
         ({"fam": FAM.replace(" d ", " e ")}, "repeats the individual id 'e'"),
     ],
 )
