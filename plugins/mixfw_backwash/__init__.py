@@ -1,1 +1,17 @@
-"""Many features, one covariate and hidden confounders."""
+"""BACKWASH and MOUTHWASH (Gerard and Stephens, 2020), and what the author of a factor analysis needs."""
+
+from mixfw.plugin import Plugin, hookimpl
+from mixfw_backwash.factors import FactorAnalysis, check_factor_analysis, pca
+from mixfw_backwash.method import Backwash, Mouthwash
+
+__all__ = ["FactorAnalysis", "check_factor_analysis", "pca"]
+
+
+@hookimpl
+def mixfw_plugins() -> list[type[Plugin]]:
+    return [Backwash, Mouthwash]
+
+
+@hookimpl
+def mixfw_factor_analyses() -> dict[str, FactorAnalysis]:
+    return {"pca": pca}

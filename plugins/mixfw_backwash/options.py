@@ -1,0 +1,113 @@
+"""The options that the two methods share."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+from uuid import uuid4
+
+import numpy as np
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
+from pydantic.json_schema import SkipJsonSchema
+
+from mixfw.numerics.arrays import Floats
+from mixfw.plugin import Method
+from mixfw_backwash.factors import FactorAnalysis
+
+
+class FactorEntry(BaseModel):
+    """A factor analysis. The other keys are its own options."""
+
+    model_config = ConfigDict(frozen=True, extra="allow")
+
+    use: str | SkipJsonSchema[FactorAnalysis]
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.model_extra or {}
+
+    @property
+    def name(self) -> str:
+        return self.use if isinstance(self.use, str) else getattr(self.use, "__name__", type(self.use).__name__)
+
+    @field_serializer("use", when_used="json")
+    def _recorded(self, use: str | FactorAnalysis) -> str:
+        """A function's name does not say what it computes, so no stored fit may pass for one with it."""
+        return use if isinstance(use, str) else f"Python function {self.name} ({uuid4().hex})"
+
+
+class WashOptions(Method):
+    n_factors: NonNegativeInt | None = None
+    """The number of hidden factors. By default it is estimated from permutations."""
+    factor_analysis: FactorEntry = Field(default="pca", validate_default=True)
+    """An installed factor analysis: its name, or {use: NAME, option: value}."""
+    intercept: bool = True
+    """Whether each feature has a mean of its own."""
+    shrink_variances: bool = True
+    """Whether to shrink the features' variances toward one another, as limma does."""
+    grid: list[NonNegativeFloat] | None = Field(default=None, min_length=2)
+    """The variances of the prior's components, one of them 0. By default they double over the estimates' range."""
+    null_weight: float | None = Field(default=10, ge=1)
+    """The penalty's weight on the share of zero effects; 1 is no penalty."""
+    grid_weights: list[float] | None = None
+    """The penalty's weight on each entry of `grid`, each at least 1, in place of `null_weight`."""
+    estimate_inflation: bool = True
+    """Whether to estimate a common factor of the sampling variances; otherwise it is 1."""
+    inflation_penalty: NonNegativeFloat = 0
+    """A penalty that pushes the inflation up."""
+    se_power: float = Field(default=0, ge=0, le=1)
+    """The prior is that of each effect over this power of its standard error."""
+    starts: int = Field(default=2, ge=2)
+    """Starting points of the search. Those after the second are random."""
+    tol: PositiveFloat = 1e-5
+    """The search stops when no entry of the scaled gradient is larger."""
+    max_iter: PositiveInt = 300
+    """The most steps from each start."""
+
+    def penalty_weights(self, grid: Floats) -> Floats:
+        return np.array(self.grid_weights) if self.null_weight is None else np.where(grid == 0, self.null_weight, 1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _weights_replace_the_default(cls, given: Any) -> Any:
+        return {"null_weight": None, **given} if isinstance(given, Mapping) and given.get("grid_weights") else given
+
+    @field_validator("factor_analysis", mode="before", json_schema_input_type=str | FactorEntry)
+    @classmethod
+    def _bare_name(cls, given: Any) -> Any:
+        entry = given if isinstance(given, Mapping) else {"use": given}
+        if not (isinstance(entry.get("use"), str) or callable(entry.get("use"))):
+            raise ValueError("write a factor analysis as a bare name, or as {use: NAME, option: value}.")
+        return entry
+
+    @field_validator("grid")
+    @classmethod
+    def _holds_zero_once(cls, grid: list[float] | None) -> list[float] | None:
+        if grid and (0 not in grid or len(set(grid)) < len(grid)):
+            raise ValueError("should list distinct variances, one of them 0.")
+        return grid
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.grid_weights is None:
+            if self.null_weight is None:
+                raise ValueError("`null_weight` is empty. Give a number of at least 1, or `grid_weights`.")
+        elif len(self.grid_weights) != len(self.grid or ()) or min(self.grid_weights, default=0) < 1:
+            raise ValueError("`grid_weights` needs a `grid`, and a weight of at least 1 for each of its entries.")
+        elif self.null_weight is not None:
+            raise ValueError("`grid_weights` holds the weight on 0 too. Remove `null_weight`.")
+        if self.se_power == 1 and self.estimate_inflation and not self.inflation_penalty:
+            raise ValueError(
+                "with `se_power: 1` the inflation cannot be told from the prior. "
+                "Set `estimate_inflation: false`, or give an `inflation_penalty`."
+            )
+        return self

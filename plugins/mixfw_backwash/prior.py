@@ -1,0 +1,83 @@
+"""The prior of the effects, a mixture of centred normals: its grid of variances, and its best weights."""
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from mixfw.numerics.arrays import Floats
+
+NARROWEST = 0.01
+"""Times the least sampling variance."""
+WIDEST = 16
+"""Times the greatest excess of a squared estimate over its sampling variance."""
+SPAN_WITHOUT_EXCESS = 64
+
+FIRST_NULL_SHARE = 0.9
+UNIFORM_SHARE = 0.01
+TOLERANCE = 1e-9
+MOST_STEPS = 200
+RIDGE = 1e-11
+SUFFICIENT_DECREASE = 1e-4
+DEEPEST_FALL = 0.9
+"""Of any density in one step, since Newton's method only doubles a density that has fallen too far."""
+SHORTEST_STEP = 1e-10
+
+
+def default_grid(estimates: Floats, variances: Floats) -> Floats:
+    """Zero, then variances that double until they pass what the largest effect needs."""
+    lowest = NARROWEST * variances.min()
+    highest = WIDEST * (estimates**2 - variances).max()
+    span = SPAN_WITHOUT_EXCESS if highest < 0 else highest / lowest
+    doublings = int(np.log2(span)) + 1 if span >= 1 else 0
+    return np.append(0, lowest * 2.0 ** np.arange(doublings + 1))
+
+
+def first_weights(grid: Floats) -> Floats:
+    return np.where(grid == 0, FIRST_NULL_SHARE, (1 - FIRST_NULL_SHARE) / (len(grid) - 1))
+
+
+def best_weights(densities: Floats, pseudocounts: Floats, start: Floats) -> tuple[Floats, bool]:
+    """Maximise sum(log(weights @ densities)) + pseudocounts @ log(weights), and say whether the maximum was reached.
+
+    `densities` is (component, feature), and each feature's greatest is 1. The weights are only kept non-negative:
+    with their sum added to the loss, the optimum sums to 1 by itself.
+    """
+    # A pseudocount is so many observations that only its component can explain.
+    penalised = pseudocounts > 0
+    counts = np.append(np.ones(densities.shape[1]), pseudocounts[penalised])
+    densities = np.hstack([densities, np.eye(len(start))[:, penalised]])
+    shares = counts / counts.sum()
+    weights = start
+    if (weights @ densities < UNIFORM_SHARE * shares).any():  # at the optimum, no density is below its share
+        weights = (1 - UNIFORM_SHARE) * weights + UNIFORM_SHARE / len(weights)
+    for _ in range(MOST_STEPS):
+        mixed = weights @ densities
+        gradient = 1 - densities @ (shares / mixed)
+        if gradient.min() > -TOLERANCE and np.abs(weights * gradient).max() < TOLERANCE:
+            return weights / weights.sum(), True
+        scaled = densities * (np.sqrt(shares) / mixed)
+        direction = _newton_target(scaled @ scaled.T, gradient, weights) - weights
+        if not (length := _step_length(direction, direction @ densities / mixed, shares, gradient)):
+            break
+        weights = weights + length * direction
+    return weights / weights.sum(), False
+
+
+def _newton_target(hessian: Floats, gradient: Floats, weights: Floats) -> Floats:
+    """The non-negative weights at which the quadratic model of the loss is least."""
+    from scipy.optimize import nnls  # slow to import
+
+    lower = np.linalg.cholesky(hessian + RIDGE * np.diag(1 + hessian.diagonal()))
+    target = weights @ lower - solve_triangular(lower, gradient, lower=True, check_finite=False)
+    return nnls(lower.T, target, maxiter=MOST_STEPS * len(weights))[0]
+
+
+def _step_length(direction: Floats, growth: Floats, shares: Floats, gradient: Floats) -> float:
+    """Backtrack, or give 0. The change of the loss comes from each density's relative `growth`, free of rounding."""
+    length = DEEPEST_FALL / max(DEEPEST_FALL, -growth.min())
+    slope = float(gradient @ direction)
+    while length > SHORTEST_STEP:
+        curvature = shares @ (length * growth - np.log1p(length * growth))
+        if curvature <= (1 - SUFFICIENT_DECREASE) * length * max(-slope, TOLERANCE**2):
+            return float(length)
+        length /= 2
+    return 0.0
