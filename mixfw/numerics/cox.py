@@ -1,7 +1,6 @@
 """Cox's partial likelihood, with Efron's rule for ties. Every sum over a risk set is a cumulative sum."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -44,20 +43,41 @@ class RiskSets:
         return np.add.reduceat(values, self.first)[self.time_index]
 
 
-class _State(NamedTuple):
-    """Columns. The predictor is shifted so that its largest value is 0."""
+class Hazards:
+    """The partial likelihood at one linear predictor. Its arrays are columns, shifted so that the largest eta is 0."""
 
-    shift: float
-    eta: Floats
-    risk: Floats
-    """Each row's weight times exp(eta)."""
-    event_weight: Floats
-    total: Floats
-    """Each set's sum of `risk`."""
+    def __init__(self, sets: RiskSets, eta: Floats, weights: Floats) -> None:
+        self.sets, self.weights, self.shift = sets, weights[:, None], eta.max()
+        self.eta = eta[:, None] - self.shift
+        self.risk = self.weights * np.exp(self.eta)
+        self.event_weight = sets.tied_mean(self.weights[sets.events])
+        self.total = sets.over_rows(self.risk)
+        self.steps = self.event_weight / self.total
+        self.expected = self.risk * sets.over_sets(self.steps)
 
     @property
-    def hazard(self) -> Floats:
-        return self.event_weight / self.total
+    def value(self) -> float:
+        return float(np.sum((self.weights * self.eta)[self.sets.events] - self.event_weight * np.log(self.total)))
+
+    @property
+    def score(self) -> Floats:
+        """The derivative in each row's eta."""
+        score = -self.expected[:, 0]
+        score[self.sets.events] += self.weights[self.sets.events, 0]
+        return score
+
+    def information(self, x: Floats) -> Floats:
+        means = self._means(x)
+        return (self.expected * x).T @ x - (self.event_weight * means).T @ means
+
+    def row_scores(self, x: Floats) -> Floats:
+        means, events = self._means(x), self.sets.events
+        scores = self.risk * self.sets.over_sets(self.steps * means) - self.expected * x
+        scores[events] += self.weights[events] * (x[events] - self.sets.tied_mean(means))
+        return scores
+
+    def _means(self, x: Floats) -> Floats:
+        return self.sets.over_rows(self.risk * x) / self.total
 
 
 class Cox(Likelihood):
@@ -70,36 +90,18 @@ class Cox(Likelihood):
         return np.zeros(len(self.basis))
 
     def surface(self, position: Floats, weights: Floats) -> Surface:
-        return Surface(*map(np.array, zip(*map(self._surface, position, weights), strict=True)))
+        x = self.columns[0]
+        fits = [(each.value, each.score @ x, each.information(x)) for each in map(self._hazards, position, weights)]
+        return Surface(*map(np.array, zip(*fits, strict=True)))
 
     def row_scores(self, position: Floats, weights: Floats) -> Floats:
-        state, x, events = self._state(position, weights), self.columns[0], self.sets.events
-        means = self._means(state)
-        scores = state.risk * (self.sets.over_sets(state.hazard * means) - x * self.sets.over_sets(state.hazard))
-        scores[events] += weights[events, None] * (x[events] - self.sets.tied_mean(means))
-        return scores
+        return self._hazards(position, weights).row_scores(self.columns[0])
 
     def log_baseline(self, coef: Floats, weights: Floats) -> Floats:
         """The log cumulative hazard at each event time, of a row whose design and offset are 0."""
-        state = self._state(np.linalg.solve(self.basis, coef), weights)
-        steps = np.add.reduceat(state.hazard[:, 0], self.sets.first)
-        return np.log(np.cumsum(steps)) - state.shift - self.centre @ coef
+        hazards = self._hazards(np.linalg.solve(self.basis, coef), weights)
+        steps = np.add.reduceat(hazards.steps[:, 0], self.sets.first)
+        return np.log(np.cumsum(steps)) - hazards.shift - self.centre @ coef
 
-    def _surface(self, position: Floats, weights: Floats) -> tuple[float, Floats, Floats]:
-        state, x, events = self._state(position, weights), self.columns[0], self.sets.events
-        expected, means = state.risk * self.sets.over_sets(state.hazard), self._means(state)
-        return (
-            np.sum(weights[events, None] * state.eta[events] - state.event_weight * np.log(state.total)),
-            weights[events] @ x[events] - expected[:, 0] @ x,
-            (expected * x).T @ x - (state.event_weight * means).T @ means,
-        )
-
-    def _state(self, position: Floats, weights: Floats) -> _State:
-        eta = (self.columns[0] @ position + self.offset)[:, None]
-        shift = eta.max()
-        risk = weights[:, None] * np.exp(eta - shift)
-        event_weight = self.sets.tied_mean(weights[self.sets.events, None])
-        return _State(shift, eta - shift, risk, event_weight, self.sets.over_rows(risk))
-
-    def _means(self, state: _State) -> Floats:
-        return self.sets.over_rows(state.risk * self.columns[0]) / state.total
+    def _hazards(self, position: Floats, weights: Floats) -> Hazards:
+        return Hazards(self.sets, self.columns[0] @ position + self.offset, weights)

@@ -86,15 +86,14 @@ class ElasticNet:
 
     def grid(self, terms: Floats, outcome: Floats, weights: Floats | None = None, size: int = GRID_SIZE) -> Floats:
         """Penalties equally spaced in logs, falling from the least at which every penalised term is 0."""
-        x, y, factors = _Scaled.of(terms, weights), _Scaled.of(outcome[:, None], weights), self._factors(terms)
+        x, y, factors = Scaled.of(terms, weights), Scaled.of(outcome[:, None], weights), self._factors(terms)
         residual = y.values[:, 0] - x.values @ _unpenalised_fit(x.values, y.values[:, 0], factors)
         pull = np.abs(residual @ x.values)[factors > 0] / factors[factors > 0]
-        largest = max(pull.max(initial=0), ROUNDING) * y.scale[0] / max(self.mixing, LEAST_MIXING) * (1 + ROUNDING)
-        return largest * np.geomspace(1, SMALLEST_SHARE_WIDE if terms.shape[1] > len(terms) else SMALLEST_SHARE, size)
+        return y.scale[0] * penalty_grid(pull, self.mixing, wide=terms.shape[1] > len(terms), size=size)
 
     def path(self, terms: Floats, outcome: Floats, penalties: Floats, weights: Floats | None = None) -> Path:
         """Fit at each of the falling penalties, with an intercept. A constant term gets 0."""
-        x, y = _Scaled.of(terms, weights), _Scaled.of(outcome[:, None], weights)
+        x, y = Scaled.of(terms, weights), Scaled.of(outcome[:, None], weights)
         coef, converged = self._solve(x.values, y.values[:, 0], penalties / y.divisor)
         coef *= y.scale / x.divisor
         return Path(penalties, y.centre - coef @ x.centre, coef, x.scale, converged)
@@ -139,6 +138,12 @@ class ElasticNet:
             if not waiting.size:
                 return coef, converged
             waiting = waiting[np.argsort(enters.argmax(axis=0)[waiting], kind="stable")]
+
+
+def penalty_grid(pull: Floats, mixing: float, wide: bool, size: int = GRID_SIZE) -> Floats:
+    """`pull` is the size of the objective's slope in each penalised term, where all of them are 0."""
+    largest = max(pull.max(initial=0), ROUNDING) / max(mixing, LEAST_MIXING) * (1 + ROUNDING)
+    return largest * np.geomspace(1, SMALLEST_SHARE_WIDE if wide else SMALLEST_SHARE, size)
 
 
 def descend(
@@ -211,7 +216,7 @@ def _move(gram: Floats, pull: Floats, coef: Floats, term: int, to: float) -> Non
 
 
 @dataclass(frozen=True)
-class _Scaled:
+class Scaled:
     """Centred columns of unit length, each row times the root of its weight. A constant column is all 0."""
 
     values: Floats

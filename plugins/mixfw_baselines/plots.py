@@ -2,9 +2,20 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import xarray as xr
 
-from mixfw.plugin import COLOURS, OUTCOME_SCALE, Plot, draw_intervals, feature_panels, strongest
+from mixfw.plugin import (
+    COLOURS,
+    GREY,
+    OUTCOME_SCALE,
+    Plot,
+    draw_band,
+    draw_intervals,
+    feature_panels,
+    new_figure,
+    strongest,
+)
 
 LIMITS = ("effect", "effect_lower", "effect_upper")
 
@@ -29,3 +40,36 @@ def forests(result: xr.Dataset) -> Iterator[Plot]:
         if category is not None:
             per_unit.set_title(f"Category {category} against the first", loc="left")
         yield Plot("forest" if category is None else f"forest_{category}", figure, caption)
+
+
+def path_plot(result: xr.Dataset) -> Plot:
+    result = result.dropna("step", subset=["path_penalty"])
+    validated, position = "path_deviance" in result, np.log10(result["path_penalty"].values)
+    figure = new_figure(3.2 + 1.6 * validated)
+    panels = figure.subplots(1 + validated, sharex=True, squeeze=False, height_ratios=[2, 1][: 1 + validated])[:, 0]
+    if "path_effect" in result:
+        caption = "The features' coefficients as the penalty falls. The strongest of those kept are named."
+        panels[0].plot(position, result["path_effect"] * result["spread"], color=GREY, linewidth=0.6)
+        named = strongest(result, min(len(COLOURS), int((result["score"] > 0).sum())))
+        for name, line, colour in zip(
+            named["feature"].values, (named["path_effect"] * named["spread"]).values.T, COLOURS, strict=False
+        ):
+            panels[0].plot(position, line, color=colour, label=name)
+        panels[0].set_ylabel("Effect per standard deviation")
+        if named.sizes["feature"]:
+            figure.legend(loc="outside right upper")
+    else:
+        caption = "The number of features kept as the penalty falls."
+        panels[0].plot(position, result["path_size"], color=COLOURS[0])
+        panels[0].set_ylabel("Features kept")
+    if validated:
+        caption += " Below is the cross-validated deviance, within one standard error."
+        mean, error = result["path_deviance"], result["path_deviance_mcse"]
+        limits = result.assign(path_deviance_lower=mean - error, path_deviance_upper=mean + error)
+        draw_band(panels[1], position, limits, "path_deviance")
+        panels[1].set_ylabel("Held-out deviance")
+    for axes in panels:
+        axes.axvline(np.log10(float(result["penalty"])), color="#333333", linewidth=0.8, linestyle="--")
+    panels[-1].set_xlabel("log10 of the penalty")
+    panels[-1].invert_xaxis()
+    return Plot("path", figure, f"{caption} The dashed line marks the penalty used.")

@@ -10,9 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mixfw.numerics.arrays import Floats
-from mixfw.numerics.cox import Cox
 from mixfw.numerics.families import Family, RowTerms
-from mixfw.numerics.glm import Glm
 from mixfw.numerics.likelihood import NoMaximum
 from mixfw.numerics.newton import Surface, held_at_ceiling, maximise
 from mixfw_baselines.rows import Rows
@@ -72,9 +70,8 @@ class GlmSlopes:
 
     def __init__(self, rows: Rows, family: Family) -> None:
         self.sampling, self.predictors = rows.sampling, family.roles.count("mean")
-        terms = [*rows.terms * self.predictors, *[family.dispersion_name] * family.roles.count("dispersion")]
-        self.glm = Glm(family, rows.outcome, rows.design, offset=rows.offset, terms=terms)
-        self.shared = len(terms)
+        self.glm = rows.glm(family)
+        self.shared = len(self.glm.terms)
         self.start = np.append(self.glm.fit(rows.weights).position, np.zeros(self.predictors))
         self.ceiling = np.append(self.glm.ceiling, np.full(self.predictors, np.inf))
 
@@ -131,23 +128,16 @@ class CoxSlopes:
     df = np.inf
 
     def __init__(self, rows: Rows) -> None:
-        self.rows, self.covariates = rows, rows.design[:, 1:]
-        self.start = np.zeros(len(rows.terms))
-        if self.covariates.size:
-            self.start[:-1] = self._model(self.covariates, rows.terms[1:]).fit(rows.weights).coef
+        self.rows, self.start = rows, np.append(rows.covariates_alone(), 0)
 
     def __call__(self, columns: Floats) -> Slopes:
         found, sampling = Slopes.missing(len(columns), 1), self.rows.sampling
-        terms = [*self.rows.terms[1:], "feature"]
         for index, column in enumerate(columns):
             with suppress(NoMaximum):
-                fit = self._model(np.column_stack([self.covariates, column]), terms).fit(sampling.weights, self.start)
+                fit = self.rows.cox(column).fit(sampling.weights, self.start)
                 covariance = sampling.covariance(fit.influence) if sampling.robust else fit.covariance
                 found.value[index], found.covariance[index] = fit.coef[-1], covariance[-1, -1]
         return found
-
-    def _model(self, design: Floats, terms: list[str]) -> Cox:
-        return Cox(self.rows.outcome, self.rows.event, design, self.rows.offset, terms)
 
 
 def slopes_for(rows: Rows, adjusted: Adjuster) -> LinearSlopes | GlmSlopes | CoxSlopes:

@@ -1,0 +1,173 @@
+"""The elastic net as the core sees it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import numpy as np
+import xarray as xr
+from pydantic import BeforeValidator, Field
+
+from mixfw.numerics.arrays import Floats, Ints
+from mixfw.numerics.folds import dealt
+from mixfw.numerics.regressions import MODEL_NAMES
+from mixfw.plugin import Capabilities, Context, InputError, Method, Plot, Problem, under
+from mixfw_baselines.net_results import findings, labelled
+from mixfw_baselines.plots import path_plot
+from mixfw_baselines.rows import Rows
+
+if TYPE_CHECKING:
+    from mixfw_baselines.tuning import Tuned
+
+FEWEST_FOLDS = 3
+CHOICES = {
+    "min": "that with the least deviance",
+    "one_se": "the largest within one standard error of the least deviance",
+}
+
+
+def _count_or_column(given: Any) -> Any:
+    if isinstance(given, int | float) and (given < FEWEST_FOLDS or given % 1):
+        raise ValueError(f"give a whole number, {FEWEST_FOLDS} or more, or the name of a column of fold labels.")
+    return int(given) if isinstance(given, float) else given
+
+
+class ElasticNet(Method):
+    """The elastic net: all features in one penalised regression, with the covariates unpenalised."""
+
+    use = "elastic_net"
+    citations = (
+        "Zou H, Hastie T (2005). Regularization and variable selection via the elastic net. "
+        "Journal of the Royal Statistical Society, Series B 67(2), 301-320.",
+        "Friedman J, Hastie T, Tibshirani R (2010). Regularization paths for generalized linear models via "
+        "coordinate descent. Journal of Statistical Software 33(1), 1-22.",
+    )
+
+    mixing: float = Field(default=0.5, ge=0.01, le=1)
+    """The lasso's share of the penalty: 1 is the lasso, and less keeps correlated features together."""
+    penalty: Literal["min", "one_se"] | Annotated[float, Field(gt=0)] = "min"
+    """`min` has the least cross-validated deviance, and `one_se` is the largest within its error. Or a number."""
+    folds: Annotated[int | str, BeforeValidator(_count_or_column)] = 10
+    """The number of folds that choose the penalty, or a column of fold labels."""
+
+    def capabilities(self) -> Capabilities:
+        return Capabilities(
+            "weight",
+            families=("gaussian", "binomial", "poisson", "survival"),
+            honours=("weights", "offset", "cluster"),
+            constant_features=True,
+        )
+
+    def default_rule(self) -> str:
+        return "nonzero"
+
+    def inputs(self) -> Mapping[str, Sequence[str]]:
+        return {"folds": [self.folds]} if isinstance(self.folds, str) else {}
+
+    def check(self, problem: Problem) -> None:
+        if isinstance(self.penalty, str):
+            with under("folds"):
+                self._check_folds(problem, Rows.of(problem))
+        elif self.folds != ElasticNet.model_fields["folds"].default:
+            raise InputError("a `penalty` given as a number needs no folds. Remove one of the two.", "folds")
+        elif problem.cluster:
+            raise InputError(
+                "clusters only shape the folds, and a `penalty` given as a number needs none. "
+                "Leave `penalty` out, or add `ignore: [cluster]`.",
+                "penalty",
+            )
+
+    def fit(self, problem: Problem, ctx: Context) -> xr.Dataset:
+        Rows.of(problem).covariates_alone()
+        tuned = self._tuned(problem, ctx)
+        if not tuned.converged:
+            ctx.warn("Some fits along the path did not converge. Lower `mixing`, or remove near copies of features.")
+        at_end = tuned.curve and tuned.curve.minimum == len(tuned.path.penalties) - 1
+        if at_end and len(problem.features) > problem.n_rows:
+            ctx.warn("The deviance is still falling at the smallest penalty tried. Try a smaller one as `penalty`.")
+        return labelled(tuned, problem)
+
+    def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
+        from mixfw_baselines.tuning import rough_evidence
+
+        return rough_evidence(Rows.of(problem), _terms(problem), self.mixing)[len(problem.terms) - 1 :]
+
+    def predict_held_out(self, training: Problem, held_out: Problem, ctx: Context) -> Floats | None:
+        new = Rows.of(held_out)
+        if new.family is None:
+            return None
+        tuned = self._tuned(training, ctx)
+        return new.family.mean([tuned.path.predict(_terms(held_out))[:, tuned.step] + new.offset])
+
+    def methods_text(self, problem: Problem) -> str:
+        penalty = "lasso" if self.mixing == 1 else f"elastic net (mixing {self.mixing:g})"
+        free = ", with the covariates unpenalised" if problem.covariates else ""
+        model = (
+            f"The standardised features entered together in a {MODEL_NAMES[problem.family]} under the {penalty}{free}."
+        )
+        if not isinstance(self.penalty, str):
+            return f"{model} The penalty was fixed at {self.penalty:g}."
+        how = f"{self.folds}-fold cross-validation"
+        if isinstance(self.folds, str):
+            how = f"cross-validation over the folds in {self.folds}"
+        whole = " that kept clusters whole" if problem.cluster else ""
+        return f"{model} The penalty was {CHOICES[self.penalty]} in {how}{whole}."
+
+    def findings(self, result: xr.DataTree) -> Iterator[str]:
+        return findings(result.to_dataset())
+
+    def plots(self, result: xr.DataTree) -> Iterator[Plot]:
+        yield path_plot(result.to_dataset())
+
+    def _tuned(self, problem: Problem, ctx: Context) -> "Tuned":
+        from mixfw_baselines.tuning import at_penalty, cross_validated  # they import numba
+
+        rows, terms = Rows.of(problem), _terms(problem)
+        if not isinstance(self.penalty, str):
+            return at_penalty(rows, terms, self.mixing, self.penalty)
+        folds = self._folds(problem, rows, ctx.rng("folds"))
+        return cross_validated(rows, terms, self.mixing, folds, self.penalty == "one_se", ctx)
+
+    def _folds(self, problem: Problem, rows: Rows, rng: np.random.Generator) -> Ints:
+        if isinstance(self.folds, str):
+            return _given_folds(problem)
+        units, marked = rows.sampling.units, _events(problem)
+        balanced = None if marked is None else np.bincount(units, marked) / np.bincount(units)
+        return dealt(rows.sampling.n_units, self.folds, rng, balanced)[units]
+
+    def _check_folds(self, problem: Problem, rows: Rows) -> None:
+        parts, kind = rows.sampling.units, "clusters" if problem.cluster else "rows"
+        if isinstance(self.folds, str):
+            parts, kind = _given_folds(problem), "folds"
+            if parts.max() + 1 < FEWEST_FOLDS:
+                raise InputError(f"{self.folds} makes only {parts.max() + 1} folds. Give {FEWEST_FOLDS} or more.")
+            if np.unique([rows.sampling.units, parts], axis=1).shape[1] > rows.sampling.n_units:
+                raise InputError(f"{self.folds} parts the rows of a cluster. Give each cluster one label, or a number.")
+        elif self.folds > rows.sampling.n_units:
+            raise InputError(
+                f"{self.folds} folds need as many {kind}, and there are {rows.sampling.n_units}. Ask for fewer folds."
+            )
+        if (marked := _events(problem)) is None:
+            return
+        for side in (marked, 1 - marked) if problem.family == "binomial" else (marked,):
+            if len(np.unique(parts[side > 0])) < 2:
+                raise InputError(
+                    f"the events (or the rows of one outcome) are all in one of the {kind}, so the fit without it has "
+                    "none. Use other folds or more rows, or give `penalty` a number."
+                )
+
+
+def _terms(problem: Problem) -> Floats:
+    terms = np.empty((len(problem.terms) - 1 + len(problem.features), problem.n_rows))
+    terms[: len(problem.terms) - 1] = problem.design.T[1:]
+    for chunk in problem.features.chunks():
+        terms[len(problem.terms) - 1 :][chunk] = problem.features.numbers(chunk)
+    return terms.T
+
+
+def _events(problem: Problem) -> Floats | None:
+    """1 for the rows that every fit needs some of."""
+    return None if problem.family == "gaussian" else 1.0 * ((problem.event or problem.outcome).values > 0)
+
+
+def _given_folds(problem: Problem) -> Ints:
+    return np.unique(problem.inputs["folds"][0].values, return_inverse=True)[1]

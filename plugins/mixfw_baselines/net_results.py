@@ -1,0 +1,66 @@
+"""The elastic net's results, labelled and in words."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+import xarray as xr
+
+from mixfw.numerics.arrays import Floats
+from mixfw.plugin import LINK_SCALES, Problem, Variables, evidence, variable
+
+if TYPE_CHECKING:
+    from mixfw_baselines.tuning import Tuned
+
+MOST_FEATURES_ON_PATH = 1000
+
+
+def labelled(tuned: "Tuned", problem: Problem) -> xr.Dataset:
+    path, covariates, scale = tuned.path, len(problem.terms) - 1, LINK_SCALES[problem.family]
+    effect, spread = path.coef[tuned.step, covariates:], path.scale[covariates:]
+    size = np.abs(effect) * spread
+    coef = np.append(path.intercept[tuned.step], path.coef[tuned.step, :covariates])
+    first = int(problem.family == "survival")
+    variables = {
+        **evidence(size / (size.sum() or 1), np.sign(effect)),
+        "effect": variable("feature", effect, "shrunken change on the link scale for one unit", scale=scale),
+        "spread": variable("feature", spread, "the feature's weighted standard deviation"),
+        "penalty": variable((), path.penalties[tuned.step], "the penalty used"),
+        "supported": variable((), size.any(), "whether any feature has a coefficient other than 0"),
+        "converged": variable((), tuned.converged, "whether the fits that chose and gave the result converged"),
+        **_along_path(tuned, covariates),
+    }
+    if problem.terms[first:]:
+        variables["term"] = variable("term", problem.terms[first:], "unpenalised term")
+        variables["coef"] = variable("term", coef[first:], "coefficient of an unpenalised term", scale=scale)
+    return xr.Dataset(variables, {"feature": problem.feature_names})
+
+
+def _along_path(tuned: "Tuned", covariates: int) -> Variables:
+    from mixfw.numerics.lasso import GRID_SIZE
+
+    def along(values: Floats, meaning: str, *dims: str) -> xr.Variable:
+        """A path may end early, and results that are pooled must have one shape."""
+        padding = np.full((GRID_SIZE - len(values), *values.shape[1:]), np.nan)
+        return variable(("step", *dims), np.concatenate([values, padding]), meaning)
+
+    effects = tuned.path.coef[:, covariates:]
+    found = {
+        "step": variable("step", np.arange(1, GRID_SIZE + 1), "place on the path of falling penalties"),
+        "path_penalty": along(tuned.path.penalties, "the penalty"),
+        "path_size": along(np.count_nonzero(effects, axis=1), "features whose coefficient is not 0"),
+    }
+    if effects.shape[1] <= MOST_FEATURES_ON_PATH:
+        found["path_effect"] = along(effects, "the effect at this penalty", "feature")
+    if tuned.curve:
+        found["path_deviance"] = along(tuned.curve.mean, "cross-validated mean deviance")
+        found["path_deviance_mcse"] = along(tuned.curve.se, "standard error of path_deviance over the folds")
+    return found
+
+
+def findings(result: xr.Dataset) -> Iterator[str]:
+    kept, total = int((result["score"] > 0).sum()), result.sizes["feature"]
+    yield (
+        f"At the penalty {float(result['penalty']):.3g}, {kept} of the {total} features are kept."
+        + (" Their coefficients are shrunk toward 0, and have no intervals." if kept else "")
+    )
