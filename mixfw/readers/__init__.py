@@ -8,34 +8,53 @@ from pathlib import Path
 
 from mixfw.errors import InputError, listing
 from mixfw.readers.delimited import read_delimited
-from mixfw.readers.files import decode, read_bytes
+from mixfw.readers.files import plain_text, read_bytes
 from mixfw.readers.nonmem import is_nonmem, read_nonmem
+from mixfw.readers.parquet import read_parquet
+from mixfw.readers.readstat import FORMATS, read_readstat
+from mixfw.readers.rfiles import read_r
 from mixfw.readers.table import Table
 from mixfw.readers.workbook import read_workbook
 
 DELIMITED = (".csv", ".tsv", ".tab", ".txt", ".dat")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls")
+PARQUET = (".parquet", ".pq")
+R_FILES = (".rds", ".rda", ".rdata")
+SUFFIXES = (*DELIMITED, *WORKBOOKS, *PARQUET, *FORMATS, *R_FILES)
 
 
-def read_table(path: Path, sheet: str | None = None, holding: str | None = None, row_labels: bool = False) -> Table:
-    """Without `sheet`, a workbook gives its one sheet with a column named `holding`."""
+def read_table(path: Path, sheet: str | None = None, holding: str | None = None, labelled: bool = False) -> Table:
+    """Without `sheet`, a file of several tables gives its one with a column named `holding`.
+
+    `labelled` says that the first column labels the rows, so that a header may be one cell short.
+    """
     content = read_bytes(path)
     sha256 = hashlib.sha256(content).hexdigest()
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if path.suffix.lower() == ".gz":
-        try:
-            content = gzip.decompress(content)
-        except (OSError, EOFError, zlib.error) as error:
-            raise InputError(f"{path.name} cannot be unpacked ({error}). Compress it again.") from None
+        content = _unpacked(content, path.name, suffix)
     if suffix in WORKBOOKS:
         table = read_workbook(content, path.name, sheet, holding)
-    elif suffix and suffix not in DELIMITED and not is_nonmem(content[:100_000].decode("latin-1")):
-        raise InputError(f"cannot read {path.name}. Save it as one of {listing(DELIMITED + WORKBOOKS)}.")
+    elif suffix in R_FILES:
+        table = read_r(content, path.name, sheet, holding)
     elif sheet is not None:
         raise InputError(f"{path.name} is not a workbook, so it has no sheets. Remove `sheet`.")
+    elif suffix in ("", *DELIMITED) or is_nonmem(content):
+        content = plain_text(content, path.name)
+        table = (read_nonmem if is_nonmem(content) else read_delimited)(content, path.name, labelled)
+    elif suffix in PARQUET:
+        table = read_parquet(content, path.name)
+    elif suffix in FORMATS:
+        table = read_readstat(path, content)
     else:
-        text = decode(content, path.name)
-        table = (read_nonmem if is_nonmem(text) else read_delimited)(text, path.name)
-    if row_labels and table.row_labels is not None:
-        table = replace(table, names=["", *table.names], columns=[table.row_labels, *table.columns])
+        raise InputError(f"cannot read {path.name}. Save it as one of {listing(SUFFIXES, len(SUFFIXES))}.")
     return replace(table, sha256=sha256)
+
+
+def _unpacked(content: bytes, name: str, suffix: str) -> bytes:
+    if suffix in FORMATS:
+        raise InputError(f"{name} is compressed, and a {suffix} file is read only as it is. Unpack it.")
+    try:
+        return gzip.decompress(content)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{name} cannot be unpacked ({error}). Compress it again.") from None

@@ -3,60 +3,100 @@
 import csv
 import io
 import re
-from collections import Counter
-from collections.abc import Iterator
-from itertools import islice
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
 from mixfw.errors import InputError
-from mixfw.readers.grid import SAMPLE_ROWS, Row, table_from_grid
+from mixfw.readers.dialect import decimal_mark, find_separator, first_lines, lacks_corner, usual_width
+from mixfw.readers.grid import Grid, table_from_grid
 from mixfw.readers.table import Table
 
-# Ties go to the first: a comma may be a decimal mark, and the others may not.
-SEPARATORS = "\t;|,"
-
-_FRACTION = re.compile(r"[-+]?[0-9]*([.,])[0-9]+([eE][-+]?[0-9]+)?")
-_GROUPED_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+BYTES_AT_A_TIME = 2**25
+VOTING_ROWS = VOTING_COLUMNS = 1000
 
 
-def read_delimited(text: str, source: str) -> Table:
-    separator = max(SEPARATORS, key=lambda separator: _rows_of_one_width(text, separator))
-    if _rows_of_one_width(text, separator) <= 1 < _rows_of_one_width(spaced := _single_spaced(text), " "):
-        text, separator = spaced, " "
-    rows = list(_rows(text, separator, source))
-    return table_from_grid(rows, source, _decimal_mark(rows[: 10 * SAMPLE_ROWS], separator, source))
+def read_delimited(content: bytes, source: str, labelled: bool = False) -> Table:
+    """`content` is as `plain_text` gives it. `labelled` says that the first column holds row names."""
+    separator = find_separator(first_lines(content))
+    if separator == " ":
+        content = _single_spaced(content)
+    elif b'"' in content:  # Arrow sees a quote only right after the separator
+        content = re.sub(re.escape(separator).encode() + rb' +"(?!"[^\s,;|])', separator.encode() + b'"', content)
+    lines = first_lines(content)
+    width, _ = usual_width(lines, separator)
+    if lacks_corner(lines, separator, labelled):
+        content = re.sub(rb"(?m)^(?=.*\S)", f'""{separator}'.encode(), content, count=1)
+    regular, odd = _parse(content or b"\n", separator, width, source)
+    grid = _grid(regular, odd)
+    if b'"' in content and content.count(b"\n", 0, -1) >= grid.height:
+        grid = _numbered_by_line(grid, separator, source)
+    voting = [column[:VOTING_ROWS].combine_chunks() for column in regular.columns[:VOTING_COLUMNS]]
+    return table_from_grid(grid, source, decimal_mark(pa.concat_arrays(voting), separator, source))
 
 
-def _single_spaced(text: str) -> str:
-    return "\n".join(" ".join(line.split()) for line in text.splitlines())
+def _single_spaced(content: bytes) -> bytes:
+    content = content.replace(b"\t", b" ")
+    while b"  " in content:
+        content = content.replace(b"  ", b" ")
+    return content.replace(b"\n ", b"\n").replace(b" \n", b"\n").strip(b" ")
 
 
-def _rows(text: str, separator: str, source: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    line = 1
+def _parse(content: bytes, separator: str, width: int, source: str) -> tuple[pa.Table, dict[int, list[str]]]:
+    """The rows of the usual width, and the others by their number."""
+    odd: dict[int, str] = {}
+
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        odd[row.number] = row.text
+        return "skip"
+
+    names = list(map(str, range(width)))
     try:
-        for cells in reader:
-            # An unclosed quote swallows the rows after it into one cell.
-            if reader.line_num > line and any(cell.count(separator) >= len(cells) for cell in cells if "\n" in cell):
-                raise csv.Error("a quoted cell runs on over other rows")
-            yield Row(line, cells)
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"row {line} of {source} cannot be read ({error}). Look for an unclosed quote.") from None
-
-
-def _rows_of_one_width(text: str, separator: str) -> int:
-    lines = islice(io.StringIO(text[:10_000_000], newline=""), SAMPLE_ROWS)
-    widths = Counter(re.sub(r'"[^"]*"', "", line).count(separator) for line in lines)
-    return max((count for separators, count in widths.items() if separators), default=0)
-
-
-def _decimal_mark(rows: list[Row], separator: str, source: str) -> str:
-    """The mark of most numbers. A cell such as 1,234 could be either, so it has no vote."""
-    fractions = [match for row in rows for cell in row.cells if (match := _FRACTION.fullmatch(cell.strip()))]
-    votes = Counter(match[1] for match in fractions if not _GROUPED_THOUSANDS.fullmatch(match[0]))
-    if fractions and not votes and separator == ";":
-        raise InputError(
-            f"nothing in {source} shows whether {fractions[0][0]} has a decimal mark or a thousands separator. "
-            "Remove any thousands separators, or save it with commas between the columns and decimal points."
+        regular = pyarrow.csv.read_csv(
+            pa.BufferReader(content),
+            # With threads, Arrow does not know a row's number.
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=BYTES_AT_A_TIME, column_names=names),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
+            ),
+            pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
         )
-    return "," if votes[","] > votes["."] else "."
+        return regular, {number: next(csv.reader([text], delimiter=separator)) for number, text in odd.items()}
+    except (pa.ArrowInvalid, csv.Error) as error:
+        unpaired = (number for number, line in enumerate(io.BytesIO(content), start=1) if line.count(b'"') % 2)
+        raise _unclosed_quote(next(unpaired, 1), source, str(error)) from None
+
+
+def _grid(regular: pa.Table, odd: dict[int, list[str]]) -> Grid:
+    width = max(map(len, odd.values()), default=0)
+    rest = pa.array([row[at] if at < len(row) else "" for at in range(width) for row in odd.values()], pa.string())
+    chunks: list[pa.Array] = []
+    for column in range(max(width, regular.num_columns)):
+        chunks += regular[column].chunks if column < regular.num_columns else [pa.repeat("", len(regular))]
+        if odd:
+            chunks.append(rest.slice(column * len(odd), len(odd)) if column < width else pa.repeat("", len(odd)))
+    odd_numbers = np.array(list(odd), dtype=int)
+    return Grid(
+        pa.chunked_array(chunks, pa.string()),
+        numbers=np.r_[np.delete(np.arange(len(regular) + len(odd)) + 1, odd_numbers - 1), odd_numbers],
+        widths=np.r_[np.full(len(regular), regular.num_columns), np.array([len(row) for row in odd.values()], int)],
+    )
+
+
+def _numbered_by_line(grid: Grid, separator: str, source: str) -> Grid:
+    """Some quoted cells hold line breaks, as does one whose unclosed quote has swallowed the rows after it."""
+    breaks = grid.shaped(pc.count_substring(grid.cells, "\n"))
+    order = np.argsort(grid.numbers)
+    extra_lines = breaks.sum(axis=0)[order]
+    numbers = grid.numbers + (extra_lines.cumsum() - extra_lines)[grid.numbers - 1]
+    separators = grid.shaped(pc.count_substring(grid.cells, separator))
+    if (runs_on := ((breaks > 0) & (separators >= grid.widths)).any(axis=0)).any():
+        raise _unclosed_quote(numbers[runs_on].min(), source, "a quoted cell runs on over other rows")
+    return replace(grid, numbers=numbers)
+
+
+def _unclosed_quote(row: int, source: str, cause: str) -> InputError:
+    return InputError(f"row {row} of {source} cannot be read ({cause}). Look for an unclosed quote.")

@@ -33,3 +33,8 @@ def decode(content: bytes, name: str) -> str:
     if text is None:
         raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     return str(text)
+
+
+def plain_text(content: bytes, name: str) -> bytes:
+    """UTF-8, with a line feed for every kind of line end."""
+    return decode(content, name).encode().replace(b"\r\n", b"\n").replace(b"\r", b"\n")

@@ -1,95 +1,136 @@
 """Finds the table in a grid of cells: below any titles, above any footnotes, and around blank rows."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import chain, zip_longest
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from mixfw.errors import InputError, listing
 from mixfw.names import tidy
+from mixfw.numerics.arrays import Bools, Ints
 from mixfw.readers.table import Table
+from mixfw.readers.text import TextColumns, as_array
 
 SAMPLE_ROWS = 100
+NAMED_SHARE = 0.8
+CLOSING_ROWS = 5
 
 _SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average|median):?", re.IGNORECASE)
 
 
-class Row(NamedTuple):
-    number: int
-    cells: list[str]
+@dataclass(frozen=True)
+class Grid:
+    """A rectangle of text. Its rows may stand in any order."""
 
-    def filled(self) -> set[int]:
-        return {position for position, cell in enumerate(self.cells) if cell.strip()}
+    cells: pa.ChunkedArray
+    """One column after the other, with empty cells where a row ends early."""
+    numbers: Ints
+    """Of each row in its file."""
+    widths: Ints
+    """How many cells each row has in its file."""
+
+    @classmethod
+    def of(cls, rows: Sequence[Sequence[str]]) -> Self:
+        cells = list(chain.from_iterable(zip_longest(*rows, fillvalue="")))
+        widths = np.array([len(row) for row in rows], dtype=int)
+        return cls(pa.chunked_array([cells], pa.string()), np.arange(len(rows)) + 1, widths)
+
+    @property
+    def height(self) -> int:
+        return len(self.numbers)
+
+    def shaped(self, values: pa.ChunkedArray) -> Any:
+        """One value per cell, as (column, row)."""
+        return as_array(values).reshape(len(values) // max(1, self.height), self.height)
+
+    @cached_property
+    def filled(self) -> Bools:
+        return self.shaped(pc.and_not(pc.not_equal(self.cells, ""), pc.utf8_is_space(self.cells)))
+
+    @cached_property
+    def rows(self) -> Ints:
+        """Those that are not blank, in the file's order."""
+        rows = np.flatnonzero(self.filled.any(axis=0))
+        return rows[np.argsort(self.numbers[rows], kind="stable")]
+
+    def row(self, row: int) -> list[str]:
+        return [self.cells[cell].as_py() for cell in range(row, len(self.cells), self.height)]
+
+    def part(self, columns: Ints, rows: Ints) -> pa.Array:
+        span = self.cells[columns[0] * self.height : (columns[-1] + 1) * self.height].combine_chunks()
+        return span.take(((columns - columns[0])[:, None] * self.height + rows).ravel())
 
 
-def table_from_grid(grid: Iterable[Row], source: str, decimal: str = ".") -> Table:
-    rows = _without_blanks(grid)
+def table_from_grid(grid: Grid, source: str, decimal: str = ".") -> Table:
+    rows = grid.rows
     if len(rows) < 2:
         raise InputError(f"{source} has no rows of data. It needs a row of column names, and rows below it.")
-    start, end = _header_index(rows), _footnote_index(rows)
+    start, end = _header_index(grid), _footnote_index(grid)
     header, body = rows[start], rows[start + 1 : end]
-    if not body:
-        raise InputError(f"{source} has no rows of data below the column names on row {header.number}.")
-    if all(len(row.cells) == len(header.cells) + 1 for row in body) and any(row.cells[-1].strip() for row in body):
-        header = Row(header.number, ["", *header.cells])
-    named = sorted(header.filled())
-    _refuse_ragged_rows(header, body, source)
-    _refuse_summary_row(body, source)
-    skipped = [row.number for row in rows[:start] + rows[end:]]
+    if not len(body):
+        raise InputError(f"{source} has no rows of data below the column names on row {grid.numbers[header]}.")
+    named = np.flatnonzero(grid.filled[:, header])
+    _refuse_ragged_rows(grid, header, body, source)
+    _refuse_summary_row(grid, body, source)
+    unnamed = [int(column) for column in np.flatnonzero(~grid.filled[:, header]) if grid.filled[column, body].any()]
+    notes = []
+    if skipped := grid.numbers[np.r_[rows[:start], rows[end:]]].tolist():
+        notes.append(f"{source}: skipped as titles or footnotes: row {listing(skipped)}.")
+    if nameless := [column + 1 for column in unnamed if column]:
+        notes.append(f"{source}: skipped for want of a name: column {listing(nameless)}.")
+    columns = partial(TextColumns, partial(grid.part, rows=body), height=len(body), decimal=decimal)
     return Table(
         source,
-        names=[tidy(header.cells[position]) for position in named],
-        columns=[[row.cells[position] for row in body] for position in named],
-        row_names=[row.number for row in body],
-        row_labels=[row.cells[0] for row in body] if named[0] else None,
+        names=[name for name, is_named in zip(column_names(grid), grid.filled[:, header], strict=True) if is_named],
+        columns=columns(named),
+        row_names=grid.numbers[body].tolist(),
         decimal=decimal,
-        notes=(f"{source}: skipped as titles or footnotes: row {listing(skipped)}.",) if skipped else (),
+        notes=tuple(notes),
+        row_labels=columns(np.array([0]))[0] if 0 in unnamed else None,
     )
 
 
-def column_names(grid: Iterable[Row]) -> list[str]:
-    rows = _without_blanks(grid)
-    return [tidy(cell) for cell in rows[_header_index(rows)].cells] if rows else []
+def column_names(grid: Grid) -> list[str]:
+    return [tidy(cell) for cell in grid.row(grid.rows[_header_index(grid)])] if len(grid.rows) else []
 
 
-def _without_blanks(grid: Iterable[Row]) -> list[Row]:
-    return [row for row in grid if any(map(str.strip, row.cells))]
-
-
-def _header_index(rows: list[Row]) -> int:
+def _header_index(grid: Grid) -> int:
     """The first row with a cell above nearly every column of data. R leaves the first column unnamed."""
-    sample = [row.filled() for row in rows[:SAMPLE_ROWS]]
-    if len(rows) > 1 and len(sample[0]) > 1 and {len(row.cells) - 1 for row in rows[1:SAMPLE_ROWS]} == {len(sample[0])}:
-        return 0
-    counts = Counter(position for filled in sample for position in filled)
-    columns = {position for position, count in counts.items() if position and 2 * count >= len(sample)}
-    return next((index for index, filled in enumerate(sample) if len(filled & columns) >= 0.8 * len(columns)), 0)
+    sample = grid.filled[1:, grid.rows[:SAMPLE_ROWS]]
+    columns = sample[2 * sample.sum(axis=1) >= sample.shape[1]]
+    return int(np.argmax(columns.sum(axis=0) >= NAMED_SHARE * len(columns)))
 
 
-def _footnote_index(rows: list[Row]) -> int:
+def _footnote_index(grid: Grid) -> int:
     """Where the closing rows begin that each hold one phrase and nothing else."""
-    end = len(rows)
-    while end > 1 and len(rows[end - 1].filled()) == 1 and " " in "".join(rows[end - 1].cells).strip():
+    end = len(grid.rows)
+    while end > 1 and grid.filled[:, (row := grid.rows[end - 1])].sum() == 1 and " " in "".join(grid.row(row)).strip():
         end -= 1
     return end
 
 
-def _refuse_ragged_rows(header: Row, body: list[Row], source: str) -> None:
+def _refuse_ragged_rows(grid: Grid, header: int, body: Ints, source: str) -> None:
     """A cell too many or too few shifts every value after it into the wrong column."""
-    width = max(header.filled()) + 1
-    for row in body:
-        if len(row.cells) < width or any(map(str.strip, row.cells[len(header.cells) :])):
-            raise InputError(
-                f"row {row.number} of {source} has {len(row.cells)} cells, but the column names on row "
-                f"{header.number} are {width}. Give each row one cell per name, "
-                "and put quotes around any cell that holds the separator."
-            )
+    width = np.flatnonzero(grid.filled[:, header])[-1] + 1
+    is_ragged = (grid.widths < width) | grid.filled[grid.widths[header] :].any(axis=0)
+    for row in body[is_ragged[body]]:
+        raise InputError(
+            f"row {grid.numbers[row]} of {source} has {grid.widths[row]} cells, but the column names on row "
+            f"{grid.numbers[header]} are {width}. Give each row one cell per name, "
+            "and put quotes around any cell that holds the separator."
+        )
 
 
-def _refuse_summary_row(body: list[Row], source: str) -> None:
-    for row in body[-5:]:
-        label = row.cells[min(row.filled())]
-        if _SUMMARY.fullmatch(label.strip()) and sum(label in other.cells for other in body) == 1:
+def _refuse_summary_row(grid: Grid, body: Ints, source: str) -> None:
+    for row in body[-CLOSING_ROWS:]:
+        label = grid.cells[grid.filled[:, row].argmax() * grid.height + row].as_py()
+        if _SUMMARY.fullmatch(label.strip()) and grid.shaped(pc.equal(grid.cells, label)).any(axis=0)[body].sum() == 1:
             raise InputError(
-                f"row {row.number} of {source} is headed {label!r}, so it seems to sum up the others. Delete it."
+                f"row {grid.numbers[row]} of {source} is headed {label!r}, so it seems to sum up the others. Delete it."
             )

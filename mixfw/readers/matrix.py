@@ -14,7 +14,9 @@ from mixfw.errors import InputError, listing
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.readers import read_table
 from mixfw.readers.plink import Plink
-from mixfw.readers.table import Cells, Table
+from mixfw.readers.table import Cells, Table, interpret
+
+ID_NAMES = ("id", "iid")
 
 RowPicker = Callable[[NDArray[np.str_]], Ints]
 
@@ -38,25 +40,46 @@ def read_matrix(path: Path, sheet: str | None = None, transpose: bool = False, r
         plink = Plink(path)
         _refuse_repeats(plink.ids.tolist(), "individual id", path.with_suffix(".fam").name)
         return Matrix(path.name, plink.ids, plink.calls(_picked(plink.ids, rows)), plink.sha256, plink.notes)
-    table = read_table(path, sheet, row_labels=True)
-    if len(table.names) < 2:
+    table = read_table(path, sheet, labelled=True)
+    first, start = _first_column(table)
+    if start == len(table.names):
         raise InputError(f"{table.source} has one column. It needs a column of ids, and numbers to the right of it.")
-    across, down = list(table.names[1:]), _first_column(table, "feature name" if transpose else "id")
+    across, down = list(table.names[start:]), _labels(first, table, "feature name" if transpose else "id")
     names, labels = (down, across) if transpose else (across, down)
     _refuse_repeats(labels, "id", table.source)
     _refuse_repeats(names, "feature name", table.source)
     ids = np.array(labels, dtype=np.str_)
-    values = _as_calls_if_possible(_numbers(table))
+    values = _as_calls_if_possible(_numbers(table, start))
     values = (values.T if transpose else values).take(_picked(ids, rows), axis=1)
-    return Matrix(table.source, ids, Block(names, values), {path.name: table.sha256}, table.notes)
+    notes = table.notes
+    if not start and not transpose and _counts_rows(first):
+        notes += (f"{table.source}: its ids are the row numbers in its unnamed first column. Check that they are ids.",)
+    return Matrix(table.source, ids, Block(names, values), {path.name: table.sha256}, notes)
 
 
 def _picked(ids: NDArray[np.str_], rows: RowPicker | None) -> Ints:
     return np.arange(len(ids)) if rows is None else rows(ids)
 
 
-def _first_column(table: Table, what: str) -> list[str]:
-    cells = table.cells_at(0)
+def _first_column(table: Table) -> tuple[Cells, int]:
+    """The labels, and the position of the first column of numbers.
+
+    R and pandas write row numbers ahead of a column of ids, unless they are told not to.
+    """
+    first = table.cells_at(0)
+    if table.row_labels is None:
+        return first, 1
+    unnamed = interpret("", table.row_labels, table.decimal)
+    is_word = np.isnan(first.numbers) & ~first.missing
+    holds_ids = first.name.casefold() in ID_NAMES or is_word.all() or (is_word.any() and _counts_rows(unnamed))
+    return (first, 1) if holds_ids and unnamed.text is None else (unnamed, 0)
+
+
+def _counts_rows(cells: Cells) -> bool:
+    return cells.numbers[0] in (0, 1) and bool((np.diff(cells.numbers) == 1).all())
+
+
+def _labels(cells: Cells, table: Table, what: str) -> list[str]:
     if cells.missing.any():
         raise InputError(f"the {what} is missing on {table.place(int(cells.missing.argmax()))}. Fill it in.")
     return [cells.shown(row) for row in range(len(table))]
@@ -67,13 +90,13 @@ def _refuse_repeats(labels: Sequence[str], what: str, source: str) -> None:
         raise InputError(f"{source} repeats the {what} {listing(repeated, 5)}. Each may stand only once.")
 
 
-def _numbers(table: Table) -> Floats:
-    """(column, row), for all columns but the first."""
-    numbers = np.empty((len(table.names) - 1, len(table)))
-    for position in range(1, len(table.names)):
+def _numbers(table: Table, start: int) -> Floats:
+    """(column, row), from the column `start` on."""
+    numbers = np.empty((len(table.names) - start, len(table)))
+    for position in range(start, len(table.names)):
         cells = table.cells_at(position)
         _refuse_other_than_numbers(cells, table)
-        numbers[position - 1] = cells.numbers
+        numbers[position - start] = cells.numbers
     return numbers
 
 

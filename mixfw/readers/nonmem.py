@@ -5,48 +5,55 @@ from dataclasses import replace
 
 import numpy as np
 
-from mixfw.columns import Values
 from mixfw.errors import InputError
 from mixfw.readers.delimited import read_delimited
 from mixfw.readers.table import Table
 
-_TITLE = r"TABLE NO\.[^\r\n]*"
-_FORTRAN_ROW = r"(?:[ \t,]*-?[0-9]\.[0-9]+(?:E[-+][0-9]{2}|E?[-+][0-9]{3})){2,}[ \t]*(?:[\r\n]|$)"
-_START = re.compile(rf"\s*(?:{_TITLE}|[^\r\n]*[\r\n]+(?:{_FORTRAN_ROW}|(?: *[-0-9.E+]+ )+ *[-0-9.E+]+ *[\r\n]))")
-_HEADER = re.compile(rf"\s*(?:{_TITLE}\s+)?([^\r\n]*)")
+OPENING_BYTES = 10_000
+
+_TITLE = rb"TABLE NO\.[^\n]*"
+_FORTRAN_ROW = rb"(?:[ \t,]*-?[0-9]\.[0-9]+(?:E[-+][0-9]{2}|E?[-+][0-9]{3})){2,}[ \t]*(?:[\r\n]|$)"
+_SPACED_NUMBERS = rb"(?: *[-0-9.E+]+ )+ *[-0-9.E+]+ *[\r\n]"
+_OPENING = re.compile(rb"%b|[^\n]*\n(?:%b|%b)" % (_TITLE, _FORTRAN_ROW, _SPACED_NUMBERS))
+_HEADER = re.compile(rb"(?:\s*%b)?(?:[ \t]*\n)*([^\n]*)" % _TITLE)
 # Fortran drops the E to make room for an exponent of three digits.
-_LONG_EXPONENT = re.compile(r"(?<=[0-9])(?=[-+][0-9]{3}\b)")
+_LONG_EXPONENT = re.compile(rb"[-+](?<=\.[0-9]{4}.)(?=[0-9]{3}\b)")
 
 
-def is_nonmem(text: str) -> bool:
-    return bool(_START.match(text))
+def is_nonmem(content: bytes) -> bool:
+    return bool(_OPENING.match(content[:OPENING_BYTES].lstrip()))
 
 
-def read_nonmem(text: str, source: str) -> Table:
-    table = read_delimited(_under_one_header(text, source), source)
-    names: list[str] = []
-    columns: list[Values] = []
-    first: dict[str, Values] = {}
-    for name, column in zip(table.names, table.columns, strict=True):
-        values = replace(table, names=[name], columns=[column]).values(name)
-        if name not in first or not np.array_equal(values.astype(str), first[name].astype(str)):
-            names.append(name)
-            columns.append(first.setdefault(name, values) if name not in first else values)
-    return replace(table, names=names, columns=columns)
+def read_nonmem(content: bytes, source: str, labelled: bool = False) -> Table:
+    table = read_delimited(_under_one_header(content, source), source, labelled)
+    first = {name: position for position, name in reversed(list(enumerate(table.names)))}
+    kept = [
+        position
+        for position, name in enumerate(table.names)
+        if position == first[name] or not _agree(table, position, first[name])
+    ]
+    return replace(table, names=[table.names[at] for at in kept], columns=[table.columns[at] for at in kept])
 
 
-def _under_one_header(text: str, source: str) -> str:
+def _agree(table: Table, *positions: int) -> bool:
+    one, other = map(table.cells_at, positions)
+    words = [[cells.shown(int(row)) for row in np.flatnonzero(np.isnan(cells.numbers))] for cells in (one, other)]
+    return np.array_equal(one.numbers, other.numbers, equal_nan=True) and words[0] == words[1]
+
+
+def _under_one_header(content: bytes, source: str) -> bytes:
     """Titles and repeated names become blank lines, so that every row keeps its number."""
-    found = _HEADER.match(text)
+    found = _HEADER.match(content)
     assert found is not None
-    header = found[1].strip()
+    header, opening, body = found[1], found[0], content[found.end() :]
     if re.match(_FORTRAN_ROW, header):
         raise InputError(f"{source} has no column names. Write the table without NOHEADER and NOLABEL.")
-    for later in re.finditer(rf"{_TITLE}\s+([A-Za-z][^\r\n]*)", text):
+    for later in re.finditer(rb"%b\s+([A-Za-z][^\n]*)" % _TITLE, content):
         if later[1].split() != header.split():
-            row = text.count("\n", 0, later.start(1)) + 1
+            row = content.count(b"\n", 0, later.start(1)) + 1
             raise InputError(
                 f"a table with other columns starts on row {row} of {source}. Give each $TABLE its own FILE."
             )
-    body = re.sub(_TITLE, "", text[found.end() :]).replace(header, "")
-    return re.sub(_TITLE, "", text[: found.end()]) + _LONG_EXPONENT.sub("E", body)
+    if re.search(rb"[A-Za-z]", header):
+        body = re.sub(rb"\n%b(?=\n|$)" % re.escape(header), b"\n", body)
+    return re.sub(_TITLE, b"", opening + _LONG_EXPONENT.sub(rb"E\g<0>", body))

@@ -1,28 +1,32 @@
 """A table as it was read, and what its cells mean."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from mixfw.columns import Values, as_text, is_text, number_label, parse_number
+from mixfw.columns import Values, as_text, number_label, parse_number
 from mixfw.errors import InputError, suggestion
 from mixfw.names import spelling, tidy
 from mixfw.numerics.arrays import Bools, Floats
 
 MISSING = frozenset({"", "NA", "NaN", "nan", "."})
 
+Stored: TypeAlias = Values | pa.Array
+"""A column as a reader leaves it: numbers, or text in a NumPy or an Arrow array."""
+
 _KEY = re.compile(r"0[0-9]+|[0-9]{16,}")
 
 
 @dataclass(frozen=True)
 class Cells:
-    """One column. `numbers` is NaN where a cell is missing or text; `text` is None for a typed numeric column."""
+    """One column. `numbers` is NaN where a cell is missing or text; `text` may be None where the numbers say all."""
 
     name: str
     numbers: Floats
@@ -33,21 +37,35 @@ class Cells:
         return number_label(float(self.numbers[row])) if self.text is None else self.text[row]
 
 
+def interpret(name: str, column: Stored, decimal: str) -> Cells:
+    if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
+        return Cells(name, column.astype(float, copy=False), np.isnan(column), None)
+    is_arrow = isinstance(column, pa.Array | pa.ChunkedArray)
+    cells: Any = pd.arrays.ArrowExtensionArray(column) if is_arrow else np.asarray(column, object)
+    codes, distinct = pd.factorize(cells)
+    text = np.array([tidy(cell) for cell in np.asarray(distinct, object)], dtype=object)
+    numbers = np.array([parse_number(cell, decimal) for cell in text], dtype=float)
+    missing = np.array([cell in MISSING for cell in text], dtype=bool)
+    return Cells(name, numbers[codes], missing[codes], text[codes])
+
+
 @dataclass(frozen=True)
 class Table:
     """Cells are interpreted only when their column is used, so a fault in another column does no harm."""
 
     source: str
     names: Sequence[str]
-    columns: Sequence[Sequence[str] | Values]
+    columns: Sequence[Stored]
     row_names: Sequence[Any]
     """What the user calls each row: its number in the file, or its label in a data frame."""
     decimal: str = "."
     declared_factors: frozenset[str] = frozenset()
     notes: tuple[str, ...] = ()
     sha256: str = ""
-    row_labels: Sequence[str] | Values | None = None
+    row_labels: Stored | None = None
     """A first column that has no name, such as R's row names."""
+    value_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """For each column whose codes were replaced by their labels, the level that each code became."""
 
     def __len__(self) -> int:
         return len(self.row_names)
@@ -64,21 +82,16 @@ class Table:
         return self.cells_at(self._positions[name][0])
 
     def cells_at(self, position: int) -> Cells:
-        name, column = self.names[position], self.columns[position]
-        if isinstance(column, np.ndarray) and not is_text(column):
-            return Cells(name, column.astype(float, copy=False), np.isnan(column), None)
-        codes, distinct = pd.factorize(np.array(column, dtype=object))
-        text = np.array([tidy(cell) for cell in distinct], dtype=object)
-        numbers = np.array([parse_number(cell, self.decimal) for cell in text], dtype=float)
-        missing = np.array([cell in MISSING for cell in text], dtype=bool)
-        return Cells(name, numbers[codes], missing[codes], text[codes])
+        return interpret(self.names[position], self.columns[position], self.decimal)
 
     def values(self, name: str) -> Values:
         """Numbers, unless a cell is text or a key that a number would not give back, such as 007."""
         cells = self.cells(name)
         if cells.text is None:
             return cells.numbers
-        as_typed = ~cells.missing & (np.isnan(cells.numbers) | [bool(_KEY.fullmatch(cell)) for cell in cells.text])
+        codes, distinct = pd.factorize(cells.text)
+        is_key = np.array([bool(_KEY.fullmatch(cell)) for cell in distinct], dtype=bool)
+        as_typed = ~cells.missing & (np.isnan(cells.numbers) | is_key[codes])
         if not as_typed.any():
             return cells.numbers
         return np.where(as_typed, cells.text.astype(str), as_text(cells.numbers))

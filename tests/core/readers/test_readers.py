@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from mixfw.errors import InputError
 from mixfw.readers import read_table
 from mixfw.readers.delimited import read_delimited
+from mixfw.readers.files import plain_text
 
 CLEAN = "id,Pb (µg/L),Âge,group\n1,0.25,61,a\n2,1.248,NA,None\n3,-1e-3,34,b\n"
 ROWS = [["id", "Pb (µg/L)", "Âge", "group"], [1, 0.25, 61, "a"], [2, 1.248, None, "None"], [3, -1e-3, 34, "b"]]
@@ -62,7 +63,7 @@ def test_gzip(tmp_path):
 
 
 def test_skipped_rows_are_reported_and_rows_keep_their_numbers():
-    table = read_delimited(SAVED_AS["title"].decode(), "t.csv")
+    table = read_delimited(SAVED_AS["title"], "t.csv")
     assert table.notes == ("t.csv: skipped as titles or footnotes: row 1, 2.",)
     assert table.place(0) == "row 5 of t.csv"
 
@@ -115,7 +116,7 @@ def test_any_dialect_reads_back(rows, label, dialect, quoting):
     rows = [(0.5, 1.0, 2.0), *rows]
     cells = [[*(repr(number).replace(".", decimal) for number in row), label] for row in rows]
     csv.writer(text, delimiter=separator, quoting=quoting).writerows([["a", "b", "c", "label"], *cells])
-    table = read_delimited(text.getvalue(), "t.csv")
+    table = read_delimited(plain_text(text.getvalue().encode(), "t.csv"), "t.csv")
     np.testing.assert_array_equal(np.column_stack([table.cells(name).numbers for name in "abc"]), rows)
     assert set(table.cells("label").text) == {label}
 
@@ -123,5 +124,5 @@ def test_any_dialect_reads_back(rows, label, dialect, quoting):
 @given(st.text('a1.,;\t"\n\r \0', max_size=40))
 def test_any_text_is_read_or_refused(text):
     with contextlib.suppress(InputError):
-        table = read_delimited(text, "t.csv")
+        table = read_delimited(plain_text(text.encode(), "t.csv"), "t.csv")
         assert {len(column) for column in table.columns} == {len(table)}
