@@ -24,20 +24,22 @@ class RiskSets:
         self.at_risk = np.searchsorted(-time[self.latest_first], -time[self.events], side="right")
         self.sets_reached = np.searchsorted(time[self.events], time, side="right")
         self.gone = (np.arange(len(self.events)) - self.first[self.time_index]) / self.ties[self.time_index]
+        self.tied = len(self.times) < len(self.events)
 
     def over_rows(self, values: Floats) -> Floats:
         """For each risk set, the sum over its rows."""
-        everyone = np.cumsum(values[self.latest_first], axis=0)[self.at_risk - 1]
-        return everyone - self.gone[:, None] * self._tied_sum(values[self.events])
+        everyone = values.take(self.latest_first, axis=0).cumsum(axis=0).take(self.at_risk - 1, axis=0)
+        return everyone - self.gone[:, None] * self._tied_sum(values[self.events]) if self.tied else everyone
 
     def over_sets(self, values: Floats) -> Floats:
         """For each row, the sum over its risk sets."""
-        sums = np.cumulative_sum(values, axis=0, include_initial=True)[self.sets_reached]
-        sums[self.events] -= self._tied_sum(self.gone[:, None] * values)
+        sums = np.cumulative_sum(values, axis=0, include_initial=True).take(self.sets_reached, axis=0)
+        if self.tied:
+            sums[self.events] -= self._tied_sum(self.gone[:, None] * values)
         return sums
 
     def tied_mean(self, values: Floats) -> Floats:
-        return self._tied_sum(values) / self.ties[self.time_index, None]
+        return self._tied_sum(values) / self.ties[self.time_index, None] if self.tied else values
 
     def _tied_sum(self, values: Floats) -> Floats:
         return np.add.reduceat(values, self.first)[self.time_index]

@@ -81,6 +81,7 @@ class CoxLoss:
 
     def held_out_deviance(self, eta: Floats, held: Ints) -> Floats:
         """What those rows add to the deviance of the others (Verweij and van Houwelingen): alone, they are too few."""
+        eta = np.clip(eta - np.median(eta, axis=1, keepdims=True), np.log(LEAST_CHANCE), -np.log(LEAST_CHANCE))
         rest = np.delete(np.arange(eta.shape[1]), held)
         others, share = CoxLoss(self.rows.take(rest)), self.shares[held].sum()
         return 2 * (self._shortfall(eta) - (1 - share) * others._shortfall(eta[:, rest])) / share

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixfw.numerics.arrays import Floats, Ints
+from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.lasso import TERMS_AT_A_TIME, ElasticNet, Path, Scaled, descend, penalty_grid
 from mixfw.numerics.newton import MOST_HALVINGS, MOST_STEPS, ROUNDING
 from mixfw_baselines.losses import Point, loss_for
@@ -17,11 +17,15 @@ from mixfw_baselines.rows import Rows
 
 # The curvature-weighted square of the last step. Newton's method then leaves an error of about this size.
 CONVERGED = 1e-7
+# So that a covariate that separates a fold's rows has run its course before the path begins.
+CONVERGED_WITHOUT_FEATURES = 1e-14
 # Damps the steps of unpenalised terms that the rows do not determine. It does not move a maximum.
 DAMPING = 1e-10
 # A path ends where the features explain this share of the deviance left to them, or a step adds this little to it.
 SATURATED, LEVELLED = 0.999, 1e-5
 SHORTEST_PATH = 5
+MANY_TERMS = 30
+MOST_GUESSES = 10
 
 
 class LinearNet:
@@ -51,8 +55,8 @@ class NewtonNet:
     """
 
     def __init__(self, rows: Rows, terms: Floats, mixing: float) -> None:
-        self.unit = 1.0
-        if rows.family and rows.family.quadratic:  # penalties are in the outcome's units, as in LinearNet
+        self.unit, self.quadratic = 1.0, bool(rows.family and rows.family.quadratic)
+        if self.quadratic:  # penalties are in the outcome's units, as in LinearNet
             outcome = rows.outcome - rows.offset
             self.unit = float(Scaled.of(outcome[:, None], rows.weights).divisor[0])
             rows = replace(rows, outcome=outcome / self.unit, offset=0 * rows.offset)
@@ -86,10 +90,11 @@ class NewtonNet:
         return Path(penalties[: len(found)], intercept, coef, self.scale, np.array([each.converged for each in found]))
 
     def _solutions(self, penalties: Floats) -> Iterator[_Solution]:
-        solution, pull = self.null, self._pull(self.null)
+        solution, earlier, pull = self.null, self.null.coef, self._pull(self.null)
         for penalty, before in zip(penalties, [penalties[0], *penalties], strict=False):
             used = solution.coef != 0
             used[: self.free] = True
+            solution, earlier = solution if self.quadratic else self._carried_on(solution, earlier, used), solution.coef
             bar, fitted = 2 * penalty - before, False  # the strong rule's guess at who will enter
             while True:
                 waiting = np.flatnonzero((pull > self.mixing * bar) & ~used[self.free :])
@@ -100,24 +105,30 @@ class NewtonNet:
                 pull, bar, fitted = self._pull(solution), penalty, True
             yield solution
 
+    def _carried_on(self, solution: _Solution, earlier: Floats, used: Bools) -> _Solution:
+        """The path is smooth, so from here one Newton step is often enough."""
+        coef = np.where(used, 2 * solution.coef - earlier, 0)
+        return _Solution(coef, self.loss(coef[used] @ self.columns[used]), False)
+
     def _pull(self, solution: _Solution) -> Floats:
         return np.abs(self.columns[self.free :] @ solution.point.score)
 
     def _fit(self, start: _Solution, used: Ints, penalty: float) -> _Solution:
         x, coef, point, converged = self.columns[used].T, start.coef[used], start.point, False
         height = point.value - penalty * self._size(coef)
+        tolerance = CONVERGED if penalty else CONVERGED_WITHOUT_FEATURES
         with np.errstate(all="ignore"):  # a trial step may overflow, and is then halved
             for _ in range(MOST_STEPS):
                 information = point.information(x)
                 step, solved = self._step(coef, point.score @ x, information, penalty)
-                arrived, floor = step @ information @ step < CONVERGED, height - ROUNDING * (1 + abs(height))
+                arrived, floor = step @ information @ step < tolerance, height - ROUNDING * (1 + abs(height))
                 for _ in range(MOST_HALVINGS):
                     point = self.loss(x @ (coef + step))
                     if (height := point.value - penalty * self._size(coef + step)) >= floor:
                         break
                     step /= 2
                 coef = coef + step
-                if arrived or not solved:
+                if arrived or self.quadratic or not solved:
                     converged = solved
                     break
         whole = np.zeros(len(self.columns))
@@ -134,12 +145,30 @@ class NewtonNet:
         gram = information[free:, free:] - across.T @ solved[:, 1:]
         moments = gradient[free:] - solved[:, 0] @ across + gram @ own
         absolute = np.full(len(own), self.mixing)
-        (best,), (converged,) = descend(gram, moments, np.array([penalty]), absolute, 1 - absolute, own)
+        start = own if len(own) < MANY_TERMS else _by_signs(gram, moments, own, penalty, self.mixing)
+        (best,), (converged,) = descend(gram, moments, np.array([penalty]), absolute, 1 - absolute, start)
         return np.concatenate([solved[:, 0] - solved[:, 1:] @ (best - own), best - own]), converged
 
     def _size(self, coef: Floats) -> float:
         own = coef[self.free :]
         return float(self.mixing * np.abs(own).sum() + (1 - self.mixing) * (own @ own) / 2)
+
+
+def _by_signs(gram: Floats, moments: Floats, start: Floats, penalty: float, mixing: float) -> Floats:
+    """Given its signs, the minimum solves a linear system. Guess them until they hold, or else give `start` back.
+
+    Among many correlated terms, coordinate descent needs hundreds of sweeps to get as far.
+    """
+    coef, signs, ridge = start, None, penalty * (1 - mixing) + DAMPING
+    for _ in range(MOST_GUESSES):
+        free = moments - gram @ coef + np.diagonal(gram) * coef
+        guess = np.sign(free) * (np.abs(free) > penalty * mixing)
+        if signs is not None and (guess == signs).all():
+            return coef
+        coef, signs, kept = np.zeros(len(start)), guess, np.flatnonzero(guess)
+        system = gram[kept][:, kept] + ridge * np.eye(len(kept))
+        coef[kept] = np.linalg.solve(system, (moments - penalty * mixing * signs)[kept])
+    return start
 
 
 def net_for(rows: Rows, terms: Floats, mixing: float) -> LinearNet | NewtonNet:

@@ -140,11 +140,14 @@ def test_folds_keep_clusters_whole_and_share_out_the_events():
     assert sorted(folds[problem.outcome.values == 1]) == [0, 1, 2, 3, 4]
 
 
-def test_a_level_that_only_a_fold_separates_does_not_decide_the_penalty(fit, study):
-    rare = study.index.isin([*study.query("case == 0").index[:6], study.query("case == 1").index[0]])
-    result = fit({"rare": 1 * rare}, outcome="case", covariates=["age", "sex", "rare"], folds="fold")
+@pytest.mark.parametrize(("family", "event"), [("binomial", "case"), ("poisson", "visits"), ("survival", "died")])
+def test_a_level_that_only_a_fold_separates_does_not_tilt_the_deviance(fit, study, family, event):
+    rare = study.index.isin([*study.query(f"{event} == 0").index[:6], study.query(f"{event} == 1").index[0]])
+    options = {"change": {"rare": 1 * rare, "fold": study.index % 3}, "folds": "fold", **OUTCOMES[family]}
+    result = fit(covariates=["age", "sex", "rare"], **options)
     assert result["converged"]
-    assert_allclose(result["penalty"], fit(outcome="case", folds="fold")["penalty"], rtol=0.35)
+    with_level, without = (each["path_deviance"][:50] - each["path_deviance"][0] for each in (result, fit(**options)))
+    assert_allclose(with_level, without, atol=0.01)  # the level's own effect; a drifting coefficient would add 0.1
 
 
 def test_covariates_that_separate_the_outcome_fail_the_method(fit, study):
