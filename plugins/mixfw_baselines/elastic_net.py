@@ -116,7 +116,8 @@ class ElasticNet(Method):
         return findings(result.to_dataset())
 
     def plots(self, result: xr.DataTree) -> Iterator[Plot]:
-        yield path_plot(result.to_dataset())
+        if result["path_penalty"].count() > 1:
+            yield path_plot(result.to_dataset())
 
     def _tuned(self, problem: Problem, ctx: Context) -> "Tuned":
         from mixfw_baselines.tuning import at_penalty, cross_validated  # they import numba
