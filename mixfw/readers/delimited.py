@@ -15,7 +15,9 @@ from mixfw.readers.dialect import decimal_mark, find_separator, first_lines, lac
 from mixfw.readers.grid import Grid, table_from_grid
 from mixfw.readers.table import Table
 
-BYTES_AT_A_TIME = 2**25
+# Arrow parses a block at a time. A small one stays in the processor's cache, but no row may be longer than one.
+LEAST_BLOCK_BYTES, MOST_BLOCK_BYTES = 2**20, 2**30
+BLOCK_BYTES_PER_COLUMN = 2**11
 VOTING_ROWS = VOTING_COLUMNS = 1000
 
 
@@ -24,7 +26,7 @@ def read_delimited(content: bytes, source: str, labelled: bool = False) -> Table
     separator = find_separator(first_lines(content))
     if separator == " ":
         content = _single_spaced(content)
-    elif b'"' in content:  # Arrow sees a quote only right after the separator
+    elif b'"' in content and b" " in content:  # Arrow sees a quote only right after the separator
         content = re.sub(re.escape(separator).encode() + rb' +"(?!"[^\s,;|])', separator.encode() + b'"', content)
     lines = first_lines(content)
     width, _ = usual_width(lines, separator)
@@ -53,12 +55,12 @@ def _parse(content: bytes, separator: str, width: int, source: str) -> tuple[pa.
         odd[row.number] = row.text
         return "skip"
 
-    names = list(map(str, range(width)))
+    names, block = list(map(str, range(width))), min(LEAST_BLOCK_BYTES + width * BLOCK_BYTES_PER_COLUMN, MOST_BLOCK_BYTES)
     try:
         regular = pyarrow.csv.read_csv(
             pa.BufferReader(content),
             # With threads, Arrow does not know a row's number.
-            pyarrow.csv.ReadOptions(use_threads=False, block_size=BYTES_AT_A_TIME, column_names=names),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=block, column_names=names),
             pyarrow.csv.ParseOptions(
                 delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
             ),

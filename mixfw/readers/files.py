@@ -1,8 +1,8 @@
 """A file's bytes and text, or a refusal."""
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from io import BufferedReader
 from pathlib import Path
 
 from charset_normalizer import from_bytes
@@ -11,7 +11,7 @@ from mixfw.errors import InputError, suggestion
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[BufferedReader]:
+def opened(path: Path) -> Iterator[io.BufferedReader]:
     try:
         with path.open("rb") as file:
             yield file
@@ -37,4 +37,4 @@ def decode(content: bytes, name: str) -> str:
 
 def plain_text(content: bytes, name: str) -> bytes:
     """UTF-8, with a line feed for every kind of line end."""
-    return decode(content, name).encode().replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return io.IncrementalNewlineDecoder(None, translate=True).decode(decode(content, name), final=True).encode()
