@@ -19,6 +19,8 @@ MOST_DEPTH = 32
 _CONSTANTS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,30})")
 _DECIMAL = re.compile(r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))([eE][-+]?[0-9]+)?")
+# Text that was copied from a web page has no-break spaces in its indentation, and after its keys.
+_LINE_OPENING = re.compile(r"^[- \xa0]*(\w+:[ \xa0]*)?", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Document:
 def parse_yaml(text: str, name: str) -> Document:
     if len(text) > MOST_CHARACTERS:
         raise InputError(f"{name}: a spec may hold {MOST_CHARACTERS:,} characters. Is this the data file?")
+    text = _LINE_OPENING.sub(lambda opening: opening[0].replace("\N{NO-BREAK SPACE}", " "), text)
     try:
         root = yaml.compose(text, yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:

@@ -11,14 +11,21 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from mixfw.errors import InputError
-from mixfw.readers.dialect import decimal_mark, find_separator, first_lines, lacks_corner, usual_width
+from mixfw.readers.dialect import (
+    VOTING_COLUMNS,
+    VOTING_ROWS,
+    decimal_mark,
+    find_separator,
+    first_lines,
+    lacks_corner,
+    usual_width,
+)
 from mixfw.readers.grid import Grid, table_from_grid
 from mixfw.readers.table import Table
 
 # Arrow parses a block at a time. A small one stays in the processor's cache, but no row may be longer than one.
 LEAST_BLOCK_BYTES, MOST_BLOCK_BYTES = 2**20, 2**30
 BLOCK_BYTES_PER_COLUMN = 2**11
-VOTING_ROWS = VOTING_COLUMNS = 1000
 
 
 def read_delimited(content: bytes, source: str, labelled: bool = False) -> Table:
@@ -26,8 +33,9 @@ def read_delimited(content: bytes, source: str, labelled: bool = False) -> Table
     separator = find_separator(first_lines(content))
     if separator == " ":
         content = _single_spaced(content)
-    elif b'"' in content and b" " in content:  # Arrow sees a quote only right after the separator
-        content = re.sub(re.escape(separator).encode() + rb' +"(?!"[^\s,;|])', separator.encode() + b'"', content)
+    elif b'"' in content and b" " in content:  # Arrow sees a quote only at the very start of a cell
+        for start in (separator.encode(), b"\n"):
+            content = re.sub(re.escape(start) + rb' +"(?!"[^\s,;|])', start + b'"', content)
     lines = first_lines(content)
     width, _ = usual_width(lines, separator)
     if lacks_corner(lines, separator, labelled):
@@ -55,7 +63,10 @@ def _parse(content: bytes, separator: str, width: int, source: str) -> tuple[pa.
         odd[row.number] = row.text
         return "skip"
 
-    names, block = list(map(str, range(width))), min(LEAST_BLOCK_BYTES + width * BLOCK_BYTES_PER_COLUMN, MOST_BLOCK_BYTES)
+    names, block = (
+        list(map(str, range(width))),
+        min(LEAST_BLOCK_BYTES + width * BLOCK_BYTES_PER_COLUMN, MOST_BLOCK_BYTES),
+    )
     try:
         regular = pyarrow.csv.read_csv(
             pa.BufferReader(content),

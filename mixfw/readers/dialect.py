@@ -13,6 +13,7 @@ from mixfw.readers.grid import SAMPLE_ROWS
 
 # Ties go to the first: a comma may be a decimal mark, and the others may not.
 SEPARATORS = "\t;|,"
+VOTING_ROWS = VOTING_COLUMNS = 1000
 
 _QUOTED = re.compile(rb'"[^"]*"')
 _FRACTION = r"^[-+]?[0-9]*[.,][0-9]+([eE][-+]?[0-9]+)?$"
@@ -28,11 +29,12 @@ def first_lines(content: bytes) -> list[bytes]:
 def find_separator(lines: list[bytes]) -> str:
     """The one that gives most rows one width. Spaces part the columns only where nothing else does."""
     separator = max(SEPARATORS, key=lambda separator: usual_width(lines, separator)[1])
-    spaced = [b" ".join(line.split()) for line in lines]
-    agreeing, by_spaces = usual_width(lines, separator)[1], usual_width(spaced, " ")[1]
-    if agreeing <= 1 and sum(b" " in line for line in spaced) > max(1, len(lines) / 2):
-        return " "
-    return " " if by_spaces == len(lines) > 1 and separator.encode() not in lines[0] else separator
+    if not lines or separator.encode() in lines[0]:
+        return separator
+    spaced = [re.sub(b" +", b" ", line.strip()) for line in lines]
+    is_all_spaced = usual_width(spaced, " ")[1] == len(lines) > 1
+    is_mostly_spaced = sum(b" " in line.strip() for line in lines) > max(1, len(lines) / 2)
+    return " " if is_all_spaced or (is_mostly_spaced and usual_width(lines, separator)[1] <= 1) else separator
 
 
 def usual_width(lines: list[bytes], separator: str) -> tuple[int, int]:

@@ -32,9 +32,9 @@ def read_readstat(path: Path, content: bytes) -> Table:
             frame, meta = read(path)
         except UnicodeDecodeError:  # a transport file does not name its encoding
             frame, meta = read(path, encoding="WINDOWS-1252")
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError, MemoryError) as error:
+        return labelled_table(frame, meta.variable_value_labels, path.name)
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, LookupError, OverflowError) as error:
         raise InputError(f"{path.name} cannot be read as a {program} file ({error}). Copy or save it again.") from None
-    return labelled_table(frame, meta.variable_value_labels, path.name)
 
 
 def _check_transport(content: bytes, source: str) -> None:

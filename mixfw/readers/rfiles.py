@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -42,7 +42,9 @@ def read_r(content: bytes, source: str, name: str | None, holding: str | None) -
         raise InputError(f"{source} holds one table, which has no name. Remove `sheet`.")
     names = {key: [label for label, _ in frame.columns] for key, frame in frames.items()}
     key = chosen(names, name, holding, source, "table")
-    return _table(frames[key], f"{source} (table {key})" if len(frames) > 1 else source)
+    if len(frames) == 1:
+        return _table(frames[key], source)
+    return replace(_table(frames[key], f"{source} (table {key})"), sheet=key)
 
 
 def _load(content: bytes, source: str) -> Any:

@@ -64,6 +64,8 @@ class Table:
     sha256: str = ""
     row_labels: Stored | None = None
     """A first column that has no name, such as R's row names."""
+    sheet: str | None = None
+    """Its name in a file that holds several tables."""
     value_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """For each column whose codes were replaced by their labels, the level that each code became."""
 

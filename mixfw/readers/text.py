@@ -15,6 +15,7 @@ CELLS_IN_A_BATCH = 2**16
 LONG_NUMBER = 1e15
 # A failed cast costs more per cell than a sound one, so a few cells go first.
 TRIAL_CELLS = 100
+GROUP_MARKS = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}'\N{RIGHT SINGLE QUOTATION MARK}"
 
 
 class TextColumns(Sequence[Stored]):
@@ -47,7 +48,8 @@ class TextColumns(Sequence[Stored]):
             for column, is_key in enumerate(_need_their_text(text, numbers)):
                 yield text.slice(column * self._height, self._height) if is_key else numbers[column]
         elif count == 1:
-            yield text
+            ungrouped = _plain_numbers(_without_thousands_separators(text, self._decimal), self._decimal)
+            yield text if ungrouped is None or (np.abs(ungrouped) >= LONG_NUMBER).any() else ungrouped
         else:
             yield from self._converted(text[: count // 2 * self._height])
             yield from self._converted(text[count // 2 * self._height :])
@@ -72,6 +74,16 @@ def _plain_numbers(text: pa.Array, decimal: str) -> Floats | None:
     except pa.ArrowInvalid:
         return None
     return None if pc.is_nan(numbers).true_count else as_array(numbers)
+
+
+def _without_thousands_separators(text: pa.Array, decimal: str) -> pa.Array:
+    """Only where a cell such as 1,234.5 or 1 234 shows that the column has them: 1,234 alone could be a fraction."""
+    mark = "," if decimal == "." else "."
+    grouped = rf"^[-+]?[1-9][0-9]{{0,2}}([{mark}{GROUP_MARKS}][0-9]{{3}})+([{decimal}][0-9]+)?$"
+    is_grouped = pc.match_substring_regex(text, grouped)
+    if not pc.match_substring_regex(text.filter(is_grouped), f"[{decimal}{GROUP_MARKS}]").true_count:
+        return text
+    return pc.if_else(is_grouped, pc.replace_substring_regex(text, f"[{mark}{GROUP_MARKS}]", ""), text)
 
 
 def _need_their_text(text: pa.Array, numbers: Floats) -> Bools:

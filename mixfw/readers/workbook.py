@@ -1,12 +1,15 @@
 """Excel workbooks."""
 
 import io
+from dataclasses import replace
+from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 
 from mixfw.columns import number_label
 from mixfw.errors import InputError
 from mixfw.readers.choice import chosen
+from mixfw.readers.dialect import VOTING_ROWS, decimal_mark
 from mixfw.readers.grid import Grid, column_names, table_from_grid
 from mixfw.readers.table import Table
 
@@ -15,14 +18,24 @@ def read_workbook(content: bytes, source: str, sheet: str | None, holding: str |
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         names = [found.name for found in book.sheets_metadata if found.typ == SheetTypeEnum.WorkSheet]
-        grids = {name: _grid(book, name) if sheet in (None, name) else Grid.of([]) for name in names}
+        sheets = {name: _rows(book, name) if sheet in (None, name) else [] for name in names}
     except CalamineError as error:
         raise InputError(f"{source} cannot be read as a workbook ({error}). Save it again as xlsx.") from None
-    columns = {name: column_names(grid) for name, grid in grids.items()}
+    columns = {name: column_names(_grid(rows[:VOTING_ROWS], ".")) for name, rows in sheets.items()}
     name = chosen(columns, sheet, holding, source, "sheet")
-    return table_from_grid(grids[name], f"{source} (sheet {name})" if sum(map(bool, columns.values())) > 1 else source)
+    if sheet is None and sum(map(bool, columns.values())) > 1:
+        source, sheet = f"{source} (sheet {name})", name
+    # Numbers that were pasted in as text may have decimal commas.
+    decimal = decimal_mark(_grid(sheets[name][:VOTING_ROWS], ".").cells.combine_chunks(), "", source)
+    return replace(table_from_grid(_grid(sheets[name], decimal), source, decimal), sheet=sheet)
 
 
-def _grid(book: CalamineWorkbook, sheet: str) -> Grid:
-    rows = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False)
-    return Grid.of([[number_label(cell) if isinstance(cell, float) else str(cell) for cell in row] for row in rows])
+def _rows(book: CalamineWorkbook, sheet: str) -> list[list[Any]]:
+    return book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False)
+
+
+def _grid(rows: list[list[Any]], decimal: str) -> Grid:
+    def text(cell: Any) -> str:
+        return number_label(cell).replace(".", decimal) if isinstance(cell, float) else str(cell)
+
+    return Grid.of([list(map(text, row)) for row in rows])

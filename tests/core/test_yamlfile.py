@@ -71,3 +71,8 @@ def test_json_reads_as_itself(value):
 def test_any_text_is_read_or_refused(text):
     with contextlib.suppress(InputError):
         assert parse_yaml(text, "spec").line_of(()) == 1
+
+
+def test_no_break_spaces_from_a_web_page_are_spaces():
+    text = "data:\n\xa0\xa0outcome:\xa0Pb\xa0level\nmethods:\n\xa0\xa0-\xa0use:\xa0wqs\n"
+    assert parse_yaml(text, "spec.yaml").content == {"data": {"outcome": "Pb\xa0level"}, "methods": [{"use": "wqs"}]}

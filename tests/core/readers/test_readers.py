@@ -9,10 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mixfw.columns import parse_number
 from mixfw.errors import InputError
 from mixfw.readers import read_table
 from mixfw.readers.delimited import read_delimited
 from mixfw.readers.files import plain_text
+from mixfw.readers.table import MISSING
 
 CLEAN = "id,Pb (µg/L),Âge,group\n1,0.25,61,a\n2,1.248,NA,None\n3,-1e-3,34,b\n"
 ROWS = [["id", "Pb (µg/L)", "Âge", "group"], [1, 0.25, 61, "a"], [2, 1.248, None, "None"], [3, -1e-3, 34, "b"]]
@@ -27,6 +29,7 @@ SAVED_AS = {
     "spaces": CLEAN.replace(",", " , ").encode(),
     "dot for a gap": CLEAN.replace("NA", ".").encode(),
     "title": f'Table 1,,,\n"Exported, by the lab",,,\n,,,\n{CLEAN}'.encode(),
+    "a title of four words, and tabs": ("Lead in the cohort\n" + CLEAN.replace(",", "\t")).encode(),
     "footnote": f"{CLEAN}\nSource: the lab\n".encode(),
     "blank rows": CLEAN.replace("\n", "\n\n,,,\n").encode(),
     "trailing separator": CLEAN.replace("\n", ",\n").encode(),
@@ -94,6 +97,7 @@ def test_two_such_sheets_need_a_choice(tmp_path):
         ("t.csv", b"a,b,a\n1,2,3\n", "more than one column named 'a'"),
         ("t.csv", b"a;b\n991;1\n1.005;2\n", "whether 1.005 has a decimal mark"),
         ("t.txt", b"a b c\n1 2 3\n1  3\n", "row 3 of t.txt has 2 cells"),
+        ("t.tsv", b"a\tb\tc\n1\t\t4\t9\n", "row 2 of t.tsv has 4 cells"),
         ("t.csv.gz", b"a,b\n1,2\n", "cannot be unpacked"),
         ("t.xlsx", b"a,b\n1,2\n", "cannot be read as a workbook"),
         ("t.docx", b"a,b\n1,2\n", "Save it as one of .csv"),
@@ -126,3 +130,71 @@ def test_any_text_is_read_or_refused(text):
     with contextlib.suppress(InputError):
         table = read_delimited(plain_text(text.encode(), "t.csv"), "t.csv")
         assert {len(column) for column in table.columns} == {len(table)}
+
+
+@given(
+    st.lists(
+        st.text("01.,-+eE ", max_size=5) | st.sampled_from(["NA", "NAN", "nan(1)", "inf", "0x1", "1_0"]), max_size=4
+    ),
+    st.sampled_from(".,"),
+)
+def test_a_whole_column_means_what_its_cells_mean_one_by_one(cells, decimal):
+    rows = "".join(f"0{decimal}5\t{cell}\n" * 2 for cell in ["1", *cells])
+    table = read_delimited(f"a\tb\n{rows}".encode(), "t.csv")
+    typed = np.repeat([cell.strip() for cell in ["1", *cells]], 2).tolist()
+    np.testing.assert_array_equal(table.cells("b").numbers, [parse_number(cell, table.decimal) for cell in typed])
+    assert table.cells("b").missing.tolist() == [cell in MISSING for cell in typed]
+
+
+@pytest.mark.parametrize("keys", [["007", "7"], ["1.1", "1.10"], ["9007199254740993", "5"], ["1e3", "1000"]])
+def test_keys_that_a_number_would_change_keep_their_text(keys):
+    table = read_delimited("\n".join(["key,x", *(f"{key},1.50" for key in keys)]).encode(), "t.csv")
+    assert table.cells("key").text.tolist() == keys
+    assert table.cells("x").text is None
+
+
+@pytest.mark.parametrize(
+    ("cells", "decimal", "numbers"),
+    [
+        (["1,234.5", "2,000"], ".", [1234.5, 2000]),
+        (["1.234,5", "999"], ",", [1234.5, 999]),
+        (["1\xa0234", "12,5"], ",", [1234, 12.5]),
+        (["1,234", "999"], ".", [np.nan, 999]),
+    ],
+)
+def test_thousands_separators_are_read_where_a_cell_proves_them(cells, decimal, numbers):
+    table = read_delimited("\n".join(["a\tb", *(f"0{decimal}5\t{cell}" for cell in cells)]).encode(), "t.csv")
+    np.testing.assert_array_equal(table.cells("b").numbers, numbers)
+
+
+def test_a_workbook_of_text_with_decimal_commas(tmp_path):
+    table = read_table(workbook(tmp_path / "book.xlsx", data=[["a", "b"], ["1,5", 0.25], ["2,5", 3]]))
+    assert [table.cells(name).numbers.tolist() for name in "ab"] == [[1.5, 2.5], [0.25, 3]]
+
+
+def test_a_row_is_numbered_by_its_first_line():
+    table = read_delimited(b'Title\n\na,b\n1,"two\nlines"\n\n2,x,,\n3, "y, z"\n', "t.csv")
+    assert list(table.row_names) == [4, 7, 8]
+    assert table.cells("b").text.tolist() == ["two\nlines", "x", "y, z"]
+
+
+def test_a_file_of_many_blocks_keeps_its_row_numbers():
+    rows = b"1.5,abcdefghijklmnop\n" * 120_000
+    assert read_delimited(b"a,b\n" + rows + b"\n2,x\n", "t.csv").row_names[-1] == 120_003
+    with pytest.raises(InputError, match=r"row 120002 of t\.csv has 3 cells"):
+        read_delimited(b"a,b\n" + rows + b"1,2,3\n4,5\n", "t.csv")
+    with pytest.raises(InputError, match=r"row 3 of t\.csv .* unclosed quote"):
+        read_delimited(b'a,b\n1,x\n1,"x\n' + rows, "t.csv")
+
+
+def test_a_short_header_needs_the_quotes_of_write_table():
+    table = read_delimited(b'"a" "b"\n"1" 0.5 "x y"\n"2" NA "z"\n', "t.txt")
+    assert (list(table.names), table.cells("b").text.tolist()) == (["a", "b"], ["x y", "z"])
+    with pytest.raises(InputError, match=r"row 2 of t\.csv has 7 cells"):
+        read_delimited(b"a,b,c,d,e,f\n1,2,5,0,0,0,0\n2,3,5,0,0,0,0\n", "t.csv")
+
+
+def test_a_column_without_a_name_is_reported():
+    assert read_delimited(b"a,,c\n1,x,3\n4,,6\n7,,9\n", "t.csv").notes == (
+        "t.csv: skipped for want of a name: column 2.",
+    )
