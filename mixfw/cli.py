@@ -97,6 +97,30 @@ def simulate(spec: Path, out: Path) -> None:
 
 
 @main.command()
+@click.argument("data", type=click.Path(path_type=Path))
+@click.option("--out", type=click.Path(path_type=Path), metavar="FILE", help="A new file. Default: print the draft.")
+@click.option("--outcome", multiple=True, metavar="COLUMN", help="The outcome, once for each. Default: a guess.")
+@click.option("--features", type=click.Path(path_type=Path), metavar="FILE", help="A matrix or PLINK file of features.")
+@click.option("--sheet", metavar="NAME", help="A workbook's sheet, or a table of an R workspace.")
+def init(data: Path, out: Path | None, outcome: tuple[str, ...], features: Path | None, sheet: str | None) -> None:
+    """Draft a commented spec for the table DATA."""
+    from mixfw.draft import draft_spec
+
+    draft = draft_spec(data, out.parent if out else Path(), sheet, outcome, features)
+    if out is None:
+        click.echo(draft, nl=False)
+        return
+    try:
+        with out.open("x", encoding="utf-8") as file:
+            file.write(draft)
+    except OSError as error:
+        raise InputError(
+            f"cannot write {out}: {error.strerror}. Give --out a new file in a folder that exists."
+        ) from None
+    click.echo(f"Wrote {out}. Correct its guesses, then run: mixfw check {out}")
+
+
+@main.command()
 def plugins() -> None:
     """List the installed plugins with their options."""
     from mixfw.catalogue import show_catalogue
