@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from mixfw.errors import InputError
+from mixfw.errors import InputError, listing
 from mixfw.readers.choice import chosen
 from mixfw.readers.labels import Labels, labelled_table
 from mixfw.readers.table import Table
@@ -28,6 +28,7 @@ class _Labelled:
 @dataclass(frozen=True)
 class _Frame:
     columns: list[tuple[str, Any]]
+    height: int
     row_names: Any
 
 
@@ -69,7 +70,10 @@ def _load(content: bytes, source: str) -> Any:
 
 
 def _data_frame(columns: Any, attributes: Attributes) -> _Frame:
-    return _Frame([(str(name), columns[name]) for name in attributes["names"]], attributes["row.names"])
+    named, row_names = [(str(name), columns[name]) for name in attributes["names"]], attributes["row.names"]
+    if np.ma.is_masked(row_names):  # a mere count is stored as NA and the number of rows
+        return _Frame(named, abs(row_names[1]), None)
+    return _Frame(named, len(row_names), row_names)
 
 
 def _factor(codes: Any, attributes: Attributes) -> pd.Series:
@@ -107,7 +111,7 @@ def _as_frame(value: Any) -> _Frame | None:
         return None
     row_names, names = _dimnames(value)
     names = [f"V{column + 1}" for column in range(value.shape[1])] if names is None else names
-    return _Frame(list(zip(map(str, names), _numbers(value).T, strict=True)), row_names)
+    return _Frame(list(zip(map(str, names), _numbers(value).T, strict=True)), len(value), row_names)
 
 
 def _dimnames(matrix: Any) -> list[Any]:
@@ -120,11 +124,15 @@ def _table(found: _Frame, source: str) -> Table:
     columns = list(_flattened(found))
     labels = {name: column.labels for name, column in columns if isinstance(column, _Labelled)}
     values = [column.codes if isinstance(column, _Labelled) else _series(column) for _, column in columns]
-    frame = pd.DataFrame(dict(enumerate(values))).set_axis([name for name, _ in columns], axis=1)
-    # Row names that are a mere count are stored as NA and the number of rows.
-    if found.row_names is not None and not np.ma.is_masked(found.row_names):
+    usable = {at: column for at, column in enumerate(values) if len(column) == found.height}
+    frame = pd.DataFrame(usable).set_axis([columns[at][0] for at in usable], axis=1)
+    if usable and found.row_names is not None:
         frame.index = pd.Index(found.row_names)
-    return labelled_table(frame, labels, source)
+    table = labelled_table(frame, labels, source)
+    if skipped := [name for at, (name, _) in enumerate(columns) if at not in usable]:
+        note = f"{source}: skipped, as they do not hold one value per row: {listing(skipped)}."
+        return replace(table, notes=(*table.notes, note))
+    return table
 
 
 def _flattened(frame: _Frame) -> Iterator[tuple[str, Any]]:
@@ -143,8 +151,8 @@ def _series(vector: Any) -> pd.Series:
     if not isinstance(vector, np.ndarray | xr.DataArray):
         return pd.Series([str(item) for item in (vector.values() if isinstance(vector, Mapping) else vector)])
     if vector.dtype.kind == "b":
-        return pd.Series(_numbers(vector)).map({0: "FALSE", 1: "TRUE"})
-    return pd.Series(_numbers(vector) if vector.dtype.kind in "if" else np.asarray(vector))
+        return pd.Series(_numbers(vector).ravel()).map({0: "FALSE", 1: "TRUE"})
+    return pd.Series(np.ravel(_numbers(vector) if vector.dtype.kind in "if" else np.asarray(vector)))
 
 
 def _numbers(array: Any) -> Any:

@@ -154,6 +154,7 @@ def test_the_kinds_of_column_in_r():
         "empty": [None, None, None],
     }
     assert table.declared_factors == {"dose", "grade", "sex"}
+    assert "one value per row: letters" in table.notes[0]
 
 
 def test_a_workspace_gives_the_table_named_or_the_one_with_the_outcome():

@@ -11,6 +11,7 @@ kinds$scaled <- scale(c(1, 2, 3))
 kinds$named <- c(a = 1L, b = NA, c = 3L)
 kinds$sex <- haven::labelled_spss(c(1, 9, 2), c(F = 1, M = 2, refused = 9), na_values = 9)
 kinds$nested <- list(1, 1:2, NULL)
+kinds$letters <- matrix(letters[1:6], 3)
 kinds$empty <- NA_character_
 saveRDS(kinds, "kinds.rds")
 calls <- matrix(c(0L, NA, 2L, 1L), 2, dimnames = list(c("007", "7"), c("a", "b")))
