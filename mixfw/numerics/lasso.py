@@ -23,6 +23,8 @@ ROUNDING = 1e-10
 TOLERANCE = 1e-12
 """A fit has converged when no step of a sweep changes the fitted values by this share of the outcome's variance."""
 MOST_SWEEPS = 100_000
+TERMS_PER_WAIT = 12
+"""Newton's step costs about a sweep for every so many terms, and waits for as many sweeps."""
 TERMS_AT_A_TIME = 500
 """Of a wider design, the Gram matrix holds only the terms that have asked to enter, taken this many at a time."""
 
@@ -192,7 +194,7 @@ def _descend(
                 start[j] = before
         for j in range(size):
             _move(gram, pull, coef, j, start[j])
-        for _ in range(most_sweeps):
+        for sweep in range(1, most_sweeps + 1):
             largest = 0.0
             for j in range(size):
                 if gram[j, j] > 0:
@@ -204,6 +206,42 @@ def _descend(
             if largest < TOLERANCE:
                 converged[step] = True
                 break
+            if sweep % (1 + size // TERMS_PER_WAIT) == 0:
+                _leap(gram, pull, coef, penalty, absolute, squared)
+
+
+@compiled
+def _leap(gram: Floats, pull: Floats, coef: Floats, penalty: float, absolute: Floats, squared: Floats) -> None:
+    """Newton's step on the terms that are not 0, as far as their signs hold. Sweeps alone crawl if they correlate."""
+    active, count = np.empty(len(coef), np.int64), 0
+    for j in range(len(coef)):
+        if coef[j] != 0:
+            active[count] = j
+            count += 1
+    system, step = np.empty((count, count)), np.empty(count)
+    for row in range(count):
+        j = active[row]
+        for column in range(count):
+            system[row, column] = gram[j, active[column]]
+        system[row, row] += penalty * squared[j]
+        step[row] = pull[j] - penalty * ((absolute[j] if coef[j] > 0 else -absolute[j]) + squared[j] * coef[j])
+    for pivot in range(count):
+        if system[pivot, pivot] <= ROUNDING * gram[active[pivot], active[pivot]]:
+            system[pivot, pivot] = np.inf  # it repeats earlier terms, and so stays where it is
+        for row in range(pivot + 1, count):
+            ratio = system[pivot, row] / system[pivot, pivot]
+            step[row] -= ratio * step[pivot]
+            for column in range(row, count):
+                system[row, column] -= ratio * system[pivot, column]
+    share = 1.0
+    for row in range(count - 1, -1, -1):
+        for column in range(row + 1, count):
+            step[row] -= system[row, column] * step[column]
+        step[row] /= system[row, row]
+        if absolute[active[row]] > 0 and step[row] * coef[active[row]] < 0:
+            share = min(share, -coef[active[row]] / step[row])
+    for row in range(count):
+        _move(gram, pull, coef, active[row], coef[active[row]] + share * step[row])
 
 
 @compiled

@@ -94,6 +94,16 @@ def test_constants_get_no_coefficient():
     assert not ElasticNet().cross_validate(x, np.full(len(y), 0.1), folds).path.coef.any()
 
 
+def test_copies_and_near_copies_converge_in_few_sweeps():
+    x, y = sample()
+    x = np.column_stack([x, x[:, 3], x[:, 0] + 0.01 * np.random.default_rng(1).normal(size=len(y))])
+    net = ElasticNet(most_sweeps=100)
+    path = net.path(x, y, net.grid(x, y))
+    pull = (y[:, None] - path.predict(x)).T @ standard(x) / len(y)
+    assert path.converged.all()
+    np.testing.assert_allclose(np.abs(pull).max(axis=1), path.penalties, **CLOSE)
+
+
 def test_it_says_when_it_has_not_converged():
     x, y = sample()
     assert not ElasticNet(most_sweeps=1).cross_validate(x, y, np.arange(len(y)) % 3).converged.all()
