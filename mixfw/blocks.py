@@ -120,5 +120,23 @@ class Block:
     def take(self, rows: Ints) -> Self:
         return replace(self, values=self.values.take(rows, axis=1))
 
+    def pick(self, columns: Ints) -> Self:
+        names = [self.names[column] for column in columns]
+        levels = {name: self.levels[name] for name in names if name in self.levels}
+        means = None if self.means is None else self.means[columns]
+        return type(self)(names, self.values[columns], levels, means, self.markers and self.markers.take(columns))
+
+    def filled_from(self, rows: Ints | None = None) -> Self:
+        """With `means` taken from these rows. A marker that has no call in them gets 0."""
+        if not self.holds_calls:
+            return self
+        means = np.empty(len(self))
+        for chunk in self.chunks():
+            calls = self.values[chunk] if rows is None else self.values[chunk].take(rows, axis=1)
+            missing = np.count_nonzero(calls == MISSING_CALL, axis=1)
+            total = calls.sum(axis=1, dtype=np.int32) - missing * MISSING_CALL
+            means[chunk] = total / np.maximum(calls.shape[1] - missing, 1)
+        return replace(self, means=means)
+
     def without_absent_levels(self) -> Self:
         return self.of(column.without_absent_levels() for column in self) if self.levels else self

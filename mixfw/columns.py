@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from mixfw.names import tidy
 from mixfw.numerics.arrays import Bools
 
 Values = NDArray[Any]
@@ -38,6 +39,12 @@ def parse_number(text: str, decimal: str = ".") -> float:
 
 def number_label(number: float) -> str:
     return str(int(number)) if number.is_integer() and abs(number) < 1e16 else repr(number)
+
+
+def level_label(typed: str) -> str:
+    """A level as a user may type it: 2.0 and 02 are 2."""
+    number = parse_number(tidy(typed))
+    return tidy(typed) if np.isnan(number) else number_label(number)
 
 
 def level_order(level: str) -> tuple[float, str, str]:

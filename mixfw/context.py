@@ -40,6 +40,10 @@ class Context:
         digest = hashlib.sha256(json.dumps([self.seed, *self.path, label]).encode()).digest()
         return np.random.default_rng(int.from_bytes(digest))
 
+    def shared_rng(self, label: str) -> np.random.Generator:
+        """As `rng`, but the same for every outcome, method and task of a run."""
+        return Context(self.seed, ("shared",)).rng(label)
+
     def warn(self, message: str) -> None:
         """Tell the user, in the terminal, the report and the stored results."""
         if message not in self.warnings:

@@ -2,13 +2,15 @@
 
 import tempfile
 from collections.abc import Iterator
+from dataclasses import is_dataclass
 from pathlib import Path
 
 import pandas as pd
 
+from mixfw.assembly.files import Files
 from mixfw.columns import as_text
-from mixfw.errors import InputError, listing
-from mixfw.plugin import NewRows, SameRows
+from mixfw.errors import InputError, listing, under
+from mixfw.options import File
 from mixfw.registry import Registry
 from mixfw.sources import Simulated, data_origin
 from mixfw.spec import MethodEntry, Source, Spec, method_entries
@@ -22,16 +24,17 @@ def export_table(source: Source, registry: Registry, out: Path) -> tuple[pd.Data
     if ending is None:
         raise InputError(f"cannot write {out}. End the name of `--out` with one of {listing(SEPARATORS)}.")
     with source.located():
-        spec = Spec.parse(source.document.content)
-        entries = method_entries(spec, registry)
-        origin = data_origin(spec, source.folder, registry) if spec.data.simulate is not None else None
-        if origin is None or origin.simulated is None:
-            raise InputError("there is nothing to draw. State a simulator under `simulate`.", "data")
-    for path in _files_read(source, origin.simulated, entries):
+        spec, files = Spec.parse(source.document.content), Files(source.folder)
+        entries = method_entries(spec.methods, registry)
+        with under("data"):
+            simulated = spec.data.simulate and data_origin(spec.data, spec.seed, files, registry, None).simulated
+            if not simulated:
+                raise InputError("there is nothing to draw. State a simulator under `simulate`.")
+    for path in _files_read(source, spec, simulated, entries):
         if out.exists() and path.exists() and out.samefile(path):
             raise InputError(f"the spec reads {out}, so it must not be replaced. Choose another `--out`.")
     # Whole numbers lose their ".0", and the others keep every digit.
-    frame = pd.DataFrame({name: as_text(values) for name, values in origin.simulated.simulation.table.items()})
+    frame = pd.DataFrame({name: as_text(values) for name, values in simulated.simulation.table.items()})
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=out.parent, prefix=".writing-") as staging:
@@ -39,12 +42,14 @@ def export_table(source: Source, registry: Registry, out: Path) -> tuple[pd.Data
             Path(staging, out.name).replace(out)
     except OSError as error:
         raise InputError(f"cannot write {out}: {error.strerror}. Choose another `--out`.") from None
-    return frame, origin.table.notes
+    return frame, simulated.warnings
 
 
-def _files_read(source: Source, simulated: Simulated, entries: list[MethodEntry]) -> Iterator[Path]:
+def _files_read(source: Source, spec: Spec, simulated: Simulated, entries: list[MethodEntry]) -> Iterator[Path]:
     wanted = [asked for entry in entries for asked in entry.method.inputs().values()]
-    files = [*simulated.simulator.inputs().values(), *(w.file for w in wanted if isinstance(w, SameRows | NewRows))]
-    yield from (source.folder / file.path for file in files)
+    parts = [part for asked in wanted if is_dataclass(asked) for part in vars(asked).values()]
+    for file in (*simulated.simulator.inputs().values(), *spec.data.join, spec.data.features, *parts):
+        if isinstance(file, File):
+            yield source.folder / file.path
     if source.path:
         yield source.path

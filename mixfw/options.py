@@ -37,12 +37,16 @@ class Options(BaseModel):
         except ValidationError as invalid:
             raise _refusal(invalid.errors(), given) from None
 
+    @classmethod
+    def _valid_keys(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
+
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, given: Any) -> Any:
         if isinstance(given, Mapping):
             try:
-                refuse_unknown_keys(given, cls.model_fields)
+                refuse_unknown_keys(given, cls._valid_keys())
             except InputError as error:
                 context = {"message": str(error), "key": error.key}
                 raise PydanticCustomError("unknown_key", "{message}", context) from None
@@ -86,11 +90,11 @@ class FeatureFile(File):
     """Whether the features are in rows, with the `id` values in the header."""
 
 
-def _as_file(given: Any) -> Any:
+def as_file(given: Any) -> Any:
     return {"path": given} if isinstance(given, str | Path) else given
 
 
-FileOrPath = Annotated[File, BeforeValidator(_as_file, json_schema_input_type=str | File)]
+FileOrPath = Annotated[File, BeforeValidator(as_file, json_schema_input_type=str | File)]
 """For an option where a bare word could not mean a column."""
 
 

@@ -49,6 +49,12 @@ class Problem:
     rows_read: int = 0
     whole_sample: Block | None = None
     """For a subgroup, the features of all the groups."""
+    id: str | None = None
+    """The column that `rows` come from, if they are not positions."""
+    all_outcomes: tuple[str, ...] = ()
+    """The columns of all the spec's outcomes."""
+    transformed: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The names of the transforms applied to each column that had any."""
 
     @property
     def n_rows(self) -> int:

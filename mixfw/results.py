@@ -61,7 +61,7 @@ def estimate(name: str, dims: Dims, result: Estimate | Posterior, meaning: str, 
     """The variable `name` with its 95% limits, and `_se` and `_p` or, for a posterior, `_sd`."""
     spread = (
         {
-            f"{name}_se": variable(dims, result.se, f"standard error of {name}", df=float(result.df)),
+            f"{name}_se": variable(dims, result.se, f"standard error of {name}", df=float(np.min(result.df))),
             f"{name}_p": variable(dims, result.p, f"two-sided p-value of {name}"),
         }
         if isinstance(result, Estimate)

@@ -1,22 +1,24 @@
-"""Where a spec's table comes from: a file, a data frame or a simulator."""
+"""Where a spec's table comes from: files, a data frame or a simulator."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import pandas as pd
 
+from mixfw.assembly.combining import joined, open_main
+from mixfw.assembly.files import Files
+from mixfw.assembly.sheet import Sheet
 from mixfw.columns import count_rows
 from mixfw.context import Context
 from mixfw.errors import InputError, under
 from mixfw.executors import one_blas_thread
 from mixfw.names import tidy
+from mixfw.options import File
 from mixfw.plugin import Simulator
-from mixfw.readers import read_table
 from mixfw.readers.frame import read_frame
 from mixfw.readers.table import Table
 from mixfw.registry import Registry
 from mixfw.simulation import Request, Simulation, WantedOutcome
-from mixfw.spec import DataSpec, Spec, outcome_columns
+from mixfw.spec import DataSpec, outcome_columns
 
 
 @dataclass(frozen=True)
@@ -25,40 +27,52 @@ class Simulated:
     simulation: Simulation
     entry: dict[str, object]
     """As the resolved spec states it."""
+    warnings: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Origin:
-    table: Table
-    files: list[Table]
-    """All that was read to make it."""
+    sheet: Sheet
     simulated: Simulated | None = None
 
 
-def data_origin(spec: Spec, folder: Path, registry: Registry, frame: pd.DataFrame | None = None) -> Origin:
-    data = spec.data
+def data_origin(data: DataSpec, seed: int, files: Files, registry: Registry, frame: pd.DataFrame | None) -> Origin:
+    origin = _main_table(data, seed, files, registry, frame)
+    sheet = origin.sheet
+    if data.join and data.id is None:
+        raise InputError("files are joined on `id`. Name the column that they share.", "join")
+    for index, file in enumerate(data.join):
+        with under("id"):
+            key = sheet.name_of(data.id or "")
+        with under("join", index):
+            sheet = joined(sheet, file, key, files)
+    return Origin(sheet, origin.simulated)
+
+
+def _main_table(data: DataSpec, seed: int, files: Files, registry: Registry, frame: pd.DataFrame | None) -> Origin:
     if data.simulate is not None:
-        with under("data", "simulate"):
+        with under("simulate"):
             if frame is not None or data.path or data.sheet:
                 other = "a data frame" if frame is not None else "`path`" if data.path else "`sheet`"
                 raise InputError(f"the table comes from {other} or from `simulate`, not both. Remove one.")
-            return _simulated(registry.create(Simulator, data.simulate), data, folder, Context(spec.seed, ("data",)))
-    with under("data", "path"):
+            return _simulated(registry.create(Simulator, data.simulate), data, files, Context(seed, ("data",)))
+    with under("path"):
         if frame is not None:
             table = read_frame(frame)
-        elif data.path is None:
-            raise InputError("this key is required. Name the CSV or Excel file, or state `simulate`.")
-        else:
-            table = read_table(folder / data.path, data.sheet, holding=outcome_columns(data.outcomes[0])[0])
-    return Origin(table, [table])
+            files.record({table.source: table.sha256})
+            return Origin(Sheet.of(table))
+        if data.path is None:
+            raise InputError("this key is required. Name the data file, or state `simulate`.")
+        holding = outcome_columns(data.outcomes[0])[0]
+        return Origin(open_main(File(path=data.path, sheet=data.sheet), files, holding))
 
 
-def _simulated(simulator: Simulator, data: DataSpec, folder: Path, ctx: Context) -> Origin:
-    files = {}
+def _simulated(simulator: Simulator, data: DataSpec, files: Files, ctx: Context) -> Origin:
+    tables = {}
     for option, file in simulator.inputs().items():
         with under(option):
-            files[option] = read_table(folder / file.path, file.sheet)
-    request = Request(_wanted(data), data.offset and tidy(data.offset), data.cluster and tidy(data.cluster), files)
+            tables[option] = files.table(file)
+    request = Request(_wanted(data), data.offset and tidy(data.offset), data.cluster and tidy(data.cluster), tables)
     unused = simulator.unused(request)
     for option, reason in unused.items():
         if option in simulator.model_fields_set and getattr(simulator, option) is not None:
@@ -73,10 +87,10 @@ def _simulated(simulator: Simulator, data: DataSpec, folder: Path, ctx: Context)
         list(simulation.table),
         list(simulation.table.values()),
         range(count_rows(simulation.table)),
-        notes=(*(note for file in files.values() for note in file.notes), *ctx.warnings),
+        notes=(*(note for file in tables.values() for note in file.notes), *ctx.warnings),
     )
     entry = {key: value for key, value in simulator.entry().items() if key not in unused and value is not None}
-    return Origin(table, list(files.values()), Simulated(simulator, simulation, entry))
+    return Origin(Sheet.of(table), Simulated(simulator, simulation, entry, table.notes))
 
 
 def _wanted(data: DataSpec) -> tuple[WantedOutcome, ...]:

@@ -1,15 +1,15 @@
 """The spec: its keys, and the plugins that its entries name."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from mixfw.errors import InputError, listing, under
-from mixfw.options import Names, Options
+from mixfw.options import FeatureFile, File, Names, Options, as_file
 from mixfw.plugin import Method, Rule, ScoreKind
 from mixfw.problem import DesignKey, Family
 from mixfw.readers.files import decode, read_bytes
@@ -17,7 +17,14 @@ from mixfw.registry import Registry
 from mixfw.results import RESERVED_GROUPS
 from mixfw.yamlfile import Document, parse_yaml
 
-Entries = Annotated[list[Any], BeforeValidator(lambda given: [given] if isinstance(given, str | Mapping) else given)]
+MOST_FOLDS = 100
+
+
+def _one_or_many(given: Any) -> Any:
+    return [given] if isinstance(given, str | Mapping) else given
+
+
+Entries = Annotated[list[Any], BeforeValidator(_one_or_many)]
 
 
 class SurvivalOutcome(Options):
@@ -34,17 +41,44 @@ def outcome_columns(outcome: Outcome) -> list[str]:
     return [outcome] if isinstance(outcome, str) else [outcome.time, outcome.event]
 
 
+class JoinedFile(File):
+    columns: Names = Field(default=[])
+    """The columns to take from it. Default: all."""
+
+
+def _named_conditions(given: Any) -> Any:
+    """A bare condition names itself."""
+    listed = [given] if isinstance(given, str) else given
+    is_bare = isinstance(listed, list) and all(isinstance(text, str) for text in listed)
+    return dict(zip(listed, listed, strict=True)) if is_bare else given
+
+
+Join = Annotated[JoinedFile, BeforeValidator(as_file, json_schema_input_type=str | JoinedFile)]
+Joins = Annotated[list[Join], BeforeValidator(_one_or_many, json_schema_input_type=Join | list[Join])]
+Conditions = Annotated[
+    dict[str, str], BeforeValidator(_named_conditions, json_schema_input_type=dict[str, str] | str | list[str])
+]
+
+
 class DataSpec(Options):
     path: Path | None = None
-    """A CSV, TSV or Excel file, relative to the spec."""
+    """The data file, relative to the spec. A glob stacks the files that it matches, and adds the column `file`."""
     sheet: str | None = None
     """The workbook's sheet. Default: the one that holds the outcome."""
     simulate: Any = None
     """A simulator, in place of `path`."""
+    join: Joins = Field(default=[])
+    """Files or globs to join on `id`. Every row of the main table stays."""
+    missing: dict[str, Names] = Field(default={})
+    """The codes that mean missing, by column."""
+    derive: dict[str, str] = Field(default={})
+    """New columns, in order, each from an expression."""
+    where: Conditions = Field(default={})
+    """The conditions that a row must meet. Each name is a step in the participant flow."""
     outcome: Outcome | Annotated[list[Outcome], Field(min_length=1)]
     """The outcome's column, {time, event}, or a list of those to analyse in turn."""
-    features: Names = Field(min_length=1)
-    """The candidates to select among: names, globs or a:b ranges."""
+    features: Annotated[Names, Field(min_length=1)] | FeatureFile
+    """The candidates to select among: names, globs or a:b ranges; or a matrix or PLINK file, joined on `id`."""
     covariates: Names = Field(default=[])
     """Columns that are adjusted for, and never selected."""
     categorical: dict[str, str | None] | Names = Field(default=[])
@@ -54,13 +88,19 @@ class DataSpec(Options):
     family: Family | None = None
     """Default: binomial for an outcome with two values, survival for {time, event}, else gaussian."""
     id: str | None = None
-    """The column that labels the rows."""
+    """The column that labels the rows, and joins other files to the table."""
     weights: str | None = None
     """The column of sampling weights."""
     offset: str | None = None
     """The column of offsets on the link scale."""
     cluster: str | None = None
     """The column that names each row's cluster or subject."""
+    strata: str | None = None
+    """The column of a survey's strata."""
+    imputations: str | None = None
+    """The column that numbers the imputations of a stacked table. 0 marks the original rows, which are left out."""
+    labels: dict[str, str] = Field(default={})
+    """What tables and figures call each column."""
 
     @model_validator(mode="after")
     def _survival_has_two_columns(self) -> Self:
@@ -73,6 +113,45 @@ class DataSpec(Options):
         return self.outcome if isinstance(self.outcome, list) else [self.outcome]
 
 
+def _group_name(name: str) -> str:
+    if "/" in name or not name.strip(". ") or not name.isprintable():
+        raise ValueError(f"{name!r} cannot label a group of the results. Use a word without '/'.")
+    if name in RESERVED_GROUPS:
+        raise ValueError(f"{name!r} is a group of the results. Choose another name.")
+    return name
+
+
+class Variant(Options):
+    """Its other keys replace those of `data`, but `derive` and `where` add to theirs."""
+
+    model_config = ConfigDict(extra="allow")
+
+    by: str | None = None
+    """A column whose levels are analysed apart, with the transforms and quantile cuts of the whole sample."""
+    methods: Entries | None = None
+    """Names of the spec's methods, or entries of its own. Default: all the spec's."""
+
+    @classmethod
+    def _valid_keys(cls) -> list[str]:
+        return [*cls.model_fields, *DataSpec.model_fields]
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        return self.model_extra or {}
+
+
+class Validation(Options):
+    folds: int | str = 5
+    """How many folds to deal the rows or clusters into, or the column that labels them."""
+
+    @field_validator("folds")
+    @classmethod
+    def _within_limits(cls, folds: int | str) -> int | str:
+        if isinstance(folds, int) and not 2 <= folds <= MOST_FOLDS:
+            raise ValueError(f"should be from 2 to {MOST_FOLDS}, not {folds}.")
+        return folds
+
+
 class Spec(Options):
     seed: int = Field(default=0, ge=0)
     """Fixes every random number."""
@@ -80,14 +159,15 @@ class Spec(Options):
     """The table, and the part that each column plays."""
     methods: Entries
     """The methods to fit and compare."""
+    variants: dict[str, Variant] = Field(default={})
+    """Sensitivity and subgroup analyses, by name."""
+    validation: Validation | None = Field(default=None, alias="validate")
+    """Held-out prediction error of every method that predicts, on the same folds."""
 
-
-def _group_name(name: str) -> str:
-    if "/" in name or not name.strip(". ") or not name.isprintable():
-        raise ValueError(f"{name!r} cannot label a method. Use a word without '/'.")
-    if name in RESERVED_GROUPS:
-        raise ValueError(f"{name!r} is a group of the results. Choose another name.")
-    return name
+    @field_validator("variants")
+    @classmethod
+    def _names_are_groups(cls, variants: dict[str, Variant]) -> dict[str, Variant]:
+        return {_group_name(name): variant for name, variant in variants.items()}
 
 
 class EntryKeys(Options):
@@ -143,9 +223,9 @@ def open_spec(spec: str | Path | Mapping[str, Any]) -> Source:
     return Source(parse_yaml(decode(read_bytes(path), path.name), str(path)), path)
 
 
-def method_entries(spec: Spec, registry: Registry) -> list[MethodEntry]:
+def method_entries(stated: Sequence[Any], registry: Registry) -> list[MethodEntry]:
     entries: list[MethodEntry] = []
-    for index, given in enumerate(spec.methods):
+    for index, given in enumerate(stated):
         with under("methods", index):
             entry = _method_entry(given, registry)
             if entry.name in (earlier.name for earlier in entries):
@@ -160,11 +240,12 @@ def _method_entry(given: Any, registry: Registry) -> MethodEntry:
     keys = EntryKeys.parse({key: stated[key] for key in EntryKeys.model_fields if key in stated})
     with under("select"):
         entry = method.default_rule() if keys.select is None else keys.select
-        rule = rule_for(method.use, method.capabilities().score_kind, entry, registry)
+        rule = rule_for(method.use, method.capabilities().score_kind, entry, registry, method.default_rule())
     return MethodEntry(keys.name or method.use, method, rule, tuple(keys.ignore))
 
 
-def rule_for(use: str, kind: ScoreKind, entry: Any, registry: Registry) -> Rule:
+def rule_for(use: str, kind: ScoreKind, entry: Any, registry: Registry, default: Any = None) -> Rule:
+    """`default` is the method's own rule, which a stored result does not know."""
     rule = registry.create(Rule, entry)
     if rule.methods is not None and use not in rule.methods:
         raise InputError(f"the rule {rule.use} is for {listing(rule.methods)} only. Choose another rule.")
@@ -174,4 +255,6 @@ def rule_for(use: str, kind: ScoreKind, entry: Any, registry: Registry) -> Rule:
             f"the rule {rule.use} is for scores of kind {' or '.join(rule.kinds)}, "
             f"and this method's are of kind {kind}. Choose from: {fitting}."
         )
-    return rule
+    if default is None:
+        return rule
+    return rule.with_nested(lambda nested: rule_for(use, kind, default if nested is None else nested, registry))

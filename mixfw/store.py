@@ -17,6 +17,17 @@ FILE_NAME = "results.nc"
 
 
 @dataclass(frozen=True)
+class FlowStep:
+    """A step of the participant flow, with the rows left after it."""
+
+    name: str
+    condition: str
+    rows: int
+    unknown: int = 0
+    """Of the rows that it dropped, those where the condition was missing."""
+
+
+@dataclass(frozen=True)
 class Analysis:
     """The columns and the rows that the methods were given."""
 
@@ -31,6 +42,10 @@ class Analysis:
     rows_used: int
     missing: dict[str, int]
     warnings: list[str]
+    flow: list[FlowStep]
+    non_detects: dict[str, int]
+    labels: dict[str, str]
+    imputations: int
 
 
 def json_attrs(**values: Any) -> dict[str, str]:
@@ -38,11 +53,15 @@ def json_attrs(**values: Any) -> dict[str, str]:
     return {key: json.dumps(value, ensure_ascii=False) for key, value in values.items()}
 
 
+def analysis_attrs(spec: Mapping[str, Any], analyses: Iterable[Analysis]) -> dict[str, str]:
+    return json_attrs(spec=spec, analyses=list(map(asdict, analyses)))
+
+
 def root_attrs(
     spec: Mapping[str, Any], analyses: Iterable[Analysis], sha256: Mapping[str, str], versions: Mapping[str, str]
 ) -> dict[str, Any]:
-    described = json_attrs(spec=spec, analyses=list(map(asdict, analyses)), sha256=sha256, versions=versions)
-    return {"format_version": FORMAT_VERSION, **described}
+    provenance = json_attrs(sha256=sha256, versions=versions)
+    return {"format_version": FORMAT_VERSION, **analysis_attrs(spec, analyses), **provenance}
 
 
 def warnings_of(result: xr.DataTree | xr.Dataset) -> list[str]:

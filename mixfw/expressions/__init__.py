@@ -1,7 +1,7 @@
 """Arithmetic on a table's columns, as a spec may state it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from mixfw.errors import InputError, listing, suggestion
 from mixfw.expressions.evaluation import ARGUMENTS, MANY, RANDOM, Scope
 from mixfw.expressions.syntax import Node, parse
 from mixfw.names import spelling
+from mixfw.numerics.arrays import Bools
 
 
 @dataclass(frozen=True)
@@ -42,19 +43,24 @@ class Expression:
         """Those that it reads."""
         return list(dict.fromkeys(self.spellings.values()))
 
-    def values(self, table: Columns) -> Values:
-        """Numbers or text for each row. A gap gives a gap; any other value that is not finite is refused."""
+    def values(self, table: Columns, needed: Bools | None = None, place: Callable[[int], str] | None = None) -> Values:
+        """Numbers or text for each row. A gap gives a gap; any other value that is not finite is refused.
+
+        Outside the rows `needed`, such a value is a gap too. `place` names a row in a refusal.
+        """
+        scope = self._scope(table, np.ones(count_rows(table), dtype=bool) if needed is None else needed)
         with np.errstate(all="ignore"):
-            return np.array(self._scope(table, needed=True).value(self.tree))
+            return np.array(replace(scope, place=place or scope.place).value(self.tree))
 
     def values_at(self, points: Columns, table: Columns) -> Values:
         """Its values on other rows, with `std` and `quartile` as on `table`. What is not finite is NaN."""
         with np.errstate(all="ignore"):
-            return np.array(self._scope(points, False, self._scope(table, False)).value(self.tree))
+            reference = self._scope(table, np.zeros(count_rows(table), dtype=bool))
+            return np.array(self._scope(points, np.zeros(count_rows(points), dtype=bool), reference).value(self.tree))
 
-    def _scope(self, table: Columns, needed: bool, reference: Scope | None = None) -> Scope:
+    def _scope(self, table: Columns, needed: Bools, reference: Scope | None = None) -> Scope:
         named = {name: table[column] for name, column in self.spellings.items()}
-        return Scope(named, np.full(count_rows(table), needed), self.rng or np.random.default_rng(0), reference)
+        return Scope(named, needed, self.rng or np.random.default_rng(0), reference)
 
 
 def _check_call(call: Node, may_draw: bool) -> None:

@@ -58,6 +58,7 @@ class Scope:
     rng: np.random.Generator
     reference: "Scope | None" = None
     """The rows from which `std` and `quartile` take their constants, if not these."""
+    place: Callable[[int], str] = "row {}".format
 
     def value(self, node: Node) -> Values:
         rows = len(self.needed)
@@ -99,7 +100,7 @@ class Scope:
             given = " and ".join(f"{values[rows[0]]:g}" for values in operands)
             more = f" and in {rows.size - 1:,} more rows" if rows.size > 1 else ""
             raise InputError(
-                f"{node.source:.80} has no finite value for {given}, on row {rows[0]}{more}. "
+                f"{node.source:.80} has no finite value for {given}, on {self.place(rows[0])}{more}. "
                 "Change the expression, or give those rows a value with `case`."
             )
         result[missing | undefined] = np.nan

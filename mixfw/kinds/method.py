@@ -112,6 +112,10 @@ class Method(Plugin):
     def plots(self, result: xr.DataTree) -> Iterable[Plot]:
         return ()
 
+    def plots_across_outcomes(self, results: Mapping[str, xr.DataTree]) -> Iterable[Plot]:
+        """Where `data.outcome` is a list: figures of all its results, which are given by outcome."""
+        return ()
+
     def extra_tables(self, result: xr.DataTree) -> Mapping[str, pd.DataFrame]:
         """Files for `tables/` in a layout of its own, by name, beside those that the core makes of every variable."""
         return {}

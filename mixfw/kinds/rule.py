@@ -90,6 +90,7 @@ def fit_for_rule(method: Method, problem: Problem, ctx: Context) -> xr.DataTree:
     result = group.to_dataset()
     conform(result, problem.feature_names)
     result["score"].attrs["kind"] = method.capabilities().score_kind
-    result["n_obs"] = variable((), problem.n_rows, MEANINGS["n_obs"])
+    if "n_obs" not in result:
+        result["n_obs"] = variable((), problem.n_rows, MEANINGS["n_obs"])
     group.dataset = result
     return group

@@ -15,7 +15,7 @@ def z_with_p(p: Floats) -> Floats:
     return np.abs(special.ndtri(np.maximum(p / 2, SMALLEST_P)))
 
 
-def two_sided_p(statistic: Floats, df: float = np.inf) -> Floats:
+def two_sided_p(statistic: Floats, df: float | Floats = np.inf) -> Floats:
     return 2 * special.stdtr(df, -np.abs(statistic))
 
 
@@ -25,7 +25,7 @@ class Estimate:
 
     value: Floats
     se: Floats
-    df: float = np.inf
+    df: float | Floats = np.inf
 
     @property
     def statistic(self) -> Floats:

@@ -1,92 +1,133 @@
 """A table and a spec to the Problem that every method is given."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mixfw.blocks import Block, Column
+from mixfw.assembly.matrices import FeatureMatrix
+from mixfw.assembly.shaping import Shaped
+from mixfw.assembly.sheet import Sheet
 from mixfw.errors import InputError, listing, under
-from mixfw.numerics.arrays import Ints
-from mixfw.plugin import Transform
-from mixfw.prepare.checks import check_covariates, check_design, coded_outcome
+from mixfw.numerics.arrays import Bools, Ints
+from mixfw.options import FeatureFile
+from mixfw.plugin import FillsNonDetects, Transform
+from mixfw.prepare.design import survey_design
+from mixfw.prepare.prepared import Prepared
 from mixfw.prepare.roles import Roles, assign_roles
-from mixfw.prepare.transforms import Step, apply_transforms
-from mixfw.prepare.values import doubtful_levels, key_column, row_labels, typed_column
-from mixfw.problem import Problem
-from mixfw.readers.table import Cells, Table
+from mixfw.prepare.sample import Sample
+from mixfw.prepare.transforms import learn_steps, resolve_transforms
+from mixfw.prepare.values import doubtful_levels, key_column, row_labels, typed_column, with_non_detects
+from mixfw.readers.table import Cells
 from mixfw.registry import Registry
 from mixfw.spec import DataSpec, Outcome
+from mixfw.store import FlowStep
+
+FEWEST_ROWS = 3
 
 
 @dataclass(frozen=True)
-class Prepared:
-    problem: Problem
-    columns: Mapping[str, Column]
-    """Every column that the analysis uses, those that the methods' options name included."""
-    kept: Ints
-    """The positions in the table of the rows used."""
-    missing: Mapping[str, int]
-    """Gaps by column, for the columns that have any."""
-    transforms: list[Transform]
-    steps: Mapping[str, Sequence[Step]]
-    warnings: list[str]
+class Extras:
+    """What an analysis draws on beside its table. Gaps in any of it drop rows for all methods alike."""
+
+    rows_read: int
+    columns: Sequence[str] = ()
+    """Those that the methods' options name."""
+    matrices: Mapping[FeatureFile, FeatureMatrix] = field(default_factory=dict)
+    spare: Collection[str] = ()
+    """Columns that a transform may name although this analysis does not use them."""
 
 
-def prepare(data: DataSpec, stated: Outcome, table: Table, also: Sequence[Cells], registry: Registry) -> Prepared:
-    """`also` holds the columns that the methods' options name: their gaps drop rows for all methods alike."""
-    roles = assign_roles(data, stated, table)
-    cells = {found.name: found for found in also} | roles.cells
-    kept, missing = _complete_rows(cells, table)
-    columns = {name: _column(found, kept, roles, table) for name, found in cells.items()}
-    transforms, steps = apply_transforms(data.transform, columns, roles, kept, table, registry)
+def prepare(data: DataSpec, outcome: Outcome, shaped: Shaped, extras: Extras, registry: Registry) -> Prepared:
+    sheet, file = shaped.sheet, data.features if isinstance(data.features, FeatureFile) else None
+    in_file = extras.matrices[file].block.names if file else ()
+    roles = assign_roles(data, outcome, sheet, in_file)
+    used = dict.fromkeys([*(name for names in roles.names.values() for name in names), *extras.columns])
+    transforms = resolve_transforms(data.transform, roles, used, {*roles.outcomes, *extras.spare}, sheet, registry)
+    used |= dict.fromkeys(name for transform in transforms for name in transform.inputs().values())
+    cells = _cells(used.keys() - {*in_file} if file else used, used, roles, sheet)
 
-    def single(role: str) -> Column | None:
-        return columns[roles.names[role][0]] if roles.names[role] else None
-
-    with under("outcome"):
-        family, outcome, event = coded_outcome(data.family, [columns[name] for name in roles.names["outcome"]])
-    problem = Problem(
-        family,
-        outcome,
-        features=Block.of(columns[name] for name in roles.names["features"]),
-        covariates=tuple(columns[name] for name in roles.names["covariates"]),
-        rows=_row_labels(data, kept, table),
-        event=event,
-        weights=single("weights"),
-        offset=single("offset"),
-        cluster=next((key_column(cells[name], kept) for name in roles.names["cluster"]), None),
-    )
-    with under("covariates"):
-        check_covariates(problem)
-    check_design(problem)
-    warnings = [*table.notes, *doubtful_levels((*problem.features, *problem.covariates, problem.outcome))]
-    return Prepared(problem, columns, kept, missing, transforms, steps, warnings)
-
-
-def _complete_rows(cells: Mapping[str, Cells], table: Table) -> tuple[Ints, dict[str, int]]:
-    kept = np.flatnonzero(~np.any([found.missing for found in cells.values()], axis=0))
-    missing = {name: int(found.missing.sum()) for name, found in cells.items() if found.missing.any()}
-    missing = dict(sorted(missing.items(), key=lambda gap: -gap[1]))
-    if len(kept) < 3:
-        gaps = listing(f"{name} {count}" for name, count in missing.items()) or "none"
-        raise InputError(
-            f"only {len(kept)} of the {len(table)} rows of {table.source} have every column that the "
-            f"analysis uses. Missing values: {gaps}. Leave out the columns with the most gaps."
-        )
-    return kept, missing
-
-
-def _column(cells: Cells, kept: Ints, roles: Roles, table: Table) -> Column:
-    role = roles.role_of(cells.name)
-    if role == "cluster":
-        return key_column(cells, kept)
-    with under(*([role] if role else [])):
-        return typed_column(cells, kept, table, roles.factors)
-
-
-def _row_labels(data: DataSpec, kept: Ints, table: Table) -> NDArray[Any]:
+    kept, missing = _complete_rows(cells, extras.matrices.values(), shaped)
+    positions = sheet.positions[kept]
+    matrices = {stated: matrix.at(positions) for stated, matrix in extras.matrices.items()}
+    raw = replace(_typed(cells, kept, roles, transforms, shaped), matrices=matrices, feature_file=file).filled_from()
+    survey = None
+    if roles.names["strata"]:
+        with under("strata"):
+            survey, cluster = survey_design(sheet, roles.names["strata"][0], data.cluster, kept)
+        raw = replace(raw, columns={**raw.columns, cluster.name: cluster}) if cluster else raw
+    sample, steps = learn_steps(transforms, raw)
     with under("id"):
-        return kept if data.id is None else row_labels(table.cells(data.id), kept, table)
+        labels = positions if data.id is None else row_labels(sheet.cells(data.id), kept, sheet)
+    modelled = (name for role in ("features", "covariates", "outcome") for name in roles.names[role] if name in cells)
+    return Prepared(
+        family=data.family,
+        roles=roles,
+        raw=raw,
+        sample=sample,
+        labels=labels,
+        id=data.id and sheet.name_of(data.id),
+        rows_read=extras.rows_read,
+        survey=survey,
+        transforms=transforms,
+        steps=steps,
+        matrices=extras.matrices,
+        unobserved=np.flatnonzero(shaped.eligible & cells[roles.names["outcome"][0]].missing),
+        flow=[*shaped.flow, FlowStep("complete", "no missing value in a column used", len(kept))],
+        missing=missing,
+        warnings=[
+            *sheet.notes,
+            *(sheet.remarks[name] for name in cells if name in sheet.remarks),
+            *(note for matrix in extras.matrices.values() for note in matrix.notes),
+            *doubtful_levels(map(sample.column, modelled)),
+        ],
+    )
+
+
+def _cells(in_table: Collection[str], order: Iterable[str], roles: Roles, sheet: Sheet) -> dict[str, Cells]:
+    cells = {}
+    for name in order:
+        if name in in_table:
+            with under(*filter(None, [roles.role_of(name)])):
+                cells[name] = sheet.cells(name)
+    return cells
+
+
+def _complete_rows(
+    cells: Mapping[str, Cells], matrices: Iterable[FeatureMatrix], shaped: Shaped
+) -> tuple[Ints, dict[str, int]]:
+    sheet, complete = shaped.sheet, shaped.eligible.copy()
+    gaps: dict[str, Bools] = {name: found.missing for name, found in cells.items()}
+    for matrix in matrices:
+        gaps |= {name: rows[sheet.positions] | gaps.get(name, False) for name, rows in matrix.gaps().items()}
+    for rows in gaps.values():
+        complete &= ~rows
+    counts = {name: int(np.sum(rows & shaped.eligible)) for name, rows in gaps.items()}
+    missing = {name: count for name, count in sorted(counts.items(), key=lambda gap: -gap[1]) if count}
+    if complete.sum() < FEWEST_ROWS:
+        raise InputError(
+            f"only {complete.sum()} of the {shaped.eligible.sum()} rows of {sheet.source} have every column that the "
+            f"analysis uses. Missing values: {listing(f'{name} {count}' for name, count in missing.items()) or 'none'}."
+            " Leave out the columns with the most gaps."
+        )
+    return np.flatnonzero(complete), missing
+
+
+def _typed(cells: Mapping[str, Cells], kept: Ints, roles: Roles, transforms: list[Transform], shaped: Shaped) -> Sample:
+    censored = {name for step in transforms if isinstance(step, FillsNonDetects) for name in step.columns or ()}
+    sheet, columns, limits = shaped.sheet, {}, {}
+    for name, whole in cells.items():
+        role, found = roles.role_of(name), whole if shaped.eligible.all() else _within(whole, shaped.eligible)
+        with under(*filter(None, [role])):
+            if role in ("cluster", "strata"):
+                columns[name] = key_column(found, kept)
+            elif name in censored and name not in roles.factors:
+                columns[name], limits[name] = with_non_detects(found, kept, sheet)
+            else:
+                columns[name] = typed_column(found, kept, sheet, roles.factors)
+    return Sample(sheet, kept, columns, limits=limits)
+
+
+def _within(cells: Cells, rows: Bools) -> Cells:
+    """A fault in a row that `where` leaves out does no harm."""
+    return Cells(cells.name, np.where(rows, cells.numbers, np.nan), cells.missing | ~rows, cells.text)

@@ -24,7 +24,7 @@ def coded_outcome(family: Family | None, columns: list[Column]) -> tuple[Family,
     if outcome.levels is not None:
         raise InputError(
             f"the family {family} needs numbers, but {outcome.name} has the levels {listing(outcome.levels)}. "
-            "For categories, state `family: multinomial`."
+            "For categories, state `family: multinomial`, or give a list of 0/1 outcomes."
         )
     if family != "gaussian" and distinct[0] < 0:
         raise InputError(f"the family {family} has no negative values, but {outcome.name} holds {distinct[0]:g}.")
@@ -59,8 +59,11 @@ def check_covariates(problem: Problem) -> None:
     terms = np.array(problem.terms[1:])
     if (collinear := terms[collinear_columns(problem.design[:, 1:])]).size:
         raise InputError(f"{listing(collinear)} are collinear: one follows exactly from the rest. Remove one.")
-    if collinear_columns(np.column_stack([problem.design[:, 1:], problem.outcome.values])).size:
-        raise InputError(f"the covariates give {problem.outcome.name} exactly. Remove those that restate it.")
+    if (aliased := collinear_columns(np.column_stack([problem.design[:, 1:], problem.outcome.values]))).size:
+        raise InputError(
+            f"the covariates give {problem.outcome.name} exactly: it follows from {listing(terms[aliased[:-1]])}. "
+            "Remove those that restate it."
+        )
 
 
 def check_design(problem: Problem) -> None:
@@ -72,6 +75,6 @@ def check_design(problem: Problem) -> None:
     if problem.weights and (lowest := problem.weights.values.min()) <= 0:
         raise InputError(
             f"sampling weights must be positive, but {problem.weights.name} holds {lowest:g}. "
-            "Remove the rows that were not sampled.",
+            f"Leave out the rows that were not sampled: `where: {{sampled: {problem.weights.name} > 0}}`.",
             "weights",
         )

@@ -1,75 +1,99 @@
 """The columns and files that a method's options name."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
 
-import numpy as np
-
-from mixfw.blocks import Column
-from mixfw.errors import InputError, listing
-from mixfw.numerics.arrays import Ints
-from mixfw.plugin import NewRows, SameRows
-from mixfw.prepare import Prepared
-from mixfw.prepare.values import level_labels, typed_column
-from mixfw.readers import read_table
-from mixfw.readers.table import Cells, Table
+from mixfw.assembly.files import Files
+from mixfw.assembly.sheet import Sheet
+from mixfw.blocks import Block
+from mixfw.errors import InputError, under
+from mixfw.names import select_names
+from mixfw.options import FeatureFile
+from mixfw.plugin import Method, NewRows, OtherFeatures, SameRows, WholeFile
+from mixfw.prepare.other_rows import new_rows, require_complete, unobserved_rows
+from mixfw.prepare.prepared import Prepared
+from mixfw.prepare.sample import Selector
+from mixfw.prepare.values import typed_column
+from mixfw.problem import Problem
+from mixfw.readers.table import Table
 
 
 @dataclass(frozen=True)
-class Input:
-    wanted: Any
-    cells: Sequence[Cells] = ()
-    """Columns of the data, whose gaps drop rows."""
-    file: Table | None = None
+class Inputs:
+    """One method's, by option."""
+
+    named: dict[str, Sequence[str]] = field(default_factory=dict)
+    features: dict[str, Selector] = field(default_factory=dict)
+    same_rows: dict[str, Sheet] = field(default_factory=dict)
+    files: dict[str, Table] = field(default_factory=dict)
+    new_rows: dict[str, NewRows] = field(default_factory=dict)
+
+    @property
+    def columns(self) -> Iterator[str]:
+        for selector in (*self.named.values(), *self.features.values()):
+            yield from () if isinstance(selector, FeatureFile) else selector
+
+    @property
+    def feature_files(self) -> dict[str, FeatureFile]:
+        return {option: file for option, file in self.features.items() if isinstance(file, FeatureFile)}
 
 
-def read_input(wanted: Any, data: Table, folder: Path) -> Input:
-    if not isinstance(wanted, SameRows | NewRows):
-        return Input(wanted, [data.cells(name) for name in wanted])
-    file = read_table(folder / wanted.file.path, wanted.file.sheet)
-    if isinstance(wanted, SameRows) and len(file) != len(data):
+def under_option(option: str) -> AbstractContextManager[None]:
+    return under(*(int(step) if step.isdigit() else step for step in option.split(".")))
+
+
+def read_inputs(method: Method, sheet: Sheet, in_file: Sequence[str], rows_read: int, files: Files) -> Inputs:
+    """`in_file` names the data's features, where they come from a file of their own."""
+    inputs = Inputs()
+    for option, wanted in method.inputs().items():
+        with under_option(option):
+            match wanted:
+                case OtherFeatures(FeatureFile() as file):
+                    inputs.features[option] = file
+                case OtherFeatures([*stated]):
+                    names = list(dict.fromkeys([*sheet.names, *in_file]))
+                    inputs.features[option] = select_names(stated, names, sheet.source)
+                case SameRows(file):
+                    inputs.same_rows[option] = _same_rows(files.table(file), sheet, rows_read)
+                case WholeFile(file):
+                    inputs.files[option] = files.table(file)
+                case NewRows():
+                    inputs.new_rows[option] = wanted
+                case [*named]:
+                    inputs.named[option] = list(map(sheet.name_of, named))
+    return inputs
+
+
+def with_columns(prepared: Prepared, inputs: Inputs) -> Problem:
+    """The problem with what a method asked for of its own rows, and the whole files."""
+    problem = prepared.problem
+    blocks = {option: prepared.sample.block(stated) for option, stated in (inputs.named | inputs.features).items()}
+    positions = prepared.sample.sheet.positions[prepared.sample.rows]
+    for option, sheet in inputs.same_rows.items():
+        with under_option(option):
+            for name in sheet.names:
+                require_complete(sheet, name, positions)
+            blocks[option] = Block.of(typed_column(sheet.cells(name), positions, sheet, {}) for name in sheet.names)
+    return replace(problem, inputs=blocks, files=inputs.files)
+
+
+def with_other_rows(
+    problem: Problem, prepared: Prepared, inputs: Inputs, unobserved: bool, files: Files
+) -> tuple[Problem, list[str]]:
+    """Also returns the warnings."""
+    others: dict[str, Problem] = {}
+    for option, wanted in inputs.new_rows.items():
+        with under_option(option):
+            others[option] = new_rows(prepared, wanted, inputs.features, files)
+    rows, warnings = unobserved_rows(prepared, inputs.features, inputs.named) if unobserved else (None, [])
+    return replace(problem, new_rows=others, unobserved=rows), warnings
+
+
+def _same_rows(file: Table, data: Sheet, rows_read: int) -> Sheet:
+    if len(file) != rows_read:
         raise InputError(
-            f"{file.source} has {len(file)} rows and {data.source} has {len(data)}. "
+            f"{file.source} has {len(file)} rows and {data.source} has {rows_read}. "
             "It needs one row for each row of the data, the incomplete ones too."
         )
-    return Input(wanted, file=file)
-
-
-def input_columns(found: Input, prepared: Prepared) -> tuple[Column, ...]:
-    file, problem = found.file, prepared.problem
-    if file is None:
-        return tuple(prepared.columns[cells.name] for cells in found.cells)
-    if isinstance(found.wanted, NewRows):
-        fitted = (*problem.features, *(problem.covariates if found.wanted.with_covariates else ()))
-        return tuple(_like(column, file, prepared) for column in fitted)
-    return tuple(typed_column(_complete(file, name, prepared.kept), prepared.kept, file, {}) for name in file.names)
-
-
-def _complete(file: Table, name: str, rows: Ints) -> Cells:
-    cells = file.cells(name)
-    if (gaps := rows[cells.missing[rows]]).size:
-        raise InputError(f"{cells.name} is missing on {file.place(gaps[0])}. Fill it in.")
-    return cells
-
-
-def _like(fitted: Column, file: Table, prepared: Prepared) -> Column:
-    """New rows of a column, with the levels or the transforms of the fitted ones."""
-    rows = np.arange(len(file))
-    cells = _complete(file, fitted.name, rows)
-    if fitted.levels is None:
-        column = typed_column(cells, rows, file, {})
-        if column.levels is not None:
-            raise InputError(f"{fitted.name} holds text in {file.source}, but numbers in the data. Write numbers.")
-        column = Column(fitted.name, column.values)
-        for step in prepared.steps.get(fitted.name, ()):
-            column = step.applied(column, rows, file)
-        return column
-    labels = level_labels(cells, rows)
-    if unseen := [row for row, label in enumerate(labels) if label not in fitted.levels]:
-        raise InputError(
-            f"{fitted.name} is {labels[unseen[0]]!r} on {file.place(unseen[0])}, a level that no fitted row has. "
-            f"Use one of {listing(fitted.levels)}."
-        )
-    return Column(fitted.name, np.array([fitted.levels.index(label) for label in labels], dtype=float), fitted.levels)
+    return Sheet.of(file)

@@ -1,24 +1,25 @@
 """Which columns play which part."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
 
+from mixfw.assembly.sheet import Sheet
 from mixfw.errors import InputError, listing, under
-from mixfw.names import select_names, spelling
-from mixfw.readers.table import Cells, Table
+from mixfw.names import select_names
 from mixfw.spec import DataSpec, Outcome, outcome_columns
+
+SINGLE_ROLES = ("weights", "offset", "cluster", "strata")
 
 
 @dataclass(frozen=True)
 class Roles:
     names: Mapping[str, list[str]]
     """The columns under each key of `data`."""
-    cells: dict[str, Cells]
     factors: Mapping[str, str | None]
     """The columns declared categorical, each with its reference level if one is named."""
-    outcomes: frozenset[str]
+    outcomes: tuple[str, ...]
     """The columns of all the spec's outcomes, this one's included."""
 
     def role_of(self, name: str) -> str | None:
@@ -29,9 +30,9 @@ class Roles:
         return {name: role for role in reversed(list(self.names)) for name in self.names[role]}
 
 
-def outcome_labels(data: DataSpec, table: Table) -> list[str]:
+def outcome_labels(data: DataSpec, sheet: Sheet) -> list[str]:
     """Each outcome's column. Survival outcomes that share their time are told apart as `time:event`."""
-    named = [[table.cells(name).name for name in outcome_columns(outcome)] for outcome in data.outcomes]
+    named = [[sheet.name_of(name) for name in outcome_columns(outcome)] for outcome in data.outcomes]
     firsts = [names[0] for names in named]
     labels = [names[0] if firsts.count(names[0]) == 1 else ":".join(names) for names in named]
     if twice := [label for label in labels if labels.count(label) > 1]:
@@ -39,27 +40,28 @@ def outcome_labels(data: DataSpec, table: Table) -> list[str]:
     return labels
 
 
-def assign_roles(data: DataSpec, outcome: Outcome, table: Table) -> Roles:
-    names: dict[str, list[str]] = {}
-    cells: dict[str, Cells] = {}
-    for role in ("outcome", "features", "covariates", "weights", "offset", "cluster"):
-        stated = outcome_columns(outcome) if role == "outcome" else getattr(data, role)
+def assign_roles(data: DataSpec, outcome: Outcome, sheet: Sheet, in_file: Sequence[str]) -> Roles:
+    """`in_file` names the features, where they come from a file of their own."""
+    with under("outcome"):
+        names = {"outcome": list(map(sheet.name_of, outcome_columns(outcome)))}
+    with under("features"):
+        stated = data.features
+        names["features"] = select_names(stated, sheet.names, sheet.source) if isinstance(stated, list) else [*in_file]
+    with under("covariates"):
+        names["covariates"] = select_names(data.covariates, sheet.names, sheet.source)
+    for role in SINGLE_ROLES:
         with under(role):
-            if role in ("features", "covariates"):
-                stated = select_names(stated, table.names, table.source)
-            found = [table.cells(name) for name in ([stated] if isinstance(stated, str) else stated or [])]
-        names[role] = [column.name for column in found]
-        cells |= {column.name: column for column in found}
+            names[role] = [sheet.name_of(column)] if (column := getattr(data, role)) else []
     _refuse_two_parts(names)
-    outcomes = frozenset(spelling(name, table.names) for listed in data.outcomes for name in outcome_columns(listed))
+    outcomes = dict.fromkeys(sheet.name_of(name) for listed in data.outcomes for name in outcome_columns(listed))
     with under("categorical"):
-        return Roles(names, cells, dict.fromkeys(table.declared_factors) | _factors(data, table), outcomes)
+        return Roles(names, dict.fromkeys(sheet.declared_factors) | _factors(data, sheet), tuple(outcomes))
 
 
-def _factors(data: DataSpec, table: Table) -> dict[str, str | None]:
+def _factors(data: DataSpec, sheet: Sheet) -> dict[str, str | None]:
     if isinstance(data.categorical, dict):
-        return {table.cells(name).name: reference for name, reference in data.categorical.items()}
-    return dict.fromkeys(select_names(data.categorical, table.names, table.source))
+        return {sheet.name_of(name): reference for name, reference in data.categorical.items()}
+    return dict.fromkeys(select_names(data.categorical, sheet.names, sheet.source))
 
 
 def _refuse_two_parts(names: Mapping[str, list[str]]) -> None:

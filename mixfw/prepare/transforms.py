@@ -1,18 +1,19 @@
-"""Applies the spec's transforms to the rows used, and keeps what they learnt for new rows."""
+"""Learns the spec's transforms on some rows, and applies them to those or others."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from mixfw.assembly.sheet import Sheet
 from mixfw.blocks import Column
 from mixfw.errors import InputError, listing, under
 from mixfw.names import select_names
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.plugin import Transform
+from mixfw.plugin import FillsNonDetects, Transform
 from mixfw.prepare.roles import Roles
-from mixfw.readers.table import Table
+from mixfw.prepare.sample import Sample
 from mixfw.registry import Registry
 
 
@@ -21,52 +22,107 @@ class Step:
     """A transform with its constants for one column."""
 
     transform: Transform
-    function: Callable[[Floats], Floats]
+    column: str
+    function: Callable[..., Floats]
 
-    def applied(self, column: Column, rows: Ints, table: Table) -> Column:
+    def applied(self, sample: Sample, strict: bool = True) -> Column:
+        """What has no finite result is refused or, if not `strict`, NaN."""
+        given = sample.column(self.column).values
+        others = {option: sample.column(name).values for option, name in self.transform.inputs().items()}
+        if fills := isinstance(self.transform, FillsNonDetects):
+            others["limits"] = sample.limits.get(self.column, np.full(len(given), np.nan))
         with np.errstate(all="ignore"):
-            values = self.function(column.values)
-        if (lost := np.flatnonzero(~np.isfinite(values))).size:
+            values = self.function(given, **others)
+        if strict and (lost := np.flatnonzero(~np.isfinite(values))).size:
             more = f" and for {lost.size - 1} more rows" if lost.size > 1 else ""
+            read = {self.column: given, **{name: others[option] for option, name in self.transform.inputs().items()}}
+            is_unfilled = not fills and any(np.isnan(each[lost[0]]) for each in read.values())
+            what = "the non-detect" if np.isnan(given[lost[0]]) else f"the value {given[lost[0]]:g}"
+            beside = "".join(f" (with {name} {each[lost[0]]:g})" for name, each in list(read.items())[1:])
             raise InputError(
-                f"{self.transform.use} of {column.name} is not defined for the value {column.values[lost[0]]:g} on "
-                f"{table.place(rows[lost[0]])}{more}. {self.transform.remedy()}"
+                f"{self.transform.use} of {self.column} is not defined for {what}{beside} on "
+                f"{sample.place(lost[0], self.column)}{more}. "
+                + ("Fill in non-detects before any other transform." if is_unfilled else self.transform.remedy())
             )
-        return Column(column.name, values)
+        return Column(self.column, np.where(np.isfinite(values), values, np.nan))
 
 
-def apply_transforms(
-    entries: Sequence[Any], columns: dict[str, Column], roles: Roles, kept: Ints, table: Table, registry: Registry
-) -> tuple[list[Transform], dict[str, list[Step]]]:
-    """Replace the transformed columns. Returns the transforms with their columns resolved, and each column's steps."""
-    resolved = []
-    steps: dict[str, list[Step]] = {}
+def resolve_transforms(
+    entries: Sequence[Any],
+    roles: Roles,
+    used: Collection[str],
+    spare: Collection[str],
+    sheet: Sheet,
+    registry: Registry,
+) -> list[Transform]:
+    """Each with its columns by name. One that is not `used` is refused, or left out if it is `spare`."""
+    names = list(dict.fromkeys([*sheet.names, *roles.names["features"]]))
+    created = []
     for index, entry in enumerate(entries):
         with under("transform", index):
             transform = registry.create(Transform, entry)
-            with under("columns"):
-                names = _targets(transform, columns, roles, table)
-            for name in names:
-                step = Step(transform, transform.learn(columns[name].values))
-                columns[name] = step.applied(columns[name], kept, table)
-                steps.setdefault(name, []).append(step)
-        resolved.append(transform.model_copy(update={"columns": names}))
-    return resolved, steps
+            found = {}
+            for option, name in transform.inputs().items():
+                with under(option):
+                    found[option] = sheet.name_of(name)
+            created.append(transform.model_copy(update=found))
+    used = {*used, *(name for transform in created for name in transform.inputs().values())}
+    resolved = []
+    for index, transform in enumerate(created):
+        with under("transform", index, "columns"):
+            stated = transform.columns
+            targets = roles.names["features"] if stated is None else select_names(stated, names, sheet.source)
+            targets = [name for name in targets if name in used or name not in spare]
+            if unused := [name for name in targets if name not in used]:
+                raise InputError(
+                    f"the analysis does not use {listing(unused)}, so {transform.use} would do nothing there. "
+                    "Give the column a part, or leave it out here."
+                )
+            if itself := [name for name in transform.inputs().values() if name in targets]:
+                raise InputError(f"{transform.use} would use {itself[0]} on itself. Name the others under `columns`.")
+        resolved.append(transform.model_copy(update={"columns": targets}))
+    return resolved
 
 
-def _targets(transform: Transform, columns: dict[str, Column], roles: Roles, table: Table) -> list[str]:
-    stated = transform.columns
-    names = roles.names["features"] if stated is None else select_names(stated, table.names, table.source)
-    names = [name for name in names if name in columns or name not in roles.outcomes]
-    if unused := [name for name in names if name not in columns]:
+def learn_steps(
+    transforms: Sequence[Transform], sample: Sample, rows: Ints | slice = slice(None), spared: Collection[str] = ()
+) -> tuple[Sample, list[Step]]:
+    """Transform all of `sample` with constants from `rows`, but from all for the columns `spared`."""
+    columns = dict(sample.columns)
+    sample, steps = replace(sample, columns=columns), []
+    for index, transform in enumerate(transforms):
+        with under("transform", index):
+            for name in (*(transform.columns or ()), *transform.inputs().values()):
+                _refuse_levels(transform, sample.column(name))
+            for name in transform.columns or ():
+                values = sample.column(name).values
+                steps.append(Step(transform, name, transform.learn(values if name in spared else values[rows])))
+                columns[name] = steps[-1].applied(sample)
+    return sample, steps
+
+
+def apply_steps(steps: Sequence[Step], sample: Sample, names: Collection[str], strict: bool = True) -> Sample:
+    columns = dict(sample.columns)
+    sample = replace(sample, columns=columns)
+    for step in steps:
+        if step.column in names:
+            columns[step.column] = step.applied(sample, strict)
+    return sample
+
+
+def with_partners(names: Collection[str], steps: Sequence[Step]) -> dict[str, None]:
+    """These columns, and those that their transforms read."""
+    needed = dict.fromkeys(names)
+    for step in reversed(steps):
+        if step.column in needed:
+            needed |= dict.fromkeys(step.transform.inputs().values())
+    return needed
+
+
+def _refuse_levels(transform: Transform, column: Column) -> None:
+    if column.levels is not None:
         raise InputError(
-            f"the analysis does not use {listing(unused)}, so {transform.use} would do nothing there. "
-            "Give the column a part, or leave it out here."
+            f"{transform.use} needs numbers, but {column.name} has the levels {listing(column.levels)}. "
+            "Name the columns to transform under `columns`.",
+            "columns",
         )
-    for name in names:
-        if (levels := columns[name].levels) is not None:
-            raise InputError(
-                f"{transform.use} needs numbers, but {name} has the levels {listing(levels)}. "
-                "Name the columns to transform under `columns`."
-            )
-    return names

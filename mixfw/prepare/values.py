@@ -6,68 +6,90 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
+from mixfw.assembly.sheet import Sheet, Texts, keys, level_labels
 from mixfw.blocks import Column
-from mixfw.columns import level_order, number_label, parse_number
+from mixfw.columns import level_label, level_order, parse_number
 from mixfw.errors import InputError, listing
-from mixfw.names import tidy
-from mixfw.numerics.arrays import Ints
-from mixfw.readers.table import Cells, Table
+from mixfw.numerics.arrays import Floats, Ints
+from mixfw.readers.table import Cells
 
 # More levels than this, all with digits, are dates or amounts with units unless the spec says otherwise.
 MOST_LEVELS_WITH_DIGITS = 12
 
 _GAP_WORDS = re.compile(r"#(n/a|.*[!?])|n/?a|n\.a\.|nan|null|<na>|missing|[-?]+", re.IGNORECASE)
+_NON_DETECT = re.compile(r"(?:<=?|≤)\s*(?:(?P<word>l?lo[dq]|m?dl|ld)|(?P<limit>[\d.,].*))", re.IGNORECASE)
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
-def typed_column(cells: Cells, kept: Ints, table: Table, factors: Mapping[str, str | None]) -> Column:
+def typed_column(cells: Cells, kept: Ints, sheet: Sheet, factors: Mapping[str, str | None]) -> Column:
     if cells.name in factors:
         return _factor(cells, kept, factors[cells.name])
     is_text = np.isnan(cells.numbers) & ~cells.missing
-    if not is_text.any():
-        if (infinite := np.flatnonzero(np.isinf(cells.numbers))).size:
-            raise InputError(
-                f"the column {cells.name} holds {cells.shown(infinite[0])} on {table.place(infinite[0])}. "
-                "Correct the value, or leave the cell empty."
-            )
-        return Column(cells.name, cells.numbers[kept])
-    if not np.isnan(cells.numbers).all():
-        row = int(np.argmax(is_text))
-        more = f" and in {is_text.sum() - 1} more rows" if is_text.sum() > 1 else ""
+    if is_text.any() and np.isnan(cells.numbers).all():
+        column = _factor(cells, kept, None)
+        _refuse_unlikely_levels(column, sheet.decimal)
+        return column
+    return numeric_column(cells, kept, sheet)
+
+
+def numeric_column(cells: Cells, kept: Ints, sheet: Sheet) -> Column:
+    if (text := np.flatnonzero(np.isnan(cells.numbers) & ~cells.missing)).size:
+        more = f" and in {text.size - 1} more rows" if text.size > 1 else ""
         raise InputError(
-            f"the column {cells.name} holds the text {cells.shown(row)!r} among its numbers, on "
-            f"{table.place(row)}{more}. {_remedy_for_text(cells.shown(row), table.decimal)}"
+            f"the column {cells.name} holds the text {cells.shown(text[0])!r} among its numbers, on "
+            f"{sheet.place(text[0], cells.name)}{more}. {_remedy_for_text(cells.shown(text[0]), sheet.decimal)}"
         )
-    column = _factor(cells, kept, None)
-    _refuse_unlikely_levels(column, table.decimal)
-    return column
+    if (infinite := np.flatnonzero(np.isinf(cells.numbers))).size:
+        raise InputError(
+            f"the column {cells.name} holds {cells.shown(infinite[0])} on {sheet.place(infinite[0], cells.name)}. "
+            "Correct the value, or leave the cell empty."
+        )
+    return Column(cells.name, cells.numbers[kept])
+
+
+def with_non_detects(cells: Cells, kept: Ints, sheet: Sheet) -> tuple[Column, Floats]:
+    """The numbers, NaN for a cell such as <0.05 or <LOD; and the limit that each such cell states."""
+    limits, missing = np.full(len(cells.numbers), np.nan), cells.missing.copy()
+    if cells.text is not None:
+        rows = np.flatnonzero(np.isnan(cells.numbers) & ~cells.missing)
+        codes, distinct = pd.factorize(cells.text[rows])
+        found = [_NON_DETECT.fullmatch(text) for text in distinct]
+        stated = np.array([_limit(match and match["limit"], sheet.decimal) for match in found], dtype=float)
+        is_word = np.array([bool(match and match["word"]) for match in found], dtype=bool)
+        limits[rows], missing[rows] = stated[codes], (is_word | (stated > 0))[codes]
+    return numeric_column(Cells(cells.name, cells.numbers, missing, cells.text), kept, sheet), limits[kept]
+
+
+def _limit(text: str | None, decimal: str) -> float:
+    """A text cell keeps the mark that it was typed with, whatever that of the file's numbers."""
+    if not text:
+        return np.nan
+    return parse_number(text, decimal) if _THOUSANDS.fullmatch(text) else parse_number(text.replace(",", "."))
 
 
 def key_column(cells: Cells, kept: Ints) -> Column:
-    """Keys stay as they were typed: 007 is not 7."""
-    levels, codes = np.unique([cells.shown(row) for row in kept], return_inverse=True)
-    for key in filter(_GAP_WORDS.fullmatch, levels.tolist()):
+    codes, levels = pd.factorize(keys(cells)[kept], sort=True)
+    for key in filter(_GAP_WORDS.fullmatch, levels):
+        raise InputError(f"{key!r} in {cells.name} would make one group of its rows. Leave such cells empty.")
+    return Column(cells.name, codes.astype(float), tuple(levels))
+
+
+def row_labels(cells: Cells, kept: Ints, sheet: Sheet) -> NDArray[Any]:
+    everyone = keys(cells)
+    labels = everyone[kept]
+    if (gaps := kept[cells.missing[kept]]).size:
+        raise InputError(f"{cells.name} is missing on {sheet.place(gaps[0])}. Every row needs an id.")
+    if (again := np.flatnonzero(pd.Index(labels).duplicated())).size:
+        first = int(np.argmax(labels == labels[again[0]]))
         raise InputError(
-            f"{key!r} in {cells.name} would make one cluster of its rows. Leave such cells empty.", "cluster"
+            f"{cells.name} is {labels[first]!r} on {sheet.place(kept[first])} and again on "
+            f"{sheet.place(kept[again[0]])}. An id names one row; for repeated subjects use `cluster`."
         )
-    return Column(cells.name, codes.astype(float), tuple(levels.tolist()))
-
-
-def row_labels(cells: Cells, kept: Ints, table: Table) -> NDArray[Any]:
-    rows_by_label: dict[str, int] = {}
-    for row in kept:
-        label = cells.shown(row)
-        if cells.missing[row]:
-            raise InputError(f"{cells.name} is missing on {table.place(row)}. Every row needs an id.")
-        if label in rows_by_label:
-            raise InputError(
-                f"{cells.name} is {label!r} on row {table.row_names[rows_by_label[label]]} and again on "
-                f"{table.place(row)}. An id names one row; for repeated subjects use `cluster`."
-            )
-        rows_by_label[label] = row
-    whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in rows_by_label)
-    return np.array(list(rows_by_label)).astype(np.int64 if whole else str)
+    return labels.astype(np.int64 if all(map(_WHOLE.fullmatch, everyone[~cells.missing])) else str)
 
 
 def doubtful_levels(columns: Iterable[Column]) -> Iterator[str]:
@@ -75,34 +97,30 @@ def doubtful_levels(columns: Iterable[Column]) -> Iterator[str]:
         if column.levels is None:
             continue
         for level in filter(_GAP_WORDS.fullmatch, column.levels):
-            yield f"{level!r} counts as a level of {column.name}. If it marks a gap, leave those cells empty."
+            yield f"{level!r} counts as a level of {column.name}. If it marks a gap, list it under `missing`."
         sizes = np.bincount(column.values.astype(int))
         if lone := [repr(level) for level, size in zip(column.levels, sizes, strict=True) if size == 1]:
             yield f"Only one row has the level {listing(lone)} of {column.name}. Check its spelling, or merge it."
 
 
-def level_labels(cells: Cells, rows: Ints) -> list[str]:
-    """A code has one label however the file stores it: 2, 2.0 and 02 are all 2."""
-    return [
-        cells.shown(row) if np.isnan(number) else number_label(number)
-        for row, number in zip(rows, cells.numbers[rows].tolist(), strict=True)
-    ]
+def coded(name: str, labels: Texts, levels: tuple[str, ...]) -> Column:
+    """A label that is no level is NaN."""
+    codes = pd.Index(levels, dtype=object).get_indexer(pd.Index(labels, dtype=object))
+    return Column(name, np.where(codes < 0, np.nan, codes), levels)
 
 
 def _factor(cells: Cells, kept: Ints, reference: str | None) -> Column:
-    labels = level_labels(cells, kept)
-    levels = sorted(set(labels), key=level_order)
+    labels = level_labels(cells)[kept]
+    levels = sorted(pd.unique(labels), key=level_order)
     if reference is not None:
-        number = parse_number(reference)
-        reference = tidy(reference) if np.isnan(number) else number_label(number)
+        reference = level_label(reference)
         if reference not in levels:
             raise InputError(
                 f"`categorical` names {reference!r} as the reference level of {cells.name}, "
                 f"whose levels in the rows used are {listing(levels)}. Choose one of those."
             )
         levels.sort(key=lambda level: level != reference)
-    code = {level: index for index, level in enumerate(levels)}
-    return Column(cells.name, np.array([code[label] for label in labels], dtype=float), tuple(levels))
+    return coded(cells.name, labels, tuple(levels))
 
 
 def _refuse_unlikely_levels(column: Column, decimal: str) -> None:
@@ -124,7 +142,7 @@ def _refuse_unlikely_levels(column: Column, decimal: str) -> None:
 
 def _remedy_for_text(text: str, decimal: str) -> str:
     if text.startswith("<"):
-        return "Replace each non-detect with a number, such as the detection limit over the square root of 2."
+        return "For non-detects, begin `transform` with `lod` on this column."
     if re.fullmatch(r"[-+]?\d[\d.,'\s]*", text):
         return f"Write numbers with the file's decimal mark ({decimal!r}) and no thousands separator."
-    return "Write plain numbers and leave gaps empty or, if these are levels, list the column under `categorical`."
+    return "If it marks a gap, list it under `missing`. If these are levels, list the column under `categorical`."

@@ -3,16 +3,20 @@ import pandas as pd
 import pytest
 
 from mixfw import InputError
-from mixfw.prepare import prepare
+from mixfw.assembly.shaping import shape
+from mixfw.assembly.sheet import Sheet
+from mixfw.prepare import Extras, prepare
 from mixfw.readers.frame import read_frame
 from mixfw.registry import installed
 from mixfw.spec import DataSpec
 
 
 def prepared(frame, also=(), **keys):
-    table = read_frame(frame)
     data = DataSpec.parse({"outcome": "y", "features": "a"} | keys)
-    return prepare(data, data.outcome, table, [table.cells(name) for name in also], installed())
+    (shaped,) = shape(Sheet.of(read_frame(frame)), data).values()
+    ready = prepare(data, data.outcome, shaped, Extras(len(frame), also), installed())
+    assert ready.problem.n_rows
+    return ready
 
 
 @pytest.mark.parametrize(

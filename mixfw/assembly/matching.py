@@ -1,0 +1,35 @@
+"""Finds one table's rows in another by their ids, and says which have no partner."""
+
+import numpy as np
+import pandas as pd
+
+from mixfw.assembly.sheet import ABSENT, Texts
+from mixfw.errors import InputError, listing
+from mixfw.numerics.arrays import Ints
+
+MOST_IDS_NAMED = 5
+
+
+def match_ids(ids: Texts, owner: str, others: Texts, other: str) -> tuple[Ints, tuple[str, ...]]:
+    """For each of `ids`, its row among `others` or `ABSENT`; and the notes on those that do not match."""
+    named = np.flatnonzero(others != "")
+    found = pd.Index(others[named]).get_indexer(pd.Index(ids))
+    if (found == ABSENT).all():
+        raise InputError(
+            f"no id of {owner} ({_some(ids)}) is in {other} ({_some(others)}). "
+            "Rows are matched by their ids as typed, so write those alike."
+        )
+    rows = np.where(found == ABSENT, ABSENT, named[found])
+    unused = np.ones(len(others), dtype=bool)
+    unused[rows[rows != ABSENT]] = False
+    lone = ((pd.unique(ids[rows == ABSENT]), owner, other), (others[unused], other, owner))
+    return rows, tuple(
+        f"{len(alone):,} {'id' if len(alone) == 1 else 'ids'} of {here} {'is' if len(alone) == 1 else 'are'} "
+        f"not in {there}: {_some(alone)}."
+        for alone, here, there in lone
+        if len(alone)
+    )
+
+
+def _some(ids: Texts) -> str:
+    return listing((key or "(empty)" for key in ids), MOST_IDS_NAMED)

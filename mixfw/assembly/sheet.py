@@ -1,0 +1,108 @@
+"""The table that an analysis works on. A column is worked out only when it is used."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from mixfw.columns import Values, as_text, gaps, is_text, number_label, parse_number
+from mixfw.errors import InputError, suggestion
+from mixfw.names import spelling
+from mixfw.numerics.arrays import Ints
+from mixfw.readers.table import Cells, Table
+
+Texts = NDArray[np.object_]
+ABSENT = -1
+"""In place of a row's number, where there is no such row."""
+
+
+@dataclass(frozen=True)
+class Sheet:
+    source: str
+    columns: Mapping[str, Callable[[], Cells]]
+    positions: Ints
+    """Of its rows in the table as it was written."""
+    place_of_position: Callable[[int], str]
+    decimal: str = "."
+    declared_factors: frozenset[str] = frozenset()
+    notes: tuple[str, ...] = ()
+    remarks: Mapping[str, str] = field(default_factory=dict)
+    """By column: what to tell a user who uses it."""
+    joined_places: Mapping[str, Callable[[int], str]] = field(default_factory=dict)
+    """`place_of_position` for the columns that come from other files."""
+
+    @classmethod
+    def of(cls, table: Table) -> Self:
+        columns = {name: partial(table.cells, name) for name in table.names}
+        positions = np.arange(len(table))
+        return cls(table.source, columns, positions, table.place, table.decimal, table.declared_factors, table.notes)
+
+    @cached_property
+    def names(self) -> Sequence[str]:
+        return list(self.columns)
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def place(self, row: int, column: str = "") -> str:
+        return self.joined_places.get(column, self.place_of_position)(int(self.positions[row]))
+
+    def name_of(self, stated: str) -> str:
+        name = stated if stated in self.columns else spelling(stated, self.names)
+        if name not in self.columns:
+            raise InputError(f"{self.source} has no column {name!r}. {suggestion(name, self.names)}")
+        return name
+
+    def cells(self, name: str) -> Cells:
+        return self.columns[self.name_of(name)]()
+
+    def with_columns(self, columns: Mapping[str, Callable[[], Cells]]) -> Self:
+        return replace(self, columns={**self.columns, **columns})
+
+    def take(self, rows: Ints) -> Self:
+        columns = {name: partial(looked_up, column, rows) for name, column in self.columns.items()}
+        return replace(self, columns=columns, positions=self.positions[rows])
+
+
+def looked_up(column: Callable[[], Cells], rows: Ints) -> Cells:
+    """An `ABSENT` row is a gap."""
+    cells, absent = column(), rows == ABSENT
+    text = None if cells.text is None else np.where(absent, "", cells.text[rows])
+    return Cells(cells.name, np.where(absent, np.nan, cells.numbers[rows]), cells.missing[rows] | absent, text)
+
+
+def cells_of(name: str, values: Values) -> Cells:
+    if not is_text(values):
+        return Cells(name, values, gaps(values), None)
+    distinct, codes = np.unique(values, return_inverse=True)
+    numbers = np.array([parse_number(text) for text in distinct.tolist()], dtype=float)
+    return Cells(name, numbers[codes], gaps(values), distinct.astype(object)[codes])
+
+
+def texts(cells: Cells) -> Texts:
+    return as_text(cells.numbers).astype(object) if cells.text is None else cells.text
+
+
+def level_labels(cells: Cells) -> Texts:
+    """A code has one label however the file stores it: 2, 2.0 and 02 are all 2."""
+    return _relabelled(cells, lambda text, number: not np.isnan(number))
+
+
+def keys(cells: Cells) -> Texts:
+    """Keys stay as they were typed, so 007 is not 7. But 7.0 is, since programs write whole numbers so."""
+    return _relabelled(cells, lambda text, number: number.is_integer() and ("." in text or "," in text))
+
+
+def _relabelled(cells: Cells, as_number: Callable[[str, float], bool]) -> Texts:
+    codes, distinct = pd.factorize(texts(cells))
+    numbers = np.empty(len(distinct))
+    numbers[codes] = cells.numbers
+    labels = [
+        number_label(number) if as_number(text, number) else text
+        for text, number in zip(distinct.tolist(), numbers.tolist(), strict=True)
+    ]
+    return np.where(cells.missing, "", np.array(labels, dtype=object)[codes])

@@ -1,0 +1,29 @@
+"""Rubin's rules for multiple imputation. The imputations run along the first axis."""
+
+import numpy as np
+from scipy import special
+
+from mixfw.numerics.arrays import Floats
+from mixfw.numerics.wald import Estimate
+
+
+def between_variance(values: Floats) -> Floats:
+    """What the missing data add to the variance of the mean."""
+    return (1 + 1 / len(values)) * values.var(axis=0, ddof=1)
+
+
+def rubin(values: Floats, errors: Floats, complete_df: float = np.inf) -> Estimate:
+    """With Barnard and Rubin's (1999) degrees of freedom."""
+    between = between_variance(values)
+    total = np.mean(errors**2, axis=0) + between
+    with np.errstate(invalid="ignore", divide="ignore"):
+        missing_share = np.where(total > 0, between / total, 0)
+        observed_df = (complete_df + 1) / (1 + 3 / complete_df) * (1 - missing_share)
+        df = 1 / (missing_share**2 / (len(values) - 1) + 1 / observed_df)
+    return Estimate(values.mean(axis=0), np.sqrt(total), df)
+
+
+def normal_score(estimate: Estimate) -> Floats:
+    """The |z| that has the estimate's p-value."""
+    z = np.abs(special.ndtri(estimate.p / 2))
+    return np.where(np.isinf(z), np.abs(estimate.statistic), z)  # a p-value can underflow

@@ -1,0 +1,81 @@
+"""One method's problems, and the refusals that the core makes on its behalf."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, get_args
+
+import numpy as np
+
+from mixfw.assembly.files import Files
+from mixfw.errors import InputError, listing, under
+from mixfw.numerics.arrays import Ints
+from mixfw.plan.parts import Fit
+from mixfw.plugin import RefitRule
+from mixfw.prepare.inputs import Inputs, with_columns, with_other_rows
+from mixfw.prepare.prepared import Prepared
+from mixfw.problem import DesignKey, Problem
+from mixfw.spec import MethodEntry
+
+
+def checked_fit(entry: MethodEntry, imputations: Sequence[Prepared], inputs: Inputs, files: Files) -> Fit:
+    ignored = tuple(key for key in entry.ignore if getattr(imputations[0].problem, key) is not None)
+    if "cluster" in ignored and imputations[0].survey and "strata" not in ignored:
+        raise InputError("a survey's strata are made of its clusters. Ignore `strata` too, or neither.", "ignore")
+    if len(imputations) > 1 and isinstance(entry.rule, RefitRule):
+        raise InputError(
+            f"the rule {entry.rule.use} refits one table, and has no way to pool imputations. Choose another rule.",
+            "select",
+        )
+    problems, warnings = [], []
+    for prepared in imputations:
+        problem = _without(with_columns(prepared, inputs), ignored)
+        _refuse_beyond_capabilities(entry, problem)
+        problem, found = with_other_rows(problem, prepared, inputs, entry.method.capabilities().unobserved_rows, files)
+        entry.method.check(problem)
+        with under("select"):
+            entry.rule.check(entry.method, problem)
+        problems.append(problem)
+        warnings += found
+    splits = [partial(_learnt_on, prepared, inputs, ignored) for prepared in imputations]
+    return Fit(entry, problems, splits, ignored, warnings)
+
+
+def _learnt_on(prepared: Prepared, inputs: Inputs, ignored: Sequence[DesignKey], training: Ints) -> Problem:
+    return _without(with_columns(prepared.learnt_on(training), inputs), ignored)
+
+
+def _without(problem: Problem, keys: Sequence[DesignKey]) -> Problem:
+    removed: dict[str, Any] = dict.fromkeys(keys)
+    return replace(problem, **removed)
+
+
+def _refuse_beyond_capabilities(entry: MethodEntry, problem: Problem) -> None:
+    use, can = entry.method.use, entry.method.capabilities()
+    if problem.family not in can.families:
+        why = ", which has two values" if problem.family == "binomial" else ""
+        remedy = "state another `family` under `data`"
+        if problem.family == "binomial" and "gaussian" in can.families:
+            remedy = "state `family: gaussian` under `data` to fit its values as numbers"
+        elif problem.family == "multinomial" and "binomial" in can.families:
+            remedy = "give a list of 0/1 outcomes"
+        raise InputError(
+            f"{use} cannot fit the family {problem.family} of {problem.outcome.name}{why}; it fits "
+            f"{listing(can.families)}. Remove the method, or {remedy}."
+        )
+    if beyond := [key for key in get_args(DesignKey) if getattr(problem, key) and key not in can.honours]:
+        raise InputError(
+            f"{use} cannot honour {' or '.join(f'`data.{key}`' for key in beyond)}. "
+            f"Remove the method, or add `ignore: [{listing(beyond)}]` to its entry to fit without."
+        )
+    factors = list(problem.features.levels.items())
+    if factors and not can.factor_features:
+        raise InputError(
+            f"{use} needs numeric features, but {factors[0][0]} has the levels "
+            f"{listing(factors[0][1])}. Move it from `features` to `covariates`."
+        )
+    if not can.constant_features and (constant := np.array(problem.feature_names)[problem.features.constant()]).size:
+        raise InputError(
+            f"{use} cannot use a constant feature, and {listing(constant)} has one value in all the rows "
+            "used. Remove it from `features`."
+        )

@@ -1,0 +1,75 @@
+"""What a run stores about its own input."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from mixfw.assembly.sheet import Sheet
+from mixfw.errors import under
+from mixfw.names import select_names
+from mixfw.options import FeatureFile
+from mixfw.plan.parts import OutcomePlan
+from mixfw.prepare.checks import levels_present
+from mixfw.prepare.prepared import Prepared
+from mixfw.sources import Origin
+from mixfw.spec import DataSpec
+from mixfw.store import Analysis
+
+
+def analysis_of(imputations: Sequence[Prepared], labels: Mapping[str, str]) -> Analysis:
+    """The counts are the first imputation's."""
+    prepared = imputations[0]
+    problem, sheet = prepared.problem, prepared.raw.sheet
+    named = {column.name: column.levels for column in (problem.outcome, *problem.covariates)}
+    levels = {name: list(own) for name, own in {**named, **problem.features.levels}.items() if own}
+    if problem.event:
+        levels[problem.event.name] = list(levels_present(prepared.sample.column(problem.event.name)))
+    warnings = list(dict.fromkeys(message for each in imputations for message in each.warnings))
+    if len(sizes := {each.problem.n_rows for each in imputations}) > 1:
+        warnings.append(f"The imputations keep from {min(sizes):,} to {max(sizes):,} rows. The counts are the first's.")
+    return Analysis(
+        source=sheet.source,
+        outcome=problem.outcome.name,
+        event=problem.event.name if problem.event else None,
+        family=problem.family,
+        features=problem.feature_names,
+        covariates=[covariate.name for covariate in problem.covariates],
+        levels=levels,
+        rows_read=len(sheet),
+        rows_used=problem.n_rows,
+        missing=dict(prepared.missing),
+        warnings=warnings,
+        flow=prepared.flow,
+        non_detects=prepared.non_detects,
+        labels=dict(labels),
+        imputations=len(imputations) if len(imputations) > 1 else 0,
+    )
+
+
+def column_labels(stated: Mapping[str, str], sheet: Sheet, in_file: Sequence[str]) -> dict[str, str]:
+    names = [*sheet.names, *in_file]
+    labels: dict[str, str] = {}
+    for selector, label in stated.items():
+        with under("labels", selector):
+            labels |= dict.fromkeys(select_names([selector], names, sheet.source), label)
+    return labels
+
+
+def resolved_data(data: DataSpec, origin: Origin, outcomes: Sequence[OutcomePlan], from_frame: bool) -> dict[str, Any]:
+    """With its columns by name and its defaults filled in. Keys that state nothing are left out."""
+    families = {outcome.analysis.family for outcome in outcomes}
+    # Stating a family that was only inferred from the draws would change the simulator's law.
+    is_known = len(families) == 1 and not (origin.simulated and "binomial" in families)
+    in_file = outcomes[0].analysis.features if isinstance(data.features, FeatureFile) else None
+    transforms = []
+    for alike in zip(*(outcome.transforms for outcome in outcomes), strict=True):
+        if columns := list(dict.fromkeys(name for step in alike for name in step.columns or ())):
+            transforms.append(alike[0].entry() | {"columns": None if columns == in_file else columns})
+    replaced = {"transform", "simulate", *(["path", "sheet"] if from_frame else [])}
+    keys = data.model_dump(mode="json", exclude=replaced) | {
+        "simulate": origin.simulated and origin.simulated.entry,
+        **({} if in_file else {"features": outcomes[0].analysis.features}),
+        "covariates": outcomes[0].analysis.covariates,
+        "transform": transforms,
+        "family": families.pop() if is_known else data.family,
+    }
+    return {key: value for key, value in keys.items() if value}

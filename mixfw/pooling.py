@@ -1,0 +1,133 @@
+"""One result from those of several imputations, whatever the method."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import xarray as xr
+
+from mixfw.numerics.arrays import Floats
+from mixfw.numerics.rubin import between_variance, normal_score, rubin
+from mixfw.numerics.wald import Estimate
+from mixfw.results import variable
+
+CHAIN, DRAW = "chain", "draw"
+Z_95 = 1.959964
+
+SUFFIXES = ("_se", "_sd", "_lower", "_upper", "_p")
+UNPOOLED = "unpooled"
+
+
+def pool(groups: Sequence[xr.DataTree], residual_df: float) -> xr.DataTree:
+    """`residual_df` stands in for the complete-data degrees of freedom where an estimate has none of its own."""
+    group, datasets = _pooled_group(groups, residual_df), [each.to_dataset() for each in groups]
+    scores, signs = _stacked(datasets, "score"), _stacked(datasets, "sign")
+    result = group.to_dataset().assign(
+        imputation_score=variable(("imputation", "feature"), scores, "the score in each imputation"),
+        imputation=variable("imputation", np.arange(len(groups)) + 1, "the imputations in sorted order"),
+    )
+    score, direction = result["score"], np.nansum(scores * signs, axis=0)
+    if score.attrs["kind"] == "abs_z":
+        name = score.attrs.get("estimate")
+        if name and result[name].dims == ("feature",):
+            estimate = _rubin(datasets, name, residual_df)
+        else:
+            estimate = rubin(np.where(signs < 0, -scores, scores), np.ones_like(scores), score.attrs.get("df", np.inf))
+        # Each feature now has degrees of freedom of its own, so only the normal scale is common to all.
+        result["score"] = score.copy(data=normal_score(estimate))
+        result["score"].attrs.pop("df", None)
+        direction = np.where(np.mean(signs != 0, axis=0) >= 0.5, np.nan_to_num(estimate.value), 0)
+    result["sign"] = result["sign"].copy(data=np.sign(direction).astype(np.int8))
+    group.dataset = result
+    return group
+
+
+def _stacked(datasets: Sequence[xr.Dataset], name: str) -> Floats:
+    return np.array([dataset.variables[name].values for dataset in datasets])
+
+
+def _pooled_group(groups: Sequence[xr.DataTree], residual_df: float) -> xr.DataTree:
+    datasets = [group.to_dataset() for group in groups]
+    if all(DRAW in dataset.dims for dataset in datasets):
+        shortest = min(dataset.sizes[DRAW] for dataset in datasets)
+        datasets = [dataset.isel({DRAW: slice(shortest)}) for dataset in datasets]
+    children = {
+        name: _pooled_group([group.children[name] for group in groups], residual_df)
+        for name in groups[0].children
+        if all(name in group.children for group in groups)
+    }
+    return xr.DataTree(_pooled_dataset(datasets, residual_df), children)
+
+
+def _pooled_dataset(datasets: Sequence[xr.Dataset], residual_df: float) -> xr.Dataset:
+    first = datasets[0]
+    shared = {dim for dim in first.dims if all(dim in each.dims and each[dim].equals(first[dim]) for each in datasets)}
+    pooled: dict[str, xr.Variable] = {}
+    for name, own in first.variables.items():
+        each = [dataset.variables[name] for dataset in datasets if name in dataset.variables]
+        is_common = len(each) == len(datasets) and shared.issuperset(dim for other in each for dim in other.dims)
+        if is_common and CHAIN in own.dims:
+            chains = np.concatenate([other.values for other in each], axis=own.dims.index(CHAIN))
+            pooled[str(name)] = xr.Variable(own.dims, np.arange(len(chains)) if name == CHAIN else chains, own.attrs)
+        elif is_common:
+            pooled[str(name)] = xr.Variable(own.dims, _combined(str(name), [other.values for other in each]), own.attrs)
+        elif CHAIN not in own.dims:
+            pooled[str(name)] = xr.Variable(own.dims, own.values, {**own.attrs, UNPOOLED: "the first imputation's"})
+    for name, own in list(pooled.items()):
+        if CHAIN not in own.dims and UNPOOLED not in own.attrs:
+            for part, values in _uncertainty(datasets, name, residual_df).items():
+                pooled[part] = pooled[part].copy(data=values)
+                pooled[part].attrs.pop("df", None)
+    pooled = _with_ratios({name: own for name, own in pooled.items() if not _is_lone_limit(name, pooled)})
+    coords = {name: own for name, own in pooled.items() if name in first.coords}
+    return xr.Dataset({name: own for name, own in pooled.items() if name not in coords}, coords, first.attrs)
+
+
+def _is_lone_limit(name: str, variables: Mapping[str, xr.Variable]) -> bool:
+    """Without their estimate, limits cannot be widened, and their mean would be too narrow."""
+    return name.endswith(("_lower", "_upper")) and name.rpartition("_")[0] not in variables
+
+
+def _with_ratios(pooled: dict[str, xr.Variable]) -> dict[str, xr.Variable]:
+    """A variable with the attribute `exp_of` follows the estimate that it names, and so do its limits."""
+    return pooled | {
+        name + suffix: pooled[name + suffix].copy(data=np.exp(pooled[own.attrs["exp_of"] + suffix].values))
+        for name, own in pooled.items()
+        for suffix in ("", "_lower", "_upper")
+        if "exp_of" in own.attrs and name + suffix in pooled
+    }
+
+
+def _combined(name: str, values: Sequence[np.ndarray]) -> np.ndarray:
+    first = values[0]
+    if first.dtype.kind not in "biuf" or all(np.array_equal(each, first) for each in values):
+        return first
+    if first.dtype.kind == "b":  # a verdict on the whole fit, such as `converged`, must hold in every imputation
+        return np.mean(values, axis=0) > 0.5 if first.ndim else np.array(np.all(values))
+    # The median of p-values is nearer to a valid test than their mean (Eekhout and others, 2017).
+    return np.asarray((np.median if "p" in name.split("_") else np.mean)(values, axis=0))
+
+
+def _uncertainty(datasets: Sequence[xr.Dataset], name: str, residual_df: float) -> Mapping[str, Floats]:
+    has = {suffix for suffix in SUFFIXES if all(name + suffix in dataset.variables for dataset in datasets)}
+    parts = {}
+    if "_se" in has:
+        estimate = _rubin(datasets, name, residual_df)
+        parts = {suffix: getattr(estimate, suffix[1:]) for suffix in has - {"_sd"}}
+    elif has - {"_p"}:
+        values = _stacked(datasets, name)
+        mean, between = values.mean(axis=0), between_variance(values)
+        if "_sd" in has:
+            parts["_sd"] = np.sqrt(np.mean(_stacked(datasets, f"{name}_sd") ** 2, axis=0) + between)
+        # Each side is widened on its own, and no further than a mixture of the imputations' laws could reach.
+        for suffix, side, furthest in (("_lower", -1, np.min), ("_upper", 1, np.max)):
+            if suffix in has:
+                limits = _stacked(datasets, name + suffix)
+                reach = np.sqrt(np.mean((limits - values) ** 2, axis=0) + Z_95**2 * between)
+                parts[suffix] = mean + side * np.minimum(reach, side * (furthest(limits, axis=0) - mean))
+    return {name + suffix: np.asarray(values) for suffix, values in parts.items()}
+
+
+def _rubin(datasets: Sequence[xr.Dataset], name: str, residual_df: float) -> Estimate:
+    values, errors = _stacked(datasets, name), _stacked(datasets, f"{name}_se")
+    df = min(each.variables[f"{name}_se"].attrs.get("df", np.inf) for each in datasets)
+    return rubin(values, errors, df if np.isfinite(df) else residual_df)

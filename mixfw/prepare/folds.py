@@ -1,0 +1,31 @@
+"""The folds of `validate`, which all methods share."""
+
+import numpy as np
+
+from mixfw.errors import InputError
+from mixfw.numerics.arrays import Ints
+from mixfw.prepare.prepared import Prepared
+from mixfw.spec import MOST_FOLDS
+
+PREDICTABLE_FAMILIES = ("gaussian", "binomial", "poisson", "negative_binomial")
+
+
+def deal_folds(prepared: Prepared, stated: int | str, rng: np.random.Generator) -> Ints:
+    """Each row's fold, from 0. A cluster stays whole, and a binary outcome's events are spread evenly."""
+    problem = prepared.problem
+    if problem.family not in PREDICTABLE_FAMILIES:
+        raise InputError(f"a {problem.family} outcome has no single value to predict. Remove `validate`.")
+    unit = problem.cluster.values.astype(int) if problem.cluster else np.arange(problem.n_rows)
+    if isinstance(stated, str):
+        folds = np.unique(prepared.raw.column(stated).values, return_inverse=True)[1]
+        if not 2 <= folds.max() + 1 <= MOST_FOLDS:
+            raise InputError(f"{stated} labels {folds.max() + 1:,} folds. It must label 2 to {MOST_FOLDS}.", "folds")
+        if problem.cluster and len(np.unique(np.column_stack([unit, folds]), axis=0)) > unit.max() + 1:
+            raise InputError(f"{stated} splits some of the clusters. Put each wholly in one fold.", "folds")
+        return folds
+    if stated > unit.max() + 1:
+        units = "clusters" if problem.cluster else "rows"
+        raise InputError(f"there are only {unit.max() + 1} {units} to deal into {stated} folds. Use fewer.", "folds")
+    has_event = np.bincount(unit, problem.outcome.values * (problem.family == "binomial")) > 0
+    order = np.lexsort((rng.random(len(has_event)), has_event))
+    return (np.argsort(order) % stated)[unit]

@@ -1,0 +1,162 @@
+"""Rows that are predicted and not fitted, in the levels, alleles and transforms of the fitted ones."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mixfw.assembly.files import Files
+from mixfw.assembly.matrices import FeatureMatrix
+from mixfw.assembly.sheet import ABSENT, Sheet, keys, level_labels
+from mixfw.blocks import Block, Column
+from mixfw.errors import InputError, listing, under
+from mixfw.numerics.arrays import Floats, Ints
+from mixfw.options import FeatureFile
+from mixfw.plugin import NewRows
+from mixfw.prepare.alleles import aligned
+from mixfw.prepare.prepared import Prepared
+from mixfw.prepare.sample import Sample, Selector
+from mixfw.prepare.transforms import apply_steps, with_partners
+from mixfw.prepare.values import coded, numeric_column, row_labels, with_non_detects
+from mixfw.problem import Problem
+
+
+def unobserved_rows(
+    prepared: Prepared, features: Mapping[str, Selector], named: Mapping[str, Sequence[str]]
+) -> tuple[Problem | None, list[str]]:
+    """The rows whose only gap is the outcome, and a warning about those that cannot be predicted."""
+    sheet, covariates = prepared.raw.sheet, prepared.roles.names["covariates"]
+    needs = _Needs(prepared, [prepared.features, *features.values(), covariates])
+    rows = prepared.unobserved
+    for gaps in (
+        *(sheet.cells(name).missing for name in needs.columns),
+        *(gaps[sheet.positions] for file in needs.files for gaps in prepared.matrices[file].gaps().values()),
+    ):
+        rows = rows[~gaps[rows]]
+    if not rows.size:
+        return None, []
+    optional = [name for names in named.values() for name in names]
+    matrices = {
+        file: replace(prepared.matrices[file].at(sheet.positions[rows]), means=prepared.raw.matrices[file].means)
+        for file in needs.files
+    }
+    sample = _like(prepared, [*needs.columns, *optional], sheet, rows, matrices)
+    sample = apply_steps(prepared.steps, sample, needs.names, strict=False)
+    unknown = {name: np.isnan(column.values) for name, column in sample.columns.items() if name in needs.names}
+    lost = np.any([np.zeros(len(rows), dtype=bool), *unknown.values()], axis=0)
+    warning = (
+        f"{lost.sum():,} of the rows without an outcome get no prediction, such as {sheet.place(rows[lost.argmax()])}: "
+        f"{listing(name for name, gaps in unknown.items() if gaps.any())} has a level that no fitted row has, "
+        "or a value that its transform cannot take."
+    )
+    sample = sample.take(np.flatnonzero(~lost))
+    if prepared.id:  # so that none of them repeats a fitted row's id
+        row_labels(sheet.cells(prepared.id), np.concatenate([prepared.raw.rows, sample.rows]), sheet)
+    problem = _problem(prepared, sample, {**features, **named}, covariates)
+    return None if lost.all() else problem, [warning] if lost.any() else []
+
+
+def new_rows(prepared: Prepared, wanted: NewRows, features: Mapping[str, Selector], files: Files) -> Problem:
+    sheet = Sheet.of(files.table(wanted.file))
+    rows, covariates = sheet.positions, prepared.roles.names["covariates"] if wanted.with_covariates else []
+    needs = _Needs(prepared, [prepared.features, *features.values(), covariates])
+    with under("features"):
+        stated = wanted.features and _matrix_for(sheet, wanted.features, prepared, files)
+    in_stated = set(stated.block.names) if stated else set()
+    from_stated = [name for name in needs.columns if name in in_stated and name not in covariates]
+    from_table = [name for name in needs.columns if name not in from_stated]
+    for name in from_table:
+        require_complete(sheet, name, rows)
+    matrices = {}
+    for file in needs.files:
+        fitted = prepared.raw.matrices[file]
+        if stated and not in_stated.isdisjoint(fitted.names):
+            matrices[file] = aligned(stated.at(rows), fitted, stated.source)
+        elif not sheet.columns.keys().isdisjoint(fitted.names):
+            block = Block.of(numeric_column(sheet.cells(name), rows, sheet) for name in fitted.names)
+            matrices[file] = aligned(block, fitted, sheet.source)
+        else:
+            own = _matrix_for(sheet, file, prepared, files)
+            matrices[file] = aligned(own.at(rows), fitted, own.source)
+    sample = _like(prepared, from_table, sheet, rows, matrices)
+    _refuse_unseen_levels(sample)
+    if stated and from_stated:
+        block = aligned(stated.at(rows), prepared.raw.block(from_stated), stated.source)
+        sample = replace(sample, columns={**sample.columns, **{column.name: column for column in block}})
+    return _problem(prepared, apply_steps(prepared.steps, sample, needs.names), features, covariates)
+
+
+def require_complete(sheet: Sheet, name: str, rows: Ints) -> None:
+    cells = sheet.cells(name)
+    if (gaps := rows[cells.missing[rows]]).size:
+        raise InputError(f"{cells.name} is missing on {sheet.place(gaps[0])}. Fill it in.")
+
+
+class _Needs:
+    """What it takes to give these selections: the files, and the columns of the table."""
+
+    def __init__(self, prepared: Prepared, selectors: Sequence[Selector]) -> None:
+        self.files = list(dict.fromkeys(each for each in selectors if isinstance(each, FeatureFile)))
+        self.names = with_partners(list(self._named(prepared, selectors)), prepared.steps)
+        self.columns = [name for name in self.names if name in prepared.raw.columns]
+
+    @staticmethod
+    def _named(prepared: Prepared, selectors: Sequence[Selector]) -> Iterator[str]:
+        for selector in selectors:
+            if not isinstance(selector, FeatureFile):
+                yield from selector
+            elif selector == prepared.raw.feature_file:
+                yield from prepared.raw.matrices[selector].names
+
+
+def _matrix_for(sheet: Sheet, file: FeatureFile, prepared: Prepared, files: Files) -> FeatureMatrix:
+    if prepared.id is None:
+        raise InputError(f"{file.path.name} is joined to the new rows on their ids. Name their column as `data.id`.")
+    ids = keys(sheet.cells(prepared.id))
+    matrix = files.matrix(file, ids, sheet.source)
+    if (absent := ids[matrix.row_of == ABSENT]).size:
+        raise InputError(f"{matrix.source} lacks {absent.size:,} of the ids of {sheet.source}: {listing(absent, 5)}.")
+    return matrix
+
+
+def _like(
+    prepared: Prepared, names: Sequence[str], sheet: Sheet, rows: Ints, matrices: Mapping[FeatureFile, Block]
+) -> Sample:
+    """A level that no fitted row has is NaN."""
+    columns: dict[str, Column] = {}
+    limits: dict[str, Floats] = {}
+    for name in names:
+        cells, levels = sheet.cells(name), prepared.raw.column(name).levels
+        if levels is not None:
+            columns[name] = coded(name, level_labels(cells)[rows], levels)
+        elif name in prepared.raw.limits:
+            column, limits[name] = with_non_detects(cells, rows, sheet)
+            columns[name] = replace(column, name=name)
+        else:
+            columns[name] = replace(numeric_column(cells, rows, sheet), name=name)
+    return Sample(sheet, rows, columns, matrices, prepared.raw.feature_file, limits)
+
+
+def _refuse_unseen_levels(sample: Sample) -> None:
+    for name, column in sample.columns.items():
+        if column.levels is not None and (unseen := np.flatnonzero(np.isnan(column.values))).size:
+            raise InputError(
+                f"{name} is {level_labels(sample.sheet.cells(name))[unseen[0]]!r} on {sample.place(unseen[0], name)}, "
+                f"a level that no fitted row has. Use one of {listing(column.levels)}."
+            )
+
+
+def _problem(prepared: Prepared, sample: Sample, inputs: Mapping[str, Selector], covariates: Sequence[str]) -> Problem:
+    sheet, fitted = sample.sheet, prepared.problem
+    positions = sheet.positions[sample.rows]
+    key = prepared.id if prepared.id in sheet.columns else None
+    return Problem(
+        fitted.family,
+        replace(fitted.outcome, values=np.full(len(positions), np.nan)),
+        sample.block(prepared.features),
+        tuple(map(sample.column, covariates)),
+        row_labels(sheet.cells(key), sample.rows, sheet) if key else positions,
+        inputs={option: sample.block(selector) for option, selector in inputs.items()},
+        positions=positions,
+        id=key,
+    )
