@@ -8,8 +8,10 @@ import numpy as np
 from mixfw.assembly.matrices import FeatureMatrix
 from mixfw.assembly.shaping import Shaped
 from mixfw.assembly.sheet import Sheet
+from mixfw.blocks import Column
 from mixfw.errors import InputError, listing, under
 from mixfw.numerics.arrays import Bools, Ints
+from mixfw.numerics.survey import Survey
 from mixfw.options import FeatureFile
 from mixfw.plugin import FillsNonDetects, Transform
 from mixfw.prepare.design import survey_design
@@ -48,14 +50,10 @@ def prepare(data: DataSpec, outcome: Outcome, shaped: Shaped, extras: Extras, re
     cells = _cells(used.keys() - {*in_file} if file else used, used, roles, sheet)
 
     kept, missing = _complete_rows(cells, extras.matrices.values(), shaped)
-    positions = sheet.positions[kept]
+    positions, raw = sheet.positions[kept], _typed(cells, kept, roles, transforms, shaped)
+    survey, cluster = _design(roles, kept, sheet)
     matrices = {stated: matrix.at(positions) for stated, matrix in extras.matrices.items()}
-    raw = replace(_typed(cells, kept, roles, transforms, shaped), matrices=matrices, feature_file=file).filled_from()
-    survey = None
-    if roles.names["strata"]:
-        with under("strata"):
-            survey, cluster = survey_design(sheet, roles.names["strata"][0], data.cluster, kept)
-        raw = replace(raw, columns={**raw.columns, cluster.name: cluster}) if cluster else raw
+    raw = replace(raw, matrices=matrices, feature_file=file, cluster=cluster).filled_from()
     sample, steps = learn_steps(transforms, raw)
     with under("id"):
         labels = positions if data.id is None else row_labels(sheet.cells(data.id), kept, sheet)
@@ -82,6 +80,14 @@ def prepare(data: DataSpec, outcome: Outcome, shaped: Shaped, extras: Extras, re
             *doubtful_levels(map(sample.column, modelled)),
         ],
     )
+
+
+def _design(roles: Roles, kept: Ints, sheet: Sheet) -> tuple[Survey | None, Column | None]:
+    strata, cluster = (next(iter(roles.names[role]), None) for role in ("strata", "cluster"))
+    with under("strata" if strata else "cluster"):
+        if strata:
+            return survey_design(sheet, strata, cluster, kept)
+        return None, key_column(sheet.cells(cluster), kept) if cluster else None
 
 
 def _cells(in_table: Collection[str], order: Iterable[str], roles: Roles, sheet: Sheet) -> dict[str, Cells]:

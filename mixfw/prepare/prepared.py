@@ -72,9 +72,7 @@ class Prepared:
         names = self.roles.names
         with under("outcome"):
             family, outcome, event = coded_outcome(self.family, list(map(sample.column, names["outcome"])))
-        design: dict[str, Any] = {
-            role: sample.column(names[role][0]) for role in ("weights", "offset", "cluster") if names[role]
-        }
+        design: dict[str, Any] = {role: sample.column(names[role][0]) for role in ("weights", "offset") if names[role]}
         transformed: dict[str, tuple[str, ...]] = {}
         for step in self.steps:
             transformed[step.column] = (*transformed.get(step.column, ()), step.transform.use)
@@ -85,6 +83,7 @@ class Prepared:
             tuple(map(sample.column, names["covariates"])),
             self.labels,
             event,
+            cluster=sample.cluster,
             strata=self.survey,
             positions=sample.sheet.positions[sample.rows],
             rows_read=self.rows_read,

@@ -27,6 +27,8 @@ class Sample:
     """The one of `matrices` whose columns may be called by name."""
     limits: Mapping[str, Floats] = field(default_factory=dict)
     """For the columns that may hold non-detects, the limit that each cell states."""
+    cluster: Column | None = None
+    """As codes, since its column may also be a numeric covariate."""
 
     def place(self, row: int, column: str) -> str:
         return self.sheet.place(self.rows[row], column)
@@ -52,10 +54,12 @@ class Sample:
             columns={name: column.take(rows) for name, column in self.columns.items()},
             matrices={file: block.take(rows) for file, block in self.matrices.items()},
             limits={name: limits[rows] for name, limits in self.limits.items()},
+            cluster=self.cluster and self.cluster.take(rows),
         )
 
     def without_absent_levels(self) -> Self:
-        return replace(self, columns={name: column.without_absent_levels() for name, column in self.columns.items()})
+        columns = {name: column.without_absent_levels() for name, column in self.columns.items()}
+        return replace(self, columns=columns, cluster=self.cluster and self.cluster.without_absent_levels())
 
     def filled_from(self, rows: Ints | None = None) -> Self:
         """With each missing genotype call at its marker's mean over these rows."""

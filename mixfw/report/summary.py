@@ -141,7 +141,7 @@ def facts(plan: Plan) -> dict[str, list[str]]:
 
 
 def _rows_used(analysis: Analysis) -> str:
-    dropped = analysis.rows_read - analysis.rows_used
+    dropped = [analysis.rows_read, *(step.rows for step in analysis.flow)][-2] - analysis.rows_used
     used = f"{analysis.source}: {analysis.rows_used:,} of {analysis.rows_read:,} rows used"
     return used + (f", {dropped:,} dropped for missing values" if dropped else "")
 

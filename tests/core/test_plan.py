@@ -122,7 +122,7 @@ def test_a_method_refuses_what_it_cannot_honour_before_any_method_starts(write_s
 
 def test_an_unsupported_family_is_refused(write_spec, cohort, stranger):
     spec = write_spec("[correlation]", "family: poisson", cohort.assign(y=cohort.index % 5))
-    assert "correlation cannot fit the family poisson; it fits gaussian, binomial" in refusal(spec)
+    assert "correlation cannot fit the family poisson of y; it fits gaussian, binomial" in refusal(spec)
 
 
 def test_every_output_says_what_was_ignored(write_spec, stranger, command, tmp_path):

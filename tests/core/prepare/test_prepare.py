@@ -113,7 +113,7 @@ def test_a_transform_of_no_columns_is_refused(cohort):
 
 
 def test_a_gap_word_is_no_cluster(cohort):
-    with pytest.raises(InputError, match="'N/A' in home would make one cluster"):
+    with pytest.raises(InputError, match="'N/A' in home would make one group"):
         prepared(cohort.assign(home=["a", "b", "N/A"] * 40), cluster="home")
 
 
