@@ -37,7 +37,7 @@ from mixfw.figures import (
 )
 from mixfw.kinds.base import Plugin
 from mixfw.kinds.method import Capabilities, Method, NewRows, OtherFeatures, SameRows, Wanted, WholeFile
-from mixfw.kinds.rule import NestedRule, RefitRule, Rule, Selection, fit_for_rule
+from mixfw.kinds.rule import NestedRule, RefitRule, Rule, Selection, fit_for_rule, selectable
 from mixfw.kinds.simulator import Simulator
 from mixfw.kinds.transform import FillsNonDetects, Transform
 from mixfw.moments import Moments, spearman
@@ -127,6 +127,7 @@ __all__ = [
     "new_figure",
     "parse_number",
     "select_names",
+    "selectable",
     "spearman",
     "spelling",
     "strongest",

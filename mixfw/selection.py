@@ -1,9 +1,8 @@
 """Applies a selection rule to a method's result."""
 
-import numpy as np
 import xarray as xr
 
-from mixfw.plugin import Context, Method, Problem, RefitRule, Rule, Selection
+from mixfw.plugin import Context, Method, Problem, RefitRule, Rule, Selection, selectable
 from mixfw.results import MEANINGS, variable
 from mixfw.store import json_attrs
 
@@ -21,11 +20,11 @@ def select_in_run(result: xr.Dataset, rule: Rule, method: Method, problem: Probl
 
 def apply_rule(result: xr.Dataset, rule: Rule) -> xr.Dataset:
     """Apply a rule to a result alone. One that needs refits refuses."""
-    return _with_selection(result, rule, rule.select(result))
+    return _with_selection(result, rule, rule.applied_to(result))
 
 
 def _with_selection(result: xr.Dataset, rule: Rule, selection: Selection) -> xr.Dataset:
-    selected = selection.selected & ~np.isnan(result["score"].values)
+    selected = selection.selected & selectable(result)
     about = {
         "rule": rule.use,
         "description": rule.describe(),
@@ -33,8 +32,8 @@ def _with_selection(result: xr.Dataset, rule: Rule, selection: Selection) -> xr.
         **json_attrs(options=rule.model_dump(mode="json")),
     }
     of_earlier_rule = [name for name in result.data_vars if str(name).startswith(RULES_OWN_PREFIX)]
-    return result.drop_vars(of_earlier_rule).assign(
-        selection.variables,
-        selected=variable("feature", selected, MEANINGS["selected"], **about),
-        threshold=variable((), float(selection.threshold), MEANINGS["threshold"]),
-    )
+    chosen = {
+        "selected": variable("feature", selected, MEANINGS["selected"], **about),
+        "threshold": variable((), float(selection.threshold), MEANINGS["threshold"]),
+    }
+    return result.drop_vars(of_earlier_rule).assign(chosen | selection.variables)

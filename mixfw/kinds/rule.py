@@ -2,9 +2,10 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, ClassVar, Self, get_args
 
+import numpy as np
 import xarray as xr
 from pydantic import PlainSerializer
 
@@ -58,6 +59,12 @@ class Rule(Plugin):
         """A sentence on the work that it adds to the fit, shown before the run."""
         return None
 
+    def applied_to(self, result: xr.Dataset) -> Selection:
+        """What `select` makes of the features that may be selected at all."""
+        allowed = selectable(result)
+        selection = self.select(result if allowed.all() else result.assign(score=result["score"].where(allowed)))
+        return replace(selection, selected=selection.selected & allowed)
+
     def with_nested(self, create: Callable[[Any], "Rule"]) -> Self:
         """With the entry of each `NestedRule` option replaced by the rule that `create` makes of it."""
         rules = {}
@@ -81,6 +88,11 @@ class RefitRule(Rule):
             f"the rule {self.use} needs refits, and a result does not hold the data. "
             f"State it as the method's `select` in a spec, or call mixfw.fit(..., select={self.use!r})."
         )
+
+
+def selectable(result: xr.Dataset) -> Bools:
+    """The features that have a score, less any that the method set aside by a false `tested`."""
+    return ~np.isnan(result["score"].values) & np.asarray(result.variables.get("tested", True), dtype=bool)
 
 
 def fit_for_rule(method: Method, problem: Problem, ctx: Context) -> xr.DataTree:

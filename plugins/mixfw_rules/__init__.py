@@ -2,8 +2,10 @@
 
 from mixfw.plugin import Plugin, hookimpl
 from mixfw_rules.cuts import EqualWeight, Fdr, Fixed, Nonzero, Top
+from mixfw_rules.permutation import Permutation
+from mixfw_rules.stability import Stability
 
 
 @hookimpl
 def mixfw_plugins() -> list[type[Plugin]]:
-    return [Fixed, Top, Nonzero, EqualWeight, Fdr]
+    return [Fixed, Top, Nonzero, EqualWeight, Fdr, Permutation, Stability]

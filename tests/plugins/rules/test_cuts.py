@@ -48,3 +48,18 @@ def test_forced_features_do_not_dilute_the_rate():
 
 def test_nonzero_is_strict():
     assert selected([1e-12, 0, np.nan], "weight", "nonzero") == ([0], 0)
+
+
+@pytest.mark.parametrize(("rule", "options"), [("fdr", {}), ("top", {"k": 101}), ("fixed", {"threshold": 0})])
+def test_a_feature_that_the_method_set_aside_is_never_selected(rule, options):
+    tested = np.arange(101) > 0
+    result = xr.Dataset({"score": ("feature", tested * 1.0, {"kind": "probability"}), "tested": ("feature", tested)})
+    chosen = mixfw.select(result, rule, **options)
+    assert (chosen["selected"] == tested).all()
+    assert chosen["score"][0] == 0
+
+
+@pytest.mark.parametrize("rule", ["permutation", "stability"])
+def test_a_result_is_not_enough_for_a_rule_that_refits(rule):
+    with pytest.raises(mixfw.InputError, match=f"{rule} needs refits.*`select` in a spec"):
+        selected([1, 2], "abs_z", rule)

@@ -1,0 +1,76 @@
+"""Rows in clusters."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from mixfw.numerics.arrays import Floats, Ints
+from mixfw.plugin import Problem
+
+# With fewer clusters of one size, exchanging them would move too little.
+FEWEST_ALIKE = 10
+
+
+@dataclass(frozen=True)
+class Clusters:
+    codes: Ints
+    """Each row's cluster, counted from 0."""
+
+    @classmethod
+    def of(cls, problem: Problem) -> Self:
+        """Without `data.cluster`, each row is its own."""
+        if problem.cluster is None:
+            return cls(np.arange(problem.n_rows))
+        return cls(np.unique(problem.cluster.values, return_inverse=True)[1])
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @cached_property
+    def sizes(self) -> Ints:
+        return np.bincount(self.codes)
+
+    @cached_property
+    def first_rows(self) -> Ints:
+        return self._in_order[self._starts]
+
+    def share_values(self, values: Floats) -> bool:
+        """Whether the values are constant within each cluster."""
+        return bool(np.all(values == values[self.first_rows][self.codes]))
+
+    def means(self, values: Floats) -> Floats:
+        """(row, ...) to (cluster, ...)"""
+        if len(self) == len(values):
+            return values[self._in_order]
+        return (np.add.reduceat(values[self._in_order], self._starts).T / self.sizes).T
+
+    def deviations(self, values: Floats) -> Floats:
+        return values - self.means(values)[self.codes]
+
+    def shuffle_within(self, rng: np.random.Generator) -> Ints:
+        """An order of the rows that keeps each cluster together.
+
+        Clusters of a common size change places whole, which keeps any serial correlation. The others stay, and
+        their rows are shuffled.
+        """
+        order = np.empty(len(self.codes), np.intp)
+        order[self._in_order] = np.lexsort((rng.random(len(order)), self.codes))
+        for rows in self._alike:
+            order[rows] = rows[rng.permutation(len(rows))]
+        return order
+
+    @cached_property
+    def _in_order(self) -> Ints:
+        return np.argsort(self.codes, kind="stable")
+
+    @cached_property
+    def _starts(self) -> Ints:
+        return self.sizes.cumsum() - self.sizes
+
+    @cached_property
+    def _alike(self) -> list[Ints]:
+        """For each common size, the rows (cluster, place)."""
+        common = np.flatnonzero(np.bincount(self.sizes) >= FEWEST_ALIKE)
+        return [self._in_order[self._starts[self.sizes == size, None] + np.arange(size)] for size in common]

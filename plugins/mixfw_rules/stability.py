@@ -1,0 +1,130 @@
+"""The rule `stability`."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+from pydantic import Field
+
+from mixfw.numerics.arrays import Bools, Ints
+from mixfw.numerics.folds import dealt
+from mixfw.plugin import (
+    Context,
+    FitError,
+    InputError,
+    Method,
+    NestedRule,
+    Problem,
+    RefitRule,
+    Rule,
+    Selection,
+    fit_for_rule,
+    listing,
+    variable,
+)
+from mixfw_rules.clusters import Clusters
+from mixfw_rules.refits import FAILURES, NO_SINGLE_CUT, quiet, refuse_survey
+
+FEWEST_UNITS = 10
+MOST_FAILED_SHARE = 0.5
+HALVINGS_CHECKED = 2
+
+
+class _Choice(NamedTuple):
+    selected: Bools
+    converged: bool
+
+
+class Stability(RefitRule):
+    """Selects the features that another rule chooses in most refits to half of the rows."""
+
+    use = "stability"
+    citations = (
+        "Meinshausen N, Bühlmann P (2010). Stability selection. Journal of the Royal Statistical Society, Series B "
+        "72(4), 417-473.",
+        "Shah RD, Samworth RJ (2013). Variable selection with error control: another look at stability selection. "
+        "Journal of the Royal Statistical Society, Series B 75(1), 55-80.",
+    )
+
+    base: NestedRule = None
+    """The rule that chooses in each refit. Default: the method's own."""
+    share: float = Field(default=0.6, gt=0, le=1)
+    """The least share of the refits that must choose a feature."""
+    refits: int = Field(default=100, ge=2, le=100_000, multiple_of=2)
+    """The number of half-samples. They come in pairs that share no row."""
+
+    def describe(self) -> str:
+        return f"{self.base.describe()} in at least {100 * self.share:g}% of {self.refits} half-samples"
+
+    def caution(self) -> str | None:
+        return self.base.caution() if isinstance(self.base, Rule) else None
+
+    def check(self, method: Method, problem: Problem) -> None:
+        refuse_survey(self.use, problem)
+        if (units := len(Clusters.of(problem))) < FEWEST_UNITS:
+            raise InputError(
+                f"the rule stability halves the {'clusters' if problem.cluster else 'rows'}, and needs "
+                f"{FEWEST_UNITS} of them, not {units}. Choose a rule without refits."
+            )
+        self.base.check(method, problem)
+        halves = [rows for seed in range(HALVINGS_CHECKED) for rows in _halves(problem, np.random.default_rng(seed))]
+        if all(faults := [_fault(method, problem.subset(rows)) for rows in halves]):
+            raise InputError(f"the rule stability refits to half of the rows, which {method.use} refuses: {faults[0]}")
+
+    def cost(self, problem: Problem) -> str:
+        return f"Selection by stability takes {self.refits:,} more fits, each to about {problem.n_rows // 2:,} rows."
+
+    def select_by_refits(self, result: xr.Dataset, method: Method, problem: Problem, ctx: Context) -> Selection:
+        pairs = ctx.map("half-samples", partial(self._refit_pair, method, problem), range(self.refits // 2))
+        refits = [refit for pair in pairs for refit in pair]
+        choices = [refit for refit in refits if isinstance(refit, _Choice)]
+        failures = [refit for refit in refits if isinstance(refit, str)]
+        failed = f"{len(failures)} of the {self.refits} refits of the rule stability failed"
+        if len(failures) > MOST_FAILED_SHARE * self.refits:
+            raise FitError(f"{failed}, so choose another rule. The first said: {failures[0]}")
+        if failures:
+            ctx.warn(f"{failed}, and count as choosing nothing. The first said: {failures[0]}")
+        if unconverged := sum(not choice.converged for choice in choices):
+            ctx.warn(f"{unconverged} of the {self.refits} refits of the rule stability did not converge, yet count.")
+        share = np.sum([choice.selected for choice in choices], axis=0) / self.refits
+        variables = {
+            "selection_share": variable("feature", share, "share of the half-samples in which the feature was chosen"),
+            "selection_failures": variable("feature", np.full(len(share), len(failures)), "refits that failed"),
+        }
+        return Selection(share >= self.share, NO_SINGLE_CUT, variables)
+
+    def _refit_pair(self, method: Method, problem: Problem, _: int, ctx: Context) -> list[_Choice | str]:
+        halves = enumerate(_halves(problem, ctx.rng()))
+        return [self._refit(method, problem.subset(rows), quiet(ctx, side)) for side, rows in halves]
+
+    def _refit(self, method: Method, half: Problem, ctx: Context) -> _Choice | str:
+        """Or the reason why it failed."""
+        if fault := _fault(method, half):
+            return fault
+        try:
+            result = fit_for_rule(method, half, ctx).to_dataset()
+        except FAILURES as failure:
+            return str(failure)
+        return _Choice(self.base.applied_to(result).selected, bool(np.all(result.variables.get("converged", True))))
+
+
+def _halves(problem: Problem, rng: np.random.Generator) -> list[Ints]:
+    """Two sets of whole clusters, which share the events or the outcome's levels evenly."""
+    clusters = Clusters.of(problem)
+    balanced = problem.event or (problem.outcome if problem.outcome.levels else None)
+    side = dealt(len(clusters), 2, rng, clusters.means(balanced.values) if balanced else None)
+    return [np.flatnonzero(side[clusters.codes] == half) for half in (0, 1)]
+
+
+def _fault(method: Method, half: Problem) -> str | None:
+    """Why the method cannot be fitted to a half-sample, if it cannot."""
+    if np.ptp(half.outcome.values) == 0:
+        return f"{half.outcome.name} has one value in a half-sample."
+    if not method.capabilities().constant_features and (constant := half.features.constant()).any():
+        return f"{listing(np.array(half.feature_names)[constant])} has one value in a half-sample."
+    try:
+        method.check(half)
+    except InputError as refusal:
+        return str(refusal)
+    return None
