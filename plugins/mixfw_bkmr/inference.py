@@ -15,7 +15,7 @@ from mixfw_bkmr.model import Chain, Model
 from mixfw_bkmr.priors import State
 from mixfw_bkmr.readout import Readout
 from mixfw_bkmr.sampler import SEARCH_ROWS, Draws, Exploration, approach, explore, sample, search
-from mixfw_bkmr.summaries import Draw, Summaries, combine, read_draws
+from mixfw_bkmr.summaries import Draw, Summaries, combine, read_draws, summed_predictions
 from mixfw_bkmr.tuning import MANY_ROWS, Tuning, tune, unchecked
 
 Item = TypeVar("Item")
@@ -93,14 +93,24 @@ def run_chains(
 
 
 def summarise(model: Model, run: Run, readout: Readout, ctx: Context) -> Summaries:
+    return combine(ctx.map("summaries", _task(partial(read_draws, model, readout)), _batches(run)))
+
+
+def predict(model: Model, run: Run, features: Floats, terms: Floats, ctx: Context) -> Floats:
+    """The expected outcome of new rows (row, ...), in new clusters."""
+    batches = _batches(run)
+    sums = ctx.map("predictions", lambda draws, _: summed_predictions(model, features, terms, draws), batches)
+    return np.sum(sums, axis=0) / sum(map(len, batches))
+
+
+def _batches(run: Run) -> list[list[Draw]]:
     r, lambda_h, lambda_cluster, sigma2, *_ = run.draws
     chosen = [
         Draw(r[chain, draw], lambda_h[chain, draw], lambda_cluster[chain, draw], sigma2[chain, draw], latent.get(draw))
         for chain, latent in enumerate(run.latent)
         for draw in run.summarised.tolist()
     ]
-    batches = [chosen[first::SUMMARY_TASKS] for first in range(min(SUMMARY_TASKS, len(chosen)))]
-    return combine(ctx.map("summaries", _task(partial(read_draws, model, readout)), batches))
+    return [chosen[first::SUMMARY_TASKS] for first in range(min(SUMMARY_TASKS, len(chosen)))]
 
 
 def _pooled(ends: Sequence[Exploration]) -> tuple[list[Chain], list[State], list[State]]:

@@ -55,7 +55,9 @@ def labelled(
         **_estimates(problem, units, summaries),
         "grid_value": variable(("feature", "grid"), grid.T, "the feature's value, after transforms"),
         "feature_value": variable(
-            ("feature", "level"), np.percentile(features, readout.levels, axis=0).T, "the percentile, after transforms"
+            ("feature", "level"),
+            np.percentile(problem.reference_matrix, readout.levels, axis=0).T,
+            "the percentile, after transforms",
         ),
         "rug": variable(
             ("feature", "tick"), np.percentile(features, RUG_PERCENTILES, axis=0).T, "every odd percentile"

@@ -1,6 +1,7 @@
 """The method's options, and the model that they state."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import combinations
 from typing import Annotated, Any, Literal
@@ -26,13 +27,13 @@ from mixfw.plugin import (
     select_names,
     under,
 )
-from mixfw_bkmr import plots
+from mixfw_bkmr import cautions, plots, wording
 from mixfw_bkmr.candidates import Candidates
 from mixfw_bkmr.checks import check_data
 from mixfw_bkmr.convergence import Goal
 from mixfw_bkmr.data import Clusters, Data
 from mixfw_bkmr.factors import spread_knots
-from mixfw_bkmr.inference import Run, run_chains, summarise, warm_up
+from mixfw_bkmr.inference import Run, predict, run_chains, summarise, warm_up
 from mixfw_bkmr.labels import labelled
 from mixfw_bkmr.latent import Latent
 from mixfw_bkmr.likelihood import FACTOR_BYTES, RankTooHigh, highest_rank
@@ -40,16 +41,19 @@ from mixfw_bkmr.model import Model
 from mixfw_bkmr.options import GammaPrior, InclusionPrior, NamedRPrior, RPrior, Sigma2Prior, SummaryOptions
 from mixfw_bkmr.priors import Prior
 from mixfw_bkmr.readout import Readout
+from mixfw_bkmr.screening import log_bayes_factors
 from mixfw_bkmr.units import Units
 
 TOP_PAIRED = 5
 MOST_PAIR_VALUES = 150_000
+SUGGESTED_KNOTS = 100
 
 
 class Bkmr(Method):
     """Bayesian kernel machine regression: a flexible exposure-response surface, with variable selection."""
 
     use = "bkmr"
+    citations = wording.CITATIONS
 
     intercept: bool = True
     """Without one, as R's bkmr is usually called, the surface has to carry the outcome's mean."""
@@ -115,20 +119,32 @@ class Bkmr(Method):
     def fit(self, problem: Problem, ctx: Context) -> xr.DataTree:
         units = Units.of(problem, self.standardize, self.intercept)
         model, readout = self._model(problem, units), self._readout(problem, units)
-        try:
-            tuning, chains = warm_up(model, self.chains, self.warmup, ctx)
-            run = run_chains(model, tuning, chains, readout, self.draws, Goal(self.precision), ctx)
+        with _within_memory(problem.n_rows):
+            run = self._run(model, readout, ctx)
             readout = replace(readout, pairs=self._pairs(problem, np.mean(run.draws.r > 0, axis=(0, 1))))
             summaries = summarise(model, run, readout, ctx)
-        except RankTooHigh:
-            most = highest_rank(problem.n_rows)
-            raise FitError(
-                f"the kernel of these {problem.n_rows:,} rows needs a rank above {most}, which passes the memory "
-                f"limit of {FACTOR_BYTES // 10**6} MB a factor. Set `knots`, say to {min(100, most)}."
-            ) from None
-        for message in self._warnings(problem, readout, run):
+        for message in self._warnings(problem, readout):
             ctx.warn(message)
         return labelled(problem, problem.terms[self._terms], units, readout, run, summaries)
+
+    def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
+        """A binary outcome's 0 and 1 are taken as numbers."""
+        units = Units.of(replace(problem, family="gaussian"), standardize=True, intercept=True)
+        features, outcome = units.features(problem.feature_matrix), units.outcome(problem.outcome.values)
+        prior = Sigma2Prior()
+        data = replace(Data.of(features, problem.design, (prior.shape, prior.rate)), clusters=_clusters(problem))
+        return log_bayes_factors(data, outcome, Candidates.of(problem.feature_names, {}, self.force).forced)
+
+    def predict_held_out(self, training: Problem, held_out: Problem, ctx: Context) -> Floats:
+        units = Units.of(training, self.standardize, self.intercept)
+        model = self._model(training, units)
+        with _within_memory(training.n_rows):
+            run = self._run(model, self._readout(training, units), ctx)
+            mean = predict(model, run, units.features(held_out.feature_matrix), held_out.design[:, self._terms], ctx)
+        return units.outcome_centre + units.outcome_spread * mean
+
+    def methods_text(self, problem: Problem) -> str:
+        return " ".join(wording.sentences(self, problem))
 
     def findings(self, result: xr.DataTree) -> Iterator[str]:
         posterior = result["posterior"]
@@ -164,7 +180,7 @@ class Bkmr(Method):
         if "knots" in problem.new_rows:
             knots = units.features(problem.new_rows["knots"].feature_matrix).T.copy()
         precision_prior = None if binary else (self.sigma2_prior.shape, self.sigma2_prior.rate)
-        clusters = Clusters(problem.cluster.values.astype(np.intp)) if problem.cluster else None
+        clusters = _clusters(problem)
         data = replace(
             Data.of(features, problem.design[:, self._terms], precision_prior), clusters=clusters, knots=knots
         )
@@ -205,35 +221,32 @@ class Bkmr(Method):
             pairs = [(names.index(one), names.index(other)) for one, other in members]
         return sorted({*pairs, *((other, one) for one, other in pairs)})
 
-    def _warnings(self, problem: Problem, readout: Readout, run: Run) -> Iterator[str]:
-        names, outcome = np.array(problem.feature_names), problem.outcome.values
-        if not run.diagnostics.converged:
-            remedy = "Raise `draws`, or leave it unset" if self.draws else "Set more `draws` and a longer `warmup`"
-            yield f"The chains have not converged: {'; '.join(run.diagnostics.failures())}. {remedy}."
-        if refused := int(run.draws.out_of_reach.sum()):
-            yield (
-                f"{refused} of {run.draws.out_of_reach.size:,} proposals were refused because their kernel was too "
-                "rough for the memory limit, so the posterior leaves such surfaces out. `knots` avoids that."
-            )
-        if not self.intercept and problem.family == "gaussian" and abs(outcome.mean()) > 2 * outcome.std(ddof=1):
-            yield (
-                "With `intercept: false` the surface has to carry the outcome's mean, "
-                "which is far from 0, and that moves the PIPs."
-            )
-        slabs = self.r_prior.slabs(problem.feature_names)
-        roughness = problem.feature_matrix.var(axis=0) * [slab.quantile(-3) for slab in slabs]
-        if not self.standardize and (rough := names[roughness > 2]).size:
-            yield (
-                f"In the units of {listing(rough)}, the prior of r allows only surfaces so rough that they look like "
-                "noise, so any effect is missed. Remove `standardize: false`, or rescale them."
-            )
-        if (flat := names[np.ptp(readout.at(readout.contrast), axis=0) == 0]).size:
-            low, high = readout.contrast
-            yield f"The percentiles {low:g} and {high:g} of {listing(flat)} coincide, so `single` is 0 there."
-        if readout.new_rows:
-            outside = (readout.new_rows[0] < readout.grid[0]) | (readout.new_rows[0] > readout.grid[-1])
-            if outside.any():
-                yield (
-                    f"{outside.any(axis=1).sum()} of the rows of `predict` lie outside the fitted range of "
-                    f"{listing(names[outside.any(axis=0)])}, so their predictions are extrapolations."
-                )
+    def _run(self, model: Model, readout: Readout, ctx: Context) -> Run:
+        tuning, chains = warm_up(model, self.chains, self.warmup, ctx)
+        run = run_chains(model, tuning, chains, readout, self.draws, Goal(self.precision), ctx)
+        for message in cautions.about_run(run, stated_draws=bool(self.draws)):
+            ctx.warn(message)
+        return run
+
+    def _warnings(self, problem: Problem, readout: Readout) -> Iterator[str]:
+        if not self.intercept:
+            yield from cautions.about_missing_intercept(problem)
+        if not self.standardize:
+            yield from cautions.about_raw_units(problem, self.r_prior.slabs(problem.feature_names))
+        yield from cautions.about_readout(problem, readout)
+
+
+def _clusters(problem: Problem) -> Clusters | None:
+    return Clusters(np.unique(problem.cluster.values, return_inverse=True)[1]) if problem.cluster else None
+
+
+@contextmanager
+def _within_memory(n_rows: int) -> Iterator[None]:
+    try:
+        yield
+    except RankTooHigh:
+        most = highest_rank(n_rows)
+        raise FitError(
+            f"the kernel of these {n_rows:,} rows needs a rank above {most}, which passes the memory limit of "
+            f"{FACTOR_BYTES // 10**6} MB a factor. Set `knots`, say to {min(SUGGESTED_KNOTS, most)}."
+        ) from None

@@ -142,6 +142,7 @@ def _curves(result: xr.Dataset) -> Plot:
         figure,
         "The most probable features one at a time, after any transform, with the others held still and 95% bands. "
         "The rug marks every second percentile.",
+        row_level=bool(result["n_obs"] <= 2 * result.sizes["tick"]),  # each tick is then next to a row of its own
     )
 
 

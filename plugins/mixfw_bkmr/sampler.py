@@ -17,6 +17,7 @@ from mixfw_bkmr.data import Data
 from mixfw_bkmr.likelihood import Conditional, LowRank, RankTooHigh, contrasts
 from mixfw_bkmr.model import Chain, Model
 from mixfw_bkmr.priors import Prior, State
+from mixfw_bkmr.schedule import Schedule
 from mixfw_bkmr.surrogates import LogLikelihood
 from mixfw_bkmr.tuning import Tuning, untuned
 
@@ -67,7 +68,7 @@ def approach(model: Model, tuning: Tuning, iterations: int, chain: Chain, rng: n
     sweep, states = tuning.sweeps[0], [chain.state]
     rough = sweep.surrogate.given(model.data, chain.response)
     for _ in range(iterations):
-        states.append(_sweep(model.prior, tuning, rough, sweep.length, states[-1], rng)[0])
+        states.append(_sweep(model.prior, tuning.schedule, rough, sweep.length, states[-1], rng)[0])
     return Exploration(replace(chain, state=states[-1]), states[iterations // 2 :], states[iterations // 2 :])
 
 
@@ -86,7 +87,7 @@ def iterate(model: Model, tuning: Tuning, chain: Chain, rng: np.random.Generator
     while True:
         sweep = tuning.sweeps[0] if rng.random() < tuning.sweeps[0].share else tuning.sweeps[1]
         rough = sweep.surrogate.given(model.data, fit.response)
-        tried, rough_gain = _sweep(model.prior, tuning, rough, sweep.length, state, rng)
+        tried, rough_gain = _sweep(model.prior, tuning.schedule, rough, sweep.length, state, rng)
         accepted = out_of_reach = False
         if tried != state:
             try:
@@ -127,14 +128,14 @@ def sample(
 
 
 def _sweep(
-    prior: Prior, tuning: Tuning, rough: LogLikelihood, length: float, state: State, rng: np.random.Generator
+    prior: Prior, schedule: Schedule, rough: LogLikelihood, length: float, state: State, rng: np.random.Generator
 ) -> tuple[State, float]:
     """Returns the last state, and what the surrogate's log likelihood gained."""
-    counts = (length * tuning.frequencies + rng.random(len(tuning.moves))).astype(int)
+    counts = (length * schedule.shares + rng.random(len(schedule.moves))).astype(int)
     log_prior = prior.log_density(state)
     first = log_likelihood = rough(*prior.parameters(state))
     for index in rng.permutation(np.repeat(np.arange(len(counts)), counts)).tolist():
-        if (proposal := tuning.moves[index](state, rng)) is None:
+        if (proposal := schedule.moves[index](state, rng)) is None:
             continue
         new, log_ratio = proposal
         if (new_prior := prior.log_density(new)) == -inf:

@@ -60,8 +60,7 @@ def read_draws(model: Model, readout: Readout, draws: Sequence[Draw], rng: np.ra
     normals: dict[str, Floats] = {}
     surface_sum, risks = np.zeros((len(readout.pairs), len(readout.grid), len(readout.grid))), []
     for index, draw in enumerate(draws):
-        response = model.data.response(model.outcome if draw.latent is None else draw.latent, draw.lambda_cluster)
-        fit = exact(model.data, draw.r, draw.lambda_h, response, SUMMARY_TOLERANCE)
+        fit = _given(model, draw)
         # The interpolation's error then has a variance under a thousandth of that of the outcome's mean.
         tolerance = 1e-3 / (model.data.n_rows * draw.lambda_h)
         axes = [_axis(grid, r, tolerance) for grid, r in zip(readout.grid.T, draw.r, strict=True)]
@@ -75,6 +74,15 @@ def read_draws(model: Model, readout: Readout, draws: Sequence[Draw], rng: np.ra
     return Readings(normals, surface_sum, risks)
 
 
+def summed_predictions(model: Model, features: Floats, terms: Floats, draws: Sequence[Draw]) -> Floats:
+    """Over the draws. A risk is averaged over the intercept of the row's cluster, which is unknown."""
+    total = np.zeros(len(features))
+    for draw in draws:
+        mean, variance = _predictions(_given(model, draw), features, terms)
+        total += mean if draw.latent is None else special.ndtr(mean / np.sqrt(1 + draw.lambda_cluster + variance))
+    return total
+
+
 def combine(batches: Sequence[Readings]) -> Summaries:
     by_name = {name: [batch.normals[name] for batch in batches] for name in batches[0].normals}
     medians = np.concatenate(by_name.pop("single_at_medians"))
@@ -86,6 +94,11 @@ def combine(batches: Sequence[Readings]) -> Summaries:
     negative = share_negative(medians)
     sign = 1.0 * (negative <= 1 - SIGN_PROBABILITY) - (negative >= SIGN_PROBABILITY)
     return Summaries(estimates, np.sum([batch.surface_sum for batch in batches], axis=0) / len(medians), sign)
+
+
+def _given(model: Model, draw: Draw) -> Conditional:
+    response = model.data.response(model.outcome if draw.latent is None else draw.latent, draw.lambda_cluster)
+    return exact(model.data, draw.r, draw.lambda_h, response, SUMMARY_TOLERANCE)
 
 
 def _moments(fit: Conditional, readout: Readout, axes: Sequence[_Axis]) -> Iterator[tuple[str, Floats]]:
