@@ -23,11 +23,12 @@ from mixfw.plugin import (
     joint_effect,
     variable,
 )
-from mixfw_wqs import cautions, findings, plots, refusals
+from mixfw_wqs import cautions, findings, plots, refusals, wording
 from mixfw_wqs.diagnostics import Description, opposed_features
 from mixfw_wqs.model import Model
 from mixfw_wqs.options import SIGNS, IndexMethod
-from mixfw_wqs.posterior import Draws, Posterior, plausible_signs, waic
+from mixfw_wqs.posterior import Draws, Posterior, expected_outcome, plausible_signs, waic
+from mixfw_wqs.screening import combined, feature_z
 from mixfw_wqs.validation import Validation
 
 MOST_RHAT = 1.01
@@ -42,6 +43,7 @@ class Bwqs(IndexMethod):
     """Bayesian weighted quantile sum regression: one index and its slope from all rows, with their uncertainty."""
 
     use = "bwqs"
+    citations = wording.BWQS_CITATIONS
 
     direction: Literal["either", "positive", "negative"] = "either"
     """The side of 0 that the prior keeps the slope to."""
@@ -55,7 +57,9 @@ class Bwqs(IndexMethod):
     """Sweeps per chain that are not kept."""
 
     def capabilities(self) -> Capabilities:
-        return Capabilities("weight", ("gaussian", "binomial", "poisson"), honours=("offset",))
+        return Capabilities(
+            "weight", ("gaussian", "binomial", "poisson"), honours=("offset",), scores_quantiles=bool(self.q)
+        )
 
     def check(self, problem: Problem) -> None:
         refusals.check_features(Model.of(problem, self.q))
@@ -73,10 +77,7 @@ class Bwqs(IndexMethod):
 
     def fit(self, problem: Problem, ctx: Context) -> xr.DataTree:
         model = Model.of(problem, self.q)
-        sample, side = model.sample, SIGNS[self.direction]
-        posterior = Posterior(sample, model.terms, np.full(sample.n_features, self.concentration, dtype=float))
-        starts = np.resize([side] if side else plausible_signs(sample), self.chains).tolist()
-        draws = Draws(*map(np.array, zip(*ctx.map("chains", partial(self._chain, posterior), starts), strict=True)))
+        sample, draws = model.sample, self._draws(model, ctx)
         result = self._summarised(model, draws)
         if (opposed := opposed_features(sample, (int(result["sign"][0]),), robust=False)) is not None:
             result["opposed"] = variable("feature", opposed, "clearly acts against the index's direction")
@@ -84,11 +85,31 @@ class Bwqs(IndexMethod):
             ctx.warn(message)
         return xr.DataTree(result, {"posterior": xr.DataTree(_draws_dataset(draws, sample.linear))})
 
+    def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
+        side = SIGNS[self.direction]
+        return combined(feature_z(Model.of(problem, self.q).sample, [(side,)] if side else [(1,), (-1,)]))
+
+    def predict_held_out(self, training: Problem, held_out: Problem, ctx: Context) -> Floats:
+        model = Model.of(training, self.q)
+        draws = self._draws(model, ctx)
+        if not _diagnostics(list(_watched(model, draws).values()))["converged"]:
+            ctx.warn("The chains have not converged. Raise `draws`.")
+        return expected_outcome(model.new_sample(held_out), draws)
+
+    def methods_text(self, problem: Problem) -> str:
+        return " ".join(wording.of_bwqs(self, problem))
+
     def findings(self, result: xr.DataTree) -> Iterator[str]:
         return findings.of_bwqs(result, self._step)
 
     def plots(self, result: xr.DataTree) -> Iterator[Plot]:
         return plots.of_bwqs(result)
+
+    def _draws(self, model: Model, ctx: Context) -> Draws:
+        sample, side = model.sample, SIGNS[self.direction]
+        posterior = Posterior(sample, model.terms, np.full(sample.n_features, self.concentration, dtype=float))
+        starts = np.resize([side] if side else plausible_signs(sample), self.chains).tolist()
+        return Draws(*map(np.array, zip(*ctx.map("chains", partial(self._chain, posterior), starts), strict=True)))
 
     def _chain(self, posterior: Posterior, first_side: int, ctx: Context) -> Draws:
         """The first half of the warm-up keeps to one side, so that the chain finds any mode there."""
@@ -104,12 +125,7 @@ class Bwqs(IndexMethod):
         else:  # the interval of a truncated slope never holds 0
             supported = abs(beta.value) > CLEAR_TRUNCATED_SLOPE * beta.sd
         joint = Summary.of(draws.beta[..., None] * draws.weight @ model.joint_steps.T)
-        watched = {
-            "beta": draws.beta,
-            **{f"weight[{name}]": draws.weight[..., j] for j, name in enumerate(problem.feature_names)},
-            **{f"coef[{name}]": draws.coef[..., j] for j, name in enumerate(model.terms)},
-            **({"sigma": draws.sigma} if sample.linear else {}),
-        }
+        watched = _watched(model, draws)
         variables = {
             **evidence(weight.value, np.full(sample.n_features, np.sign(beta.value))),
             "supported": variable((), supported, "whether the index has a clear effect"),
@@ -145,6 +161,15 @@ class Bwqs(IndexMethod):
                 yield from cautions.about_dispersion(
                     description.dispersion, "Use wqs with the family negative_binomial."
                 )
+
+
+def _watched(model: Model, draws: Draws) -> dict[str, Floats]:
+    return {
+        "beta": draws.beta,
+        **{f"weight[{name}]": draws.weight[..., j] for j, name in enumerate(model.problem.feature_names)},
+        **{f"coef[{name}]": draws.coef[..., j] for j, name in enumerate(model.terms)},
+        **({"sigma": draws.sigma} if model.sample.linear else {}),
+    }
 
 
 def _diagnostics(parameters: list[Floats]) -> Variables:

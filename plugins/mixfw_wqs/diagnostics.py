@@ -10,7 +10,7 @@ from mixfw.numerics.families import Poisson
 from mixfw.numerics.likelihood import NoMaximum
 from mixfw.numerics.wald import combine
 from mixfw_wqs.sample import Sample
-from mixfw_wqs.validation import Validation, index_designs, index_values
+from mixfw_wqs.validation import LEVEL, Validation, index_designs, index_values
 
 
 def opposed_features(sample: Sample, signs: tuple[int, ...], robust: bool, comparisons: int = 1) -> Bools | None:
@@ -28,9 +28,9 @@ def opposed_features(sample: Sample, signs: tuple[int, ...], robust: bool, compa
     slopes = slice(sample.n_terms, sample.n_terms + sample.n_strata * len(sample.distinct))
     unit = np.eye(fit.coef.size).reshape(*fit.coef.shape, -1)
     found = combine(unit[:, slopes], fit.coef.ravel(), fit.covariance, fit.df)
-    level = 0.025 / (sample.n_features * sample.n_strata * sample.n_categories * comparisons)
+    level = LEVEL / 2 / (sample.n_features * sample.n_strata * sample.n_categories * comparisons)
     against = (np.array(signs)[:, None] * found.value < 0) & (found.p / 2 < level) & fit.estimable[:, slopes]
-    return against.reshape(-1, len(sample.distinct)).any(axis=0)[np.searchsorted(sample.distinct, sample.twin)]
+    return against.reshape(-1, len(sample.distinct)).any(axis=0)[sample.owner]
 
 
 @dataclass(frozen=True)

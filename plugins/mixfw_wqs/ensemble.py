@@ -105,6 +105,10 @@ class Training:
         own = self._resamples(np.ones((1, self._n_rows))).minimise(constraint, free, slopes)
         return (free, slopes) if np.isnan(own.loss[0]) else (own.free, own.slopes)
 
+    def covariates_alone(self) -> Optimum:
+        """One fit to the rows as they are, whose `grams` give the loss near it as a quadratic in the slopes."""
+        return self._resamples(np.ones((1, self._n_rows))).minimise(Absent(), *self.rough_start())
+
     def rough_start(self) -> tuple[Floats, Floats]:
         sample = self._sample
         rough = [np.mean(eta) for eta in sample.family.start(sample.family.coded(sample.outcome[self._rows]))]

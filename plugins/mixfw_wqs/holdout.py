@@ -51,6 +51,15 @@ class Holdout:
             learned, regression, share, _roc(held_out, self.validation.means(held_out, designs, regression)[0])
         )
 
+    def predict(self, splits: Sequence[Split], new: Sample, average: Average) -> Floats:
+        """Each split predicts by its own weights and slopes, and the splits that have slopes are averaged."""
+        predictions = [
+            self.validation.expected(new, index_designs(new, index_values(new, learned.weights)), regression)
+            for learned, regression in ((split.learned, split.regression) for split in splits)
+            if isinstance(regression, Regression)
+        ]
+        return np.mean(predictions, axis=0) if average == "mean" else np.median(predictions, axis=0)
+
 
 def _roc(sample: Sample, risk: Floats) -> Floats:
     """The true positive rate at each of `FALSE_POSITIVE_RATES`."""

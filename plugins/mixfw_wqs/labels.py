@@ -11,7 +11,7 @@ from mixfw.plugin import LINK_SCALES, Variables, estimate, evidence, joint_effec
 from mixfw_wqs.diagnostics import Description
 from mixfw_wqs.holdout import FALSE_POSITIVE_RATES, Average, Holdout, Pooled, Split, average_weights
 from mixfw_wqs.model import Model
-from mixfw_wqs.validation import index_values
+from mixfw_wqs.validation import LEVEL, index_values
 
 DIRECTIONS = {1: "positive", -1: "negative"}
 INDEX = ("direction", "category", "stratum")
@@ -149,7 +149,7 @@ class Labeller:
         directions = self._holdout.ensemble.directions[:, None, None, None]
         on_its_side = self._pooled(directions * beta).lower > 0
         both = 0 in self._holdout.ensemble.signs
-        return bool(on_its_side.any() or (both and np.any(self._pooled(beta.sum(axis=0)).p < 0.05)))
+        return bool(on_its_side.any() or (both and np.any(self._pooled(beta.sum(axis=0)).p < LEVEL)))
 
     def _joint(self) -> Estimate:
         steps = self._split_weight @ self._model.joint_steps.T

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 from pydantic import Field, model_validator
 
-from mixfw.numerics.arrays import Bools, Ints
+from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.plugin import (
     Capabilities,
     Column,
@@ -23,7 +23,7 @@ from mixfw.plugin import (
     estimate,
     variable,
 )
-from mixfw_wqs import cautions, findings, plots, refusals
+from mixfw_wqs import cautions, findings, plots, refusals, wording
 from mixfw_wqs.diagnostics import opposed_features
 from mixfw_wqs.ensemble import Ensemble
 from mixfw_wqs.holdout import Holdout, Pooled, Split
@@ -32,6 +32,7 @@ from mixfw_wqs.lag import LagModel
 from mixfw_wqs.model import Model
 from mixfw_wqs.options import SIGNS, HoldoutMethod
 from mixfw_wqs.sample import Sample
+from mixfw_wqs.screening import combined, feature_z
 from mixfw_wqs.splits import Splitter
 from mixfw_wqs.validation import Regression, Validation
 
@@ -51,6 +52,7 @@ class Lwqs(HoldoutMethod):
     """Lagged weighted quantile sum regression: an index at each time, and when it goes with the outcome."""
 
     use = "lwqs"
+    citations = wording.LWQS_CITATIONS
 
     time: str
     """The numeric column of times. The data hold one row for each subject (`data.cluster`) and time."""
@@ -66,7 +68,9 @@ class Lwqs(HoldoutMethod):
         return self
 
     def capabilities(self) -> Capabilities:
-        return Capabilities("weight", ("gaussian", "binomial"), honours=("weights", "cluster"))
+        return Capabilities(
+            "weight", ("gaussian", "binomial"), honours=("weights", "cluster"), scores_quantiles=bool(self.q)
+        )
 
     def inputs(self) -> Mapping[str, Wanted]:
         return {**super().inputs(), "time": [self.time]}
@@ -91,6 +95,8 @@ class Lwqs(HoldoutMethod):
         knots = min(self.knots, len(visits))
         if knots < self.knots != DEFAULT_KNOTS:
             ctx.warn(f"There are only {knots} times, so the spline has {knots} knots and not {self.knots}.")
+        if problem.whole_sample and self.q:
+            ctx.warn("The cuts at each time are this subgroup's own, so its scores do not compare with another's.")
         lag = LagModel.of(whole.sample, problem.inputs["time"][0].values, knots)
         task = partial(_fit_split, holdout, [(visit.rows, visit.model.sample) for visit in visits], lag)
         by_split, lag_fits, shares = zip(*ctx.map("splits", task, self._splitters(problem)), strict=True)
@@ -104,6 +110,13 @@ class Lwqs(HoldoutMethod):
         for message in cautions.about_result(result, "Fit the other direction too."):
             ctx.warn(message)
         return with_evidence(result).assign_attrs(family=problem.family)
+
+    def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
+        signs = [(SIGNS[self.direction],)]
+        return combined(np.vstack([feature_z(visit.model.sample, signs) for visit in self._visits(problem)]))
+
+    def methods_text(self, problem: Problem) -> str:
+        return " ".join(wording.of_lwqs(self, problem))
 
     def findings(self, result: xr.DataTree) -> Iterator[str]:
         return findings.of_lwqs(result.to_dataset(), self.time)
@@ -188,7 +201,7 @@ def _checked_subjects(problem: Problem) -> Column:
 
 
 def _rows_of(problem: Problem, rows: Bools) -> Problem:
-    return replace(problem.take(np.flatnonzero(rows)), cluster=None)
+    return replace(problem.take(np.flatnonzero(rows)), cluster=None, whole_sample=None)
 
 
 def _fit_split(

@@ -9,8 +9,8 @@ import xarray as xr
 from pydantic import Discriminator, Field, StrictBool, Tag, ValidationInfo, field_validator, model_validator
 
 from mixfw.numerics.arrays import Floats
-from mixfw.plugin import Capabilities, Context, Family, InputError, Plot, Problem, Wanted, listing, variable
-from mixfw_wqs import cautions, findings, plots, refusals
+from mixfw.plugin import Capabilities, Column, Context, Family, InputError, Plot, Problem, Wanted, listing, variable
+from mixfw_wqs import cautions, findings, plots, refusals, wording
 from mixfw_wqs.diagnostics import Description, opposed_features
 from mixfw_wqs.ensemble import Ensemble
 from mixfw_wqs.holdout import Average, Holdout, Split
@@ -19,8 +19,9 @@ from mixfw_wqs.model import Model, as_factor
 from mixfw_wqs.options import SIGNS, HoldoutMethod
 from mixfw_wqs.permutation import PermutationTest, one_sided_p
 from mixfw_wqs.sample import Sample
+from mixfw_wqs.screening import combined, feature_z
 from mixfw_wqs.splits import Splitter
-from mixfw_wqs.validation import Validation, ZeroModel
+from mixfw_wqs.validation import LEVEL, Validation, ZeroModel
 
 DEFAULT_PERMUTATIONS = 999
 
@@ -35,6 +36,7 @@ class Wqs(HoldoutMethod):
     """Weighted quantile sum regression: learns an index of the features on some rows and tests it on the rest."""
 
     use = "wqs"
+    citations = wording.WQS_CITATIONS
 
     direction: Direction = "both"
     """The index's direction; both fits two indices in one model. A multinomial outcome may map each level to one."""
@@ -92,7 +94,7 @@ class Wqs(HoldoutMethod):
 
     def capabilities(self) -> Capabilities:
         families: tuple[Family, ...] = ("gaussian", "binomial", "poisson", "negative_binomial", "multinomial")
-        return Capabilities("weight", families, honours=("weights", "offset", "cluster"))
+        return Capabilities("weight", families, honours=("weights", "offset", "cluster"), scores_quantiles=bool(self.q))
 
     def inputs(self) -> Mapping[str, Wanted]:
         named = {"modifier": self.modifier, "stratify": self.stratify}
@@ -133,6 +135,25 @@ class Wqs(HoldoutMethod):
             ctx.warn(message)
         return with_evidence(result).assign_attrs(family=problem.family)
 
+    def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
+        model = self._model(problem)
+        return combined(feature_z(model.sample, [self._signs(model)]))
+
+    def predict_held_out(self, training: Problem, held_out: Problem, ctx: Context) -> Floats | None:
+        if training.family == "multinomial":
+            return None
+        model, by = self._model(training), self._by(held_out)
+        holdout = self._holdout(model)
+        splits = ctx.map("splits", partial(_fit_split, holdout, model.sample), self._splitters(training, model.by))
+        for message in cautions.about_splits(model, holdout, splits):
+            ctx.warn(message)
+        if by and self.stratify:
+            by = as_factor(by, like=self._by(training))
+        return holdout.predict(splits, model.new_sample(held_out, by), self.average)
+
+    def methods_text(self, problem: Problem) -> str:
+        return " ".join(wording.of_wqs(self, problem))
+
     def findings(self, result: xr.DataTree) -> Iterator[str]:
         return findings.of_wqs(result.to_dataset(), self._step, self.modifier, self.stratify)
 
@@ -158,11 +179,14 @@ class Wqs(HoldoutMethod):
         if self.split == 1 and (barrier := next(filter(barriers.get, barriers), None)):
             raise InputError(f"the permutation test of `split: 1` cannot take {barrier}. Hold some rows out.", "split")
 
+    def _by(self, problem: Problem) -> Column | None:
+        columns = problem.inputs.get("stratify") or problem.inputs.get("modifier")
+        return columns[0] if columns else None
+
     def _model(self, problem: Problem) -> Model:
-        option = "stratify" if self.stratify else "modifier"
-        if option not in problem.inputs:
+        if (by := self._by(problem)) is None:
             return Model.of(problem, self.q)
-        (by,) = problem.inputs[option]
+        option = "stratify" if self.stratify else "modifier"
         refusals.check_by(problem, by, option)
         if self.stratify and (by := as_factor(by)).levels is None:
             raise InputError(
@@ -202,7 +226,7 @@ class Wqs(HoldoutMethod):
         variables = {
             "beta_p": variable(INDEX, p[None, None], meaning),
             "beta_total_p": variable("stratum", p, meaning),
-            "supported": variable((), np.any(p < 0.05), "whether the permutation test finds an effect"),
+            "supported": variable((), np.any(p < LEVEL), "whether the permutation test finds an effect"),
             "statistic": variable("stratum", observed, f"the index's {statistic}, in its direction"),
             "permuted_statistic": variable(("permutation", "stratum"), permuted, "statistic in one permutation"),
         }

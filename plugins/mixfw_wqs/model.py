@@ -7,7 +7,7 @@ import numpy as np
 
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.families import Binomial, Family, Gaussian, Multinomial, NegativeBinomial, Poisson
-from mixfw.numerics.quantiles import count_levels
+from mixfw.numerics.quantiles import count_levels, quantile_cuts
 from mixfw.plugin import JOINT_PERCENTILES, Column, Problem, Variables, variable
 from mixfw_wqs.sample import Sample, first_twins
 from mixfw_wqs.scoring import Scoring
@@ -31,8 +31,15 @@ class Model:
 
     @classmethod
     def of(cls, problem: Problem, q: int | None, by: Column | None = None, stratified: bool = False) -> Self:
-        scoring, ones = Scoring.of(problem.reference_matrix, q), np.ones(problem.n_rows)
-        scores = scoring(problem.feature_matrix)
+        return cls._scored(problem, Scoring.of(problem.reference_matrix, q), by, stratified)
+
+    def new_sample(self, rows: Problem, by: Column | None = None) -> Sample:
+        """Other rows, with this model's cuts."""
+        return self._scored(rows, self.scoring, by, self.sample.stratified).sample
+
+    @classmethod
+    def _scored(cls, problem: Problem, scoring: Scoring, by: Column | None, stratified: bool) -> Self:
+        scores, ones = scoring(problem.feature_matrix), np.ones(problem.n_rows)
         covariates, factors = list(problem.covariates), ones[:, None]
         if by:
             covariates += [] if by.name in [covariate.name for covariate in covariates] else [by]
@@ -56,7 +63,8 @@ class Model:
     @property
     def joint_steps(self) -> Floats:
         """(percentile, feature): the rise in each score from the first of `JOINT_PERCENTILES`."""
-        scores = self.scoring(np.percentile(self.problem.reference_matrix, JOINT_PERCENTILES, axis=0))
+        # They are the odd eighths. Found as the cuts are, they cannot part by rounding from a cut that they lie on.
+        scores = self.scoring(quantile_cuts(self.problem.reference_matrix, 2 * len(JOINT_PERCENTILES)).T[::2])
         return scores - scores[0]
 
     def column_names(self, directions: list[str]) -> list[str]:
@@ -76,9 +84,12 @@ class Model:
         return variables
 
 
-def as_factor(column: Column) -> Column:
-    """Numbers with two values serve as levels without being declared so. Any other column is returned as it is."""
-    distinct = np.unique(column.values)
+def as_factor(column: Column, like: Column | None = None) -> Column:
+    """Numbers with two values, here or in `like`, serve as levels without being declared so.
+
+    Any other column is returned as it is.
+    """
+    distinct = np.unique((like or column).values)
     if column.levels or len(distinct) != 2:
         return column
     return Column(column.name, (column.values == distinct[1]) * 1.0, tuple(f"{value:.15g}" for value in distinct))

@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 INK = "#222222"
 MOST_PANELS = 3
 MOST_POINTS = 3000
-ROW_LEVEL = "Each point is one row of the data: this figure shows row-level data."
 
 
 def of_wqs(result: xr.Dataset) -> Iterator[Plot]:
@@ -148,9 +147,9 @@ def _outcome_by_index(result: xr.Dataset) -> Plot:
         axes.set(title=_title(labels), xlabel="Index", ylabel="Adjusted outcome")
     caption = (
         "The outcome, less what the covariates and any other index explain, against the index. The line joins the "
-        f"means of ten groups. All rows are shown, those that trained the weights too. {ROW_LEVEL}"
+        "means of ten groups. All rows are shown, those that trained the weights too."
     )
-    return Plot("index", figure, caption)
+    return Plot("index", figure, caption, row_level=True)
 
 
 def _residuals(result: xr.Dataset) -> Plot:
@@ -160,8 +159,8 @@ def _residuals(result: xr.Dataset) -> Plot:
         _draw_rows(axes, part["fitted"].values, part["residual"].values)
         axes.axhline(0, color=INK, linewidth=0.8)
         axes.set(title=_title(labels), xlabel="Fitted mean", ylabel="Residual")
-    caption = f"Residuals of a fit to all rows. The line joins the means of ten groups, and should be flat. {ROW_LEVEL}"
-    return Plot("residuals", figure, caption)
+    caption = "Residuals of a fit to all rows. The line joins the means of ten groups, and should be flat."
+    return Plot("residuals", figure, caption, row_level=True)
 
 
 def _draw_rows(axes: "Axes", x: Floats, y: Floats) -> None:

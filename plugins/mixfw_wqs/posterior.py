@@ -1,19 +1,20 @@
 """The posterior of `bwqs`: the sampler's coordinates, its draws in the data's own, and their summaries."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from mixfw.numerics.arrays import Floats
+from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.families import Binomial
 from mixfw.numerics.glm import Glm
 from mixfw_wqs.ensemble import Ensemble, Training
 from mixfw_wqs.sample import Sample, orthonormal
 from mixfw_wqs.sampler import Quadratic, Rows, gaussian_chain, glm_chain
 
-WAIC_DRAWS = 2000
-WAIC_ROWS = 1000
+THINNED_DRAWS = 2000
+ROWS_AT_A_TIME = 1000
 
 
 class Draws(NamedTuple):
@@ -84,14 +85,28 @@ def plausible_signs(sample: Sample) -> list[int]:
 
 
 def waic(sample: Sample, draws: Draws) -> float:
-    """On the scale of deviance, from evenly spaced draws."""
-    thinning = -(-draws.beta.size // WAIC_DRAWS)
-    beta, weight, coef, sigma = (np.concatenate(part)[::thinning] for part in draws)
-    total = 0.0
-    for rows in np.array_split(np.arange(sample.n_rows), -(-sample.n_rows // WAIC_ROWS)):
-        eta = coef @ sample.design[rows].T + beta[:, None] * weight @ sample.scores[rows].T + sample.offset[rows]
+    """On the scale of deviance."""
+    draws, total = _thinned(draws), 0.0
+    for rows, eta in _predictors(sample, draws):
         pointwise = sample.family.terms(sample.outcome[rows], [eta]).value
         if sample.linear:
-            pointwise = pointwise / sigma[:, None] ** 2 - np.log(2 * np.pi * sigma[:, None] ** 2) / 2
-        total += np.sum(special.logsumexp(pointwise, axis=0) - np.log(len(beta)) - pointwise.var(axis=0, ddof=1))
+            variance = draws.sigma[:, None] ** 2
+            pointwise = pointwise / variance - np.log(2 * np.pi * variance) / 2
+        total += np.sum(special.logsumexp(pointwise, axis=0) - np.log(len(eta)) - pointwise.var(axis=0, ddof=1))
     return -2 * total
+
+
+def expected_outcome(sample: Sample, draws: Draws) -> Floats:
+    return np.concatenate([sample.family.mean([eta]).mean(axis=0) for _, eta in _predictors(sample, _thinned(draws))])
+
+
+def _thinned(draws: Draws) -> Draws:
+    """Evenly spaced draws of all the chains, on one axis."""
+    return Draws(*(np.concatenate(part)[:: -(-draws.beta.size // THINNED_DRAWS)] for part in draws))
+
+
+def _predictors(sample: Sample, draws: Draws) -> Iterator[tuple[Ints, Floats]]:
+    """Some rows at a time, with their linear predictors (draw, row)."""
+    slopes = draws.beta[:, None] * draws.weight
+    for rows in np.array_split(np.arange(sample.n_rows), -(-sample.n_rows // ROWS_AT_A_TIME)):
+        yield rows, draws.coef @ sample.design[rows].T + slopes @ sample.scores[rows].T + sample.offset[rows]

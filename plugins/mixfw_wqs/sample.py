@@ -69,6 +69,11 @@ class Sample:
         return np.unique(self.twin)
 
     @cached_property
+    def owner(self) -> Ints:
+        """For each feature, the place of its scores among the distinct ones."""
+        return np.searchsorted(self.distinct, self.twin)
+
+    @cached_property
     def table(self) -> Floats:
         """The solver's columns: the terms, the distinct scores once for each slope, and a Gaussian outcome.
 
@@ -87,8 +92,7 @@ class Sample:
 
     def by_feature(self, by_distinct: Floats) -> Floats:
         """Share the weights of the distinct scores, on the last axis, among the features that have them."""
-        owner = np.searchsorted(self.distinct, self.twin)
-        return by_distinct[..., owner] / np.bincount(owner)[owner]
+        return by_distinct[..., self.owner] / np.bincount(self.owner)[self.owner]
 
 
 def first_twins(scores: Floats) -> Ints:

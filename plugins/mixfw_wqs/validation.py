@@ -16,6 +16,9 @@ from mixfw_wqs.sample import Sample
 
 ZeroModel = Literal["full", "covariates", "constant"]
 
+LEVEL = 0.05
+"""Of the two-sided tests that `supported` and `opposed` rest on."""
+
 
 @dataclass(frozen=True)
 class Regression:
@@ -65,9 +68,13 @@ class Validation:
             eta.insert(1, np.array([regression.log_theta]))
         return eta
 
+    def expected(self, sample: Sample, designs: Floats, regression: Regression) -> Floats:
+        """The mean outcome of any rows."""
+        return self._family(sample).mean(self.predictors(sample, designs, regression))
+
     def means(self, sample: Sample, designs: Floats, regression: Regression) -> Floats:
         """(category, row). A row of a level that separates the outcome is fitted exactly."""
-        fitted = self._family(sample).mean(self.predictors(sample, designs, regression))
+        fitted = self.expected(sample, designs, regression)
         return np.atleast_2d(np.where(regression.rows, fitted, sample.family.coded(sample.outcome)))
 
     def _maximum(self, sample: Sample, designs: Floats, kept: Bools) -> tuple[Fit, Bools]:

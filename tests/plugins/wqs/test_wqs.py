@@ -276,9 +276,9 @@ def test_results_are_worded_and_drawn_and_their_spec_runs_again(survey, options,
     tree = mixfw.run({"data": data, "methods": [{"use": "wqs", **own}]}, survey)
     xr.testing.assert_identical(mixfw.run(json.loads(tree.attrs["spec"]), survey), tree)
     assert "changes the log" in next(Wqs(**own).findings(tree["wqs"]))
-    captions = {plot.name: plot.caption for plot in Wqs(**own).plots(tree["wqs"])}
-    assert figures <= captions.keys()
-    assert [name for name, caption in captions.items() if "row-level" in caption] == ["index", "residuals"]
+    row_level = {plot.name: plot.row_level for plot in Wqs(**own).plots(tree["wqs"])}
+    assert figures <= row_level.keys()
+    assert list(filter(row_level.get, row_level)) == ["index", "residuals"]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,150 @@
+"""What rules, validation and the report ask of the three methods."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+
+from mixfw.plugin import Context
+from mixfw_wqs import Bwqs, Lwqs, Wqs
+from problems import divided, problem_of
+
+ROWS = 400
+TRAINING = np.arange(ROWS) < 300
+
+
+@pytest.fixture
+def frame():
+    """a raises each outcome and b lowers it; c acts only in one arm, and at one visit."""
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame(rng.normal(size=(ROWS, 4)) + 0.5 * rng.normal(size=(ROWS, 1)), columns=list("abcd"))
+    arm = np.arange(ROWS) % 2
+    eta = 0.8 * frame["a"] - 0.5 * frame["b"] + arm * frame["c"]
+    return frame.assign(
+        age=rng.uniform(20, 70, ROWS),
+        arm=arm,
+        train=np.arange(ROWS) % 5 // 3,
+        log_time=rng.normal(size=ROWS) / 4,
+        y=eta + rng.normal(size=ROWS),
+        case=(eta + rng.logistic(size=ROWS) > 0) * 1,
+        count=rng.poisson(np.exp(eta / 2)),
+        kind=np.argmax(np.array([0 * eta, eta, -eta]) + rng.gumbel(size=(3, ROWS)), axis=0),
+    )
+
+
+def quartiles(frame, rows=slice(None)):
+    features = frame[list("abcd")].to_numpy()
+    return (features[:, :, None] > np.percentile(features[rows], [25, 50, 75], axis=0).T).sum(axis=2)
+
+
+def t_values(frame, columns):
+    fit = sm.OLS(frame["y"], sm.add_constant(np.column_stack([frame["age"], quartiles(frame)[:, columns]]))).fit()
+    return fit.tvalues.values[2:] * np.sqrt(ROWS / fit.df_resid)
+
+
+def test_rough_scores_of_two_indices_are_the_t_of_the_unconstrained_fit(frame):
+    rough = Wqs().rough_scores(problem_of(frame, "abcd", covariates=["age"]), Context(0))
+    assert_allclose(rough, np.abs(t_values(frame, [0, 1, 2, 3])))
+
+
+@pytest.mark.parametrize("method", [Wqs(direction="positive"), Bwqs(direction="positive"), Bwqs()])
+def test_rough_scores_of_one_index_fall_below_zero_against_it(frame, method):
+    rough = method.rough_scores(problem_of(frame, "abc", covariates=["age"]), Context(0))
+    assert_allclose(rough[[0, 2]], t_values(frame, [0, 2]))
+    assert rough[1] < -4
+
+
+@pytest.mark.parametrize(
+    ("outcome", "family"),
+    [("case", "binomial"), ("count", "poisson"), ("count", "negative_binomial"), ("kind", "multinomial")],
+)
+def test_rough_scores_find_the_features_in_every_family(frame, outcome, family):
+    rough = Wqs().rough_scores(problem_of(frame, "abcd", outcome, ["age"], family), Context(0))
+    assert rough[3] < 1.96 < rough[:3].min()
+
+
+@pytest.mark.parametrize("option", ["stratify", "modifier"])
+def test_rough_scores_see_a_feature_that_acts_in_one_arm(frame, option):
+    frame["y"] -= frame["c"] / 2
+    method = Wqs(direction="positive", **{option: "arm"})
+    assert method.rough_scores(problem_of(frame, "abcd", inputs={option: "arm"}), Context(0))[2] > 4
+    assert Wqs().rough_scores(problem_of(frame, "abcd"), Context(0))[2] < 2
+
+
+def lagged(frame):
+    long = frame.assign(
+        child=np.arange(ROWS) // 2, y=np.repeat(frame["y"].values[1::2], 2), a=frame["a"] + frame["arm"]
+    )
+    return problem_of(long, "abcd", cluster="child", inputs={"time": "arm"})
+
+
+def test_rough_scores_see_a_feature_that_acts_at_one_time(frame):
+    rough = Lwqs(time="arm", direction="positive").rough_scores(lagged(frame), Context(0))
+    assert max(rough[[1, 3]]) < 2.5 < 4 < min(rough[[0, 2]])
+
+
+def test_a_subgroup_is_still_scored_within_each_time(frame):
+    whole, method = lagged(frame), Lwqs(time="arm", direction="positive", repeats=1, bootstrap=0)
+    breaks = method.fit(replace(whole, whole_sample=whole.features), Context(0))["breaks"]
+    assert_allclose(breaks.sel(time=1, feature="a"), np.percentile(frame["a"][1::2] + 1, [25, 50, 75]))
+
+
+def test_held_out_rows_get_the_validation_model_under_the_training_cuts(frame):
+    whole = problem_of(frame, "abcd", "count", ["age"], "poisson", {"split": "train"}, offset="log_time")
+    training, held_out = divided(whole, TRAINING)
+    method = Wqs(split="train", bootstrap=0)
+    indices = quartiles(frame, TRAINING) @ method.fit(training, Context(0))["weight"].values.T
+    design, rows = np.column_stack([whole.design, indices]), TRAINING & (frame["train"] == 0)
+    fit = sm.GLM(frame["count"][rows], design[rows], sm.families.Poisson(), offset=frame["log_time"][rows]).fit()
+    expected = fit.predict(design[~TRAINING], offset=held_out.offset.values)
+    assert_allclose(method.predict_held_out(training, held_out, Context(0)), expected, rtol=1e-6)
+
+
+def test_held_out_rows_of_one_stratum_get_its_own_weights(frame):
+    whole = problem_of(frame.assign(arm=frame["arm"] + 1), "abcd", inputs={"stratify": "arm"})
+    training, held_out = divided(whole, TRAINING)
+    method = Wqs(stratify="arm", repeats=3, bootstrap=3)
+    together = method.predict_held_out(training, held_out, Context(0))
+    assert_allclose(method.predict_held_out(training, held_out.take(np.arange(1, 100, 2)), Context(0)), together[1::2])
+    assert np.mean((together - frame["y"][~TRAINING]) ** 2) < 0.7 * frame["y"].var()
+
+
+def test_a_multinomial_outcome_is_not_predicted(frame):
+    whole = problem_of(frame, "abcd", "kind", family="multinomial")
+    assert Wqs().predict_held_out(*divided(whole, TRAINING), Context(0)) is None
+
+
+def test_bwqs_predicts_by_its_posterior_mean(frame):
+    training, held_out = divided(problem_of(frame, "abcd", covariates=["age"]), TRAINING)
+    method, ctx = Bwqs(draws=50, warmup=50), Context(0)
+    draws = method.fit(training, Context(0))["posterior"]
+    slopes, coef = (part.mean(["chain", "draw"]).values for part in (draws["beta"] * draws["weight"], draws["coef"]))
+    expected = held_out.design @ coef + quartiles(frame, TRAINING)[~TRAINING] @ slopes
+    assert_allclose(method.predict_held_out(training, held_out, ctx), expected)
+    assert "not converged" in ctx.warnings[0]
+
+
+def test_joint_percentiles_that_lie_on_cuts_score_below_them():
+    rng = np.random.default_rng(0)
+    for rows in range(60, 70):
+        frame = pd.DataFrame(rng.normal(size=(rows, 5)), columns=list("abcdy"))
+        assert (Wqs(q=8)._model(problem_of(frame, "abcd")).joint_steps.T == [0, 2, 4, 6]).all()
+
+
+@pytest.mark.parametrize(
+    ("method", "phrases"),
+    [
+        (Wqs(), ["a positive and a negative index", "each of 100 random splits, 40% of the rows", "100 bootstrap"]),
+        (Wqs(direction="negative", split=1, q=None), ["features as they were", "999 permutations"]),
+        (Wqs(repeats=1, subset=3, robust=True), ["In one random split", "subsets of 3 of the features", "sandwich"]),
+        (Bwqs(direction="positive", q=10), ["10 quantile groups", "held positive", "2,500 draws"]),
+        (Lwqs(time="arm", direction="positive"), ["at each arm", "2 knots"]),
+    ],
+)
+def test_the_methods_text_follows_the_options(frame, method, phrases):
+    text = method.methods_text(problem_of(frame, "abcd", inputs={"time": "arm"}))
+    assert [phrase for phrase in phrases if phrase not in text] == []
+    assert method.capabilities().scores_quantiles == bool(method.q)
