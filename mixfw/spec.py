@@ -64,7 +64,7 @@ class DataSpec(Options):
     path: Path | None = None
     """The data file, relative to the spec. A glob stacks the files that it matches, and adds the column `file`."""
     sheet: str | None = None
-    """The workbook's sheet. Default: the one that holds the outcome."""
+    """The workbook's sheet, or the table of an R workspace. Default: the one that holds the outcome."""
     simulate: Any = None
     """A simulator, in place of `path`."""
     join: Joins = Field(default=[])

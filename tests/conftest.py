@@ -4,12 +4,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 from click.testing import CliRunner
 from hypothesis import settings
 
 from mixfw.cli import main
 from mixfw.executors import one_blas_thread
+from mixfw.plan import make_plan
 from mixfw.registry import installed
+from mixfw.spec import open_spec
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -55,3 +58,18 @@ def stranger(monkeypatch):
     installed.cache_clear()
     yield
     installed.cache_clear()
+
+
+@pytest.fixture
+def planned(tmp_path):
+    """Plans a spec, given as its `data` keys and its others, beside the frames that it saves as CSV files."""
+
+    def plan(data, files, **keys):
+        for name, frame in files.items():
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            frame.to_csv(tmp_path / name, index=False)
+        spec = {"data": {"path": "cohort.csv", "outcome": "y", "features": "a:c"} | data, "methods": []} | keys
+        (tmp_path / "spec.yaml").write_text(yaml.safe_dump(spec, sort_keys=False), "utf-8")
+        return make_plan(open_spec(tmp_path / "spec.yaml"), installed())
+
+    return plan

@@ -53,6 +53,7 @@ def joined(sheet: Sheet, file: JoinedFile, key: str, files: Files) -> Sheet:
         declared_factors=sheet.declared_factors | other.declared_factors.intersection(added),
         notes=(*sheet.notes, *other.notes, *notes),
         remarks={**other.remarks, **sheet.remarks},
+        value_labels={**other.value_labels, **sheet.value_labels},
         joined_places={**sheet.joined_places, **dict.fromkeys(added, partial(_joined_place, other, rows))},
     )
 
@@ -95,6 +96,10 @@ def _stacked(tables: Mapping[str, Table], source: str) -> Sheet:
             name: f"{name} is not in {listing(files)}, so it is missing there."
             for name, files in lacking.items()
             if files
+        },
+        value_labels={
+            name: {code: level for i in own for code, level in parts[i].value_labels.get(own[i], {}).items()}
+            for name, own in spelt.items()
         },
     )
 

@@ -22,15 +22,16 @@ class Files:
     folder: Path
     sha256: dict[str, str] = field(default_factory=dict)
     """Of all that was read, by name. Files of one name from different folders are numbered."""
-    _tables: dict[tuple[File, str | None], Table] = field(default_factory=dict)
+    _tables: dict[tuple[File, str | None, bool], Table] = field(default_factory=dict)
     _matrices: dict[tuple[FeatureFile, tuple[str, ...]], FeatureMatrix] = field(default_factory=dict)
 
-    def table(self, file: File, holding: str | None = None) -> Table:
+    def table(self, file: File, holding: str | None = None, labelled: bool = False) -> Table:
         """Without `sheet`, a workbook gives its one sheet with a column named `holding`."""
-        if (file, holding) not in self._tables:
-            table = self._tables[file, holding] = read_table(self.folder / file.path, file.sheet, holding)
+        key = file, holding, labelled
+        if key not in self._tables:
+            table = self._tables[key] = read_table(self.folder / file.path, file.sheet, holding, labelled)
             self.record({table.source: table.sha256})
-        return self._tables[file, holding]
+        return self._tables[key]
 
     def is_pattern(self, path: Path) -> bool:
         return any(mark in str(path) for mark in "*?[") and not (self.folder / path).exists()

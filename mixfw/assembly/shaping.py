@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mixfw.assembly.sheet import Sheet, cells_of, level_labels
-from mixfw.columns import Values, is_text, level_label, level_order, parse_number
+from mixfw.columns import Values, is_text, level_order, parse_number
 from mixfw.errors import InputError, listing, under
 from mixfw.expressions import Expression
 from mixfw.names import select_names, tidy
@@ -41,12 +41,10 @@ def shape(sheet: Sheet, data: DataSpec) -> dict[str, Shaped]:
 
 def _without_codes(sheet: Sheet, missing: Mapping[str, Sequence[str]]) -> Sheet:
     for selector, stated in missing.items():
-        codes = list(map(level_label, stated))
         with under(selector):
             names = select_names([selector], sheet.names, sheet.source)
-            if len(names) == 1:
-                _refuse_numbers_for_labels(sheet.cells(names[0]), codes)
-        sheet = sheet.with_columns({name: partial(_recoded, sheet.columns[name], codes) for name in names})
+        codes = {name: [sheet.level(name, code) for code in stated] for name in names}
+        sheet = sheet.with_columns({name: partial(_recoded, sheet.columns[name], codes[name]) for name in names})
     return sheet
 
 
@@ -57,16 +55,6 @@ def _recoded(column: Callable[[], Cells], codes: Sequence[str]) -> Cells:
         coded |= pd.Index(cells.text, dtype=object).isin(codes)
     text = None if cells.text is None else np.where(coded, "", cells.text)
     return Cells(cells.name, np.where(coded, np.nan, cells.numbers), cells.missing | coded, text)
-
-
-def _refuse_numbers_for_labels(cells: Cells, codes: Sequence[str]) -> None:
-    """A file's value labels replace its codes, so a code would match nothing."""
-    is_text = np.isnan(cells.numbers).all() and not cells.missing.all()
-    if is_text and not np.isnan(list(map(parse_number, codes))).any():
-        raise InputError(
-            f"{cells.name} holds no numbers, but the levels {listing(sorted(set(level_labels(cells)) - {''}))}. "
-            "List those that mean missing."
-        )
 
 
 def _imputations(sheet: Sheet, column: str) -> dict[str, Sheet]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mixfw.columns import Values, as_text, gaps, is_text, number_label, parse_number
+from mixfw.columns import Values, as_text, gaps, is_text, level_label, number_label, parse_number
 from mixfw.errors import InputError, suggestion
 from mixfw.names import spelling
 from mixfw.numerics.arrays import Ints
@@ -34,12 +34,14 @@ class Sheet:
     """By column: what to tell a user who uses it."""
     joined_places: Mapping[str, Callable[[int], str]] = field(default_factory=dict)
     """`place_of_position` for the columns that come from other files."""
+    value_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """For each column whose codes a file replaced by their labels, the level that each code became."""
 
     @classmethod
     def of(cls, table: Table) -> Self:
         columns = {name: partial(table.cells, name) for name in table.names}
-        positions = np.arange(len(table))
-        return cls(table.source, columns, positions, table.place, table.decimal, table.declared_factors, table.notes)
+        kept = table.place, table.decimal, table.declared_factors, table.notes
+        return cls(table.source, columns, np.arange(len(table)), *kept, value_labels=table.value_labels)
 
     @cached_property
     def names(self) -> Sequence[str]:
@@ -59,6 +61,11 @@ class Sheet:
 
     def cells(self, name: str) -> Cells:
         return self.columns[self.name_of(name)]()
+
+    def level(self, name: str, typed: str) -> str:
+        """The level that a user means, who may type its code where the file gave it a label."""
+        labels, level = self.value_labels.get(name, {}), level_label(typed)
+        return level if level in labels.values() else labels.get(level, level)
 
     def with_columns(self, columns: Mapping[str, Callable[[], Cells]]) -> Self:
         return replace(self, columns={**self.columns, **columns})

@@ -51,6 +51,8 @@ class WholeFile:
     """A table as it was read. It arrives in `problem.files`."""
 
     file: File
+    row_labels: bool = False
+    """Whether its first column labels the rows, and so counts even where it has no name."""
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from mixfw.prepare.prepared import Prepared
 from mixfw.prepare.roles import Roles, assign_roles
 from mixfw.prepare.sample import Sample
 from mixfw.prepare.transforms import learn_steps, resolve_transforms
-from mixfw.prepare.values import doubtful_levels, key_column, row_labels, typed_column, with_non_detects
+from mixfw.prepare.values import doubtful_levels, in_code_order, key_column, row_labels, typed_column, with_non_detects
 from mixfw.readers.table import Cells
 from mixfw.registry import Registry
 from mixfw.spec import DataSpec, Outcome
@@ -131,6 +131,8 @@ def _typed(cells: Mapping[str, Cells], kept: Ints, roles: Roles, transforms: lis
                 columns[name], limits[name] = with_non_detects(found, kept, sheet)
             else:
                 columns[name] = typed_column(found, kept, sheet, roles.factors)
+        if role == "outcome" and roles.factors.get(name) is None:
+            columns[name] = in_code_order(columns[name], sheet.value_labels.get(name, {}))
     return Sample(sheet, kept, columns, limits=limits)
 
 

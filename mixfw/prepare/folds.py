@@ -4,6 +4,7 @@ import numpy as np
 
 from mixfw.errors import InputError
 from mixfw.numerics.arrays import Ints
+from mixfw.numerics.folds import dealt
 from mixfw.prepare.prepared import Prepared
 from mixfw.spec import MOST_FOLDS
 
@@ -27,5 +28,4 @@ def deal_folds(prepared: Prepared, stated: int | str, rng: np.random.Generator) 
         units = "clusters" if problem.cluster else "rows"
         raise InputError(f"there are only {unit.max() + 1} {units} to deal into {stated} folds. Use fewer.", "folds")
     has_event = np.bincount(unit, problem.outcome.values * (problem.family == "binomial")) > 0
-    order = np.lexsort((rng.random(len(has_event)), has_event))
-    return (np.argsort(order) % stated)[unit]
+    return dealt(len(has_event), stated, rng, has_event.astype(float))[unit]

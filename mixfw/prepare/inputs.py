@@ -56,8 +56,9 @@ def read_inputs(method: Method, sheet: Sheet, in_file: Sequence[str], rows_read:
                     inputs.features[option] = select_names(stated, names, sheet.source)
                 case SameRows(file):
                     inputs.same_rows[option] = _same_rows(files.table(file), sheet, rows_read)
-                case WholeFile(file):
-                    inputs.files[option] = files.table(file)
+                case WholeFile(file, row_labels):
+                    table = files.table(file, labelled=row_labels)
+                    inputs.files[option] = _with_row_labels(table) if row_labels else table
                 case NewRows():
                     inputs.new_rows[option] = wanted
                 case [*named]:
@@ -97,3 +98,9 @@ def _same_rows(file: Table, data: Sheet, rows_read: int) -> Sheet:
             "It needs one row for each row of the data, the incomplete ones too."
         )
     return Sheet.of(file)
+
+
+def _with_row_labels(table: Table) -> Table:
+    if table.row_labels is None:
+        return table
+    return replace(table, names=["(row labels)", *table.names], columns=[table.row_labels, *table.columns])

@@ -55,12 +55,14 @@ def assign_roles(data: DataSpec, outcome: Outcome, sheet: Sheet, in_file: Sequen
     _refuse_two_parts(names)
     outcomes = dict.fromkeys(sheet.name_of(name) for listed in data.outcomes for name in outcome_columns(listed))
     with under("categorical"):
-        return Roles(names, dict.fromkeys(sheet.declared_factors) | _factors(data, sheet), tuple(outcomes))
+        factors = dict.fromkeys(sheet.declared_factors) | _factors(data, sheet)
+    return Roles(names, factors, tuple(outcomes))
 
 
 def _factors(data: DataSpec, sheet: Sheet) -> dict[str, str | None]:
     if isinstance(data.categorical, dict):
-        return {sheet.name_of(name): reference for name, reference in data.categorical.items()}
+        references = {sheet.name_of(name): reference for name, reference in data.categorical.items()}
+        return {name: reference and sheet.level(name, reference) for name, reference in references.items()}
     return dict.fromkeys(select_names(data.categorical, sheet.names, sheet.source))
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mixfw.assembly.sheet import Sheet, Texts, keys, level_labels
 from mixfw.blocks import Column
-from mixfw.columns import level_label, level_order, parse_number
+from mixfw.columns import level_order, parse_number
 from mixfw.errors import InputError, listing
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.readers.table import Cells
@@ -34,6 +34,15 @@ def typed_column(cells: Cells, kept: Ints, sheet: Sheet, factors: Mapping[str, s
         _refuse_unlikely_levels(column, sheet.decimal)
         return column
     return numeric_column(cells, kept, sheet)
+
+
+def in_code_order(column: Column, labels: Mapping[str, str]) -> Column:
+    """An outcome that a file codes 0 = control and 1 = case keeps 1 as its event, whatever its labels' order."""
+    codes = {level: level_order(code) for code, level in labels.items()}
+    if column.levels is None or not codes.keys() >= set(column.levels):
+        return column
+    levels = np.array(column.levels, dtype=object)[column.values.astype(int)]
+    return coded(column.name, levels, tuple(sorted(column.levels, key=codes.__getitem__)))
 
 
 def numeric_column(cells: Cells, kept: Ints, sheet: Sheet) -> Column:
@@ -113,7 +122,6 @@ def _factor(cells: Cells, kept: Ints, reference: str | None) -> Column:
     labels = level_labels(cells)[kept]
     levels = sorted(pd.unique(labels), key=level_order)
     if reference is not None:
-        reference = level_label(reference)
         if reference not in levels:
             raise InputError(
                 f"`categorical` names {reference!r} as the reference level of {cells.name}, "

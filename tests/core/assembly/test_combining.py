@@ -1,0 +1,78 @@
+import numpy as np
+import pandas as pd
+import pyreadstat
+import pytest
+
+from mixfw import InputError
+
+
+@pytest.fixture
+def people(cohort):
+    return cohort.assign(id=np.arange(100, 220))
+
+
+def problem_of(plan):
+    return plan.outcomes[0].prepared[0].problem
+
+
+def test_a_glob_stacks_files_in_sorted_order_and_names_them(planned, people):
+    files = {"wave_2.csv": people[70:].rename(columns={"age": "AGE"}), "wave_1.csv": people[:70].iloc[:, ::-1]}
+    plan = planned({"path": "wave_*.csv", "features": ["a", "b"], "covariates": ["age", "file"]}, files)
+    age, file = problem_of(plan).covariates
+    assert age.values.tolist() == people["age"].tolist()
+    assert (file.levels, file.values.sum()) == (("wave_1.csv", "wave_2.csv"), 50)
+    assert plan.sha256.keys() == files.keys()
+
+
+def test_a_used_column_that_one_file_lacks_is_named(planned, people):
+    files = {"wave_1.csv": people[:70], "wave_2.csv": people[70:].drop(columns=["c", "age"])}
+    plan = planned({"path": "wave_*.csv"}, files)
+    assert plan.warnings == ["c is not in wave_2.csv, so it is missing there."]
+    assert plan.outcomes[0].analysis.missing == {"c": 50}
+
+
+def test_a_join_goes_by_id_and_names_those_without_a_partner(planned, people):
+    lab = people[["id", "a", "b", "c"]][3:].sample(frac=1, random_state=1).astype({"id": float})
+    lab.loc[999] = [7, 1, 1, 1]
+    files = {"cohort.csv": people[["id", "y"]], "lab.csv": lab}
+    plan = planned({"id": "id", "join": "lab.csv"}, files)
+    assert problem_of(plan).rows.tolist() == list(range(103, 220))
+    np.testing.assert_array_equal(problem_of(plan).feature_matrix, people[["a", "b", "c"]][3:])
+    assert plan.warnings == [
+        "3 ids of cohort.csv are not in lab.csv: 100, 101, 102.",
+        "1 id of lab.csv is not in cohort.csv: 7.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("change", "keys", "message"),
+    [
+        (lambda lab: pd.concat([lab, lab[:1]]), {}, "'100' on row 2 of lab.csv and again on row 122"),
+        (lambda lab: lab.assign(y=1), {}, "lab.csv has y, which the table has already"),
+        (lambda lab: lab.assign(id="0" + lab["id"].astype(str)), {}, r"no id of cohort.csv \(100.* \(0100"),
+        (lambda lab: lab.rename(columns={"id": "key"}), {}, "lab.csv has no column 'id'"),
+        (lambda lab: lab, {"id": None}, "joined on `id`"),
+        (lambda lab: lab, {"join": "labs_*.csv"}, "no file matches"),
+        (lambda lab: lab[::-1].assign(b=["high", *lab["b"][1:]]), {}, "'high' among its numbers, on row 2 of lab.csv"),
+    ],
+)
+def test_faults_in_a_join(planned, people, change, keys, message):
+    files = {"cohort.csv": people[["id", "y"]], "lab.csv": change(people[["id", "a", "b", "c"]])}
+    with pytest.raises(InputError, match=message):
+        planned({"id": "id", "join": ["lab.csv"]} | keys, files)
+
+
+def test_a_clash_is_avoided_by_naming_the_columns_to_take(planned, people):
+    files = {"cohort.csv": people[["id", "y"]], "lab.csv": people.assign(y=0)}
+    plan = planned({"id": "id", "join": [{"path": "lab.csv", "columns": "a:c"}]}, files)
+    assert problem_of(plan).outcome.values.tolist() == people["y"].tolist()
+
+
+def test_a_labelled_code_is_found_by_its_number_and_keeps_its_place_as_the_event(planned, cohort, tmp_path):
+    frame = cohort.assign(y=(cohort["y"] > 1).astype(float), smq=np.resize([1.0, 2, 9], 120))
+    labels = {"y": {0: "control", 1: "case"}, "smq": {1: "ever", 2: "never", 9: "unknown"}}
+    pyreadstat.write_sav(frame, tmp_path / "cohort.sav", variable_value_labels=labels)
+    data = {"path": "cohort.sav", "covariates": "smq", "missing": {"smq": 9}, "categorical": {"smq": 2}}
+    problem = problem_of(planned(data, {}))
+    assert problem.terms == ["Intercept", "smq[ever]"]
+    assert problem.outcome.values.tolist() == frame["y"][frame["smq"] != 9].tolist()

@@ -1,0 +1,74 @@
+import numpy as np
+import pandas as pd
+import pytest
+from bed_reader import to_bed
+
+from mixfw import InputError
+
+DATA = {"id": "id", "features": {"path": "geno.csv"}}
+
+
+@pytest.fixture
+def calls():
+    values = np.random.default_rng(1).integers(0, 3, (120, 4)).astype(float)
+    values[5, 1] = np.nan
+    return pd.DataFrame(values, [f"p{row}" for row in range(120)], list("stuv")).rename_axis("id")
+
+
+@pytest.fixture
+def people(cohort, calls):
+    return cohort.assign(id=calls.index, y=cohort["y"].where(cohort.index >= 3))
+
+
+@pytest.mark.parametrize("transpose", [False, True])
+def test_calls_are_joined_by_id_and_stay_in_eight_bits(planned, people, calls, transpose):
+    shuffled = calls[:-2].sample(frac=1, random_state=0)
+    files = {"cohort.csv": people, "geno.csv": (shuffled.T if transpose else shuffled).reset_index()}
+    plan = planned({"id": "id", "features": {"path": "geno.csv", "transpose": transpose}}, files)
+    problem, expected = plan.outcomes[0].prepared[0].problem, calls[3:-2]
+    assert problem.features.values.dtype == np.int8
+    assert problem.rows.tolist() == expected.index.tolist()
+    np.testing.assert_allclose(problem.feature_matrix, expected.fillna(expected.mean()))
+    assert plan.warnings == ["2 ids of cohort.csv are not in geno.csv: p118, p119."]
+    assert plan.outcomes[0].analysis.missing == {"y": 3, "geno.csv": 2}
+
+
+def test_a_gap_in_a_matrix_of_measurements_drops_its_row(planned, people, calls):
+    files = {"cohort.csv": people, "geno.csv": (calls + 0.5).reset_index()}
+    (outcome,) = planned(DATA | {"transform": "log"}, files).outcomes
+    assert outcome.analysis.missing == {"y": 3, "t": 1}
+    np.testing.assert_allclose(outcome.prepared[0].problem.feature_matrix, np.log(calls[3:].dropna() + 0.5))
+
+
+def test_rows_are_never_joined_by_position(planned, people, calls):
+    with pytest.raises(InputError, match="never by position"):
+        planned(DATA | {"id": None}, {"cohort.csv": people, "geno.csv": calls.reset_index()})
+
+
+def test_a_method_that_asks_gets_the_rows_without_an_outcome(planned, people, calls):
+    people.loc[0, "sex"], people.loc[1, "age"] = "X", np.nan
+    data = DATA | {"covariates": ["age", "sex"], "transform": {"use": "standardize", "columns": "age"}}
+    files = {"cohort.csv": people, "geno.csv": calls.reset_index()}
+    (fit,) = planned(data, files, methods=["vigor"]).outcomes[0].fits
+    rest, ages = fit.problem.unobserved, people["age"][3:]
+    assert (rest.rows.tolist(), rest.positions.tolist()) == (["p2"], [2])
+    assert rest.design[0, 1] == pytest.approx((people["age"][2] - ages.mean()) / ages.std())
+    assert "get no prediction, such as row 2 of cohort.csv: sex has a level" in fit.warnings[0]
+
+
+def test_new_plink_rows_are_matched_by_marker_and_allele(planned, people, calls, tmp_path):
+    def write(name, frame, first, second):
+        names = {"iid": frame.index, "sid": frame.columns, "allele_1": list(first), "allele_2": list(second)}
+        to_bed(tmp_path / name, frame.to_numpy(), names)
+
+    write("old.bed", calls, "AACC", "GGTT")
+    new = calls[4:8].assign(t=2 - calls["t"]).iloc[:, ::-1]
+    files = {"cohort.csv": people, "new.csv": people[4:8]}
+    data = {"id": "id", "features": {"path": "old.bed"}}
+    methods = [{"use": "vigor", "predict": {"path": "new.csv", "features": {"path": "new.bed"}}}]
+    write("new.bed", new, "CCGA", "TTAG")
+    problem = planned(data, files, methods=methods).outcomes[0].fits[0].problem
+    np.testing.assert_allclose(problem.new_rows["predict"].feature_matrix, problem.feature_matrix[1:5])
+    write("new.bed", new, "CCTA", "TTCG")
+    with pytest.raises(InputError, match="t has T/C for A/G"):
+        planned(data, files, methods=methods)

@@ -1,0 +1,70 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from mixfw import InputError
+
+
+def test_codes_become_gaps_before_columns_are_derived_and_rows_filtered(planned, cohort):
+    frame = cohort.assign(smq=np.resize([1, 2, 7, 1, 2, 9], 120))
+    data = {
+        "missing": {"smq": [7, 9.0]},
+        "derive": {"smoker": 'case(smq == 1, "ever", smq == 2, "never")', "decades": "age / 10"},
+        "where": {"older": "decades >= 3", "never": "smoker == 'never'"},
+        "covariates": "decades",
+    }
+    (outcome,) = planned(data, {"cohort.csv": frame}).outcomes
+    older = frame[frame["age"] >= 30]
+    kept = older[older["smq"] == 2]
+    assert [(step.name, step.rows, step.unknown) for step in outcome.analysis.flow] == [
+        ("older", len(older), 0),
+        ("never", len(kept), (older["smq"] > 2).sum()),
+        ("complete", len(kept), 0),
+    ]
+    assert outcome.prepared[0].problem.rows.tolist() == kept.index.tolist()
+    np.testing.assert_allclose(outcome.prepared[0].problem.covariates[0].values, kept["age"] / 10)
+
+
+def test_text_can_be_a_missing_code_in_any_column(planned, cohort):
+    frame = cohort.astype({"a": object})
+    frame.loc[4, "a"], frame.loc[5, "b"] = "n/a", -99
+    plan = planned({"missing": {"*": ["n/a", -99]}}, {"cohort.csv": frame})
+    assert plan.outcomes[0].analysis.missing == {"a": 1, "b": 1}
+
+
+def test_a_fault_in_a_row_that_is_left_out_does_no_harm(planned, cohort):
+    frame = cohort.astype({"b": object})
+    frame.loc[4, ["a", "b"]] = 0, "lost"
+    data = {"derive": {"la": "log(a)"}, "features": ["la", "b"]}
+    assert planned(data | {"where": "a > 0"}, {"cohort.csv": frame}).outcomes[0].analysis.rows_used == 119
+    for where in ({}, {"small": "la < 9"}):
+        with pytest.raises(InputError, match=r"derive\.la: log\(a\) has no finite value for 0, on row 6 of cohort"):
+            planned(data | {"where": where}, {})
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"derive": {"age": "age + 1"}}, "has a column age already"),
+        ({"derive": {"x": "later", "later": "1"}}, r"derive\.x: there is no column 'later'"),
+        ({"derive": {"x": "__import__('os')"}}, r"derive\.x: "),
+        ({"derive": {"x": "normal()"}}, "only a simulator"),
+        ({"where": {"adults": "age"}}, r"where\.adults: age is no condition"),
+        ({"where": {"men": "sex == 'm'"}}, "no row is left after sex == 'm'"),
+        ({"missing": {"agee": 9}}, "Did you mean 'age'"),
+        ({"labels": {"agee": "Age"}}, r"labels\.agee: .* Did you mean 'age'"),
+        ({"imputations": "age"}, "the imputations differ in their rows"),
+    ],
+)
+def test_faults(planned, cohort, keys, message):
+    with pytest.raises(InputError, match=message):
+        planned(keys, {"cohort.csv": cohort})
+
+
+def test_each_imputation_is_prepared_on_its_own(planned, cohort):
+    stacked = pd.concat([cohort.assign(imp=imp, a=cohort["a"] * (1 + imp)) for imp in (10, 0, 2)])
+    data = {"imputations": "imp", "derive": {"z": "std(a)"}, "features": ["a", "z"]}
+    (outcome,) = planned(data, {"cohort.csv": stacked}).outcomes
+    second, tenth = (prepared.problem.feature_matrix for prepared in outcome.prepared)
+    np.testing.assert_allclose(tenth, second * [11 / 3, 1])
+    assert (outcome.analysis.rows_read, outcome.analysis.imputations) == (120, 2)

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+import statsmodels.formula.api as smf
+
+import mixfw
+
+DATA = {"outcome": "y", "features": "a:c", "covariates": ["age", "sex"]}
+
+
+def test_the_errors_are_those_of_cuts_learnt_on_the_training_rows(cohort):
+    frame = cohort.assign(fold=cohort.index % 3)
+    spec = {"data": DATA, "methods": ["qgcomp", "single"], "validate": {"folds": "fold"}}
+    with pytest.warns(mixfw.AnalysisWarning, match="single: It predicts no outcome"):
+        comparison = mixfw.run(spec, frame)["comparison"]
+    squares = {"y ~ a + b + c + age + sex": [], "y ~ age + sex": []}
+    for fold in range(3):
+        training = frame["fold"] != fold
+        cuts = frame[training][list("abc")].quantile([0.25, 0.5, 0.75])
+        scored = frame.assign(**{name: sum(frame[name] > cut for cut in cuts[name]) for name in cuts})
+        for formula, found in squares.items():
+            predicted = smf.ols(formula, scored[training]).fit().predict(scored[~training])
+            found.extend((frame["y"][~training] - predicted) ** 2)
+    model, baseline = (np.sqrt(np.mean(found)) for found in squares.values())
+    np.testing.assert_allclose(comparison["cv_error"], [model, np.nan])
+    assert comparison["cv_error_baseline"].item() == pytest.approx(baseline)
+
+
+def test_transforms_are_learnt_on_the_training_rows_but_the_outcome_keeps_its_scale(planned, cohort):
+    data = {"transform": {"use": "standardize", "columns": ["a", "y"]}}
+    (fit,) = planned(data, {"cohort.csv": cohort}, methods=["qgcomp"], validate={}).outcomes[0].fits
+    problem, first = fit.splits[0](np.arange(60)), cohort["a"][:60]
+    np.testing.assert_allclose(problem.feature_matrix[:, 0], (cohort["a"] - first.mean()) / first.std())
+    np.testing.assert_array_equal(problem.outcome.values, fit.problem.outcome.values)
+
+
+def test_folds_keep_clusters_whole_and_spread_the_events(planned, cohort):
+    frame = cohort.assign(home=cohort.index // 4, y=(cohort.index < 20).astype(int))
+    (folds,) = planned({"cluster": "home"}, {"cohort.csv": frame}, validate={"folds": 5}).outcomes[0].folds
+    assert frame.assign(fold=folds).groupby("home")["fold"].nunique().max() == 1
+    assert np.bincount(folds, frame["y"]).tolist() == [4] * 5
+
+
+def test_a_level_in_one_fold_alone_is_predicted_as_the_reference(cohort):
+    frame = cohort.assign(sex=["X", "X", *cohort["sex"][2:]], fold=cohort.index // 40)
+    with pytest.warns(mixfw.AnalysisWarning, match="Only one fold has sex X"):
+        tree = mixfw.run({"data": DATA, "methods": ["qgcomp"], "validate": {"folds": "fold"}}, frame)
+    assert tree["comparison/cv_error"].item() < tree["comparison/cv_error_baseline"].item()
+
+
+@pytest.mark.parametrize(
+    ("data", "folds", "message"),
+    [
+        ({}, 1, r"validate\.folds: should be from 2 to 100"),
+        ({"cluster": "sex"}, 5, "only 2 clusters to deal into 5 folds"),
+        ({"cluster": "age"}, "sex", "sex splits some of the clusters"),
+        ({"outcome": {"time": "age", "event": "sex"}}, 5, "a survival outcome has no single value"),
+    ],
+)
+def test_faults(planned, cohort, data, folds, message):
+    with pytest.raises(mixfw.InputError, match=message):
+        planned(data, {"cohort.csv": cohort}, validate={"folds": folds})
