@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -87,7 +88,10 @@ class Summary:
     n_features: int
     simulator: str | None
     """What it draws, in a sentence."""
+    variants: dict[str, "Summary"]
+    """By their path under the group `variants`."""
     warnings: list[str]
+    """With those of the variants, as are the failures."""
     failures: list[str]
 
 
@@ -98,16 +102,39 @@ def summarise(tree: xr.DataTree, plan: Plan) -> Summary:
         for outcome in outcomes
         for fit in outcome.plan.fits
     }
+    warnings = [f"{name}: {message}" for name, group in groups.items() for message in warnings_of(group)]
+    failures = [f"{name} failed: {group.attrs['error']}" for name, group in groups.items() if "error" in group.attrs]
+    variants = {path: summarise(_subtree(tree, f"variants/{path}"), own) for path, own in plan.variants.items()}
+    said_of_data = set(plan.warnings)
+    of_variants = {path: [line for line in own.warnings if line not in said_of_data] for path, own in variants.items()}
     return Summary(
         outcomes=outcomes,
         listed=plan.listed,
         facts=facts(plan),
         n_features=len(plan.outcomes[0].analysis.features),
         simulator=plan.simulated.simulator.summary() if plan.simulated else None,
-        warnings=plan.warnings
-        + [f"{name}: {message}" for name, group in groups.items() for message in warnings_of(group)],
-        failures=[f"{name} failed: {group.attrs['error']}" for name, group in groups.items() if "error" in group.attrs],
+        variants=variants,
+        warnings=plan.warnings + _merged(warnings, of_variants),
+        failures=_merged(failures, {path: own.failures for path, own in variants.items()}),
     )
+
+
+def _subtree(tree: xr.DataTree, path: str) -> xr.DataTree:
+    return reduce(lambda group, name: group.children[name], path.split("/"), tree)
+
+
+def _merged(main: list[str], by_variant: Mapping[str, list[str]]) -> list[str]:
+    """Each message once, with the variants that gave it."""
+    raised: dict[str, list[str]] = {message: [] for message in main}
+    for path, messages in by_variant.items():
+        for message in messages:
+            raised.setdefault(message, []).append(path)
+
+    def placed(message: str, paths: list[str]) -> str:
+        where = f"the variant{'s' * (len(paths) > 1)} {listing(paths)}"
+        return f"{message} (Also in {where}.)" if message in main else f"In {where}: {message}"
+
+    return [placed(message, paths) if paths else message for message, paths in raised.items()]
 
 
 def _outcome(tree: xr.DataTree, plan: OutcomePlan) -> OutcomeSummary:

@@ -13,7 +13,10 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def csv_tables(tree: xr.DataTree) -> Iterator[tuple[str, bytes]]:
-    for name, group in tree.children.items():
+    for group in tree.descendants:
+        if "draw" in group.dims:
+            continue
+        name = group.path.strip("/")
         for dims, frame in _frames(group.to_dataset()).items():
             if (ignored := group.attrs.get("ignored", "[]")) != "[]":
                 frame["ignored"] = ignored
