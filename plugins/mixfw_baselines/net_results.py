@@ -26,7 +26,6 @@ def labelled(tuned: "Tuned", problem: Problem) -> xr.Dataset:
         "effect": variable("feature", effect, "shrunken change on the link scale for one unit", scale=scale),
         "spread": variable("feature", spread, "the feature's weighted standard deviation"),
         "penalty": variable((), path.penalties[tuned.step], "the penalty used"),
-        "supported": variable((), size.any(), "whether any feature has a coefficient other than 0"),
         "converged": variable((), tuned.converged, "whether the fits that chose and gave the result converged"),
         **_along_path(tuned, covariates),
     }

@@ -24,8 +24,6 @@ DAMPING = 1e-10
 # A path ends where the features explain this share of the deviance left to them, or a step adds this little to it.
 SATURATED, LEVELLED = 0.999, 1e-5
 SHORTEST_PATH = 5
-MANY_TERMS = 30
-MOST_GUESSES = 10
 
 
 class LinearNet:
@@ -145,30 +143,12 @@ class NewtonNet:
         gram = information[free:, free:] - across.T @ solved[:, 1:]
         moments = gradient[free:] - solved[:, 0] @ across + gram @ own
         absolute = np.full(len(own), self.mixing)
-        start = own if len(own) < MANY_TERMS else _by_signs(gram, moments, own, penalty, self.mixing)
-        (best,), (converged,) = descend(gram, moments, np.array([penalty]), absolute, 1 - absolute, start)
+        (best,), (converged,) = descend(gram, moments, np.array([penalty]), absolute, 1 - absolute, own)
         return np.concatenate([solved[:, 0] - solved[:, 1:] @ (best - own), best - own]), converged
 
     def _size(self, coef: Floats) -> float:
         own = coef[self.free :]
         return float(self.mixing * np.abs(own).sum() + (1 - self.mixing) * (own @ own) / 2)
-
-
-def _by_signs(gram: Floats, moments: Floats, start: Floats, penalty: float, mixing: float) -> Floats:
-    """Given its signs, the minimum solves a linear system. Guess them until they hold, or else give `start` back.
-
-    Among many correlated terms, coordinate descent needs hundreds of sweeps to get as far.
-    """
-    coef, signs, ridge = start, None, penalty * (1 - mixing) + DAMPING
-    for _ in range(MOST_GUESSES):
-        free = moments - gram @ coef + np.diagonal(gram) * coef
-        guess = np.sign(free) * (np.abs(free) > penalty * mixing)
-        if signs is not None and (guess == signs).all():
-            return coef
-        coef, signs, kept = np.zeros(len(start)), guess, np.flatnonzero(guess)
-        system = gram[kept][:, kept] + ridge * np.eye(len(kept))
-        coef[kept] = np.linalg.solve(system, (moments - penalty * mixing * signs)[kept])
-    return start
 
 
 def net_for(rows: Rows, terms: Floats, mixing: float) -> LinearNet | NewtonNet:

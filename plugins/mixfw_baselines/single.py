@@ -138,4 +138,5 @@ def _labelled(effects: Effects, df: float, problem: Problem) -> Variables:
             log = found[f"effect{limit}"]
             with np.errstate(over="ignore"):
                 found[f"effect_ratio{limit}"] = variable(tuple(map(str, log.dims)), np.exp(log), f"exp(effect{limit})")
+        found["effect_ratio"].attrs["exp_of"] = "effect"
     return found | {"spread": variable("feature", effects.spread, "the feature's weighted standard deviation")}

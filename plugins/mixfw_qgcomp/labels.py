@@ -219,4 +219,5 @@ def _scaled(name: str, dims: Dims, result: Estimate, meaning: str, scale: str) -
                 found[f"{name}_ratio{limit}"] = variable(
                     dims, np.exp(found[name + limit].values), f"exp({name}{limit})"
                 )
+        found[f"{name}_ratio"].attrs["exp_of"] = name
     return found

@@ -87,7 +87,7 @@ def _curve(result: xr.Dataset) -> Plot:
     figure, levels = new_figure(2.8), result["level"].values
     parts = list(pieces(result, name, "level"))
     for axes, (label, piece) in zip(figure.subplots(1, len(parts), squeeze=False)[0], parts, strict=True):
-        if name == "curve":
+        if "band_lower" in result:  # pooling over imputations drops it
             axes.fill_between(levels, piece["band_lower"], piece["band_upper"], color=COLOURS[0], alpha=0.1, lw=0)
         draw_band(axes, levels, piece, name, marker="" if "level_mean" in piece else "o", markersize=4)
         if "level_mean" in piece:
@@ -96,13 +96,11 @@ def _curve(result: xr.Dataset) -> Plot:
             axes.set_xticks(levels)
         axes.set(xlabel="Score of every feature", ylabel=CURVE_AXES[scale_of(piece, "contrast")])
         axes.set_title(label.capitalize(), loc="left")
-    caption = (
-        "The outcome with every feature at one score, with pointwise (dark) and simultaneous (pale) 95% bands."
-        if name == "curve"
-        else "The log hazard ratio with every feature at one score, against the lowest, with a pointwise 95% band."
-    )
+    what = "outcome" if name == "curve" else "log hazard ratio, against the lowest level,"
+    bands = "pointwise (dark) and simultaneous (pale) 95% bands" if "band_lower" in result else "a pointwise 95% band"
+    caption = f"The {what} with every feature at one score, with {bands}."
     dots = " The dots are the mean predictions that the curve smooths." if "level_mean" in result else ""
-    return Plot("curve", figure, caption + dots)
+    return Plot("curve", figure, caption + dots + _unpooled(result[name]))
 
 
 def _survival(result: xr.Dataset) -> Plot:
@@ -117,7 +115,12 @@ def _survival(result: xr.Dataset) -> Plot:
         axes.step(times, np.append(1, curve), where="post", color=colour, label=label)
     axes.set(xlabel="Time", ylabel="Share without the event")
     figure.legend(title="Score of every\nfeature", loc="outside right center")
-    return Plot("survival", figure, "Survival with every feature at one score, averaged over the rows' covariates.")
+    caption = "Survival with every feature at one score, averaged over the rows' covariates."
+    return Plot("survival", figure, caption + _unpooled(result["survival"]))
+
+
+def _unpooled(values: xr.DataArray) -> str:
+    return " The imputations differ in their axes, so this shows the first alone." * ("unpooled" in values.attrs)
 
 
 def _forest(result: xr.Dataset, name: str) -> Plot:

@@ -128,7 +128,7 @@ def test_units_change_nothing_and_features_that_add_nothing_get_0(fit, study):
 
 def test_a_penalty_that_keeps_nothing_selects_nothing(fit):
     result = fit(penalty=100)
-    assert not any(result[name].any() for name in ("supported", "score", "selected"))
+    assert not any(result[name].any() for name in ("sign", "score", "selected"))
 
 
 def test_folds_keep_clusters_whole_and_share_out_the_events():
