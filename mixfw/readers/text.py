@@ -15,6 +15,7 @@ CELLS_IN_A_BATCH = 2**16
 LONG_NUMBER = 1e15
 # A failed cast costs more per cell than a sound one, so a few cells go first.
 TRIAL_CELLS = 100
+LENGTH_BITS = np.uint64(0b11111)
 GROUP_MARKS = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}'\N{RIGHT SINGLE QUOTATION MARK}"
 
 
@@ -90,11 +91,14 @@ def _need_their_text(text: pa.Array, numbers: Floats) -> Bools:
     """The columns with a key such as 007, or with two that are one number, such as 1.1 and 1.10."""
     lengths = as_array(pc.binary_length(text)).reshape(numbers.shape)
     digits_from_zero = as_array(pc.and_(pc.starts_with(text, "0"), pc.ascii_is_decimal(text))).reshape(numbers.shape)
-    is_key = (digits_from_zero & (lengths > 1)) | (np.abs(numbers) >= LONG_NUMBER)
-    bits = numbers.view(np.int64)
-    return is_key.any(axis=1) | (_count_distinct(bits + lengths * ~np.isnan(numbers)) > _count_distinct(bits))
+    is_key = (digits_from_zero & (lengths > 1)) | (numbers >= LONG_NUMBER) | (numbers <= -LONG_NUMBER)
+    return is_key.any(axis=1) | _spelt_in_two_lengths(numbers, lengths)
 
 
-def _count_distinct(rows: Ints) -> Ints:
-    ordered = np.sort(rows, axis=1)
-    return 1 + np.count_nonzero(ordered[:, 1:] != ordered[:, :-1], axis=1)
+def _spelt_in_two_lengths(numbers: Floats, lengths: Ints) -> Bools:
+    """With each length in its number's lowest bits, one sort puts the spellings of a number side by side."""
+    marked = numbers.view(np.uint64) & ~LENGTH_BITS
+    marked |= (lengths * ~np.isnan(numbers)).astype(np.uint8) & np.uint8(LENGTH_BITS)
+    marked.sort(axis=1)
+    differences = marked[:, 1:] ^ marked[:, :-1]
+    return np.any((differences > 0) & (differences <= LENGTH_BITS), axis=1)
