@@ -1,0 +1,211 @@
+"""A learner's features. Calls stay 8-bit, and are never centred, scaled or projected as a whole."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import blas
+
+from mixfw.numerics.arrays import Floats, Ints
+from mixfw.plugin import MISSING_CALL
+from mixfw_vigor import loops
+
+CALLS = np.arange(3)
+CELLS_IN_CACHE = 2**15
+FAST_PRODUCTS = 1024
+"""Terms to sum in one matrix product, for it to run at full speed."""
+SETTLED = 0.1
+"""A pass that moves the effects by less than this share of the residual's length has found its optimum's basin."""
+RESTLESS_ONE_IN = 32
+REVISITS = 8
+IN_THE_SPAN = 1e-12
+"""A feature that keeps less than this share of its sum of squares repeats the fixed effects."""
+
+
+@dataclass(frozen=True)
+class Features:
+    """The `columns` of `values` (feature, row) that vary. The other arrays have an entry for each of those."""
+
+    values: NDArray[Any]
+    columns: Ints
+    mean: Floats
+    sd: Floats
+    scale: Floats
+    """What each is divided by: its sd, or 1."""
+
+    def __post_init__(self) -> None:
+        values = np.ascontiguousarray(self.values).view()
+        values.setflags(write=False)  # numba would compile once more for a writable array
+        object.__setattr__(self, "values", values)
+
+    @classmethod
+    def of(cls, values: NDArray[Any], standardize: bool) -> Self:
+        if values.dtype == np.int8:
+            counts = loops.count_calls(values)
+            columns = np.flatnonzero(np.count_nonzero(counts, axis=0) > 1)
+            counts = counts[:, columns]
+            mean = CALLS @ counts / counts.sum(axis=0)
+            variance = (counts * (CALLS[:, None] - mean) ** 2).sum(axis=0) / (values.shape[1] - 1)
+        else:
+            columns = np.flatnonzero(np.ptp(values, axis=1))
+            mean, variance = values.mean(axis=1)[columns], values.var(axis=1, ddof=1)[columns]
+        sd = np.sqrt(variance)
+        return cls(values, columns, mean, sd, sd if standardize else np.ones(len(sd)))
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    @property
+    def n_rows(self) -> int:
+        return self.values.shape[1]
+
+    @property
+    def gap(self) -> float:
+        return float(MISSING_CALL) if self.values.dtype == np.int8 else np.nan
+
+    def take(self, rows: Ints) -> Self:
+        return replace(self, values=self.values.take(rows, axis=1))
+
+    def among_all(self, values: Floats, set_aside: float = 0.0) -> Floats:
+        """With an entry for the constant features too."""
+        everywhere = np.full(len(self.values), set_aside)
+        everywhere[self.columns] = values
+        return everywhere
+
+    def chunks(self, size: int | None = None) -> Iterator[tuple[slice, Floats]]:
+        """A few features at a time, centred and scaled. Each chunk is written over the last."""
+        size = size or max(1, CELLS_IN_CACHE // max(1, self.n_rows))
+        space = np.empty((min(size, len(self)), self.n_rows))
+        for first in range(0, len(self), size):
+            part, chunk = slice(first, first + size), space[: len(self) - first]
+            loops.expand(self.values, self.gap, self.columns[part], self.mean[part], self.scale[part], chunk)
+            yield part, chunk
+
+    def centred(self) -> Floats:
+        """(feature, row), as one chunk."""
+        return next(self.chunks(len(self)))[1]
+
+    def times(self, effect: Floats) -> Floats:
+        """X b, with X scaled but not centred."""
+        total = np.full(self.n_rows, self.mean / self.scale @ effect)
+        for part, chunk in self.chunks():
+            total += effect[part] @ chunk
+        return total
+
+    def products(self, vector: Floats) -> Floats:
+        """X'v, with X centred and scaled."""
+        return np.concatenate([chunk @ vector for _, chunk in self.chunks()])
+
+    def row_squares(self) -> Floats:
+        return sum((np.einsum("fr,fr->r", chunk, chunk) for _, chunk in self.chunks()), np.zeros(self.n_rows))
+
+    def row_products(self, other: Self) -> Floats:
+        """X X' between these rows and the other's, with X centred and scaled."""
+        total = np.zeros((self.n_rows, other.n_rows), order="F")
+        if other is self:
+            for _, chunk in self.chunks(FAST_PRODUCTS):
+                blas.dsyrk(1, chunk.T, 1, total, lower=True, overwrite_c=True)
+            total += np.tril(total, -1).T
+            return total
+        pairs = zip(self.chunks(FAST_PRODUCTS), other.chunks(FAST_PRODUCTS), strict=True)
+        for (_, own), (_, others) in pairs:
+            total += own.T @ others
+        return total
+
+    def projected(self, basis: Floats) -> "ProjectedFeatures":
+        overlap, whole = np.empty((len(self), basis.shape[1])), np.empty(len(self))
+        for part, chunk in self.chunks():
+            overlap[part], whole[part] = chunk @ basis, np.vecdot(chunk, chunk)
+        squares = whole - np.vecdot(overlap, overlap)
+        free = squares > IN_THE_SPAN * whole
+        confounding = overlap + np.outer(self.mean / self.scale, basis.sum(axis=0))
+        return ProjectedFeatures(self, basis, free / self.scale, overlap * free[:, None], squares * free, confounding)
+
+
+class Step(NamedTuple):
+    """What stays the same through one learner's part of a sweep."""
+
+    variance: Floats
+    """Of each effect, if it is not 0."""
+    log_odds: Floats | None
+    """With a spike, that each effect is not 0, before its size is seen."""
+    tau: float
+    rng: np.random.Generator
+
+
+@dataclass(frozen=True)
+class ProjectedFeatures:
+    """Features with an orthonormal basis (row, term) projected out. One that lies in its span is exactly 0."""
+
+    features: Features
+    basis: Floats
+    factor: Floats
+    overlap: Floats
+    """(feature, term): the centred features' products with the basis."""
+    squares: Floats
+    confounding: Floats
+    """The same without centring: what each unit of an effect takes from the fixed effects."""
+
+    def sweep(self, step: Step, effect: Floats, residual: Floats) -> tuple[Floats, Floats, Floats]:
+        """The slab means, the inclusion probabilities and the residual after a visit to each feature.
+
+        With a spike, what converges slowly is a few linked features that trade an effect. Those that moved most
+        are therefore visited several times more, which costs a fraction of a pass and saves most of the passes.
+        """
+        features, slab_mean, inclusion = self.features, effect.copy(), np.ones(len(effect))
+        matrix = features.values, features.gap, features.columns, features.mean, self.factor, self.overlap, self.squares
+        log_odds = np.full(len(effect), np.inf) if step.log_odds is None else step.log_odds
+
+        def visit(order: Ints, residual: Floats) -> Floats:
+            drifted = loops.sweep(*matrix, step.variance, log_odds, step.tau, order, slab_mean, inclusion, residual)
+            return without(self.basis, drifted)
+
+        residual = visit(step.rng.permutation(len(effect)), residual)
+        if step.log_odds is not None and (count := len(effect) // RESTLESS_ONE_IN):
+            moves = self.squares * (inclusion * slab_mean - effect) ** 2
+            if moves.sum() < SETTLED**2 * (residual @ residual):
+                restless = np.flatnonzero(moves >= np.partition(moves, -count)[-count])[:count]
+                residual = visit(step.rng.permuted(np.tile(restless, (REVISITS, 1)), axis=1).ravel(), residual)
+        return slab_mean, inclusion, residual
+
+    def times(self, effect: Floats) -> Floats:
+        return without(self.basis, self.features.times(effect))
+
+    def weights(self, effect: Floats) -> Floats:
+        return effect
+
+    def gram(self) -> Floats:
+        """X'X, from a few rows at a time."""
+        features, total = self.features, -(self.overlap @ self.overlap.T)
+        for first in range(0, features.n_rows, FAST_PRODUCTS):
+            centred = replace(features, values=features.values[:, first : first + FAST_PRODUCTS]).centred()
+            total += centred @ centred.T
+        return total * np.outer(self.squares > 0, self.squares > 0)
+
+    def chunks(self, size: int) -> Iterator[tuple[slice, Floats]]:
+        for part, chunk in self.features.chunks(size):
+            chunk -= self.overlap[part] @ self.basis.T
+            chunk[self.squares[part] == 0] = 0
+            yield part, chunk
+
+
+def without(basis: Floats, columns: Floats) -> Floats:
+    """What is left of the columns once an orthonormal basis is projected out."""
+    return columns - basis @ (basis.T @ columns)
+
+
+def as_calls(values: NDArray[Any]) -> NDArray[np.int8] | None:
+    """The values in 8 bits, if they are genotypes."""
+    if values.dtype == np.int8:
+        return values
+    if not CALLS[0] <= values.min() <= values.max() <= CALLS[-1]:
+        return None
+    calls = values.astype(np.int8)
+    return calls if np.array_equal(calls, values) else None
+
+
+def heterozygous(values: NDArray[Any]) -> NDArray[Any]:
+    """1 for a call of 1, and 0 for the others. A gap stays one."""
+    return np.fmod(values, 2)  # this remainder keeps the sign of MISSING_CALL

@@ -1,0 +1,93 @@
+"""The method as the core sees it. The modules that compute import numba, which is slow, so they load on first use."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from mixfw.numerics.arrays import Floats
+from mixfw.plugin import Capabilities, Context, File, NewRows, OtherFeatures, Plot, Problem, Wanted, WholeFile
+from mixfw_vigor.models import MODELS
+from mixfw_vigor.options import LEAVE_ONE_OUT, Partition, VigorOptions
+from mixfw_vigor.plots import all_plots
+from mixfw_vigor.wording import findings, sentences
+
+MORE_LIKELY_THAN_NOT = 0.5
+
+
+class Vigor(VigorOptions):
+    """Variational Bayesian regression on many features: BayesA, B and C, lassos, ridge and BLUP, alone or together."""
+
+    use = "vigor"
+    citations = (
+        "Onogi A, Iwata H (2016). VIGoR: variational Bayesian inference for genome-wide regression. "
+        "Journal of Open Research Software 4: e11.",
+        "Onogi A (2021). Documents for VIGoR ver. 1.1.0. https://github.com/Onogi/VIGoR",
+    )
+
+    def capabilities(self) -> Capabilities:
+        return Capabilities(
+            "probability" if self._has_pips() else "abs_z", constant_features=True, unobserved_rows=True
+        )
+
+    def default_rule(self) -> str | Mapping[str, Any]:
+        return {"use": "fixed", "threshold": MORE_LIKELY_THAN_NOT} if self._has_pips() else "fdr"
+
+    def _has_pips(self) -> bool:
+        lead = self.lead()
+        return lead is not None and MODELS[lead.options.model].spike
+
+    def inputs(self) -> Mapping[str, Wanted]:
+        wanted: dict[str, Wanted] = {}
+        for learner in self.stated():
+            if learner.options.features:
+                wanted[learner.key("features")] = OtherFeatures(learner.options.features)
+            if learner.options.kernel:
+                wanted[learner.key("kernel")] = WholeFile(learner.options.kernel)
+        if isinstance(self.tune_folds, str):
+            wanted["tune_folds"] = [self.tune_folds]
+        if isinstance(self.cv, Partition):
+            wanted["cv.partition"] = WholeFile(self.cv.partition)
+        elif isinstance(self.cv, str) and self.cv != LEAVE_ONE_OUT:
+            wanted["cv"] = [self.cv]
+        if self.predict:
+            wanted["predict"] = NewRows(File(path=self.predict.path, sheet=self.predict.sheet), self.predict.features)
+        return wanted
+
+    def check(self, problem: Problem) -> None:
+        from mixfw_vigor.checks import refuse_unfit
+
+        refuse_unfit(self, problem)
+
+    def fit(self, problem: Problem, ctx: Context) -> xr.DataTree:
+        from mixfw_vigor.analysis import analyse
+
+        return analyse(self, problem, ctx)
+
+    def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
+        from mixfw_vigor.analysis import rough_statistics
+
+        return rough_statistics(self, problem, ctx)
+
+    def predict_held_out(self, training: Problem, held_out: Problem, ctx: Context) -> Floats:
+        from mixfw_vigor.analysis import predict
+
+        return predict(self, training, held_out, ctx)
+
+    def methods_text(self, problem: Problem) -> str:
+        from mixfw_vigor.learners import Ensemble
+
+        return " ".join(sentences(self, Ensemble.of(self, problem).effort.starts))
+
+    def findings(self, result: xr.DataTree) -> Iterator[str]:
+        return findings(self, result)
+
+    def plots(self, result: xr.DataTree) -> Iterator[Plot]:
+        return all_plots(result)
+
+    def extra_tables(self, result: xr.DataTree) -> Mapping[str, pd.DataFrame]:
+        if "cv_partition" not in result:
+            return {}
+        listed = result.to_dataset()["cv_partition"]
+        return {"partition": pd.DataFrame(listed.values.T, columns=[f"fold{fold}" for fold in listed["fold"].values])}

@@ -1,0 +1,232 @@
+"""The options, and the refusals that need no data."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, model_validator
+
+from mixfw.plugin import FeatureFile, File, FileOrPath, Method, Names, Options, listing
+from mixfw_vigor.meanings import TAKEN_NAMES
+from mixfw_vigor.models import HYPERPARAMETERS, MODELS, Model
+
+MOST_SETS = 10_000
+LEAVE_ONE_OUT = "loo"
+PADDING = -9
+"""Fills the shorter columns of a partition, as in R."""
+
+Metric = Literal["rmse", "cor"]
+Share = Annotated[float, Field(gt=0, le=1)]
+Shares = Share | Annotated[list[Share], Field(min_length=1)]
+Positives = PositiveFloat | Annotated[list[PositiveFloat], Field(min_length=1)]
+
+
+def _storable(name: str) -> str:
+    if "/" in name or not name.strip(". ") or not name.isprintable():
+        raise ValueError(f"{name!r} cannot name a learner. Use a word without '/'.")
+    if name in TAKEN_NAMES:
+        raise ValueError(f"{name!r} names a variable or a dimension of the results. Give the learner another name.")
+    return name
+
+
+def _several_folds(given: Any) -> Any:
+    if isinstance(given, int | float) and not (given >= 2 and float(given).is_integer()):
+        raise ValueError(f"give a whole number of folds, 2 or more, or a column; not {str(given).lower()}.")
+    return given
+
+
+def _as_file(given: Any) -> Any:
+    return {"path": given} if isinstance(given, str | Path) else given
+
+
+class HyperparameterSet(Options):
+    """One set to try. Each key means what the learner's option of that name does."""
+
+    explained: Share | None = None
+    kappa: Share | None = None
+    nu: PositiveFloat | None = None
+    s2: PositiveFloat | None = None
+    phi: PositiveFloat | None = None
+    omega: PositiveFloat | None = None
+    psi: PositiveFloat | None = None
+    theta: PositiveFloat | None = None
+
+
+class LearnerOptions(Options):
+    model: Model = "bayes_c"
+    """The prior of the effects."""
+    features: Annotated[Names, Field(min_length=1)] | FeatureFile | None = None
+    """The learner's own features: columns, or {path: FILE}. Default: those of `data`."""
+    coding: Literal["additive", "dominance"] = "additive"
+    """Dominance is 1 for a call of 1, and 0 for the others."""
+    kernel: FileOrPath | None = None
+    """For blup, a square table with the ids in its header and its first column. Default: from the features."""
+    keep_inverse: bool = False
+    """For blup, also store the kernel's pseudo-inverse."""
+    standardize: bool | None = None
+    """Divide each feature by its sd. Default: true unless they are genotypes. Set false for dosages."""
+    explained: Shares | None = None
+    """The share of the outcome's variance that the learner is assumed to explain. Default: 0.5."""
+    kappa: Shares | None = None
+    """The share of features with an effect. Default: 10 / features, kept within 0.01 to 0.2."""
+    inbreeding: Annotated[float, Field(ge=0, le=1)] | None = None
+    """Take the markers' variances from their allele frequencies and this coefficient, which is 1 for inbred lines."""
+    nu: Positives | None = None
+    """The degrees of freedom of the prior on the effects' variance. Default: 5."""
+    s2: Positives | None = None
+    """The scale of that prior. Default: from `explained`."""
+    phi: Positives | None = None
+    """For bl and ebl, the shape of the prior on the overall shrinkage. Default: 1 and 0.1."""
+    omega: Positives | None = None
+    """The rate of that prior. Default: from `explained` for bl, and 0.1 for ebl."""
+    psi: Positives | None = None
+    """For ebl, the shape of the prior on each feature's shrinkage. Default: 1."""
+    theta: Positives | None = None
+    """The rate of that prior. Default: from `explained`."""
+    sets: Annotated[list[HyperparameterSet], Field(min_length=1)] | None = None
+    """The sets of hyperparameters to tune among, in place of all the combinations of lists."""
+
+    @model_validator(mode="after")
+    def _suits_the_model(self) -> Self:
+        if self.model != "blup" and (self.kernel or self.keep_inverse):
+            option = "kernel" if self.kernel else "keep_inverse"
+            raise ValueError(f"`{option}` is for the model blup, not {self.model}. State `model: blup`, or remove it.")
+        if self.kernel and (self.features or self.coding != "additive"):
+            option = "features" if self.features else "coding"
+            raise ValueError(f"a `kernel` file takes the place of features, so `{option}` cannot apply. Remove one.")
+        if self.sets and (lists := [name for name in HYPERPARAMETERS if isinstance(getattr(self, name), list)]):
+            raise ValueError(f"`sets` takes the place of lists. Move the values of `{lists[0]}` into `sets`.")
+        _refuse_too_many(self.count_sets())
+        for values in self.given_sets():
+            _refuse_unsuited(self.model, values)
+        return self
+
+    @property
+    def uses_data_features(self) -> bool:
+        return not (self.features or self.kernel)
+
+    def count_sets(self) -> int:
+        return len(self.sets) if self.sets else prod(map(len, self._lists().values()))
+
+    def given_sets(self) -> list[dict[str, float]]:
+        """Without defaults. A value beside `sets` serves each set that lacks its own."""
+        lists = self._lists()
+        combinations = [dict(zip(lists, values, strict=True)) for values in product(*lists.values())]
+        return [combinations[0] | one.model_dump(exclude_none=True) for one in self.sets] if self.sets else combinations
+
+    def _lists(self) -> dict[str, list[float]]:
+        given = {name: value for name in HYPERPARAMETERS if (value := getattr(self, name)) is not None}
+        return {name: value if isinstance(value, list) else [value] for name, value in given.items()}
+
+
+def _refuse_too_many(sets: int) -> None:
+    if sets > MOST_SETS:
+        raise ValueError(f"the hyperparameters make {sets:,} sets, and at most {MOST_SETS:,} are tuned. List fewer.")
+
+
+def _refuse_unsuited(model: Model, values: dict[str, float]) -> None:
+    kind = MODELS[model]
+    if foreign := [name for name in values if name not in kind.takes]:
+        raise ValueError(
+            f"`{foreign[0]}` is no hyperparameter of the model {model}, which takes {listing(kind.takes) or 'none'}. "
+            "Remove it, or choose another `model`."
+        )
+    if "explained" in values and kind.derived in values:
+        raise ValueError(f"`explained` serves to derive `{kind.derived}`, which is given too. Keep one.")
+    if kind.lasso and values.get("explained") == 1:
+        raise ValueError(f"`explained` must be below 1 for the model {model}, whose prior scales with the noise.")
+    if "nu" in values and values["nu"] <= 2 and "s2" not in values:
+        raise ValueError("`nu` must be above 2 for `s2` to be derived from `explained`. Raise it, or give `s2`.")
+
+
+class LearnerEntry(LearnerOptions):
+    name: Annotated[str, AfterValidator(_storable)] | None = None
+    """Its group in the results. Default: its `model`."""
+
+
+class Partition(Options):
+    partition: FileOrPath
+    """A column for each fold, which lists the rows that it tests, counted from 1. Blanks or -9 pad."""
+
+
+class NewLines(File):
+    features: Annotated[FeatureFile, BeforeValidator(_as_file, json_schema_input_type=str | FeatureFile)] | None = None
+    """Their features, if these are in a matrix or PLINK file."""
+
+
+@dataclass(frozen=True)
+class Stated:
+    """A learner, and its place in the method's entry."""
+
+    name: str
+    options: LearnerOptions
+    place: tuple[str | int, ...]
+
+    def key(self, option: str) -> str:
+        return ".".join(map(str, (*self.place, option)))
+
+
+class VigorOptions(Method, LearnerOptions):
+    learners: Annotated[list[LearnerEntry], Field(min_length=1)] | None = None
+    """Several learners in one model, each with a `name` and any of the options above."""
+    tune_folds: Annotated[int | str, BeforeValidator(_several_folds)] = 5
+    """The folds that choose among several sets of hyperparameters: a number, or a column."""
+    metric: Metric = "rmse"
+    """What they choose by: the root mean squared error, or the correlation."""
+    cv: Annotated[int | str | Partition, BeforeValidator(_several_folds)] | None = None
+    """Also cross-validate: a number of folds, `loo`, a column, or {partition: FILE}."""
+    predict: Annotated[NewLines, BeforeValidator(_as_file, json_schema_input_type=str | NewLines)] | None = None
+    """New rows to predict: {path: TABLE, features: {path: FILE}}."""
+    starts: Annotated[int, Field(ge=1)] | None = None
+    """Fits from which the highest lower bound is kept. Default: 10 with a spike and up to a million cells, else 2."""
+    tol: float = Field(default=1e-5, gt=0, lt=1)
+    """A fit stops when a sweep changes the effects and the residual variance by at most this share."""
+    max_iter: int = Field(default=2000, ge=1)
+    """The most sweeps of one fit."""
+
+    @model_validator(mode="after")
+    def _learners_stand_apart(self) -> Self:
+        if not self.learners:
+            return self
+        if beside := [
+            name for name, field in LearnerOptions.model_fields.items() if getattr(self, name) != field.default
+        ]:
+            raise ValueError(f"`{beside[0]}` is an option of one learner. Move it into an item of `learners`.")
+        names = [learner.name for learner in self.stated()]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"two learners are named {repeated[0]!r}. Give each a `name` of its own.")
+        _refuse_too_many(self.count_settings())
+        return self
+
+    def stated(self) -> list[Stated]:
+        if not self.learners:
+            return [Stated(self.model, self, ())]
+        return [Stated(one.name or one.model, one, ("learners", index)) for index, one in enumerate(self.learners)]
+
+    def lead(self) -> Stated | None:
+        """The learner that scores the data's features."""
+        return next((learner for learner in self.stated() if learner.options.uses_data_features), None)
+
+    def count_settings(self) -> int:
+        return prod(learner.options.count_sets() for learner in self.stated())
+
+    def idle_options(self) -> Iterator[str]:
+        """A sentence for each option that is valid, but changes nothing here."""
+        for learner in self.stated():
+            options, kind = learner.options, MODELS[learner.options.model]
+            sets = options.given_sets()
+            derives = kind.derived and any(kind.derived not in values for values in sets)
+            idle = {
+                "inbreeding": options.inbreeding is not None and (not derives or options.model == "blup"),
+                "kappa": kind.lasso and not derives and any("kappa" in values for values in sets),
+            }
+            for name in filter(idle.get, idle):
+                yield f"`{name}` has no effect on {learner.name}: it serves only to derive a prior from the features."
+            if options.model == "blup" and options.standardize is False:
+                yield f"`standardize` has no effect on {learner.name}: blup always standardises its features."
+        for name in ("tune_folds", "metric"):
+            if self.count_settings() == 1 and getattr(self, name) != VigorOptions.model_fields[name].default:
+                yield f"`{name}` has no effect: there is only one set of hyperparameters to choose from."

@@ -1,0 +1,141 @@
+"""The method's figures."""
+
+from collections.abc import Iterator
+from itertools import cycle
+from typing import TYPE_CHECKING
+
+import numpy as np
+import xarray as xr
+
+from mixfw.numerics.arrays import Floats, Ints
+from mixfw.plugin import COLOURS, GREY, Plot, Values, level_order, new_figure
+from mixfw_vigor.wording import METRICS, listed_set
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_NAMED_FEATURES = 40
+MOST_NAMED_PEAKS = 5
+MOST_NAMED_SETS = 24
+MOST_NAMED_CHROMOSOMES = 30
+PEAK_SPACING = 0.09
+"""The least distance between two named peaks, as a share of the axis."""
+GRID = (1500, 300)
+"""Of points that fall in one cell of this grid, which is finer than the eye, one is drawn."""
+
+
+def all_plots(tree: xr.DataTree) -> Iterator[Plot]:
+    result = tree.to_dataset()
+    if learners := {name: group.to_dataset() for name, group in tree.children.items() if "effect" in group}:
+        yield _features(result, learners)
+    yield _predictions(result)
+    if "tune_metric" in result:
+        yield _tuning(tree)
+    yield _trace(result)
+
+
+def _features(result: xr.Dataset, learners: dict[str, xr.Dataset]) -> Plot:
+    figure = new_figure(0.4 + 2.3 * len(learners))
+    panels = figure.subplots(len(learners), squeeze=False)[:, 0]
+    for axes, (name, learner) in zip(panels, learners.items(), strict=True):
+        heights = learner["pip"] if "pip" in learner else abs(learner["effect"])
+        names = heights[heights.dims[0]].values
+        if len(names) <= MOST_NAMED_FEATURES:
+            axes.bar(range(len(names)), heights, color=COLOURS[0], width=0.6)
+            axes.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor")
+        else:
+            across, shades = _along_the_map(axes, learner if "own_feature" in learner.dims else result, len(names))
+            _draw_many(axes, across, heights.values, shades)
+            _name_peaks(axes, across, heights.values, names)
+        axes.set_ylabel("Inclusion probability" if "pip" in learner else "Absolute effect")
+        axes.set_title(name, loc="left")
+    caption = (
+        "The evidence along the features, for each learner: the probability of an effect where the prior has a spike, "
+        "and else the size of the effect per unit of the feature."
+    )
+    return Plot("features", figure, caption)
+
+
+def _along_the_map(axes: "Axes", features: xr.Dataset, count: int) -> tuple[Floats, Ints]:
+    """Each feature's place on the axis, and which of two shades it has."""
+    if "chromosome" not in features:
+        axes.set_xlabel("Feature, in the order given")
+        return np.arange(1.0, count + 1), np.zeros(count, dtype=int)
+    names, codes = np.unique(features["chromosome"].values.astype(str), return_inverse=True)
+    in_order = sorted(range(len(names)), key=lambda code: level_order(names[code]))
+    chromosome = np.argsort(in_order)[codes]
+    across = np.argsort(np.lexsort((features["position"].values, chromosome))).astype(float)
+    sizes = np.bincount(chromosome)
+    named = np.sort(np.argsort(-sizes, kind="stable")[:MOST_NAMED_CHROMOSOMES])
+    axes.set_xticks((np.cumsum(sizes) - sizes / 2)[named], names[in_order][named], fontsize="x-small")
+    axes.set_xlabel("Chromosome, with its markers in map order")
+    return across, chromosome % 2
+
+
+def _draw_many(axes: "Axes", across: Floats, heights: Floats, shades: Ints) -> None:
+    cells = [
+        (size * values / (values.max() or 1)).astype(int) for size, values in zip(GRID, (across, heights), strict=True)
+    ]
+    drawn = np.unique(np.ravel_multi_index(cells, np.add(GRID, 1)), return_index=True)[1]
+    for shade, colour in enumerate((COLOURS[0], COLOURS[5])):
+        points = drawn[shades[drawn] == shade]
+        axes.plot(
+            across[points], heights[points], "o", color=colour, markersize=2.5, markeredgewidth=0, rasterized=True
+        )
+    axes.margins(x=0.01)
+    axes.set_ylim(-0.03 * (heights.max() or 1), 1.15 * (heights.max() or 1))
+
+
+def _name_peaks(axes: "Axes", across: Floats, heights: Floats, names: Values) -> None:
+    left = heights.copy()
+    for _ in range(MOST_NAMED_PEAKS):
+        if left[peak := int(left.argmax())] <= 0:
+            return
+        axes.annotate(
+            str(names[peak]),
+            (across[peak], heights[peak]),
+            (0, 3),
+            textcoords="offset points",
+            ha="center",
+            fontsize="x-small",
+        )
+        left[np.abs(across - across[peak]) < PEAK_SPACING * np.ptp(across)] = 0
+
+
+def _predictions(result: xr.Dataset) -> Plot:
+    titles = {"prediction": "Fitted to all rows", "cv_prediction": "Held out"}
+    shown = [name for name in titles if name in result]
+    figure = new_figure(3.6, width=4.0 * len(shown))
+    panels = figure.subplots(1, len(shown), sharex=True, sharey=True, squeeze=False)[0]
+    for axes, name, colour in zip(panels, shown, cycle(COLOURS), strict=False):
+        centre = float(result["observed"].mean())
+        axes.axline((centre, centre), slope=1, color=GREY, linewidth=0.8)
+        axes.plot(result["observed"], result[name], "o", color=colour, markersize=3, alpha=0.5, mew=0, rasterized=True)
+        axes.set_title(titles[name], loc="left")
+        axes.set_xlabel("Observed")
+    panels[0].set_ylabel("Predicted")
+    caption = "Predicted against observed outcomes. A fit to all rows flatters the model: "
+    caption += "judge it by the held-out rows." if len(shown) > 1 else "`cv` shows how well it predicts."
+    return Plot("predictions", figure, caption, row_level=True)
+
+
+def _tuning(tree: xr.DataTree) -> Plot:
+    metric = tree.to_dataset()["tune_metric"]
+    sets, best = metric["set"].values, int(tree["tune_best"].item())
+    figure = new_figure(1.2 + 0.25 * min(len(sets), MOST_NAMED_SETS))
+    axes = figure.subplots()
+    axes.scatter(metric, sets, color=np.where(sets == best, COLOURS[1], GREY), zorder=3)
+    if len(sets) <= MOST_NAMED_SETS:
+        axes.set_yticks(sets, [f"{number}. {listed_set(tree, number)}" for number in sets])
+    axes.set_ylim(len(sets) + 0.6, 0.4)
+    axes.set(xlabel=f"Out-of-fold {METRICS[metric.attrs['metric']]}", ylabel="Set")
+    return Plot("tuning", figure, "Each set of hyperparameters on the tuning folds. The chosen one is in colour.")
+
+
+def _trace(result: xr.Dataset) -> Plot:
+    figure = new_figure(2.4)
+    axes = figure.subplots()
+    axes.plot(result["iteration"], result["residual_trace"], ".-", color=COLOURS[0], markersize=3)
+    axes.locator_params(axis="x", integer=True, min_n_ticks=1)
+    axes.set(xlabel="Sweep", ylabel="Residual variance")
+    return Plot("convergence", figure, "The residual variance after each sweep of the best start. It should level off.")

@@ -1,0 +1,178 @@
+"""What a fit says of each learner, in the user's units and for all its features, the constant ones included."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mixfw.numerics.arrays import Floats
+from mixfw.numerics.wald import Estimate, combine
+from mixfw_vigor.features import Features, ProjectedFeatures
+from mixfw_vigor.kernels import Components, KernelRows
+from mixfw_vigor.learners import Ensemble, FeatureLearner, Learner
+from mixfw_vigor.priors import Numbers, Student
+from mixfw_vigor.ridge import Ridge
+from mixfw_vigor.solver import Belief, Design
+from mixfw_vigor.training import Fit, Sample
+
+
+@dataclass(frozen=True)
+class Normal:
+    """A posterior, with its 95% limits."""
+
+    value: Floats
+    sd: Floats
+
+    @property
+    def lower(self) -> Floats:
+        return Estimate(self.value, self.sd).lower
+
+    @property
+    def upper(self) -> Floats:
+        return Estimate(self.value, self.sd).upper
+
+
+@dataclass(frozen=True)
+class Flat:
+    """A `fixed` learner, whose coefficients are `terms` among the fixed effects."""
+
+    learner: FeatureLearner
+    fit: Fit
+    terms: slice
+
+    @property
+    def df(self) -> int:
+        return len(self.fit.projection.basis) - len(self.fit.coef)
+
+    def by_feature(self) -> dict[str, Floats]:
+        features, coef = self.learner.features, self.fit.coef[self.terms]
+        sd = np.sqrt(self.fit.coef_covariance.diagonal()[self.terms])
+        found = {"effect": coef / features.scale, "effect_sd": sd / features.scale, "z": coef / sd}
+        return {name: features.among_all(values) for name, values in found.items()}
+
+    def statistic(self) -> Floats:
+        return np.abs(self.by_feature()["z"])
+
+    def sums(self, steps: Floats) -> Estimate:
+        weights = _on_prepared_scale(self.learner.features, steps)
+        return combine(weights, self.fit.coef[self.terms], self.fit.coef_covariance[self.terms, self.terms], self.df)
+
+    def contribution(self, rows: Sample) -> Floats:
+        return rows.fixed[:, self.terms] @ self.fit.coef[self.terms]
+
+
+@dataclass(frozen=True)
+class Shrunk:
+    """A learner with a prior: the source `index` of the fit's samples."""
+
+    learner: Learner
+    fit: Fit
+    index: int
+
+    @property
+    def belief(self) -> Belief:
+        return self.fit.solution.state.beliefs[self.index]
+
+    @property
+    def design(self) -> Design:
+        return self.fit.projection.regression.designs[self.index]
+
+    @property
+    def has_spike(self) -> bool:
+        return self.belief.prior.kappa is not None
+
+    def by_feature(self) -> dict[str, Floats]:
+        if not isinstance(self.learner, FeatureLearner):
+            return {}
+        features, belief = self.learner.features, self.belief
+        if self.has_spike:
+            evidence, variance = {"pip": belief.inclusion}, belief.variance
+        else:
+            z, exact_variance = self._tests
+            evidence, variance = {"z": z}, exact_variance if isinstance(self.design, Components) else belief.variance
+        per_unit = self.fit.projection.unit / features.scale
+        found = {"effect": per_unit * self._effect, "effect_sd": per_unit * np.sqrt(variance), **evidence}
+        return {name: features.among_all(values) for name, values in found.items()}
+
+    def statistic(self) -> Floats:
+        """Ranks as the score does, but does not round to 1: the log Bayes factor, or |z|."""
+        belief = self.belief
+        if not (isinstance(belief.prior, Student) and self.has_spike):
+            return np.abs(self._features.among_all(self._tests[0]))
+        signal = belief.slab_mean**2 / (2 * belief.slab_variance)
+        return self._features.among_all(belief.prior.log_bayes_factor(belief.slab_variance) + signal, -np.inf)
+
+    def sums(self, steps: Floats) -> Normal:
+        weights = self.fit.projection.unit * _on_prepared_scale(self._features, steps)
+        return Normal(weights @ self._effect, np.sqrt(np.maximum(self._ridge.variance_of_sums(weights), 0)))
+
+    def contribution(self, rows: Sample) -> Floats:
+        return self.fit.contribution(rows, self.index)
+
+    def contribution_sd(self, rows: Sample) -> Floats:
+        """For a kernel."""
+        source = rows.sources[self.index]
+        assert isinstance(self.design, Components)
+        assert isinstance(source, KernelRows)
+        variance = self.design.row_variance(source, self._prior_variance, self.belief.variance)
+        return self.fit.projection.unit * np.sqrt(variance)
+
+    @property
+    def effect_variance(self) -> Floats | None:
+        if not isinstance(prior := self.belief.prior, Student):
+            return None
+        variance = self.fit.projection.unit**2 * prior.mean_variance
+        return variance if prior.shared else self._features.among_all(variance)
+
+    @property
+    def kernel_variance(self) -> float:
+        """Of an average row's value. 0 for a learner without a kernel."""
+        source, variance = self.fit.projection.sample.sources[self.index], self.effect_variance
+        return float(variance * source.diagonal.mean()) if isinstance(source, KernelRows) and variance else 0.0
+
+    @property
+    def _features(self) -> Features:
+        assert isinstance(self.learner, FeatureLearner)
+        return self.learner.features
+
+    @property
+    def _prior_variance(self) -> Numbers:
+        return 1 / self.belief.prior.precision(self.fit.solution.state.tau)
+
+    @cached_property
+    def _effect(self) -> Floats:
+        if isinstance(self.design, ProjectedFeatures):
+            return self.belief.effect
+        return self._features.products(self.design.dual(self.belief.effect)) / len(self._features)
+
+    @cached_property
+    def _ridge(self) -> Ridge:
+        tau, count = self.fit.solution.state.tau, len(self._features)
+        if isinstance(self.design, ProjectedFeatures):
+            return Ridge(self.design, np.sqrt(self.belief.inclusion * self._prior_variance), tau)
+        markers = self._features.projected(self.fit.projection.basis)
+        return Ridge(markers, np.full(count, np.sqrt(self._prior_variance / count)), tau)
+
+    @cached_property
+    def _tests(self) -> tuple[Floats, Floats]:
+        """On what the other learners leave of the outcome."""
+        return self._ridge.tests(self.fit.solution.state.residual + self.design.times(self.belief.effect))
+
+
+Posterior = Flat | Shrunk
+
+
+def posteriors(ensemble: Ensemble, fit: Fit) -> dict[str, Posterior]:
+    """By the learners' names, in their order."""
+    found: dict[str, Posterior] = {
+        one.stated.name: Shrunk(one, fit, index) for index, one in enumerate(ensemble.shrunk)
+    }
+    first = len(ensemble.training.terms)
+    for learner in ensemble.flat:
+        found[learner.stated.name] = Flat(learner, fit, slice(first, first + len(learner.features)))
+        first += len(learner.features)
+    return {learner.stated.name: found[learner.stated.name] for learner in ensemble.learners}
+
+
+def _on_prepared_scale(features: Features, steps: Floats) -> Floats:
+    return steps[:, features.columns] / features.scale

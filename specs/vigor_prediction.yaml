@@ -1,0 +1,16 @@
+# Which prior predicts a polygenic trait best? 200 of 500 markers act. Every entry is tested on the same five folds.
+seed: 1
+data:
+  simulate: {use: genotypes, rows: 400, markers: 500, ld: 0.9, qtl: 200, heritability: 0.6}
+  outcome: trait
+  features: m*
+methods:
+  - {use: vigor, name: blup, model: blup, cv: 5}
+  - {use: vigor, name: sparse, model: bayes_c, starts: 2, cv: 5}
+  - use: vigor
+    name: together
+    learners:
+      - {name: large_effects, model: bayes_c, explained: 0.2}
+      - {name: background, model: blup, explained: 0.4}
+    starts: 2
+    cv: 5
