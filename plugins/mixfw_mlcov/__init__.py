@@ -1,1 +1,10 @@
-"""Covariate screening for population PK parameters."""
+"""Covariate screening for population PK parameters (Rebai and others, 2024)."""
+
+from mixfw.plugin import Plugin, hookimpl
+from mixfw_mlcov.method import Mlcov
+from mixfw_mlcov.rule import Votes
+
+
+@hookimpl
+def mixfw_plugins() -> list[type[Plugin]]:
+    return [Mlcov, Votes]

@@ -1,0 +1,57 @@
+"""The method and its main results in words."""
+
+from collections.abc import Iterator
+
+import xarray as xr
+
+from mixfw.plugin import Problem, listing, strongest
+from mixfw_mlcov.boruta import DEPTH, LEARNING_RATE, TREES, Decision
+from mixfw_mlcov.options import MlcovOptions
+from mixfw_mlcov.sample import is_logged
+
+
+def findings(result: xr.Dataset) -> Iterator[str]:
+    chosen = strongest(result.isel(feature=result["in_model"].values), result.sizes["feature"])
+    baseline, scale = float(result["rmse_baseline"]), result["rmse"].attrs["scale"]
+    if chosen.sizes["feature"]:
+        votes = zip(chosen["feature"].values, chosen["confirmed"].sum("fold").values, strict=True)
+        yield (
+            f"The final model holds {listing(f'{name} ({count})' for name, count in votes)}, "
+            f"with their votes from {result.sizes['fold']} folds."
+        )
+        yield (
+            f"Its cross-validated RMSE for {scale} is {float(result['rmse']):.3g}, against {baseline:.3g} for the mean "
+            "alone. That is a little optimistic, since the selection saw every subject."
+        )
+    else:
+        yield f"No feature won the vote, so the model is the mean, with an RMSE of {baseline:.3g} for {scale}."
+    flagged = result["trend_p_adjusted"][result["trend"].values].to_series().sort_values()
+    if len(flagged):
+        trends = listing(f"{name} (adjusted p = {p:.2g})" for name, p in flagged.items())
+        yield f"The residuals still have a trend with {trends}. Look at it: the selection misses modest effects."
+    elif tested := int(result["trend_p"].count()):
+        yield f"No residual trend is flagged among the candidates outside the model ({tested} tested)."
+    if tentative := result["term"].values[(result["decision"] == Decision.TENTATIVE).any("fold").values].tolist():
+        yield f"Boruta left {listing(tentative)} undecided in at least one fold, which counts as no vote there."
+
+
+def methods_text(options: MlcovOptions, problem: Problem) -> str:
+    final = options.final_model
+    folds = f"{options.folds} random folds" if isinstance(options.folds, int) else f"the folds given by {options.folds}"
+    inner = (
+        f"{options.lasso_folds}-fold cross-validation"
+        if isinstance(options.lasso_folds, int)
+        else f"cross-validation over {options.lasso_folds}"
+    )
+    logged = "the logarithm of " if is_logged(options, problem) else ""
+    forced = f", after regression on {listing(column.name for column in problem.covariates)}" * bool(problem.covariates)
+    return (
+        f"Covariates of {logged}the individual parameter were screened by the mlcov procedure{forced}, with one row "
+        f"for each subject. The subjects were split into {folds}. Leaving out each fold in turn, a lasso (its penalty "
+        f"chosen by {inner} and the one-standard-error rule) was followed by Boruta (level {options.alpha:g}, at most "
+        f"{options.max_rounds} rounds) on XGBoost's total gain ({TREES} trees of depth {DEPTH}, learning rate "
+        f"{LEARNING_RATE}). Covariates confirmed in at least {options.min_votes} of the folds entered a final XGBoost "
+        f"model ({final.trees} trees of depth {final.max_depth}, learning rate {final.learning_rate:g}). Its "
+        "out-of-fold residuals were tested against each other candidate, by Pearson's correlation or the "
+        f"Kruskal-Wallis test, with Holm's adjustment at the level {options.trend_level:g}."
+    )

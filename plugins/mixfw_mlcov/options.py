@@ -1,0 +1,63 @@
+"""The options, and the refusals that need no data."""
+
+from functools import partial
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from mixfw.plugin import Method, Names, Options
+
+FEWEST_FOLDS = 2
+FEWEST_LASSO_FOLDS = 3
+
+
+def _count_or_column(fewest: int, given: Any) -> Any:
+    if isinstance(given, int | float) and (given < fewest or given % 1):
+        raise ValueError(f"give a whole number of folds, {fewest} or more, or the name of a column of fold labels.")
+    return int(given) if isinstance(given, float) else given
+
+
+class FinalModel(Options):
+    trees: int = Field(default=200, ge=1)
+    """Rounds of boosting."""
+    max_depth: int = Field(default=2, ge=1)
+    """The depth of each tree."""
+    learning_rate: float = Field(default=0.03, gt=0, le=1)
+    """The share of each tree that is added."""
+    min_child_weight: float = Field(default=5, ge=0)
+    """The fewest subjects in a leaf."""
+
+
+class MlcovOptions(Method):
+    log_outcome: bool | Names = True
+    """Whether the outcomes are logged, or the list of those that are. ETAs are on that scale already."""
+    candidates: dict[str, Names] = Field(default_factory=dict)
+    """For an outcome, the features that it is offered: names, globs or ranges. Outcomes not named get all."""
+    varying: Literal["refuse", "first"] = "refuse"
+    """What to do when a column changes within a subject: refuse, or take the subject's first complete row."""
+    folds: Annotated[int | str, BeforeValidator(partial(_count_or_column, FEWEST_FOLDS))] = 5
+    """The number of folds that vote, or a column of fold labels."""
+    lasso_folds: Annotated[int | str, BeforeValidator(partial(_count_or_column, FEWEST_LASSO_FOLDS))] = 10
+    """The number of folds that choose the lasso's penalty, or a column whose labels split each training set."""
+    alpha: float = Field(default=0.01, gt=0, le=0.5)
+    """The level of Boruta's tests."""
+    max_rounds: int = Field(default=199, ge=1)
+    """Boruta's limit. A term still undecided then is tentative, and wins no vote."""
+    min_votes: int = Field(default=2, ge=1)
+    """The votes that bring a feature into the final model."""
+    final_model: FinalModel = FinalModel()
+    """XGBoost's settings for the RMSE, the SHAP values and the residuals. Boruta's are fixed."""
+    trend_level: float = Field(default=0.05, gt=0, lt=1)
+    """A residual trend is flagged where its Holm-adjusted p-value is at most this."""
+    plot_trends: Names = Field(default_factory=list)
+    """Features to draw the residuals against, beside those flagged: names, globs or ranges."""
+
+    @model_validator(mode="after")
+    def _votes_can_be_won(self) -> Self:
+        if isinstance(self.folds, int) and self.min_votes > self.folds:
+            raise ValueError(too_few_voters(self.min_votes, self.folds))
+        return self
+
+
+def too_few_voters(min_votes: int, folds: int) -> str:
+    return f"`min_votes` is {min_votes}, but only {folds} folds vote. Lower it, or use more `folds`."

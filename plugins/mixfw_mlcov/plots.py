@@ -1,0 +1,216 @@
+"""The figures, drawn from the results alone."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from mixfw.numerics.arrays import Floats, Ints
+from mixfw.numerics.linear import least_squares
+from mixfw.plugin import COLOURS, GREY, Plot, feature_panels, new_figure, select_names
+from mixfw_mlcov.boruta import Decision
+from mixfw_mlcov.trends import trend_p
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_ROWS = 40
+MOST_FOLDS_WITH_TEXT = 15
+PANELS_ACROSS, PANELS_IN_FIGURE = 3, 12
+SWARM_BINS, SWARM_HALF_WIDTH = 60, 0.38
+COLOUR_RANGE = (5, 95)
+"""The percentiles of a feature at the two ends of its colour scale."""
+PALE, FAINT_BLUE = "#F1F3F5", "#CFE5F3"
+DECISION_COLOURS = {
+    Decision.DROPPED: PALE,
+    Decision.REJECTED: GREY,
+    Decision.TENTATIVE: COLOURS[4],
+    Decision.CONFIRMED: COLOURS[5],
+}
+VOTE_COLOURS = {
+    "not offered": "white",
+    "no vote": PALE,
+    "too few votes": FAINT_BLUE,
+    "residual trend": COLOURS[4],
+    "in the model": COLOURS[5],
+}
+
+
+def outcome_plots(result: xr.Dataset, asked: Sequence[str]) -> Iterator[Plot]:
+    if result.sizes["term"]:
+        yield _decisions(result)
+    if result["in_model"].any():
+        yield _shap(result)
+        yield _rmse(result)
+    features = result["feature"].values
+    flagged = result["trend_p"][result["trend"].values].to_series().sort_values().index[:MOST_ROWS]
+    names = list(dict.fromkeys([*flagged, *select_names(asked, features.tolist(), "the results")]))
+    for page, first in enumerate(range(0, len(names), PANELS_IN_FIGURE), 1):
+        yield _residuals(result, names[first : first + PANELS_IN_FIGURE], "trends" if page == 1 else f"trends_{page}")
+
+
+def vote_table(results: Mapping[str, xr.Dataset]) -> Plot:
+    tables = xr.concat(
+        [
+            result[["candidate", "trend", "in_model"]]
+            .assign(votes=result["confirmed"].sum("fold"))
+            .reset_coords(drop=True)
+            for result in results.values()
+        ],
+        "parameter",
+        join="outer",
+        fill_value=0,
+    )
+    features = list(dict.fromkeys(name for result in results.values() for name in result["feature"].values))
+    candidate, trend, in_model, votes = tables.sel(feature=features).to_dataarray().transpose(..., "parameter").values
+    state = np.max([candidate, 2 * (votes > 0), 3 * trend, 4 * in_model], axis=0)
+    rows = _most(state.max(axis=1))
+    text = np.where(candidate, np.char.add(votes.astype(str), np.where(trend, " !", "")), "")
+    return Plot(
+        "votes",
+        _grid(state[rows], text[rows], np.array(features)[rows], list(results), VOTE_COLOURS),
+        "The folds' votes for each covariate and parameter. An exclamation mark flags a covariate outside the model "
+        "with which the residuals still have a trend." + _left_out(len(features)),
+    )
+
+
+def _decisions(result: xr.Dataset) -> Plot:
+    shown = result.isel(term=_most(result["decision"].sum("fold").values))
+    rates = shown["hit_rate"].values.T
+    has_text = ~np.isnan(rates) & (result.sizes["fold"] <= MOST_FOLDS_WITH_TEXT)
+    figure = _grid(
+        shown["decision"].values.T,
+        np.where(has_text, np.char.mod("%.2f", rates), ""),
+        shown["term"].values,
+        [f"fold {label}" for label in shown["fold"].values],
+        {decision.name.lower(): colour for decision, colour in DECISION_COLOURS.items()},
+    )
+    return Plot(
+        "decisions",
+        figure,
+        "What became of each term when each fold was left out. The lasso drops terms, and Boruta judges the rest. "
+        "The numbers are the shares of Boruta's rounds in which the term beat every shuffled copy."
+        + _left_out(result.sizes["term"]),
+    )
+
+
+def _most(interest: Ints) -> Ints:
+    """The places of the rows that most deserve the space, in their own order."""
+    return np.sort(np.argsort(-interest, kind="stable")[:MOST_ROWS])
+
+
+def _left_out(rows: int) -> str:
+    return f" Only the strongest {MOST_ROWS} of {rows} are shown." * (rows > MOST_ROWS)
+
+
+def _grid(state: Ints, text: Any, rows: Any, columns: Sequence[str], legend: Mapping[str, str]) -> Any:
+    """Cells coloured by their state, which is a place in the legend."""
+    from matplotlib.colors import ListedColormap
+    from matplotlib.patches import Patch
+
+    figure, (axes,) = feature_panels(rows)
+    colours = ListedColormap(list(legend.values()))
+    edges = (np.arange(size + 1) - 0.5 for size in (len(columns), len(rows)))
+    axes.pcolormesh(*edges, state, cmap=colours, vmin=-0.5, vmax=len(legend) - 0.5, edgecolors="white", linewidth=1.5)
+    for row, column in np.argwhere(text != ""):
+        axes.text(column, row, text[row, column], ha="center", va="center_baseline")
+    axes.set_xticks(range(len(columns)), columns, rotation=90 * (len(columns) > MOST_FOLDS_WITH_TEXT))
+    axes.tick_params(length=0, labeltop=True, labelbottom=False)
+    axes.spines[:].set_visible(False)
+    patches = [Patch(facecolor=colour, edgecolor=GREY, label=label) for label, colour in legend.items()]
+    figure.legend(handles=patches, loc="outside lower center", ncols=len(legend))
+    return figure
+
+
+def _shap(result: xr.Dataset) -> Plot:
+    model = result.isel(feature=result["in_model"].values)
+    model = model.isel(feature=np.argsort(-model["shap_importance"].values, kind="stable")[:MOST_ROWS])
+    figure, (swarm, bars) = feature_panels(model["feature"], 2)
+    figure.set_figheight(1.6 + 0.45 * max(model.sizes["feature"], 2))
+    for row, (shap, values) in enumerate(zip(model["shap"].values.T, model["feature_value"].values.T, strict=True)):
+        low, high = np.percentile(values, COLOUR_RANGE)
+        is_factor = model["feature"].values[row] in _levels(result)
+        low, high = (values.min(), values.max()) if is_factor or low == high else (low, high)
+        shade = (values - low) / (high - low)
+        points = swarm.scatter(shap, row + _swarm(shap), s=7, c=shade, vmin=0, vmax=1, linewidths=0, rasterized=True)
+    swarm.axvline(0, color=GREY, linewidth=0.8, zorder=0)
+    swarm.set_xlabel(f"SHAP value ({result['rmse'].attrs['scale']})")
+    key = figure.colorbar(points, ax=swarm, location="top", shrink=0.6, aspect=30, label="Covariate's value")
+    key.set_ticks([0, 1], labels=["low", "high"])
+    bars.barh(range(model.sizes["feature"]), model["shap_importance"], height=0.55)
+    bars.set_xlabel("Mean absolute SHAP value")
+    return Plot(
+        "shap",
+        figure,
+        "What each covariate adds to each subject's prediction in the final model, and its mean size. A factor's "
+        "levels are coloured in their order, from the reference up." + _left_out(int(result["in_model"].sum())),
+        row_level=True,
+    )
+
+
+def _swarm(values: Floats) -> Floats:
+    """Offsets that spread equal values apart, in proportion to how many there are."""
+    bins = np.digitize(values, np.histogram_bin_edges(values, SWARM_BINS)[1:-1])
+    offsets = np.empty(len(values))
+    for members in (np.flatnonzero(bins == each) for each in np.unique(bins)):
+        offsets[members] = np.arange(len(members)) - (len(members) - 1) / 2
+    return offsets * SWARM_HALF_WIDTH / max(offsets.max(), 1)
+
+
+def _rmse(result: xr.Dataset) -> Plot:
+    figure = new_figure(1.3)
+    axes = figure.subplots()
+    errors = [float(result["rmse_baseline"]), float(result["rmse"])]
+    axes.bar_label(axes.barh(["Mean alone", "Final model"], errors, color=[GREY, COLOURS[0]]), fmt="%.3g", padding=3)
+    axes.set_xlabel(f"Cross-validated RMSE ({result['rmse'].attrs['scale']})")
+    axes.margins(x=0.1)
+    caption = "The error on held-out folds. The model's is a little optimistic, since the selection saw every subject."
+    return Plot("rmse", figure, caption)
+
+
+def _residuals(result: xr.Dataset, names: Sequence[str], name: str) -> Plot:
+    across = min(len(names), PANELS_ACROSS)
+    down = -(-len(names) // across)
+    figure = new_figure(0.3 + 2.5 * down)
+    residual = result["residual"].values
+    for place, feature in enumerate(names):
+        axes = figure.add_subplot(down, across, place + 1)
+        own, levels = result.sel(feature=feature), _levels(result).get(feature)
+        values = own["feature_value"].values
+        axes.axhline(0, color=GREY, linewidth=0.8, zorder=0)
+        axes.set_xlabel(feature)
+        if np.ptp(values) == 0:
+            axes.set_title("constant")
+            continue
+        lead = _draw_line(axes, values, residual) if levels is None else _draw_boxes(axes, values, residual, levels)
+        adjusted = f" (Holm {float(own['trend_p_adjusted']):.2g})" if own["trend_p"].notnull() else ""
+        axes.set_title(f"{lead}p = {trend_p(residual, values, levels is not None):.2g}{adjusted}")
+    figure.supylabel(f"Residual ({result['rmse'].attrs['scale']})", fontsize="medium")
+    return Plot(
+        name,
+        figure,
+        "Each subject's out-of-fold residual against the covariates that were flagged or asked for: a least-squares "
+        "line with its 95% band, or a box for each level." + _left_out(int(result["trend"].sum())),
+        row_level=True,
+    )
+
+
+def _draw_line(axes: "Axes", values: Floats, residual: Floats) -> str:
+    grid = np.linspace(values.min(), values.max())
+    line = least_squares(np.vander(values - values.mean(), 2), residual).combine(np.vander(grid - values.mean(), 2))
+    axes.scatter(values, residual, s=8, color=GREY, linewidths=0, rasterized=True)
+    axes.fill_between(grid, line.lower, line.upper, color=COLOURS[0], alpha=0.18, lw=0)
+    axes.plot(grid, line.value, color=COLOURS[0])
+    return f"r = {np.corrcoef(values, residual)[0, 1]:.2f}, "
+
+
+def _draw_boxes(axes: "Axes", values: Floats, residual: Floats, levels: Sequence[str]) -> str:
+    groups = [residual[values == code] for code in range(len(levels))]
+    axes.boxplot(groups, tick_labels=levels, widths=0.5, medianprops={"color": COLOURS[0]}, flierprops={"ms": 3})
+    return ""
+
+
+def _levels(result: xr.Dataset) -> dict[str, list[str]]:
+    return json.loads(result["feature_value"].attrs["levels"])

@@ -1,0 +1,52 @@
+"""The false discovery rate and the power of mlcov's defaults, on the simulator `pk`.
+
+    python tests/benchmarks/mlcov_error_rates.py [DATA_SETS]
+
+Of seven covariates, WT and CRCL act on CL, WT and ALB on V, and none on KA. SEX goes with WT and AGE with CRCL, but
+neither acts. A data set's false discovery proportion is 0 where nothing is selected. Brackets hold Monte Carlo errors.
+"""
+
+import sys
+
+import numpy as np
+import xarray as xr
+
+import mixfw
+
+SCENARIOS = [{"rows": 100}, {"rows": 250}, {"rows": 250, "shrinkage": 0.3}]
+PARAMETERS = ["CL", "V", "KA"]
+
+
+def one_data_set(scenario, seed):
+    data = {"simulate": {"use": "pk", **scenario}, "outcome": PARAMETERS, "features": "SEX:CRCL"}
+    tree = mixfw.run({"seed": seed, "data": data, "methods": ["mlcov"]}, jobs=1)
+    return tree["mlcov"].to_dataset()[["selected", "trend"]].assign(acts=tree["simulation/truth"].astype(bool))
+
+
+def rate(values):
+    return f"{float(values.mean()):.2f} ({float(values.std(ddof=1)) / np.sqrt(values.size):.2f})"
+
+
+def report(found):
+    chosen, flagged, acts = found["selected"], found["trend"], found["acts"]
+    false = (chosen & ~acts).sum("feature")
+    measures = {
+        "false discovery rate": rate(false / chosen.sum("feature").clip(min=1)),
+        "any false flag": rate((flagged & ~acts).any("feature")),
+    }
+    for name in found["feature"].values[acts.all("set").values]:
+        own = found.sel(feature=name)
+        measures[f"power for {name}"] = f"{rate(own['selected'])}, with flags {rate(own['selected'] | own['trend'])}"
+    return "; ".join(f"{measure} {value}" for measure, value in measures.items())
+
+
+def main(data_sets):
+    for scenario in SCENARIOS:
+        found = xr.concat([one_data_set(scenario, seed) for seed in range(data_sets)], "set")
+        print(scenario)
+        for parameter in PARAMETERS:
+            print(f"  {parameter}: {report(found.sel(outcome=parameter))}", flush=True)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 50)
