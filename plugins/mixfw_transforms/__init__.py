@@ -29,6 +29,10 @@ class Log(Transform):
     def remedy(self) -> str:
         return "A logarithm needs values above 0: replace zeros, add a `shift`, or use `root`."
 
+    def methods_text(self) -> str:
+        base = self.base if self.base == "e" else f"{self.base:g}"
+        return f"log-transformed (base {base})" + (f" after adding {self.shift:g}" if self.shift else "")
+
 
 class Root(Transform):
     """The value raised to a power, by default its square root."""
@@ -43,6 +47,9 @@ class Root(Transform):
 
     def remedy(self) -> str:
         return "A root needs values of 0 or more: correct them, or leave this column out."
+
+    def methods_text(self) -> str:
+        return "replaced by their square roots" if self.power == 0.5 else f"raised to the power {self.power:g}"
 
 
 class Scale(Transform):
@@ -62,6 +69,10 @@ class Scale(Transform):
             return "Half or more of its values are equal, so its MAD is 0: use `by: sd`."
         return "The column is constant: leave it out."
 
+    def methods_text(self) -> str:
+        spread = "standard deviation" if self.by == "sd" else f"median absolute deviation (times {MAD_TO_SD})"
+        return f"divided by their {spread}"
+
 
 class Standardize(Transform):
     """Subtracts the mean, and divides by the standard deviation (n - 1)."""
@@ -74,6 +85,9 @@ class Standardize(Transform):
 
     def remedy(self) -> str:
         return "The column is constant: leave it out."
+
+    def methods_text(self) -> str:
+        return "standardised to mean 0 and standard deviation 1"
 
 
 class Lod(FillsNonDetects):
@@ -97,6 +111,10 @@ class Lod(FillsNonDetects):
             return "A cell such as <LOD states no limit above 0: give `limit`."
         return "The limit that a cell states must be above 0: correct the cell."
 
+    def methods_text(self) -> str:
+        limit = "" if self.limit is None else f" ({self.limit:g})"
+        return f"set to the limit of detection{limit} divided by the square root of 2 where they were under that limit"
+
 
 class Ratio(Transform):
     """Divides by another column, such as creatinine or lipids."""
@@ -114,6 +132,9 @@ class Ratio(Transform):
 
     def remedy(self) -> str:
         return f"A ratio needs {self.by} above 0: correct it, or leave such rows out with `where`."
+
+    def methods_text(self) -> str:
+        return f"divided by {self.by}"
 
 
 def _sd(values: Floats) -> float:

@@ -40,3 +40,20 @@ def test_lod_takes_a_cells_own_limit_before_the_general_one(limit, expected):
 def test_a_ratio_has_no_value_unless_its_denominator_is_positive():
     ratio = Ratio(by="creatinine").learn(VALUES)(VALUES, by=np.array([2, 0, -1, 3, 0.5]))
     np.testing.assert_allclose(ratio, [0.25, np.nan, np.nan, 3, 80])
+
+
+@pytest.mark.parametrize(
+    ("transform", "words"),
+    [
+        (Log(), "(base e)"),
+        (Log(base=10, shift=1), "(base 10) after adding 1"),
+        (Root(), "square roots"),
+        (Root(power=0.25), "power 0.25"),
+        (Scale(by="mad"), "median absolute deviation"),
+        (Standardize(), "mean 0"),
+        (Lod(limit=0.3), "limit of detection (0.3)"),
+        (Ratio(by="lipids"), "divided by lipids"),
+    ],
+)
+def test_the_methods_text_follows_the_options(transform, words):
+    assert words in transform.methods_text()
