@@ -53,6 +53,19 @@ def test_every_column_left_out_is_named_with_its_reason(drafted, cohort):
         assert said in found["text"]
 
 
+def test_non_detects_and_missing_codes(drafted, cohort):
+    frame = cohort.astype(object).assign(smq=[1, 2, 1, 2, 1, 2, 7, 9] * 15)
+    frame.loc[:3, ["a", "b", "c", "age"]] = ["<0.05", "<LOD", -99, 999]
+    frame.loc[:3, "smq"] = 1
+    found = drafted(frame)
+    assert found["missing"] == {"c": [-99], "age": [999], "smq": [7, 9]}
+    assert found["transform"] == [
+        {"use": "lod", "columns": ["a"]},
+        {"use": "lod", "limit": cohort["b"][4:].min(), "columns": ["b"]},
+        {"use": "log"},
+    ]
+
+
 def test_a_method_that_refuses_the_data_becomes_a_comment(drafted, cohort):
     found = drafted(cohort.drop(columns="y").assign(time=cohort["y"] + 9, died=[0, 1] * 60))
     assert found["outcome"] == {"time": "time", "event": "died"}
@@ -65,11 +78,34 @@ def test_another_refusal_heads_the_draft(drafted, cohort):
     assert "are collinear" in drafted(cohort.assign(gender=cohort["sex"]), ready=False)["text"]
 
 
+def test_a_nonmem_table(drafted, cohort):
+    subjects = pd.DataFrame({"ID": range(120), "CL": cohort["a"], "ETA1": cohort["y"], "WT": cohort["age"]})
+    visits = pd.concat([subjects.assign(SEX=[1, 2] * 60, TIME=time, ALT=cohort["b"] + time) for time in (0, 1)])
+    found = drafted(visits)
+    assert [found[key] for key in ("cluster", "outcome", "features")] == ["ID", "CL", ["WT", "SEX"]]
+    assert (found["categorical"], found["methods"]) == (["SEX"], ["mlcov"])
+    assert drafted(visits.drop(columns="CL"))["methods"] == [{"use": "mlcov", "log_outcome": False}]
+
+
 def test_omics(drafted):
     counts = wide(40, 150, lambda rng, size: rng.negative_binomial(0.5, 0.02, size))
     found = drafted(counts.assign(sex=["F", "F", "M", "M"] * 10, treated=[0, 1] * 20))
     assert (found["outcome"], found["features"], found["methods"]) == ("treated", ["g0:g149"], ["backwash"])
     assert found["transform"] == [{"use": "log", "shift": 1}]
+
+
+@pytest.mark.parametrize("layout", ["table", "rows", "columns"])
+def test_genotypes(drafted, tmp_path, cohort, layout):
+    lines = pd.DataFrame({"line": [f"L{row}" for row in range(120)], "height": cohort["y"]})
+    calls = wide(120, 110, lambda rng, size: rng.integers(0, 3, size))
+    if layout == "table":
+        found, features = drafted(lines.join(calls)), ["g0:g109"]
+    else:
+        calls.index = lines["line"]
+        (calls.T if layout == "columns" else calls).to_csv(tmp_path / "g.csv")
+        found = drafted(lines, features=tmp_path / "g.csv")
+        features = {"path": "g.csv"} | ({"transpose": True} if layout == "columns" else {})
+    assert [found[key] for key in ("id", "outcome", "features", "methods")] == ["line", "height", features, ["vigor"]]
 
 
 def test_the_sheet_that_was_read_is_stated(tmp_path, cohort):
