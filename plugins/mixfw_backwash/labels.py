@@ -110,7 +110,7 @@ def _prior(fit: Fit) -> Variables:
 def _confounders(problem: Problem, sample: Sample, fit: Fit) -> Variables:
     outcome, confounding = problem.outcome, fit.confounding
     confounders = sample.rotation.join(confounding, fit.factors.scores)
-    key = {"id": name} if (name := getattr(problem, "id", None)) else {}
+    key = {} if problem.id is None else {"id": problem.id}
     coding = {"column": outcome.name, "levels": json.dumps(outcome.levels or [], ensure_ascii=False)}
     return {
         "confounders": variable(("row", "factor"), confounders, "the estimated hidden factor", **key),
