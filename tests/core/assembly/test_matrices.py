@@ -59,7 +59,7 @@ def test_a_method_that_asks_gets_the_rows_without_an_outcome(planned, people, ca
 def test_new_plink_rows_are_matched_by_marker_and_allele(planned, people, calls, tmp_path):
     def write(name, frame, first, second):
         names = {"iid": frame.index, "sid": frame.columns, "allele_1": list(first), "allele_2": list(second)}
-        to_bed(tmp_path / name, frame.to_numpy(), names)
+        to_bed(tmp_path / name, frame.to_numpy(copy=True), names)
 
     write("old.bed", calls, "AACC", "GGTT")
     new = calls[4:8].assign(t=2 - calls["t"]).iloc[:, ::-1]

@@ -1,0 +1,99 @@
+"""Each capability that a method declares must have an effect."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from mixfw.context import Context
+from mixfw.errors import InputError
+from mixfw.plugin import Method
+from mixfw.problem import DesignKey, Family
+from mixfw.testing.trial import OUTCOME, Trial
+
+ADDED = "added"
+STRATA = 5
+
+
+def checks_for(trial: Trial) -> dict[str, Callable[[], None]]:
+    can = trial.method.capabilities()
+    optional = {
+        takes_factor_features: can.factor_features,
+        takes_constant_features: can.constant_features,
+        uses_rows_without_an_outcome: can.unobserved_rows,
+        predicts_held_out_rows: type(trial.method).predict_held_out is not Method.predict_held_out,
+    }
+    return {
+        **{f"fits_{family}": partial(fits, trial, family) for family in can.families if family != "gaussian"},
+        **{f"honours_{key}": partial(honours, trial, key) for key in can.honours if key not in trial.data},
+        **{test.__name__: partial(test, trial) for test, applies in optional.items() if applies},
+    }
+
+
+def fits(trial: Trial, family: Family) -> None:
+    share = trial.table[OUTCOME].rank(pct=True).to_numpy()
+    outcomes = {
+        "binomial": share > 0.5,
+        "multinomial": np.ceil(3 * share),
+        "survival": 1.01 - share,
+    }
+    counts = np.floor(-4 * np.log(1.005 - share) + 0.1)
+    table = trial.table.assign(**{OUTCOME: 1.0 * outcomes.get(family, counts), ADDED: 1 * (trial.units() % 4 > 0)})
+    outcome = {"time": OUTCOME, "event": ADDED} if family == "survival" else OUTCOME
+    score = trial.fit(trial.problem(table, outcome=outcome, family=family)).to_dataset()["score"]
+    assert np.isfinite(score).any(), f"It gives no score for the family {family}."
+
+
+def honours(trial: Trial, key: DesignKey) -> None:
+    rng, unit = np.random.default_rng(0), trial.units()
+    if key == "cluster":
+        again = trial.table.assign(**{OUTCOME: trial.table[OUTCOME] + rng.normal(0, 0.5, len(unit))})
+        table = pd.concat([trial.table, again], ignore_index=True).assign(**{ADDED: np.tile(unit, 2)})
+    else:
+        values = unit % STRATA if key == "strata" else rng.uniform(0.5, 2, unit.max() + 1)[unit]
+        table = trial.table.assign(**{ADDED: values})
+    with_key = trial.fit(trial.problem(table, **{key: ADDED}))
+    try:
+        without = trial.problem(table)
+    except InputError:
+        return  # to need it is to honour it
+    assert not _same_numbers(with_key, trial.fit(without)), f"`data.{key}` changes none of its results."
+
+
+def takes_factor_features(trial: Trial) -> None:
+    table = trial.table.assign(x0=np.array(["a", "b", "c"])[trial.units() % 3])
+    assert np.isfinite(_score_of_added(trial, table)), "A feature with levels gets no score."
+
+
+def takes_constant_features(trial: Trial) -> None:
+    assert not _score_of_added(trial, trial.table.assign(x0=1.0)) > 0, "A constant feature must score 0 or NaN."
+
+
+def uses_rows_without_an_outcome(trial: Trial) -> None:
+    more = pd.concat([trial.table, trial.table[:5].assign(**{OUTCOME: np.nan})], ignore_index=True)
+    result = trial.fit(trial.problem(more))
+    assert result["score"].equals(trial.result["score"]), "Rows without an outcome changed the scores."
+    assert not _same_numbers(result, trial.result), "Rows without an outcome leave no trace in its results."
+
+
+def predicts_held_out_rows(trial: Trial) -> None:
+    problem, is_held = trial.problem(), trial.units() % 4 == 0
+    training, held_out = problem.subset(np.flatnonzero(~is_held)), problem.take(np.flatnonzero(is_held))
+    blind = replace(held_out, outcome=replace(held_out.outcome, values=np.full(held_out.n_rows, np.nan)))
+    predicted = trial.method.predict_held_out(training, blind, Context(0))
+    if predicted is not None:
+        observed = held_out.outcome.values
+        assert predicted.shape == observed.shape, "It must give one prediction for each held-out row."
+        errors = [np.mean((observed - guess) ** 2) for guess in (predicted, training.outcome.values.mean())]
+        assert errors[0] < errors[1], "Its predictions are no better than the mean. Are they on the outcome's scale?"
+
+
+def _score_of_added(trial: Trial, table: pd.DataFrame) -> float:
+    return float(trial.fit(trial.problem(table)).to_dataset()["score"].sel(feature="x0"))
+
+
+def _same_numbers(one: xr.DataTree, other: xr.DataTree) -> bool:
+    return one.to_dataset().equals(other.to_dataset())

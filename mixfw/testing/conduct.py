@@ -1,0 +1,122 @@
+"""What every method must do, whatever its capabilities."""
+
+import pickle
+import tempfile
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import cloudpickle
+import numpy as np
+import xarray as xr
+
+from mixfw import api, store
+from mixfw.context import Context
+from mixfw.errors import AnalysisWarning
+from mixfw.numerics.arrays import Floats
+from mixfw.registry import installed
+from mixfw.spec import method_entries
+from mixfw.testing.trial import Trial
+
+Value = TypeVar("Value")
+
+ROUNDING = 1e-5
+MOST_SEEDS = 12
+NOISE_ALLOWED = 2
+"""As a multiple of the largest difference between seeds."""
+
+
+def options_are_declared(trial: Trial) -> None:
+    method = trial.method
+    assert type(method).__doc__, "The class needs a docstring: its first line is the method's summary."
+    undocumented = [name for name, field in type(method).model_fields.items() if not field.description]
+    assert not undocumented, f"These options need a docstring: {undocumented}."
+    (again,) = method_entries([method.entry()], installed())
+    assert again.method.entry() == method.entry(), "Its entry with the defaults filled in reads back as another."
+
+
+def one_seed_gives_one_answer(trial: Trial) -> None:
+    def as_on_workers(tasks: Sequence[Callable[[], Value]]) -> Iterator[Value]:
+        values = [cloudpickle.dumps(pickle.loads(cloudpickle.dumps(task))()) for task in reversed(tasks)]
+        return map(pickle.loads, reversed(values))
+
+    first, again = trial.result, trial.fit(trial.problem(), executor=as_on_workers)
+    assert first.identical(again), (
+        "Two fits with one seed differ. Draw from ctx.rng alone, and let the tasks of a map share nothing."
+    )
+
+
+def input_is_untouched(trial: Trial) -> None:
+    def contents() -> list[bytes]:
+        arrays = (problem.outcome.values, problem.features.values, problem.feature_matrix, problem.design, problem.rows)
+        return [array.tobytes() for array in arrays] + [repr(problem.features.names).encode()]
+
+    problem = trial.problem()
+    before = contents()
+    trial.fit(problem)
+    assert contents() == before, "The fit changed its problem, which other methods share. Work on copies."
+
+
+def results_use_the_vocabulary(trial: Trial) -> None:
+    for group in trial.result.subtree:
+        variables = group.to_dataset(inherit=False).data_vars
+        unexplained = [name for name, array in variables.items() if not array.attrs.get("long_name")]
+        assert not unexplained, f"These variables need a meaning, as `variable` gives them: {unexplained}."
+        for name in (str(name).removesuffix("_lower") for name in variables if str(name).endswith("_lower")):
+            assert f"{name}_upper" in variables, f"{name}_lower has no {name}_upper."
+            assert not (variables[f"{name}_lower"] > variables[f"{name}_upper"]).any(), f"{name}'s limits are swapped."
+    score, kind = _scores(trial.result), trial.method.capabilities().score_kind
+    highest = np.inf if kind == "abs_z" else 1 + ROUNDING
+    assert not ((score < 0) | (score > highest)).any(), f"A score of kind {kind} lies from 0 to {highest:.0f}."
+
+
+def results_can_be_told_and_drawn(trial: Trial) -> None:
+    method = trial.method
+    sentences = [method.methods_text(trial.problem()), *method.findings(trial.result)]
+    assert all(isinstance(text, str) and text for text in sentences), "Its texts must be sentences."
+    names = [plot.name for plot in method.plots(trial.result)]
+    assert len(set(names)) == len(names), f"Its plots need names of their own, not {names}."
+
+
+def results_survive_netcdf(trial: Trial) -> None:
+    with warnings.catch_warnings(), tempfile.TemporaryDirectory() as folder:
+        warnings.simplefilter("ignore", AnalysisWarning)
+        tree = api.run(trial.spec(), trial.table, jobs=1)
+        assert not (errors := [group.attrs["error"] for group in tree.subtree if "error" in group.attrs]), errors[0]
+        store.save(tree, Path(folder, store.FILE_NAME))
+        xr.testing.assert_identical(store.load(Path(folder)), tree)
+
+
+def order_does_not_matter(trial: Trial) -> None:
+    problem, scores = trial.problem(), _scores(trial.result)
+    shuffled = trial.table.sample(frac=1, random_state=0)
+    moved = _scores(trial.fit(trial.problem(shuffled, features=problem.feature_names[::-1])))[::-1]
+    change = np.nanmax(np.abs(moved - scores))
+    by_seed = (np.nanmax(np.abs(_scores(trial.fit(problem, seed)) - scores)) for seed in range(1, MOST_SEEDS))
+    assert change <= ROUNDING * max(1, np.nanmax(scores)) or any(change <= NOISE_ALLOWED * own for own in by_seed), (
+        f"The order of the rows or the features moves a score by {change:.2g}, far more than another seed does."
+    )
+
+
+def rough_scores_cover_the_features(trial: Trial) -> None:
+    problem = trial.problem()
+    first, again = (trial.method.rough_scores(problem, Context(0)) for _ in range(2))
+    assert first.shape == (len(problem.features),), "rough_scores must give one number for each feature."
+    np.testing.assert_array_equal(first, again, err_msg="rough_scores gives two answers for one seed.")
+
+
+def _scores(result: xr.DataTree) -> Floats:
+    return result.to_dataset()["score"].values
+
+
+CHECKS = (
+    options_are_declared,
+    one_seed_gives_one_answer,
+    input_is_untouched,
+    results_use_the_vocabulary,
+    results_can_be_told_and_drawn,
+    results_survive_netcdf,
+    order_does_not_matter,
+    rough_scores_cover_the_features,
+)

@@ -1,0 +1,29 @@
+import pytest
+
+import mixfw
+
+DATA = {"outcome": "y", "features": ["<b>$a$", "b", "c"], "covariates": "age"}
+
+
+@pytest.fixture
+def frame(cohort):
+    return cohort.rename(columns={"a": "<b>$a$"}).assign(ill=cohort["y"] > 1)
+
+
+def test_an_overview_shows_the_comparison_and_keeps_names_as_text(frame, stranger):
+    methods = ["qgcomp", "single", {"use": "correlation", "fault": "gives_up"}]
+    tree = mixfw.run({"data": DATA, "methods": methods}, frame)
+    shown = mixfw.overview(tree)
+    scores, models = shown.tables.values()
+    assert scores.loc["<b>$a$", "single"] == f"* {tree['single/score'][0].item():.2f} +"
+    assert models.loc["qgcomp", "joint (95% interval)"].startswith(f"{tree['qgcomp/joint'][-1].item():.2f} (")
+    assert "correlation failed: no answer was found." in repr(shown)
+    for page in (shown._repr_html_(), tree._repr_html_()):
+        assert "&lt;b&gt;$a$" in page
+        assert "<b>$a$" not in page
+
+
+def test_each_outcome_and_each_variant_has_its_own(frame):
+    spec = {"data": DATA | {"outcome": ["y", "ill"]}, "methods": ["qgcomp"], "variants": {"crude": {"covariates": []}}}
+    tables = mixfw.overview(mixfw.run(spec, frame)["variants/crude"]).tables
+    assert [tables[f"{outcome}: Methods"]["scale"].item() for outcome in ("y", "ill")] == ["outcome", "log odds ratio"]
