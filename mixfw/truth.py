@@ -1,6 +1,6 @@
 """A simulation as results: its table, its description, and the truth in the methods' own terms."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import xarray as xr
@@ -47,12 +47,14 @@ def description(simulation: Simulation, features: list[str]) -> xr.Dataset:
     return whole.assign_coords({dim: axis for dim, axis in axes.items() if dim in whole.dims})
 
 
-def truth_of(truth: Truth, table: Columns, problem: Problem, kept: Ints) -> xr.Dataset:
-    """`kept` holds the positions in the table of the problem's rows."""
+def truth_of(
+    truth: Truth, table: Columns, problem: Problem, kept: Ints, derived_from: Mapping[str, frozenset[str]]
+) -> xr.Dataset:
+    """`kept` holds the positions in the table of the problem's rows. A feature derived from an active column acts."""
     features, active = problem.feature_names, set(truth.active)
-    acts = np.array([feature in active for feature in features])
+    acts = np.array([not active.isdisjoint(derived_from.get(feature, [feature])) for feature in features])
     category = ("category",) if truth.categories else ()
-    scale = _scale(truth, problem, kept)
+    scale = scale_of(truth, problem, kept)
     variables = {
         "truth": variable("feature", acts, "whether the feature acts on the outcome"),
         "n_true": variable((), acts.sum(), "features that act on the outcome"),
@@ -60,7 +62,9 @@ def truth_of(truth: Truth, table: Columns, problem: Problem, kept: Ints) -> xr.D
     }
     if truth.signal:
         signal = truth.signal(table)
-        along = _signal_at(truth, table, dict.fromkeys(features, JOINT_PERCENTILES), len(JOINT_PERCENTILES))
+        along = signal_at(truth, table, dict.fromkeys(features, JOINT_PERCENTILES), len(JOINT_PERCENTILES))
+        if any(feature not in table for feature in features):  # the signal is not known in terms of such a feature
+            along = along * np.nan
         variables |= {
             **percentile_axis(),
             "joint": variable(("percentile", *category), along - along[0], f"true {MEANINGS['joint']}", scale=scale),
@@ -73,7 +77,7 @@ def truth_of(truth: Truth, table: Columns, problem: Problem, kept: Ints) -> xr.D
     return xr.Dataset(variables, {"feature": features, **{dim: list(truth.categories) for dim in category}})
 
 
-def _scale(truth: Truth, problem: Problem, kept: Ints) -> str:
+def scale_of(truth: Truth, problem: Problem, kept: Ints) -> str:
     """A signal shares the methods' axis only if the transforms leave the outcome on its scale, or bring it there."""
     if truth.response is None or problem.family != "gaussian":
         return truth.scale
@@ -86,25 +90,25 @@ def _effects(truth: Truth, table: Columns, features: Sequence[str]) -> Floats:
     effects = np.zeros((len(features), *([len(truth.categories)] if truth.categories else [])))
     active = set(truth.active)
     for index, feature in enumerate(features):
-        if is_text(table[feature]):
+        if feature not in table or is_text(table[feature]):
             effects[index] = np.nan
         elif feature in active and truth.effects is not None:
             effects[index] = truth.effects[feature]
         elif feature in active:
-            low, high = _signal_at(truth, table, {feature: (25, 75)}, 2)
+            low, high = signal_at(truth, table, {feature: (25, 75)}, 2)
             effects[index] = high - low
     return effects
 
 
-def _signal_at(truth: Truth, table: Columns, percentiles: dict[str, Sequence[float]], points: int) -> Floats:
+def signal_at(truth: Truth, table: Columns, percentiles: dict[str, Sequence[float]], points: int) -> Floats:
     """The signal with some columns at these percentiles, and the rest at their median or commonest level."""
     if truth.signal is None:
         return np.full(points, np.nan)
     names = truth.active or list(table)[:1]  # a constant signal still needs to know how many rows there are
-    return truth.signal({name: _typical(table[name], percentiles.get(name, [50] * points)) for name in names})
+    return truth.signal({name: typical(table[name], percentiles.get(name, [50] * points)) for name in names})
 
 
-def _typical(values: Values, percentiles: Sequence[float]) -> Values:
+def typical(values: Values, percentiles: Sequence[float]) -> Values:
     present = values[~gaps(values)]
     if not is_text(values):
         return np.percentile(present, percentiles) if present.size else np.full(len(percentiles), np.nan)

@@ -92,6 +92,7 @@ def _parted(problem: Problem, held_out: Bools, ctx: Context) -> tuple[Problem, P
         rest,
         outcome=replace(rest.outcome, values=np.full(rest.n_rows, np.nan)),
         features=block_like(rest.features, training.features),
+        inputs={option: block_like(block, training.inputs[option]) for option, block in rest.inputs.items()},
         covariates=tuple(like(covariates[column.name], column.levels) for column in training.covariates),
     )
 

@@ -89,8 +89,11 @@ def _derived(sheet: Sheet, derive: Mapping[str, str]) -> tuple[Sheet, dict[str, 
             made[name] = stated, Expression.parse(text, sheet.names)
             values = _evaluated(made[name][1], sheet, np.zeros(len(sheet), dtype=bool))
             sheet = sheet.with_columns({name: partial(cells_of, name, values)})
-            if is_text(values):
-                sheet = replace(sheet, declared_factors=sheet.declared_factors | {name})
+            sources = frozenset(
+                source for own in made[name][1].columns for source in sheet.derived_from.get(own, {own})
+            )
+            factors = sheet.declared_factors | ({name} if is_text(values) else set())
+            sheet = replace(sheet, declared_factors=factors, derived_from={**sheet.derived_from, name: sources})
     return sheet, made
 
 

@@ -36,6 +36,8 @@ class Sheet:
     """`place_of_position` for the columns that come from other files."""
     value_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """For each column whose codes a file replaced by their labels, the level that each code became."""
+    derived_from: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    """For each derived column, those of the table as read that it depends on."""
 
     @classmethod
     def of(cls, table: Table) -> Self:
@@ -105,7 +107,9 @@ def keys(cells: Cells) -> Texts:
 
 
 def _relabelled(cells: Cells, as_number: Callable[[str, float], bool]) -> Texts:
-    codes, distinct = pd.factorize(texts(cells))
+    if cells.text is None:
+        return texts(cells)
+    codes, distinct = pd.factorize(cells.text)
     numbers = np.empty(len(distinct))
     numbers[codes] = cells.numbers
     labels = [

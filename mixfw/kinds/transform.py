@@ -27,6 +27,10 @@ class Transform(Plugin):
     def remedy(self) -> str:
         """What to tell a user whose value it turns into no finite number."""
 
+    def methods_text(self) -> str:
+        """What was done to its columns, as it follows "Values of lead and mercury were"."""
+        return f"transformed by {self.use}"
+
 
 class FillsNonDetects(Transform):
     """Lets its columns hold cells such as `<0.05` and `<LOD`, and the core counts the values that it changes.

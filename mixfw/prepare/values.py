@@ -88,17 +88,19 @@ def key_column(cells: Cells, kept: Ints) -> Column:
 
 
 def row_labels(cells: Cells, kept: Ints, sheet: Sheet) -> NDArray[Any]:
-    everyone = keys(cells)
+    present = cells.numbers[~cells.missing]
+    is_whole = cells.text is None and bool(np.all((present == np.trunc(present)) & (np.abs(present) < 2**53)))
+    everyone = cells.numbers if is_whole else keys(cells)
     labels = everyone[kept]
     if (gaps := kept[cells.missing[kept]]).size:
         raise InputError(f"{cells.name} is missing on {sheet.place(gaps[0])}. Every row needs an id.")
     if (again := np.flatnonzero(pd.Index(labels).duplicated())).size:
         first = int(np.argmax(labels == labels[again[0]]))
         raise InputError(
-            f"{cells.name} is {labels[first]!r} on {sheet.place(kept[first])} and again on "
+            f"{cells.name} is {cells.shown(kept[first])!r} on {sheet.place(kept[first])} and again on "
             f"{sheet.place(kept[again[0]])}. An id names one row; for repeated subjects use `cluster`."
         )
-    return labels.astype(np.int64 if all(map(_WHOLE.fullmatch, everyone[~cells.missing])) else str)
+    return labels.astype(np.int64 if is_whole or all(map(_WHOLE.fullmatch, everyone[~cells.missing])) else str)
 
 
 def doubtful_levels(columns: Iterable[Column]) -> Iterator[str]:

@@ -109,3 +109,16 @@ def test_a_strangers_simulator_is_listed_and_described(command, spec_file, stran
     ]["anyOf"]
     tree = mixfw.run(spec_file("coin", features="x"))
     np.testing.assert_allclose(tree["simulation/sample_mean"].sel(column="x"), tree["data/x"].mean())
+
+
+def test_a_feature_derived_from_an_active_column_acts():
+    simulate = {"use": "normal", "columns": ["a", "b"], "signal": "a"}
+    data = {
+        "simulate": simulate,
+        "derive": {"e": "exp(a)", "f": "2 * e", "g": "b^2"},
+        "outcome": "y",
+        "features": "f:g",
+    }
+    truth = mixfw.run({"data": data, "methods": []})["simulation"]
+    assert truth["truth"].values.tolist() == [True, False]
+    assert truth["joint"].isnull().all()

@@ -21,7 +21,10 @@ def visits():
 SUITES = {
     "backwash": checks("backwash", example_table(40, 120)),
     "mouthwash": checks("mouthwash", example_table(40, 120)),
-    "bkmr": checks({"use": "bkmr", "chains": 2, "draws": 60, "warmup": 40}, example_table(60, 3)),
+    "bkmr": checks(
+        {"use": "bkmr", "chains": 2, "draws": 60, "warmup": 40, "summaries": {"grid": 3, "levels": [50], "pairs": []}},
+        example_table(60, 3),
+    ),
     "bwqs": checks({"use": "bwqs", "chains": 2, "draws": 100, "warmup": 100}),
     "elastic_net": checks("elastic_net"),
     "lwqs": checks(
