@@ -121,12 +121,16 @@ def init(data: Path, out: Path | None, outcome: tuple[str, ...], features: Path 
 
 
 @main.command()
-def plugins() -> None:
+@click.option("--markdown", is_flag=True, help="Print them, and the spec's keys, as a page of the manual.")
+def plugins(markdown: bool) -> None:
     """List the installed plugins with their options."""
-    from mixfw.catalogue import show_catalogue
+    from mixfw.catalogue import reference_page, show_catalogue
     from mixfw.registry import installed
 
-    show_catalogue(installed())
+    if markdown:
+        click.echo(reference_page(installed()), nl=False)
+    else:
+        show_catalogue(installed())
 
 
 @main.command()

@@ -1,7 +1,8 @@
 """The installed plugins, by kind and name."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
 from importlib.metadata import entry_points
 from typing import Any, TypeVar
@@ -31,7 +32,10 @@ class Registry:
         self._manager.register(module)
         for offered in self._manager.subset_hook_caller("mixfw_plugins", earlier)():
             for plugin_class in offered:
-                self._by_name[plugin_class.use].append(plugin_class)
+                if fault := _fault(plugin_class):
+                    self.broken[getattr(plugin_class, "__name__", repr(plugin_class))] = fault
+                else:
+                    self._by_name[plugin_class.use].append(plugin_class)
 
     def classes(self, kind: type[Kind]) -> list[type[Kind]]:
         return [cls for name in sorted(self._by_name) for cls in self._by_name[name] if issubclass(cls, kind)]
@@ -59,13 +63,37 @@ class Registry:
         return matches[0]
 
 
+def _fault(offered: Any) -> str | None:
+    if not isinstance(offered, type) or not issubclass(offered, Plugin):
+        return "it is no subclass of Method, Rule, Transform or Simulator"
+    if not isinstance(getattr(offered, "use", None), str):
+        return "it has no name in `use`"
+    if lacking := sorted(offered.__abstractmethods__):
+        return f"it does not define {listing(lacking)}"
+    return None
+
+
+@contextmanager
+def blaming(plugin: Plugin) -> Iterator[None]:
+    """Name the plugin whose code fails while a spec is being planned."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"the plugin {plugin.use} (in {type(plugin).__module__}) failed before any fit, with "
+            f"{type(error).__name__}: {error}. Remove it from the spec, and tell its author."
+        ) from error
+
+
 @cache
 def installed() -> Registry:
     registry = Registry()
     for entry_point in entry_points(group="mixfw"):
         try:
             registry.add(entry_point.load())
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             registry.broken[entry_point.value] = f"{type(error).__name__}: {error}"
         if entry_point.dist:
             registry.versions[entry_point.dist.name] = entry_point.dist.version

@@ -16,7 +16,7 @@ from mixfw.options import File
 from mixfw.plugin import Simulator
 from mixfw.readers.frame import read_frame
 from mixfw.readers.table import Table
-from mixfw.registry import Registry
+from mixfw.registry import Registry, blaming
 from mixfw.simulation import Request, Simulation, WantedOutcome
 from mixfw.spec import DataSpec, outcome_columns
 
@@ -77,11 +77,11 @@ def _simulated(simulator: Simulator, data: DataSpec, files: Files, ctx: Context)
     for option, reason in unused.items():
         if option in simulator.model_fields_set and getattr(simulator, option) is not None:
             raise InputError(f"`{option}` has no use here: {reason}. Remove it.", option)
-    try:
-        with one_blas_thread():
+    with blaming(simulator), one_blas_thread():
+        try:
             simulation = simulator.draw(request, ctx)
-    except MemoryError:
-        raise InputError("this table does not fit in memory. Draw fewer rows or columns.", "rows") from None
+        except MemoryError:
+            raise InputError("this table does not fit in memory. Draw fewer rows or columns.", "rows") from None
     table = Table(
         f"the simulated table ({simulator.use})",
         list(simulation.table),

@@ -13,7 +13,7 @@ from mixfw.options import FeatureFile, File, Names, Options, as_file
 from mixfw.plugin import Method, Rule, ScoreKind
 from mixfw.problem import DesignKey, Family
 from mixfw.readers.files import decode, read_bytes
-from mixfw.registry import Registry
+from mixfw.registry import Registry, blaming
 from mixfw.results import RESERVED_GROUPS
 from mixfw.yamlfile import Document, parse_yaml
 
@@ -238,9 +238,10 @@ def _method_entry(given: Any, registry: Registry) -> MethodEntry:
     method = registry.create(Method, given, list(EntryKeys.model_fields))
     stated = given if isinstance(given, Mapping) else {}
     keys = EntryKeys.parse({key: stated[key] for key in EntryKeys.model_fields if key in stated})
+    with blaming(method):
+        kind, default = method.capabilities().score_kind, method.default_rule()
     with under("select"):
-        entry = method.default_rule() if keys.select is None else keys.select
-        rule = rule_for(method.use, method.capabilities().score_kind, entry, registry, method.default_rule())
+        rule = rule_for(method.use, kind, default if keys.select is None else keys.select, registry, default)
     return MethodEntry(keys.name or method.use, method, rule, tuple(keys.ignore))
 
 

@@ -15,6 +15,7 @@ from mixfw.plugin import RefitRule
 from mixfw.prepare.inputs import Inputs, with_columns, with_other_rows
 from mixfw.prepare.prepared import Prepared
 from mixfw.problem import DesignKey, Problem
+from mixfw.registry import blaming
 from mixfw.spec import MethodEntry
 
 
@@ -32,8 +33,9 @@ def checked_fit(entry: MethodEntry, imputations: Sequence[Prepared], inputs: Inp
         problem = _without(with_columns(prepared, inputs), ignored)
         _refuse_beyond_capabilities(entry, problem)
         problem, found = with_other_rows(problem, prepared, inputs, entry.method.capabilities().unobserved_rows, files)
-        entry.method.check(problem)
-        with under("select"):
+        with blaming(entry.method):
+            entry.method.check(problem)
+        with under("select"), blaming(entry.rule):
             entry.rule.check(entry.method, problem)
         problems.append(problem)
         warnings += found

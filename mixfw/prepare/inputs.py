@@ -17,6 +17,7 @@ from mixfw.prepare.sample import Selector
 from mixfw.prepare.values import typed_column
 from mixfw.problem import Problem
 from mixfw.readers.table import Table
+from mixfw.registry import blaming
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,9 @@ def under_option(option: str) -> AbstractContextManager[None]:
 def read_inputs(method: Method, sheet: Sheet, in_file: Sequence[str], rows_read: int, files: Files) -> Inputs:
     """`in_file` names the data's features, where they come from a file of their own."""
     inputs = Inputs()
-    for option, wanted in method.inputs().items():
+    with blaming(method):
+        asked = method.inputs()
+    for option, wanted in asked.items():
         with under_option(option):
             match wanted:
                 case OtherFeatures(FeatureFile() as file):

@@ -94,9 +94,9 @@ def order_does_not_matter(trial: Trial) -> None:
     moved = _scores(trial.fit(trial.problem(shuffled, features=problem.feature_names[::-1])))[::-1]
     change = np.nanmax(np.abs(moved - scores))
     by_seed = (np.nanmax(np.abs(_scores(trial.fit(problem, seed)) - scores)) for seed in range(1, MOST_SEEDS))
-    assert change <= ROUNDING * max(1, np.nanmax(scores)) or any(change <= NOISE_ALLOWED * own for own in by_seed), (
-        f"The order of the rows or the features moves a score by {change:.2g}, far more than another seed does."
-    )
+    assert change <= ROUNDING * max(1.0, float(np.nanmax(scores))) or any(
+        change <= NOISE_ALLOWED * own for own in by_seed
+    ), f"The order of the rows or the features moves a score by {change:.2g}, far more than another seed does."
 
 
 def rough_scores_cover_the_features(trial: Trial) -> None:

@@ -45,6 +45,9 @@ def test_the_schema_knows_each_plugins_options(command):
     schema = json.loads(command("schema").output)
     spec = {"data": {"outcome": "y", "features": "a"}, "methods": [{"use": "wqs", "select": {"use": "top", "k": 2}}]}
     jsonschema.validate(spec, schema)
+    jsonschema.validate(spec | {"variants": {"crude": {"covariates": [], "methods": ["wqs"]}}, "validate": {}}, schema)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(spec | {"variants": {"crude": {"covariats": []}}}, schema)
     spec["methods"][0]["chains"] = 2
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(spec, schema)

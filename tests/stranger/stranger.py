@@ -28,7 +28,9 @@ class Correlation(Method):
 
     use = "correlation"
 
-    fault: Literal["raises", "gives_up", "no_score", "unstorable", "bad_plot", "kills_worker"] | None = None
+    fault: Literal["raises", "bad_check", "gives_up", "no_score", "unstorable", "bad_plot", "kills_worker"] | None = (
+        None
+    )
     fails_on: str = ""
     """An outcome on which it gives up."""
     draws: bool = False
@@ -48,6 +50,10 @@ class Correlation(Method):
 
     def inputs(self):
         return {f"files {index}": SameRows(file) for index, file in enumerate(self.files)}
+
+    def check(self, problem):
+        if self.fault == "bad_check":
+            raise KeyError("oops")
 
     def fit(self, problem, ctx):
         if self.fault == "raises":
@@ -98,6 +104,10 @@ class Coin(Simulator):
         return Simulation({name: ctx.rng(name).integers(2, size=20) for name in ("x", request.outcomes[0].name)})
 
 
+class Unfinished(Method):
+    use = "unfinished"
+
+
 @hookimpl
 def mixfw_plugins():
-    return [Correlation, Twin, OtherTwin, Coin]
+    return [Unfinished, Correlation, Twin, OtherTwin, Coin]

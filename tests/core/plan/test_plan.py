@@ -136,4 +136,8 @@ def test_every_output_says_what_was_ignored(write_spec, stranger, command, tmp_p
 def test_a_broken_or_clashing_plugin_harms_only_its_own_specs(write_spec, stranger):
     assert "offered by each of" in refusal(write_spec("[twin]"))
     assert "no_such_module failed to load" in refusal(write_spec("[absent]"))
+    assert "Unfinished failed to load: it does not define capabilities, " in refusal(write_spec("[unfinished]"))
+    assert "correlation (in stranger) failed before any fit, with KeyError" in refusal(
+        write_spec("[{use: correlation, fault: bad_check}]")
+    )
     assert "psi" in mixfw.run(write_spec())["qgcomp"]

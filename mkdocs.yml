@@ -1,0 +1,44 @@
+site_name: mixfw
+site_description: Which of many correlated variables matter, and how much together?
+strict: true
+use_directory_urls: false
+exclude_docs: tutorial-plugin/
+theme:
+  name: readthedocs
+  highlightjs: false
+extra_css: [manual.css]
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+nav:
+  - index.md
+  - Learning:
+      - tutorial.md
+      - choosing.md
+      - from-r.md
+  - Using:
+      - spec.md
+      - files.md
+      - preparing.md
+      - selection.md
+      - running.md
+      - results.md
+      - report.md
+      - simulators.md
+      - studies.md
+      - clusters.md
+      - reference.md
+  - Methods:
+      - methods/bkmr.md
+      - methods/wqs.md
+      - methods/qgcomp.md
+      - methods/vigor.md
+      - methods/backwash.md
+      - methods/mlcov.md
+      - methods/baselines.md
+  - Extending:
+      - plugins.md
+      - architecture.md
+      - benchmarks.md
