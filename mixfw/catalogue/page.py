@@ -29,9 +29,9 @@ def _table(model: type[Options]) -> str:
 
 def _rows(model: type[Options], prefix: str = "") -> Iterator[str]:
     for option in options_of(model):
-        nested = [inner for inner in option.nested if inner is not File]
-        default = "" if nested and option.default.startswith("{") else f"`{option.default}`"
-        meaning = option.meaning.replace("|", r"\|")
-        yield f"| `{prefix}{option.name}` | {default} | {meaning} |"
-        for inner in nested:
-            yield from _rows(inner, f"{prefix}{option.name}.")
+        key = f"{prefix}{option.name}"
+        within = [row for inner in option.nested if inner is not File for row in _rows(inner, f"{key}.")]
+        default = "" if within and option.default.startswith("{") else f"`{option.default}`"
+        if option.meaning or not prefix:  # else the mapping's own row explains it
+            yield " | ".join([f"| `{key}`", default, option.meaning.replace("|", r"\|") + " |"])
+        yield from within
