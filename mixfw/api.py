@@ -9,15 +9,11 @@ import pandas as pd
 import xarray as xr
 
 from mixfw import outcomes, store
-from mixfw.context import Progress
 from mixfw.errors import AnalysisWarning, FitError, InputError
-from mixfw.executors import LocalWorkers
-from mixfw.output import check_folder, write_folder
-from mixfw.plan import Plan, make_plan
+from mixfw.execution import Execution, plan_work
+from mixfw.plan import make_plan
 from mixfw.registry import installed
-from mixfw.report.summary import Summary, summarise
 from mixfw.results import OUTCOME
-from mixfw.runner import run_plan
 from mixfw.selection import apply_rule
 from mixfw.spec import DataSpec, open_spec, rule_for
 
@@ -29,13 +25,15 @@ def run(
     data: pd.DataFrame | None = None,
     out: str | Path | None = None,
     jobs: int | None = None,
+    cluster: str | None = None,
 ) -> xr.DataTree:
     """Run a spec, given as a file or a mapping, and return a group per method and `comparison`.
 
     `data` stands in for `data.path`. Files are written only with `out`. `jobs` caps the worker processes
-    (default: one per core). A method that fails gives a warning, and its group the attribute `error`.
+    (default: one per core), or `cluster` gives a Dask scheduler's address. A method that fails gives a warning,
+    and its group the attribute `error`. A spec with `study` returns the groups `replicates` and `performance`.
     """
-    tree, summary = execute(make_plan(open_spec(spec), installed(), data), Path(out) if out else None, jobs)
+    tree, summary = Execution(Path(out) if out else None, jobs, cluster).run(plan_work(open_spec(spec), data))
     _warn([*summary.warnings, *summary.failures])
     return tree
 
@@ -44,7 +42,7 @@ def fit(method: str, data: pd.DataFrame, /, *, seed: int = 0, jobs: int | None =
     """Fit one method. `options` are the keys of a spec's `data` and those of the method's entry."""
     keys = {key: options.pop(key) for key in DataSpec.model_fields if key in options}
     spec = {"seed": seed, "data": keys, "methods": [{"use": method, **options}]}
-    tree, summary = execute(make_plan(open_spec(spec), installed(), data), None, jobs)
+    tree, summary = Execution(jobs=jobs).analysis(make_plan(open_spec(spec), installed(), data))
     if summary.failures:
         raise FitError(summary.failures[0])
     _warn(summary.warnings)
@@ -82,23 +80,6 @@ def one_outcome(results: Results, outcome: str) -> Results:
 def load(path: str | Path) -> xr.DataTree:
     """Read a run into memory, from its folder or its results.nc."""
     return store.load(Path(path))
-
-
-def execute(
-    plan: Plan, out: Path | None, jobs: int | None, progress: Progress | None = None
-) -> tuple[xr.DataTree, Summary]:
-    if jobs is not None and jobs < 1:
-        raise InputError(f"jobs must be 1 or more, not {jobs}. Leave it out to use every core.")
-    if out:
-        check_folder(out)
-    with LocalWorkers(jobs) as workers:
-        tree = run_plan(plan, workers, progress)
-    summary = summarise(tree, plan)
-    if out:
-        if progress:
-            progress("report", "drawing", 0, 1)
-        write_folder(out, tree, plan, summary)
-    return tree, summary
 
 
 def _warn(messages: list[str]) -> None:

@@ -5,11 +5,15 @@ import json
 import signal
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from mixfw.errors import InputError
+from mixfw.errors import FitError, InputError
+
+if TYPE_CHECKING:
+    from mixfw.plan import Plan
+    from mixfw.study.design import Study
 
 EXIT_FAILED = 1
 EXIT_REFUSED = 2
@@ -23,9 +27,9 @@ class _Commands(click.Group):
             sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal lacks must not end the run
         try:
             return super().invoke(ctx)
-        except InputError as error:
+        except (InputError, FitError) as error:
             click.echo(f"Error: {error}", err=True)
-            sys.exit(EXIT_REFUSED)
+            sys.exit(EXIT_REFUSED if isinstance(error, InputError) else EXIT_FAILED)
         except KeyboardInterrupt:
             click.echo("Stopped.", err=True)
             sys.exit(EXIT_INTERRUPTED)
@@ -44,24 +48,27 @@ def main() -> None:
 @click.argument("spec", type=click.Path(path_type=Path))
 @click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="Default: results/<the spec's name>.")
 @click.option("--jobs", type=click.IntRange(min=1), metavar="N", help="Worker processes. Default: one per core.")
-def run(spec: Path, out: Path | None, jobs: int | None) -> None:
+@click.option("--cluster", metavar="ADDRESS", help="A Dask scheduler, whose workers do the work.")
+def run(spec: Path, out: Path | None, jobs: int | None, cluster: str | None) -> None:
     """Fit the methods of SPEC, compare them and write a report.
 
+    What an earlier run into the same folder finished is not fitted again.
     Exits with 0 when done, 2 when the spec or the data is at fault, and 1 when a method failed.
     """
-    from mixfw.api import execute
+    from mixfw.execution import Execution
     from mixfw.output import REPORT
-    from mixfw.plan import make_plan
-    from mixfw.registry import installed
     from mixfw.report import terminal
-    from mixfw.spec import open_spec
+    from mixfw.study.summary import StudySummary
+    from mixfw.study.terminal import show_performance
 
     out = out or Path("results", spec.stem)
-    plan = make_plan(open_spec(spec), installed())
-    terminal.show_plan(plan)
+    work = _planned_and_shown(spec)
     with terminal.progress_bars() as progress:
-        _, summary = execute(plan, out, jobs, progress)
-    terminal.show_summary(summary)
+        _, summary = Execution(out, jobs, cluster, progress, _say).run(work)
+    if isinstance(summary, StudySummary):
+        show_performance(summary)
+    else:
+        terminal.show_summary(summary)
     click.echo(f"\nReport: {out / REPORT}")
     sys.exit(EXIT_FAILED if summary.failures else 0)
 
@@ -70,15 +77,31 @@ def run(spec: Path, out: Path | None, jobs: int | None) -> None:
 @click.argument("spec", type=click.Path(path_type=Path))
 def check(spec: Path) -> None:
     """Check SPEC against its data, and fit nothing."""
-    from mixfw.plan import make_plan
-    from mixfw.registry import installed
+    from mixfw.report import terminal
+
+    terminal.show_warnings(_planned_and_shown(spec).warnings)
+    click.echo("\nThe spec is ready to run.")
+
+
+def _planned_and_shown(spec: Path) -> "Plan | Study":
+    from mixfw.execution import plan_work
     from mixfw.report import terminal
     from mixfw.spec import open_spec
+    from mixfw.study.design import Study
+    from mixfw.study.terminal import show_study
 
-    plan = make_plan(open_spec(spec), installed())
-    terminal.show_plan(plan)
-    terminal.show_warnings(plan.warnings)
-    click.echo("\nThe spec is ready to run.")
+    work = plan_work(open_spec(spec))
+    if isinstance(work, Study):
+        show_study(work)
+    else:
+        terminal.show_plan(work)
+    if costs := list(work.costs):
+        terminal.console().print(terminal.labelled([("Cost", "\n".join(costs))]))
+    return work
+
+
+def _say(message: str) -> None:
+    print(f"\n{message}", flush=True)  # print, unlike click.echo, stands clear of a progress bar
 
 
 @main.command()

@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import count
 from pathlib import Path, PurePosixPath
 
@@ -13,7 +13,7 @@ from mixfw import store
 from mixfw.errors import InputError
 from mixfw.plan import Plan
 from mixfw.report.html import render_html
-from mixfw.report.images import draw_images
+from mixfw.report.images import Image, draw_images
 from mixfw.report.summary import Summary
 from mixfw.report.tables import csv_tables
 
@@ -34,11 +34,17 @@ def check_folder(folder: Path) -> None:
 
 def write_folder(folder: Path, tree: xr.DataTree, plan: Plan, summary: Summary) -> None:
     images = draw_images(tree, plan, summary)
+    write_files(folder, tree, render_html(tree, summary, images), csv_tables(tree), images)
+
+
+def write_files(
+    folder: Path, tree: xr.DataTree, html: str, tables: Iterable[tuple[str, bytes]], images: list[Image]
+) -> None:
     foreign = _files_in(folder) - _listed(folder)
     taken = {name.casefold() for name in foreign}
     files = {
-        REPORT: render_html(tree, summary, images).encode(),
-        **{_free_name("tables", stem, ".csv", taken): table for stem, table in csv_tables(tree)},
+        REPORT: html.encode(),
+        **{_free_name("tables", stem, ".csv", taken): table for stem, table in tables},
         **{_free_name("figures", image.stem, ".png", taken): image.png for image in images},
     }
     folder.mkdir(parents=True, exist_ok=True)

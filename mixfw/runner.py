@@ -1,102 +1,143 @@
-"""Carries out a plan."""
+"""Carries out a plan, and puts its results into one tree."""
 
-import platform
-import traceback
-from dataclasses import replace
-from functools import cache, partial
-from importlib.metadata import version
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
+import numpy as np
 import xarray as xr
 
+from mixfw.cache import Cache
 from mixfw.compare import compare
 from mixfw.context import Context, Executor, Progress
-from mixfw.errors import FitError, InputError
 from mixfw.executors import one_blas_thread
+from mixfw.fitting import Step, Value, context_for, failure, first_alike, fitted, selected, take_step
 from mixfw.numerics.arrays import Floats
 from mixfw.outcomes import stack
 from mixfw.plan import Fit, OutcomePlan, Plan
-from mixfw.plugin import fit_for_rule
-from mixfw.pooling import pool
-from mixfw.selection import select_in_run
+from mixfw.plugin import Problem, RefitRule
 from mixfw.store import analysis_attrs, check_storable, json_attrs, root_attrs
 from mixfw.truth import data_group, description
 from mixfw.validation import cv_errors, held_out_predictions
-
-NUMERICAL_PACKAGES = ("numpy", "scipy", "numba", "pandas", "xarray")
+from mixfw.versions import numerical_versions
 
 Groups = dict[str, xr.DataTree]
 
 
-def run_plan(plan: Plan, executor: Executor, progress: Progress | None = None) -> xr.DataTree:
-    """A method that fails leaves a group with the attribute `error`, and the others run on."""
-    with one_blas_thread():
-        groups = _run_analysis(plan, executor, progress)
-        variants = {
-            path: xr.DataTree(
-                xr.Dataset(attrs=analysis_attrs(variant.resolved_spec, (part.analysis for part in variant.outcomes))),
-                _run_analysis(variant, executor, progress and partial(_under_variant, progress, path)),
-            )
-            for path, variant in plan.variants.items()
-        }
-    if plan.simulated:
-        simulation = plan.simulated.simulation
-        truths = groups["simulation"].to_dataset() if "simulation" in groups else xr.Dataset()
-        drawn = plan.outcomes[0].analysis.features
-        groups["simulation"] = xr.DataTree(truths.merge(description(simulation, drawn), compat="equals", join="exact"))
-        groups["data"] = xr.DataTree(data_group(simulation.table))
-    if variants:
-        groups["variants"] = xr.DataTree.from_dict(variants)
-    versions = {**plan.plugin_versions, **_numerical_versions()}
-    attrs = root_attrs(plan.resolved_spec, (outcome.analysis for outcome in plan.outcomes), plan.sha256, versions)
-    return xr.DataTree(xr.Dataset(attrs=attrs), groups)
+@dataclass(frozen=True)
+class Runner:
+    executor: Executor
+    cache: Cache
+    progress: Progress | None = None
+    reused: list[str] = field(default_factory=list)
+    """What came from the cache."""
+
+    def run(self, plan: Plan) -> xr.DataTree:
+        """A method that fails leaves a group with the attribute `error`, and the others run on."""
+        with one_blas_thread():
+            groups = self._analysis(plan)
+            variants = {path: self._variant(path, variant) for path, variant in plan.variants.items()}
+        if plan.simulated:
+            truths = groups["simulation"].to_dataset() if "simulation" in groups else xr.Dataset()
+            drawn = description(plan.simulated.simulation, plan.outcomes[0].analysis.features)
+            groups["simulation"] = xr.DataTree(truths.merge(drawn, compat="equals", join="exact"))
+            groups["data"] = xr.DataTree(data_group(plan.simulated.simulation.table))
+        if variants:
+            groups["variants"] = xr.DataTree.from_dict(variants)
+        versions = {**plan.plugin_versions, **numerical_versions()}
+        attrs = root_attrs(plan.resolved_spec, (outcome.analysis for outcome in plan.outcomes), plan.sha256, versions)
+        return xr.DataTree(xr.Dataset(attrs=attrs), groups)
+
+    def _variant(self, path: str, plan: Plan) -> xr.DataTree:
+        attrs = analysis_attrs(plan.resolved_spec, (outcome.analysis for outcome in plan.outcomes))
+        return xr.DataTree(xr.Dataset(attrs=attrs), self._analysis(plan, f"{path}: "))
+
+    def _analysis(self, plan: Plan, prefix: str = "") -> Groups:
+        runs = {outcome.label: self._outcome(plan, outcome, prefix) for outcome in plan.outcomes}
+        groups = _stacked(runs) if plan.listed else runs[plan.outcomes[0].label]
+        return {name: group for name, group in groups.items() if not group.is_empty}
+
+    def _outcome(self, plan: Plan, outcome: OutcomePlan, prefix: str) -> Groups:
+        groups, predictions = {}, {}
+        shared: dict[int, dict[str, Step[Any]]] = {}
+        for fit, first in zip(outcome.fits, first_alike([fit.entry for fit in outcome.fits]), strict=True):
+            name = prefix + plan.naming(fit.entry.name, outcome)
+            ctx = context_for(fit, plan.seed, self.executor, self.progress and partial(self.progress, name))
+            model = _Model(self, name, fit, ctx, shared.setdefault(first, {}))
+            group = groups[fit.entry.name] = model.group()
+            if outcome.folds and "error" not in group.attrs:
+                predictions[fit.entry.name] = model.held_out(outcome)
+            group.attrs |= json_attrs(warnings=ctx.warnings)
+        results = {name: group.to_dataset() for name, group in groups.items() if "error" not in group.attrs}
+        comparison = compare(results, outcome.truth) if results else None
+        if comparison and outcome.folds:
+            comparison = comparison.assign(cv_errors(outcome, predictions, Context(plan.seed)))
+        return {"comparison": xr.DataTree(comparison), **groups, "simulation": xr.DataTree(outcome.truth)}
 
 
-def _run_analysis(plan: Plan, executor: Executor, progress: Progress | None) -> Groups:
-    runs = {outcome.label: _run_outcome(plan, outcome, executor, progress) for outcome in plan.outcomes}
-    groups = _stacked(runs) if plan.listed else runs[plan.outcomes[0].label]
-    return {name: group for name, group in groups.items() if not group.is_empty}
+@dataclass(frozen=True)
+class _Model:
+    """One entry on one outcome. `shared` holds the steps of the entries that differ only in `name` and `select`."""
 
+    runner: Runner
+    name: str
+    fit: Fit
+    ctx: Context
+    shared: dict[str, Step[Any]]
 
-def _under_variant(progress: Progress, path: str, name: str, label: str, done: int, total: int) -> None:
-    progress(f"{path}: {name}", label, done, total)
+    def group(self) -> xr.DataTree:
+        fit, method = self.fit, self.fit.entry.method
+        if self.ctx.progress:
+            self.ctx.progress("fitting", 0, 1)
+        try:
+            group = self._once("fit", partial(fitted, fit), self.ctx).copy()
+            select = partial(selected, fit, group.to_dataset())
+            if isinstance(fit.entry.rule, RefitRule):
+                group.dataset = self._kept("selection", select, self.ctx, fit.entry.rule).value
+            else:
+                group.dataset = select(self.ctx)
+            check_storable(group)
+        except Exception as error:
+            group = xr.DataTree(xr.Dataset(attrs={"error": failure(error)}))
+        group.attrs |= {"method": method.use, **json_attrs(options=method.model_dump(mode="json"), ignored=fit.ignored)}
+        return group
 
+    def held_out(self, outcome: OutcomePlan) -> list[Floats] | None:
+        ctx, folds = self.ctx, replace(self.ctx, warnings=[])
+        predict = partial(held_out_predictions, self.fit, outcome.folds)
+        try:
+            predictions = self._once("folds", predict, folds, outcome.folds, self._learnt_on_each_fold(outcome))
+        except Exception as error:  # the fit to all the rows stands without it
+            ctx.warn(f"It has no `cv_error`, because a fold failed: {failure(error)}")
+            return None
+        for message in folds.warnings:
+            if message not in ctx.warnings:
+                ctx.warn(f"In a fold of `validate`: {message}")
+        if predictions is None:
+            ctx.warn("It predicts no outcome, so it has no `cv_error`.")
+        return predictions
 
-@cache
-def _numerical_versions() -> dict[str, str]:
-    return {"python": platform.python_version(), **{package: version(package) for package in NUMERICAL_PACKAGES}}
+    def _learnt_on_each_fold(self, outcome: OutcomePlan) -> Iterator[Problem]:
+        for split, folds in zip(self.fit.splits, outcome.folds, strict=True):
+            yield from (split(np.flatnonzero(folds != fold)) for fold in np.unique(folds))
 
+    def _once(self, stage: str, work: Callable[[Context], Value], ctx: Context, *inputs: Any) -> Value:
+        if stage not in self.shared:
+            self.shared[stage] = self._kept(stage, work, ctx, *inputs)
+        return self.shared[stage].replay(ctx)
 
-def _run_outcome(plan: Plan, outcome: OutcomePlan, executor: Executor, progress: Progress | None) -> Groups:
-    groups, predictions = {}, {}
-    for fit in outcome.fits:
-        entry = fit.entry
-        # Streams follow the method and not its label, so renaming an entry changes no number.
-        path = (entry.method.use, fit.problem.outcome.name)
-        ctx = Context(plan.seed, path, executor, progress and partial(progress, plan.naming(entry.name, outcome)))
-        group = groups[entry.name] = _run_fit(fit, ctx)
-        if outcome.folds and "error" not in group.attrs:
-            predictions[entry.name] = _validated(fit, outcome, ctx)
-        group.attrs |= json_attrs(warnings=ctx.warnings)
-    fitted = {name: group.to_dataset() for name, group in groups.items() if "error" not in group.attrs}
-    comparison = compare(fitted, outcome.truth) if fitted else None
-    if comparison and outcome.folds:
-        comparison = comparison.assign(cv_errors(outcome, predictions, Context(plan.seed)))
-    return {"comparison": xr.DataTree(comparison), **groups, "simulation": xr.DataTree(outcome.truth)}
-
-
-def _validated(fit: Fit, outcome: OutcomePlan, ctx: Context) -> list[Floats] | None:
-    folds = replace(ctx, warnings=[])
-    try:
-        predictions = held_out_predictions(fit, outcome.folds, folds)
-    except Exception as error:  # the fit to all the rows stands without it
-        ctx.warn(f"It has no `cv_error`, because a fold failed: {_failure(error)}")
-        return None
-    for message in folds.warnings:
-        if message not in ctx.warnings:
-            ctx.warn(f"In a fold of `validate`: {message}")
-    if predictions is None:
-        ctx.warn("It predicts no outcome, so it has no `cv_error`.")
-    return predictions
+    def _kept(self, stage: str, work: Callable[[Context], Value], ctx: Context, *inputs: Any) -> Step[Value]:
+        cache = self.runner.cache
+        key = cache.key(stage, self.fit.entry.method, self.fit.problems, ctx.seed, ctx.path, *inputs)
+        if found := cache.read(key):
+            step: Step[Value] = Step(*found)
+            step.replay(ctx)
+            if step.value is not None:
+                self.runner.reused.append(self.name if stage == "fit" else f"the {stage} of {self.name}")
+        else:
+            cache.write(key, step := take_step(work, ctx))
+        return step
 
 
 def _stacked(runs: dict[str, Groups]) -> Groups:
@@ -108,33 +149,3 @@ def _stacked(runs: dict[str, Groups]) -> Groups:
         for name, groups in by_outcome.items()
         if not all(group.is_empty for group in groups.values())
     }
-
-
-def _run_fit(fit: Fit, ctx: Context) -> xr.DataTree:
-    method = fit.entry.method
-    if ctx.progress:
-        ctx.progress("fitting", 0, 1)
-    for message in (*(f"Fitted without `data.{key}`, as its `ignore` asks." for key in fit.ignored), *fit.warnings):
-        ctx.warn(message)
-    try:
-        group = _fitted(fit, ctx)
-        group.dataset = select_in_run(group.to_dataset(), fit.entry.rule, method, fit.problem, ctx)
-        check_storable(group)
-    except Exception as error:
-        group = xr.DataTree(xr.Dataset(attrs={"error": _failure(error)}))
-    group.attrs |= {"method": method.use, **json_attrs(options=method.model_dump(mode="json"), ignored=fit.ignored)}
-    return group
-
-
-def _failure(error: Exception) -> str:
-    if isinstance(error, FitError | InputError):
-        return str(error)
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{type(error).__name__}: {error} (in {frame.name}, line {frame.lineno})"
-
-
-def _fitted(fit: Fit, ctx: Context) -> xr.DataTree:
-    if len(fit.problems) == 1:
-        return fit_for_rule(fit.entry.method, fit.problem, ctx)
-    groups = ctx.map("imputations", partial(fit_for_rule, fit.entry.method), fit.problems)
-    return pool(groups, fit.problem.n_rows - len(fit.problem.terms))

@@ -152,6 +152,13 @@ class Validation(Options):
         return folds
 
 
+class StudySpec(Options):
+    replicates: int = Field(default=100, ge=1)
+    """Data sets to draw for each scenario."""
+    grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default={})
+    """The values to try of the simulator's options. Each combination is a scenario."""
+
+
 class Spec(Options):
     seed: int = Field(default=0, ge=0)
     """Fixes every random number."""
@@ -163,6 +170,8 @@ class Spec(Options):
     """Sensitivity and subgroup analyses, by name."""
     validation: Validation | None = Field(default=None, alias="validate")
     """Held-out prediction error of every method that predicts, on the same folds."""
+    study: StudySpec | None = None
+    """Fit every method to many data sets from `data.simulate`, and measure how well it does."""
 
     @field_validator("variants")
     @classmethod

@@ -14,27 +14,35 @@ from mixfw.report.summary import Summary
 from mixfw.results import OUTCOME_SCALE
 
 
-def render_html(tree: xr.DataTree, summary: Summary, images: list[Image]) -> str:
-    environment = jinja2.Environment(
+def environment() -> jinja2.Environment:
+    templates = jinja2.Environment(
         loader=jinja2.PackageLoader("mixfw.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["base64"] = lambda content: b64encode(content).decode()
+    templates.filters["base64"] = lambda content: b64encode(content).decode()
+    return templates
+
+
+def render_html(tree: xr.DataTree, summary: Summary, images: list[Image]) -> str:
     recorded = {key: json.loads(tree.attrs[key]) for key in ("spec", "sha256", "versions")}
-    return environment.get_template("report.html").render(
-        summary=summary,
-        images=images,
-        details=lambda outcome, model: details(outcome.tree.children[model.name].to_dataset()),
-        spec=_as_yaml(recorded["spec"]),
-        simulate=_as_yaml(recorded["spec"]["data"].get("simulate", {})),
-        sha256=recorded["sha256"],
-        versions=recorded["versions"],
-        outcome_scale=OUTCOME_SCALE,
+    return (
+        environment()
+        .get_template("report.html")
+        .render(
+            summary=summary,
+            images=images,
+            details=lambda outcome, model: details(outcome.tree.children[model.name].to_dataset()),
+            spec=as_yaml(recorded["spec"]),
+            simulate=as_yaml(recorded["spec"]["data"].get("simulate", {})),
+            sha256=recorded["sha256"],
+            versions=recorded["versions"],
+            outcome_scale=OUTCOME_SCALE,
+        )
     )
 
 
-def _as_yaml(content: Any) -> str:
+def as_yaml(content: Any) -> str:
     return yaml.safe_dump(content, sort_keys=False, allow_unicode=True, default_flow_style=None)

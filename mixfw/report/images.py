@@ -40,6 +40,12 @@ class Image:
     caption: str
     png: bytes
 
+    @classmethod
+    def of(cls, plot: Plot, outcome: str, group: str, stem: str) -> "Image":
+        png = io.BytesIO()
+        plot.figure.savefig(png, format="png", dpi=DOTS_PER_INCH)
+        return cls(outcome, group, stem, plot.caption, png.getvalue())
+
 
 def draw_images(tree: xr.DataTree, plan: Plan, summary: Summary) -> list[Image]:
     images: list[Image] = []
@@ -48,9 +54,7 @@ def draw_images(tree: xr.DataTree, plan: Plan, summary: Summary) -> list[Image]:
         prefix = f"{outcome}_" if summary.listed and outcome else ""
         try:
             for plot in draw():
-                png = io.BytesIO()
-                plot.figure.savefig(png, format="png", dpi=DOTS_PER_INCH)
-                images.append(Image(outcome, group, f"{prefix}{group}_{plot.name}", plot.caption, png.getvalue()))
+                images.append(Image.of(plot, outcome, group, f"{prefix}{group}_{plot.name}"))
         except Exception as error:  # a fault in a drawing must not cost the fitted results
             name = f"{group} ({outcome})" if prefix else group
             summary.warnings.append(f"{name}: a figure failed ({type(error).__name__}: {error}).")

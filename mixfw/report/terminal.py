@@ -24,7 +24,7 @@ def console(stderr: bool = False) -> Console:
 
 
 def show_plan(plan: Plan) -> None:
-    console().print(_labelled((heading, "\n".join(lines)) for heading, lines in facts(plan).items()))
+    console().print(labelled((heading, "\n".join(lines)) for heading, lines in facts(plan).items()))
 
 
 @contextmanager
@@ -75,20 +75,20 @@ def _show_outcome(summary: OutcomeSummary, n_features: int) -> None:
         screen.print("\nAll features together, from the 12.5th to the 87.5th percentile (95% interval)")
         if truth := summary.true_joint:
             joint.append(("truth", truth.text + ("" if truth.scale == OUTCOME_SCALE else f"  {truth.scale} scale")))
-        screen.print(_labelled(joint))
+        screen.print(labelled(joint))
     for model in summary.models:
         rule = f"Selected by {model.rule}: {listing(model.selected) or 'none'}" + (
             f" ({model.hits})." if model.hits else "."
         )
-        screen.print("", _labelled([(model.name, " ".join([*model.findings, rule]))]))
+        screen.print("", labelled([(model.name, " ".join([*model.findings, rule]))]))
 
 
 def show_warnings(warnings: Sequence[str]) -> None:
     if warnings:
-        console(stderr=True).print("", _labelled((("Warning", message) for message in warnings), "yellow"))
+        console(stderr=True).print("", labelled((("Warning", message) for message in warnings), "yellow"))
 
 
-def _labelled(lines: Iterable[tuple[str, str]], style: str = "bold") -> Table:
+def labelled(lines: Iterable[tuple[str, str]], style: str = "bold") -> Table:
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style=style, min_width=10)
     grid.add_column(overflow="fold")

@@ -21,7 +21,7 @@ import pandas as pd
 from peers import has_r_package, run_r
 
 import mixfw
-from mixfw.api import execute
+from mixfw.execution import Execution
 from mixfw.executors import one_blas_thread
 from mixfw.plan import make_plan
 from mixfw.registry import installed
@@ -37,7 +37,8 @@ def run_mixfw(frame, arguments, seed):
         mixfw.run(spec | {"methods": [{"use": "bkmr", "draws": 10, "chains": 1}]}, frame, jobs=1)
     begun = {}
     plan = make_plan(open_spec(spec | {"methods": ["bkmr"]}), installed(), frame)
-    tree, _ = execute(plan, None, 1, lambda _, stage, *__: begun.setdefault(stage, time.process_time()))
+    execution = Execution(jobs=1, progress=lambda _, stage, *__: begun.setdefault(stage, time.process_time()))
+    tree, _ = execution.analysis(plan)
     print(f"mixfw's summaries took a further {time.process_time() - begun['summaries']:.0f} CPU s")
     return tree["bkmr/posterior/included"].values, begun["summaries"] - begun["fitting"]
 

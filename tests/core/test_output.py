@@ -1,11 +1,12 @@
 import pytest
 
 import mixfw
-from mixfw import store
+from mixfw import cache, store
 
 
 def contents(folder):
-    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    files = (path for path in folder.rglob("*") if path.is_file() and path.parent.name != cache.FOLDER)
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
 
 def test_a_rerun_removes_its_stale_files_and_keeps_the_users(write_spec, tmp_path):

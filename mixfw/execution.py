@@ -1,0 +1,96 @@
+"""From a spec to its results and their folder, for Python and the command line alike."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+import xarray as xr
+
+from mixfw.cache import Cache
+from mixfw.cluster import ClusterWorkers
+from mixfw.context import Progress
+from mixfw.errors import InputError, listing
+from mixfw.executors import LocalWorkers, Workers
+from mixfw.output import check_folder, write_folder
+from mixfw.plan import Plan, make_plan
+from mixfw.plugin import Plugin
+from mixfw.registry import installed
+from mixfw.report.summary import Summary, summarise
+from mixfw.runner import Runner
+from mixfw.spec import Source, Spec
+from mixfw.study.design import Study, plan_study
+from mixfw.study.page import write_study
+from mixfw.study.running import run_study
+from mixfw.study.summary import StudySummary, summarise_study
+
+
+def plan_work(source: Source, frame: pd.DataFrame | None = None) -> Plan | Study:
+    with source.located():
+        is_study = Spec.parse(source.document.content).study is not None
+    return plan_study(source, installed(), frame) if is_study else make_plan(source, installed(), frame)
+
+
+def _silent(*_: object) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Execution:
+    """Where the work runs, where its files go, and who is told of it."""
+
+    out: Path | None = None
+    jobs: int | None = None
+    cluster: str | None = None
+    progress: Progress = _silent
+    tell: Callable[[str], None] = _silent
+
+    def __post_init__(self) -> None:
+        if self.jobs is not None and self.jobs < 1:
+            raise InputError(f"jobs must be 1 or more, not {self.jobs}. Leave it out to use every core.")
+        if self.jobs is not None and self.cluster is not None:
+            raise InputError("`jobs` counts this machine's workers, and a cluster has its own. Leave out one of them.")
+        if self.out:
+            check_folder(self.out)
+
+    def run(self, work: Plan | Study) -> tuple[xr.DataTree, Summary | StudySummary]:
+        return self.study(work) if isinstance(work, Study) else self.analysis(work)
+
+    def analysis(self, plan: Plan) -> tuple[xr.DataTree, Summary]:
+        cache = Cache(self.out)
+        with self._workers(plan) as workers:
+            runner = Runner(workers, cache, self.progress)
+            tree = runner.run(plan)
+        if runner.reused:
+            self.tell(f"Reused from earlier runs: {listing(runner.reused)}.")
+        summary = summarise(tree, plan)
+        if self.out:
+            self.progress("report", "drawing", 0, 1)
+            write_folder(self.out, tree, plan, summary)
+        cache.prune()
+        return tree, summary
+
+    def study(self, study: Study) -> tuple[xr.DataTree, StudySummary]:
+        cache = Cache(self.out)
+        with self._workers(study.example) as workers:
+            finished = run_study(study, workers, cache, self.progress, self.tell)
+        summary = summarise_study(study, finished.outcomes)
+        if self.out:
+            self.progress("report", "drawing", 0, 1)
+            write_study(self.out, finished.tree, summary)
+        cache.prune()
+        return finished.tree, summary
+
+    def _workers(self, plan: Plan) -> Workers:
+        if self.cluster is None:
+            return LocalWorkers(self.jobs)
+        workers = ClusterWorkers(self.cluster, _plugins(plan))
+        self.tell(workers.describe())
+        return workers
+
+
+def _plugins(plan: Plan) -> Iterator[Plugin]:
+    for own in (plan, *plan.variants.values()):
+        yield from [own.simulated.simulator] if own.simulated else []
+        yield from own.outcomes[0].transforms
+        yield from (plugin for fit in own.outcomes[0].fits for plugin in (fit.entry.method, fit.entry.rule))

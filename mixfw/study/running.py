@@ -1,0 +1,78 @@
+"""Carries out a study, and puts its results into one tree."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+import xarray as xr
+
+from mixfw.cache import Cache
+from mixfw.context import Progress
+from mixfw.executors import Workers, one_blas_thread
+from mixfw.outcomes import stack
+from mixfw.results import OUTCOME, Variables, variable
+from mixfw.store import root_attrs
+from mixfw.study.collector import Collector
+from mixfw.study.design import Study, shown
+from mixfw.study.ledger import Ledger
+from mixfw.study.performance import performance
+from mixfw.study.records import Replicate
+from mixfw.versions import numerical_versions
+
+GROUPS = ("replicates", "performance")
+
+
+@dataclass(frozen=True)
+class Finished:
+    tree: xr.DataTree
+    outcomes: dict[str, dict[str, xr.Dataset]]
+    """The groups of each outcome on its own."""
+
+
+def run_study(
+    study: Study, workers: Workers, cache: Cache, progress: Progress, tell: Callable[[str], None]
+) -> Finished:
+    """A fit that fails is counted, and the study goes on."""
+    ledger, records = Ledger(study, cache), {outcome: Collector(study) for outcome in study.outcomes}
+
+    def collect(replicate: Replicate) -> int:
+        for slot, record in replicate.records.items():
+            records[slot.outcome].add(replicate.scenario, replicate.number, slot, record)
+        return sum(slot.kind == "selection" for slot in replicate.records)
+
+    if reused := sum(map(collect, ledger.earlier())):
+        tell(f"Reused {reused:,} of the {study.n_results:,} results from earlier runs.")
+    count = ledger.n_tasks
+    progress("study", "data sets", 0, count)
+    try:
+        with one_blas_thread():
+            for done, replicate in enumerate(workers.as_finished(ledger.tasks(), count), 1):
+                collect(replicate)
+                ledger.add(replicate)
+                progress("study", "data sets", done, count)
+    finally:
+        ledger.write_all()
+    return _finished(study, {outcome: own.dataset() for outcome, own in records.items()})
+
+
+def _finished(study: Study, replicates: dict[str, xr.Dataset]) -> Finished:
+    outcomes = {}
+    for outcome, own in replicates.items():
+        datasets = own, performance(own, study)
+        grid = _grid_coordinates(study, {OUTCOME, *(name for dataset in datasets for name in dataset.variables)})
+        outcomes[outcome] = {name: dataset.assign_coords(grid) for name, dataset in zip(GROUPS, datasets, strict=True)}
+    by_outcome = {name: {outcome: xr.DataTree(own[name]) for outcome, own in outcomes.items()} for name in GROUPS}
+    groups = {
+        name: stack(each) if study.example.listed else each[study.outcomes[0]] for name, each in by_outcome.items()
+    }
+    versions = {**study.example.plugin_versions, **numerical_versions()}
+    attrs = root_attrs(study.resolved_spec, study.analyses, study.example.sha256, versions)
+    return Finished(xr.DataTree(xr.Dataset(attrs=attrs), groups), outcomes)
+
+
+def _grid_coordinates(study: Study, taken: Collection[object]) -> Variables:
+    coordinates = {}
+    for key in study.grid:
+        values = [scenario.values[key] for scenario in study.scenarios]
+        labels = values if study.is_numeric(key) else list(map(shown, values))
+        coordinates[f"grid_{key}" if key in taken else key] = variable("scenario", labels, f"the simulator's {key}")
+    return coordinates

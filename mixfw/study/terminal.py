@@ -1,0 +1,52 @@
+"""The terminal's view of a study."""
+
+from collections.abc import Mapping, Sequence
+
+from rich.text import Text
+
+from mixfw.report.terminal import console, labelled, show_warnings
+from mixfw.study.design import ONLY_SCENARIO, Study
+from mixfw.study.summary import HEADINGS, SELECTION_MEASURES, Row, StudySummary, study_facts
+
+MOST_SCENARIOS = 12
+TABLES = {
+    "Selection": SELECTION_MEASURES,
+    "All features together, from the 12.5th to the 87.5th percentile": ("truth", "bias", "rmse", "coverage", "power"),
+}
+
+
+def show_study(study: Study) -> None:
+    console().print(labelled((heading, "\n".join(lines)) for heading, lines in study_facts(study).items()))
+
+
+def show_performance(summary: StudySummary) -> None:
+    screen, study = console(), summary.study
+    for outcome in summary.outcomes:
+        for title, measures in TABLES.items():
+            if scenarios := dict(list(outcome.table(measures).items())[:MOST_SCENARIOS]):
+                screen.print(f"\n{title} ({outcome.label})" if study.example.listed else f"\n{title}", style="bold")
+                screen.print(_table(scenarios, measures), soft_wrap=True)
+    hidden = len(study.scenarios) - MOST_SCENARIOS
+    more = f" {hidden:,} more scenarios are in the report." if hidden > 0 else ""
+    screen.print(f"\nMonte Carlo standard errors are in brackets.{more}", style="dim")
+    show_warnings(summary.warnings)
+    for failure in summary.failures:
+        console(stderr=True).print(f"\nError: {failure}", style="red")
+
+
+def _table(scenarios: Mapping[str, Sequence[Row]], measures: Sequence[str]) -> Text:
+    """Laid out here because a scenario's label runs across the columns, which rich's tables do not allow."""
+    heading = Row("", HEADINGS)
+    rows = [heading, *(row for own in scenarios.values() for row in own)]
+    name_width = max(len(row.model) for row in rows)
+    widths = {name: max(len(row.cells[name]) for row in rows) for name in measures}
+
+    def line(row: Row) -> Text:
+        return Text(
+            "  ".join(["", row.model.ljust(name_width), *(row.cells[name].rjust(widths[name]) for name in widths)])
+        )
+
+    lines = [line(heading)]
+    for scenario, own in scenarios.items():
+        lines += [*([] if scenario == ONLY_SCENARIO else [Text(scenario, "cyan")]), *map(line, own)]
+    return Text("\n").join(lines)

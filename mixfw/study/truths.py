@@ -1,0 +1,50 @@
+"""What is true of one drawn data set, in the terms in which methods answer."""
+
+import numpy as np
+
+from mixfw.columns import Columns, Values, is_text
+from mixfw.numerics.arrays import Floats
+from mixfw.numerics.quantiles import quantile_cuts, quantile_scores
+from mixfw.prepare.prepared import Prepared
+from mixfw.results import JOINT_PERCENTILES
+from mixfw.simulation import Simulation, Truth
+from mixfw.study.records import Record
+from mixfw.truth import scale_of, signal_at, typical
+
+QUARTILES = 4
+MEDIAN = 50
+MOST_FEATURES_BINNED = 500
+
+
+def truth_record(simulation: Simulation, prepared: Prepared) -> Record:
+    problem, table = prepared.problem, simulation.table
+    if (truth := simulation.truths.get(problem.outcome.name)) is None:
+        return Record({}, [*prepared.warnings, f"{problem.outcome.name} has no `signal`, so its truth is unknown."])
+    features = problem.feature_names
+    acts = np.isin(features, truth.active)
+    values: dict[str, Values] = {"truth": acts, "null": ~acts}
+    if truth.signal and not truth.categories:
+        along = signal_at(truth, table, dict.fromkeys(features, JOINT_PERCENTILES), len(JOINT_PERCENTILES))
+        values |= {"true_joint": along - along[0], "true_joint_binned": _binned(truth, table, prepared)}
+    return Record(values, prepared.warnings, scale_of(truth, problem, prepared.raw.sheet.positions[prepared.raw.rows]))
+
+
+def _binned(truth: Truth, table: Columns, prepared: Prepared) -> Floats:
+    """What a regression on the features' quartile scores finds in their part of the signal, with no noise."""
+    problem, kept = prepared.problem, prepared.raw.sheet.positions[prepared.raw.rows]
+    features = problem.feature_names
+    if truth.signal is None or not {*features} & {*truth.active}:
+        return np.zeros(len(JOINT_PERCENTILES))
+    too_many = len(features) > min(MOST_FEATURES_BINNED, problem.n_rows - len(problem.terms))
+    if too_many or any(is_text(table[name]) for name in features):
+        return np.full(len(JOINT_PERCENTILES), np.nan)
+    # With the other columns held still, a confounder that the spec leaves out shows as bias, and not as truth.
+    others = {name: typical(table[name], [MEDIAN]).repeat(len(kept)) for name in truth.active if name not in features}
+    signal = truth.signal({name: table[name][kept] for name in truth.active} | others)
+    matrix = problem.feature_matrix
+    cuts = quantile_cuts(matrix, QUARTILES)
+    root = np.sqrt(problem.weights.values) if problem.weights else np.ones(problem.n_rows)
+    design = np.column_stack([quantile_scores(matrix, cuts), problem.design]) * root[:, None]
+    slopes = np.linalg.lstsq(design, signal * root)[0][: len(features)]
+    along = quantile_scores(np.percentile(matrix, JOINT_PERCENTILES, axis=0), cuts) @ slopes
+    return along - along[0]

@@ -1,0 +1,107 @@
+"""Which code computes a result: a digest of the core's and the plugins' files, and the libraries' versions."""
+
+import ast
+import hashlib
+import os
+import platform
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+from importlib import metadata
+from importlib.util import find_spec
+from pathlib import Path
+
+from mixfw.plugin import Plugin
+
+CORE = "mixfw"
+NUMERICAL_PACKAGES = ("numpy", "scipy", "numba", "pandas", "xarray")
+INSTALLED_UNDER = {"site-packages", "dist-packages"}
+DIGEST_CHARACTERS = 16
+LOADED_AT = time.time()
+
+
+@cache
+def numerical_versions() -> dict[str, str]:
+    libraries = {package: metadata.version(package) for package in NUMERICAL_PACKAGES}
+    return {"python": platform.python_version(), **libraries}
+
+
+def core_versions() -> dict[str, str]:
+    return {CORE: _digest([path for path in _files(CORE) if path.suffix == ".py"]), **numerical_versions()}
+
+
+def plugin_versions(packages: Iterable[str]) -> dict[str, str]:
+    """The digests of these packages and of the editable ones that they import, and the versions of the others."""
+    found: dict[str, str] = {}
+    waiting = set(packages)
+    while waiting:
+        files = _files(package := waiting.pop())
+        found[package] = _digest(files) if files else "none"
+        for name in {*_imports(files)} - {*found, *waiting, CORE, *NUMERICAL_PACKAGES, *sys.stdlib_module_names}:
+            if places := _places(name):
+                if INSTALLED_UNDER & {*places[0].parts} and (version := _library_version(name)):
+                    found[name] = version
+                else:
+                    waiting.add(name)
+    return dict(sorted(found.items()))
+
+
+def packages_of(plugin: Plugin) -> set[str]:
+    """Those that define it, its base classes, and the plugins among its options."""
+    own = {cls.__module__.partition(".")[0] for cls in type(plugin).__mro__ if issubclass(cls, Plugin)}
+    nested = [packages_of(option) for _, option in plugin if isinstance(option, Plugin)]
+    return own.union(*nested) - {CORE}
+
+
+def extension_packages() -> set[str]:
+    """Those that implement a plugin's own hook. The core cannot tell which fits call them, so they count for all."""
+    modules = {entry_point.module for entry_point in metadata.entry_points(group=CORE)} & {*sys.modules}
+    return {
+        module.partition(".")[0]
+        for module in modules
+        for name, member in vars(sys.modules[module]).items()
+        if name.startswith("mixfw_") and name != "mixfw_plugins" and callable(member)
+    }
+
+
+def _places(package: str) -> list[Path]:
+    spec = find_spec(package) if package != "__main__" else None
+    return [Path(place) for place in spec.submodule_search_locations or [spec.origin or ""]] if spec else []
+
+
+def _files(package: str) -> list[Path]:
+    files = []
+    for place in _places(package):
+        inside = (path for path in place.rglob("*") if not path.name.startswith("."))
+        files += [place] if place.is_file() else sorted(path for path in inside if "__pycache__" not in path.parts)
+    return [path for path in files if path.is_file()]
+
+
+def _digest(files: list[Path]) -> str:
+    digest = hashlib.sha256()
+    for path in files:
+        digest.update(path.name.encode() + hashlib.sha256(path.read_bytes()).digest())
+    # A notebook may still be running what the file held before, so such a digest holds for this process alone.
+    is_edited = any(LOADED_AT < path.stat().st_mtime <= time.time() for path in files)
+    edited = f" (edited since process {os.getpid()} began at {time.ctime(LOADED_AT)})" if is_edited else ""
+    return digest.hexdigest()[:DIGEST_CHARACTERS] + edited
+
+
+def _imports(files: list[Path]) -> Iterator[str]:
+    for path in files:
+        with suppress(SyntaxError):  # nothing can have imported such a file
+            for node in ast.walk(ast.parse(path.read_bytes())) if path.suffix == ".py" else ():
+                if isinstance(node, ast.Import):
+                    yield from (alias.name.partition(".")[0] for alias in node.names)
+                elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                    yield node.module.partition(".")[0]
+
+
+@cache
+def _library_version(package: str) -> str:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:  # it is installed under another name, which takes long to find
+        return " ".join(map(metadata.version, metadata.packages_distributions().get(package, [])))
