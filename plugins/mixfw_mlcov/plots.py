@@ -178,15 +178,18 @@ def _residuals(result: xr.Dataset, names: Sequence[str], name: str) -> Plot:
     for place, feature in enumerate(names):
         axes = figure.add_subplot(down, across, place + 1)
         own, levels = result.sel(feature=feature), _levels(result).get(feature)
-        values = own["feature_value"].values
+        # Pooled imputations average a factor's codes.
+        values = own["feature_value"].values if levels is None else own["feature_value"].values.round()
         axes.axhline(0, color=GREY, linewidth=0.8, zorder=0)
         axes.set_xlabel(feature)
         if np.ptp(values) == 0:
             axes.set_title("constant")
             continue
         lead = _draw_line(axes, values, residual) if levels is None else _draw_boxes(axes, values, residual, levels)
-        adjusted = f" (Holm {float(own['trend_p_adjusted']):.2g})" if own["trend_p"].notnull() else ""
-        axes.set_title(f"{lead}p = {trend_p(residual, values, levels is not None):.2g}{adjusted}")
+        if own["trend_p"].notnull():
+            axes.set_title(f"{lead}p = {float(own['trend_p']):.2g} (Holm {float(own['trend_p_adjusted']):.2g})")
+        else:
+            axes.set_title(f"{lead}p = {trend_p(residual, values, levels is not None):.2g}")
     figure.supylabel(f"Residual ({result['rmse'].attrs['scale']})", fontsize="medium")
     return Plot(
         name,

@@ -1,19 +1,18 @@
 """The false discovery rate and the power of mlcov's defaults, on the simulator `pk`.
 
-    python tests/benchmarks/mlcov_error_rates.py [DATA_SETS]
+    python tests/benchmarks/mlcov_error_rates.py [--rows 100] [--shrinkage 0] [--data-sets 50]
 
 Of seven covariates, WT and CRCL act on CL, WT and ALB on V, and none on KA. SEX goes with WT and AGE with CRCL, but
 neither acts. A data set's false discovery proportion is 0 where nothing is selected. Brackets hold Monte Carlo errors.
 """
 
-import sys
+import argparse
 
 import numpy as np
 import xarray as xr
 
 import mixfw
 
-SCENARIOS = [{"rows": 100}, {"rows": 250}, {"rows": 250, "shrinkage": 0.3}]
 PARAMETERS = ["CL", "V", "KA"]
 
 
@@ -40,13 +39,17 @@ def report(found):
     return "; ".join(f"{measure} {value}" for measure, value in measures.items())
 
 
-def main(data_sets):
-    for scenario in SCENARIOS:
-        found = xr.concat([one_data_set(scenario, seed) for seed in range(data_sets)], "set")
-        print(scenario)
-        for parameter in PARAMETERS:
-            print(f"  {parameter}: {report(found.sel(outcome=parameter))}", flush=True)
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--rows", type=int, default=100)
+    parser.add_argument("--shrinkage", type=float, default=0)
+    parser.add_argument("--data-sets", type=int, default=50)
+    arguments = parser.parse_args()
+    scenario = {"rows": arguments.rows, "shrinkage": arguments.shrinkage}
+    found = xr.concat([one_data_set(scenario, seed) for seed in range(arguments.data_sets)], "set")
+    for parameter in PARAMETERS:
+        print(f"{parameter}: {report(found.sel(outcome=parameter))}")
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 50)
+    main()
