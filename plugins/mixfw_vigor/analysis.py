@@ -17,7 +17,7 @@ from mixfw_vigor.solver import solve
 from mixfw_vigor.training import Fit, Projection, starting_priors, train
 from mixfw_vigor.validation import cross_validate, train_part, tune
 
-ROUGH_TOL = 1e-2
+ROUGH_TOL = 0.03
 ROUGH_SWEEPS = 50
 SHOWN_NAMES = 5
 

@@ -1,14 +1,12 @@
 """Hyperparameters from assumptions: the share of features with an effect, and of the variance that they explain."""
 
-import numpy as np
-
 from mixfw_vigor.features import Features
 from mixfw_vigor.models import MODELS, Model
 from mixfw_vigor.priors import Hyperparameters
 
 EXPLAINED = 0.5
 EXPECTED_EFFECTS = 10
-KAPPA_LIMITS = (0.01, 0.2)
+LOWEST_KAPPA, HIGHEST_KAPPA = 0.01, 0.2
 
 
 def total_variance(features: Features, inbreeding: float | None) -> float:
@@ -24,7 +22,7 @@ def completed(model: Model, given: Hyperparameters, count: int, total: float) ->
     values = {**kind.defaults, **given}
     derives = kind.derived is not None and kind.derived not in given
     if kind.spike or (kind.lasso and derives):
-        values.setdefault("kappa", float(np.clip(EXPECTED_EFFECTS / count, *KAPPA_LIMITS)))
+        values.setdefault("kappa", min(max(EXPECTED_EFFECTS / count, LOWEST_KAPPA), HIGHEST_KAPPA))
     if not derives:
         return values
     explained, acting = values.setdefault("explained", EXPLAINED), values.get("kappa", 1) * total

@@ -35,11 +35,7 @@ class KernelFile:
 
     @classmethod
     def of(cls, table: SourceTable) -> Self:
-        # R leaves the column of ids unnamed, so it is not read. Rows in another order than the header's would not
-        # make a covariance matrix, and are refused as such.
-        has_id_column = len(table.names) != len(table)
-        ids = table.names[has_id_column:]
-        rows = _in_header_order(table) if has_id_column else slice(None)
+        ids, rows = table.names[1:], _in_header_order(table)
         matrix = np.array([_numbers(table, label)[rows] for label in ids])
         return cls(table.source, {label: place for place, label in enumerate(ids)}, matrix)
 
@@ -59,7 +55,7 @@ class KernelFile:
             one, other = (list(self.place_of)[place] for place in divmod(asymmetry.argmax(), len(asymmetry)))
             raise InputError(
                 f"the kernel {self.source} is not symmetric: its two entries for {one} and {other} differ by "
-                f"{asymmetry.max():.3g}. Write both triangles, with the rows in the order of the columns."
+                f"{asymmetry.max():.3g}. Write both triangles, with the same values."
             )
         used = np.unique(np.concatenate([self.places(part) for part in parts]))
         eigenvalues = linalg.eigvalsh(self.matrix[np.ix_(used, used)], overwrite_a=True)

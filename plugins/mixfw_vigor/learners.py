@@ -153,12 +153,12 @@ class Ensemble:
     def new_rows(self) -> list[Problem]:
         return list(self.training.new_rows.values())
 
-    @property
+    @cached_property
     def flat(self) -> list[FeatureLearner]:
         """Those whose features join the covariates."""
         return [one for one in self.learners if isinstance(one, FeatureLearner) and _model(one) == "fixed"]
 
-    @property
+    @cached_property
     def shrunk(self) -> list[Learner]:
         """Those with a prior, in the order of a sample's sources."""
         return [one for one in self.learners if _model(one) != "fixed"]
@@ -169,8 +169,8 @@ class Ensemble:
         return [*self.training.terms, *flat]
 
     def fixed(self, rows: Problem) -> Floats:
-        flat = (learner.on(rows) for learner in self.flat)
-        return np.column_stack([rows.design, *(one.centred().T + one.mean / one.scale for one in flat)])
+        flat = [learner.on(rows) for learner in self.flat]
+        return np.hstack([rows.design, *(one.centred().T + one.mean / one.scale for one in flat)])
 
     def sample(self, rows: Problem) -> Sample:
         return Sample(rows.outcome.values, self.fixed(rows), self.terms, [one.source(rows) for one in self.shrunk])

@@ -44,7 +44,7 @@ class Vigor(VigorOptions):
             if learner.options.features:
                 wanted[learner.key("features")] = OtherFeatures(learner.options.features)
             if learner.options.kernel:
-                wanted[learner.key("kernel")] = WholeFile(learner.options.kernel)
+                wanted[learner.key("kernel")] = WholeFile(learner.options.kernel, row_labels=True)
         if isinstance(self.tune_folds, str):
             wanted["tune_folds"] = [self.tune_folds]
         if isinstance(self.cv, Partition):

@@ -43,10 +43,11 @@ def _features(result: xr.Dataset, learners: dict[str, xr.Dataset]) -> Plot:
         if len(names) <= MOST_NAMED_FEATURES:
             axes.bar(range(len(names)), heights, color=COLOURS[0], width=0.6)
             axes.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor")
+            axes.set_ylim(0, 1.05 if "pip" in learner else None)
         else:
             across, shades = _along_the_map(axes, learner if "own_feature" in learner.dims else result, len(names))
             _draw_many(axes, across, heights.values, shades)
-            _name_peaks(axes, across, heights.values, names)
+            _name_peaks(axes, across, heights.values, abs(learner["effect"].values), names)
         axes.set_ylabel("Inclusion probability" if "pip" in learner else "Absolute effect")
         axes.set_title(name, loc="left")
     caption = (
@@ -86,8 +87,9 @@ def _draw_many(axes: "Axes", across: Floats, heights: Floats, shades: Ints) -> N
     axes.set_ylim(-0.03 * (heights.max() or 1), 1.15 * (heights.max() or 1))
 
 
-def _name_peaks(axes: "Axes", across: Floats, heights: Floats, names: Values) -> None:
-    left = heights.copy()
+def _name_peaks(axes: "Axes", across: Floats, heights: Floats, sizes: Floats, names: Values) -> None:
+    """The largest effects in the upper half of the panel."""
+    left = np.where(heights > heights.max() / 2, sizes, 0)
     for _ in range(MOST_NAMED_PEAKS):
         if left[peak := int(left.argmax())] <= 0:
             return

@@ -14,8 +14,8 @@ from mixfw_vigor.priors import Lasso, Prior, Student
 
 Design = ProjectedFeatures | Components
 
-VARIANCE_ROUNDS = 5
-"""Without a spike, the variances settle more slowly than the effects, and updating them touches no data."""
+FEWEST_ROUNDS, MOST_ROUNDS = 5, 20
+ROWS_PER_ROUND = 150
 
 
 @dataclass(frozen=True)
@@ -85,10 +85,12 @@ def sweeps(regression: Regression, priors: Sequence[Prior], rng: np.random.Gener
     beliefs = [
         Belief(prior, *np.zeros((3, len(design.squares)))) for prior, design in zip(priors, designs, strict=True)
     ]
-    rounds = VARIANCE_ROUNDS if any(prior.kappa is None for prior in priors) else 1
+    rounds = _variance_rounds(priors, len(residual))
+    turns = list(range(len(designs)))
     while True:
         shift, last_tau = 0.0, tau
-        for learner in rng.permutation(len(designs)):
+        rng.shuffle(turns)
+        for learner in turns:
             design, before = designs[learner], beliefs[learner].effect
             beliefs[learner], residual = _swept(design, beliefs[learner].prior, before, residual, tau, rng)
             shift += float(design.squares @ (beliefs[learner].effect - before) ** 2)
@@ -97,6 +99,16 @@ def sweeps(regression: Regression, priors: Sequence[Prior], rng: np.random.Gener
             beliefs = [_with_new_variances(*pair, tau) for pair in zip(designs, beliefs, strict=True)]
             tau = _noise_precision(designs, beliefs, df, unexplained)
         yield State(tuple(beliefs), residual, tau, max((shift / total) ** 0.5, abs(tau - last_tau) / tau))
+
+
+def _variance_rounds(priors: Sequence[Prior], rows: int) -> int:
+    """Without a spike, the variances settle more slowly than the effects, so a sweep updates them several times.
+
+    That touches no data, so the more rows there are, the more rounds it pays to spend on saving a sweep.
+    """
+    if all(prior.kappa is not None for prior in priors):
+        return 1
+    return min(max(rows // ROWS_PER_ROUND, FEWEST_ROUNDS), MOST_ROUNDS)
 
 
 def _swept(

@@ -55,14 +55,22 @@ class Projection:
 
     @classmethod
     def of(cls, sample: Sample) -> Self:
-        estimable = independent_columns(sample.fixed)
-        basis, triangle = np.linalg.qr(sample.fixed[:, estimable])
+        estimable, basis, triangle = _factorised(sample.fixed)
         if (outcome := varying_part(basis, sample.outcome)) is None:
             raise FitError("the fixed effects leave the outcome no variation in a training set. Use larger ones.")
         unit = float(sample.outcome.std(ddof=1))
         designs = [source.projected(basis) for source in sample.sources]
         regression = Regression(outcome / unit, designs, len(estimable), np.log(np.abs(triangle.diagonal())).sum())
         return cls(sample, unit, estimable, basis, triangle, regression)
+
+
+def _factorised(fixed: Floats) -> tuple[Ints, Floats, Floats]:
+    """The columns that add to the span of those before them, and their QR factors."""
+    basis, triangle = np.linalg.qr(fixed)
+    if len(fixed) >= fixed.shape[1] and (triangle.diagonal() ** 2 > ALIASED**2 * np.vecdot(fixed.T, fixed.T)).all():
+        return np.arange(fixed.shape[1]), basis, triangle
+    estimable = independent_columns(fixed)
+    return estimable, *np.linalg.qr(fixed[:, estimable])
 
 
 def varying_part(basis: Floats, outcome: Floats) -> Floats | None:

@@ -30,7 +30,7 @@ from mixfw_vigor.learners import Ensemble
 from mixfw_vigor.training import Projection, train
 
 MODELS = {"BayesC": {"model": "bayes_c", "s2": 0.1, "kappa": 0.01}, "BRR": {"model": "brr", "s2": 0.01}}
-ROUNDS = {"BayesC": 7, "BRR": 3}
+ROUNDS = {"BayesC": 7, "BRR": 5}
 R_DATA = """
     library(VIGoR)
     rows <- as.matrix(read.table("rows.txt"))

@@ -80,7 +80,6 @@ def test_designs(spec, lines, data, words):
         (lambda k: k.iloc[2:], {}, "fails for L0, L1"),
         (lambda k: k.assign(L4=k["L4"].mask(k.index == "L9")), {}, "a gap in its column L4"),
         (lambda k: k.assign(L4="high"), {}, "'high' in its column L4"),
-        (lambda k: k.iloc[::-1].rename_axis(index=None), {}, "rows in the order of the columns"),
         (lambda k: k, {"id": None}, "never by position"),
     ],
 )

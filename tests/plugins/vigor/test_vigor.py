@@ -72,7 +72,7 @@ def test_blup_solves_the_mixed_model_at_its_variances(run, lines, kinship, tmp_p
     kernel, options = scaled @ scaled.T / scaled.shape[1], {}
     if source == "file":
         kernel, options = kinship.to_numpy(), {"kernel": str(tmp_path / "k.csv")}
-        kinship.iloc[::-1, ::-1].rename_axis(index=None).to_csv(tmp_path / "k.csv")  # unnamed ids, as R writes them
+        kinship.iloc[::-1].rename_axis(index=None).to_csv(tmp_path / "k.csv")  # unnamed ids, as R writes them
     result = run(lines.assign(y=lines["y"].where(seen)), model="blup", keep_inverse=True, tol=1e-10, **options)
 
     blup, design, noise = result["blup"], design_of(lines)[seen], float(result["residual_variance"])
