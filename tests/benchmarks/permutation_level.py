@@ -67,7 +67,10 @@ SETTINGS = {
     "two modes, by sex": {"sex": 3.0},
     "60% non-detects": {"shape": non_detects},
     "two values": {"shape": lambda logs: logs > 0.5},
-    "three levels": {"shape": lambda logs: (np.digitize(logs, [-0.5, 0.7]) + 2) % 3, "levels": ("a", "b", "c")},
+    "three levels": {
+        "shape": lambda logs: np.choose(np.digitize(logs, [-0.5, 0.7]), [1, 0, 2]),
+        "levels": ("a", "b", "c"),
+    },
     "40 clusters": {"clusters": 40},
     "40 clusters, 60% non-detects": {"clusters": 40, "shape": non_detects},
     "40 clusters, serial correlation": {"clusters": 40, "serial": True},
@@ -92,7 +95,7 @@ def rate(count, effect, setting):
 
 
 if __name__ == "__main__":
-    count = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
+    count = int(sys.argv[1]) if len(sys.argv) > 1 else 800
     print("| tested feature | false selections | power |\n| --- | --- | --- |")
     for name, setting in SETTINGS.items():
-        print(f"| {name} | {rate(count, 0, setting)} | {rate(count // 10, EFFECT, setting)} |", flush=True)
+        print(f"| {name} | {rate(count, 0, setting)} | {rate(count // 8, EFFECT, setting)} |", flush=True)
