@@ -80,7 +80,7 @@ def test_a_binary_outcome_with_clusters_knots_groups_and_predictions(cohort, tmp
     slope = (result["overall_risk"] / result["overall"]).sel(level=[25, 75])
     assert ((slope > 0.1) & (slope < 0.4)).all()
     assert "a figure failed" not in (tmp_path / "out/report.html").read_text("utf-8")
-    assert len(list((tmp_path / "out/figures").glob("bkmr_*"))) == 9
+    assert len(list((tmp_path / "out/figures").glob("bkmr_*.png"))) == 9
 
 
 def test_new_rows_pass_through_the_fitted_transforms(cohort, tmp_path):
