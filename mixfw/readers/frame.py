@@ -31,20 +31,27 @@ def table_from_frame(frame: pd.DataFrame, source: str) -> Table:
     """A file's frame. Its rows are counted from 1, and an index other than a count holds the row labels."""
     if frame.empty:
         raise InputError(f"{source} has no rows of data. Save it again with its rows.")
-    labels = None if isinstance(frame.index, pd.RangeIndex) else _column(frame.index.to_series())
+    labels = None if isinstance(frame.index, pd.RangeIndex) else _columns(frame.index.to_series().to_frame())[0]
     return replace(_table(frame, source, range(1, len(frame) + 1)), row_labels=labels)
 
 
 def _table(frame: pd.DataFrame, source: str, row_names: Sequence[Any]) -> Table:
     names = [tidy(str(name)) for name in frame.columns]
     factors = (name for name, dtype in zip(names, frame.dtypes, strict=True) if isinstance(dtype, pd.CategoricalDtype))
-    columns = [_column(series) for _, series in frame.items()]
-    return Table(source, names, columns, row_names, declared_factors=frozenset(factors))
+    return Table(source, names, _columns(frame), row_names, declared_factors=frozenset(factors))
 
 
-def _column(series: pd.Series) -> Stored:
-    if is_any_real_numeric_dtype(series.dtype):
-        numbers = series.to_numpy(dtype=float, na_value=np.nan, copy=True)
-        if not (np.abs(numbers) >= LONGEST_EXACT).any():  # a longer whole number is a key, which a float would round
-            return numbers
+def _columns(frame: pd.DataFrame) -> list[Stored]:
+    """The numeric columns are converted as one block, since a frame may have 20,000."""
+    dtypes = frame.dtypes.tolist()
+    is_numeric = {dtype: is_any_real_numeric_dtype(dtype) for dtype in set(dtypes)}
+    numeric = [at for at, dtype in enumerate(dtypes) if is_numeric[dtype]]
+    block = np.array(frame.take(numeric, axis=1).to_numpy(dtype=float, na_value=np.nan).T, order="C")
+    # A longer whole number is a key, which a float would round.
+    is_key = np.any((block >= LONGEST_EXACT) | (block <= -LONGEST_EXACT), axis=1).tolist()
+    numbers = {at: block[index] for index, at in enumerate(numeric) if not is_key[index]}
+    return [numbers[at] if at in numbers else _text(frame.iloc[:, at]) for at in range(len(dtypes))]
+
+
+def _text(series: pd.Series) -> pa.Array:
     return pa.array(series.astype("string").fillna(""), pa.large_string())
