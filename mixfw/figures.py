@@ -8,14 +8,19 @@ import numpy as np
 import xarray as xr
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 GREY = "#9AA3AB"
+INK = "#222222"
 SIGN_COLOURS = {1: COLOURS[1], -1: COLOURS[0], 0: GREY}
 MOST_FEATURES_SHOWN = 40
+MOST_CELLS_ANNOTATED = 12
+MARKERS = "osD^vP"
+"""To tell series apart in print, beside their colours."""
 WIDTH_INCHES = 8.0
 
 
@@ -28,6 +33,8 @@ class Plot:
     caption: str
     row_level: bool = False
     """Whether it shows the values of single rows, which the report then says."""
+    data: "pd.DataFrame | None" = None
+    """For the CSV beside it. Default: the points, bars and cells that the figure draws."""
 
 
 def new_figure(height: float, width: float = WIDTH_INCHES) -> "Figure":
@@ -67,3 +74,22 @@ def draw_band(axes: "Axes", x: Any, result: xr.Dataset, name: str, **style: Any)
     colour = style.setdefault("color", COLOURS[0])
     axes.fill_between(x, result[f"{name}_lower"], result[f"{name}_upper"], color=colour, alpha=0.18, lw=0)
     axes.plot(x, result[name], **style)
+
+
+def correlation_map(correlation: Any, names: Sequence[Any], meaning: str) -> "Figure":
+    """A square matrix from -1 to 1. A NaN is grey."""
+    height = min(2.2 + 0.25 * len(names), 7)
+    figure = new_figure(height, width=height + 1)
+    figure.set_layout_engine("compressed")
+    axes = figure.subplots()
+    figure.colorbar(axes.imshow(correlation, cmap="RdBu_r", vmin=-1, vmax=1), label=meaning, ticks=[-1, 0, 1])
+    size = "medium" if len(names) <= MOST_FEATURES_SHOWN / 2 else "x-small"
+    axes.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor", size=size)
+    axes.set_yticks(range(len(names)), names, size=size)
+    axes.set_facecolor(GREY)
+    axes.spines[:].set_visible(False)
+    for (row, column), value in np.ndenumerate(correlation) if len(names) <= MOST_CELLS_ANNOTATED else ():
+        if row != column and not np.isnan(value):
+            colour = "white" if abs(value) > 0.6 else "black"
+            axes.text(column, row, f"{value:z.2f}", ha="center", va="center", size=7, color=colour, in_layout=False)
+    return figure

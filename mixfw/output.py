@@ -3,23 +3,28 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from itertools import count
 from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
 
 import xarray as xr
 
 from mixfw import store
 from mixfw.errors import InputError
 from mixfw.plan import Plan
-from mixfw.report.html import render_html
-from mixfw.report.images import Image, draw_images
 from mixfw.report.summary import Summary
-from mixfw.report.tables import csv_tables
+from mixfw.report.tables import Table, as_csv
+
+if TYPE_CHECKING:
+    from mixfw.report.html import Page
+    from mixfw.report.images import Image
 
 MANIFEST = ".mixfw-files"
 REPORT = "report.html"
 SUBFOLDERS = ("tables", "figures")
+LONGEST_STEM_BYTES = 100
+WINDOWS_DEVICES = re.compile(r"con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)
 
 
 def check_folder(folder: Path) -> None:
@@ -33,20 +38,32 @@ def check_folder(folder: Path) -> None:
 
 
 def write_folder(folder: Path, tree: xr.DataTree, plan: Plan, summary: Summary) -> None:
-    images = draw_images(tree, plan, summary)
-    write_files(folder, tree, render_html(tree, summary, images), csv_tables(tree), images)
+    """Any figure that fails adds to the summary's warnings."""
+    from mixfw.report.contents import run_page  # matplotlib is slow to import, and many runs write no folder
+
+    write_page(folder, tree, run_page(summary))
 
 
-def write_files(
-    folder: Path, tree: xr.DataTree, html: str, tables: Iterable[tuple[str, bytes]], images: list[Image]
-) -> None:
-    foreign = _files_in(folder) - _listed(folder)
-    taken = {name.casefold() for name in foreign}
-    files = {
-        REPORT: html.encode(),
-        **{_free_name("tables", stem, ".csv", taken): table for stem, table in tables},
-        **{_free_name("figures", image.stem, ".png", taken): image.png for image in images},
-    }
+def write_page(folder: Path, tree: xr.DataTree, page: "Page") -> None:
+    from mixfw.report.html import render_html
+
+    taken = {name.casefold() for name in _files_in(folder) - _listed(folder)}
+    files: dict[str, bytes] = {}
+
+    def add(subfolder: str, stem: str, **by_suffix: bytes) -> str:
+        name = _free_name(subfolder, stem, by_suffix, taken)
+        files.update({f"{name}.{suffix}": content for suffix, content in by_suffix.items()})
+        return name
+
+    names: dict[Table | Image | str, str] = {}
+    for table in page.tables:
+        if table.frame is not None:
+            names[table] = add("tables", table.stem, csv=as_csv(table.frame))
+    for image in page.images:
+        names[image] = add("figures", image.stem, png=image.png, pdf=image.pdf, csv=as_csv(image.data))
+    for stem, text in page.texts.items():
+        names[stem] = add("", stem, txt=text.encode())
+    files[REPORT] = render_html(page, tree, names).encode()
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".writing-") as staging:
         _stage(Path(staging), tree, files)
@@ -84,10 +101,11 @@ def _files_in(folder: Path) -> set[str]:
     return {str(PurePosixPath(sub, path.name)) for sub in ("", *SUBFOLDERS) for path in (folder / sub).glob("*")}
 
 
-def _free_name(subfolder: str, stem: str, suffix: str, taken: set[str]) -> str:
-    """A name that any file system accepts, that stays within the subfolder, and that no other file has."""
-    safe = re.sub(r"[^\w-]+", "_", stem)[:60]
-    names = (f"{subfolder}/{safe}{f'-{copy}' if copy > 1 else ''}{suffix}" for copy in count(1))
-    name = next(name for name in names if name.casefold() not in taken)
-    taken.add(name.casefold())
+def _free_name(subfolder: str, stem: str, suffixes: Collection[str], taken: set[str]) -> str:
+    """One that any file system accepts, that stays within the subfolder, and that no file has with these suffixes."""
+    safe = re.sub(r"[^\w-]+", "_", stem).encode()[:LONGEST_STEM_BYTES].decode(errors="ignore")
+    safe += "_" * bool(WINDOWS_DEVICES.fullmatch(safe))
+    names = (str(PurePosixPath(subfolder, f"{safe}-{copy}" if copy > 1 else safe)) for copy in count(1))
+    name = next(name for name in names if taken.isdisjoint(f"{name}.{suffix}".casefold() for suffix in suffixes))
+    taken.update(f"{name}.{suffix}".casefold() for suffix in suffixes)
     return name

@@ -1,17 +1,20 @@
 """A method's own estimates as tables for the page, whatever dimensions they have."""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from mixfw.figures import strongest
-from mixfw.report.tables import variables_by_dims
-from mixfw.results import limits_text
+from mixfw.numerics.arrays import Ints
+from mixfw.report.labels import NO_LABELS, Labels
+from mixfw.report.tables import is_row_level, variables_by_dims
+from mixfw.report.wording import cell_text
+from mixfw.results import OUTCOME_SCALE, limits_text
 
 SHOWN_ELSEWHERE = (
     "score",
@@ -25,6 +28,9 @@ SHOWN_ELSEWHERE = (
     "joint_p",
 )
 LONG_DIMS = {"feature": "Results by feature", "term": "Coefficients"}
+ESTIMATE_ENDINGS = ("_lower", "_upper", "_se", "_sd", "_p")
+INTERVAL = " (95% interval)"
+MOST_OPEN_ROWS = 15
 MOST_ROWS = 200
 MOST_REPEATS = 12
 """More rows than this to a feature or a term are a curve or a resampling, which a figure shows better."""
@@ -39,57 +45,81 @@ class Detail:
     rows: list[list[str]]
     rows_in_all: int
 
+    @property
+    def is_main(self) -> bool:
+        """Whether it holds the main estimates with their limits, and few enough to stand open on the page."""
+        has_limits = any(heading.endswith(INTERVAL) for heading in self.headings)
+        return has_limits and self.dims in ([], ["feature"]) and len(self.rows) <= MOST_OPEN_ROWS
 
-def details(result: xr.Dataset) -> Iterator[Detail]:
+
+def details(group: xr.DataTree, labels: Labels = NO_LABELS) -> Iterator[Detail]:
+    """Of a method's group and its children, with the strongest features first."""
+    order = np.argsort(-group.variables["score"].values, kind="stable")
+    for node in group.subtree:
+        part = "" if node is group else f" of {node.name}"
+        for detail in _details(node.to_dataset(), order[:MOST_ROWS], labels):
+            yield replace(detail, title=detail.title + part)
+
+
+def single_values(group: xr.DataTree) -> pd.DataFrame:
+    """Those that are no part of an estimate with limits."""
+    rows = [
+        (f"{'' if node is group else f'{node.name}: '}{name}", array.attrs.get("long_name", ""), array.values.item())
+        for node in group.subtree
+        for name, array in node.variables.items()
+        if array.ndim == 0
+        and name in node.data_vars
+        and not any(f"{str(name).removesuffix(end)}_lower" in node.variables for end in ESTIMATE_ENDINGS)
+    ]
+    return pd.DataFrame(rows, columns=["Name", "Meaning", "Value"], dtype=object)
+
+
+def _details(result: xr.Dataset, strongest: Ints, labels: Labels) -> Iterator[Detail]:
     """What runs over the features or the terms alone, and the estimates with limits over any short dimensions."""
-    result = strongest(result, result.sizes["feature"])
-    for dims, variables in variables_by_dims(result).items():
+    for dims, variables in sorted(variables_by_dims(result).items(), key=lambda table: len(table[0])):
         names = [str(name) for name in variables if name not in SHOWN_ELSEWHERE]
         intervals = [name for name in names if {f"{name}_lower", f"{name}_upper"} <= {*names}]
-        long = next((dim for dim in dims if dim in LONG_DIMS), None)
+        long = next((dim for dim in dims if dim in LONG_DIMS or str(dim).endswith("_feature")), None)
         repeats = prod(result.sizes[dim] for dim in dims if dim != long)
-        if names and (intervals or dims == (long,)) and 0 < repeats <= MOST_REPEATS and "row" not in dims:
-            if not dims:  # the single values that are no estimates stay in the tables
+        if names and (intervals or dims == (long,)) and 0 < repeats <= MOST_REPEATS and not is_row_level(dims):
+            if not dims:
                 names = [name for name in names if name in intervals or name.removesuffix("_p") in intervals]
             ordered = sorted(dims, key=lambda dim: dim != long)
-            yield _detail(
-                result[list(dict.fromkeys(names + _limits(intervals)))].transpose(*ordered, ...),
-                ordered,
-                names,
-                intervals,
-            )
+            table = result[list(dict.fromkeys(names + _limits(intervals)))].transpose(*ordered, ...)
+            detail = _detail(table.isel(feature=strongest, missing_dims="ignore"), ordered, names, intervals, labels)
+            yield replace(detail, rows_in_all=prod(result.sizes[dim] for dim in dims))
 
 
 def _limits(intervals: list[str]) -> list[str]:
     return [f"{name}_{part}" for name in intervals for part in ("lower", "upper")]
 
 
-def _detail(table: xr.Dataset, dims: list[Hashable], names: list[str], intervals: list[str]) -> Detail:
+def _detail(table: xr.Dataset, dims: list[Hashable], names: list[str], intervals: list[str], labels: Labels) -> Detail:
+    def text(value: Any) -> str:
+        return labels.in_text(value) if isinstance(value, str) else cell_text(value)
+
     folded = {*_limits(intervals), *(f"{name}_{part}" for name in intervals for part in ("se", "sd"))}
     names = [name for name in names if name not in folded]
     values = {name: array.values.ravel()[:MOST_ROWS].tolist() for name, array in table.data_vars.items()}
     columns = [
         map(limits_text, values[name], *(values[limit] for limit in _limits([name])))
         if name in intervals
-        else map(_text, values[name])
+        else map(text, values[name])
         for name in names
     ]
-    labels = product(*(table[dim].values.tolist() for dim in dims))
-    title = LONG_DIMS.get(str(dims[0]), "") if dims else ""
+    keys = product(*(table[dim].values[:MOST_ROWS].tolist() for dim in dims))
+    title = LONG_DIMS.get(str(dims[0]).rpartition("_")[-1], "") if dims else ""
     others = ", ".join(str(dim) for dim in dims[bool(title) :])
     return Detail(
         title=(title or "Estimates") + (f", by {others}" if others else ""),
         dims=list(map(str, dims)),
-        headings=[f"{name} (95% interval)" if name in intervals else name for name in names],
-        meanings={name: table[name].attrs.get("long_name", "") for name in names},
-        rows=[[*map(_text, label), *cells] for label, *cells in zip(labels, *columns, strict=False)],
+        headings=[name + INTERVAL if name in intervals else name for name in names],
+        meanings={name: _meaning(table[name]) for name in names},
+        rows=[[*map(text, key), *cells] for key, *cells in zip(keys, *columns, strict=False)],
         rows_in_all=prod(table.sizes[dim] for dim in dims),
     )
 
 
-def _text(value: Any) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, float):
-        return "" if np.isnan(value) else f"{value:.3g}"
-    return str(value)
+def _meaning(array: xr.DataArray) -> str:
+    scale = array.attrs.get("scale", OUTCOME_SCALE)
+    return array.attrs.get("long_name", "") + ("" if scale == OUTCOME_SCALE else f" ({scale})")

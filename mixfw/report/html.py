@@ -2,47 +2,61 @@
 
 import json
 from base64 import b64encode
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import jinja2
 import xarray as xr
 import yaml
 
-from mixfw.report.details import details
 from mixfw.report.images import Image
-from mixfw.report.summary import Summary
-from mixfw.results import OUTCOME_SCALE
+from mixfw.report.tables import Table
+from mixfw.report.wording import cell_text
+
+MOST_LISTED = 200
 
 
-def environment() -> jinja2.Environment:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("mixfw.report"),
+@dataclass(frozen=True)
+class Page:
+    """A report with all that is written beside it."""
+
+    template: str
+    """It extends base.html."""
+    context: Mapping[str, Any]
+    tables: Sequence[Table]
+    images: Sequence[Image]
+    warnings: Sequence[str] = ()
+    failures: Sequence[str] = ()
+    texts: Mapping[str, str] = field(default_factory=dict)
+    """Text files, by their stem."""
+    package: str = "mixfw.report"
+    """The one in whose folder `templates` the template is."""
+
+
+def render_html(page: Page, tree: xr.DataTree, names: Mapping[Table | Image | str, str]) -> str:
+    """`names` says where each table, figure and text is saved, without its suffix."""
+    environment = jinja2.Environment(
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(package) for package in (page.package, "mixfw.report")]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters["base64"] = lambda content: b64encode(content).decode()
-    return templates
-
-
-def render_html(tree: xr.DataTree, summary: Summary, images: list[Image]) -> str:
+    environment.filters |= {"base64": lambda content: b64encode(content).decode(), "cell": cell_text, "yaml": _as_yaml}
+    environment.globals |= {"page": page, "names": names}
     recorded = {key: json.loads(tree.attrs[key]) for key in ("spec", "sha256", "versions")}
-    return (
-        environment()
-        .get_template("report.html")
-        .render(
-            summary=summary,
-            images=images,
-            details=lambda outcome, model: details(outcome.tree.children[model.name].to_dataset()),
-            spec=as_yaml(recorded["spec"]),
-            simulate=as_yaml(recorded["spec"]["data"].get("simulate", {})),
-            sha256=recorded["sha256"],
-            versions=recorded["versions"],
-            outcome_scale=OUTCOME_SCALE,
-        )
-    )
+    return environment.get_template(page.template).render(recorded | dict(page.context))
 
 
-def as_yaml(content: Any) -> str:
-    return yaml.safe_dump(content, sort_keys=False, allow_unicode=True, default_flow_style=None)
+def _as_yaml(content: Any) -> str:
+    return yaml.safe_dump(_abridged(content), sort_keys=False, allow_unicode=True, default_flow_style=None)
+
+
+def _abridged(content: Any) -> Any:
+    if isinstance(content, dict):
+        return {key: _abridged(value) for key, value in content.items()}
+    if isinstance(content, list):
+        rest = [f"and {len(content) - MOST_LISTED:,} more, in results.nc"] if len(content) > MOST_LISTED else []
+        return [*map(_abridged, content[:MOST_LISTED]), *rest]
+    return content

@@ -1,103 +1,141 @@
-"""Draws the comparison's figures and the methods' own, in one style."""
+"""Draws figures in one style, each as a PNG, a PDF and a table of its data."""
 
+import gc
 import io
-from collections.abc import Callable, Iterable, Iterator
+import logging
+import warnings
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
-from itertools import cycle
 from typing import Any
 
 import matplotlib
-import numpy as np
-import xarray as xr
+import pandas as pd
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
+from matplotlib.text import Text
+from matplotlib.transforms import Bbox
 
-from mixfw.figures import COLOURS, GREY, Plot, new_figure
-from mixfw.plan import Plan
-from mixfw.report.summary import OutcomeSummary, Summary
-from mixfw.results import JOINT_PERCENTILES, OUTCOME_SCALE
+from mixfw.figures import COLOURS, Plot
+from mixfw.report.artists import figure_data
+from mixfw.report.finishing import finish
+from mixfw.report.labels import NO_LABELS, Labels
 
 DOTS_PER_INCH = 180
+STAMP_INCHES = 0.22
+STAMP_COLOUR = "#8A3300"
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a $ in a column's name is a dollar sign
     "text.usetex": False,
     "font.size": 9,
     "axes.titlesize": 9.5,
+    "axes.titley": 1.0,
     "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#555555",
+    "axes.unicode_minus": False,
     "legend.frameon": False,
+    "figure.dpi": DOTS_PER_INCH,
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
+    "savefig.bbox": None,
+    "pdf.fonttype": 42,
 }
+MISSING_GLYPHS = "The figures' font lacks some characters of the names. Give those columns `labels` in another script."
 
 
 @dataclass(frozen=True)
+class Drawing:
+    stem: str
+    """Begins the names of its files."""
+    draw: Callable[[], Iterable[Plot]]
+    place: Hashable = None
+    """What a template asks for its figures by. Default: `stem`."""
+    labels: Labels = NO_LABELS
+    """For figures that were drawn with the columns' own names."""
+    stamp: str = ""
+    """What must stay with the figure when it is taken out of the report, such as `ignores weights`."""
+
+
+@dataclass(frozen=True, eq=False)
 class Image:
-    outcome: str
-    """Its label, or nothing for a figure of the whole run."""
-    group: str
+    place: Hashable
     stem: str
     caption: str
+    row_level: bool
+    inches: float
     png: bytes
-
-    @classmethod
-    def of(cls, plot: Plot, outcome: str, group: str, stem: str) -> "Image":
-        png = io.BytesIO()
-        plot.figure.savefig(png, format="png", dpi=DOTS_PER_INCH)
-        return cls(outcome, group, stem, plot.caption, png.getvalue())
+    pdf: bytes
+    data: pd.DataFrame
 
 
-def draw_images(tree: xr.DataTree, plan: Plan, summary: Summary) -> list[Image]:
+def draw_images(drawings: Iterable[Drawing]) -> tuple[list[Image], list[str]]:
+    """Also returns warnings: a fault in a drawing must not cost the fitted results."""
     images: list[Image] = []
-
-    def add(group: str, outcome: str, draw: Callable[[], Iterable[Plot]]) -> None:
-        prefix = f"{outcome}_" if summary.listed and outcome else ""
-        try:
-            for plot in draw():
-                images.append(Image.of(plot, outcome, group, f"{prefix}{group}_{plot.name}"))
-        except Exception as error:  # a fault in a drawing must not cost the fitted results
-            name = f"{group} ({outcome})" if prefix else group
-            summary.warnings.append(f"{name}: a figure failed ({type(error).__name__}: {error}).")
-
-    with matplotlib.rc_context(STYLE):
-        for outcome in summary.outcomes:
-            methods = {fit.entry.name: fit.entry.method for fit in outcome.plan.fits}
-            add("comparison", outcome.plan.label, partial(_joint_plots, outcome))
-            for model in outcome.models:
-                group = outcome.tree.children[model.name]
-                add(model.name, outcome.plan.label, partial(methods[model.name].plots, group))
-        if drawn := plan.simulated:
-            add(
-                "simulation",
-                "",
-                partial(drawn.simulator.plots, drawn.simulation, tree.children["simulation"].to_dataset()),
-            )
-    return images
+    faults: list[str] = []
+    with matplotlib.rc_context(STYLE), _without_old_garbage(), warnings.catch_warnings():
+        warnings.showwarning = _noting_glyphs(faults, warnings.showwarning)
+        for drawing in drawings:
+            try:
+                for plot in drawing.draw():
+                    images.append(_image(plot, drawing))
+            except Exception as error:
+                faults.append(f"{drawing.stem}: a figure failed ({type(error).__name__}: {error}).")
+    return images, list(dict.fromkeys(faults))
 
 
-def _joint_plots(summary: OutcomeSummary) -> Iterator[Plot]:
-    for scale in dict.fromkeys(model.scale for model in summary.models if model.scale):
-        models = [model for model in summary.models if model.scale == scale]
-        figure = new_figure(3.3)
-        axes = figure.subplots()
-        axes.axhline(0, color=GREY, linewidth=0.8)
-        shifts = (np.arange(len(models)) - (len(models) - 1) / 2) * min(2, 12 / len(models))
-        for model, shift, colour, marker in zip(models, shifts, cycle(COLOURS), cycle("osD^vP"), strict=False):
-            result = summary.tree.children[model.name]
-            at = np.array(JOINT_PERCENTILES) + shift
-            label = model.name + "".join(f" ({caveat})" for caveat in model.caveats)
-            axes.vlines(at, result["joint_lower"], result["joint_upper"], color=colour, linewidth=1.5)
-            axes.plot(at, result["joint"], color=colour, marker=marker, markersize=5, linewidth=0.7, label=label)
-        truth = summary.true_joint if summary.true_joint and summary.true_joint.scale == scale else None
-        if truth:
-            axes.plot(JOINT_PERCENTILES, truth.values, color="black", linestyle="--", linewidth=1.4, label="truth")
-        axes.set_xticks(JOINT_PERCENTILES)
-        axes.set_xlabel("Percentile of every feature")
-        axes.set_ylabel(f"Change in {summary.quantity}" + ("" if scale == OUTCOME_SCALE else f"\n({scale})"))
-        figure.legend(axes.lines[1:], [str(line.get_label()) for line in axes.lines[1:]], loc="outside right center")
-        yield Plot(
-            "joint" if scale == OUTCOME_SCALE else f"joint_{scale}",
-            figure,
-            "The change in the outcome as all features move together from their 12.5th percentile, with 95% intervals."
-            + (" The dashed line is the truth." if truth else ""),
-        )
+def _noting_glyphs(faults: list[str], show: Callable[..., None]) -> Callable[..., None]:
+    """One warning in the report, for matplotlib's one to each character."""
+    return lambda message, *rest: faults.append(MISSING_GLYPHS) if "Glyph" in str(message) else show(message, *rest)
+
+
+@contextmanager
+def _without_old_garbage() -> Iterator[None]:
+    """Drawing makes so many objects that the collector would search the whole process several times."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+
+
+def _image(plot: Plot, drawing: Drawing) -> Image:
+    figure, labels = plot.figure, drawing.labels
+    FigureCanvasAgg(figure)
+    data = figure_data(figure, labels) if plot.data is None else plot.data
+    finish(figure, labels)
+    width, height = figure.get_size_inches()
+    saving: dict[str, Any] = {"dpi": DOTS_PER_INCH}
+    if drawing.stamp:
+        data = data.assign(caveats=drawing.stamp)
+        figure.text(0.005, -STAMP_INCHES / 2 / height, drawing.stamp, color=STAMP_COLOUR, size="small", va="center")
+        saving["bbox_inches"] = Bbox.from_extents(0, -STAMP_INCHES, width, height)
+    png = _saved(figure, format="png", pil_kwargs={"compress_level": 3}, **saving)
+    with _pdf_fonts(figure):
+        pdf = _saved(figure, format="pdf", metadata={"CreationDate": None}, **saving)
+    place = drawing.stem if drawing.place is None else drawing.place
+    caption = labels.in_text(plot.caption)
+    return Image(place, f"{drawing.stem}_{plot.name}", caption, plot.row_level, width, png, pdf, data)
+
+
+def _saved(figure: Figure, **options: Any) -> bytes:
+    file = io.BytesIO()
+    figure.savefig(file, **options)
+    return file.getvalue()
+
+
+@contextmanager
+def _pdf_fonts(figure: Figure) -> Iterator[None]:
+    """Helvetica, which every PDF reader has, if it covers the text. Embedding a font takes longer than drawing."""
+    text = "".join(each.get_text() for each in figure.findobj(Text))
+    is_covered = text.encode("cp1252", "ignore").decode("cp1252") == text
+    log = logging.getLogger("matplotlib.font_manager")
+    level = log.level
+    log.setLevel(logging.ERROR)  # it remarks that Helvetica calls its normal weight medium
+    try:
+        with matplotlib.rc_context({"pdf.use14corefonts": is_covered}):
+            yield
+    finally:
+        log.setLevel(level)

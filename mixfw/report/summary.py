@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -12,45 +11,60 @@ from mixfw.errors import listing
 from mixfw.numerics.arrays import Floats
 from mixfw.outcomes import one_outcome
 from mixfw.plan import Fit, OutcomePlan, Plan
-from mixfw.plugin import Transform
-from mixfw.results import caveats_of, interval_text
-from mixfw.store import Analysis, warnings_of
+from mixfw.report.facts import transforms_text
+from mixfw.report.flow import rows_used
+from mixfw.report.labels import Labels
+from mixfw.report.scores import RULE_NOTES, FeatureRow, feature_rows
+from mixfw.report.wording import three_digits
+from mixfw.results import JOINT_VARIABLES, OUTCOME_SCALE, caveats_of, limits_text
+from mixfw.store import warnings_of
 
 KIND_NAMES = {"probability": "probability", "weight": "weight", "vote_share": "vote share", "abs_z": "|z|"}
-MOST_FEATURES = 200
+FEW_FEATURES = 20
+LARGEST_LOG_RATIO = 20
+
+
+@dataclass(frozen=True)
+class Joint:
+    """From the 12.5th to the 87.5th percentile."""
+
+    value: float
+    lower: float
+    upper: float
+    scale: str
+
+    @property
+    def text(self) -> str:
+        limits = np.array([self.value, self.lower, self.upper])
+        text = limits_text(*limits) + ("" if self.scale == OUTCOME_SCALE else f", {self.scale} scale")
+        if self.scale.startswith("log ") and self.scale.endswith(" ratio") and all(abs(limits) < LARGEST_LOG_RATIO):
+            return f"{text}; {self.scale.removeprefix('log ')} {limits_text(*np.exp(limits))}"
+        return text
 
 
 @dataclass(frozen=True)
 class Model:
+    fit: Fit
+    group: xr.DataTree
+    result: xr.Dataset
     name: str
-    about: str
     kind: str
     rule: str
     guarantee: str
     caveats: list[str]
     """A few words each, shown wherever the model's numbers are."""
     selected: list[str]
+    """By their labels."""
     findings: list[str]
-    joint: str | None
-    scale: str | None
+    warnings: list[str]
+    joint: Joint | None
     hits: str | None
     """With a known truth, such as `2 of 3 found, 1 false`."""
 
-
-@dataclass(frozen=True)
-class Cell:
-    score: str
-    sign: int
-    selected: bool
-
-
-@dataclass(frozen=True)
-class FeatureRow:
-    feature: str
-    cells: list[Cell]
-    votes: int
-    truth: Cell | None
-    """The true effect, `selected` where the feature acts."""
+    @property
+    def flagged(self) -> str:
+        """Its name with its caveats."""
+        return self.name + (f" ({listing(self.caveats)})" if self.caveats else "")
 
 
 @dataclass(frozen=True)
@@ -60,63 +74,73 @@ class TrueJoint:
 
     @property
     def text(self) -> str:
-        return _three_digits(self.values[-1])
+        return three_digits(self.values[-1]) + ("" if self.scale == OUTCOME_SCALE else f", {self.scale} scale")
 
 
 @dataclass(frozen=True)
 class OutcomeSummary:
     plan: OutcomePlan
-    tree: xr.DataTree
-    """The run as this outcome alone would have given it."""
+    comparison: xr.Dataset
+    """As this outcome alone would have given it. It is empty if no method has a result."""
+    labels: Labels
     title: str
     """The outcome as analysed, such as log(IQ)."""
     quantity: str
-    """What a positive effect raises."""
+    """What rises with a positive effect."""
     rows_used: str
+    transforms: str
     models: list[Model]
     rows: list[FeatureRow]
-    """The features with the most votes first, then those known to act, then by mean rank; `MOST_FEATURES` at most."""
     n_true: int | None
     true_joint: TrueJoint | None
+
+    @property
+    def rule_notes(self) -> list[str]:
+        return [note for name, note in RULE_NOTES.items() if any(name in model.result for model in self.models)]
+
+    def featured(self, most: int) -> list[str]:
+        """All the features if they are at most so many, and else the strongest few."""
+        features = self.plan.analysis.features
+        return features if len(features) <= most else ([row.feature for row in self.rows] or features)[:FEW_FEATURES]
 
 
 @dataclass(frozen=True)
 class Summary:
+    plan: Plan
+    tree: xr.DataTree
     outcomes: list[OutcomeSummary]
-    listed: bool
-    facts: dict[str, list[str]]
-    n_features: int
-    simulator: str | None
-    """What it draws, in a sentence."""
     variants: dict[str, "Summary"]
     """By their path under the group `variants`."""
     warnings: list[str]
     """With those of the variants, as are the failures."""
     failures: list[str]
 
+    @property
+    def n_features(self) -> int:
+        return len(self.plan.outcomes[0].analysis.features)
+
 
 def summarise(tree: xr.DataTree, plan: Plan) -> Summary:
-    outcomes = [_outcome(one_outcome(tree, part.label) if plan.listed else tree, part) for part in plan.outcomes]
-    groups = {
-        plan.naming(fit.entry.name, outcome.plan): outcome.tree.children[fit.entry.name]
-        for outcome in outcomes
-        for fit in outcome.plan.fits
-    }
+    parts = [(one_outcome(_without_variants(tree), own.label) if plan.listed else tree, own) for own in plan.outcomes]
+    groups = {plan.naming(fit.entry.name, own): run.children[fit.entry.name] for run, own in parts for fit in own.fits}
     warnings = [f"{name}: {message}" for name, group in groups.items() for message in warnings_of(group)]
     failures = [f"{name} failed: {group.attrs['error']}" for name, group in groups.items() if "error" in group.attrs]
     variants = {path: summarise(_subtree(tree, f"variants/{path}"), own) for path, own in plan.variants.items()}
     said_of_data = set(plan.warnings)
     of_variants = {path: [line for line in own.warnings if line not in said_of_data] for path, own in variants.items()}
     return Summary(
-        outcomes=outcomes,
-        listed=plan.listed,
-        facts=facts(plan),
-        n_features=len(plan.outcomes[0].analysis.features),
-        simulator=plan.simulated.simulator.summary() if plan.simulated else None,
+        plan=plan,
+        tree=tree,
+        outcomes=[_outcome(run, own) for run, own in parts],
         variants=variants,
         warnings=plan.warnings + _merged(warnings, of_variants),
         failures=_merged(failures, {path: own.failures for path, own in variants.items()}),
     )
+
+
+def _without_variants(tree: xr.DataTree) -> xr.DataTree:
+    """They may have other outcomes."""
+    return tree.drop_nodes("variants", errors="ignore")
 
 
 def _subtree(tree: xr.DataTree, path: str) -> xr.DataTree:
@@ -140,114 +164,68 @@ def _merged(main: list[str], by_variant: Mapping[str, list[str]]) -> list[str]:
 def _outcome(tree: xr.DataTree, plan: OutcomePlan) -> OutcomeSummary:
     groups = [(fit, tree.children[fit.entry.name]) for fit in plan.fits]
     comparison = tree.children["comparison"].to_dataset() if "comparison" in tree.children else xr.Dataset()
-    truth = plan.truth
+    labels, truth = Labels(plan.analysis.labels), plan.truth
+    models = [_model(fit, group, comparison, labels) for fit, group in groups if "error" not in group.attrs]
     return OutcomeSummary(
         plan=plan,
-        tree=tree,
-        title=_outcome_as_analysed(plan),
-        quantity=_quantity(plan),
-        rows_used=_rows_used(plan.analysis),
-        models=[_model(fit, group, comparison) for fit, group in groups if "error" not in group.attrs],
-        rows=_feature_rows(comparison, truth) if comparison else [],
+        comparison=comparison,
+        labels=labels,
+        title=_outcome_as_analysed(plan, labels),
+        quantity=_quantity(plan, labels),
+        rows_used=rows_used(plan.analysis),
+        transforms=labels.in_text(transforms_text(plan)),
+        models=models,
+        rows=feature_rows(comparison, [model.result for model in models], truth, labels) if models else [],
         n_true=int(truth["n_true"]) if truth else None,
         true_joint=_true_joint(truth),
     )
 
 
-def facts(plan: Plan) -> dict[str, list[str]]:
-    """The columns as resolved, and the rows kept: one line where the outcomes agree, else one for each."""
-    stated = {outcome.label: _facts(outcome, plan.resolved_spec["data"]) for outcome in plan.outcomes}
-    lines = {}
-    for heading in next(iter(stated.values())):
-        texts = {label: own[heading] for label, own in stated.items()}
-        if heading == "Outcome" or len({*texts.values()}) == 1:
-            lines[heading] = [text for text in dict.fromkeys(texts.values()) if text]
-        else:
-            lines[heading] = [f"for {label}: {text or 'none'}" for label, text in texts.items()]
-    return {heading: texts for heading, texts in lines.items() if texts}
-
-
-def _rows_used(analysis: Analysis) -> str:
-    dropped = [analysis.rows_read, *(step.rows for step in analysis.flow)][-2] - analysis.rows_used
-    used = f"{analysis.source}: {analysis.rows_used:,} of {analysis.rows_read:,} rows used"
-    return used + (f", {dropped:,} dropped for missing values" if dropped else "")
-
-
-def _facts(plan: OutcomePlan, data: Mapping[str, Any]) -> dict[str, str]:
-    analysis = plan.analysis
-
-    def described(names: list[str]) -> str:
-        return listing(
-            (f"{name} ({listing(analysis.levels[name], 6)})" if name in analysis.levels else name for name in names),
-            30,
-        )
-
-    def applied(transform: Transform) -> str:
-        stated = transform.model_dump(exclude_defaults=True, exclude={"columns"})
-        options = listing(
-            f"{key} {f'{value:g}' if isinstance(value, float) else value}" for key, value in stated.items()
-        )
-        targets = "the features" if transform.columns == analysis.features else listing(transform.columns or ())
-        return f"{transform.use} of {targets}" + (f" ({options})" if options else "")
-
-    return {
-        "Data": _rows_used(analysis),
-        "Missing": listing((f"{name} {count:,}" for name, count in analysis.missing.items()), 30),
-        "Outcome": f"{described([plan.label])}, {analysis.family}"
-        + (f", with the event {analysis.event} = {analysis.levels[analysis.event][-1]}" if analysis.event else ""),
-        "Features": f"{len(analysis.features):,}: {described(analysis.features)}",
-        "Truth": _acting(plan.truth) if plan.truth else "",
-        "Covariates": described(analysis.covariates) or "none",
-        **{key.capitalize(): data.get(key, "") for key in ("weights", "offset", "cluster")},
-        "Transforms": "; ".join(applied(transform) for transform in plan.transforms if transform.columns),
-        "Methods": listing(fit.entry.name for fit in plan.fits) or "none",
-    }
-
-
-def _acting(truth: xr.Dataset) -> str:
-    names = truth["feature"].values[truth["truth"].values]
-    return f"{listing(names, 30) or 'no feature'} {'act' if len(names) > 1 else 'acts'}"
-
-
-def _outcome_as_analysed(plan: OutcomePlan) -> str:
-    label = plan.label
+def _outcome_as_analysed(plan: OutcomePlan, labels: Labels) -> str:
+    label = labels.in_text(plan.label)
     for transform in plan.transforms:
         if plan.analysis.outcome in (transform.columns or ()):
             label = f"{transform.use}({label})"
     return label
 
 
-def _quantity(plan: OutcomePlan) -> str:
+def _quantity(plan: OutcomePlan, labels: Labels) -> str:
     analysis = plan.analysis
     if analysis.event:
-        return f"the hazard of {analysis.event} = {analysis.levels[analysis.event][-1]}"
+        return f"the hazard of {labels(analysis.event)} = {analysis.levels[analysis.event][-1]}"
     if analysis.family == "binomial":
-        return f"the chance of {plan.label} = {analysis.levels[analysis.outcome][-1]}"
+        return f"the chance of {labels(plan.label)} = {analysis.levels[analysis.outcome][-1]}"
     if analysis.family == "multinomial":
-        return f"the odds against {plan.label} = {analysis.levels[analysis.outcome][0]}"
-    return _outcome_as_analysed(plan)
+        return f"the odds against {labels(plan.label)} = {analysis.levels[analysis.outcome][0]}"
+    return _outcome_as_analysed(plan, labels)
 
 
-def _model(fit: Fit, group: xr.DataTree, comparison: xr.Dataset) -> Model:
-    result, method = group.to_dataset(), fit.entry.method
+def _model(fit: Fit, group: xr.DataTree, comparison: xr.Dataset, labels: Labels) -> Model:
+    result = group.to_dataset()
     try:
-        findings = list(method.findings(group))
+        findings = list(map(labels.in_text, fit.entry.method.findings(group)))
     except Exception as error:  # a fault in a plugin's wording must not cost the fitted results
         findings = [f"Its findings could not be worded ({type(error).__name__}: {error})."]
-    has_joint = "joint" in result
     return Model(
+        fit=fit,
+        group=group,
+        result=result,
         name=fit.entry.name,
-        about=method.summary(),
         kind=KIND_NAMES[result["score"].attrs["kind"]],
         rule=result["selected"].attrs["description"],
         guarantee=result["selected"].attrs["guarantee"],
         caveats=caveats_of(result),
-        selected=result["feature"].values[result["selected"].values].tolist(),
+        selected=list(map(labels, result["feature"].values[result["selected"].values].tolist())),
         findings=findings,
-        joint=interval_text(result.isel(percentile=-1), "joint") if has_joint else None,
-        scale=result["joint"].attrs["scale"] if has_joint else None,
+        warnings=warnings_of(group),
+        joint=_joint(result) if "joint" in result else None,
         hits=_hits(comparison.sel(model=fit.entry.name)) if "true_positives" in comparison else None,
     )
+
+
+def _joint(result: xr.Dataset) -> Joint:
+    value, lower, upper = (float(result.variables[name].values[-1]) for name in JOINT_VARIABLES)
+    return Joint(value, lower, upper, result["joint"].attrs["scale"])
 
 
 def _hits(counts: xr.Dataset) -> str:
@@ -259,34 +237,3 @@ def _true_joint(truth: xr.Dataset | None) -> TrueJoint | None:
     if truth is None or "joint" not in truth or truth["joint"].ndim > 1 or truth["joint"].isnull().all():
         return None
     return TrueJoint(truth["joint"].values, truth["joint"].attrs["scale"])
-
-
-def _feature_rows(comparison: xr.Dataset, truth: xr.Dataset | None) -> list[FeatureRow]:
-    mean_rank = comparison["rank"].fillna(comparison.sizes["feature"]).mean("model")
-    acts = truth["truth"].values if truth else np.zeros(comparison.sizes["feature"], dtype=bool)
-    votes = comparison["votes"].values
-    score, sign, selected = (comparison[name].values.T for name in ("score", "sign", "selected"))
-    return [
-        FeatureRow(
-            str(comparison["feature"].values[index]),
-            list(map(_cell, score[index].tolist(), sign[index].tolist(), selected[index].tolist())),
-            int(votes[index]),
-            _true_cell(truth["effect"].values[index], acts[index]) if truth else None,
-        )
-        for index in np.lexsort((mean_rank, ~acts, -votes))[:MOST_FEATURES]
-    ]
-
-
-def _true_cell(effect: Floats, acts: bool) -> Cell:
-    """A text feature has no effect to show, and a multinomial outcome has several."""
-    if not acts or effect.ndim or np.isnan(effect):
-        return Cell("acts" if acts else "", 0, bool(acts))
-    return Cell(_three_digits(abs(float(effect))), int(np.sign(effect)), True)
-
-
-def _three_digits(number: float) -> str:
-    return f"{number:z#.3g}".removesuffix(".")
-
-
-def _cell(score: float, sign: int, selected: bool) -> Cell:
-    return Cell("" if np.isnan(score) else f"{score:.2f}", sign, selected)

@@ -1,60 +1,112 @@
 """Results as CSV: one table for each set of dimensions in each group."""
 
+import codecs
+import io
+import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from math import prod
+from typing import Any
 
 import pandas as pd
 import xarray as xr
 
 from mixfw.outcomes import one_outcome
+from mixfw.report.labels import NO_LABELS, Labels
 from mixfw.results import OUTCOME
 
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+FORMULA = re.compile(r"[\t\r]|\s*[-=+@]")
+ROW_DIMS = re.compile(r"(.*_)?(row|subject|cluster)\d*")
+SHEET_ROWS, SHEET_COLUMNS = 2**20, 2**14
+
+Dims = tuple[Hashable, ...]
 
 
-def csv_tables(tree: xr.DataTree) -> Iterator[tuple[str, bytes]]:
-    for group in tree.descendants:
-        if "draw" in group.dims:
-            continue
-        name = group.path.strip("/")
-        for dims, frame in _frames(group.to_dataset()).items():
-            if (ignored := group.attrs.get("ignored", "[]")) != "[]":
-                frame["ignored"] = ignored
-            # The byte-order mark makes Excel read the file as UTF-8.
-            yield "_".join([name, *map(str, dims)]), _as_text(frame).to_csv(index=False).encode("utf-8-sig")
+@dataclass(frozen=True, eq=False)
+class Table:
+    stem: str
+    frame: pd.DataFrame | None
+    """None for a table that is too large for a spreadsheet, and so stays in results.nc alone."""
+    row_level: bool = False
 
 
-def _frames(dataset: xr.Dataset) -> dict[tuple[Hashable, ...], pd.DataFrame]:
+def is_row_level(dims: Iterable[Hashable]) -> bool:
+    return any(ROW_DIMS.fullmatch(str(dim)) for dim in dims)
+
+
+def tree_tables(tree: xr.DataTree, labels: Labels = NO_LABELS) -> Iterator[Table]:
+    """Of all the groups below `tree` but the variants, which have labels of their own. Draws are left out."""
+    for top in (child for name, child in tree.children.items() if name != "variants"):
+        for group in top.subtree:
+            for dims, frame in _frames(group.to_dataset().drop_dims("draw", errors="ignore")).items():
+                if frame is not None:
+                    frame = with_ignored(_with_labels(frame, dims, labels), top)
+                yield Table("_".join([group.relative_to(tree), *map(str, dims)]), frame, is_row_level(dims))
+
+
+def with_ignored(frame: pd.DataFrame, result: xr.DataTree) -> pd.DataFrame:
+    ignored = result.attrs.get("ignored", "[]")
+    return frame if ignored == "[]" else frame.assign(ignored=ignored)
+
+
+def _with_labels(frame: pd.DataFrame, dims: Dims, labels: Labels) -> pd.DataFrame:
+    """Beside each dimension that names columns, their labels."""
+    for dim in dims if labels else ():
+        if pd.api.types.is_string_dtype(frame[dim]) and not is_row_level([dim]):
+            shown = {name: labels.in_text(name) for name in frame[dim].unique()}
+            if list(shown) != list(shown.values()):
+                frame.insert(list(frame).index(dim) + 1, f"{dim}_label", frame[dim].map(shown), allow_duplicates=True)
+    return frame
+
+
+def _frames(dataset: xr.Dataset) -> dict[Dims, pd.DataFrame | None]:
     """Each outcome's rows stand below the last one's, without the padding that arrays need."""
     if OUTCOME not in dataset.dims:
-        return {
-            dims: dataset[names].to_dataframe(dims).reset_index()
-            if dims
-            else dataset[names].expand_dims("row").to_dataframe()
-            for dims, names in variables_by_dims(dataset).items()
-        }
-    shared = [name for name, array in dataset.data_vars.items() if OUTCOME not in array.dims]
+        return {dims: _frame(dataset, dims, names) for dims, names in variables_by_dims(dataset).items()}
+    shared = [name for name in dataset.data_vars if OUTCOME not in dataset.variables[name].dims]
     stacked = xr.DataTree(dataset.drop_vars(shared))
-    parts: dict[tuple[Hashable, ...], dict[str, pd.DataFrame]] = defaultdict(dict)
-    for label in dataset[OUTCOME].values.tolist():
+    parts: dict[Dims, dict[str, pd.DataFrame | None]] = defaultdict(dict)
+    for label in dataset[OUTCOME].values.tolist() if stacked.data_vars else ():
         for dims, frame in _frames(one_outcome(stacked, label).to_dataset()).items():
             parts[OUTCOME, *dims][label] = frame
-    by_outcome = {dims: pd.concat(frames, names=[OUTCOME]).reset_index(OUTCOME) for dims, frames in parts.items()}
-    return _frames(dataset[shared]) | by_outcome
+    return _frames(dataset[shared].drop_vars(OUTCOME, errors="ignore")) | {
+        dims: None
+        if any(frame is None for frame in frames.values())
+        else pd.concat(frames, names=[OUTCOME]).reset_index(OUTCOME)
+        for dims, frames in parts.items()
+    }
 
 
-def variables_by_dims(dataset: xr.Dataset) -> dict[tuple[Hashable, ...], list[Hashable]]:
+def _frame(dataset: xr.Dataset, dims: Dims, names: list[Hashable]) -> pd.DataFrame | None:
+    if len(names) >= SHEET_COLUMNS or (len(dims) > 1 and prod(dataset.sizes[dim] for dim in dims) >= SHEET_ROWS):
+        return None
+    return dataset[names].to_dataframe(dims).reset_index() if dims else dataset[names].expand_dims("row").to_dataframe()
+
+
+def variables_by_dims(dataset: xr.Dataset) -> dict[Dims, list[Hashable]]:
     grouped = defaultdict(list)
     for name in dataset.data_vars:
         grouped[dataset.variables[name].dims].append(name)  # a DataArray takes a pass over all the variables to make
     return grouped
 
 
-def _as_text(frame: pd.DataFrame) -> pd.DataFrame:
+def as_csv(frame: pd.DataFrame) -> bytes:
+    import pyarrow as pa
+    from pyarrow import csv
+
+    def as_array(column: "pd.Series[Any]") -> Any:
+        if column.dtype.kind in "biufM":
+            return pa.array(column, from_pandas=True)
+        codes, distinct = pd.factorize(column)
+        return pa.array(map(_as_text, distinct.tolist()), pa.string()).take(pa.array(codes, mask=codes < 0))
+
+    file = io.BytesIO()
+    file.write(codecs.BOM_UTF8)  # so that Excel reads the file as UTF-8
+    csv.write_csv(pa.table([as_array(column) for _, column in frame.items()], list(map(_as_text, frame))), file)
+    return file.getvalue()
+
+
+def _as_text(cell: object) -> str:
     """A leading apostrophe stops a spreadsheet from running a label as a formula."""
-
-    def guarded(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
-
-    labels = frame.select_dtypes(exclude=["number", "bool"]).columns
-    return frame.assign(**{label: frame[label].map(guarded) for label in labels}).rename(columns=guarded)
+    return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else str(cell)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+import pandas as pd
 from rich import box, progress
 from rich.console import Console
 from rich.table import Table
@@ -11,10 +12,16 @@ from rich.text import Text
 from mixfw.context import Progress
 from mixfw.errors import listing
 from mixfw.plan import Plan
-from mixfw.report.summary import Cell, Model, OutcomeSummary, Summary, facts
-from mixfw.results import OUTCOME_SCALE
+from mixfw.report.diagnostics import validation_table
+from mixfw.report.facts import facts
+from mixfw.report.scores import Cell
+from mixfw.report.summary import OutcomeSummary, Summary
+from mixfw.report.variants import side_by_side
+from mixfw.report.wording import cell_text
 
 MOST_FEATURES = 25
+MODEL_WIDTH, VOTES_WIDTH = 14, 10
+"""About the characters that their columns take. Models that do not fit go into a further table."""
 SIGNS = {1: "+", -1: "-", 0: " "}
 
 
@@ -49,10 +56,15 @@ def progress_bars() -> Iterator[Progress]:
 
 def show_summary(summary: Summary) -> None:
     for outcome in summary.outcomes:
-        if summary.listed and outcome.models:
+        if summary.plan.listed and outcome.models:
             console().line()
             console().rule(Text(outcome.title, "bold"), align="left")
         _show_outcome(outcome, summary.n_features)
+    for analyses in side_by_side(summary):
+        console().line()
+        console().rule(Text("Variants" + (f" for {analyses.label}" if analyses.label else ""), "bold"), align="left")
+        for name in analyses.model_names:
+            console().print("", frame_table(analyses.overview(name)))
     show_warnings(summary.warnings)
     for failure in summary.failures:
         console(stderr=True).print(f"\nError: {failure}", style="red")
@@ -60,27 +72,42 @@ def show_summary(summary: Summary) -> None:
 
 def _show_outcome(summary: OutcomeSummary, n_features: int) -> None:
     screen = console()
-    # A model's column takes about 14 characters; those that do not fit go into a further table.
-    name_width = max((len(row.feature) for row in summary.rows[:MOST_FEATURES]), default=0)
-    across = max(1, (screen.width - name_width - 10) // 14 - (summary.n_true is not None))
+    rows = summary.rows[:MOST_FEATURES]
+    name_width = max((len(row.label) for row in rows), default=0)
+    model_width = MODEL_WIDTH + max((len(cell.note) for row in rows for cell in row.cells), default=0)
+    across = max(1, (screen.width - name_width - VOTES_WIDTH) // model_width - (summary.n_true is not None))
     for first in range(0, len(summary.models), across):
         screen.print("", _comparison(summary, slice(first, first + across)))
     if summary.models:
         hidden = n_features - MOST_FEATURES
         more = f"   {hidden:,} more features are in the report's tables" if hidden > 0 else ""
-        screen.print(f"* selected   + raises {summary.quantity}   - lowers it{more}", style="dim")
+        screen.print(f"* selected   + goes with a rise in {summary.quantity}   - with a fall{more}", style="dim")
+    for note in summary.rule_notes:
+        screen.print(note, style="dim")
     if summary.models and summary.n_true is not None:
         screen.print("Under truth, * marks a feature that acts, beside the size of its effect", style="dim")
-    if joint := [(model.name, _joint(model)) for model in summary.models if model.joint]:
+    if joint := [(own.name, f"{own.joint.text}  {listing(own.caveats)}") for own in summary.models if own.joint]:
         screen.print("\nAll features together, from the 12.5th to the 87.5th percentile (95% interval)")
         if truth := summary.true_joint:
-            joint.append(("truth", truth.text + ("" if truth.scale == OUTCOME_SCALE else f"  {truth.scale} scale")))
+            joint.append(("truth", truth.text))
         screen.print(labelled(joint))
     for model in summary.models:
         rule = f"Selected by {model.rule}: {listing(model.selected) or 'none'}" + (
             f" ({model.hits})." if model.hits else "."
         )
-        screen.print("", labelled([(model.name, " ".join([*model.findings, rule]))]))
+        caveats = [f"({listing(model.caveats)})"] if model.caveats else []
+        screen.print("", labelled([(model.name, " ".join([*caveats, *model.findings, rule]))]))
+    if not (errors := validation_table(summary)).empty:
+        screen.print("", frame_table(errors))
+
+
+def frame_table(frame: pd.DataFrame) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for heading in frame.columns:
+        table.add_column(str(heading), overflow="fold")
+    for row in frame.itertuples(index=False):
+        table.add_row(*map(cell_text, row))
+    return table
 
 
 def show_warnings(warnings: Sequence[str]) -> None:
@@ -110,15 +137,12 @@ def _comparison(summary: OutcomeSummary, models: slice) -> Table:
     true_width = max(len(row.truth.score) if row.truth else 0 for row in rows)
     for row in rows:
         truth = [_cell(row.truth, true_width)] if row.truth else []
-        table.add_row(row.feature, *truth, *(_cell(cell, width) for cell in row.cells[models]), str(row.votes))
+        table.add_row(row.label, *truth, *(_cell(cell, width) for cell in row.cells[models]), str(row.votes))
     return table
 
 
 def _cell(cell: Cell, width: int) -> Text:
-    text = f"{'*' if cell.selected else ' '} {cell.score:>{width}} {SIGNS[cell.sign]}"
+    text = f"{'*' if cell.selected else ' '} {cell.score:>{width}} {SIGNS[cell.sign]}" + (
+        f" {cell.note}" if cell.note else ""
+    )
     return Text(text, style="bold" if cell.selected else "")
-
-
-def _joint(model: Model) -> str:
-    notes = model.caveats if model.scale == OUTCOME_SCALE else [f"{model.scale} scale", *model.caveats]
-    return f"{model.joint}  {listing(notes)}"

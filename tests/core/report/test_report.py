@@ -34,10 +34,13 @@ def test_the_page_leads_with_the_comparison_and_needs_no_network(write_spec, coh
     page = (tmp_path / "out/report.html").read_text("utf-8")
     assert re.findall(r'<section id="(.*?)"', page) == [
         "comparison",
+        "sample",
         "model-1",
         "model-2",
-        "data",
+        "diagnostics",
+        "methods",
         "warnings",
+        "files",
         "provenance",
     ]
     assert all(link.startswith(("#", "data:")) for link in re.findall(r'(?:src|href)="(.*?)"', page))
@@ -75,7 +78,7 @@ def test_estimates_over_further_dimensions_get_their_tables():
 
     variables = estimates("coef", category=2, term=2) | estimates("psi", power=1) | estimates("curve", grid=50)
     coords = {"feature": ["a"], "category": ["x", "y"], "term": ["µg/L", "µg/L"], "power": [2]}
-    coef, psi = details(xr.Dataset(variables | {"score": ("feature", [1.0])}, coords))
+    psi, coef = details(xr.DataTree(xr.Dataset(variables | {"score": ("feature", [1.0])}, coords)))
     assert (coef.title, coef.headings) == ("Coefficients, by category", ["coef (95% interval)"])
     assert coef.rows[1] == ["µg/L", "y", "2.0 (0.0 to 4.0)"]
     assert psi.rows == [["2", "0.0 (-2.0 to 2.0)"]]
@@ -95,5 +98,5 @@ def test_a_sign_says_what_it_raises_and_caveats_reach_the_comparison(command, wr
     spec.write_text(spec.read_text().replace("outcome: y", "outcome: {time: y, event: status}"))
     said = " ".join(command("run", spec, "--out", tmp_path / "out").output.split())
     assert "survival, with the event status = living" in said
-    assert "+ raises the hazard of status = living" in said
+    assert "+ goes with a rise in the hazard of status = living" in said
     assert "ignores weights" in (tmp_path / "out/tables/comparison_model_feature.csv").read_text("utf-8")

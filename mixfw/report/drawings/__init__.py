@@ -1,0 +1,1 @@
+"""The figures that the core draws itself, whatever the methods."""

@@ -1,0 +1,148 @@
+"""The methods beside each other."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from mixfw.errors import listing
+from mixfw.figures import COLOURS, GREY, INK, MARKERS, Plot, new_figure
+from mixfw.numerics.arrays import Bools, Floats
+from mixfw.report.summary import Model, OutcomeSummary
+from mixfw.results import JOINT_PERCENTILES, OUTCOME_SCALE
+
+MANY_FEATURES = 25
+MOST_PAIRS = 3
+DENSE_POINTS = 2000
+LEGEND_CHARACTERS, MARK_CHARACTERS = 115, 10
+
+
+def series_style(place: int) -> dict[str, Any]:
+    """A method keeps its place, and so its look, from one figure to the next."""
+    return {"color": COLOURS[place % len(COLOURS)], "marker": MARKERS[place % len(MARKERS)]}
+
+
+def add_legend(figure: Figure, lines: Sequence[Line2D]) -> None:
+    """Above the panels. Matplotlib would drop a label that begins with an underscore, were it not passed."""
+    keys = [str(line.get_label()) for line in lines]
+    across = max(1, LEGEND_CHARACTERS // (MARK_CHARACTERS + max(map(len, keys))))
+    figure.legend(lines, keys, loc="outside upper center", ncols=across)
+
+
+def change_label(quantity: str, scale: str) -> str:
+    return f"Change in {quantity}" + ("" if scale == OUTCOME_SCALE else f"\n({scale})")
+
+
+def joint_plots(outcome: OutcomeSummary) -> Iterator[Plot]:
+    scales = {place: model.joint.scale for place, model in enumerate(outcome.models) if model.joint}
+    for scale in dict.fromkeys(scales.values()):
+        places = [place for place, own in scales.items() if own == scale]
+        figure, tables = new_figure(3.3), []
+        axes = figure.subplots()
+        axes.axhline(0, color=GREY, linewidth=0.8)
+        shifts = (np.arange(len(places)) - (len(places) - 1) / 2) * min(2, 12 / len(places))
+        for place, shift in zip(places, shifts, strict=True):
+            model, style, at = outcome.models[place], series_style(place), np.array(JOINT_PERCENTILES) + shift
+            own = {name: model.result[name].values for name in ("percentile", "joint", "joint_lower", "joint_upper")}
+            axes.vlines(at, own["joint_lower"], own["joint_upper"], color=style["color"], linewidth=1.5)
+            axes.plot(at, own["joint"], markersize=5, linewidth=0.7, label=model.flagged, **style)
+            tables.append({"model": model.flagged, **own})
+        truth = outcome.true_joint if outcome.true_joint and outcome.true_joint.scale == scale else None
+        if truth:
+            axes.plot(JOINT_PERCENTILES, truth.values, color="black", linestyle="--", linewidth=1.4, label="truth")
+            tables.append({"model": "truth", "percentile": JOINT_PERCENTILES, "joint": truth.values})
+        axes.set_xticks(JOINT_PERCENTILES)
+        axes.set(xlabel="Percentile of every feature", ylabel=change_label(outcome.quantity, scale))
+        add_legend(figure, axes.lines[1:])
+        yield Plot(
+            "joint" if scale == OUTCOME_SCALE else f"joint_{scale}",
+            figure,
+            "The change in the outcome as all features move together from their 12.5th percentile, with 95% intervals."
+            + (" The dashed line is the truth." if truth else ""),
+            data=pd.concat(map(pd.DataFrame, tables)),
+        )
+
+
+def agreement_plots(outcome: OutcomeSummary) -> Iterator[Plot]:
+    """Where the features are too many to compare in a table."""
+    if len(outcome.models) < 2 or outcome.comparison.sizes["feature"] <= MANY_FEATURES:
+        return
+    models, comparison = outcome.models, outcome.comparison
+    scores, ranks, selected = (comparison[name].values for name in ("score", "rank", "selected"))
+    every_pair = list(combinations(range(len(models)), 2))
+    pairs = every_pair[:MOST_PAIRS]
+    figure = new_figure(3.8 if len(pairs) == 1 else 5.6)
+    panels = figure.subplots(*((1, 2) if len(pairs) == 1 else (2, len(pairs)))).reshape(2, -1)
+    size = 2 if scores.shape[1] > DENSE_POINTS else 4
+    for (of_scores, of_ranks), (first, second) in zip(panels.T, pairs, strict=True):
+        votes = selected[[first, second]].sum(axis=0)
+        for axes, values in ((of_scores, scores), (of_ranks, ranks)):
+            for count, (colour, marker) in enumerate(((GREY, "."), (COLOURS[0], "^"), (COLOURS[1], "o"))):
+                points = values[first, votes == count], values[second, votes == count]
+                axes.plot(*points, marker, color=colour, markersize=size + 1, markeredgewidth=0, alpha=0.7)
+        pair = models[first], models[second]
+        of_scores.set(xlabel=_axis_label(pair[0], pair[0].kind), ylabel=_axis_label(pair[1], pair[1].kind))
+        of_ranks.set(xlabel=_axis_label(pair[0], "rank"), ylabel=_axis_label(pair[1], "rank"))
+        of_ranks.set(xscale="log", yscale="log")
+    keys = ["selected by neither", "by one", "by both"]
+    figure.legend(panels[0, 0].lines, keys, loc="outside lower center", ncols=len(keys), markerscale=2)
+    columns = {"feature": list(map(outcome.labels, comparison["feature"].values.tolist()))}
+    for place in sorted({place for pair in pairs for place in pair}):
+        for name, values in (("score", scores), ("rank", ranks), ("selected", selected)):
+            columns[f"{models[place].flagged} {name}"] = values[place]
+    caption = "Each feature's score, and its rank (1 is strongest), under one method against another."
+    more = f" Shown are {len(pairs)} of the {len(every_pair)} pairs." * (len(pairs) < len(every_pair))
+    yield Plot("agreement", figure, caption + more, data=pd.DataFrame(columns))
+
+
+def _axis_label(model: Model, what: str) -> str:
+    return f"{model.name}: {what}" + (f"\n({listing(model.caveats)})" if model.caveats else "")
+
+
+def roc_plots(outcome: OutcomeSummary) -> Iterator[Plot]:
+    if not outcome.models or not (truth := outcome.plan.truth) or np.ptp((acts := truth["truth"].values) * 1) == 0:
+        return
+    figure = new_figure(3.3, width=6.5)
+    axes = figure.subplots()
+    axes.axline((0, 0), slope=1, color=GREY, linewidth=0.8)
+    for place, model in enumerate(outcome.models):
+        false, true = roc_curve(model.result["score"].values, acts)
+        style, selected = series_style(place), model.result["selected"].values
+        axes.plot(false, true, color=style["color"], label=f"{model.flagged}: area {np.trapezoid(true, false):.2f}")
+        rates = selected[~acts].mean(), selected[acts].mean()
+        axes.plot(*rates, markersize=6, linestyle="", clip_on=False, zorder=3, label=f"{model.name}: selected", **style)
+    axes.set(xlabel="Share of the null features", ylabel="Share of the features that act", aspect="equal")
+    curves = axes.lines[1::2]
+    keys = [str(curve.get_label()) for curve in curves]
+    axes.legend(list(zip(curves, axes.lines[2::2], strict=True)), keys, loc="center left", bbox_to_anchor=(1.03, 0.5))
+    caption = "ROC curves against the truth: the features taken as the cut on the score falls. The mark is the rule's."
+    yield Plot("roc", figure, caption)
+
+
+def roc_curve(scores: Floats, acts: Bools) -> tuple[Floats, Floats]:
+    """The false and true positive rates at its corners. Ties enter together, and NaN last."""
+    _, steps = np.unique(np.where(np.isnan(scores), np.inf, -scores), return_inverse=True)
+    false, true = (np.append(0, np.bincount(steps, counted).cumsum() / counted.sum()) for counted in (~acts, acts))
+    is_straight = (false[2:] == false[:-2]) | (true[2:] == true[:-2])
+    corners = np.concatenate([[True], ~is_straight, [True]])
+    return false[corners], true[corners]
+
+
+def validation_plots(outcome: OutcomeSummary) -> Iterator[Plot]:
+    errors = outcome.comparison
+    if "cv_error" not in errors or errors["cv_error"].isnull().all():
+        return
+    figure = new_figure(2.8)
+    axes, folds = figure.subplots(), errors["fold"].values
+    axes.plot(folds, errors["cv_fold_error_baseline"], "x--", color=INK, linewidth=0.7, label="covariates alone")
+    for place, model in enumerate(outcome.models):
+        if (own := errors["cv_fold_error"].sel(model=model.name)).notnull().any():
+            axes.plot(folds, own, linewidth=0.7, markersize=4, label=model.flagged, **series_style(place))
+    axes.locator_params(axis="x", integer=True)
+    axes.set(xlabel="Fold held out", ylabel="Root mean squared error")
+    add_legend(figure, axes.lines)
+    yield Plot("validation", figure, "The prediction error in each held-out fold. Lower is better.")

@@ -1,0 +1,118 @@
+"""The rows analysed: how they were reached, and their features."""
+
+import textwrap
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from mixfw.errors import listing
+from mixfw.figures import COLOURS, GREY, INK, Plot, correlation_map, feature_panels, new_figure
+from mixfw.numerics.arrays import Floats
+from mixfw.problem import Problem
+from mixfw.report.flow import completeness_step, flow_table
+from mixfw.report.summary import OutcomeSummary
+from mixfw.report.table_one import ALL, PERCENTILES, UNDER_LIMIT, TableOne
+
+MOST_FEATURES = 50
+MOST_ROWS_CORRELATED = 20_000
+MOST_GAPS_NAMED = 6
+WIDE_RANGE = 30
+"""Positive values whose largest is this many times their smallest get a logarithmic axis."""
+BOX_CHARACTERS = 46
+STEP_INCHES, LINE_INCHES = 0.6, 0.15
+CALL_BINS = 40
+
+
+def flow_diagram(outcome: OutcomeSummary) -> Iterator[Plot]:
+    analysis = outcome.plan.analysis
+    if analysis.rows_used == analysis.rows_read:
+        return
+    table, complete = flow_table(analysis), completeness_step(analysis)
+    gaps = listing((f"{outcome.labels(name)} {count:,}" for name, count in analysis.missing.items()), MOST_GAPS_NAMED)
+    boxes = [("", f"{analysis.rows_read:,} rows read")]
+    for place, (name, condition, excluded, unknown, left) in enumerate(table.values[1:].tolist(), 1):
+        why = f"with missing values ({gaps or 'none'})" if place == complete else f"not meeting {condition}"
+        lost = f"{excluded:,} excluded, {why}" + (f" (unknown for {unknown:,})" if unknown else "")
+        boxes.append((lost, f"{left:,} analysed" if place == complete else f"{left:,} left: {name}"))
+    wrapped = [[textwrap.fill(text, BOX_CHARACTERS, max_lines=6) for text in pair] for pair in boxes]
+    heights = [STEP_INCHES + LINE_INCHES * sum(text.count("\n") for text in pair) for pair in wrapped]
+    depths = np.cumsum(heights) - heights[0] / 2
+    figure = new_figure(sum(heights), width=7)
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(0, 1), ylim=(sum(heights), 0))
+    figure.set_layout_engine(None)
+    axes.set_axis_off()
+    frame = {"boxstyle": "square,pad=0.5", "edgecolor": INK, "linewidth": 0.7}
+    axes.plot([0.25, 0.25], depths[[0, -1]], color=INK, linewidth=0.8)
+    for (lost, left), depth, height in zip(wrapped, depths, heights, strict=True):
+        axes.text(0.25, depth, left, ha="center", va="center", bbox=frame | {"facecolor": "#E3F0F8"})
+        if lost:
+            axes.plot([0.25, 0.52], [depth - height / 2] * 2, color=INK, linewidth=0.8)
+            axes.text(0.52, depth - height / 2, lost, va="center", bbox=frame | {"facecolor": "white"})
+    yield Plot("flow", figure, "Participant flow. A row may lack several values.", data=table)
+
+
+def distributions(outcome: OutcomeSummary, described: TableOne) -> Iterator[Plot]:
+    features = outcome.plan.prepared[0].problem.features
+    if features.means is not None:
+        yield _mean_calls(features.means)
+        return
+    values = described.values.query("role == 'Features' and group == @ALL and not weighted", local_dict={"ALL": ALL})
+    shown = values[values["column"].isin(outcome.featured(MOST_FEATURES))].set_index("column")
+    data = shown[shown["level"] == ""].reindex(columns=["label", *PERCENTILES])
+    if data.empty:
+        return
+    under = shown["percent"][shown["level"] == UNDER_LIMIT].reindex(data.index) if "percent" in shown else None
+    has_limits = under is not None and bool(under.notna().any())
+    figure, (axes, *others) = feature_panels(data["label"].tolist(), 1 + has_limits)
+    rows = np.arange(len(data))
+    axes.hlines(rows, data["p5"], data["p95"], color=COLOURS[0], linewidth=1)
+    axes.hlines(rows, data["q1"], data["q3"], color=COLOURS[0], linewidth=7)
+    axes.scatter(data["median"], rows, s=16, color="white", edgecolor=INK, linewidth=0.7, zorder=3)
+    if is_wide := data["p95"].max() > WIDE_RANGE * data["p5"].min() > 0:
+        axes.set_xscale("log")
+    axes.set_xlabel("Value, in each feature's own unit" + " (logarithmic axis)" * int(is_wide))
+    if under is not None and has_limits:
+        data["percent_under_limit"] = under
+        bars = others[0].barh(rows, under.fillna(0), height=0.6, color=GREY)
+        others[0].bar_label(bars, ["" if np.isnan(share) else f"{share:.1f}" for share in under], padding=3)
+        others[0].set(xlim=(0, 100), xlabel="Under the limit of detection (%)")
+    caption = "The features before any transform: median, quartiles, and 5th and 95th percentiles, unweighted."
+    yield Plot("features", figure, caption + _of_all(len(data), outcome), data=data.reset_index())
+
+
+def _mean_calls(means: Floats) -> Plot:
+    figure = new_figure(2.4)
+    axes = figure.subplots()
+    axes.stairs(*np.histogram(means, CALL_BINS), fill=True, color=COLOURS[0])
+    axes.set(xlabel="Mean call: for counts of an allele, twice its frequency", ylabel="Markers")
+    return Plot("features", figure, f"The mean calls of all {len(means):,} markers.")
+
+
+def correlations(outcome: OutcomeSummary) -> Iterator[Plot]:
+    analysis = outcome.plan.analysis
+    names = [name for name in outcome.featured(MOST_FEATURES) if len(analysis.levels.get(name, ())) <= 2]
+    if len(names) < 2:
+        return
+    positions = pd.Index(analysis.features).get_indexer(pd.Index(names))
+    every = -(-analysis.rows_used // MOST_ROWS_CORRELATED)
+    matrix = np.mean([_rank_correlation(one.problem, positions, every) for one in outcome.plan.prepared], axis=0)
+    labels = list(map(outcome.labels, names))
+    caption = (
+        "Spearman correlations of the features as analysed, unweighted."
+        + (f" They are from one row in {every}." if every > 1 else "")
+        + _of_all(len(names), outcome)
+    )
+    data = pd.DataFrame(matrix, pd.Index(labels, name=""), labels).reset_index(allow_duplicates=True)
+    yield Plot("correlations", correlation_map(matrix, labels, "Spearman correlation"), caption, data=data)
+
+
+def _rank_correlation(problem: Problem, positions: np.ndarray, every: int) -> Floats:
+    ranks = pd.DataFrame({at: problem.features[at].values[::every] for at in positions}).rank()
+    return ranks.corr().to_numpy()
+
+
+def _of_all(shown: int, outcome: OutcomeSummary) -> str:
+    total = len(outcome.plan.analysis.features)
+    which = "" if total <= MOST_FEATURES else "the strongest " if outcome.rows else "the first "
+    return f" Shown are {which}{shown} of {total:,} features." if shown < total else ""

@@ -1,0 +1,39 @@
+"""The participant flow: the rows that each step left out."""
+
+import pandas as pd
+
+from mixfw.report.labels import Labels
+from mixfw.store import Analysis
+
+COMPLETE = "complete"
+
+
+def flow_table(analysis: Analysis) -> pd.DataFrame:
+    labels, steps = Labels(analysis.labels), analysis.flow
+    left = [analysis.rows_read, *(step.rows for step in steps)]
+    return pd.DataFrame(
+        {
+            "Step": ["read", *(step.name for step in steps)],
+            "Condition": [f"in {analysis.source}", *(labels.in_text(step.condition) for step in steps)],
+            "Excluded": [0, *(before - step.rows for before, step in zip(left, steps, strict=False))],
+            "Of those, condition missing": [0, *(step.unknown for step in steps)],
+            "Rows left": left,
+        }
+    )
+
+
+def gaps_table(analysis: Analysis) -> pd.DataFrame:
+    labels = Labels(analysis.labels)
+    return pd.DataFrame({"Column": list(map(labels, analysis.missing)), "Missing": list(analysis.missing.values())})
+
+
+def completeness_step(analysis: Analysis) -> int:
+    """Its row in `flow_table`. It follows those of `where`, one of which may have its name."""
+    return max(place for place, step in enumerate(analysis.flow, 1) if step.name == COMPLETE)
+
+
+def rows_used(analysis: Analysis) -> str:
+    left, step = [analysis.rows_read, *(step.rows for step in analysis.flow)], completeness_step(analysis)
+    losses = {"not eligible": left[0] - left[step - 1], "dropped for missing values": left[step - 1] - left[step]}
+    used = f"{analysis.source}: {analysis.rows_used:,} of {analysis.rows_read:,} rows used"
+    return used + "".join(f", {count:,} {why}" for why, count in losses.items() if count)

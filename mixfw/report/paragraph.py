@@ -1,0 +1,215 @@
+"""The methods section of a paper, written from the resolved spec."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import PurePath
+from typing import Any
+
+from mixfw.plan import Fit, OutcomePlan, Plan
+from mixfw.report.facts import survey_size
+from mixfw.report.flow import completeness_step
+from mixfw.report.labels import Labels
+from mixfw.report.summary import OutcomeSummary, Summary
+from mixfw.report.variants import changes
+from mixfw.report.wording import counted, series
+
+POOLING_SOURCES = (
+    "Rubin DB (1987). Multiple Imputation for Nonresponse in Surveys. New York: Wiley.",
+    "Barnard J, Rubin DB (1999). Small-sample degrees of freedom with multiple imputation. Biometrika 86, 948-955.",
+)
+FAMILY_WORDS = {
+    "gaussian": "continuous",
+    "binomial": "binary",
+    "poisson": "a count",
+    "negative_binomial": "an overdispersed count",
+    "multinomial": "categorical",
+    "survival": "a time to an event",
+}
+DESIGN_WORDS = {"weights": "sampling weights", "offset": "offset", "cluster": "clusters", "strata": "strata"}
+
+
+@dataclass
+class MethodsText:
+    paragraphs: list[str] = field(default_factory=list)
+    references: list[str] = field(default_factory=list)
+
+    def add(self, sentences: Iterable[str]) -> None:
+        if paragraph := " ".join(sentences):
+            self.paragraphs.append(paragraph)
+
+    def cite(self, sources: Iterable[str]) -> str:
+        """Such as ` [1, 3]`. Sources are numbered as they first occur."""
+        cited = list(sources)
+        self.references += [source for source in dict.fromkeys(cited) if source not in self.references]
+        return f" {sorted({self.references.index(source) + 1 for source in cited})}" if cited else ""
+
+    def __str__(self) -> str:
+        numbered = "\n".join(f"[{number}] {source}" for number, source in enumerate(self.references, 1))
+        return "\n\n".join([*self.paragraphs, *(["References", numbered] if numbered else [])]) + "\n"
+
+
+def methods_text(summary: Summary) -> MethodsText:
+    text, plan = MethodsText(), summary.plan
+    text.add([*_sources(plan, text), *_for_each(summary, map(_rows, summary.outcomes))])
+    text.add([*_for_each(summary, (_columns(own, plan) for own in summary.outcomes)), *_pooling(plan, text)])
+    for place in range(len(plan.outcomes[0].fits)):
+        text.add(_method(summary, place, text))
+    text.add([*_joint(summary), *_validation(plan), *_variants(summary, text)])
+    versions = json.loads(summary.tree.attrs["versions"])
+    software = series(f"{name} {version}" for name, version in versions.items())
+    text.add([f"The analysis ran with {software}, from the random seed {plan.seed}."])
+    return text
+
+
+def _for_each(summary: Summary, by_outcome: Iterable[Iterable[str]]) -> Iterator[str]:
+    """What holds for all the outcomes is said once, and the rest of each by name."""
+    said = {own.title: list(sentences) for own, sentences in zip(summary.outcomes, by_outcome, strict=True)}
+    common = [sentence for sentence in next(iter(said.values())) if all(sentence in own for own in said.values())]
+    yield from common
+    for title, sentences in said.items():
+        if own := [sentence for sentence in sentences if sentence not in common]:
+            yield f"For {title}: {' '.join(own)}"
+
+
+def _sources(plan: Plan, text: MethodsText) -> Iterator[str]:
+    data, analysis = plan.resolved_spec["data"], plan.outcomes[0].analysis
+    labels, rows = Labels(analysis.labels), counted(analysis.rows_read, "row")
+    if drawn := plan.simulated:
+        yield f"The simulator {drawn.simulator.use}{text.cite(drawn.simulator.citations)} drew {rows}."
+    else:
+        each = f", in each of {analysis.imputations} imputations" if analysis.imputations else ""
+        yield f"The data were {rows} from {_file_name(data['path']) if 'path' in data else analysis.source}{each}."
+    if joined := [*data.get("join", ()), *([data["features"]] if isinstance(data["features"], Mapping) else ())]:
+        yield f"They were joined on {data['id']} with {series(map(_file_name, joined))}."
+    if missing := data.get("missing"):
+        codes = "; ".join(f"{series(map(str, listed))} in {labels(name)}" for name, listed in missing.items())
+        yield f"These codes were taken as missing: {codes}."
+    if derived := data.get("derive"):
+        yield f"We derived {series(f'{labels(name)} as {formula}' for name, formula in derived.items())}."
+
+
+def _file_name(file: Any) -> str:
+    return PurePath(file["path"] if isinstance(file, Mapping) else file).name
+
+
+def _rows(outcome: OutcomeSummary) -> Iterator[str]:
+    analysis = outcome.plan.analysis
+    *filters, complete = analysis.flow[: completeness_step(analysis)]
+    if filters:
+        kept = (
+            f"{outcome.labels.in_text(step.condition)} ({step.rows:,} left"
+            + (f"; this was unknown for {step.unknown:,} of those excluded)" if step.unknown else ")")
+            for step in filters
+        )
+        yield f"We kept the rows where {series(kept)}."
+    if dropped := (filters[-1].rows if filters else analysis.rows_read) - complete.rows:
+        yield f"We excluded {counted(dropped, 'row')} with a missing value in a column used, leaving {complete.rows:,}."
+    else:
+        yield f"All {complete.rows:,} were complete in the columns used."
+
+
+def _columns(outcome: OutcomeSummary, plan: Plan) -> Iterator[str]:
+    analysis, labels, problem = outcome.plan.analysis, outcome.labels, outcome.plan.prepared[0].problem
+    event = analysis.event or (analysis.outcome if analysis.family == "binomial" else None)
+    meaning = f", with {labels(event)} = {analysis.levels[event][-1]} as the event" if event else ""
+    yield f"The outcome, {labels(analysis.outcome)}, was modelled as {FAMILY_WORDS[analysis.family]}{meaning}."
+    features = analysis.features
+    named = f": {series(map(labels, features))}" if features == outcome.featured(most=30) else ""
+    yield f"We studied {counted(len(features), 'feature')}{named}."
+    if problem.features.holds_calls:
+        yield "Any missing genotype call was replaced by its marker's mean."
+    yield from _transforms(outcome.plan, labels)
+    covariates = (
+        labels(name) + (f" (reference {analysis.levels[name][0]})" if name in analysis.levels else "")
+        for name in analysis.covariates
+    )
+    yield f"We adjusted for {series(covariates) or 'no covariate'}."
+    data = plan.resolved_spec["data"]
+    if design := [f"the {words} in {labels(data[key])}" for key, words in DESIGN_WORDS.items() if key in data]:
+        yield f"The analysis took account of {series(design)}, unless a method is said below to ignore them."
+    if survey := problem.strata:
+        yield (
+            f"The survey design had {survey_size(problem)}, and so {survey.df:,.0f} degrees of freedom. "
+            "Clusters whose rows were all excluded still counted in it."
+        )
+
+
+def _transforms(plan: OutcomePlan, labels: Labels) -> Iterator[str]:
+    analysis = plan.analysis
+    for place, transform in enumerate(each for each in plan.transforms if each.columns):
+        columns = transform.columns or []
+        targets = "the features" if columns == analysis.features else series(map(labels, columns))
+        yield f"{'Next, values' if place else 'Values'} of {targets} were {labels.in_text(transform.methods_text())}."
+    shares = (f"{count / analysis.rows_used:.1%} for {labels(name)}" for name, count in analysis.non_detects.items())
+    if analysis.non_detects:
+        yield f"The share of values under the limit of detection was {series(shares)}."
+
+
+def _pooling(plan: Plan, text: MethodsText) -> Iterator[str]:
+    if imputations := plan.outcomes[0].analysis.imputations:
+        yield (
+            f"Each of the {imputations} imputed tables was analysed on its own. Estimates were pooled by Rubin's rules "
+            f"with Barnard and Rubin's degrees of freedom{text.cite(POOLING_SOURCES)}, and probabilities and weights "
+            "were averaged, before features were selected. Counts of rows are those of the first imputation."
+        )
+
+
+def _method(summary: Summary, place: int, text: MethodsText) -> Iterator[str]:
+    entry = summary.plan.outcomes[0].fits[place].entry
+    alias = "" if entry.name == entry.method.use else f" ({entry.method.use})"
+    yield f"{entry.name}{alias}{text.cite(entry.method.citations)}."
+    yield from _for_each(summary, (_fit(own.plan.fits[place], own, text) for own in summary.outcomes))
+
+
+def _fit(fit: Fit, outcome: OutcomeSummary, text: MethodsText) -> Iterator[str]:
+    rule = fit.entry.rule
+    try:
+        yield outcome.labels.in_text(fit.entry.method.methods_text(fit.problem))
+    except Exception as error:  # a fault in a plugin's wording must not cost the fitted results
+        yield f"Its description could not be worded ({type(error).__name__}: {error})."
+    if fit.ignored:
+        yield f"It ignored the {series(DESIGN_WORDS[key] for key in fit.ignored)}."
+    control = f"This controls {rule.guarantee()}." if rule.guarantee() else "This convention controls no error rate."
+    yield f"Features were selected by {rule.describe()}{text.cite(rule.citations)}. {control}"
+    model = next((model for model in outcome.models if model.name == fit.entry.name), None)
+    if model is None:
+        yield "The fit failed, and has no results."
+    elif "converged" in model.result and not model.result["converged"].all():
+        yield "The fit did not converge."
+
+
+def _joint(summary: Summary) -> Iterator[str]:
+    models = [model for outcome in summary.outcomes for model in outcome.models if model.joint]
+    if models:
+        yield (
+            "The joint effect is the change in the outcome as every feature moves from its 12.5th to its 87.5th "
+            "percentile, with a 95% interval."
+        )
+    if binned := dict.fromkeys(own.name for own in models if own.fit.entry.method.capabilities().scores_quantiles):
+        yield f"For {series(binned)}, it compares the quantile groups that hold those percentiles."
+
+
+def _validation(plan: Plan) -> Iterator[str]:
+    if folds := plan.outcomes[0].folds:
+        stated = plan.resolved_spec["validate"]["folds"]
+        source = f" given by {stated}" if isinstance(stated, str) else ""
+        yield (
+            f"Prediction error was the root mean squared error on held-out rows, in {folds[0].max() + 1} folds{source} "
+            "that all methods shared, with the features' transforms learnt on the training rows. "
+            "The baseline was a regression on the covariates alone."
+        )
+
+
+def _variants(summary: Summary, text: MethodsText) -> Iterator[str]:
+    stated = summary.plan.resolved_spec.get("variants", {})
+    if stated:
+        listed = series(f"{name} ({changes(summary.plan, name)})" for name in stated)
+        yield f"The analysis was repeated in {counted(len(stated), 'variant')}: {listed}."
+    if any("by" in entry for entry in stated.values()):
+        yield "Subgroups kept the transforms and the quantile cuts of the whole sample."
+    for name in stated:
+        variant = next(own for path, own in summary.variants.items() if path.partition("/")[0] == name)
+        for place, entry in enumerate(variant.plan.resolved_spec["methods"]):
+            if entry not in summary.plan.resolved_spec["methods"]:
+                yield f"The variant {name} also used {' '.join(_method(variant, place, text))}"
