@@ -67,7 +67,7 @@ def _facts(plan: OutcomePlan, data: Mapping[str, Any]) -> dict[str, str]:
     )
     return {
         "Data": rows_used(analysis),
-        "Where": "; ".join(
+        "Flow": "; ".join(
             f"{step.name} leaves {step.rows:,}" + (f" (missing for {step.unknown:,})" if step.unknown else "")
             for step in filters
         ),

@@ -6,7 +6,7 @@ import logging
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import matplotlib
@@ -69,6 +69,12 @@ class Image:
     png: bytes
     pdf: bytes
     data: pd.DataFrame
+    outcome: str = ""
+    group: str = ""
+
+    @classmethod
+    def of(cls, plot: Plot, outcome: str, group: str, stem: str) -> "Image":
+        return replace(_image(plot, Drawing(stem, tuple)), stem=stem, outcome=outcome, group=group)
 
 
 def draw_images(drawings: Iterable[Drawing]) -> tuple[list[Image], list[str]]:
