@@ -27,8 +27,11 @@ from mixfw.expressions import Expression
 from mixfw.figures import (
     COLOURS,
     GREY,
+    INK,
+    MARKERS,
     SIGN_COLOURS,
     Plot,
+    correlation_map,
     draw_band,
     draw_intervals,
     feature_panels,
@@ -36,7 +39,7 @@ from mixfw.figures import (
     strongest,
 )
 from mixfw.kinds.base import Plugin
-from mixfw.kinds.method import Capabilities, Method, NewRows, OtherFeatures, SameRows, Wanted, WholeFile
+from mixfw.kinds.method import Capabilities, DataKind, Method, NewRows, OtherFeatures, SameRows, Wanted, WholeFile
 from mixfw.kinds.rule import NestedRule, RefitRule, Rule, Selection, fit_for_rule, selectable
 from mixfw.kinds.simulator import Simulator
 from mixfw.kinds.transform import FillsNonDetects, Transform
@@ -54,6 +57,7 @@ from mixfw.results import (
     evidence,
     interval_text,
     joint_effect,
+    ratio_of,
     variable,
 )
 from mixfw.simulation import WHOLE_TABLE, Request, Simulation, Truth, WantedOutcome, groups_of
@@ -61,8 +65,10 @@ from mixfw.simulation import WHOLE_TABLE, Request, Simulation, Truth, WantedOutc
 __all__ = [
     "COLOURS",
     "GREY",
+    "INK",
     "JOINT_PERCENTILES",
     "LINK_SCALES",
+    "MARKERS",
     "MISSING_CALL",
     "OUTCOME_SCALE",
     "SIGN_COLOURS",
@@ -72,6 +78,7 @@ __all__ = [
     "Column",
     "Columns",
     "Context",
+    "DataKind",
     "Expression",
     "Family",
     "FeatureFile",
@@ -108,6 +115,7 @@ __all__ = [
     "WantedOutcome",
     "WholeFile",
     "as_text",
+    "correlation_map",
     "count_rows",
     "draw_band",
     "draw_intervals",
@@ -126,6 +134,7 @@ __all__ = [
     "listing",
     "new_figure",
     "parse_number",
+    "ratio_of",
     "select_names",
     "selectable",
     "spearman",

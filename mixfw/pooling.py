@@ -1,6 +1,6 @@
 """One result from those of several imputations, whatever the method."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 import xarray as xr
@@ -68,7 +68,7 @@ def _pooled_dataset(datasets: Sequence[xr.Dataset], residual_df: float) -> xr.Da
         if is_common and CHAIN in own.dims:
             chains = np.concatenate([other.values for other in each], axis=own.dims.index(CHAIN))
             pooled[str(name)] = xr.Variable(own.dims, np.arange(len(chains)) if name == CHAIN else chains, own.attrs)
-        elif is_common:
+        elif is_common and not _are_other_labels(name, each):
             pooled[str(name)] = xr.Variable(own.dims, _combined(str(name), [other.values for other in each]), own.attrs)
         elif CHAIN not in own.dims:
             pooled[str(name)] = xr.Variable(own.dims, own.values, {**own.attrs, UNPOOLED: "the first imputation's"})
@@ -80,6 +80,12 @@ def _pooled_dataset(datasets: Sequence[xr.Dataset], residual_df: float) -> xr.Da
     pooled = _with_ratios({name: own for name, own in pooled.items() if not _is_lone_limit(name, pooled)})
     coords = {name: own for name, own in pooled.items() if name in first.coords}
     return xr.Dataset({name: own for name, own in pooled.items() if name not in coords}, coords, first.attrs)
+
+
+def _are_other_labels(name: Hashable, each: Sequence[xr.Variable]) -> bool:
+    """Text and whole numbers, such as the set that tuning chose, have no mean."""
+    is_label = each[0].dtype.kind in "iuOU" and name not in ("sign", "n_obs")
+    return is_label and not all(np.array_equal(other.values, each[0].values) for other in each)
 
 
 def _is_lone_limit(name: str, variables: Mapping[str, xr.Variable]) -> bool:

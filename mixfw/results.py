@@ -75,6 +75,18 @@ def estimate(name: str, dims: Dims, result: Estimate | Posterior, meaning: str, 
     }
 
 
+def ratio_of(name: str, variables: Variables) -> Variables:
+    """`name_ratio` with its limits, for an estimate that is the logarithm of a ratio."""
+    with np.errstate(over="ignore"):
+        ratios = {
+            f"{name}_ratio{limit}": xr.Variable(log.dims, np.exp(log.values), {"long_name": f"exp({name}{limit})"})
+            for limit in ("", "_lower", "_upper")
+            for log in [variables[name + limit]]
+        }
+    ratios[f"{name}_ratio"].attrs["exp_of"] = name
+    return ratios
+
+
 def evidence(score: ArrayLike, sign: ArrayLike, **attrs: Any) -> Variables:
     """What every method returns.
 

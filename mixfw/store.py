@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 import xarray as xr
 
@@ -14,6 +15,7 @@ from mixfw.results import OUTCOME
 
 FORMAT_VERSION = 1
 FILE_NAME = "results.nc"
+TABLE = "data"
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,23 @@ def save(tree: xr.DataTree, path: Path) -> None:
         lambda dataset: xr.Dataset(coords={dim: dataset[dim].variable for dim in dataset.indexes})
     )
     labels.to_netcdf(path, engine="h5netcdf", write_inherited_coords=True)
-    tree.to_netcdf(path, mode="a", engine="h5netcdf", write_inherited_coords=True)
+    rest = tree.drop_nodes(TABLE, errors="ignore")
+    rest.to_netcdf(path, mode="a", engine="h5netcdf", write_inherited_coords=True)
+    if TABLE in tree.children:
+        _save_columns(tree.children[TABLE].to_dataset(), path)
+
+
+def _save_columns(table: xr.Dataset, path: Path) -> None:
+    """A simulated table may have thousands of variables, which h5py writes several times as fast as h5netcdf."""
+    with h5py.File(path, "a") as file:
+        group = file[TABLE]
+        rows = group["row"]
+        for name in table.data_vars:
+            values = table.variables[name].values
+            is_text = values.dtype.kind in "OU"
+            column = group.create_dataset(name, data=values.astype(h5py.string_dtype()) if is_text else values)
+            column.attrs.update(table.variables[name].attrs)
+            column.dims[0].attach_scale(rows)
 
 
 def load(path: Path) -> xr.DataTree:

@@ -125,10 +125,15 @@ def _filtered(sheet: Sheet, derived: Mapping[str, tuple[str, Expression]], where
 
 
 def _evaluated(expression: Expression, sheet: Sheet, needed: Bools) -> Values:
-    columns = {name: _values(sheet.cells(name)) for name in expression.columns}
+    as_codes = {name: sheet.value_labels.get(name, {}) for name in expression.columns_as_numbers}
+    columns = {name: _values(sheet.cells(name), as_codes.get(name, {})) for name in expression.columns}
     return expression.values(columns, needed, sheet.place)
 
 
-def _values(cells: Cells) -> Values:
-    has_text = (np.isnan(cells.numbers) & ~cells.missing).any()
-    return level_labels(cells).astype(str) if has_text else cells.numbers
+def _values(cells: Cells, labels: Mapping[str, str]) -> Values:
+    """With `labels`, the codes that a file had in their place."""
+    if not (np.isnan(cells.numbers) & ~cells.missing).any():
+        return cells.numbers
+    levels = level_labels(cells)
+    codes = pd.Series(levels).map({level: parse_number(code) for code, level in labels.items()}).to_numpy(dtype=float)
+    return codes if np.array_equal(np.isnan(codes), cells.missing) else levels.astype(str)

@@ -2,32 +2,25 @@
 
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+import yaml
 
 from mixfw.columns import as_text
-from mixfw.draft.parts import Study, guess_parts
+from mixfw.draft.parts import guess_parts
 from mixfw.draft.sections import data_lines
 from mixfw.draft.writing import comment, quoted
 from mixfw.errors import InputError, listing
 from mixfw.plan import make_plan
+from mixfw.plugin import DataKind, Method
 from mixfw.readers import read_table
 from mixfw.readers.matrix import Matrix, read_matrix
 from mixfw.readers.table import Table
 from mixfw.registry import installed
 from mixfw.spec import Source
 from mixfw.yamlfile import parse_yaml
-
-STARTING_METHODS: Mapping[Study, tuple[str, ...]] = {
-    "exposures": ("single", "qgcomp", "wqs", "bkmr"),
-    "many features": ("single", "elastic_net"),
-    "omics": ("backwash",),
-    "genotypes": ("vigor",),
-    "parameters": ("mlcov",),
-    "random effects": ("{use: mlcov, log_outcome: false}",),
-}
 
 
 def draft_spec(
@@ -52,7 +45,14 @@ def draft_spec(
         *([f"  sheet: {quoted(table.sheet)}"] if table.sheet else []),
         *data_lines(parts, table.names, matrix_entry),
     ]
-    return _with_methods(lines, list(STARTING_METHODS[parts.study]), spec_folder)
+    return _with_methods(lines, list(_starting_methods(parts.study)), spec_folder)
+
+
+def _starting_methods(kind: DataKind) -> Iterator[str]:
+    for method in installed().classes(Method):
+        if (options := method.drafted_for.get(kind)) is not None:
+            entry = {"use": method.use, **options}
+            yield yaml.safe_dump(entry, default_flow_style=True, sort_keys=False).strip() if options else method.use
 
 
 def _path(file: Path, folder: Path) -> str:

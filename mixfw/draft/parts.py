@@ -4,17 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
 
 import pandas as pd
 
 from mixfw.draft.profile import Profile
 from mixfw.errors import InputError
 from mixfw.numerics.arrays import Ints
+from mixfw.plugin import DataKind
 from mixfw.readers.matrix import Matrix
 from mixfw.readers.table import Table
-
-Study = Literal["exposures", "many features", "omics", "genotypes", "parameters", "random effects"]
 
 WIDE = 100
 LEAST_COMPLETE_SHARE = 0.5
@@ -37,7 +35,7 @@ _NONMEM_ITEM = re.compile(r"TIME|TAD|(LN)?DV[0-9]?|AMT|RATE|EVID|MDV|CMT|SS|II|A
 class Parts:
     free: list[Profile]
     """The columns that have no part yet."""
-    study: Study = "exposures"
+    study: DataKind = "exposures"
     id: Profile | None = None
     cluster: Profile | None = None
     outcomes: list[Profile] = field(default_factory=list)

@@ -8,7 +8,7 @@ import numpy as np
 
 from mixfw.columns import Columns, Values, count_rows
 from mixfw.errors import InputError, listing, suggestion
-from mixfw.expressions.evaluation import ARGUMENTS, MANY, RANDOM, Scope
+from mixfw.expressions.evaluation import ARGUMENTS, BY_ROW, MANY, RANDOM, Scope
 from mixfw.expressions.syntax import Node, parse
 from mixfw.names import spelling
 from mixfw.numerics.arrays import Bools
@@ -42,6 +42,16 @@ class Expression:
     def columns(self) -> list[str]:
         """Those that it reads."""
         return list(dict.fromkeys(self.spellings.values()))
+
+    @property
+    def columns_as_numbers(self) -> set[str]:
+        """Those that it calculates with or compares, and never with text."""
+        beside_text: dict[bool, set[str]] = {False: set(), True: set()}
+        for node in self.tree.walk():
+            if node.kind in ("chain", "in") or (node.kind == "call" and node.value in BY_ROW):
+                names = {self.spellings[operand.value] for operand in node.operands if operand.kind == "name"}
+                beside_text[any(operand.kind == "text" for operand in node.operands)] |= names
+        return beside_text[False] - beside_text[True]
 
     def values(self, table: Columns, needed: Bools | None = None, place: Callable[[int], str] | None = None) -> Values:
         """Numbers or text for each row. A gap gives a gap; any other value that is not finite is refused.

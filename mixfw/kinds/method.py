@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, Literal
 
 import pandas as pd
 import xarray as xr
@@ -70,7 +70,13 @@ class NewRows:
 Wanted = Sequence[str] | SameRows | OtherFeatures | WholeFile | NewRows
 
 
+DataKind = Literal["exposures", "many features", "omics", "genotypes", "parameters", "random effects"]
+
+
 class Method(Plugin):
+    drafted_for: ClassVar[Mapping[DataKind, Mapping[str, Any]]] = {}
+    """The kinds of table whose first spec `mixfw init` lists it in, each with the options to state."""
+
     @abstractmethod
     def capabilities(self) -> Capabilities: ...
 

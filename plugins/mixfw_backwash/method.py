@@ -120,6 +120,7 @@ class Backwash(Wash):
     """Finds which of many features depend on the outcome, averaging over the confounding by hidden factors."""
 
     use = "backwash"
+    drafted_for: ClassVar = {"omics": {}}
     random_confounding = True
 
 

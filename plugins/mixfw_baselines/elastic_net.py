@@ -1,7 +1,7 @@
 """The elastic net as the core sees it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import numpy as np
 import xarray as xr
@@ -35,6 +35,7 @@ class ElasticNet(Method):
     """The elastic net: all features in one penalised regression, with the covariates unpenalised."""
 
     use = "elastic_net"
+    drafted_for: ClassVar = {"many features": {}}
     citations = (
         "Zou H, Hastie T (2005). Regularization and variable selection via the elastic net. "
         "Journal of the Royal Statistical Society, Series B 67(2), 301-320.",

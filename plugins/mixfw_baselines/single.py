@@ -1,6 +1,7 @@
 """The single-feature method as the core sees it."""
 
 from collections.abc import Iterator
+from typing import ClassVar
 
 import numpy as np
 import xarray as xr
@@ -23,6 +24,7 @@ from mixfw.plugin import (
     evidence,
     interval_text,
     listing,
+    ratio_of,
     strongest,
     variable,
 )
@@ -42,6 +44,7 @@ class Single(Method):
     """One regression for each feature, adjusted for the covariates but not for the other features."""
 
     use = "single"
+    drafted_for: ClassVar = {"exposures": {}, "many features": {}}
 
     def capabilities(self) -> Capabilities:
         return Capabilities(
@@ -134,9 +137,5 @@ def _labelled(effects: Effects, df: float, problem: Problem) -> Variables:
             **estimate("effect", "feature", effect, meaning, scale=scale),
         }
     if scale != OUTCOME_SCALE:
-        for limit in ("", "_lower", "_upper"):
-            log = found[f"effect{limit}"]
-            with np.errstate(over="ignore"):
-                found[f"effect_ratio{limit}"] = variable(tuple(map(str, log.dims)), np.exp(log), f"exp(effect{limit})")
-        found["effect_ratio"].attrs["exp_of"] = "effect"
+        found |= ratio_of("effect", found)
     return found | {"spread": variable("feature", effects.spread, "the feature's weighted standard deviation")}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import combinations
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 import xarray as xr
@@ -53,6 +53,7 @@ class Bkmr(Method):
     """Bayesian kernel machine regression: a flexible exposure-response surface, with variable selection."""
 
     use = "bkmr"
+    drafted_for: ClassVar = {"exposures": {}}
     citations = wording.CITATIONS
 
     intercept: bool = True

@@ -1,7 +1,7 @@
 """The method as the core sees it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import xarray as xr
 
@@ -20,6 +20,7 @@ class Mlcov(MlcovOptions):
     """Covariate screening for individual PK parameters: the lasso, Boruta, a vote of folds and a residual check."""
 
     use = "mlcov"
+    drafted_for: ClassVar = {"parameters": {}, "random effects": {"log_outcome": False}}
     citations = (
         "Rebai I, Duval V, Akil A, Craig J, Talley M, Largajolli A, Fauchet F (2024). mlcov: new machine learning "
         "based R package for covariate selection. PAGE 2024, abstract 10996.",

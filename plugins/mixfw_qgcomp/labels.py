@@ -8,7 +8,7 @@ from scipy import special
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.quantiles import count_levels
 from mixfw.numerics.wald import Estimate
-from mixfw.plugin import OUTCOME_SCALE, Variables, estimate, evidence, joint_effect, variable
+from mixfw.plugin import OUTCOME_SCALE, Variables, estimate, evidence, joint_effect, ratio_of, variable
 from mixfw_qgcomp.collinearity import Collinearity, diagnose
 from mixfw_qgcomp.estimators import CoxEstimator
 from mixfw_qgcomp.inference import Inference
@@ -213,11 +213,4 @@ def _scaled(name: str, dims: Dims, result: Estimate, meaning: str, scale: str) -
     found = estimate(
         name, dims, result, meaning, scale=scale, **({"zero_scale": LOG_ODDS_RATIO} if "part" in dims else {})
     )
-    if scale != OUTCOME_SCALE and "power" not in dims:
-        for limit in ("", "_lower", "_upper"):
-            with np.errstate(over="ignore"):
-                found[f"{name}_ratio{limit}"] = variable(
-                    dims, np.exp(found[name + limit].values), f"exp({name}{limit})"
-                )
-        found[f"{name}_ratio"].attrs["exp_of"] = name
-    return found
+    return found | ratio_of(name, found) if scale != OUTCOME_SCALE and "power" not in dims else found

@@ -1,6 +1,7 @@
 """The method as the core sees it."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar
 
 import xarray as xr
 
@@ -19,6 +20,7 @@ class Qgcomp(QgcompOptions):
     """Quantile g-computation: the effect of raising every feature by one quantile, with no constraint on signs."""
 
     use = "qgcomp"
+    drafted_for: ClassVar = {"exposures": {}}
     citations = (
         "Keil AP, Buckley JP, O'Brien KM, Ferguson KK, Zhao S, White AJ (2020). A quantile-based g-computation "
         "approach to addressing the effects of exposure mixtures. Environmental Health Perspectives 128(4), 047004.",

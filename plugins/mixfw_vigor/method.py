@@ -1,7 +1,7 @@
 """The method as the core sees it. The modules that compute import numba, which is slow, so they load on first use."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import pandas as pd
 import xarray as xr
@@ -20,6 +20,7 @@ class Vigor(VigorOptions):
     """Variational Bayesian regression on many features: BayesA, B and C, lassos, ridge and BLUP, alone or together."""
 
     use = "vigor"
+    drafted_for: ClassVar = {"genotypes": {}}
     citations = (
         "Onogi A, Iwata H (2016). VIGoR: variational Bayesian inference for genome-wide regression. "
         "Journal of Open Research Software 4: e11.",

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 import xarray as xr
@@ -36,6 +36,7 @@ class Wqs(HoldoutMethod):
     """Weighted quantile sum regression: learns an index of the features on some rows and tests it on the rest."""
 
     use = "wqs"
+    drafted_for: ClassVar = {"exposures": {}}
     citations = wording.WQS_CITATIONS
 
     direction: Direction = "both"

@@ -42,7 +42,7 @@ def test_an_exposure_table(drafted, cohort):
     found = drafted(cohort.assign(SEQN=np.arange(120), zone=[1, 2, 3] * 40))
     assert (found["id"], found["outcome"], found["features"]) == ("SEQN", "y", ["a", "b", "c"])
     assert (found["covariates"], found["categorical"]) == (["age", "sex", "zone"], ["zone"])
-    assert (found["transform"], found["methods"]) == ([{"use": "log"}], ["single", "qgcomp", "wqs", "bkmr"])
+    assert (found["transform"], found["methods"]) == ([{"use": "log"}], ["bkmr", "qgcomp", "single", "wqs"])
 
 
 def test_every_column_left_out_is_named_with_its_reason(drafted, cohort):

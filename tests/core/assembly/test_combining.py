@@ -76,3 +76,6 @@ def test_a_labelled_code_is_found_by_its_number_and_keeps_its_place_as_the_event
     problem = problem_of(planned(data, {}))
     assert problem.terms == ["Intercept", "smq[ever]"]
     assert problem.outcome.values.tolist() == frame["y"][frame["smq"] != 9].tolist()
+    data |= {"derive": {"ever": "smq == 1"}, "where": "smq in (1, 2) and y != 'control'", "covariates": "ever"}
+    problem = problem_of(planned(data | {"outcome": "age"}, {}))
+    assert problem.covariates[0].values.tolist() == (frame.query("smq < 9 and y == 1")["smq"] == 1).tolist()
