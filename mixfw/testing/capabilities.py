@@ -75,8 +75,8 @@ def takes_constant_features(trial: Trial) -> None:
 def uses_rows_without_an_outcome(trial: Trial) -> None:
     more = pd.concat([trial.table, trial.table[:5].assign(**{OUTCOME: np.nan})], ignore_index=True)
     result = trial.fit(trial.problem(more))
-    scores = (each.variables["score"].values for each in (result, trial.result))
-    np.testing.assert_array_equal(*scores, err_msg="Rows without an outcome changed the scores.")
+    scores, before = (each.variables["score"].values for each in (result, trial.result))
+    np.testing.assert_array_equal(scores, before, err_msg="Rows without an outcome changed the scores.")
     assert not _same_numbers(result, trial.result), "Rows without an outcome leave no trace in its results."
 
 
