@@ -107,11 +107,11 @@ class Cache:
         if isinstance(value, Options):
             return [dict(value)]
         if isinstance(value, Table):
-            return [value.sha256, value.source, value.sheet]
+            return [value.sha256, value.source, value.sheet, value.names]
         if is_dataclass(value):
             return [getattr(value, field.name) for field in fields(value)]
         if isinstance(value, np.ndarray):
-            return value.tolist()
+            return [ascii(value.tolist())]
         if isinstance(value, Mapping):
             return list(value.items())
         if isinstance(value, Sequence | Iterator):

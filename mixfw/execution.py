@@ -20,7 +20,6 @@ from mixfw.report.summary import Summary, summarise
 from mixfw.runner import Runner
 from mixfw.spec import Source, Spec
 from mixfw.study.design import Study, plan_study
-from mixfw.study.page import write_study
 from mixfw.study.running import run_study
 from mixfw.study.summary import StudySummary, summarise_study
 
@@ -66,7 +65,7 @@ class Execution:
         summary = summarise(tree, plan)
         if self.out:
             self.progress("report", "drawing", 0, 1)
-            write_folder(self.out, tree, plan, summary)
+            write_folder(self.out, summary)
         cache.prune()
         return tree, summary
 
@@ -76,6 +75,8 @@ class Execution:
             finished = run_study(study, workers, cache, self.progress, self.tell)
         summary = summarise_study(study, finished.outcomes)
         if self.out:
+            from mixfw.study.page import write_study  # matplotlib is slow to import, and many runs write no folder
+
             self.progress("report", "drawing", 0, 1)
             write_study(self.out, finished.tree, summary)
         cache.prune()

@@ -1,5 +1,6 @@
 """Worker processes behind `Context.map` and studies."""
 
+import os
 import signal
 import sys
 import threading
@@ -14,6 +15,7 @@ from itertools import islice
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import loky
+import psutil
 from threadpoolctl import ThreadpoolController
 
 from mixfw.errors import FitError
@@ -151,7 +153,9 @@ class LocalWorkers(Workers):
         return self._jobs
 
     def _submit(self, tasks: list[Task[Value]]) -> Future[Batch[Value]]:
-        self._pool = self._pool or loky.ProcessPoolExecutor(self._jobs, initializer=_start_worker)
+        self._pool = self._pool or loky.ProcessPoolExecutor(
+            self._jobs, initializer=_start_worker, initargs=(os.getpid(),)
+        )
         return self._pool.submit(run_batch, tasks)
 
     def _abandon(self, running: Iterable[Future[Any]]) -> None:
@@ -171,6 +175,13 @@ class LocalWorkers(Workers):
             yield done, partial(Batch, *batch)
 
 
-def _start_worker() -> None:
+def _start_worker(driver: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the driver, which then stops the workers
+    threading.Thread(target=_end_with, args=(psutil.Process(driver),), daemon=True).start()
     one_blas_thread()
+
+
+def _end_with(driver: psutil.Process) -> None:
+    """A driver that is killed outright cannot stop its workers."""
+    driver.wait()
+    os._exit(1)

@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
@@ -12,7 +12,6 @@ import xarray as xr
 
 from mixfw import store
 from mixfw.errors import InputError
-from mixfw.plan import Plan
 from mixfw.report.summary import Summary
 from mixfw.report.tables import Table, as_csv
 
@@ -37,11 +36,11 @@ def check_folder(folder: Path) -> None:
         raise InputError(f"{folder / name} was not written there by mixfw. Move it, or choose another `--out`.")
 
 
-def write_folder(folder: Path, tree: xr.DataTree, plan: Plan, summary: Summary) -> None:
+def write_folder(folder: Path, summary: Summary) -> None:
     """Any figure that fails adds to the summary's warnings."""
     from mixfw.report.contents import run_page  # matplotlib is slow to import, and many runs write no folder
 
-    write_page(folder, tree, run_page(summary))
+    write_page(folder, summary.tree, run_page(summary))
 
 
 def write_page(folder: Path, tree: xr.DataTree, page: "Page") -> None:
@@ -64,22 +63,6 @@ def write_page(folder: Path, tree: xr.DataTree, page: "Page") -> None:
     for stem, text in page.texts.items():
         names[stem] = add("", stem, txt=text.encode())
     files[REPORT] = render_html(page, tree, names).encode()
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".writing-") as staging:
-        _stage(Path(staging), tree, files)
-        _swap_in(Path(staging), folder, {store.FILE_NAME, *files})
-
-
-def write_files(
-    folder: Path, tree: xr.DataTree, html: str, tables: Iterable[tuple[str, bytes]], images: "list[Image]"
-) -> None:
-    """For a page that is rendered already."""
-    taken = {name.casefold() for name in _files_in(folder) - _listed(folder)}
-    files = {
-        REPORT: html.encode(),
-        **{_free_name("tables", stem, ["csv"], taken) + ".csv": table for stem, table in tables},
-        **{_free_name("figures", image.stem, ["png"], taken) + ".png": image.png for image in images},
-    }
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".writing-") as staging:
         _stage(Path(staging), tree, files)

@@ -1,13 +1,12 @@
 """Which code computes a result: a digest of the core's and the plugins' files, and the libraries' versions."""
 
-import ast
 import hashlib
 import os
 import platform
+import re
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from functools import cache
 from importlib import metadata
 from importlib.util import find_spec
@@ -20,6 +19,9 @@ NUMERICAL_PACKAGES = ("numpy", "scipy", "numba", "pandas", "xarray")
 INSTALLED_UNDER = {"site-packages", "dist-packages"}
 DIGEST_CHARACTERS = 16
 LOADED_AT = time.time()
+
+_IMPORT = re.compile(r"^[ \t]*(?:from +(\w+)[\w.]* +import\b|import +([\w., ]+))", re.MULTILINE)
+_FIRST_NAME = re.compile(r"(?:^|,) *(\w+)")
 
 
 @cache
@@ -38,7 +40,7 @@ def plugin_versions(packages: Iterable[str]) -> dict[str, str]:
     waiting = set(packages)
     while waiting:
         files = _files(package := waiting.pop())
-        found[package] = _digest(files) if files else "none"
+        found[package] = _digest(files) if files else f"without files in {_this_process()}"
         for name in {*_imports(files)} - {*found, *waiting, CORE, *NUMERICAL_PACKAGES, *sys.stdlib_module_names}:
             if places := _places(name):
                 if INSTALLED_UNDER & {*places[0].parts} and (version := _library_version(name)):
@@ -85,18 +87,17 @@ def _digest(files: list[Path]) -> str:
         digest.update(path.name.encode() + hashlib.sha256(path.read_bytes()).digest())
     # A notebook may still be running what the file held before, so such a digest holds for this process alone.
     is_edited = any(LOADED_AT < path.stat().st_mtime <= time.time() for path in files)
-    edited = f" (edited since process {os.getpid()} began at {time.ctime(LOADED_AT)})" if is_edited else ""
-    return digest.hexdigest()[:DIGEST_CHARACTERS] + edited
+    return digest.hexdigest()[:DIGEST_CHARACTERS] + (f", edited during {_this_process()}" if is_edited else "")
+
+
+def _this_process() -> str:
+    return f"process {os.getpid()} of {time.ctime(LOADED_AT)}"
 
 
 def _imports(files: list[Path]) -> Iterator[str]:
     for path in files:
-        with suppress(SyntaxError):  # nothing can have imported such a file
-            for node in ast.walk(ast.parse(path.read_bytes())) if path.suffix == ".py" else ():
-                if isinstance(node, ast.Import):
-                    yield from (alias.name.partition(".")[0] for alias in node.names)
-                elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                    yield node.module.partition(".")[0]
+        for source, listed in _IMPORT.findall(path.read_text("latin-1")) if path.suffix == ".py" else ():
+            yield from [source] if source else _FIRST_NAME.findall(listed)
 
 
 @cache

@@ -43,19 +43,13 @@ def render_html(page: Page, tree: xr.DataTree, names: Mapping[Table | Image | st
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"base64": lambda content: b64encode(content).decode(), "cell": cell_text, "yaml": as_yaml}
+    environment.filters |= {"base64": lambda content: b64encode(content).decode(), "cell": cell_text, "yaml": _as_yaml}
     environment.globals |= {"page": page, "names": names}
     recorded = {key: json.loads(tree.attrs[key]) for key in ("spec", "sha256", "versions")}
     return environment.get_template(page.template).render(recorded | dict(page.context))
 
 
-def environment() -> jinja2.Environment:
-    templates = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    templates.filters["base64"] = lambda content: b64encode(content).decode()
-    return templates
-
-
-def as_yaml(content: Any) -> str:
+def _as_yaml(content: Any) -> str:
     return yaml.safe_dump(_abridged(content), sort_keys=False, allow_unicode=True, default_flow_style=None)
 
 

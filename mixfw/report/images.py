@@ -6,7 +6,7 @@ import logging
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import matplotlib
@@ -62,6 +62,7 @@ class Drawing:
 @dataclass(frozen=True, eq=False)
 class Image:
     place: Hashable
+    name: str
     stem: str
     caption: str
     row_level: bool
@@ -69,12 +70,6 @@ class Image:
     png: bytes
     pdf: bytes
     data: pd.DataFrame
-    outcome: str = ""
-    group: str = ""
-
-    @classmethod
-    def of(cls, plot: Plot, outcome: str, group: str, stem: str) -> "Image":
-        return replace(_image(plot, Drawing(stem, tuple)), stem=stem, outcome=outcome, group=group)
 
 
 def draw_images(drawings: Iterable[Drawing]) -> tuple[list[Image], list[str]]:
@@ -123,7 +118,7 @@ def _image(plot: Plot, drawing: Drawing) -> Image:
         pdf = _saved(figure, format="pdf", metadata={"CreationDate": None}, **saving)
     place = drawing.stem if drawing.place is None else drawing.place
     caption = labels.in_text(plot.caption)
-    return Image(place, f"{drawing.stem}_{plot.name}", caption, plot.row_level, width, png, pdf, data)
+    return Image(place, plot.name, f"{drawing.stem}_{plot.name}", caption, plot.row_level, width, png, pdf, data)
 
 
 def _saved(figure: Figure, **options: Any) -> bytes:

@@ -11,7 +11,6 @@ from mixfw.errors import listing
 from mixfw.numerics.arrays import Floats
 from mixfw.outcomes import one_outcome
 from mixfw.plan import Fit, OutcomePlan, Plan
-from mixfw.report.facts import facts as facts
 from mixfw.report.facts import transforms_text
 from mixfw.report.flow import rows_used
 from mixfw.report.labels import Labels

@@ -45,10 +45,6 @@ def tree_tables(tree: xr.DataTree, labels: Labels = NO_LABELS) -> Iterator[Table
                 yield Table("_".join([group.relative_to(tree), *map(str, dims)]), frame, is_row_level(dims))
 
 
-def csv_tables(tree: xr.DataTree) -> Iterator[tuple[str, bytes]]:
-    return ((table.stem, as_csv(table.frame)) for table in tree_tables(tree) if table.frame is not None)
-
-
 def with_ignored(frame: pd.DataFrame, result: xr.DataTree) -> pd.DataFrame:
     ignored = result.attrs.get("ignored", "[]")
     return frame if ignored == "[]" else frame.assign(ignored=ignored)

@@ -117,6 +117,7 @@ class Collector:
             **percentile_axis(),
             "kind": variable("model", [can.score_kind for can in capabilities], "kind of score"),
             "rule": variable("model", [entry.rule.use for entry in study.entries], "selection rule"),
+            "caveats": variable("model", list(study.caveats.values()), "what the model was fitted without"),
             "binned": variable("model", [can.scores_quantiles for can in capabilities], "whether it scores quantiles"),
             "scale": variable(("scenario", "model"), scales, "scale of joint"),
             "true_scale": variable("scenario", [self._scale(one, None) for one in scenarios], "scale of true_joint"),

@@ -102,6 +102,13 @@ class Study:
         return list(dict.fromkeys(name for scenario in self.scenarios for name in scenario.features))
 
     @property
+    def caveats(self) -> dict[str, str]:
+        """By model: what is to stand wherever its numbers do."""
+        return {
+            fit.entry.name: listing(f"ignores {key}" for key in fit.ignored) for fit in self.example.outcomes[0].fits
+        }
+
+    @property
     def n_results(self) -> int:
         return len(self.scenarios) * self.replicates * len(self.outcomes) * len(self.entries)
 

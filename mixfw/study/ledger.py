@@ -13,9 +13,9 @@ from mixfw.study.records import Record, Replicate, Slot
 from mixfw.study.replicate import ReplicateTask
 
 BLOCK_REPLICATES = 50
-SECONDS_BETWEEN_WRITES = 2.0
-# Where writing is slow it is done less often, so that it takes at most about a twentieth of the time.
-WORK_PER_WRITING = 20
+SECONDS_WORTH_WRITING = 2.0
+# After writing, the driver goes this many times as long without, so that it keeps up with any number of workers.
+PAUSE_PER_WRITING = 20
 
 Block = tuple[int, int]
 """A scenario, and a run of its replicates."""
@@ -37,7 +37,7 @@ class Ledger:
         self._unfinished: Counter[Block] = Counter()
         self._open: dict[Block, Pages] = {}
         self._changed: dict[Block, set[Slot]] = {}
-        self._next_write = 0.0
+        self._unwritten_seconds = self._next_write = 0.0
 
     def earlier(self) -> Iterator[Replicate]:
         """What earlier runs finished. Go through it before asking for `tasks`."""
@@ -76,7 +76,8 @@ class Ledger:
         if not self._unfinished[block]:
             self._write(block)
             del self._open[block]
-        if time.monotonic() >= self._next_write:
+        self._unwritten_seconds += sum(record.seconds for record in final.values())
+        if self._unwritten_seconds >= SECONDS_WORTH_WRITING and time.monotonic() >= self._next_write:
             self.write_all()
 
     def write_all(self) -> None:
@@ -84,7 +85,7 @@ class Ledger:
         for block in self._open:
             self._write(block)
         now = time.monotonic()
-        self._next_write = now + max(SECONDS_BETWEEN_WRITES, WORK_PER_WRITING * (now - started))
+        self._unwritten_seconds, self._next_write = 0.0, now + PAUSE_PER_WRITING * (now - started)
 
     def _keys_of(self, scenario: Scenario) -> dict[Slot, str]:
         """A data set is known by what it is drawn from, so that a finished one need not be drawn again."""

@@ -6,22 +6,24 @@ from itertools import cycle
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.transforms import offset_copy
 
-from mixfw.figures import COLOURS, GREY, MOST_FEATURES_SHOWN, Plot, feature_panels, new_figure
+from mixfw.figures import COLOURS, GREY, MARKERS, MOST_FEATURES_SHOWN, Plot, feature_panels, new_figure
 from mixfw.numerics.arrays import Floats
 from mixfw.study.design import Study, label_of, shown
 from mixfw.study.summary import HEADINGS, SHARES
 
 Z_95 = 1.96
-MARKERS = "osD^vPX*"
 PANELS_ACROSS = 3
 MOST_PANELS = 12
 POINTS_APART = 3.5
 ROW_POINTS = 12
+POINTS_PER_INCH = 72
+TALLEST_INCHES = 12
 WIDEST_LINEAR_RATIO = 20
 LABEL_CHARACTERS = 90
 """Across a figure."""
@@ -44,24 +46,34 @@ AGAINST_GRID = {
 
 
 def study_plots(study: Study, performance: xr.Dataset) -> Iterator[Plot]:
-    across = max(
-        study.grid,
-        key=lambda key: (study.is_numeric(key) and len(study.grid[key]) > 1, len(study.grid[key])),
-        default="",
-    )
+    for name in AGAINST_GRID:
+        yield from _grid_plots(name, study, performance)
+    caption = "How often each feature is selected. The shaded ones act on the outcome."
+    for suffix, places, note in _in_parts({one.label: place for place, one in enumerate(study.scenarios)}):
+        part = _most_telling(performance.isel(scenario=list(places.values())))
+        data = _data(part, ["selection_rate"])
+        yield Plot(f"features{suffix}", _by_feature(part), caption + BARS + note, data=data)
+
+
+def _grid_plots(name: str, study: Study, performance: xr.Dataset) -> Iterator[Plot]:
+    """The key with the most values, if possible a numeric one, runs along the axis. The others make the panels."""
+    counts = {key: len(values) for key, values in study.grid.items()}
+    across = max(counts, key=lambda key: (study.is_numeric(key) and counts[key] > 1, counts[key]), default="")
     panels: dict[str, list[int]] = {}
     for place, scenario in enumerate(study.scenarios):
         others = {key: value for key, value in scenario.values.items() if key != across}
         panels.setdefault(label_of(others) if others else "", []).append(place)
-    for name, (measures, caption) in AGAINST_GRID.items():
-        if defined := [measure for measure in measures if performance[measure].notnull().any()]:
-            for suffix, part, note in _in_parts(panels):
-                yield Plot(
-                    name + suffix, _against_grid(study, performance, defined, across, part), caption + BARS + note
-                )
-    caption = "How often each feature is selected. The shaded ones act on the outcome."
-    for suffix, places, note in _in_parts({one.label: place for place, one in enumerate(study.scenarios)}):
-        yield Plot(f"features{suffix}", _by_feature(performance, places), caption + BARS + note)
+    measures, caption = AGAINST_GRID[name]
+    if defined := [measure for measure in measures if performance[measure].notnull().any()]:
+        for suffix, part, note in _in_parts(panels):
+            figure = _against_grid(study, performance, defined, across, part)
+            data = _data(performance.isel(scenario=np.concatenate(list(part.values()))), defined)
+            yield Plot(name + suffix, figure, caption + BARS + note, data=data)
+
+
+def _data(performance: xr.Dataset, measures: Sequence[str]) -> pd.DataFrame:
+    names = [name for measure in measures for name in (measure, f"{measure}_mcse")]
+    return performance[names].to_dataframe(performance[names[0]].dims).reset_index()
 
 
 def _in_parts(panels: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, Any], str]]:
@@ -113,15 +125,18 @@ def _label_grid(axes: Axes, x: Floats, labels: Sequence[str], key: str) -> None:
     axes.set_xlabel(key)
 
 
-def _by_feature(performance: xr.Dataset, places: Mapping[str, int]) -> Figure:
-    part = performance.isel(scenario=list(places.values()))
-    interest = part["truth_rate"].fillna(0).max("scenario") + part["selection_rate"].fillna(0).max(
-        ["scenario", "model"]
-    )
-    part = part.isel(feature=np.sort(np.argsort(-interest.values, kind="stable")[:MOST_FEATURES_SHOWN]))
+def _most_telling(performance: xr.Dataset) -> xr.Dataset:
+    """The features that act, then those selected most often."""
+    rates = performance[["truth_rate", "selection_rate"]].fillna(0).max(["scenario", "model"])
+    order = np.argsort(-(rates["truth_rate"] + rates["selection_rate"]).values, kind="stable")
+    return performance.isel(feature=np.sort(order[:MOST_FEATURES_SHOWN]))
+
+
+def _by_feature(part: xr.Dataset) -> Figure:
+    places = part["scenario"].values.tolist()
     figure, panels = feature_panels(part["feature"], len(places))
     rows, height = np.arange(part.sizes["feature"]), max(ROW_POINTS, POINTS_APART * (part.sizes["model"] + 2))
-    figure.set_figheight(1.4 + min(len(rows) * height / 72, 12))
+    figure.set_figheight(1.4 + min(len(rows) * height / POINTS_PER_INCH, TALLEST_INCHES))
     for place, (axes, title) in enumerate(zip(panels, places, strict=True)):
         own = part.isel(scenario=place)
         for row in rows[own["truth_rate"].values == 1]:

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from mixfw.errors import listing
-from mixfw.report.summary import facts
+from mixfw.report.facts import facts
 from mixfw.store import warnings_of
 from mixfw.study.design import Study, shown
 from mixfw.study.performance import TRUE_JOINTS
@@ -75,7 +75,7 @@ def study_facts(study: Study) -> dict[str, list[str]]:
     sizes = {"scenario": len(study.scenarios), "replicate": study.replicates, "method": len(study.entries)}
     sizes |= {"outcome": len(study.outcomes)} if study.example.listed else {}
     size = " x ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in sizes.items())
-    of_one_data_set = ("Missing", "Flow", *(["Truth"] if study.grid else []))
+    of_one_data_set = ("Missing", "Flow", "Non-detects", "Truth")
     own = {heading: lines for heading, lines in facts(study.example).items() if heading not in of_one_data_set}
     own["Data"] = [f"{line}, in a first replicate" for line in own["Data"]]
     grid = [f"{key}: {listing(map(shown, values), 20)}" for key, values in study.grid.items()]
@@ -91,9 +91,10 @@ def _rows(performance: xr.Dataset) -> dict[str, list[Row]]:
             for name in (*SELECTION_MEASURES, *EFFECT_MEASURES, "failure_rate")
         }
         truth = arrays[TRUE_JOINTS[bool(arrays["binned"][model])]][scenario]
-        cells["truth"] = UNDEFINED if cells["bias"] == UNDEFINED else _with_error(truth, np.nan, False)
+        cells["truth"] = UNDEFINED if cells["bias"] == UNDEFINED else f"{truth:z.3g}"
+        caveat = arrays["caveats"][model]
         cells["seconds"] = _with_error(arrays["seconds"][scenario, model], np.nan, False)
-        return Row(str(arrays["model"][model]), cells)
+        return Row(str(arrays["model"][model]) + (f" ({caveat})" if caveat else ""), cells)
 
     models = range(performance.sizes["model"])
     return {str(label): [row(place, model) for model in models] for place, label in enumerate(arrays["scenario"])}
