@@ -77,7 +77,13 @@ def _from_file(table: SourceTable, problem: Problem, warn: Callable[[str], None]
         )
     listed = {name: _listed_rows(table, name, problem.rows_read or problem.n_rows) for name in table.names}
     observed, unobserved = positions(problem)
-    if (absent := np.setdiff1d(np.concatenate(list(listed.values())), np.append(observed, unobserved))).size:
+    tested = np.unique(np.concatenate(list(listed.values())))
+    if not np.isin(tested, observed).any():
+        raise InputError(
+            f"the partition {table.source} lists no row that is analysed and has an outcome. For subgroups or "
+            "stacked imputations, give the folds as a column."
+        )
+    if (absent := np.setdiff1d(tested, np.append(observed, unobserved))).size:
         warn(
             f"The partition lists {len(absent)} of the rows that the analysis leaves out, and these are not tested: "
             f"{listing(absent + 1)}."

@@ -66,6 +66,7 @@ MEANINGS = {
 }
 _OF_EVERY_METHOD = (
     "score sign selected threshold selection_p selection_share n_obs outcome posterior "
+    "imputation imputation_score "
     "percentile joint joint_lower joint_upper joint_sd joint_se joint_p"
 )
 TAKEN_NAMES = frozenset({*MEANINGS, *_OF_EVERY_METHOD.split()})

@@ -88,7 +88,7 @@ class Vigor(VigorOptions):
         return all_plots(result)
 
     def extra_tables(self, result: xr.DataTree) -> Mapping[str, pd.DataFrame]:
-        if "cv_partition" not in result:
+        if "cv_partition" not in result or "imputation" in result.dims:  # each has rows of its own
             return {}
         listed = result.to_dataset()["cv_partition"]
         return {"partition": pd.DataFrame(listed.values.T, columns=[f"fold{fold}" for fold in listed["fold"].values])}

@@ -123,7 +123,7 @@ def _predictions(result: xr.Dataset) -> Plot:
 
 def _tuning(tree: xr.DataTree) -> Plot:
     metric = tree.to_dataset()["tune_metric"]
-    sets, best = metric["set"].values, int(tree["tune_best"].item())
+    sets, best = metric["set"].values, tree["tune_best"].item()
     figure = new_figure(1.2 + 0.25 * min(len(sets), MOST_NAMED_SETS))
     axes = figure.subplots()
     axes.scatter(metric, sets, color=np.where(sets == best, COLOURS[1], GREY), zorder=3)

@@ -22,7 +22,9 @@ def findings(options: VigorOptions, tree: xr.DataTree) -> Iterator[str]:
     for name, group in tree.children.items():
         if "heritability" in group:
             yield f"The heritability by {name} is {float(group['heritability'].item()):.2f}."
-    if "tune_best" in result:
+    if "tune_best" in result and "imputation" in result.dims:
+        yield "Each imputation chose a set of hyperparameters for itself."
+    elif "tune_best" in result:
         best = int(result["tune_best"])
         yield f"Tuning chose set {best} of {result.sizes['set']} ({listed_set(tree, best)})."
     if "cv_rmse" in result:

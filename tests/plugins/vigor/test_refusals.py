@@ -117,13 +117,14 @@ def test_new_rows(spec, lines, kinship, tmp_path, monkeypatch, spoil, options, w
         ("a,b\n1,2.5\n", "'2.5' under b"),
         ("a,b\n1,L2\n3,4\n", "'L2' under b"),
         ("a,b\n1,-9\n", "no row under b"),
+        ("a,b\n90,90\n", "no row that is analysed"),
         ("14,3\n1,2\n", "Add a header"),
     ],
 )
 def test_partitions(spec, lines, tmp_path, text, words):
     (tmp_path / "folds.csv").write_text(text)
     with pytest.raises(mixfw.InputError, match=words):
-        mixfw.run(spec(cv={"partition": str(tmp_path / "folds.csv")}), lines)
+        mixfw.run(spec(cv={"partition": str(tmp_path / "folds.csv")}), lines.assign(y=lines["y"][:-1]))
 
 
 @given(st.lists(st.sampled_from(["1", "2", "5", "5.0", "-9", "", "NA", "0", "6", "-1", "1.5", "inf", "x"]), min_size=1))
