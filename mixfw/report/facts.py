@@ -63,7 +63,7 @@ def _facts(plan: OutcomePlan, data: Mapping[str, Any]) -> dict[str, str]:
 
     filters = analysis.flow[: completeness_step(analysis) - 1]
     under_limit = (
-        f"{name} {count:,} ({count / analysis.rows_used:.0%})" for name, count in analysis.non_detects.items()
+        f"{name} {count:,} ({count / analysis.rows_used:.1%})" for name, count in analysis.non_detects.items()
     )
     return {
         "Data": rows_used(analysis),

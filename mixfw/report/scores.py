@@ -14,10 +14,7 @@ MOST_FEATURES = 200
 SMALL_SCORES = 0.1
 """Two decimals would hide the order of scores that are all below this, as are the weights of many features."""
 RULES_EVIDENCE = {"selection_p": "p {:.2g}", "selection_share": "in {:.0%}"}
-RULE_NOTES = {
-    "selection_p": "p is that of the rule's test, before any adjustment for the number of features.",
-    "selection_share": "A percentage is the share of the rule's refits that chose the feature.",
-}
+RULES_MARKS = {"selection_p": "p", "selection_share": "%"}
 
 
 @dataclass(frozen=True)
@@ -76,6 +73,11 @@ def cells(result: xr.Dataset, positions: Ints) -> list[Cell]:
         )
         for at in positions
     ]
+
+
+def rule_notes(result: xr.Dataset) -> list[str]:
+    """What the notes in its cells mean."""
+    return [f"{mark}: {result[name].attrs['long_name']}." for name, mark in RULES_MARKS.items() if name in result]
 
 
 def _true_cell(effect: Floats, acts: bool) -> Cell:

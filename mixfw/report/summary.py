@@ -14,8 +14,8 @@ from mixfw.plan import Fit, OutcomePlan, Plan
 from mixfw.report.facts import transforms_text
 from mixfw.report.flow import rows_used
 from mixfw.report.labels import Labels
-from mixfw.report.scores import RULE_NOTES, FeatureRow, feature_rows
-from mixfw.report.wording import three_digits
+from mixfw.report.scores import FeatureRow, feature_rows, rule_notes
+from mixfw.report.wording import cell_text, three_digits
 from mixfw.results import JOINT_VARIABLES, OUTCOME_SCALE, caveats_of, limits_text
 from mixfw.store import warnings_of
 
@@ -38,7 +38,8 @@ class Joint:
         limits = np.array([self.value, self.lower, self.upper])
         text = limits_text(*limits) + ("" if self.scale == OUTCOME_SCALE else f", {self.scale} scale")
         if self.scale.startswith("log ") and self.scale.endswith(" ratio") and all(abs(limits) < LARGEST_LOG_RATIO):
-            return f"{text}; {self.scale.removeprefix('log ')} {limits_text(*np.exp(limits))}"
+            ratio = "{} ({} to {})".format(*map(cell_text, np.exp(limits)))
+            return f"{text}; {self.scale.removeprefix('log ')} {ratio}"
         return text
 
 
@@ -96,7 +97,7 @@ class OutcomeSummary:
 
     @property
     def rule_notes(self) -> list[str]:
-        return [note for name, note in RULE_NOTES.items() if any(name in model.result for model in self.models)]
+        return list(dict.fromkeys(note for model in self.models for note in rule_notes(model.result)))
 
     def featured(self, most: int) -> list[str]:
         """All the features if they are at most so many, and else the strongest few."""

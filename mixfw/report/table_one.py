@@ -82,7 +82,7 @@ def whole_sample(outcome: OutcomeSummary) -> TableOne:
         for level in levels:
             parts = zip(prepared, (_is_level(column, level) for column in columns), strict=True)
             groups[f"{outcome.labels(name)} = {level}"] = list(parts)
-    return _describe(groups, [outcome])
+    return _describe(groups, [outcome], outcome, name if len(groups) > 1 else None)
 
 
 def by_subgroup(outcomes: Sequence[OutcomeSummary], main: OutcomeSummary | None) -> TableOne:
@@ -92,17 +92,18 @@ def by_subgroup(outcomes: Sequence[OutcomeSummary], main: OutcomeSummary | None)
         for own in outcomes
     }
     is_alike = main and main.plan.analysis.features == outcomes[0].plan.analysis.features
-    return _describe(groups, outcomes, main if is_alike else None)
+    return _describe(groups, outcomes, main if main and is_alike else outcomes[0])
 
 
 def _describe(
-    groups: Mapping[str, list[Part]], outcomes: Sequence[OutcomeSummary], ranking: OutcomeSummary | None = None
+    groups: Mapping[str, list[Part]], outcomes: Sequence[OutcomeSummary], ranking: OutcomeSummary, by: str | None = None
 ) -> TableOne:
+    """`ranking` chooses among many features. The column `by` makes the groups, and so has no row."""
     first, samples = outcomes[0], [one for own in outcomes for one in own.plan.prepared]
     roles = {
-        "Outcome": samples[0].roles.names["outcome"],
+        "Outcome": [name for name in samples[0].roles.names["outcome"] if name != by],
         "Covariates": list(dict.fromkeys(name for own in outcomes for name in own.plan.analysis.covariates)),
-        "Features": (ranking or first).featured(MOST_FEATURES),
+        "Features": ranking.featured(MOST_FEATURES),
     }
     described = [_characteristic(role, name, first, samples) for role, names in roles.items() for name in names]
     records = [

@@ -16,7 +16,7 @@ from mixfw.outcomes import one_outcome
 from mixfw.report.labels import NO_LABELS, Labels
 from mixfw.results import OUTCOME
 
-FORMULA = re.compile(r"[\t\r]|\s*[-=+@]")
+FORMULA_START = r"^([\t\r]|\s*[-=+@])"
 ROW_DIMS = re.compile(r"(.*_)?(row|subject|cluster)\d*")
 SHEET_ROWS, SHEET_COLUMNS = 2**20, 2**14
 
@@ -54,9 +54,11 @@ def _with_labels(frame: pd.DataFrame, dims: Dims, labels: Labels) -> pd.DataFram
     """Beside each dimension that names columns, their labels."""
     for dim in dims if labels else ():
         if pd.api.types.is_string_dtype(frame[dim]) and not is_row_level([dim]):
-            shown = {name: labels.in_text(name) for name in frame[dim].unique()}
-            if list(shown) != list(shown.values()):
-                frame.insert(list(frame).index(dim) + 1, f"{dim}_label", frame[dim].map(shown), allow_duplicates=True)
+            codes, distinct = pd.factorize(frame[dim])
+            names = distinct.tolist()
+            if (shown := list(map(labels if dim == "feature" else labels.in_text, names))) != names:
+                place = list(frame).index(dim) + 1
+                frame.insert(place, f"{dim}_label", pd.Index(shown)[codes], allow_duplicates=True)
     return frame
 
 
@@ -92,21 +94,17 @@ def variables_by_dims(dataset: xr.Dataset) -> dict[Dims, list[Hashable]]:
 
 
 def as_csv(frame: pd.DataFrame) -> bytes:
-    import pyarrow as pa
-    from pyarrow import csv
+    import pyarrow as pa  # it writes numbers far faster than pandas
+    from pyarrow import compute, csv
 
     def as_array(column: "pd.Series[Any]") -> Any:
         if column.dtype.kind in "biufM":
             return pa.array(column, from_pandas=True)
-        codes, distinct = pd.factorize(column)
-        return pa.array(map(_as_text, distinct.tolist()), pa.string()).take(pa.array(codes, mask=codes < 0))
+        # A leading apostrophe stops a spreadsheet from running a label as a formula.
+        return compute.replace_substring_regex(pa.array(column.astype("string")), FORMULA_START, r"'\0")
 
+    headings = as_array(pd.Series(list(map(str, frame.columns)), dtype="string")).to_pylist()
     file = io.BytesIO()
     file.write(codecs.BOM_UTF8)  # so that Excel reads the file as UTF-8
-    csv.write_csv(pa.table([as_array(column) for _, column in frame.items()], list(map(_as_text, frame))), file)
+    csv.write_csv(pa.table([as_array(column) for _, column in frame.items()], headings), file)
     return file.getvalue()
-
-
-def _as_text(cell: object) -> str:
-    """A leading apostrophe stops a spreadsheet from running a label as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else str(cell)

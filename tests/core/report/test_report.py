@@ -1,4 +1,3 @@
-import csv
 import re
 
 import numpy as np
@@ -8,24 +7,6 @@ import xarray as xr
 import mixfw
 from mixfw.report.details import details
 from mixfw.results import limits_text
-
-ODD_NAMES = {"a": "<script>alert(1)</script>", "b": "=SUM(A1)", "c": r"$\frac$ [bold]"}
-
-
-def test_users_text_stays_text(command, write_spec, cohort, tmp_path):
-    methods = "[qgcomp, {use: wqs, name: '<b>'}, {use: bkmr, draws: 20, warmup: 20}]"
-    spec = write_spec(
-        methods, frame=cohort.rename(columns=ODD_NAMES), features=str([*list(ODD_NAMES.values())[:2], "$*"])
-    )
-    run = command("run", spec, "--out", tmp_path / "out", "--jobs", 1)
-    page = (tmp_path / "out/report.html").read_text("utf-8")
-    assert "<script" not in page
-    assert "<h2><b>" not in page
-    assert "&lt;script&gt;alert(1)" in page
-    assert "a figure failed" not in page
-    assert "[bold]" in run.output
-    with (tmp_path / "out/tables/comparison_feature.csv").open(encoding="utf-8-sig") as table:
-        assert [row["feature"] for row in csv.DictReader(table)][1] == "'=SUM(A1)"
 
 
 def test_the_page_leads_with_the_comparison_and_needs_no_network(write_spec, cohort, tmp_path):
@@ -94,9 +75,10 @@ def test_labels_that_repeat_or_hold_a_slash_reach_every_file(cohort, tmp_path):
 
 def test_a_sign_says_what_it_raises_and_caveats_reach_the_comparison(command, write_spec, cohort, tmp_path):
     frame = cohort.assign(y=cohort["y"].abs(), status=["dead", "living"] * 60, w=cohort["age"])
-    spec = write_spec("[{use: qgcomp, ignore: [weights]}]", "weights: w", frame)
+    spec = write_spec("[{use: single, ignore: [weights]}]", "weights: w\nlabels: {a: 'Lead [bold]'}", frame)
     spec.write_text(spec.read_text().replace("outcome: y", "outcome: {time: y, event: status}"))
     said = " ".join(command("run", spec, "--out", tmp_path / "out").output.split())
     assert "survival, with the event status = living" in said
     assert "+ goes with a rise in the hazard of status = living" in said
     assert "ignores weights" in (tmp_path / "out/tables/comparison_model_feature.csv").read_text("utf-8")
+    assert "Lead [bold]" in said

@@ -1,15 +1,58 @@
 import pandas as pd
+import pytest
 
-
-def with_variants(spec, variants):
-    spec.write_text(f"{spec.read_text('utf-8')}variants: {variants}\n", "utf-8")
-    return spec
+import mixfw
+from mixfw.report.drawings.variants import feature_forest, joint_forests
+from mixfw.report.variants import side_by_side
 
 
 def test_a_variants_failure_reaches_the_terminal_the_page_and_the_exit_status(command, write_spec, stranger, tmp_path):
-    variants = "{crude: {covariates: []}, broken: {methods: [{use: correlation, fault: gives_up}]}}"
-    run = command("run", with_variants(write_spec("[correlation]"), variants), "--out", tmp_path / "out")
+    variants = "{'..\\crude': {covariates: []}, broken: {methods: [{use: correlation, fault: gives_up}]}}"
+    spec = write_spec("[correlation]", features="a:b")
+    spec.write_text(f"{spec.read_text()}variants: {variants}\n")
+    run = command("run", spec, "--out", tmp_path / "out", "--jobs", 1)
     assert run.exit_code == 1
     for said in (" ".join(run.output.split()), (tmp_path / "out/report.html").read_text("utf-8")):
         assert "In the variant broken: correlation failed: no answer was found." in said
-    assert pd.read_csv(tmp_path / "out/tables/variants_crude_correlation_feature.csv")["selected"].sum() == 1
+        assert "main analysis" in said
+        assert "figure failed" not in said
+    scores = mixfw.load(tmp_path / "out")["variants/..\\crude/correlation/score"].values
+    assert pd.read_csv(tmp_path / "out/tables/variants__crude_correlation_feature.csv")[
+        "score"
+    ].values == pytest.approx(scores)
+
+
+def test_variants_stand_side_by_side_and_share_an_axis_only_with_their_outcome(summary_of, cohort):
+    variants = {"sexes": {"by": "sex"}, "fewer": {"features": ["b", "c"]}, "other": {"outcome": "z"}}
+    summary = summary_of(cohort.assign(z=-cohort["y"]), ["qgcomp"], {"variants": variants})
+    (analyses,) = side_by_side(summary)
+    names = ["main analysis", "sexes (sex is F)", "sexes (sex is M)", "fewer", "other (z)"]
+    assert [arm.name for arm in analyses.arms] == names
+    assert [arm.change for arm in analyses.arms[-2:]] == ["without the feature a", "outcome z"]
+    of_y, of_z = joint_forests(analyses)
+    assert (of_y.data["analysis"].tolist(), of_z.data["analysis"].tolist()) == (names[:4], names[4:])
+    assert of_y.data["joint"].iloc[2] == summary.tree["variants/sexes/M/qgcomp/joint"].sel(percentile=87.5)
+    row = next(row for row in analyses.feature_rows("qgcomp") if row.feature == "a")
+    assert [cell.sign for cell in row.cells] == [1, 1, 1, 0, -1]
+    (plot,) = feature_forest(analyses, "qgcomp")
+    assert "effect" not in plot.data
+
+
+def test_a_warning_is_given_once_with_the_variants_that_raised_it(summary_of):
+    variants = {"same": {"covariates": []}, "own": {"weights": "age", "covariates": []}}
+    summary = summary_of(
+        methods=[{"use": "correlation", "ignore": ["cluster", "weights"]}], spec={"variants": variants}, cluster="age"
+    )
+    assert summary.warnings == [
+        "correlation: Fitted without `data.cluster`, as its `ignore` asks. (Also in the variants same, own.)",
+        "In the variant own: correlation: Fitted without `data.weights`, as its `ignore` asks.",
+    ]
+
+
+def test_a_variant_of_a_list_of_outcomes_stands_with_its_own(summary_of, cohort):
+    variants = {"crude": {"covariates": []}, "one": {"outcome": "z"}}
+    summary = summary_of(cohort.assign(z=-cohort["y"]), spec={"variants": variants}, outcome=["y", "z"])
+    assert {own.label: [arm.path for arm in own.arms] for own in side_by_side(summary)} == {
+        "y": ["", "crude"],
+        "z": ["", "crude", "one"],
+    }

@@ -1,0 +1,63 @@
+import re
+
+import numpy as np
+import pandas as pd
+
+from mixfw.report.diagnostics import validation_table
+from mixfw.report.paragraph import methods_text
+
+
+def test_the_methods_text_follows_the_spec_and_numbers_its_sources(summary_of, cohort):
+    frame = cohort.assign(w=cohort["age"], code=[9] * 10 + [1] * 110)
+    summary = summary_of(
+        pd.concat([frame.assign(imp=1), frame.assign(imp=2, y=frame["y"] + frame["c"] / 10)]),
+        ["qgcomp", {"use": "qgcomp", "name": "plain", "ignore": ["weights"], "select": {"use": "top", "k": 1}}],
+        {"variants": {"crude": {"covariates": ["sex"], "methods": ["single"]}}},
+        imputations="imp",
+        weights="w",
+        missing={"code": [9]},
+        where={"asked": "code == 1"},
+        transform=[{"use": "log", "base": 2}],
+        labels={"a": "Arsenic"},
+    )
+    text = methods_text(summary)
+    for said in (
+        "code == 1 (110 left; this was unknown for 10 of those excluded)",
+        "3 features: Arsenic, b and c",
+        "Values of the features were log-transformed (base 2)",
+        "age and sex (reference F)",
+        "Rubin's rules with Barnard and Rubin's degrees of freedom [1, 2]",
+        "qgcomp [3]. In quantile g-computation",
+        "This controls the false discovery rate",
+        "plain (qgcomp) [3]",
+        "It ignored the sampling weights. Features were selected by rank among the top 1. This convention controls no",
+        "crude (without the covariate age; with single)",
+        "The variant crude also used single. Each feature was entered on its own",
+        f"numpy {np.__version__}",
+        "[3] Keil AP",
+    ):
+        assert said in str(text)
+    cited = {
+        number for group in re.findall(r"\[([\d, ]+)\]", " ".join(text.paragraphs)) for number in group.split(", ")
+    }
+    assert cited == {str(number + 1) for number in range(len(text.references))}
+
+
+def test_held_out_errors_stand_against_the_covariates_alone(summary_of):
+    (outcome,) = summary_of(methods=["qgcomp", "correlation"], spec={"validate": {"folds": 3}}).outcomes
+    baseline, error = float(outcome.comparison["cv_error_baseline"]), float(outcome.comparison["cv_error"][0])
+    assert validation_table(outcome).values.tolist() == [
+        ["covariates alone", f"{baseline:.4g}", "", ""],
+        ["qgcomp", f"{error:.4g}", f"{error / baseline - 1:+.1%}", "3 of 3"],
+        ["correlation", "no prediction", "", ""],
+    ]
+
+
+def test_a_rule_that_refits_shows_its_evidence_and_a_log_ratio_its_ratio(summary_of, cohort):
+    methods = [{"use": "correlation", "select": {"use": "stability", "refits": 20}}, "qgcomp"]
+    (outcome,) = summary_of(cohort.assign(y=cohort["y"] > 1), methods).outcomes
+    share, joint = outcome.models[0].result["selection_share"], outcome.models[1].joint
+    assert {row.feature: row.cells[0].note for row in outcome.rows} == {
+        name: f"in {value:.0%}" for name, value in share.to_series().items()
+    }
+    assert float(re.search(r"; odds ratio ([\d.]+)", joint.text)[1]) == float(f"{np.exp(joint.value):.3g}")
