@@ -7,7 +7,7 @@ from pathlib import PurePath
 from typing import Any
 
 from mixfw.plan import Fit, OutcomePlan, Plan
-from mixfw.report.facts import survey_size
+from mixfw.report.facts import MOST_NAMED, survey_size
 from mixfw.report.flow import completeness_step
 from mixfw.report.labels import Labels
 from mixfw.report.summary import OutcomeSummary, Summary
@@ -52,7 +52,8 @@ class MethodsText:
 def methods_text(summary: Summary) -> MethodsText:
     text, plan = MethodsText(), summary.plan
     text.add([*_sources(plan, text), *_for_each(summary, map(_rows, summary.outcomes))])
-    text.add([*_for_each(summary, (_columns(own, plan) for own in summary.outcomes)), *_pooling(plan, text)])
+    columns = _for_each(summary, (_columns(own, plan) for own in summary.outcomes))
+    text.add([*_outcomes(summary), *columns, *_pooling(plan, text)])
     for place in range(len(plan.outcomes[0].fits)):
         text.add(_method(summary, place, text))
     text.add([*_joint(summary), *_validation(plan), *_variants(summary, text)])
@@ -109,13 +110,23 @@ def _rows(outcome: OutcomeSummary) -> Iterator[str]:
         yield f"All {complete.rows:,} were complete in the columns used."
 
 
+def _outcomes(summary: Summary) -> Iterator[str]:
+    names_by_model: dict[str, list[str]] = {}
+    for outcome in summary.outcomes:
+        analysis, labels = outcome.plan.analysis, outcome.labels
+        event = analysis.event or (analysis.outcome if analysis.family == "binomial" else None)
+        meaning = f", with {labels(event)} = {analysis.levels[event][-1]} as the event" if event else ""
+        names_by_model.setdefault(FAMILY_WORDS[analysis.family] + meaning, []).append(labels(analysis.outcome))
+    if summary.outcomes[1:]:
+        yield f"We analysed {len(summary.outcomes)} outcomes in turn."
+    for model, names in names_by_model.items():
+        yield f"We modelled the outcome{'s' * (len(names) > 1)} {series(names)} as {model}."
+
+
 def _columns(outcome: OutcomeSummary, plan: Plan) -> Iterator[str]:
     analysis, labels, problem = outcome.plan.analysis, outcome.labels, outcome.plan.prepared[0].problem
-    event = analysis.event or (analysis.outcome if analysis.family == "binomial" else None)
-    meaning = f", with {labels(event)} = {analysis.levels[event][-1]} as the event" if event else ""
-    yield f"The outcome, {labels(analysis.outcome)}, was modelled as {FAMILY_WORDS[analysis.family]}{meaning}."
     features = analysis.features
-    named = f": {series(map(labels, features))}" if features == outcome.featured(most=30) else ""
+    named = f": {series(map(labels, features))}" if features == outcome.featured(MOST_NAMED) else ""
     yield f"We studied {counted(len(features), 'feature')}{named}."
     if problem.features.holds_calls:
         yield "Any missing genotype call was replaced by its marker's mean."
@@ -127,7 +138,8 @@ def _columns(outcome: OutcomeSummary, plan: Plan) -> Iterator[str]:
     yield f"We adjusted for {series(covariates) or 'no covariate'}."
     data = plan.resolved_spec["data"]
     if design := [f"the {words} in {labels(data[key])}" for key, words in DESIGN_WORDS.items() if key in data]:
-        yield f"The analysis took account of {series(design)}, unless a method is said below to ignore them."
+        unless = ", except where stated below" * any(fit.ignored for fit in outcome.plan.fits)
+        yield f"The analysis took account of {series(design)}{unless}."
     if survey := problem.strata:
         yield (
             f"The survey design had {survey_size(problem)}, and so {survey.df:,.0f} degrees of freedom. "
