@@ -65,7 +65,8 @@ def fitted(fit: Fit, ctx: Context) -> xr.DataTree:
         group = fit_for_rule(fit.entry.method, fit.problem, ctx)
     else:
         groups = ctx.map("imputations", partial(fit_for_rule, fit.entry.method), fit.problems)
-        group = pool(groups, fit.problem.n_rows - len(fit.problem.terms))
+        coefficients = groups[0].sizes.get("term", len(fit.problem.terms) + 1)
+        group = pool(groups, max(1, fit.problem.n_rows - coefficients))
     check_storable(group)
     return group
 

@@ -45,7 +45,7 @@ class Problem:
     unobserved: "Problem | None" = None
     """The rows whose only gap is the outcome, if there are any and its capabilities ask for them."""
     positions: Ints | None = None
-    """Where each row stands, counted from 0, among the `rows_read` of the table as it was written."""
+    """Where each row stands, counted from 0, among the `rows_read` of the table as written, or of its imputation."""
     rows_read: int = 0
     whole_sample: Block | None = None
     """For a subgroup, the features of all the groups."""

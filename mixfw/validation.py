@@ -12,11 +12,14 @@ from mixfw.errors import FitError, listing
 from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.families import Binomial, Gaussian, Poisson
 from mixfw.numerics.glm import Glm
+from mixfw.numerics.linear import collinear_columns
 from mixfw.plan import Fit, OutcomePlan
 from mixfw.plugin import Method
-from mixfw.prepare.prepared import Prepared
 from mixfw.problem import Problem
 from mixfw.results import Variables, variable
+
+SHRINKAGE = 1e-6
+"""Of the baseline's outcome toward its mean, so that a level with no event in a fold still has an estimate."""
 
 Predictor = Callable[[Problem, Problem, Context], Floats | None]
 
@@ -30,7 +33,7 @@ def held_out_predictions(fit: Fit, folds: Sequence[Ints], ctx: Context) -> list[
 
 def cv_errors(plan: OutcomePlan, predictions: Mapping[str, list[Floats] | None], ctx: Context) -> Variables:
     """`predictions` are by model, in the comparison's order."""
-    splits = [partial(_learnt_on, prepared) for prepared in plan.prepared]
+    splits = [partial(_as_it_is, prepared.problem) for prepared in plan.prepared]
     baseline = _predictions(_covariates_alone, splits, plan.folds, ctx)
     (whole, by_fold), *models = (_errors(plan, each) for each in (baseline, *predictions.values()))
     meaning = "root mean squared error of held-out predictions"
@@ -43,8 +46,9 @@ def cv_errors(plan: OutcomePlan, predictions: Mapping[str, list[Floats] | None],
     }
 
 
-def _learnt_on(prepared: Prepared, training: Ints) -> Problem:
-    return prepared.learnt_on(training).problem
+def _as_it_is(problem: Problem, training: Ints) -> Problem:
+    """Centring or scaling a covariate changes no prediction, so the baseline has nothing to learn anew."""
+    return problem
 
 
 def _predictions(
@@ -73,8 +77,6 @@ def _predicted(predictor: Predictor, pair: tuple[Problem, Problem], ctx: Context
 def _parted(problem: Problem, held_out: Bools, ctx: Context) -> tuple[Problem, Problem]:
     """The training rows, and the others in their terms and without their outcome."""
     training, rest = problem.subset(np.flatnonzero(~held_out)), problem.take(np.flatnonzero(held_out))
-    if np.ptp(training.outcome.values) == 0:
-        raise FitError("the outcome has one value outside one of the folds.")
 
     def like(column: Column, levels: tuple[str, ...] | None) -> Column:
         if levels is None or column.levels is None:
@@ -101,9 +103,19 @@ def _covariates_alone(training: Problem, held_out: Problem, ctx: Context) -> Flo
     # A count's mean is estimated rightly by the Poisson likelihood, whatever its spread.
     family = {"gaussian": Gaussian(), "binomial": Binomial()}.get(training.family, Poisson())
     offsets = [problem.offset.values if problem.offset else None for problem in (training, held_out)]
-    model = Glm(family, training.outcome.values, training.design, offset=offsets[0], terms=training.terms)
+    observed, terms = training.outcome.values, _independent_terms(training.design)
+    outcome = observed if family.quadratic else observed + SHRINKAGE * (observed.mean() - observed)
+    model = Glm(family, outcome, training.design[:, terms], offset=offsets[0])
     fit = model.fit(training.weights.values if training.weights else np.ones(training.n_rows))
-    return family.mean([held_out.design @ fit.coef + (0 if offsets[1] is None else offsets[1])])
+    return family.mean([held_out.design[:, terms] @ fit.coef + (0 if offsets[1] is None else offsets[1])])
+
+
+def _independent_terms(design: Floats) -> list[int]:
+    """Covariates may be collinear within a fold although they are not in all the rows."""
+    terms = list(range(design.shape[1]))
+    while (collinear := collinear_columns(design[:, terms[1:]])).size:
+        del terms[collinear[-1] + 1]
+    return terms
 
 
 def _errors(plan: OutcomePlan, predictions: list[Floats] | None) -> tuple[float, Floats]:

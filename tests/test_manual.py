@@ -17,7 +17,7 @@ import mixfw
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-BASE = {"data": yaml.safe_load((ROOT / "specs" / "metals.yaml").read_text("utf-8"))["data"], "methods": ["qgcomp"]}
+METALS = yaml.safe_load((ROOT / "specs" / "metals.yaml").read_text("utf-8"))
 # These blocks need a package or a machine of the reader's. The tutorial plugin has a test of its own.
 NOT_RUN = re.compile(r"dask_jobqueue|--cluster|python3 -m venv|checks\(\"partial\"\)")
 MOST_REPLICATES = 2
@@ -75,8 +75,8 @@ def test_the_examples_run(page, files, command, monkeypatch):
                 assert (program, done.exit_code) == ("mixfw", 0), done.output
         elif named := re.match(r"# (\S+\.yaml)\n", text):
             Path(named[1]).write_text(text, "utf-8")
-        else:
-            spec = BASE | yaml.safe_load(text)
+        elif yaml.safe_load(text) != METALS:  # which the README runs from its file
+            spec = METALS | {"methods": ["qgcomp"]} | yaml.safe_load(text)
             if "study" in spec:
                 spec["study"] |= {"replicates": MOST_REPLICATES}
             tree = mixfw.run(spec, jobs=1)

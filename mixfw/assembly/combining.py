@@ -9,7 +9,7 @@ import pandas as pd
 
 from mixfw.assembly.files import Files
 from mixfw.assembly.matching import match_ids
-from mixfw.assembly.sheet import Sheet, Texts, cells_of, keys, looked_up, texts
+from mixfw.assembly.sheet import Sheet, Texts, cells_of, keys, level_labels, looked_up, texts
 from mixfw.errors import InputError, listing, under
 from mixfw.names import select_names, spelling
 from mixfw.numerics.arrays import Ints
@@ -54,12 +54,8 @@ def joined(sheet: Sheet, file: JoinedFile, key: str, files: Files) -> Sheet:
         notes=(*sheet.notes, *other.notes, *notes),
         remarks={**other.remarks, **sheet.remarks},
         value_labels={**other.value_labels, **sheet.value_labels},
-        joined_places={**sheet.joined_places, **dict.fromkeys(added, partial(_joined_place, other, rows))},
+        joined={**sheet.joined, **dict.fromkeys(added, (other, rows))},
     )
-
-
-def _joined_place(other: Sheet, rows: Ints, position: int) -> str:
-    return other.place(rows[position])
 
 
 def _distinct_keys(sheet: Sheet, key: str) -> Texts:
@@ -83,10 +79,11 @@ def _stacked(tables: Mapping[str, Table], source: str) -> Sheet:
         for name in table.names:
             spelt.setdefault(name if name in spelt else spelling(name, unmatched), {})[index] = name
     lacking = {name: [file for index, file in enumerate(tables) if index not in own] for name, own in spelt.items()}
+    labels = {name: _common_labels(parts, own) for name, own in spelt.items()}
     starts = np.cumsum([0, *map(len, parts)])
     return Sheet(
         source,
-        {name: partial(_stacked_cells, name, parts, own) for name, own in spelt.items()},
+        {name: partial(_stacked_cells, name, parts, own, labels[name]) for name, own in spelt.items()},
         np.arange(starts[-1]),
         partial(_stacked_place, parts, starts),
         parts[0].decimal,
@@ -97,18 +94,28 @@ def _stacked(tables: Mapping[str, Table], source: str) -> Sheet:
             for name, files in lacking.items()
             if files
         },
-        value_labels={
-            name: {code: level for i in own for code, level in parts[i].value_labels.get(own[i], {}).items()}
-            for name, own in spelt.items()
-        },
+        value_labels=labels,
     )
 
 
-def _stacked_cells(name: str, tables: Sequence[Table], spelt: Mapping[int, str]) -> Cells:
+def _common_labels(tables: Sequence[Table], spelt: Mapping[int, str]) -> dict[str, str]:
+    """Empty where two files give one code different labels, since the code then means nothing."""
+    pairs = {pair for index, name in spelt.items() for pair in tables[index].value_labels.get(name, {}).items()}
+    return dict(sorted(pairs)) if len(dict(pairs)) == len(pairs) else {}
+
+
+def _stacked_cells(name: str, tables: Sequence[Table], spelt: Mapping[int, str], labels: Mapping[str, str]) -> Cells:
     parts = [
         table.cells(spelt[index]) if index in spelt else cells_of(name, np.full(len(table), np.nan))
         for index, table in enumerate(tables)
     ]
+    if labels:  # a file that lacks a label for one of its codes has kept them all as numbers
+        parts = [
+            cells_of(name, np.array([labels.get(code, code) for code in level_labels(part)]))
+            if part.text is None
+            else part
+            for part in parts
+        ]
     text = None if all(part.text is None for part in parts) else np.concatenate(list(map(texts, parts)))
     return Cells(
         name, np.concatenate([part.numbers for part in parts]), np.concatenate([part.missing for part in parts]), text

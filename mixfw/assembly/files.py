@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
+from mixfw.assembly.codes import Codes
 from mixfw.assembly.matrices import FeatureMatrix, join_matrix
 from mixfw.assembly.sheet import Texts
 from mixfw.errors import InputError
@@ -23,7 +24,7 @@ class Files:
     sha256: dict[str, str] = field(default_factory=dict)
     """Of all that was read, by name. Files of one name from different folders are numbered."""
     _tables: dict[tuple[File, str | None, bool], Table] = field(default_factory=dict)
-    _matrices: dict[tuple[FeatureFile, tuple[str, ...]], FeatureMatrix] = field(default_factory=dict)
+    _matrices: dict[tuple[FeatureFile, tuple[str, ...], str], FeatureMatrix] = field(default_factory=dict)
 
     def table(self, file: File, holding: str | None = None, labelled: bool = False) -> Table:
         """Without `sheet`, a workbook gives its one sheet with a column named `holding`."""
@@ -48,11 +49,11 @@ class Files:
             for path in paths
         }
 
-    def matrix(self, file: FeatureFile, ids: Texts, owner: str) -> FeatureMatrix:
+    def matrix(self, file: FeatureFile, ids: Texts, owner: str, missing: Codes) -> FeatureMatrix:
         """The file's rows for these ids, which are those of the table `owner`."""
-        key = file, tuple(ids)
+        key = file, tuple(ids), repr(missing)
         if key not in self._matrices:
-            self._matrices[key] = join_matrix(self.folder / file.path, file, ids, owner)
+            self._matrices[key] = join_matrix(self.folder / file.path, file, ids, owner, missing)
             self.record(self._matrices[key].sha256)
         return self._matrices[key]
 

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from mixfw.assembly.codes import Codes, block_without
 from mixfw.assembly.matching import match_ids
-from mixfw.assembly.sheet import ABSENT, Texts
+from mixfw.assembly.sheet import ABSENT, Texts, cells_of, keys
 from mixfw.blocks import Block
 from mixfw.numerics.arrays import Bools, Ints
 from mixfw.options import FeatureFile
@@ -47,9 +48,9 @@ class FeatureMatrix:
         return self._taken[own.tobytes()]
 
 
-def join_matrix(path: Path, file: FeatureFile, ids: Texts, owner: str) -> FeatureMatrix:
+def join_matrix(path: Path, file: FeatureFile, ids: Texts, owner: str, missing: Codes) -> FeatureMatrix:
     def partners(others: NDArray[np.str_]) -> tuple[Ints, tuple[str, ...]]:
-        return match_ids(ids, owner, others.astype(object), path.name)
+        return match_ids(ids, owner, keys(cells_of("id", others)), path.name)
 
     def wanted(others: NDArray[np.str_]) -> Ints:
         rows = partners(others)[0]
@@ -58,4 +59,6 @@ def join_matrix(path: Path, file: FeatureFile, ids: Texts, owner: str) -> Featur
     matrix = read_matrix(path, file.sheet, file.transpose, rows=wanted)
     rows, notes = partners(matrix.ids)
     row_of = pd.Index(wanted(matrix.ids)).get_indexer(pd.Index(rows))
-    return FeatureMatrix(matrix.source, matrix.block, row_of, (*matrix.notes, *notes), matrix.sha256)
+    return FeatureMatrix(
+        matrix.source, block_without(matrix.block, missing), row_of, (*matrix.notes, *notes), matrix.sha256
+    )

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from mixfw.columns import Values, as_text, gaps, is_text, level_label, number_label, parse_number
 from mixfw.errors import InputError, suggestion
 from mixfw.names import spelling
-from mixfw.numerics.arrays import Ints
+from mixfw.numerics.arrays import Bools, Ints
 from mixfw.readers.table import Cells, Table
 
 Texts = NDArray[np.object_]
@@ -32,8 +32,8 @@ class Sheet:
     notes: tuple[str, ...] = ()
     remarks: Mapping[str, str] = field(default_factory=dict)
     """By column: what to tell a user who uses it."""
-    joined_places: Mapping[str, Callable[[int], str]] = field(default_factory=dict)
-    """`place_of_position` for the columns that come from other files."""
+    joined: Mapping[str, tuple["Sheet", Ints]] = field(default_factory=dict)
+    """For each column that comes from another file, that file, and its row for each position."""
     value_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """For each column whose codes a file replaced by their labels, the level that each code became."""
     derived_from: Mapping[str, frozenset[str]] = field(default_factory=dict)
@@ -53,7 +53,13 @@ class Sheet:
         return len(self.positions)
 
     def place(self, row: int, column: str = "") -> str:
-        return self.joined_places.get(column, self.place_of_position)(int(self.positions[row]))
+        if column in self.joined:
+            other, rows = self.joined[column]
+            return other.place(rows[self.positions[row]])
+        return self.place_of_position(int(self.positions[row]))
+
+    def decimal_of(self, column: str) -> str:
+        return (self.joined[column][0] if column in self.joined else self).decimal
 
     def name_of(self, stated: str) -> str:
         name = stated if stated in self.columns else spelling(stated, self.names)
@@ -82,6 +88,11 @@ def looked_up(column: Callable[[], Cells], rows: Ints) -> Cells:
     cells, absent = column(), rows == ABSENT
     text = None if cells.text is None else np.where(absent, "", cells.text[rows])
     return Cells(cells.name, np.where(absent, np.nan, cells.numbers[rows]), cells.missing[rows] | absent, text)
+
+
+def blanked(cells: Cells, rows: Bools) -> Cells:
+    text = None if cells.text is None else np.where(rows, "", cells.text)
+    return Cells(cells.name, np.where(rows, np.nan, cells.numbers), cells.missing | rows, text)
 
 
 def cells_of(name: str, values: Values) -> Cells:

@@ -8,7 +8,7 @@ import numpy as np
 
 from mixfw.columns import Columns, Values, count_rows
 from mixfw.errors import InputError, listing, suggestion
-from mixfw.expressions.evaluation import ARGUMENTS, BY_ROW, MANY, RANDOM, Scope
+from mixfw.expressions.evaluation import ARGUMENTS, MANY, RANDOM, Scope
 from mixfw.expressions.syntax import Node, parse
 from mixfw.names import spelling
 from mixfw.numerics.arrays import Bools
@@ -44,14 +44,17 @@ class Expression:
         return list(dict.fromkeys(self.spellings.values()))
 
     @property
-    def columns_as_numbers(self) -> set[str]:
-        """Those that it calculates with or compares, and never with text."""
-        beside_text: dict[bool, set[str]] = {False: set(), True: set()}
+    def literals_beside(self) -> dict[str, list[str]]:
+        """For each column that it compares or calculates with, the texts that stand beside it there."""
+        found: dict[str, list[str]] = {}
         for node in self.tree.walk():
-            if node.kind in ("chain", "in") or (node.kind == "call" and node.value in BY_ROW):
-                names = {self.spellings[operand.value] for operand in node.operands if operand.kind == "name"}
-                beside_text[any(operand.kind == "text" for operand in node.operands)] |= names
-        return beside_text[False] - beside_text[True]
+            kinds = [operand.kind for operand in node.operands]
+            passes_on = node.kind == "call" and node.value in ("case", "missing", "coalesce")
+            if not passes_on or (node.value == "coalesce" and "number" in kinds):
+                words = [operand.value for operand in node.operands if operand.kind == "text"]
+                for name in (operand.value for operand in node.operands if operand.kind == "name"):
+                    found.setdefault(self.spellings[name], []).extend(words)
+        return found
 
     def values(self, table: Columns, needed: Bools | None = None, place: Callable[[int], str] | None = None) -> Values:
         """Numbers or text for each row. A gap gives a gap; any other value that is not finite is refused.

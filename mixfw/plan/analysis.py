@@ -52,31 +52,27 @@ class Analyses:
         self.data, self.entries, self.setting = data, entries, setting
         with under("data"):
             self.origin = data_origin(data, setting.seed, setting.files, setting.registry, setting.frame)
-            imputations = list(shape(self.origin.sheet, data).values())
-            self.sheet = imputations[0].sheet
             with under("features"):
                 matrices = self._matrices([data.features] if isinstance(data.features, FeatureFile) else [])
             in_file = [name for matrix in matrices.values() for name in matrix.block.names]
+            imputations = list(shape(self.origin.sheet, data, in_file).values())
+            self.sheet = imputations[0].sheet
             self.labels = column_labels(data.labels, self.sheet, in_file)
             with under("outcome"):
                 labels = outcome_labels(data, self.sheet)
         self.inputs: dict[int, Inputs] = {}
         for index, entry in entries.items():
             with under("methods", index):
-                self.inputs[index] = read_inputs(entry.method, self.sheet, in_file, self.rows_read, setting.files)
+                self.inputs[index] = read_inputs(entry.method, self.sheet, in_file, setting.files)
                 for option, file in self.inputs[index].feature_files.items():
                     with under_option(option):
                         matrices |= self._matrices([file])
         columns = [name for inputs in self.inputs.values() for name in inputs.columns]
-        extras = Extras(self.rows_read, [*columns, *self._fold_column()], matrices, spare)
+        extras = Extras([*columns, *self._fold_column()], matrices, spare)
         self.prepared: dict[str, list[Prepared]] = {}
         for label, outcome in zip(labels, data.outcomes, strict=True):
             with self._naming(label), under("data"):
                 self.prepared[label] = [prepare(data, outcome, one, extras, setting.registry) for one in imputations]
-
-    @property
-    def rows_read(self) -> int:
-        return len(self.origin.sheet)
 
     def whole(self) -> Plan:
         return self._plan(self.prepared)
@@ -122,7 +118,7 @@ class Analyses:
         return OutcomePlan(label, fits, analysis, imputations, folds, _truth(self.origin, imputations[0]))
 
     def _matrices(self, files: Sequence[FeatureFile]) -> dict[FeatureFile, FeatureMatrix]:
-        return {file: _joined_matrix(file, self.data.id, self.origin.sheet, self.setting.files) for file in files}
+        return {file: _joined_matrix(file, self.data, self.origin.sheet, self.setting.files) for file in files}
 
     def _fold_column(self) -> list[str]:
         folds = self.setting.validation and self.setting.validation.folds
@@ -144,13 +140,13 @@ def noting(circumstance: str) -> Iterator[None]:
         raise InputError(f"{error} ({circumstance})" if circumstance else str(error), *error.key) from None
 
 
-def _joined_matrix(file: FeatureFile, key: str | None, sheet: Sheet, files: Files) -> FeatureMatrix:
-    if key is None:
+def _joined_matrix(file: FeatureFile, data: DataSpec, sheet: Sheet, files: Files) -> FeatureMatrix:
+    if data.id is None:
         raise InputError(
             f"{file.path.name} is joined to the table on `id`, and never by position. "
             "Name the column that holds its ids as `data.id`."
         )
-    return files.matrix(file, keys(sheet.cells(key)), sheet.source)
+    return files.matrix(file, keys(sheet.cells(data.id)), sheet.source, data.missing)
 
 
 def _truth(origin: Origin, prepared: Prepared) -> xr.Dataset | None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from mixfw.assembly.matrices import FeatureMatrix
 from mixfw.assembly.shaping import Shaped
-from mixfw.assembly.sheet import Sheet
+from mixfw.assembly.sheet import Sheet, blanked
 from mixfw.blocks import Column
 from mixfw.errors import InputError, listing, under
 from mixfw.numerics.arrays import Bools, Ints
@@ -16,7 +16,7 @@ from mixfw.options import FeatureFile
 from mixfw.plugin import FillsNonDetects, Transform
 from mixfw.prepare.design import survey_design
 from mixfw.prepare.prepared import Prepared
-from mixfw.prepare.roles import Roles, assign_roles
+from mixfw.prepare.roles import SINGLE_ROLES, Roles, assign_roles
 from mixfw.prepare.sample import Sample
 from mixfw.prepare.transforms import learn_steps, resolve_transforms
 from mixfw.prepare.values import doubtful_levels, in_code_order, key_column, row_labels, typed_column, with_non_detects
@@ -32,7 +32,6 @@ FEWEST_ROWS = 3
 class Extras:
     """What an analysis draws on beside its table. Gaps in any of it drop rows for all methods alike."""
 
-    rows_read: int
     columns: Sequence[str] = ()
     """Those that the methods' options name."""
     matrices: Mapping[FeatureFile, FeatureMatrix] = field(default_factory=dict)
@@ -46,7 +45,13 @@ def prepare(data: DataSpec, outcome: Outcome, shaped: Shaped, extras: Extras, re
     roles = assign_roles(data, outcome, sheet, in_file)
     used = dict.fromkeys([*(name for names in roles.names.values() for name in names), *extras.columns])
     transforms = resolve_transforms(data.transform, roles, used, {*roles.outcomes, *extras.spare}, sheet, registry)
-    used |= dict.fromkeys(name for transform in transforms for name in transform.inputs().values())
+    partners = [name for step in transforms if step.columns for name in step.inputs().values()]
+    in_table = [*(name for role in SINGLE_ROLES for name in roles.names[role]), *partners, *extras.columns]
+    if twice := sorted({name for name in in_table if name in sheet.columns}.intersection(in_file)):
+        raise InputError(
+            f"{listing(twice)} is both in {sheet.source} and in the features' file. Rename one.", "features"
+        )
+    used |= dict.fromkeys(partners)
     cells = _cells(used.keys() - {*in_file} if file else used, used, roles, sheet)
 
     kept, missing = _complete_rows(cells, extras.matrices.values(), shaped)
@@ -56,7 +61,7 @@ def prepare(data: DataSpec, outcome: Outcome, shaped: Shaped, extras: Extras, re
     raw = replace(raw, matrices=matrices, feature_file=file, cluster=cluster).filled_from()
     sample, steps = learn_steps(transforms, raw)
     with under("id"):
-        labels = positions if data.id is None else row_labels(sheet.cells(data.id), kept, sheet)
+        labels = kept if data.id is None else row_labels(sheet.cells(data.id), kept, sheet)
     modelled = (name for role in ("features", "covariates", "outcome") for name in roles.names[role] if name in cells)
     return Prepared(
         family=data.family,
@@ -65,7 +70,7 @@ def prepare(data: DataSpec, outcome: Outcome, shaped: Shaped, extras: Extras, re
         sample=sample,
         labels=labels,
         id=data.id and sheet.name_of(data.id),
-        rows_read=extras.rows_read,
+        missing_codes=data.missing,
         survey=survey,
         transforms=transforms,
         steps=steps,
@@ -123,7 +128,8 @@ def _typed(cells: Mapping[str, Cells], kept: Ints, roles: Roles, transforms: lis
     censored = {name for step in transforms if isinstance(step, FillsNonDetects) for name in step.columns or ()}
     sheet, columns, limits = shaped.sheet, {}, {}
     for name, whole in cells.items():
-        role, found = roles.role_of(name), whole if shaped.eligible.all() else _within(whole, shaped.eligible)
+        # A fault in a row that `where` leaves out does no harm.
+        role, found = roles.role_of(name), whole if shaped.eligible.all() else blanked(whole, ~shaped.eligible)
         with under(*filter(None, [role])):
             if role in ("cluster", "strata"):
                 columns[name] = key_column(found, kept)
@@ -134,8 +140,3 @@ def _typed(cells: Mapping[str, Cells], kept: Ints, roles: Roles, transforms: lis
         if role == "outcome" and roles.factors.get(name) is None:
             columns[name] = in_code_order(columns[name], sheet.value_labels.get(name, {}))
     return Sample(sheet, kept, columns, limits=limits)
-
-
-def _within(cells: Cells, rows: Bools) -> Cells:
-    """A fault in a row that `where` leaves out does no harm."""
-    return Cells(cells.name, np.where(rows, cells.numbers, np.nan), cells.missing | ~rows, cells.text)

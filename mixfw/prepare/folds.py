@@ -13,6 +13,13 @@ PREDICTABLE_FAMILIES = ("gaussian", "binomial", "poisson", "negative_binomial")
 
 def deal_folds(prepared: Prepared, stated: int | str, rng: np.random.Generator) -> Ints:
     """Each row's fold, from 0. A cluster stays whole, and a binary outcome's events are spread evenly."""
+    folds, outcome = _folds(prepared, stated, rng), prepared.problem.outcome
+    if any(np.ptp(outcome.values[folds != fold]) == 0 for fold in range(folds.max() + 1)):
+        raise InputError(f"without one of the folds, {outcome.name} has a single value. Remove `validate`.")
+    return folds
+
+
+def _folds(prepared: Prepared, stated: int | str, rng: np.random.Generator) -> Ints:
     problem = prepared.problem
     if problem.family not in PREDICTABLE_FAMILIES:
         raise InputError(f"a {problem.family} outcome has no single value to predict. Remove `validate`.")

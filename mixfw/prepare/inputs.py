@@ -44,7 +44,7 @@ def under_option(option: str) -> AbstractContextManager[None]:
     return under(*(int(step) if step.isdigit() else step for step in option.split(".")))
 
 
-def read_inputs(method: Method, sheet: Sheet, in_file: Sequence[str], rows_read: int, files: Files) -> Inputs:
+def read_inputs(method: Method, sheet: Sheet, in_file: Sequence[str], files: Files) -> Inputs:
     """`in_file` names the data's features, where they come from a file of their own."""
     inputs = Inputs()
     with blaming(method):
@@ -58,7 +58,7 @@ def read_inputs(method: Method, sheet: Sheet, in_file: Sequence[str], rows_read:
                     names = list(dict.fromkeys([*sheet.names, *in_file]))
                     inputs.features[option] = select_names(stated, names, sheet.source)
                 case SameRows(file):
-                    inputs.same_rows[option] = _same_rows(files.table(file), sheet, rows_read)
+                    inputs.same_rows[option] = _same_rows(files.table(file), sheet)
                 case WholeFile(file, row_labels):
                     table = files.table(file, labelled=row_labels)
                     inputs.files[option] = _with_row_labels(table) if row_labels else table
@@ -73,12 +73,12 @@ def with_columns(prepared: Prepared, inputs: Inputs) -> Problem:
     """The problem with what a method asked for of its own rows, and the whole files."""
     problem = prepared.problem
     blocks = {option: prepared.sample.block(stated) for option, stated in (inputs.named | inputs.features).items()}
-    positions = prepared.sample.sheet.positions[prepared.sample.rows]
+    rows = prepared.sample.rows
     for option, sheet in inputs.same_rows.items():
         with under_option(option):
             for name in sheet.names:
-                require_complete(sheet, name, positions)
-            blocks[option] = Block.of(typed_column(sheet.cells(name), positions, sheet, {}) for name in sheet.names)
+                require_complete(sheet, name, rows)
+            blocks[option] = Block.of(typed_column(sheet.cells(name), rows, sheet, {}) for name in sheet.names)
     return replace(problem, inputs=blocks, files=inputs.files)
 
 
@@ -94,10 +94,10 @@ def with_other_rows(
     return replace(problem, new_rows=others, unobserved=rows), warnings
 
 
-def _same_rows(file: Table, data: Sheet, rows_read: int) -> Sheet:
-    if len(file) != rows_read:
+def _same_rows(file: Table, data: Sheet) -> Sheet:
+    if len(file) != len(data):
         raise InputError(
-            f"{file.source} has {len(file)} rows and {data.source} has {rows_read}. "
+            f"{file.source} has {len(file)} rows and {data.source} has {len(data)}. "
             "It needs one row for each row of the data, the incomplete ones too."
         )
     return Sheet.of(file)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mixfw.assembly.codes import sheet_without
 from mixfw.assembly.files import Files
 from mixfw.assembly.matrices import FeatureMatrix
 from mixfw.assembly.sheet import ABSENT, Sheet, keys, level_labels
@@ -57,7 +58,7 @@ def unobserved_rows(
 
 
 def new_rows(prepared: Prepared, wanted: NewRows, features: Mapping[str, Selector], files: Files) -> Problem:
-    sheet = Sheet.of(files.table(wanted.file))
+    sheet = sheet_without(Sheet.of(files.table(wanted.file)), prepared.missing_codes)
     rows, covariates = sheet.positions, prepared.roles.names["covariates"] if wanted.with_covariates else []
     needs = _Needs(prepared, [prepared.features, *features.values(), covariates])
     with under("features"):
@@ -113,7 +114,7 @@ def _matrix_for(sheet: Sheet, file: FeatureFile, prepared: Prepared, files: File
     if prepared.id is None:
         raise InputError(f"{file.path.name} is joined to the new rows on their ids. Name their column as `data.id`.")
     ids = keys(sheet.cells(prepared.id))
-    matrix = files.matrix(file, ids, sheet.source)
+    matrix = files.matrix(file, ids, sheet.source, prepared.missing_codes)
     if (absent := ids[matrix.row_of == ABSENT]).size:
         raise InputError(f"{matrix.source} lacks {absent.size:,} of the ids of {sheet.source}: {listing(absent, 5)}.")
     return matrix
@@ -148,7 +149,7 @@ def _refuse_unseen_levels(sample: Sample) -> None:
 
 def _problem(prepared: Prepared, sample: Sample, inputs: Mapping[str, Selector], covariates: Sequence[str]) -> Problem:
     sheet, fitted = sample.sheet, prepared.problem
-    positions = sheet.positions[sample.rows]
+    positions = sample.rows
     key = prepared.id if prepared.id in sheet.columns else None
     return Problem(
         fitted.family,

@@ -8,9 +8,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from mixfw.assembly.codes import Codes
 from mixfw.assembly.matrices import FeatureMatrix
 from mixfw.blocks import Block
-from mixfw.errors import under
+from mixfw.errors import InputError, under
 from mixfw.numerics.arrays import Ints
 from mixfw.numerics.survey import Survey
 from mixfw.options import FeatureFile
@@ -32,7 +33,7 @@ class Prepared:
     """After the transforms. It holds every column that is used, those that the methods' options name included."""
     labels: NDArray[Any]
     id: str | None
-    rows_read: int
+    missing_codes: Codes
     survey: Survey | None
     transforms: list[Transform]
     steps: Sequence[Step]
@@ -85,8 +86,8 @@ class Prepared:
             event,
             cluster=sample.cluster,
             strata=self.survey,
-            positions=sample.sheet.positions[sample.rows],
-            rows_read=self.rows_read,
+            positions=sample.rows,
+            rows_read=len(sample.sheet),
             whole_sample=self.whole_sample,
             id=self.id,
             all_outcomes=self.roles.outcomes,
@@ -96,11 +97,16 @@ class Prepared:
 
     def learnt_on(self, rows: Ints) -> Self:
         """All the rows, transformed with constants from these. The outcome keeps its scale, so that errors add up."""
-        sample, steps = learn_steps(self.transforms, self.raw.filled_from(rows), rows, self.roles.names["outcome"])
-        return replace(self, sample=sample, steps=steps, whole_sample=None)
+        sample, steps = learn_steps(self.transforms, self.raw.filled_from(rows), rows)
+        outcome = {name: self.sample.columns[name] for name in self.roles.names["outcome"]}
+        return replace(
+            self, sample=replace(sample, columns={**sample.columns, **outcome}), steps=steps, whole_sample=None
+        )
 
     def subgroup(self, rows: Ints, unobserved: Ints, step: FlowStep, by: str) -> Self:
         """These rows, with the transforms and the quantile cuts of all."""
+        if self.problem.event and not self.problem.event.values[rows].any():
+            raise InputError(f"there is no event where {step.condition}. Leave those rows out with `where`.")
         sample = self.sample.take(rows).without_absent_levels()
         covariates = [name for name in self.roles.names["covariates"] if name != by]
         constant = [name for name in covariates if np.ptp(sample.column(name).values) == 0]

@@ -29,20 +29,18 @@ class Step:
         """What has no finite result is refused or, if not `strict`, NaN."""
         given = sample.column(self.column).values
         others = {option: sample.column(name).values for option, name in self.transform.inputs().items()}
-        if fills := isinstance(self.transform, FillsNonDetects):
+        if isinstance(self.transform, FillsNonDetects):
             others["limits"] = sample.limits.get(self.column, np.full(len(given), np.nan))
         with np.errstate(all="ignore"):
             values = self.function(given, **others)
         if strict and (lost := np.flatnonzero(~np.isfinite(values))).size:
             more = f" and for {lost.size - 1} more rows" if lost.size > 1 else ""
             read = {self.column: given, **{name: others[option] for option, name in self.transform.inputs().items()}}
-            is_unfilled = not fills and any(np.isnan(each[lost[0]]) for each in read.values())
             what = "the non-detect" if np.isnan(given[lost[0]]) else f"the value {given[lost[0]]:g}"
             beside = "".join(f" (with {name} {each[lost[0]]:g})" for name, each in list(read.items())[1:])
             raise InputError(
                 f"{self.transform.use} of {self.column} is not defined for {what}{beside} on "
-                f"{sample.place(lost[0], self.column)}{more}. "
-                + ("Fill in non-detects before any other transform." if is_unfilled else self.transform.remedy())
+                f"{sample.place(lost[0], self.column)}{more}. {self.transform.remedy()}"
             )
         return Column(self.column, np.where(np.isfinite(values), values, np.nan))
 
@@ -67,7 +65,7 @@ def resolve_transforms(
                     found[option] = sheet.name_of(name)
             created.append(transform.model_copy(update=found))
     used = {*used, *(name for transform in created for name in transform.inputs().values())}
-    resolved = []
+    resolved: list[Transform] = []
     for index, transform in enumerate(created):
         with under("transform", index, "columns"):
             stated = transform.columns
@@ -80,23 +78,29 @@ def resolve_transforms(
                 )
             if itself := [name for name in transform.inputs().values() if name in targets]:
                 raise InputError(f"{transform.use} would use {itself[0]} on itself. Name the others under `columns`.")
+            changed = {name for earlier in resolved for name in earlier.columns or ()}.intersection(targets)
+            if changed and isinstance(transform, FillsNonDetects):
+                raise InputError(
+                    f"an earlier transform has changed {listing(sorted(changed))}, and limits hold for the values as "
+                    f"measured. Put {transform.use} first."
+                )
         resolved.append(transform.model_copy(update={"columns": targets}))
     return resolved
 
 
 def learn_steps(
-    transforms: Sequence[Transform], sample: Sample, rows: Ints | slice = slice(None), spared: Collection[str] = ()
+    transforms: Sequence[Transform], sample: Sample, rows: Ints | slice = slice(None)
 ) -> tuple[Sample, list[Step]]:
-    """Transform all of `sample` with constants from `rows`, but from all for the columns `spared`."""
+    """Transform all of `sample` with constants from `rows`."""
     columns = dict(sample.columns)
     sample, steps = replace(sample, columns=columns), []
     for index, transform in enumerate(transforms):
         with under("transform", index):
-            for name in (*(transform.columns or ()), *transform.inputs().values()):
-                _refuse_levels(transform, sample.column(name))
             for name in transform.columns or ():
+                for read in (name, *transform.inputs().values()):
+                    _refuse_levels(transform, sample.column(read))
                 values = sample.column(name).values
-                steps.append(Step(transform, name, transform.learn(values if name in spared else values[rows])))
+                steps.append(Step(transform, name, transform.learn(values[rows])))
                 columns[name] = steps[-1].applied(sample)
     return sample, steps
 

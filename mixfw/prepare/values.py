@@ -20,7 +20,8 @@ from mixfw.readers.table import Cells
 MOST_LEVELS_WITH_DIGITS = 12
 
 _GAP_WORDS = re.compile(r"#(n/a|.*[!?])|n/?a|n\.a\.|nan|null|<na>|missing|[-?]+", re.IGNORECASE)
-_NON_DETECT = re.compile(r"(?:<=?|≤)\s*(?:(?P<word>l?lo[dq]|m?dl|ld)|(?P<limit>[\d.,].*))", re.IGNORECASE)
+_NON_DETECT = re.compile(r"(?:<=?|≤)\s*(?P<limit>[\d.,].*)")
+_UNDER_A_LIMIT = re.compile(r"(<=?|≤)\s*(l?lo[dq]|m?dl|ld)|bl?lo[dq]|blq|bql|bdl", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
@@ -31,7 +32,7 @@ def typed_column(cells: Cells, kept: Ints, sheet: Sheet, factors: Mapping[str, s
     is_text = np.isnan(cells.numbers) & ~cells.missing
     if is_text.any() and np.isnan(cells.numbers).all():
         column = _factor(cells, kept, None)
-        _refuse_unlikely_levels(column, sheet.decimal)
+        _refuse_unlikely_levels(column, sheet.decimal_of(cells.name))
         return column
     return numeric_column(cells, kept, sheet)
 
@@ -48,9 +49,10 @@ def in_code_order(column: Column, labels: Mapping[str, str]) -> Column:
 def numeric_column(cells: Cells, kept: Ints, sheet: Sheet) -> Column:
     if (text := np.flatnonzero(np.isnan(cells.numbers) & ~cells.missing)).size:
         more = f" and in {text.size - 1} more rows" if text.size > 1 else ""
+        remedy = _remedy_for_text(cells.shown(text[0]), sheet.decimal_of(cells.name))
         raise InputError(
             f"the column {cells.name} holds the text {cells.shown(text[0])!r} among its numbers, on "
-            f"{sheet.place(text[0], cells.name)}{more}. {_remedy_for_text(cells.shown(text[0]), sheet.decimal)}"
+            f"{sheet.place(text[0], cells.name)}{more}. {remedy}"
         )
     if (infinite := np.flatnonzero(np.isinf(cells.numbers))).size:
         raise InputError(
@@ -67,8 +69,10 @@ def with_non_detects(cells: Cells, kept: Ints, sheet: Sheet) -> tuple[Column, Fl
         rows = np.flatnonzero(np.isnan(cells.numbers) & ~cells.missing)
         codes, distinct = pd.factorize(cells.text[rows])
         found = [_NON_DETECT.fullmatch(text) for text in distinct]
-        stated = np.array([_limit(match and match["limit"], sheet.decimal) for match in found], dtype=float)
-        is_word = np.array([bool(match and match["word"]) for match in found], dtype=bool)
+        stated = np.array(
+            [_limit(match and match["limit"], sheet.decimal_of(cells.name)) for match in found], dtype=float
+        )
+        is_word = np.array([bool(_UNDER_A_LIMIT.fullmatch(text)) for text in distinct], dtype=bool)
         limits[rows], missing[rows] = stated[codes], (is_word | (stated > 0))[codes]
     return numeric_column(Cells(cells.name, cells.numbers, missing, cells.text), kept, sheet), limits[kept]
 
@@ -151,7 +155,11 @@ def _refuse_unlikely_levels(column: Column, decimal: str) -> None:
 
 
 def _remedy_for_text(text: str, decimal: str) -> str:
-    if text.startswith("<"):
+    if re.fullmatch(r"n\.?d\.?", text, re.IGNORECASE):
+        return (
+            "If that is a non-detect, write it as <LOD and use `lod`. If it was not measured, list it under `missing`."
+        )
+    if text.startswith("<") or _UNDER_A_LIMIT.fullmatch(text):
         return "For non-detects, begin `transform` with `lod` on this column."
     if re.fullmatch(r"[-+]?\d[\d.,'\s]*", text):
         return f"Write numbers with the file's decimal mark ({decimal!r}) and no thousands separator."

@@ -49,7 +49,7 @@ def read_matrix(path: Path, sheet: str | None = None, transpose: bool = False, r
     _refuse_repeats(labels, "id", table.source)
     _refuse_repeats(names, "feature name", table.source)
     ids = np.array(labels, dtype=np.str_)
-    values = _as_calls_if_possible(_numbers(table, start))
+    values = as_calls_if_possible(_numbers(table, start))
     values = (values.T if transpose else values).take(_picked(ids, rows), axis=1)
     notes = table.notes
     if not start and not transpose and _counts_rows(first):
@@ -110,7 +110,7 @@ def _refuse_other_than_numbers(cells: Cells, table: Table) -> None:
         )
 
 
-def _as_calls_if_possible(numbers: Floats) -> NDArray[Any]:
+def as_calls_if_possible(numbers: Floats) -> NDArray[Any]:
     missing = np.isnan(numbers)
     if not (missing | (numbers == 0) | (numbers == 1) | (numbers == 2)).all():
         return numbers

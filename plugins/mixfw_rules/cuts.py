@@ -42,11 +42,13 @@ class Top(Rule):
 
 
 class Nonzero(Rule):
-    """Selects the scores above 0."""
+    """Selects the scores above 0; with imputations, those above 0 in at least half of them."""
 
     use = "nonzero"
 
     def select(self, result: xr.Dataset) -> Selection:
+        if "imputation_score" in result:  # the mean is above 0 as soon as one imputation's score is
+            return Selection((result["imputation_score"] > 0).mean("imputation").values >= 0.5, np.nan)
         return Selection(result["score"].values > 0, 0)
 
     def describe(self) -> str:

@@ -45,3 +45,9 @@ def test_weights_and_probabilities_are_averaged_and_every_figure_is_drawn(impute
 def test_a_rule_that_refits_is_refused(imputed):
     with pytest.raises(mixfw.InputError, match="no way to pool imputations"):
         mixfw.fit("qgcomp", imputed, imputations="imp", select="stability", **DATA)
+
+
+def test_a_coefficient_counts_as_not_zero_only_in_most_imputations(imputed):
+    result = mixfw.fit("elastic_net", imputed, imputations="imp", **DATA)
+    result["imputation_score"].values[:] = [[0.5, 0.5, 0], [0.5, 0.4, 0.1], [1, 0, 0]]
+    assert mixfw.select(result, "nonzero")["selected"].values.tolist() == [True, True, False]

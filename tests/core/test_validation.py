@@ -59,3 +59,18 @@ def test_a_level_in_one_fold_alone_is_predicted_as_the_reference(cohort):
 def test_faults(planned, cohort, data, folds, message):
     with pytest.raises(mixfw.InputError, match=message):
         planned(data, {"cohort.csv": cohort}, validate={"folds": folds})
+
+
+def test_the_baseline_stands_where_a_fold_takes_a_levels_only_event(cohort):
+    frame = cohort.assign(y=cohort["y"] > 1, sex=["X"] * 6 + list(cohort["sex"][6:]))
+    frame.loc[:5, "y"] = [True, False, False, False, False, False]
+    tree = mixfw.run({"data": DATA, "methods": ["single"], "validate": {}}, frame)
+    assert 0.4 < tree["comparison/cv_error_baseline"].item() < 0.6
+
+
+def test_a_subgroups_error_is_on_the_whole_samples_scale(cohort):
+    spec = {"data": DATA, "methods": ["qgcomp"], "validate": {}, "variants": {"v": {"by": "sex"}}}
+    frame = cohort.assign(y=cohort["y"] + 5 * (cohort["sex"] == "M"))
+    raw = mixfw.run(spec, frame)["variants/v/F/comparison/cv_error"]
+    scaled = mixfw.run(spec | {"data": DATA | {"transform": {"use": "standardize", "columns": "y"}}}, frame)
+    np.testing.assert_allclose(scaled["variants/v/F/comparison/cv_error"] * frame["y"].std(), raw)

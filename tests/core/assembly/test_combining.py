@@ -49,7 +49,8 @@ def test_a_join_goes_by_id_and_names_those_without_a_partner(planned, people):
     [
         (lambda lab: pd.concat([lab, lab[:1]]), {}, "'100' on row 2 of lab.csv and again on row 122"),
         (lambda lab: lab.assign(y=1), {}, "lab.csv has y, which the table has already"),
-        (lambda lab: lab.assign(id="0" + lab["id"].astype(str)), {}, r"no id of cohort.csv \(100.* \(0100"),
+        (lambda lab: lab.assign(id="p" + lab["id"].astype(str)), {}, r"no id of cohort.csv \(100.* \(p100"),
+        (lambda lab: lab.assign(id=["0100", *lab["id"][1:]]), {}, "has the id 100 where lab.csv has 0100"),
         (lambda lab: lab.rename(columns={"id": "key"}), {}, "lab.csv has no column 'id'"),
         (lambda lab: lab, {"id": None}, "joined on `id`"),
         (lambda lab: lab, {"join": "labs_*.csv"}, "no file matches"),
@@ -79,3 +80,15 @@ def test_a_labelled_code_is_found_by_its_number_and_keeps_its_place_as_the_event
     data |= {"derive": {"ever": "smq == 1"}, "where": "smq in (1, 2) and y != 'control'", "covariates": "ever"}
     problem = problem_of(planned(data | {"outcome": "age"}, {}))
     assert problem.covariates[0].values.tolist() == (frame.query("smq < 9 and y == 1")["smq"] == 1).tolist()
+
+
+def test_a_stacked_file_with_an_unlabelled_code_shares_the_others_labels(planned, cohort, tmp_path):
+    frame, labels = cohort.assign(sex=[9.0, *np.resize([1, 2], 119)]), {"sex": {1: "male", 2: "female"}}
+    for wave, rows in enumerate((frame[:60], frame[60:])):
+        pyreadstat.write_sav(rows, tmp_path / f"wave{wave}.sav", variable_value_labels=labels)
+    data = {"path": "wave?.sav", "missing": {"sex": 9}}
+    assert problem_of(planned(data | {"covariates": "sex"}, {})).terms == ["Intercept", "sex[male]"]
+    for where in ("sex == 1", "sex == 'male'"):
+        assert problem_of(planned(data | {"where": where}, {})).n_rows == 60
+    copied = problem_of(planned(data | {"derive": {"copy": "sex"}, "outcome": "copy"}, {}))
+    assert copied.outcome.levels == ("male", "female")

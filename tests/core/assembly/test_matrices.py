@@ -72,3 +72,16 @@ def test_new_plink_rows_are_matched_by_marker_and_allele(planned, people, calls,
     write("new.bed", new, "CCTA", "TTCG")
     with pytest.raises(InputError, match="t has T/C for A/G"):
         planned(data, files, methods=methods)
+
+
+def test_missing_codes_reach_a_features_file(planned, people, calls):
+    files = {"cohort.csv": people, "geno.csv": calls.fillna(-9).reset_index()}
+    features = planned(DATA | {"missing": {"t": -9}}, files).outcomes[0].prepared[0].problem.features
+    assert features.holds_calls
+    assert features.matrix[2, 1] == pytest.approx(calls["t"][3:].mean())
+
+
+def test_a_feature_cannot_stand_in_for_a_column_of_the_table(planned, people, calls):
+    files = {"cohort.csv": people, "geno.csv": calls.rename(columns={"s": "age"}).reset_index()}
+    with pytest.raises(InputError, match=r"age is both in cohort\.csv and in the features' file"):
+        planned(DATA | {"weights": "age"}, files)

@@ -68,3 +68,34 @@ def test_each_imputation_is_prepared_on_its_own(planned, cohort):
     second, tenth = (prepared.problem.feature_matrix for prepared in outcome.prepared)
     np.testing.assert_allclose(tenth, second * [11 / 3, 1])
     assert (outcome.analysis.rows_read, outcome.analysis.imputations) == (120, 2)
+
+
+def test_a_filter_does_not_change_how_levels_are_spelt(planned, cohort):
+    frame = cohort.assign(race=np.resize(["01", "2.0", "1", "2"], 120), n=cohort.index)
+    plan = planned({"covariates": "race", "categorical": {"race": 2}, "where": "n < 100"}, {"cohort.csv": frame})
+    assert plan.outcomes[0].analysis.levels == {"race": ["2", "1"]}
+
+
+@pytest.mark.parametrize("expression", ["age", "age / 10"])
+def test_stray_text_in_an_expression_is_refused_with_its_row_unless_that_is_left_out(planned, cohort, expression):
+    data = {"derive": {"k": expression}, "covariates": "k"}
+    with pytest.raises(InputError, match="age holds the text 'refused' among its numbers, on row 2 of"):
+        planned(data, {"cohort.csv": cohort.assign(age=["refused", *cohort["age"][1:]])})
+    assert planned(data | {"where": "age != 'refused'"}, {}).outcomes[0].analysis.levels == {}
+
+
+@pytest.mark.parametrize("where", ["old", "old == 1", "not not old", "old == 'True'"])
+def test_true_and_false_are_one_and_zero(planned, cohort, where):
+    plan = planned({"where": where}, {"cohort.csv": cohort.assign(old=cohort["age"] > 40)})
+    assert plan.outcomes[0].analysis.rows_used == (cohort["age"] > 40).sum()
+
+
+def test_a_text_that_is_no_level_is_named(planned, cohort):
+    plan = planned({"where": "sex != 'male'"}, {"cohort.csv": cohort})
+    assert plan.warnings == ["sex is compared with 'male', but its levels are F, M."]
+
+
+def test_a_transform_that_has_no_column_here_drops_no_rows(planned, cohort):
+    data = {"outcome": ["y", "c"], "features": "a", "transform": {"use": "ratio", "by": "b", "columns": "y"}}
+    plan = planned(data, {"cohort.csv": cohort.assign(b=cohort["b"].where(cohort.index >= 20))})
+    assert [outcome.analysis.rows_used for outcome in plan.outcomes] == [100, 120]

@@ -22,7 +22,7 @@ def test_a_cell_states_its_own_limit_and_all_are_counted(planned, files):
     [
         ([], "'<0.05' among its numbers, on row 2 .* `lod`"),
         (["lod"], "lod of a is not defined for the non-detect on row 4 .*`limit`"),
-        (["log", {"use": "lod", "limit": 0.1}], "Fill in non-detects before any other transform"),
+        (["log", {"use": "lod", "limit": 0.1}], "an earlier transform has changed a, b, c.* Put lod first"),
         ([{"use": "lod", "limit": 0.1}, {"use": "ratio", "by": "b"}], "ratio would use b on itself"),
     ],
 )

@@ -1,0 +1,62 @@
+"""A table's columns as an expression takes them: as numbers or as text, according to its use of each."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from mixfw.assembly.sheet import Sheet, level_labels
+from mixfw.columns import Values, parse_number
+from mixfw.errors import InputError, listing
+from mixfw.expressions import Expression
+from mixfw.numerics.arrays import Bools
+
+LOGICALS = {"false": 0.0, "true": 1.0}
+
+
+def evaluated(expression: Expression, sheet: Sheet, needed: Bools) -> Values:
+    """A fault counts only in the rows `needed`. Elsewhere it is a gap."""
+    beside = expression.literals_beside
+    columns = {name: _operand(name, beside.get(name), sheet, needed) for name in expression.columns}
+    return expression.values(columns, needed, sheet.place)
+
+
+def unmatched_words(expression: Expression, sheet: Sheet) -> Iterator[str]:
+    """A misspelt level would else select nothing, or everything, in silence."""
+    for name, words in expression.literals_beside.items():
+        cells = sheet.cells(name)
+        if words and np.isnan(cells.numbers).all():
+            levels = sorted(set(level_labels(cells)) - {""})
+            if absent := [repr(word) for word in words if word not in levels]:
+                yield f"{name} is compared with {listing(absent)}, but its levels are {listing(levels)}."
+
+
+def _operand(name: str, words: list[str] | None, sheet: Sheet, needed: Bools) -> Values:
+    """`words` are the texts that it is compared with: none if it is calculated with, None if only passed on."""
+    cells = sheet.cells(name)
+    is_text = np.isnan(cells.numbers) & ~cells.missing
+    if not is_text.any():
+        return cells.numbers
+    levels = level_labels(cells)
+    if words:
+        return levels.astype(str)
+    if all(level.casefold() in LOGICALS for level in pd.unique(levels[~cells.missing])):
+        return pd.Series(levels).str.casefold().map(LOGICALS).to_numpy(dtype=float)
+    if words is not None and (labels := sheet.value_labels.get(name)):
+        codes = pd.Series(levels).map({level: parse_number(code) for code, level in labels.items()})
+        numbers = np.where(is_text, codes.to_numpy(dtype=float), cells.numbers)
+        if np.array_equal(np.isnan(numbers), cells.missing):
+            return numbers
+    if name in sheet.declared_factors or np.isnan(cells.numbers).all():
+        return levels.astype(str)
+    if (stray := np.flatnonzero(is_text & needed)).size:
+        text = cells.shown(stray[0])
+        raise InputError(
+            f"the column {name} holds the text {text!r} among its numbers, on {sheet.place(stray[0], name)}. "
+            + (
+                "Non-detects are filled in after `derive` and `where`, so give this column numbers in the file."
+                if text.startswith("<")
+                else "If it marks a gap, list it under `missing`."
+            )
+        )
+    return cells.numbers
