@@ -44,8 +44,6 @@ def files(tmp_path_factory):
     def levels(names):
         return pd.DataFrame(rng.integers(1, 3, (rows, len(names))), columns=names)
 
-    metals = pd.read_csv(folder / "metals.csv")
-    metals.rename(columns=str.capitalize)[:100].to_csv(folder / "cohort.csv", index=False)
     people = numbers(["yield", "age"]).join(levels(["treated", "site"])).assign(line=ids, sample=ids)
     for name in ("samples", "lines", "phenotypes", "candidates"):
         people.to_csv(folder / f"{name}.csv", index=False)
