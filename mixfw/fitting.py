@@ -56,8 +56,9 @@ def context_for(
 
 def first_alike(entries: Sequence[MethodEntry]) -> list[int]:
     """For each entry, the first that differs from it only in `name` and `select`. The two share one fit."""
-    fitted = [(entry.method, set(entry.ignore)) for entry in entries]
-    return [fitted.index(own) for own in fitted]
+    # Equality alone takes a count of 1 for a share of 1.0.
+    stated = [(entry.method, repr(entry.method), set(entry.ignore)) for entry in entries]
+    return [stated.index(own) for own in stated]
 
 
 def fitted(fit: Fit, ctx: Context) -> xr.DataTree:

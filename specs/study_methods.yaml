@@ -1,5 +1,5 @@
 # Which method for my exposures? Every method meets the cohort's own exposures under three truths: one exposure acts,
-# three act in one direction, and two act against each other. Add `bkmr` if you have half an hour.
+# three act in one direction, and two act against each other. Add `bkmr` if you have time, or a cluster.
 seed: 1
 data:
   simulate: {use: resample, like: metals.csv, r2: 0.1}
@@ -8,7 +8,7 @@ data:
   covariates: [age, sex]
   transform: [log]
 study:
-  replicates: 100
+  replicates: 60
   grid:
     signal:
       - std(log(lead))

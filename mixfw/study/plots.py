@@ -20,6 +20,7 @@ from mixfw.study.summary import HEADINGS, SHARES
 Z_95 = 1.96
 PANELS_ACROSS = 3
 MOST_PANELS = 12
+LEGEND_COLUMNS = 5
 POINTS_APART = 3.5
 ROW_POINTS = 12
 POINTS_PER_INCH = 72
@@ -173,6 +174,9 @@ def _with_legend(figure: Figure) -> Figure:
         container.get_label(): container for axes in figure.axes for container in axes.containers
     }
     figure.legend(
-        handles.values(), list(map(str, handles)), loc="outside lower center", ncols=min(len(handles), 4) or 1
+        handles.values(),
+        list(map(str, handles)),
+        loc="outside lower center",
+        ncols=min(len(handles), LEGEND_COLUMNS) or 1,
     )
     return figure

@@ -78,7 +78,7 @@ def study_facts(study: Study) -> dict[str, list[str]]:
     of_one_data_set = ("Missing", "Flow", "Non-detects", "Truth")
     own = {heading: lines for heading, lines in facts(study.example).items() if heading not in of_one_data_set}
     own["Data"] = [f"{line}, in a first replicate" for line in own["Data"]]
-    grid = [f"{key}: {listing(map(shown, values), 20)}" for key, values in study.grid.items()]
+    grid = [f"{key}: {' | '.join(map(shown, values))}" for key, values in study.grid.items()]
     return {"Study": [f"{size} = {study.n_results:,} results"], **({"Grid": grid} if grid else {}), **own}
 
 

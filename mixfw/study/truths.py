@@ -6,6 +6,7 @@ from mixfw.columns import Columns, Values, is_text
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.quantiles import quantile_cuts, quantile_scores
 from mixfw.prepare.prepared import Prepared
+from mixfw.problem import Problem
 from mixfw.results import JOINT_PERCENTILES
 from mixfw.simulation import Simulation, Truth
 from mixfw.study.records import Record
@@ -17,21 +18,22 @@ MOST_FEATURES_BINNED = 500
 
 
 def truth_record(simulation: Simulation, prepared: Prepared) -> Record:
-    problem, table = prepared.problem, simulation.table
+    problem, kept = prepared.problem, prepared.raw.sheet.positions[prepared.raw.rows]
     if (truth := simulation.truths.get(problem.outcome.name)) is None:
         return Record({}, [*prepared.warnings, f"{problem.outcome.name} has no `signal`, so its truth is unknown."])
     features = problem.feature_names
     acts = np.isin(features, truth.active)
     values: dict[str, Values] = {"truth": acts, "null": ~acts}
     if truth.signal and not truth.categories:
+        # The methods take their percentiles from the rows that they are given, so the truth must too.
+        table = {name: column[kept] for name, column in simulation.table.items()}
         along = signal_at(truth, table, dict.fromkeys(features, JOINT_PERCENTILES), len(JOINT_PERCENTILES))
-        values |= {"true_joint": along - along[0], "true_joint_binned": _binned(truth, table, prepared)}
-    return Record(values, prepared.warnings, scale_of(truth, problem, prepared.raw.sheet.positions[prepared.raw.rows]))
+        values |= {"true_joint": along - along[0], "true_joint_binned": _binned(truth, table, problem)}
+    return Record(values, prepared.warnings, scale_of(truth, problem, kept))
 
 
-def _binned(truth: Truth, table: Columns, prepared: Prepared) -> Floats:
+def _binned(truth: Truth, table: Columns, problem: Problem) -> Floats:
     """What a regression on the features' quartile scores finds in their part of the signal, with no noise."""
-    problem, kept = prepared.problem, prepared.raw.sheet.positions[prepared.raw.rows]
     features = problem.feature_names
     if truth.signal is None or not {*features} & {*truth.active}:
         return np.zeros(len(JOINT_PERCENTILES))
@@ -39,8 +41,8 @@ def _binned(truth: Truth, table: Columns, prepared: Prepared) -> Floats:
     if too_many or any(is_text(table[name]) for name in features):
         return np.full(len(JOINT_PERCENTILES), np.nan)
     # With the other columns held still, a confounder that the spec leaves out shows as bias, and not as truth.
-    others = {name: typical(table[name], [MEDIAN]).repeat(len(kept)) for name in truth.active if name not in features}
-    signal = truth.signal({name: table[name][kept] for name in truth.active} | others)
+    still = {name: typical(table[name], [MEDIAN]).repeat(problem.n_rows) for name in {*truth.active} - {*features}}
+    signal = truth.signal({**table, **still})
     matrix = problem.feature_matrix
     cuts = quantile_cuts(matrix, QUARTILES)
     root = np.sqrt(problem.weights.values) if problem.weights else np.ones(problem.n_rows)

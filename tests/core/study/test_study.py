@@ -66,7 +66,8 @@ def test_the_binned_truth_exceeds_the_point_contrast_as_theory_says(tmp_path, si
 def test_each_method_meets_its_own_truth_and_a_missed_confounder_is_bias():
     methods = ["qgcomp", {"use": "qgcomp", "name": "points", "q": None}]
     keys = {"replicates": 2, "simulate": {"rows": 400, "correlation": 0.5, "noise": 1e-6, "signal": "z1 + z3"}}
-    adjusted = run(methods[1:], data={"features": ["z1", "z2"], "covariates": "z3"}, **keys)["performance"]
+    filtered = {"features": ["z1", "z2"], "covariates": "z3", "where": "z1 > 0"}
+    adjusted = run(methods[1:], data=filtered, **keys)["performance"]
     assert abs(adjusted["bias"].item()) < 1e-5
     assert (run(methods, data={"features": ["z1", "z2"]}, **keys)["performance/bias"] > 1).all()
     assert (abs(run(methods, **keys)["performance/bias"]) < 1e-5).all()
