@@ -1,5 +1,7 @@
 """Readies any plugin's figure for its files: labels in place of names, and a layout that is worked out once."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from matplotlib.axis import Axis
 from matplotlib.collections import QuadMesh
@@ -7,10 +9,12 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import FixedFormatter, FixedLocator, LogFormatter, LogLocator, NullLocator
 
+from mixfw.figures import WIDTH_INCHES
 from mixfw.report.artists import named_ticks
 from mixfw.report.labels import Labels
 
-LONGEST_TICK = 42
+SHORT_TICK, LONGEST_TICK = 12, 42
+CHARACTER_INCHES = 0.065
 FEW_DECADES, MOST_LOG_TICKS = 300, 8
 MOST_VECTOR_MARKS = 2000
 """More points or cells than this go into the PDF as a picture. The text and the axes stay editable."""
@@ -36,9 +40,23 @@ def finish(figure: Figure, labels: Labels) -> None:
             if axis.major not in fixed:  # panels may share their ticks
                 fixed.add(axis.major)
                 _fix_ticks(axis, labels)
+    figure.set_size_inches(figure.get_size_inches() + _room_for_names(figure))
     if engine := figure.get_layout_engine():
         engine.execute(figure)
         figure.set_layout_engine(None)
+
+
+def _room_for_names(figure: Figure) -> tuple[float, float]:
+    """Inches across and down. A figure is sized for short names, and long ones would squeeze its panels away."""
+
+    def excess(ticks: Iterable[Text]) -> float:
+        longest = max((len(line) for tick in ticks for line in tick.get_text().split("\n")), default=0)
+        return CHARACTER_INCHES * max(0, longest - SHORT_TICK)
+
+    panels = [axes for axes in figure.axes[:1] if axes.axison]
+    across = excess(tick for axes in panels for tick in axes.get_yticklabels())
+    down = excess(tick for axes in panels for tick in axes.get_xticklabels() if tick.get_rotation())
+    return min(across, max(0, WIDTH_INCHES - figure.get_figwidth())), down
 
 
 def _fix_ticks(axis: Axis, labels: Labels) -> None:

@@ -77,19 +77,19 @@ def agreement_plots(outcome: OutcomeSummary) -> Iterator[Plot]:
     pairs = every_pair[:MOST_PAIRS]
     figure = new_figure(3.8 if len(pairs) == 1 else 5.6)
     panels = figure.subplots(*((1, 2) if len(pairs) == 1 else (2, len(pairs)))).reshape(2, -1)
-    size = 2 if scores.shape[1] > DENSE_POINTS else 4
     for (of_scores, of_ranks), (first, second) in zip(panels.T, pairs, strict=True):
         votes = selected[[first, second]].sum(axis=0)
         for axes, values in ((of_scores, scores), (of_ranks, ranks)):
             for count, (colour, marker) in enumerate(((GREY, "."), (COLOURS[0], "^"), (COLOURS[1], "o"))):
                 points = values[first, votes == count], values[second, votes == count]
-                axes.plot(*points, marker, color=colour, markersize=size + 1, markeredgewidth=0, alpha=0.7)
+                size = 2.5 if len(points[0]) > DENSE_POINTS else 4.5
+                axes.plot(*points, marker, color=colour, markersize=size, markeredgewidth=0, alpha=0.7)
         pair = models[first], models[second]
         of_scores.set(xlabel=_axis_label(pair[0], pair[0].kind), ylabel=_axis_label(pair[1], pair[1].kind))
         of_ranks.set(xlabel=_axis_label(pair[0], "rank"), ylabel=_axis_label(pair[1], "rank"))
         of_ranks.set(xscale="log", yscale="log")
     keys = ["selected by neither", "by one", "by both"]
-    figure.legend(panels[0, 0].lines, keys, loc="outside lower center", ncols=len(keys), markerscale=2)
+    figure.legend(panels[0, 0].lines, keys, loc="outside lower center", ncols=len(keys))
     columns = {"feature": list(map(outcome.labels, comparison["feature"].values.tolist()))}
     for place in sorted({place for pair in pairs for place in pair}):
         for name, values in (("score", scores), ("rank", ranks), ("selected", selected)):

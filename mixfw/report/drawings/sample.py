@@ -32,9 +32,11 @@ def flow_diagram(outcome: OutcomeSummary) -> Iterator[Plot]:
     gaps = listing((f"{outcome.labels(name)} {count:,}" for name, count in analysis.missing.items()), MOST_GAPS_NAMED)
     boxes = [("", f"{analysis.rows_read:,} rows read")]
     for place, (name, condition, excluded, unknown, left) in enumerate(table.values[1:].tolist(), 1):
-        why = f"with missing values ({gaps or 'none'})" if place == complete else f"not meeting {condition}"
+        why = f"with missing values ({gaps})" if place == complete else f"not meeting {condition}"
         lost = f"{excluded:,} excluded, {why}" + (f" (unknown for {unknown:,})" if unknown else "")
-        boxes.append((lost, f"{left:,} analysed" if place == complete else f"{left:,} left: {name}"))
+        boxes.append(
+            (lost if excluded else "", f"{left:,} analysed" if place == complete else f"{left:,} left: {name}")
+        )
     wrapped = [[textwrap.fill(text, BOX_CHARACTERS, max_lines=6) for text in pair] for pair in boxes]
     heights = [STEP_INCHES + LINE_INCHES * sum(text.count("\n") for text in pair) for pair in wrapped]
     depths = np.cumsum(heights) - heights[0] / 2

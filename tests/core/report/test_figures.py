@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
-from mixfw.figures import Plot, feature_panels
+from mixfw.figures import Plot, correlation_map, feature_panels
 from mixfw.report.artists import figure_data
 from mixfw.report.drawings.comparison import agreement_plots, roc_curve
 from mixfw.report.images import MISSING_GLYPHS, Drawing, draw_images
@@ -93,3 +93,12 @@ def test_scores_are_drawn_against_each_other_only_for_many_features(summary_of, 
     assert not list(agreement_plots(summary_of(frame, methods).outcomes[0]))
     (plot,) = agreement_plots(summary_of(frame, methods, features=["a", "n*"]).outcomes[0])
     assert plot.data.loc[0, ["feature", "correlation rank", "single rank"]].tolist() == ["a", 1, 1]
+
+
+def test_a_long_label_leaves_the_panel_the_size_that_a_short_one_does():
+    def width_of_map(label):
+        figure = correlation_map(np.eye(2), ["a", "b"], "Correlation")
+        draw_images([Drawing("own", lambda: [Plot("map", figure, "")], labels=Labels({"a": label}))])
+        return figure.axes[0].get_position().width * figure.get_figwidth()
+
+    assert width_of_map("Lead in whole blood, micrograms per decilitre") > 0.9 * width_of_map("Lead (µg/dL)")
