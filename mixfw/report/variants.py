@@ -74,7 +74,7 @@ class SideBySide:
             )
             for arm, model in self.having(name)
         ]
-        columns = [name, "Rows", "All features together", "Selected"]
+        columns = [name, "Rows", "Joint effect (95% interval)", "Selected"]
         return pd.DataFrame(rows, columns=columns, dtype=object).dropna(axis="columns", how="all")
 
 
@@ -128,7 +128,8 @@ def _change(key: str, value: Any, main: Mapping[str, Any], labels: Labels) -> It
         yield f"with {series(entry['name'] for entry in value) or 'no method'}"
     elif key in ("where", "derive"):
         new = {name: text for name, text in value.items() if main.get(key, {}).get(name) != text}
-        yield from (f"only where {text}" if key == "where" else f"{name} = {text}" for name, text in new.items())
+        for name, text in new.items():
+            yield f"only where {labels.in_text(text)}" if key == "where" else f"{labels(name)} = {text}"
     elif not value:
         yield from [f"without {key}"] * bool(main.get(key))
     elif key != "labels":
