@@ -81,6 +81,7 @@ def draw_images(drawings: Iterable[Drawing]) -> tuple[list[Image], list[str]]:
         for drawing in drawings:
             try:
                 for plot in drawing.draw():
+                    gc.collect()  # the last figure's pixels are held by a cycle
                     images.append(_image(plot, drawing))
             except Exception as error:
                 faults.append(f"{drawing.stem}: a figure failed ({type(error).__name__}: {error}).")

@@ -13,7 +13,8 @@ from mixfw.report.wording import three_digits
 MOST_FEATURES = 200
 SMALL_SCORES = 0.1
 """Two decimals would hide the order of scores that are all below this, as are the weights of many features."""
-RULES_EVIDENCE = {"selection_p": "p {:.2g}", "selection_share": "in {:.0%}"}
+RULES_EVIDENCE = {"selection_p": ("p {:.2g}", "p ≤ {:.2g}"), "selection_share": ("in {:.0%}", "in {:.0%}")}
+"""For a feature that is not selected, and for one that is: its test may have stopped once it was settled."""
 RULES_MARKS = {"selection_p": "p", "selection_share": "%"}
 
 
@@ -62,17 +63,14 @@ def cells(result: xr.Dataset, positions: Ints) -> list[Cell]:
     score, sign, selected = (result.variables[name].values for name in ("score", "sign", "selected"))
     style = ".2g" if 0 < np.nanmax(score, initial=0) < SMALL_SCORES else ".2f"
     evidence = {wording: result.variables[name].values for name, wording in RULES_EVIDENCE.items() if name in result}
-    return [
-        Cell("")
-        if at < 0 or np.isnan(score[at])
-        else Cell(
-            f"{score[at]:{style}}",
-            int(sign[at]),
-            bool(selected[at]),
-            " ".join(wording.format(values[at]) for wording, values in evidence.items() if not np.isnan(values[at])),
-        )
-        for at in positions
-    ]
+
+    def cell(at: int) -> Cell:
+        is_selected = bool(selected[at])
+        found = {wordings[is_selected]: values[at] for wordings, values in evidence.items()}
+        note = " ".join(wording.format(value) for wording, value in found.items() if not np.isnan(value))
+        return Cell(f"{score[at]:{style}}", int(sign[at]), is_selected, note)
+
+    return [Cell("") if at < 0 or np.isnan(score[at]) else cell(at) for at in positions]
 
 
 def rule_notes(result: xr.Dataset) -> list[str]:
