@@ -11,9 +11,10 @@ from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
 
 from mixfw.packing import pack, unpack
-from mixfw.plugin import Options, Plugin
+from mixfw.plugin import Plugin
 from mixfw.readers.table import Table
 from mixfw.versions import core_versions, extension_packages, packages_of, plugin_versions
 
@@ -104,7 +105,7 @@ class Cache:
     def _parts(self, value: Any) -> Iterator[Any] | Sequence[Any]:
         if isinstance(value, Plugin):
             return [value.use, dict(value), *map(self._code_of, sorted(packages_of(value)))]
-        if isinstance(value, Options):
+        if isinstance(value, BaseModel):
             return [dict(value)]
         if isinstance(value, Table):
             return [value.sha256, value.source, value.sheet, value.names]

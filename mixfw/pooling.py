@@ -110,7 +110,10 @@ def _combined(name: str, values: Sequence[np.ndarray]) -> np.ndarray:
     if first.dtype.kind == "b":  # a verdict on the whole fit, such as `converged`, must hold in every imputation
         return np.mean(values, axis=0) > 0.5 if first.ndim else np.array(np.all(values))
     # The median of p-values is nearer to a valid test than their mean (Eekhout and others, 2017).
-    return np.asarray((np.median if "p" in name.split("_") else np.mean)(values, axis=0))
+    if "p" in name.split("_"):
+        is_untested = np.isnan(values).all(axis=0)
+        return np.where(is_untested, np.nan, np.nanmedian(np.where(is_untested, 0, values), axis=0))
+    return np.asarray(np.mean(values, axis=0))
 
 
 def _uncertainty(datasets: Sequence[xr.Dataset], name: str, residual_df: float) -> Mapping[str, Floats]:

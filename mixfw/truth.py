@@ -1,14 +1,14 @@
 """A simulation as results: its table, its description, and the truth in the methods' own terms."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import xarray as xr
 
 from mixfw.columns import Columns, Values, count_rows, gaps, is_text
 from mixfw.moments import Moments, spearman
-from mixfw.numerics.arrays import Floats, Ints
-from mixfw.problem import Problem
+from mixfw.numerics.arrays import Bools, Floats
+from mixfw.prepare.prepared import Prepared
 from mixfw.results import JOINT_PERCENTILES, MEANINGS, OUTCOME_SCALE, Variables, percentile_axis, variable
 from mixfw.simulation import Simulation, Truth, groups_of
 
@@ -47,14 +47,28 @@ def description(simulation: Simulation, features: list[str]) -> xr.Dataset:
     return whole.assign_coords({dim: axis for dim, axis in axes.items() if dim in whole.dims})
 
 
-def truth_of(
-    truth: Truth, table: Columns, problem: Problem, kept: Ints, derived_from: Mapping[str, frozenset[str]]
-) -> xr.Dataset:
-    """`kept` holds the positions in the table of the problem's rows. A feature derived from an active column acts."""
-    features, active = problem.feature_names, set(truth.active)
-    acts = np.array([not active.isdisjoint(derived_from.get(feature, [feature])) for feature in features])
+def acting(truth: Truth, prepared: Prepared) -> Bools:
+    """A feature that `data.derive` makes from an active column acts too."""
+    active, sources = set(truth.active), prepared.raw.sheet.derived_from
+    return np.array([not active.isdisjoint(sources.get(name, [name])) for name in prepared.problem.feature_names])
+
+
+def true_joint(truth: Truth, table: Columns, features: Sequence[str]) -> Floats:
+    """`table` holds the rows that the methods take their percentiles from."""
+    along = signal_at(truth, table, dict.fromkeys(features, JOINT_PERCENTILES), len(JOINT_PERCENTILES))
+    is_known = all(feature in table for feature in features)  # the signal is not stated in terms of any other
+    return along - along[0] if is_known else along * np.nan
+
+
+def reference_table(table: Columns, prepared: Prepared) -> Columns:
+    rows = prepared.raw.sheet.positions[prepared.reference_rows]
+    return table if len(rows) == count_rows(table) else {name: values[rows] for name, values in table.items()}
+
+
+def truth_of(truth: Truth, table: Columns, prepared: Prepared) -> xr.Dataset:
+    features, acts = prepared.problem.feature_names, acting(truth, prepared)
     category = ("category",) if truth.categories else ()
-    scale = scale_of(truth, problem, kept)
+    scale = scale_of(truth, prepared)
     variables = {
         "truth": variable("feature", acts, "whether the feature acts on the outcome"),
         "n_true": variable((), acts.sum(), "features that act on the outcome"),
@@ -62,12 +76,10 @@ def truth_of(
     }
     if truth.signal:
         signal = truth.signal(table)
-        along = signal_at(truth, table, dict.fromkeys(features, JOINT_PERCENTILES), len(JOINT_PERCENTILES))
-        if any(feature not in table for feature in features):  # the signal is not known in terms of such a feature
-            along = along * np.nan
+        joint = true_joint(truth, reference_table(table, prepared), features)
         variables |= {
             **percentile_axis(),
-            "joint": variable(("percentile", *category), along - along[0], f"true {MEANINGS['joint']}", scale=scale),
+            "joint": variable(("percentile", *category), joint, f"true {MEANINGS['joint']}", scale=scale),
             "row": variable("row", np.arange(len(signal)), "position in the drawn table"),
             "signal": variable(("row", *category), signal, "the part of the outcome that the columns determine"),
         }
@@ -77,8 +89,9 @@ def truth_of(
     return xr.Dataset(variables, {"feature": features, **{dim: list(truth.categories) for dim in category}})
 
 
-def scale_of(truth: Truth, problem: Problem, kept: Ints) -> str:
+def scale_of(truth: Truth, prepared: Prepared) -> str:
     """A signal shares the methods' axis only if the transforms leave the outcome on its scale, or bring it there."""
+    problem, kept = prepared.problem, prepared.raw.sheet.positions[prepared.raw.rows]
     if truth.response is None or problem.family != "gaussian":
         return truth.scale
     if np.allclose(truth.response[kept], problem.outcome.values, rtol=1e-9, atol=1e-12):

@@ -12,7 +12,7 @@ from mixfw.errors import FitError, listing
 from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.families import Binomial, Gaussian, Poisson
 from mixfw.numerics.glm import Glm
-from mixfw.numerics.linear import collinear_columns
+from mixfw.numerics.linear import independent_columns
 from mixfw.plan import Fit, OutcomePlan
 from mixfw.plugin import Method
 from mixfw.problem import Problem
@@ -103,19 +103,11 @@ def _covariates_alone(training: Problem, held_out: Problem, ctx: Context) -> Flo
     # A count's mean is estimated rightly by the Poisson likelihood, whatever its spread.
     family = {"gaussian": Gaussian(), "binomial": Binomial()}.get(training.family, Poisson())
     offsets = [problem.offset.values if problem.offset else None for problem in (training, held_out)]
-    observed, terms = training.outcome.values, _independent_terms(training.design)
+    observed, terms = training.outcome.values, independent_columns(training.design)
     outcome = observed if family.quadratic else observed + SHRINKAGE * (observed.mean() - observed)
     model = Glm(family, outcome, training.design[:, terms], offset=offsets[0])
     fit = model.fit(training.weights.values if training.weights else np.ones(training.n_rows))
     return family.mean([held_out.design[:, terms] @ fit.coef + (0 if offsets[1] is None else offsets[1])])
-
-
-def _independent_terms(design: Floats) -> list[int]:
-    """Covariates may be collinear within a fold although they are not in all the rows."""
-    terms = list(range(design.shape[1]))
-    while (collinear := collinear_columns(design[:, terms[1:]])).size:
-        del terms[collinear[-1] + 1]
-    return terms
 
 
 def _errors(plan: OutcomePlan, predictions: list[Floats] | None) -> tuple[float, Floats]:

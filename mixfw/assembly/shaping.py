@@ -41,6 +41,18 @@ def shape(sheet: Sheet, data: DataSpec, in_file: Sequence[str] = ()) -> dict[str
     return {label: _filtered(*_derived(part, data.derive), data.where) for label, part in parts.items()}
 
 
+def derived_anew(sheet: Sheet, derive: Mapping[str, str], fitted: Sheet, needed: Sequence[str]) -> Sheet:
+    """New rows with those of the derived columns that are needed, and that they lack but have the makings of."""
+    wanted, lacking = set(needed) - sheet.columns.keys(), {}
+    for name, text in reversed(list(derive.items())):
+        if tidy(name) in wanted and fitted.derived_from[tidy(name)] <= sheet.columns.keys():
+            expression = Expression.parse(text, fitted.names)
+            if not expression.reads_other_rows:
+                lacking[name] = text
+                wanted.update(set(expression.columns) - sheet.columns.keys())
+    return _filtered(*_derived(sheet, dict(reversed(lacking.items()))), {}).sheet
+
+
 def _imputations(sheet: Sheet, column: str) -> dict[str, Sheet]:
     cells = sheet.cells(column)
     if cells.missing.any():

@@ -44,6 +44,10 @@ class Expression:
         return list(dict.fromkeys(self.spellings.values()))
 
     @property
+    def reads_other_rows(self) -> bool:
+        return any(node.kind == "call" and node.value in ("std", "quartile") for node in self.tree.walk())
+
+    @property
     def literals_beside(self) -> dict[str, list[str]]:
         """For each column that it compares or calculates with, the texts that stand beside it there."""
         found: dict[str, list[str]] = {}

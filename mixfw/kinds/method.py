@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import pandas as pd
 import xarray as xr
@@ -101,6 +101,10 @@ class Method(Plugin):
     def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
         """Scores for rules that refit many times. They need only rank the features much as `fit` does."""
         return self.fit(problem, Context(ctx.seed, ctx.path)).variables["score"].values
+
+    def without_extras(self) -> Self:
+        """For refits of which only the selection counts: without the options that change no score."""
+        return self
 
     def predict_held_out(self, training: Problem, held_out: Problem, ctx: Context) -> Floats | None:
         """Fit the training rows, and give the held-out rows' expected outcome, which is NaN in `held_out`.

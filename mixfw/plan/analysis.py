@@ -153,5 +153,4 @@ def _truth(origin: Origin, prepared: Prepared) -> xr.Dataset | None:
     simulation = origin.simulated.simulation if origin.simulated else None
     if simulation is None or (truth := simulation.truths.get(prepared.problem.outcome.name)) is None:
         return None
-    sheet = prepared.raw.sheet
-    return truth_of(truth, simulation.table, prepared.problem, sheet.positions[prepared.raw.rows], sheet.derived_from)
+    return truth_of(truth, simulation.table, prepared)

@@ -71,6 +71,7 @@ def prepare(data: DataSpec, outcome: Outcome, shaped: Shaped, extras: Extras, re
         labels=labels,
         id=data.id and sheet.name_of(data.id),
         missing_codes=data.missing,
+        derive=data.derive,
         survey=survey,
         transforms=transforms,
         steps=steps,

@@ -73,6 +73,10 @@ def with_columns(prepared: Prepared, inputs: Inputs) -> Problem:
     """The problem with what a method asked for of its own rows, and the whole files."""
     problem = prepared.problem
     blocks = {option: prepared.sample.block(stated) for option, stated in (inputs.named | inputs.features).items()}
+    for option in inputs.features:
+        if problem.outcome.name in blocks[option].names:
+            with under_option(option):
+                raise InputError(f"{problem.outcome.name} is the outcome, so it cannot be a feature. Leave it out.")
     rows = prepared.sample.rows
     for option, sheet in inputs.same_rows.items():
         with under_option(option):

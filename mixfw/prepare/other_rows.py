@@ -8,6 +8,7 @@ import numpy as np
 from mixfw.assembly.codes import sheet_without
 from mixfw.assembly.files import Files
 from mixfw.assembly.matrices import FeatureMatrix
+from mixfw.assembly.shaping import derived_anew
 from mixfw.assembly.sheet import ABSENT, Sheet, keys, level_labels
 from mixfw.blocks import Block, Column
 from mixfw.errors import InputError, listing, under
@@ -58,9 +59,11 @@ def unobserved_rows(
 
 
 def new_rows(prepared: Prepared, wanted: NewRows, features: Mapping[str, Selector], files: Files) -> Problem:
-    sheet = sheet_without(Sheet.of(files.table(wanted.file)), prepared.missing_codes)
-    rows, covariates = sheet.positions, prepared.roles.names["covariates"] if wanted.with_covariates else []
+    covariates = prepared.roles.names["covariates"] if wanted.with_covariates else []
     needs = _Needs(prepared, [prepared.features, *features.values(), covariates])
+    sheet = sheet_without(Sheet.of(files.table(wanted.file)), prepared.missing_codes)
+    sheet = derived_anew(sheet, prepared.derive, prepared.raw.sheet, [*needs.columns, *(prepared.level or ())[:1]])
+    rows = _of_subgroup(sheet, prepared.level) if wanted.with_covariates else sheet.positions
     with under("features"):
         stated = wanted.features and _matrix_for(sheet, wanted.features, prepared, files)
     in_stated = set(stated.block.names) if stated else set()
@@ -85,6 +88,15 @@ def new_rows(prepared: Prepared, wanted: NewRows, features: Mapping[str, Selecto
         block = aligned(stated.at(rows), prepared.raw.block(from_stated), stated.source)
         sample = replace(sample, columns={**sample.columns, **{column.name: column for column in block}})
     return _problem(prepared, apply_steps(prepared.steps, sample, needs.names), features, covariates)
+
+
+def _of_subgroup(sheet: Sheet, subgroup: tuple[str, str] | None) -> Ints:
+    """A subgroup's model predicts its own rows, if the file tells them apart."""
+    if subgroup is None or subgroup[0] not in sheet.columns:
+        return sheet.positions
+    if not (rows := np.flatnonzero(level_labels(sheet.cells(subgroup[0])) == subgroup[1])).size:
+        raise InputError(f"no row of {sheet.source} is of this subgroup. Give the variant `methods` that predict none.")
+    return rows
 
 
 def require_complete(sheet: Sheet, name: str, rows: Ints) -> None:
@@ -141,8 +153,9 @@ def _like(
 def _refuse_unseen_levels(sample: Sample) -> None:
     for name, column in sample.columns.items():
         if column.levels is not None and (unseen := np.flatnonzero(np.isnan(column.values))).size:
+            level = level_labels(sample.sheet.cells(name))[sample.rows[unseen[0]]]
             raise InputError(
-                f"{name} is {level_labels(sample.sheet.cells(name))[unseen[0]]!r} on {sample.place(unseen[0], name)}, "
+                f"{name} is {level!r} on {sample.place(unseen[0], name)}, "
                 f"a level that no fitted row has. Use one of {listing(column.levels)}."
             )
 

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from mixfw.assembly.codes import Codes
 from mixfw.assembly.matrices import FeatureMatrix
-from mixfw.blocks import Block
 from mixfw.errors import InputError, under
 from mixfw.numerics.arrays import Ints
 from mixfw.numerics.survey import Survey
@@ -44,7 +43,16 @@ class Prepared:
     missing: Mapping[str, int]
     """Gaps by column, for the columns that have any."""
     warnings: list[str]
-    whole_sample: Block | None = None
+    derive: Mapping[str, str]
+    whole: "Prepared | None" = None
+    """For a subgroup, all the groups."""
+    level: tuple[str, str] | None = None
+    """For a subgroup, its column and its level."""
+
+    @property
+    def reference_rows(self) -> Ints:
+        """Those that percentiles are taken from."""
+        return (self.whole or self).raw.rows
 
     @property
     def features(self) -> Selector:
@@ -88,7 +96,7 @@ class Prepared:
             strata=self.survey,
             positions=sample.rows,
             rows_read=len(sample.sheet),
-            whole_sample=self.whole_sample,
+            whole_sample=self.whole.problem.features if self.whole else None,
             id=self.id,
             all_outcomes=self.roles.outcomes,
             transformed=transformed,
@@ -99,12 +107,11 @@ class Prepared:
         """All the rows, transformed with constants from these. The outcome keeps its scale, so that errors add up."""
         sample, steps = learn_steps(self.transforms, self.raw.filled_from(rows), rows)
         outcome = {name: self.sample.columns[name] for name in self.roles.names["outcome"]}
-        return replace(
-            self, sample=replace(sample, columns={**sample.columns, **outcome}), steps=steps, whole_sample=None
-        )
+        return replace(self, sample=replace(sample, columns={**sample.columns, **outcome}), steps=steps, whole=None)
 
-    def subgroup(self, rows: Ints, unobserved: Ints, step: FlowStep, by: str) -> Self:
+    def subgroup(self, rows: Ints, unobserved: Ints, by: str, level: str) -> Self:
         """These rows, with the transforms and the quantile cuts of all."""
+        step = FlowStep("subgroup", f"{by} is {level}", len(rows))
         if self.problem.event and not self.problem.event.values[rows].any():
             raise InputError(f"there is no event where {step.condition}. Leave those rows out with `where`.")
         sample = self.sample.take(rows).without_absent_levels()
@@ -122,5 +129,6 @@ class Prepared:
             unobserved=unobserved,
             flow=[*self.flow, step],
             warnings=[*self.warnings, *(f"{name} has one value here, so it is no covariate." for name in constant)],
-            whole_sample=self.problem.features,
+            whole=self,
+            level=(by, level),
         )

@@ -9,7 +9,6 @@ from mixfw.columns import level_order
 from mixfw.errors import InputError, listing
 from mixfw.prepare import FEWEST_ROWS
 from mixfw.prepare.prepared import Prepared
-from mixfw.store import FlowStep
 
 MOST_SUBGROUPS = 30
 
@@ -33,10 +32,10 @@ def subgroups(prepared: Prepared, by: str) -> dict[str, Prepared]:
         prepared = replace(prepared, warnings=[*prepared.warnings, warning])
     return {
         level: prepared.subgroup(
-            rows := np.flatnonzero(labels == level),
+            np.flatnonzero(labels == level),
             prepared.unobserved[everyone[prepared.unobserved] == level],
-            FlowStep("subgroup", f"{cells.name} is {level}", len(rows)),
             cells.name,
+            level,
         )
         for level in levels
     }

@@ -10,7 +10,7 @@ from mixfw.problem import Problem
 from mixfw.results import JOINT_PERCENTILES
 from mixfw.simulation import Simulation, Truth
 from mixfw.study.records import Record
-from mixfw.truth import scale_of, signal_at, typical
+from mixfw.truth import acting, reference_table, scale_of, true_joint, typical
 
 QUARTILES = 4
 MEDIAN = 50
@@ -18,18 +18,16 @@ MOST_FEATURES_BINNED = 500
 
 
 def truth_record(simulation: Simulation, prepared: Prepared) -> Record:
-    problem, kept = prepared.problem, prepared.raw.sheet.positions[prepared.raw.rows]
+    problem = prepared.problem
     if (truth := simulation.truths.get(problem.outcome.name)) is None:
         return Record({}, [*prepared.warnings, f"{problem.outcome.name} has no `signal`, so its truth is unknown."])
-    features = problem.feature_names
-    acts = np.isin(features, truth.active)
+    acts = acting(truth, prepared)
     values: dict[str, Values] = {"truth": acts, "null": ~acts}
     if truth.signal and not truth.categories:
-        # The methods take their percentiles from the rows that they are given, so the truth must too.
-        table = {name: column[kept] for name, column in simulation.table.items()}
-        along = signal_at(truth, table, dict.fromkeys(features, JOINT_PERCENTILES), len(JOINT_PERCENTILES))
-        values |= {"true_joint": along - along[0], "true_joint_binned": _binned(truth, table, problem)}
-    return Record(values, prepared.warnings, scale_of(truth, problem, kept))
+        table = reference_table(simulation.table, prepared)
+        values["true_joint"] = true_joint(truth, table, problem.feature_names)
+        values["true_joint_binned"] = _binned(truth, table, problem)
+    return Record(values, prepared.warnings, scale_of(truth, prepared))
 
 
 def _binned(truth: Truth, table: Columns, problem: Problem) -> Floats:

@@ -12,6 +12,7 @@ import numpy as np
 import xarray as xr
 
 from mixfw import api, store
+from mixfw.cache import Cache
 from mixfw.context import Context
 from mixfw.errors import AnalysisWarning
 from mixfw.numerics.arrays import Floats
@@ -34,6 +35,11 @@ def options_are_declared(trial: Trial) -> None:
     assert not undocumented, f"These options need a docstring: {undocumented}."
     (again,) = method_entries([method.entry()], installed())
     assert again.method.entry() == method.entry(), "Its entry with the defaults filled in reads back as another."
+
+
+def fits_can_be_resumed(trial: Trial) -> None:
+    first, again = (Cache(Path()).key(trial.method, trial.problem()) for _ in range(2))
+    assert first == again, "No fit could be kept, as an option or an input is no plain data. Use models and lists."
 
 
 def one_seed_gives_one_answer(trial: Trial) -> None:
@@ -112,6 +118,7 @@ def _scores(result: xr.DataTree) -> Floats:
 
 CHECKS = (
     options_are_declared,
+    fits_can_be_resumed,
     one_seed_gives_one_answer,
     input_is_untouched,
     results_use_the_vocabulary,

@@ -41,7 +41,9 @@ def rotated_sample(options: WashOptions, problem: Problem) -> Sample:
 
 
 def _design(options: WashOptions, problem: Problem) -> Floats:
-    design = np.column_stack([problem.design[:, 0 if options.intercept else 1 :], problem.outcome.values])
+    # As in R, a factor without an intercept gives each level a mean, which spans the intercept again.
+    has_mean = options.intercept or any(covariate.levels for covariate in problem.covariates)
+    design = np.column_stack([problem.design[:, 0 if has_mean else 1 :], problem.outcome.values])
     rows, terms = design.shape
     if rows < terms + FEWEST_FREE_ROWS:
         raise InputError(

@@ -11,6 +11,9 @@ from mixfw_mlcov.sample import is_logged
 
 
 def findings(result: xr.Dataset) -> Iterator[str]:
+    if "imputation" in result.dims:
+        yield "Each imputation had a search and a final model of its own. The score is their mean share of the votes."
+        return
     chosen = strongest(result.isel(feature=result["in_model"].values), result.sizes["feature"])
     baseline, scale = float(result["rmse_baseline"]), result["rmse"].attrs["scale"]
     if chosen.sizes["feature"]:

@@ -13,6 +13,7 @@ from mixfw.plugin import (
     OUTCOME_SCALE,
     SIGN_COLOURS,
     Plot,
+    correlation_map,
     draw_band,
     draw_intervals,
     feature_panels,
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_CURVES = 10
-MOST_ANNOTATED = 12
 CURVE_AXES = {
     OUTCOME_SCALE: "Mean outcome",
     LOG_ODDS_RATIO: "Log odds",
@@ -143,16 +143,7 @@ def _draw_flat(axes: "Axes", result: xr.Dataset, name: str) -> None:
 
 def _correlations(result: xr.Dataset) -> Plot:
     result = result.sortby("block")
-    names = result["feature"].values
+    names = result["feature"].values.tolist()
     correlation = result["score_correlation"].sel(feature2=names).values
-    height = min(2.2 + 0.25 * len(names), 7)
-    figure = new_figure(height, width=height + 1)
-    axes = figure.subplots()
-    figure.colorbar(axes.imshow(correlation, cmap="RdBu_r", vmin=-1, vmax=1), label="Correlation of the scores")
-    axes.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor")
-    axes.set_yticks(range(len(names)), names)
-    if len(names) <= MOST_ANNOTATED:
-        for (row, column), value in np.ndenumerate(correlation):
-            colour = "white" if abs(value) > 0.6 else "black"
-            axes.text(column, row, f"{value:.2f}", ha="center", va="center", fontsize=7, color=colour)
+    figure = correlation_map(correlation, names, "Correlation of the scores")
     return Plot("correlations", figure, "Correlations of the scores. The members of a block stand together.")

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.wald import two_sided_p
-from mixfw.plugin import Rule, ScoreKind, Selection
+from mixfw.plugin import Rule, ScoreKind, Selection, selectable
 
 
 class Fixed(Rule):
@@ -101,7 +101,7 @@ class Fdr(Rule):
 
 def _descending(result: xr.Dataset) -> Floats:
     scores = result["score"].values
-    return np.sort(scores[~np.isnan(scores)])[::-1]
+    return np.sort(scores[selectable(result)])[::-1]
 
 
 def _at_least(result: xr.Dataset, threshold: float) -> Selection:

@@ -69,14 +69,16 @@ class Stability(RefitRule):
             )
         self.base.check(method, problem)
         halves = [rows for seed in range(HALVINGS_CHECKED) for rows in _halves(problem, np.random.default_rng(seed))]
-        if all(faults := [_fault(method, problem.subset(rows)) for rows in halves]):
+        if all(faults := [_fault(method.without_extras(), problem.subset(rows)) for rows in halves]):
             raise InputError(f"the rule stability refits to half of the rows, which {method.use} refuses: {faults[0]}")
 
     def cost(self, problem: Problem) -> str:
         return f"Selection by stability takes {self.refits:,} more fits, each to about {problem.n_rows // 2:,} rows."
 
     def select_by_refits(self, result: xr.Dataset, method: Method, problem: Problem, ctx: Context) -> Selection:
-        pairs = ctx.map("half-samples", partial(self._refit_pair, method, problem), range(self.refits // 2))
+        pairs = ctx.map(
+            "half-samples", partial(self._refit_pair, method.without_extras(), problem), range(self.refits // 2)
+        )
         refits = [refit for pair in pairs for refit in pair]
         choices = [refit for refit in refits if isinstance(refit, _Choice)]
         failures = [refit for refit in refits if isinstance(refit, str)]

@@ -91,6 +91,8 @@ def _scores(lead: Posterior, group: Variables) -> Variables:
     score = group["pip"].values if "pip" in group else np.abs(group["z"].values)
     law = {"df": float(lead.df)} if isinstance(lead, Flat) else {}
     copies = {name: group[name].copy() for name in FROM_THE_LEAD if name in group}
+    if isinstance(lead.learner, FeatureLearner):
+        copies |= labelled("feature", tested=np.isin(np.arange(len(score)), lead.learner.features.columns))
     return evidence(score, np.sign(group["effect"].values), **law) | copies
 
 

@@ -22,6 +22,7 @@ MEANINGS = {
     "counted_allele": "the allele that the calls count",
     "effect": "posterior mean change in the outcome per unit of the feature",
     "effect_sd": "posterior standard deviation of effect",
+    "tested": "whether the feature varies, and so was not set aside",
     "pip": "posterior probability that the feature has an effect",
     "z": "the feature's test as a fixed effect, while the others keep their priors",
     "effect_variance": "posterior mean of the effects' prior variance, per prepared feature or unit of the kernel",
@@ -65,7 +66,7 @@ MEANINGS = {
     **{f"set_{name}": f"{meaning}, in each set" for name, meaning in HYPERPARAMETER_MEANINGS.items()},
 }
 _OF_EVERY_METHOD = (
-    "score sign selected threshold selection_p selection_share n_obs outcome posterior "
+    "score sign selected threshold n_obs outcome posterior "
     "imputation imputation_score "
     "percentile joint joint_lower joint_upper joint_sd joint_se joint_p"
 )

@@ -1,7 +1,7 @@
 """The method as the core sees it. The modules that compute import numba, which is slow, so they load on first use."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import pandas as pd
 import xarray as xr
@@ -70,6 +70,9 @@ class Vigor(VigorOptions):
         from mixfw_vigor.analysis import rough_statistics
 
         return rough_statistics(self, problem, ctx)
+
+    def without_extras(self) -> Self:
+        return self.model_copy(update={"cv": None, "predict": None})
 
     def predict_held_out(self, training: Problem, held_out: Problem, ctx: Context) -> Floats:
         from mixfw_vigor.analysis import predict

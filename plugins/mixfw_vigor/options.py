@@ -27,7 +27,7 @@ Positives = PositiveFloat | Annotated[list[PositiveFloat], Field(min_length=1)]
 def _storable(name: str) -> str:
     if "/" in name or not name.strip(". ") or not name.isprintable():
         raise ValueError(f"{name!r} cannot name a learner. Use a word without '/'.")
-    if name in TAKEN_NAMES:
+    if name in TAKEN_NAMES or name.startswith("selection_"):
         raise ValueError(f"{name!r} names a variable or a dimension of the results. Give the learner another name.")
     return name
 

@@ -85,3 +85,19 @@ def test_a_feature_cannot_stand_in_for_a_column_of_the_table(planned, people, ca
     files = {"cohort.csv": people, "geno.csv": calls.rename(columns={"s": "age"}).reset_index()}
     with pytest.raises(InputError, match=r"age is both in cohort\.csv and in the features' file"):
         planned(DATA | {"weights": "age"}, files)
+
+
+def test_new_rows_are_derived_like_the_fitted_ones_and_go_to_their_own_subgroup(planned, cohort):
+    data = {"derive": {"ab": "a * b", "half": "ab / 2", "z": "std(c)"}, "features": ["half", "c"]}
+    keys = {"methods": [{"use": "vigor", "predict": {"path": "new.csv"}}], "variants": {"v": {"by": "sex"}}}
+    plan = planned(data, {"cohort.csv": cohort, "new.csv": cohort[:10]}, **keys)
+    new, women = plan.variants["v/F"].outcomes[0].fits[0].problem.new_rows["predict"], cohort[:10].query("sex == 'F'")
+    assert new.rows.tolist() == women.index.tolist()
+    np.testing.assert_allclose(new.feature_matrix[:, 0], women["a"] * women["b"] / 2)
+    with pytest.raises(InputError, match=r"new\.csv has no column 'z'"):
+        planned(data | {"features": "z"}, {}, **keys)
+
+
+def test_the_outcome_is_no_learners_feature(planned, cohort):
+    with pytest.raises(InputError, match=r"learners\.features: y is the outcome"):
+        planned({}, {"cohort.csv": cohort}, methods=[{"use": "vigor", "learners": [{"features": ["a", "y"]}]}])
