@@ -36,4 +36,4 @@ def _with_selection(result: xr.Dataset, rule: Rule, selection: Selection) -> xr.
         "selected": variable("feature", selected, MEANINGS["selected"], **about),
         "threshold": variable((), float(selection.threshold), MEANINGS["threshold"]),
     }
-    return result.drop_vars(of_earlier_rule).assign(chosen | selection.variables)
+    return (result.drop_vars(of_earlier_rule) if of_earlier_rule else result).assign(chosen | selection.variables)

@@ -92,17 +92,18 @@ class RefitRule(Rule):
 
 def selectable(result: xr.Dataset) -> Bools:
     """The features that have a score, less any that the method set aside by a false `tested`."""
-    return ~np.isnan(result["score"].values) & np.asarray(result.variables.get("tested", True), dtype=bool)
+    return ~np.isnan(result.variables["score"].values) & np.asarray(result.variables.get("tested", True), dtype=bool)
 
 
 def fit_for_rule(method: Method, problem: Problem, ctx: Context) -> xr.DataTree:
     """A method's result as a rule is given it: checked, with the score's kind and `n_obs`."""
     returned = method.fit(problem, ctx)
-    group = returned if isinstance(returned, xr.DataTree) else xr.DataTree(returned)
-    result = group.to_dataset()
+    result, children = (
+        (returned.to_dataset(), returned.children) if isinstance(returned, xr.DataTree) else (returned, {})
+    )
     conform(result, problem.feature_names)
-    result["score"].attrs["kind"] = method.capabilities().score_kind
-    if "n_obs" not in result:
-        result["n_obs"] = variable((), problem.n_rows, MEANINGS["n_obs"])
-    group.dataset = result
+    group = xr.DataTree(
+        result if "n_obs" in result else result.assign(n_obs=variable((), problem.n_rows, MEANINGS["n_obs"])), children
+    )
+    group.variables["score"].attrs["kind"] = method.capabilities().score_kind
     return group

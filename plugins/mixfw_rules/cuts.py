@@ -4,6 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 from pydantic import Field
 
 from mixfw.numerics.arrays import Floats
@@ -49,7 +50,7 @@ class Nonzero(Rule):
     def select(self, result: xr.Dataset) -> Selection:
         if "imputation_score" in result:  # the mean is above 0 as soon as one imputation's score is
             return Selection((result["imputation_score"] > 0).mean("imputation").values >= 0.5, np.nan)
-        return Selection(result["score"].values > 0, 0)
+        return Selection(result.variables["score"].values > 0, 0)
 
     def describe(self) -> str:
         return "a score above 0"
@@ -63,7 +64,7 @@ class EqualWeight(Rule):
 
     def select(self, result: xr.Dataset) -> Selection:
         share = 1 / result.sizes["feature"]
-        above = result["score"].values > share * (1 + 1e-9)  # equal weights differ by rounding
+        above = result.variables["score"].values > share * (1 + 1e-9)  # equal weights differ by rounding
         return Selection(above & bool(np.any(result.variables.get("supported", True))), share)
 
     def describe(self) -> str:
@@ -81,12 +82,12 @@ class Fdr(Rule):
 
     def select(self, result: xr.Dataset) -> Selection:
         forced = np.asarray(result.variables.get("forced", False))  # no discoveries, so they must not dilute the rate
-        scores = _descending(result.assign(score=result["score"].where(~forced)))
+        scores = _descending(result, forced)
         size = np.arange(1, len(scores) + 1)
-        if result["score"].attrs["kind"] == "probability":
+        if result.variables["score"].attrs["kind"] == "probability":
             rate = np.cumsum(1 - scores) / size
         else:
-            rate = two_sided_p(scores, result["score"].attrs.get("df", np.inf)) * len(scores) / size
+            rate = two_sided_p(scores, result.variables["score"].attrs.get("df", np.inf)) * len(scores) / size
         ends_a_tie = scores > np.append(scores[1:], -np.inf)
         within = rate <= self.level * (1 + 1e-9)  # 1 - 0.95 exceeds 0.05 by rounding
         found = _at_least(result, scores[within & ends_a_tie].min(initial=np.inf))
@@ -99,10 +100,9 @@ class Fdr(Rule):
         return "the false discovery rate, if the method's model holds"
 
 
-def _descending(result: xr.Dataset) -> Floats:
-    scores = result["score"].values
-    return np.sort(scores[selectable(result)])[::-1]
+def _descending(result: xr.Dataset, left_out: ArrayLike = False) -> Floats:
+    return np.sort(result.variables["score"].values[selectable(result) & np.logical_not(left_out)])[::-1]
 
 
 def _at_least(result: xr.Dataset, threshold: float) -> Selection:
-    return Selection(result["score"].values >= threshold, threshold)
+    return Selection(result.variables["score"].values >= threshold, threshold)
