@@ -39,13 +39,24 @@ from mixfw.figures import (
     strongest,
 )
 from mixfw.kinds.base import Plugin
+from mixfw.kinds.common import (
+    at_joint_percentiles,
+    categories_of,
+    chains_text,
+    folds_or_column,
+    folds_text,
+    named_columns,
+    refuse_multinomial_offset,
+    sampling_of,
+    scoring_variables,
+)
 from mixfw.kinds.method import Capabilities, DataKind, Method, NewRows, OtherFeatures, SameRows, Wanted, WholeFile
 from mixfw.kinds.rule import NestedRule, RefitRule, Rule, Selection, fit_for_rule, selectable
 from mixfw.kinds.simulator import Simulator
 from mixfw.kinds.transform import FillsNonDetects, Transform
 from mixfw.moments import Moments, spearman
 from mixfw.names import select_names, spelling, tidy
-from mixfw.options import FeatureFile, File, FileOrPath, Names, Options
+from mixfw.options import FeatureFile, File, FileOrPath, Names, Options, as_file
 from mixfw.problem import Family, Problem
 from mixfw.results import (
     JOINT_PERCENTILES,
@@ -114,7 +125,11 @@ __all__ = [
     "Wanted",
     "WantedOutcome",
     "WholeFile",
+    "as_file",
     "as_text",
+    "at_joint_percentiles",
+    "categories_of",
+    "chains_text",
     "correlation_map",
     "count_rows",
     "draw_band",
@@ -124,6 +139,8 @@ __all__ = [
     "feature_panels",
     "first_word",
     "fit_for_rule",
+    "folds_or_column",
+    "folds_text",
     "gaps",
     "groups_of",
     "hookimpl",
@@ -132,9 +149,13 @@ __all__ = [
     "joint_effect",
     "level_order",
     "listing",
+    "named_columns",
     "new_figure",
     "parse_number",
     "ratio_of",
+    "refuse_multinomial_offset",
+    "sampling_of",
+    "scoring_variables",
     "select_names",
     "selectable",
     "spearman",

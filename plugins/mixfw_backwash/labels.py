@@ -1,24 +1,16 @@
 """A fit as labelled results."""
 
 import json
-from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
 
 from mixfw.numerics.arrays import Bools, Floats
+from mixfw.numerics.mcmc import Summary
 from mixfw.plugin import Problem, Variables, estimate, evidence, variable
 from mixfw_backwash.analysis import Dimension, Fit
 from mixfw_backwash.posterior import tail_means
 from mixfw_backwash.sample import Sample
-
-
-@dataclass(frozen=True)
-class _Effect:
-    value: Floats
-    sd: Floats
-    lower: Floats
-    upper: Floats
 
 
 def over_all_features(values: Floats, tested: Bools, gap: float = np.nan) -> Floats:
@@ -55,7 +47,7 @@ def labelled(problem: Problem, sample: Sample, dimension: Dimension, fit: Fit, w
 def _effects(sample: Sample, fit: Fit) -> Variables:
     posterior = fit.posterior
     summaries = posterior.mean, posterior.sd, posterior.lower_limit(), 0 - posterior.mirrored().lower_limit()
-    effect = _Effect(*(fit.scale * summary for summary in summaries))
+    effect = Summary(*(fit.scale * summary for summary in summaries))
     return {
         **estimate("effect", "feature", effect, "posterior mean change in the feature per unit of the outcome"),
         "ols": variable("feature", sample.ols, "least-squares estimate, without the confounders"),

@@ -1,16 +1,27 @@
 """The elastic net as the core sees it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 import numpy as np
 import xarray as xr
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.folds import dealt
 from mixfw.numerics.regressions import MODEL_NAMES
-from mixfw.plugin import Capabilities, Context, InputError, Method, Plot, Problem, under
+from mixfw.plugin import (
+    Capabilities,
+    Context,
+    InputError,
+    Method,
+    Plot,
+    Problem,
+    folds_or_column,
+    folds_text,
+    named_columns,
+    under,
+)
 from mixfw_baselines.net_results import findings, labelled
 from mixfw_baselines.plots import path_plot
 from mixfw_baselines.rows import Rows
@@ -23,12 +34,6 @@ CHOICES = {
     "min": "that with the least deviance",
     "one_se": "the largest within one standard error of the least deviance",
 }
-
-
-def _count_or_column(given: Any) -> Any:
-    if isinstance(given, int | float) and (given < FEWEST_FOLDS or given % 1):
-        raise ValueError(f"give a whole number, {FEWEST_FOLDS} or more, or the name of a column of fold labels.")
-    return int(given) if isinstance(given, float) else given
 
 
 class ElasticNet(Method):
@@ -47,7 +52,7 @@ class ElasticNet(Method):
     """The lasso's share of the penalty: 1 is the lasso, and less keeps correlated features together."""
     penalty: Literal["min", "one_se"] | Annotated[float, Field(gt=0)] = "min"
     """`min` has the least cross-validated deviance, and `one_se` is the largest within its error. Or a number."""
-    folds: Annotated[int | str, BeforeValidator(_count_or_column)] = 10
+    folds: Annotated[int | str, folds_or_column(FEWEST_FOLDS)] = 10
     """The number of folds that choose the penalty, or a column of fold labels."""
 
     def capabilities(self) -> Capabilities:
@@ -62,7 +67,7 @@ class ElasticNet(Method):
         return "nonzero"
 
     def inputs(self) -> Mapping[str, Sequence[str]]:
-        return {"folds": [self.folds]} if isinstance(self.folds, str) else {}
+        return named_columns(folds=self.folds)
 
     def check(self, problem: Problem) -> None:
         if isinstance(self.penalty, str):
@@ -78,7 +83,7 @@ class ElasticNet(Method):
             )
 
     def fit(self, problem: Problem, ctx: Context) -> xr.Dataset:
-        Rows.of(problem).covariates_alone()
+        Rows.of(problem).covariates_alone()  # fails, and names them, where they separate the outcome
         tuned = self._tuned(problem, ctx)
         if not tuned.converged:
             ctx.warn("Some fits along the path did not converge. Lower `mixing`, or remove near copies of features.")
@@ -107,11 +112,10 @@ class ElasticNet(Method):
         )
         if not isinstance(self.penalty, str):
             return f"{model} The penalty was fixed at {self.penalty:g}."
-        how = f"{self.folds}-fold cross-validation"
-        if isinstance(self.folds, str):
-            how = f"cross-validation over the folds in {self.folds}"
         whole = " that kept clusters whole" if problem.cluster else ""
-        return f"{model} The penalty was {CHOICES[self.penalty]} in {how}{whole}."
+        return (
+            f"{model} The penalty was {CHOICES[self.penalty]} in cross-validation over {folds_text(self.folds)}{whole}."
+        )
 
     def findings(self, result: xr.DataTree) -> Iterator[str]:
         return findings(result.to_dataset())

@@ -8,6 +8,7 @@ import xarray as xr
 from mixfw.plugin import (
     COLOURS,
     GREY,
+    INK,
     OUTCOME_SCALE,
     Plot,
     draw_band,
@@ -17,7 +18,6 @@ from mixfw.plugin import (
     strongest,
 )
 
-DARK = "#333333"
 LIMITS = ("effect", "effect_lower", "effect_upper")
 
 
@@ -67,10 +67,10 @@ def path_plot(result: xr.Dataset) -> Plot:
         caption += " Below is the cross-validated deviance, within one standard error."
         mean, error = result["path_deviance"], result["path_deviance_mcse"]
         limits = result.assign(path_deviance_lower=mean - error, path_deviance_upper=mean + error)
-        draw_band(panels[1], position, limits, "path_deviance", color=DARK)
+        draw_band(panels[1], position, limits, "path_deviance", color=INK)
         panels[1].set_ylabel("Held-out deviance")
     for axes in panels:
-        axes.axvline(np.log10(float(result["penalty"])), color=DARK, linewidth=0.8, linestyle="--")
+        axes.axvline(np.log10(float(result["penalty"])), color=INK, linewidth=0.8, linestyle="--")
     panels[-1].set_xlabel("log10 of the penalty")
     panels[-1].invert_xaxis()
     return Plot("path", figure, f"{caption} The dashed line marks the penalty used.")

@@ -11,7 +11,7 @@ from mixfw.numerics.families import Family
 from mixfw.numerics.glm import Glm
 from mixfw.numerics.regressions import family_named
 from mixfw.numerics.sampling import Sampling
-from mixfw.plugin import Problem
+from mixfw.plugin import Problem, sampling_of
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,6 @@ class Rows:
 
     @classmethod
     def of(cls, problem: Problem) -> Self:
-        weights, cluster = (column.values if column else None for column in (problem.weights, problem.cluster))
         return cls(
             family_named(problem.family, len(problem.outcome.levels or ())),
             problem.outcome.values,
@@ -36,7 +35,7 @@ class Rows:
             problem.offset.values if problem.offset else np.zeros(problem.n_rows),
             problem.design,
             problem.terms,
-            Sampling.of(problem.n_rows, weights, cluster, problem.strata),
+            sampling_of(problem),
         )
 
     @property

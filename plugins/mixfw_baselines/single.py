@@ -20,11 +20,13 @@ from mixfw.plugin import (
     Plot,
     Problem,
     Variables,
+    categories_of,
     estimate,
     evidence,
     interval_text,
     listing,
     ratio_of,
+    refuse_multinomial_offset,
     strongest,
     variable,
 )
@@ -58,9 +60,8 @@ class Single(Method):
         return "fdr"
 
     def check(self, problem: Problem) -> None:
-        if problem.family == "multinomial" and problem.offset:
-            raise InputError("a multinomial fit has no place for `data.offset`. Remove it, or add `ignore: [offset]`.")
-        if (parameters := (len(problem.terms) + 1) * max(1, len(_categories(problem)))) >= problem.n_rows:
+        refuse_multinomial_offset(problem)
+        if (parameters := (len(problem.terms) + 1) * max(1, len(categories_of(problem)))) >= problem.n_rows:
             raise InputError(
                 f"each regression has {parameters} coefficients to fit and only {problem.n_rows} rows. "
                 "Use fewer covariates."
@@ -103,10 +104,6 @@ class Single(Method):
         return forests(result.to_dataset())
 
 
-def _categories(problem: Problem) -> tuple[str, ...]:
-    return (problem.outcome.levels or ())[1:] if problem.family == "multinomial" else ()
-
-
 def _report_failures(effects: Effects, names: list[str], ctx: Context) -> None:
     failed = {fault: np.flatnonzero(effects.status == status) for status, fault in FAULTS.items()}
     causes = "; ".join(
@@ -122,7 +119,7 @@ def _report_failures(effects: Effects, names: list[str], ctx: Context) -> None:
 
 def _labelled(effects: Effects, df: float, problem: Problem) -> Variables:
     scale, meaning = LINK_SCALES[problem.family], "change on the link scale for one unit of this feature, fitted alone"
-    if categories := _categories(problem):
+    if categories := categories_of(problem):
         found = {
             "category": variable("category", categories, "category of the outcome, against the first"),
             **evidence(effects.score, np.zeros(len(effects.score)), df=np.inf if len(categories) > 1 else df),

@@ -23,6 +23,7 @@ from mixfw.plugin import (
     NewRows,
     Plot,
     Problem,
+    chains_text,
     listing,
     select_names,
     under,
@@ -148,13 +149,8 @@ class Bkmr(Method):
         return " ".join(wording.sentences(self, problem))
 
     def findings(self, result: xr.DataTree) -> Iterator[str]:
-        posterior = result["posterior"]
-        yield (
-            f"{posterior.sizes['chain']} chains of {posterior.sizes['draw']:,} draws "
-            f"{'converged' if result['converged'] else 'DID NOT CONVERGE'}: R-hat is at most "
-            f"{float(result['rhat'].max()):.3f}, and the PIPs' Monte Carlo error at most "
-            f"{float(result['pip_mcse'].max()):.3f}."
-        )
+        error = float(result["pip_mcse"].max())
+        yield f"{chains_text(result)}, and the PIPs' Monte Carlo error at most {error:.3f}."
         if not self.force:
             yield f"The probability that no feature matters is {float(result['p_empty']):.2f}."
         if self.groups:

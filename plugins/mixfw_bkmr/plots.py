@@ -11,6 +11,8 @@ from scipy import special
 from mixfw.plugin import (
     COLOURS,
     GREY,
+    INK,
+    MARKERS,
     OUTCOME_SCALE,
     Plot,
     draw_band,
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
 MOST_PANELS = 12
 MOST_PAIRED = 5
 MOST_TRACE_POINTS = 500
-CUT_STYLE: dict[str, Any] = {"color": "#222222", "linestyle": "--", "linewidth": 0.8}
+CUT_STYLE: dict[str, Any] = {"color": INK, "linestyle": "--", "linewidth": 0.8}
 
 
 def all_plots(tree: xr.DataTree, slabs: Mapping[str, Slab]) -> Iterator[Plot]:
@@ -110,12 +112,12 @@ def _singles(result: xr.Dataset) -> Plot:
     figure, (effects, interactions) = feature_panels(result["feature"], panels=2)
     others = result["others"].values
     shifts = (np.arange(len(others)) - (len(others) - 1) / 2) * 0.7 / len(others)
-    for level, shift, colour, marker in zip(others, shifts, cycle(COLOURS), cycle("osD^v"), strict=False):
+    for level, shift, colour, marker in zip(others, shifts, cycle(COLOURS), cycle(MARKERS), strict=False):
         draw_intervals(
             effects, result.sel(others=level), "single", shift, color=colour, marker=marker, label=f"{level:g}"
         )
     effects.set_xlabel(_change_label(result))
-    draw_intervals(interactions, result, "interaction", color="#333333")
+    draw_intervals(interactions, result, "interaction", color=INK)
     interactions.set_xlabel(f"Interaction: others at {others[-1]:g} less at {others[0]:g}")
     figure.legend(title="Percentile of the other features", loc="outside upper center", ncols=min(len(others), 6))
     low, high = result["single"].attrs["contrast"]
@@ -134,7 +136,7 @@ def _curves(result: xr.Dataset) -> Plot:
         axes.axhline(0, color=GREY, linewidth=0.8)
         draw_band(axes, own["grid_value"], own, "curve")
         along_axis = axes.get_xaxis_transform()
-        axes.plot(own["rug"], np.zeros(own.sizes["tick"]), "|", color="#333333", mew=0.5, transform=along_axis)
+        axes.plot(own["rug"], np.zeros(own.sizes["tick"]), "|", color=INK, mew=0.5, transform=along_axis)
         axes.set_title(f"{feature} (PIP {float(own['pip']):.2f})")
     figure.supylabel(_change_label(result), fontsize="medium")
     return Plot(

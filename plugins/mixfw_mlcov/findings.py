@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import xarray as xr
 
-from mixfw.plugin import Problem, listing, strongest
+from mixfw.plugin import Problem, folds_text, listing, strongest
 from mixfw_mlcov.boruta import DEPTH, LEARNING_RATE, TREES, Decision
 from mixfw_mlcov.options import MlcovOptions
 from mixfw_mlcov.sample import is_logged
@@ -40,20 +40,15 @@ def findings(result: xr.Dataset) -> Iterator[str]:
 
 def methods_text(options: MlcovOptions, problem: Problem) -> str:
     final = options.final_model
-    folds = f"{options.folds} random folds" if isinstance(options.folds, int) else f"the folds given by {options.folds}"
-    inner = (
-        f"{options.lasso_folds}-fold cross-validation"
-        if isinstance(options.lasso_folds, int)
-        else f"cross-validation over {options.lasso_folds}"
-    )
     logged = "the logarithm of " if is_logged(options, problem) else ""
     forced = f", after regression on {listing(column.name for column in problem.covariates)}" * bool(problem.covariates)
     return (
         f"Covariates of {logged}the individual parameter were screened by the mlcov procedure{forced}, with one row "
-        f"for each subject. The subjects were split into {folds}. Leaving out each fold in turn, a lasso (its penalty "
-        f"chosen by {inner} and the one-standard-error rule) was followed by Boruta (level {options.alpha:g}, at most "
-        f"{options.max_rounds} rounds) on XGBoost's total gain ({TREES} trees of depth {DEPTH}, learning rate "
-        f"{LEARNING_RATE}). Covariates confirmed in at least {options.min_votes} of the folds entered a final XGBoost "
+        f"for each subject. The subjects were split into {folds_text(options.folds)}. Leaving out each fold in turn, a "
+        f"lasso (its penalty chosen by the one-standard-error rule over {folds_text(options.lasso_folds)}) was "
+        f"followed by Boruta (level {options.alpha:g}, at most {options.max_rounds} rounds) on XGBoost's total gain "
+        f"({TREES} trees of depth {DEPTH}, learning rate {LEARNING_RATE}). "
+        f"Covariates confirmed in at least {options.min_votes} of the folds entered a final XGBoost "
         f"model ({final.trees} trees of depth {final.max_depth}, learning rate {final.learning_rate:g}). Its "
         "out-of-fold residuals were tested against each other candidate, by Pearson's correlation or the "
         f"Kruskal-Wallis test, with Holm's adjustment at the level {options.trend_level:g}."

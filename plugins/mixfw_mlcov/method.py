@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import xarray as xr
 
 from mixfw.numerics.arrays import Floats
-from mixfw.plugin import Capabilities, Context, Plot, Problem
+from mixfw.plugin import Capabilities, Context, Plot, Problem, named_columns
 from mixfw_mlcov.analysis import analyse, expected_outcome
 from mixfw_mlcov.checks import refuse_unfit
 from mixfw_mlcov.findings import findings, methods_text
@@ -39,8 +39,7 @@ class Mlcov(MlcovOptions):
         return {"use": "votes", "min_votes": self.min_votes}
 
     def inputs(self) -> Mapping[str, Sequence[str]]:
-        stated = {"folds": self.folds, "lasso_folds": self.lasso_folds}
-        return {option: [column] for option, column in stated.items() if isinstance(column, str)}
+        return named_columns(folds=self.folds, lasso_folds=self.lasso_folds)
 
     def check(self, problem: Problem) -> None:
         refuse_unfit(self, problem)

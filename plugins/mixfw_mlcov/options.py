@@ -1,20 +1,13 @@
 """The options, and the refusals that need no data."""
 
-from functools import partial
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
-from mixfw.plugin import Method, Names, Options
+from mixfw.plugin import Method, Names, Options, folds_or_column
 
 FEWEST_FOLDS = 2
 FEWEST_LASSO_FOLDS = 3
-
-
-def _count_or_column(fewest: int, given: Any) -> Any:
-    if isinstance(given, int | float) and (given < fewest or given % 1):
-        raise ValueError(f"give a whole number of folds, {fewest} or more, or the name of a column of fold labels.")
-    return int(given) if isinstance(given, float) else given
 
 
 class FinalModel(Options):
@@ -35,9 +28,9 @@ class MlcovOptions(Method):
     """For an outcome, the features that it is offered: names, globs or ranges. Outcomes not named get all."""
     varying: Literal["refuse", "first"] = "refuse"
     """What to do when a column changes within a subject: refuse, or take the subject's first complete row."""
-    folds: Annotated[int | str, BeforeValidator(partial(_count_or_column, FEWEST_FOLDS))] = 5
+    folds: Annotated[int | str, folds_or_column(FEWEST_FOLDS)] = 5
     """The number of folds that vote, or a column of fold labels."""
-    lasso_folds: Annotated[int | str, BeforeValidator(partial(_count_or_column, FEWEST_LASSO_FOLDS))] = 10
+    lasso_folds: Annotated[int | str, folds_or_column(FEWEST_LASSO_FOLDS)] = 10
     """The number of folds that choose the lasso's penalty, or a column whose labels split each training set."""
     alpha: float = Field(default=0.01, gt=0, le=0.5)
     """The level of Boruta's tests."""

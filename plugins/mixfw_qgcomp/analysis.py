@@ -2,14 +2,14 @@
 
 import xarray as xr
 
-from mixfw.plugin import Context, Problem
+from mixfw.plugin import Context, Problem, at_joint_percentiles, scoring_variables
 from mixfw_qgcomp import layouts
 from mixfw_qgcomp.checks import cautions
 from mixfw_qgcomp.inference import infer
 from mixfw_qgcomp.labels import Results
 from mixfw_qgcomp.model import modifier_of, outcome_model
 from mixfw_qgcomp.options import QgcompOptions
-from mixfw_qgcomp.scoring import at_joint_percentiles, scoring_for
+from mixfw_qgcomp.scoring import scoring_for
 from mixfw_qgcomp.split import given_training_rows, partial_effects, random_training_rows
 from mixfw_qgcomp.strata import strata_of
 
@@ -20,7 +20,7 @@ def analyse(options: QgcompOptions, problem: Problem, ctx: Context) -> xr.Datase
     for caution in cautions(options, problem, scoring, model):
         ctx.warn(caution)
 
-    at_percentiles = scoring(at_joint_percentiles(problem.reference_matrix))
+    at_percentiles = scoring(at_joint_percentiles(problem))
     wanted = {}
     if options.marginal:
         wanted["psi"] = layouts.polynomial(scoring.together(len(problem.features)), options.degree)
@@ -33,7 +33,8 @@ def analyse(options: QgcompOptions, problem: Problem, ctx: Context) -> xr.Datase
 
     if results.collinearity.unstable.any():
         ctx.warn(results.collinearity.warning(problem.feature_names))
-    variables = results.mixture() | results.features() | results.outcome_model() | results.scores()
+    variables = results.mixture() | results.features() | results.outcome_model()
+    variables |= scoring_variables(model.design.scores, scoring.cuts)
     if options.degree > 1 and not variables["psi_se"].values.all():
         ctx.warn("The outcome model cannot bend as `degree` allows, so some powers are 0 by construction. Add `terms`.")
     if not model.categories:

@@ -7,7 +7,7 @@ import numpy as np
 from mixfw.numerics.linear import collinear_columns
 from mixfw.numerics.quantiles import count_levels
 from mixfw.numerics.regressions import event_cautions
-from mixfw.plugin import InputError, Problem, listing, under
+from mixfw.plugin import InputError, Problem, listing, refuse_multinomial_offset, under
 from mixfw_qgcomp.laws import Tobit
 from mixfw_qgcomp.model import OutcomeModel, modifier_of, outcome_model
 from mixfw_qgcomp.options import SURVIVAL_REPLICATES, QgcompOptions
@@ -48,8 +48,7 @@ def _check_family(options: QgcompOptions, problem: Problem) -> None:
                 "Remove the option, or state another `family` under `data`.",
                 option,
             )
-    if problem.family == "multinomial" and problem.offset:
-        raise InputError("a multinomial fit has no place for `data.offset`. Remove it, or add `ignore: [offset]`.")
+    refuse_multinomial_offset(problem)
     if problem.family == "multinomial" and options.split is not None:
         raise InputError("`split` needs one sign for each feature, which a multinomial fit lacks. Remove it.", "split")
     if problem.family == "survival" and options.marginal and options.bootstrap == 0:

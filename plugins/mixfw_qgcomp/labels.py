@@ -6,7 +6,6 @@ import numpy as np
 from scipy import special
 
 from mixfw.numerics.arrays import Floats
-from mixfw.numerics.quantiles import count_levels
 from mixfw.numerics.wald import Estimate
 from mixfw.plugin import OUTCOME_SCALE, Variables, estimate, evidence, joint_effect, ratio_of, variable
 from mixfw_qgcomp.collinearity import Collinearity, diagnose
@@ -110,12 +109,6 @@ class Results:
                 "zero_term", np.array(terms)[model.zero_columns], "column of the zeros' model"
             )
             found |= estimate("zero_coef", "zero_term", zero, "coefficient in the zeros' model", scale=LOG_ODDS_RATIO)
-        return found
-
-    def scores(self) -> Variables:
-        found = {"n_levels": variable("feature", count_levels(self.model.design.scores), "distinct scores")}
-        if self.scoring.cuts is not None:
-            found["breaks"] = variable(("feature", "cut"), self.scoring.cuts, "cuts between the scores")
         return found
 
     def joint(self, at_percentiles: Floats) -> Variables:

@@ -6,7 +6,7 @@ from typing import ClassVar
 import xarray as xr
 
 from mixfw.numerics.arrays import Floats
-from mixfw.plugin import Capabilities, Context, Plot, Problem
+from mixfw.plugin import Capabilities, Context, Plot, Problem, named_columns
 from mixfw_qgcomp.analysis import analyse
 from mixfw_qgcomp.checks import refuse_unfit
 from mixfw_qgcomp.findings import findings
@@ -38,8 +38,7 @@ class Qgcomp(QgcompOptions):
         return "fdr"
 
     def inputs(self) -> Mapping[str, Sequence[str]]:
-        named = {"modifier": self.modifier, "split": self.split}
-        return {option: [column] for option, column in named.items() if isinstance(column, str)}
+        return named_columns(modifier=self.modifier, split=self.split)
 
     def check(self, problem: Problem) -> None:
         refuse_unfit(self, problem)

@@ -11,7 +11,7 @@ from mixfw.numerics.cox import Cox
 from mixfw.numerics.families import Role
 from mixfw.numerics.glm import Glm
 from mixfw.numerics.sampling import Sampling
-from mixfw.plugin import Column, Problem
+from mixfw.plugin import Column, Problem, categories_of, sampling_of
 from mixfw_qgcomp.design import Design, build_design
 from mixfw_qgcomp.laws import Law, law_for
 from mixfw_qgcomp.options import QgcompOptions
@@ -124,7 +124,7 @@ def outcome_model(options: QgcompOptions, problem: Problem, scoring: Scoring) ->
         law_for(options, problem),
         design,
         zero_columns[options.zero_model],
-        (problem.outcome.levels or ())[1:] if problem.family == "multinomial" else (),
+        categories_of(problem),
         problem.outcome.values,
         values(problem.event, 1.0),
         values(problem.offset, 0.0),
@@ -133,6 +133,5 @@ def outcome_model(options: QgcompOptions, problem: Problem, scoring: Scoring) ->
 
 
 def sampling_for(options: QgcompOptions, problem: Problem) -> Sampling:
-    weights, cluster = (column.values if column else None for column in (problem.weights, problem.cluster))
-    sampling = Sampling.of(problem.n_rows, weights, cluster, problem.strata)
+    sampling = sampling_of(problem)
     return replace(sampling, robust=True) if options.marginal else sampling

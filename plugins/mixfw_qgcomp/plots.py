@@ -9,6 +9,7 @@ import xarray as xr
 from mixfw.plugin import (
     COLOURS,
     GREY,
+    INK,
     LINK_SCALES,
     OUTCOME_SCALE,
     SIGN_COLOURS,
@@ -72,7 +73,7 @@ def _weights(result: xr.Dataset, label: str) -> Plot:
     bars.axvline(0, color=GREY, linewidth=0.8)
     bars.set_xlabel(f"Weight (their effects sum to {0 - totals[-1]:.2g} and {totals[1]:+.2g})")
     bars.set_title(label[:1].upper() + label[1:], loc="left")
-    draw_intervals(effects, result, "effect", color="#333333")
+    draw_intervals(effects, result, "effect", color=INK)
     effects.set_xlabel(_axis_label("Effect of one step", scale_of(result, "effect")))
     return Plot(
         "_".join(["weights", *label.split()]),
@@ -91,7 +92,7 @@ def _curve(result: xr.Dataset) -> Plot:
             axes.fill_between(levels, piece["band_lower"], piece["band_upper"], color=COLOURS[0], alpha=0.1, lw=0)
         draw_band(axes, levels, piece, name, marker="" if "level_mean" in piece else "o", markersize=4)
         if "level_mean" in piece:
-            axes.scatter(levels, piece["level_mean"], s=18, color="#333333", zorder=3)
+            axes.scatter(levels, piece["level_mean"], s=18, color=INK, zorder=3)
         if np.issubdtype(levels.dtype, np.integer) and len(levels) <= 20:
             axes.set_xticks(levels)
         axes.set(xlabel="Score of every feature", ylabel=CURVE_AXES[scale_of(piece, "contrast")])

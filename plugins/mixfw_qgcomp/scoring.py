@@ -8,11 +8,10 @@ import numpy as np
 
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.quantiles import quantile_cuts, quantile_scores
-from mixfw.plugin import JOINT_PERCENTILES, InputError, Problem, listing
+from mixfw.plugin import InputError, Problem, listing
 from mixfw_qgcomp.options import QgcompOptions
 
 MOST_DISTINCT_LEVELS = 9
-EIGHTHS = 8
 
 
 @dataclass(frozen=True)
@@ -54,11 +53,6 @@ def scoring_for(options: QgcompOptions, problem: Problem) -> Scoring:
     if options.q is None:
         return Scoring.unscored(problem.reference_matrix)
     return Scoring.by_quantiles(problem.reference_matrix, options.q)
-
-
-def at_joint_percentiles(features: Floats) -> Floats:
-    """(percentile, feature), found as the cuts are. With `q: 8` the two coincide, and must not part by rounding."""
-    return quantile_cuts(features, EIGHTHS).T[[round(at / 100 * EIGHTHS) - 1 for at in JOINT_PERCENTILES]]
 
 
 def _cuts_by_feature(breaks: Mapping[str, list[float]], features: list[str]) -> Floats:

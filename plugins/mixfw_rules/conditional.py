@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from mixfw.numerics.arrays import Floats, Ints
+from mixfw.numerics.projection import left_by
 from mixfw.plugin import Column
 from mixfw_rules.clusters import Clusters
 from mixfw_rules.latent import latent_scores
-from mixfw_rules.predictors import ALIASED_VARIANCE, Tiers, basis_of, left_by, scored, standardised
+from mixfw_rules.predictors import ALIASED_VARIANCE, Tiers, basis_of, scored, standardised
 from mixfw_rules.regressions import Clustered, Independent, Regression, Shuffle
 
 

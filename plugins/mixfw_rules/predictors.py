@@ -53,11 +53,6 @@ def basis_of(tiers: Tiers, n_rows: int) -> Floats:
     return terms @ (directions[:, kept] / np.sqrt(squares[kept]))
 
 
-def left_by(basis: Floats, values: Floats) -> Floats:
-    """The residuals of a regression on orthonormal columns."""
-    return values - basis @ (basis.T @ values)
-
-
 def normal_scores(values: Floats) -> Floats:
     """Tied values share the score of their mean rank."""
     _, position, counts = np.unique(values, return_inverse=True, return_counts=True)

@@ -6,8 +6,9 @@ from typing import Protocol
 import numpy as np
 
 from mixfw.numerics.arrays import Floats, Ints
+from mixfw.numerics.projection import left_by
 from mixfw_rules.clusters import Clusters
-from mixfw_rules.predictors import ALIASED_VARIANCE, Tiers, basis_of, left_by
+from mixfw_rules.predictors import ALIASED_VARIANCE, Tiers, basis_of
 
 Draw = Callable[[np.random.Generator], Floats]
 Shuffle = Callable[[np.random.Generator], Ints]

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mixfw.numerics.arrays import Floats, Ints
+from mixfw.numerics.projection import left_by
 from mixfw.plugin import Context, Method, Problem
 from mixfw_rules.clusters import Clusters
 from mixfw_rules.conditional import Conditional
-from mixfw_rules.predictors import Predictors, basis_of, left_by, scored, standardised
+from mixfw_rules.predictors import Predictors, basis_of, scored, standardised
 from mixfw_rules.refits import FAILURES, quiet
 from mixfw_rules.sequential import Verdict
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.linalg import blas
 
 from mixfw.numerics.arrays import Floats, Ints
+from mixfw.numerics.projection import left_by
 from mixfw.plugin import MISSING_CALL
 from mixfw_vigor import loops
 
@@ -160,7 +161,7 @@ class ProjectedFeatures:
 
         def visit(order: Ints, residual: Floats) -> Floats:
             drifted = loops.sweep(*matrix, step.variance, log_odds, step.tau, order, slab_mean, inclusion, residual)
-            return without(self.basis, drifted)
+            return left_by(self.basis, drifted)
 
         residual = visit(step.rng.permutation(len(effect)), residual)
         if step.log_odds is not None and (count := len(effect) // RESTLESS_ONE_IN):
@@ -171,7 +172,7 @@ class ProjectedFeatures:
         return slab_mean, inclusion, residual
 
     def times(self, effect: Floats) -> Floats:
-        return without(self.basis, self.features.times(effect))
+        return left_by(self.basis, self.features.times(effect))
 
     def weights(self, effect: Floats) -> Floats:
         return effect
@@ -189,11 +190,6 @@ class ProjectedFeatures:
             chunk -= self.overlap[part] @ self.basis.T
             chunk[self.squares[part] == 0] = 0
             yield part, chunk
-
-
-def without(basis: Floats, columns: Floats) -> Floats:
-    """What is left of the columns once an orthonormal basis is projected out."""
-    return columns - basis @ (basis.T @ columns)
 
 
 def as_calls(values: NDArray[Any]) -> NDArray[np.int8] | None:

@@ -7,7 +7,8 @@ import numpy as np
 from scipy import linalg
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw_vigor.features import Step, without
+from mixfw.numerics.projection import left_by
+from mixfw_vigor.features import Step
 
 SMALLEST_COMPONENT = 1e-10
 """As a share of the largest eigenvalue."""
@@ -35,7 +36,7 @@ class KernelRows:
     def projected(self, basis: Floats) -> "Components":
         factor_overlap = self.factor.T @ basis
         if self.places is None:
-            vectors, roots, rotation = linalg.svd(without(basis, self.factor), full_matrices=False, overwrite_a=True)
+            vectors, roots, rotation = linalg.svd(left_by(basis, self.factor), full_matrices=False, overwrite_a=True)
             kept = np.count_nonzero(roots**2 > SMALLEST_COMPONENT * roots[0] ** 2)
             vectors, values, loadings = vectors[:, :kept], roots[:kept] ** 2, rotation[:kept].T
             fixed_part = factor_overlap.T @ factor_overlap

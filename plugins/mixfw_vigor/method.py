@@ -7,7 +7,18 @@ import pandas as pd
 import xarray as xr
 
 from mixfw.numerics.arrays import Floats
-from mixfw.plugin import Capabilities, Context, File, NewRows, OtherFeatures, Plot, Problem, Wanted, WholeFile
+from mixfw.plugin import (
+    Capabilities,
+    Context,
+    File,
+    NewRows,
+    OtherFeatures,
+    Plot,
+    Problem,
+    Wanted,
+    WholeFile,
+    named_columns,
+)
 from mixfw_vigor.models import MODELS
 from mixfw_vigor.options import LEAVE_ONE_OUT, Partition, VigorOptions
 from mixfw_vigor.plots import all_plots
@@ -46,12 +57,9 @@ class Vigor(VigorOptions):
                 wanted[learner.key("features")] = OtherFeatures(learner.options.features)
             if learner.options.kernel:
                 wanted[learner.key("kernel")] = WholeFile(learner.options.kernel, row_labels=True)
-        if isinstance(self.tune_folds, str):
-            wanted["tune_folds"] = [self.tune_folds]
+        wanted |= named_columns(tune_folds=self.tune_folds, cv=None if self.cv == LEAVE_ONE_OUT else self.cv)
         if isinstance(self.cv, Partition):
             wanted["cv.partition"] = WholeFile(self.cv.partition)
-        elif isinstance(self.cv, str) and self.cv != LEAVE_ONE_OUT:
-            wanted["cv"] = [self.cv]
         if self.predict:
             wanted["predict"] = NewRows(File(path=self.predict.path, sheet=self.predict.sheet), self.predict.features)
         return wanted

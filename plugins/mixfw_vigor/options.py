@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 from math import prod
-from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, model_validator
 
-from mixfw.plugin import FeatureFile, File, FileOrPath, Method, Names, Options, listing
+from mixfw.plugin import FeatureFile, File, FileOrPath, Method, Names, Options, as_file, folds_or_column, listing
 from mixfw_vigor.meanings import TAKEN_NAMES
 from mixfw_vigor.models import HYPERPARAMETERS, MODELS, Model
 
+FEWEST_FOLDS = 2
 MOST_SETS = 10_000
 LEAVE_ONE_OUT = "loo"
 PADDING = -9
@@ -30,16 +30,6 @@ def _storable(name: str) -> str:
     if name in TAKEN_NAMES or name.startswith("selection_"):
         raise ValueError(f"{name!r} names a variable or a dimension of the results. Give the learner another name.")
     return name
-
-
-def _several_folds(given: Any) -> Any:
-    if isinstance(given, int | float) and not (given >= 2 and float(given).is_integer()):
-        raise ValueError(f"give a whole number of folds, 2 or more, or a column; not {str(given).lower()}.")
-    return given
-
-
-def _as_file(given: Any) -> Any:
-    return {"path": given} if isinstance(given, str | Path) else given
 
 
 class HyperparameterSet(Options):
@@ -153,7 +143,7 @@ class Partition(Options):
 
 
 class NewLines(File):
-    features: Annotated[FeatureFile, BeforeValidator(_as_file, json_schema_input_type=str | FeatureFile)] | None = None
+    features: Annotated[FeatureFile, BeforeValidator(as_file, json_schema_input_type=str | FeatureFile)] | None = None
     """Their features, if these are in a matrix or PLINK file."""
 
 
@@ -172,13 +162,13 @@ class Stated:
 class VigorOptions(Method, LearnerOptions):
     learners: Annotated[list[LearnerEntry], Field(min_length=1)] | None = None
     """Several learners in one model, each with a `name` and any of the options above."""
-    tune_folds: Annotated[int | str, BeforeValidator(_several_folds)] = 5
+    tune_folds: Annotated[int | str, folds_or_column(FEWEST_FOLDS)] = 5
     """The folds that choose among several sets of hyperparameters: a number, or a column."""
     metric: Metric = "rmse"
     """What they choose by: the root mean squared error, or the correlation."""
-    cv: Annotated[int | str | Partition, BeforeValidator(_several_folds)] | None = None
+    cv: Annotated[int | str | Partition, folds_or_column(FEWEST_FOLDS)] | None = None
     """Also cross-validate: a number of folds, `loo`, a column, or {partition: FILE}."""
-    predict: Annotated[NewLines, BeforeValidator(_as_file, json_schema_input_type=str | NewLines)] | None = None
+    predict: Annotated[NewLines, BeforeValidator(as_file, json_schema_input_type=str | NewLines)] | None = None
     """New rows to predict: {path: TABLE, features: {path: FILE}}."""
     starts: Annotated[int, Field(ge=1)] | None = None
     """Fits from which the highest lower bound is kept. Default: 10 with a spike and up to a million cells, else 2."""

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from mixfw.numerics.arrays import Floats
+from mixfw.numerics.mcmc import Summary
 from mixfw.numerics.wald import Estimate, combine
 from mixfw_vigor.features import Features, ProjectedFeatures
 from mixfw_vigor.kernels import Components, KernelRows
@@ -14,22 +15,6 @@ from mixfw_vigor.priors import Numbers, Student
 from mixfw_vigor.ridge import Ridge
 from mixfw_vigor.solver import Belief, Design
 from mixfw_vigor.training import Fit, Sample
-
-
-@dataclass(frozen=True)
-class Normal:
-    """A posterior, with its 95% limits."""
-
-    value: Floats
-    sd: Floats
-
-    @property
-    def lower(self) -> Floats:
-        return Estimate(self.value, self.sd).lower
-
-    @property
-    def upper(self) -> Floats:
-        return Estimate(self.value, self.sd).upper
 
 
 @dataclass(frozen=True)
@@ -102,9 +87,10 @@ class Shrunk:
         signal = belief.slab_mean**2 / (2 * belief.slab_variance)
         return self._features.among_all(belief.prior.log_bayes_factor(belief.slab_variance) + signal, -np.inf)
 
-    def sums(self, steps: Floats) -> Normal:
+    def sums(self, steps: Floats) -> Summary:
         weights = self.fit.projection.unit * _on_prepared_scale(self._features, steps)
-        return Normal(weights @ self._effect, np.sqrt(np.maximum(self._ridge.variance_of_sums(weights), 0)))
+        normal = Estimate(weights @ self._effect, np.sqrt(np.maximum(self._ridge.variance_of_sums(weights), 0)))
+        return Summary(normal.value, normal.se, normal.lower, normal.upper)
 
     def contribution(self, rows: Sample) -> Floats:
         return self.fit.contribution(rows, self.index)

@@ -9,8 +9,9 @@ import numpy as np
 
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.linear import ALIASED, independent_columns
+from mixfw.numerics.projection import is_full_rank, left_by
 from mixfw.plugin import Context, FitError
-from mixfw_vigor.features import Features, without
+from mixfw_vigor.features import Features
 from mixfw_vigor.kernels import Components, KernelRows
 from mixfw_vigor.models import Model
 from mixfw_vigor.priors import Hyperparameters, Prior, starting_prior
@@ -67,7 +68,7 @@ class Projection:
 def _factorised(fixed: Floats) -> tuple[Ints, Floats, Floats]:
     """The columns that add to the span of those before them, and their QR factors."""
     basis, triangle = np.linalg.qr(fixed)
-    if len(fixed) >= fixed.shape[1] and (triangle.diagonal() ** 2 > ALIASED**2 * np.vecdot(fixed.T, fixed.T)).all():
+    if is_full_rank(triangle):
         return np.arange(fixed.shape[1]), basis, triangle
     estimable = independent_columns(fixed)
     return estimable, *np.linalg.qr(fixed[:, estimable])
@@ -76,7 +77,7 @@ def _factorised(fixed: Floats) -> tuple[Ints, Floats, Floats]:
 def varying_part(basis: Floats, outcome: Floats) -> Floats | None:
     """What the basis, which spans the intercept, leaves of the outcome, unless that is only rounding."""
     centred = outcome - outcome.mean()
-    left = without(basis, centred)
+    left = left_by(basis, centred)
     return left if np.ptp(outcome) and left @ left > ALIASED**2 * (centred @ centred) else None
 
 

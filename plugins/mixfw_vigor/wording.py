@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
+from mixfw.plugin import folds_text
 from mixfw_vigor.models import HYPERPARAMETERS, MODELS
 from mixfw_vigor.options import LEAVE_ONE_OUT, Partition, Stated, VigorOptions
 
@@ -87,6 +88,4 @@ def _learner(stated: Stated) -> str:
 def _folds(folds: int | str | Partition) -> str:
     if isinstance(folds, Partition):
         return f"the folds in {folds.partition.path.name}"
-    if isinstance(folds, int):
-        return f"{folds} random folds"
-    return "folds of one row" if folds == LEAVE_ONE_OUT else f"the folds given by {folds}"
+    return "folds of one row" if folds == LEAVE_ONE_OUT else folds_text(folds)

@@ -21,6 +21,7 @@ from mixfw.plugin import (
     estimate,
     evidence,
     joint_effect,
+    scoring_variables,
     variable,
 )
 from mixfw_wqs import cautions, findings, plots, refusals, wording
@@ -136,7 +137,7 @@ class Bwqs(IndexMethod):
             **joint_effect(joint, LINK_SCALES[problem.family]),
             "waic": variable((), waic(sample, draws), "widely applicable information criterion, as a deviance"),
             "exposure_index": variable("row", sample.scores @ weight.value, "the index under the mean weights"),
-            **model.scoring_variables(),
+            **scoring_variables(sample.scores, model.scoring.cuts),
             **_diagnostics(list(watched.values())),
         }
         labels = {"feature": problem.feature_names, "term": model.terms, "row": problem.rows, "parameter": [*watched]}

@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from mixfw.numerics.arrays import Floats
+from mixfw.numerics.quantiles import count_levels
 from mixfw.plugin import FitError, listing
 from mixfw_wqs.holdout import Holdout, Split
 from mixfw_wqs.model import Model
@@ -50,7 +51,7 @@ def _failure(model: Model, holdout: Holdout, regression: Regression | str) -> st
 
 def about_scores(model: Model) -> Iterator[str]:
     names, sample, cuts = np.array(model.problem.feature_names), model.sample, model.scoring.cuts
-    if cuts is not None and (tied := names[model.scoring_variables()["n_levels"].values <= cuts.shape[1]]).size:
+    if cuts is not None and (tied := names[count_levels(sample.scores) <= cuts.shape[1]]).size:
         yield f"Tied values leave some quantile groups empty for {listing(tied)}."
     if cuts is None and (sd := sample.scores.std(axis=0)).max() > 2 * sd.min():
         yield "The features' spreads differ more than twofold, so their weights do not compare. Scale them, or set `q`."

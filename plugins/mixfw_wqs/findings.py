@@ -5,7 +5,7 @@ from itertools import product
 
 import xarray as xr
 
-from mixfw.plugin import interval_text, listing
+from mixfw.plugin import chains_text, interval_text, listing
 
 TARGETS = {
     "gaussian": "the outcome",
@@ -43,14 +43,10 @@ def of_wqs(result: xr.Dataset, step: str, modifier: str | None, stratify: str | 
 
 
 def of_bwqs(result: xr.DataTree, step: str) -> Iterator[str]:
-    found, posterior = result.to_dataset(), result["posterior"]
+    found = result.to_dataset()
     target = TARGETS[found.attrs["family"]]
     yield f"Raising every feature by one {step} changes {target} by {interval_text(found, 'beta')}."
-    state = "converged" if found["converged"] else "DID NOT CONVERGE"
-    yield (
-        f"{posterior.sizes['chain']} chains of {posterior.sizes['draw']:,} draws {state}: "
-        f"R-hat is at most {float(found['rhat'].max()):.3f}."
-    )
+    yield f"{chains_text(result)}."
 
 
 def of_lwqs(result: xr.Dataset, time: str) -> Iterator[str]:

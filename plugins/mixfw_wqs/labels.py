@@ -7,7 +7,16 @@ import xarray as xr
 
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.wald import Estimate
-from mixfw.plugin import LINK_SCALES, Variables, estimate, evidence, joint_effect, variable
+from mixfw.plugin import (
+    LINK_SCALES,
+    Variables,
+    categories_of,
+    estimate,
+    evidence,
+    joint_effect,
+    scoring_variables,
+    variable,
+)
 from mixfw_wqs.diagnostics import Description
 from mixfw_wqs.holdout import FALSE_POSITIVE_RATES, Average, Holdout, Pooled, Split, average_weights
 from mixfw_wqs.model import Model
@@ -29,7 +38,8 @@ class Labeller:
         self.weight = average_weights(self._split_weight, average)
 
     def dataset(self, with_joint: bool) -> xr.Dataset:
-        variables = self._weights() | self._slopes() | self._rest_of_model() | self._model.scoring_variables()
+        variables = self._weights() | self._slopes() | self._rest_of_model()
+        variables |= scoring_variables(self._sample.scores, self._model.scoring.cuts)
         if with_joint:
             variables |= joint_effect(self._joint(), LINK_SCALES[self._model.problem.family])
         return self.labelled(variables)
@@ -56,7 +66,7 @@ class Labeller:
         labels = {
             "feature": problem.feature_names,
             "direction": [DIRECTIONS[sign] for sign in self._holdout.ensemble.directions],
-            "category": list(problem.outcome.levels or ())[1:] if problem.family == "multinomial" else None,
+            "category": list(categories_of(problem)) or None,
             "stratum": list(by.levels or ()) if by and self._sample.stratified else None,
             "modifier_term": by.terms if by else None,
             "term": self._model.terms,

@@ -9,7 +9,20 @@ import xarray as xr
 from pydantic import Discriminator, Field, StrictBool, Tag, ValidationInfo, field_validator, model_validator
 
 from mixfw.numerics.arrays import Floats
-from mixfw.plugin import Capabilities, Column, Context, Family, InputError, Plot, Problem, Wanted, listing, variable
+from mixfw.plugin import (
+    Capabilities,
+    Column,
+    Context,
+    Family,
+    InputError,
+    Plot,
+    Problem,
+    Wanted,
+    listing,
+    named_columns,
+    refuse_multinomial_offset,
+    variable,
+)
 from mixfw_wqs import cautions, findings, plots, refusals, wording
 from mixfw_wqs.diagnostics import Description, opposed_features
 from mixfw_wqs.ensemble import Ensemble
@@ -98,8 +111,7 @@ class Wqs(HoldoutMethod):
         return Capabilities("weight", families, honours=("weights", "offset", "cluster"), scores_quantiles=bool(self.q))
 
     def inputs(self) -> Mapping[str, Wanted]:
-        named = {"modifier": self.modifier, "stratify": self.stratify}
-        return {**super().inputs(), **{option: [column] for option, column in named.items() if column}}
+        return {**super().inputs(), **named_columns(modifier=self.modifier, stratify=self.stratify)}
 
     def check(self, problem: Problem) -> None:
         self._check_family(problem)
@@ -173,8 +185,7 @@ class Wqs(HoldoutMethod):
             raise InputError(f"{problem.outcome.name} has no zeros. Remove `zeros`.", "zeros")
         if multinomial and self.modifier:
             raise InputError("a multinomial outcome takes no `modifier`. Use `stratify`, or remove it.", "modifier")
-        if multinomial and problem.offset:
-            raise InputError("a multinomial outcome takes no `data.offset`. Remove it, or add `ignore: [offset]`.")
+        refuse_multinomial_offset(problem)
         barriers = {"`data.weights`": problem.weights, "`data.cluster`": problem.cluster}
         barriers["a multinomial outcome"] = problem.outcome if multinomial else None
         if self.split == 1 and (barrier := next(filter(barriers.get, barriers), None)):

@@ -6,18 +6,10 @@ from typing import Self
 import numpy as np
 
 from mixfw.numerics.arrays import Floats
-from mixfw.numerics.families import Binomial, Family, Gaussian, Multinomial, NegativeBinomial, Poisson
-from mixfw.numerics.quantiles import count_levels, quantile_cuts
-from mixfw.plugin import JOINT_PERCENTILES, Column, Problem, Variables, variable
+from mixfw.numerics.regressions import family_named
+from mixfw.plugin import Column, Problem, at_joint_percentiles, sampling_of
 from mixfw_wqs.sample import Sample, first_twins
 from mixfw_wqs.scoring import Scoring
-
-FAMILIES: dict[str, Family] = {
-    "gaussian": Gaussian(),
-    "binomial": Binomial(),
-    "poisson": Poisson(),
-    "negative_binomial": NegativeBinomial(),
-}
 
 
 @dataclass(frozen=True)
@@ -44,14 +36,16 @@ class Model:
         if by:
             covariates += [] if by.name in [covariate.name for covariate in covariates] else [by]
             factors = np.column_stack([1 - by.design.sum(axis=1) if stratified else ones, by.design])
+        family, sampling = family_named(problem.family, len(problem.outcome.levels or ())), sampling_of(problem)
+        assert family
         sample = Sample(
-            family=_family(problem),
+            family=family,
             outcome=problem.outcome.values,
             design=np.column_stack([ones, *(covariate.design for covariate in covariates)]),
             scores=scores,
             offset=problem.offset.values if problem.offset else 0 * ones,
-            weights=problem.weights.values / problem.weights.values.mean() if problem.weights else ones,
-            cluster=np.unique(problem.cluster.values, return_inverse=True)[1] if problem.cluster else None,
+            weights=sampling.weights,
+            cluster=sampling.cluster,
             factors=factors,
             stratified=stratified,
             levels=np.hstack([np.empty((problem.n_rows, 0)), *map(_level_indicators, covariates)]) > 0,
@@ -63,8 +57,7 @@ class Model:
     @property
     def joint_steps(self) -> Floats:
         """(percentile, feature): the rise in each score from the first of `JOINT_PERCENTILES`."""
-        # They are the odd eighths. Found as the cuts are, they cannot part by rounding from a cut that they lie on.
-        scores = self.scoring(quantile_cuts(self.problem.reference_matrix, 2 * len(JOINT_PERCENTILES)).T[::2])
+        scores = self.scoring(at_joint_percentiles(self.problem))
         return scores - scores[0]
 
     def column_names(self, directions: list[str]) -> list[str]:
@@ -77,12 +70,6 @@ class Model:
             slopes = ["", *(f" times {term}" for term in self.by.terms)]
         return [*self.terms, *(f"the {direction} index{slope}" for direction in directions for slope in slopes)]
 
-    def scoring_variables(self) -> Variables:
-        variables = {"n_levels": variable("feature", count_levels(self.sample.scores), "distinct scores")}
-        if self.scoring.cuts is not None:
-            variables["breaks"] = variable(("feature", "cut"), self.scoring.cuts, "cuts between the scores")
-        return variables
-
 
 def as_factor(column: Column, like: Column | None = None) -> Column:
     """Numbers with two values, here or in `like`, serve as levels without being declared so.
@@ -93,12 +80,6 @@ def as_factor(column: Column, like: Column | None = None) -> Column:
     if column.levels or len(distinct) != 2:
         return column
     return Column(column.name, (column.values == distinct[1]) * 1.0, tuple(f"{value:.15g}" for value in distinct))
-
-
-def _family(problem: Problem) -> Family:
-    if problem.family == "multinomial":
-        return Multinomial(len(problem.outcome.levels or ()))
-    return FAMILIES[problem.family]
 
 
 def _level_indicators(covariate: Column) -> Floats:

@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, StrictStr, ValidationInfo, field_validator
 
-from mixfw.plugin import Column, File, InputError, Method, Problem, SameRows, Wanted
+from mixfw.plugin import Column, File, InputError, Method, Problem, SameRows, Wanted, sampling_of
 from mixfw_wqs.ensemble import Signal
 from mixfw_wqs.splits import GivenSplit, RandomSplit, Splitter
 
@@ -55,9 +55,8 @@ class HoldoutMethod(IndexMethod):
         """Random splits are balanced on a categorical outcome, and on `by` if it is a factor."""
         if isinstance(self.split, float):
             factors = [column.values for column in (problem.outcome, by) if column and column.levels]
-            cluster = np.unique(problem.cluster.values, return_inverse=True)[1] if problem.cluster else None
             cells = np.column_stack([np.zeros(problem.n_rows), *factors])
-            return [RandomSplit.of(self.split, cells, cluster)] * (self.repeats or 1)
+            return [RandomSplit.of(self.split, cells, sampling_of(problem).cluster)] * (self.repeats or 1)
         columns = problem.inputs["split"]
         if self.repeats not in (None, len(columns)):
             raise InputError(f"`split` gives {len(columns)} split(s) of its own. Remove `repeats`.", "repeats")

@@ -10,6 +10,7 @@ from mixfw.numerics.arrays import Floats
 from mixfw.plugin import (
     COLOURS,
     GREY,
+    INK,
     SIGN_COLOURS,
     Plot,
     draw_band,
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-INK = "#222222"
 MOST_PANELS = 3
 MOST_POINTS = 3000
 

@@ -10,7 +10,8 @@ from mixfw.numerics.arrays import Bools, Floats
 from mixfw.numerics.families import Binomial, Family, Poisson, ZeroInflated
 from mixfw.numerics.glm import Glm
 from mixfw.numerics.likelihood import Fit, NoMaximum
-from mixfw.numerics.linear import ALIASED, independent_columns
+from mixfw.numerics.linear import independent_columns
+from mixfw.numerics.projection import is_full_rank
 from mixfw.numerics.sandwich import sandwich
 from mixfw_wqs.sample import Sample
 
@@ -143,10 +144,7 @@ def informative_rows(sample: Sample) -> Bools:
 def _independent(design: Floats) -> Bools:
     """The columns that add to the span of those before them. Mostly all do, which one factorisation shows."""
     triangle = np.asarray(np.linalg.qr(design, mode="r"))
-    if (
-        len(triangle) == design.shape[1]
-        and (abs(triangle.diagonal()) > ALIASED * np.linalg.norm(triangle, axis=0)).all()
-    ):
+    if is_full_rank(triangle):
         return np.ones(len(triangle), dtype=bool)
     return np.isin(np.arange(design.shape[1]), independent_columns(triangle))
 

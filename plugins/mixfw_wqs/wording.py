@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from mixfw.numerics.regressions import MODEL_NAMES
 from mixfw.plugin import Problem, listing
 from mixfw_wqs.options import HoldoutMethod, IndexMethod
 
@@ -38,13 +39,6 @@ LWQS_CITATIONS = (
     _TANNER,
 )
 
-MODELS = {
-    "gaussian": "linear",
-    "binomial": "logistic",
-    "poisson": "Poisson",
-    "negative_binomial": "negative binomial",
-    "multinomial": "multinomial logistic",
-}
 SIGNALS = {"t2": "by t squared", "t": "by |t|", "t3": "by |t| cubed", "exp": "by exp|t| - 1", "equal": "equally"}
 ZERO_PARTS = {"full": "the index and the covariates", "covariates": "the covariates", "constant": "an intercept alone"}
 
@@ -103,7 +97,7 @@ def _setting(method: IndexMethod, problem: Problem) -> str:
     scores = f"the features' scores in {method.q} quantile groups" if method.q else "the features as they were"
     weighted = f" weighted by {problem.weights.name}" if problem.weights else ""
     offset = f" with the offset {problem.offset.name}" if problem.offset else ""
-    return f"of {scores}, in a {MODELS[problem.family]} model{weighted}{offset}"
+    return f"of {scores}, in a {MODEL_NAMES[problem.family]}{weighted}{offset}"
 
 
 def _holdout(method: HoldoutMethod, problem: Problem, subset: int | None = None) -> Iterator[str]:

@@ -167,7 +167,7 @@ def test_held_out_rows_get_the_mean_under_the_training_fit():
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
-        ({}, {"folds": 2}, "a whole number, 3 or more"),
+        ({}, {"folds": 2}, "a whole number of folds, 3 or more"),
         ({}, {"folds": "sex"}, "only 2 folds"),
         ({}, {"folds": "fold", "cluster": "site"}, "parts the rows of a cluster"),
         ({}, {"cluster": "fold"}, "10 folds need as many clusters, and there are 5"),
