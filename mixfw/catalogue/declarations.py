@@ -34,7 +34,7 @@ def options_of(model: type[Options]) -> Iterator[Option]:
 def _default(field: FieldInfo) -> str:
     if field.is_required():
         return "(required)"
-    default = to_jsonable_python(field.get_default(call_default_factory=True), fallback=repr)
+    default = to_jsonable_python(field.get_default(call_default_factory=True, validated_data={}), fallback=repr)
     return json.dumps(default, ensure_ascii=False).replace('"', "")
 
 

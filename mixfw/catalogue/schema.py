@@ -11,6 +11,10 @@ from mixfw.spec import EntryKeys, Spec
 
 
 class _Lenient(GenerateJsonSchema):
+    def str_schema(self, schema: Any) -> JsonSchemaValue:
+        """A spec may give a number for any text, as in a missing code or a level."""
+        return super().str_schema(schema) | {"type": ["string", "number"]}
+
     def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> JsonSchemaValue:
         """One plugin's odd option, such as a function, must not cost the others their completion."""
         return {}

@@ -49,10 +49,12 @@ def read_delimited(content: bytes, source: str, labelled: bool = False) -> Table
 
 
 def _single_spaced(content: bytes) -> bytes:
-    content = content.replace(b"\t", b" ")
-    while b"  " in content:
-        content = content.replace(b"  ", b" ")
-    return content.replace(b"\n ", b"\n").replace(b" \n", b"\n").strip(b" ")
+    parts = re.split(rb'("[^"\n]*")', content)
+    for unquoted in range(0, len(parts), 2):
+        parts[unquoted] = parts[unquoted].replace(b"\t", b" ")
+        while b"  " in parts[unquoted]:
+            parts[unquoted] = parts[unquoted].replace(b"  ", b" ")
+    return b"".join(parts).replace(b"\n ", b"\n").replace(b" \n", b"\n").strip(b" ")
 
 
 def _parse(content: bytes, separator: str, width: int, source: str) -> tuple[pa.Table, dict[int, list[str]]]:

@@ -7,7 +7,7 @@ import pandas as pd
 import pyreadstat
 import pytest
 import rdata
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from mixfw.errors import InputError
@@ -49,6 +49,7 @@ def shown(table, name):
         max_size=6,
     )
 )
+@example(rows=[("x  x", None)])
 def test_any_table_reads_back(tmp_path_factory, suffix, rows):
     frame = pd.DataFrame([*rows, ("last", 1)], columns=["label", "number"]).astype({"number": float})
     table = read_table(saved(tmp_path_factory.mktemp("table"), suffix, frame))
