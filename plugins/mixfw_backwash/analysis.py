@@ -1,6 +1,5 @@
 """The steps of a fit, from the rotated features to the posterior."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -18,7 +17,7 @@ from mixfw_backwash.posterior import Components, components
 from mixfw_backwash.prior import default_grid
 from mixfw_backwash.rotation import Rotation
 from mixfw_backwash.sample import Sample
-from mixfw_backwash.search import LEAST_INFLATION, Search, Start, Summit, highest, is_on_bound, starting_points
+from mixfw_backwash.search import Search, Start, Summit, highest, starting_points
 from mixfw_backwash.variances import shrink_variances
 
 
@@ -109,22 +108,3 @@ def _factors(options: WashOptions, sample: Sample, n_factors: int) -> tuple[Fact
     if noiseless := np.count_nonzero(factors.variances < ALIASED**2 * without.variances):
         raise FitError(f"{n_factors} factors leave {noiseless} of the features without noise. Lower `n_factors`.")
     return factors, prior_df
-
-
-def cautions(options: WashOptions, fit: Fit) -> Iterator[str]:
-    if not fit.converged:
-        yield f"The search did not reach a maximum within `max_iter: {options.max_iter}`. Raise it, or `tol`."
-    if options.n_factors is None and not fit.factors.loadings.size:
-        yield "No hidden factor was found, so the estimates were shrunk without any adjustment for confounding."
-    if not fit.model.pseudocounts[fit.model.grid == 0].item():
-        yield (
-            "With a weight of 1 on zero (`null_weight` or `grid_weights`), pi0 can fall to 0, and then every "
-            f"feature is selected. Here it is {fit.point.weights[fit.model.grid == 0].item():.2f}."
-        )
-    if is_on_bound(fit.point.inflation):
-        yield (
-            f"The inflation is on its lower bound of {LEAST_INFLATION:g}, so the estimates count as free of noise. "
-            "Give an `inflation_penalty`, or set `estimate_inflation: false`."
-        )
-    if options.inflation_penalty and not options.estimate_inflation:
-        yield "`inflation_penalty` changes no estimate, since `estimate_inflation` is false."

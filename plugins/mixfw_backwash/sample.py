@@ -1,6 +1,5 @@
-"""The features that can be tested, in the rotated basis, and the refusals and warnings that they call for."""
+"""The features that can be tested, in the rotated basis, and the refusals that they call for."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,11 +11,8 @@ from mixfw_backwash.options import WashOptions
 from mixfw_backwash.rotation import Rotation
 
 FEWEST_FEATURES = 20
-ENOUGH_FEATURES = 100
 FEWEST_FREE_ROWS = 2
 ROUNDING = 1e-13
-HIGHEST_CALL = 2
-"""Whole numbers up to this are genotypes or flags, and no counts."""
 
 
 @dataclass(frozen=True)
@@ -69,23 +65,4 @@ def _refuse_too_small(options: WashOptions, sample: Sample) -> None:
             f"{features} features and {rows} residual degrees of freedom allow `n_factors` of at most "
             f"{min(rows, features) - 1}, not {options.n_factors}.",
             "n_factors",
-        )
-
-
-def cautions(sample: Sample, problem: Problem) -> Iterator[str]:
-    if aside := [problem.features.names[index] for index in np.flatnonzero(~sample.tested).tolist()]:
-        yield (
-            f"Set aside {len(aside)} of {len(sample.tested)} features, as constant or fitted exactly by the outcome "
-            f"and the covariates: {listing(aside)}."
-        )
-    if len(sample.ols) < ENOUGH_FEATURES:
-        yield (
-            f"With only {len(sample.ols)} features, the prior and the confounding are poorly determined. "
-            f"The method is meant for {ENOUGH_FEATURES} or more."
-        )
-    levels = problem.features.numbers()
-    if levels.min() >= 0 and levels.max() > HIGHEST_CALL and (levels == levels.round()).all():
-        yield (
-            "The features look like raw counts, but the model needs a log-like scale. "
-            "Add `transform: [{use: log, base: 2, shift: 1}]` under `data`."
         )

@@ -1,30 +1,24 @@
-"""The method's options, and the model that they state."""
+"""The method as the core sees it, and the model that its options state."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import combinations
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import numpy as np
 import xarray as xr
-from pydantic import Field, PositiveFloat
 
 from mixfw.numerics.arrays import Floats
 from mixfw.plugin import (
     JOINT_PERCENTILES,
     Capabilities,
     Context,
-    FileOrPath,
     FitError,
     InputError,
-    Method,
-    Names,
     NewRows,
     Plot,
     Problem,
-    chains_text,
-    listing,
     select_names,
     under,
 )
@@ -39,7 +33,7 @@ from mixfw_bkmr.labels import labelled
 from mixfw_bkmr.latent import Latent
 from mixfw_bkmr.likelihood import FACTOR_BYTES, RankTooHigh, highest_rank
 from mixfw_bkmr.model import Model
-from mixfw_bkmr.options import GammaPrior, InclusionPrior, NamedRPrior, RPrior, Sigma2Prior, SummaryOptions
+from mixfw_bkmr.options import BkmrOptions, GammaPrior, Sigma2Prior
 from mixfw_bkmr.priors import Prior
 from mixfw_bkmr.readout import Readout
 from mixfw_bkmr.screening import log_bayes_factors
@@ -50,47 +44,12 @@ MOST_PAIR_VALUES = 150_000
 SUGGESTED_KNOTS = 100
 
 
-class Bkmr(Method):
+class Bkmr(BkmrOptions):
     """Bayesian kernel machine regression: a flexible exposure-response surface, with variable selection."""
 
     use = "bkmr"
     drafted_for: ClassVar = {"exposures": {}}
     citations = wording.CITATIONS
-
-    intercept: bool = True
-    """Without one, as R's bkmr is usually called, the surface has to carry the outcome's mean."""
-    standardize: bool = True
-    """Centre each feature and divide it by its standard deviation, so that its unit cannot matter."""
-    groups: dict[str, Names] = Field(default={})
-    """Each group's name, with its features. At most one feature of a group is in the model."""
-    force: Names = Field(default=[])
-    """Features that are always in; `all` turns selection off."""
-    forced_r: Literal["separate", "shared"] | PositiveFloat = "separate"
-    """Whether the forced features each have an r, share one, or all have this number."""
-    r_prior: NamedRPrior = RPrior()
-    """The prior of an included feature's r: inverse_uniform or uniform (lower, upper), or gamma (mean, sd)."""
-    lambda_prior: GammaPrior = GammaPrior()
-    """The gamma prior of lambda_h."""
-    cluster_prior: GammaPrior = GammaPrior()
-    """The gamma prior of lambda_cluster."""
-    inclusion_prior: InclusionPrior = InclusionPrior()
-    """The beta prior of the share of candidates that are in."""
-    sigma2_prior: Sigma2Prior = Sigma2Prior()
-    """The gamma prior of 1 / sigma2, with its rate in units of the outcome's variance."""
-    knots: Annotated[int, Field(ge=1)] | FileOrPath | None = None
-    """Fit the predictive process on this many knots, or on a table of feature values in raw units."""
-    predict: FileOrPath | None = None
-    """A table of new rows' features and covariates, in raw units."""
-    chains: int = Field(default=4, ge=1, le=64)
-    """The number of Markov chains."""
-    draws: Annotated[int, Field(ge=10, le=1_000_000)] | None = None
-    """Draws per chain. Default: as many as `precision` needs."""
-    warmup: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
-    """Iterations per chain that tune the sampler and are not kept. Default: as many as it needs."""
-    precision: float = Field(default=0.01, gt=0, le=0.2)
-    """The Monte Carlo error of the PIPs at which sampling stops. The other criteria loosen with it."""
-    summaries: SummaryOptions = SummaryOptions()
-    """Where the surface is read."""
 
     def capabilities(self) -> Capabilities:
         return Capabilities("probability", families=("gaussian", "binomial"), honours=("cluster",))
@@ -149,13 +108,7 @@ class Bkmr(Method):
         return " ".join(wording.sentences(self, problem))
 
     def findings(self, result: xr.DataTree) -> Iterator[str]:
-        error = float(result["pip_mcse"].max())
-        yield f"{chains_text(result)}, and the PIPs' Monte Carlo error at most {error:.3f}."
-        if not self.force:
-            yield f"The probability that no feature matters is {float(result['p_empty']):.2f}."
-        if self.groups:
-            pips = result["group_pip"].to_series().sort_values(ascending=False)
-            yield f"The groups' PIPs are {listing(f'{group} {pip:.2f}' for group, pip in pips.items())}."
+        return wording.findings(self, result)
 
     def plots(self, result: xr.DataTree) -> Iterator[Plot]:
         features = result.to_dataset()["feature"].values.tolist()

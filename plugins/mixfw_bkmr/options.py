@@ -1,4 +1,4 @@
-"""The parts of the method's options."""
+"""The options, and the refusals that need no data."""
 
 from collections.abc import Mapping
 from itertools import pairwise
@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, model_validator
 
-from mixfw.plugin import InputError, Options, listing, select_names, under
+from mixfw.plugin import FileOrPath, InputError, Method, Names, Options, listing, select_names, under
 from mixfw_bkmr.priors import GammaLaw, InverseUniformLaw, Slab, UniformLaw
 
 SLAB_DEFAULTS = {
@@ -119,3 +119,40 @@ class SummaryOptions(Options):
     """The number of points on a curve."""
     pairs: Literal["all"] | list[Pair] | None = None
     """The pairs of features for `pair_curve` and `surface`. Default: those among the five highest PIPs."""
+
+
+class BkmrOptions(Method):
+    intercept: bool = True
+    """Without one, as R's bkmr is usually called, the surface has to carry the outcome's mean."""
+    standardize: bool = True
+    """Centre each feature and divide it by its standard deviation, so that its unit cannot matter."""
+    groups: dict[str, Names] = Field(default={})
+    """Each group's name, with its features. At most one feature of a group is in the model."""
+    force: Names = Field(default=[])
+    """Features that are always in; `all` turns selection off."""
+    forced_r: Literal["separate", "shared"] | PositiveFloat = "separate"
+    """Whether the forced features each have an r, share one, or all have this number."""
+    r_prior: NamedRPrior = RPrior()
+    """The prior of an included feature's r: inverse_uniform or uniform (lower, upper), or gamma (mean, sd)."""
+    lambda_prior: GammaPrior = GammaPrior()
+    """The gamma prior of lambda_h."""
+    cluster_prior: GammaPrior = GammaPrior()
+    """The gamma prior of lambda_cluster."""
+    inclusion_prior: InclusionPrior = InclusionPrior()
+    """The beta prior of the share of candidates that are in."""
+    sigma2_prior: Sigma2Prior = Sigma2Prior()
+    """The gamma prior of 1 / sigma2, with its rate in units of the outcome's variance."""
+    knots: Annotated[int, Field(ge=1)] | FileOrPath | None = None
+    """Fit the predictive process on this many knots, or on a table of feature values in raw units."""
+    predict: FileOrPath | None = None
+    """A table of new rows' features and covariates, in raw units."""
+    chains: int = Field(default=4, ge=1, le=64)
+    """The number of Markov chains."""
+    draws: Annotated[int, Field(ge=10, le=1_000_000)] | None = None
+    """Draws per chain. Default: as many as `precision` needs."""
+    warmup: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
+    """Iterations per chain that tune the sampler and are not kept. Default: as many as it needs."""
+    precision: float = Field(default=0.01, gt=0, le=0.2)
+    """The Monte Carlo error of the PIPs at which sampling stops. The other criteria loosen with it."""
+    summaries: SummaryOptions = SummaryOptions()
+    """Where the surface is read."""

@@ -1,14 +1,12 @@
-"""What a paper would say of the method."""
+"""The method and its main results in words."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from mixfw.plugin import Problem, listing
+import xarray as xr
+
+from mixfw.plugin import Problem, chains_text, listing
 from mixfw_bkmr.candidates import Candidates
-from mixfw_bkmr.options import SLAB_DEFAULTS, GammaPrior, RPrior
-
-if TYPE_CHECKING:
-    from mixfw_bkmr.method import Bkmr
+from mixfw_bkmr.options import SLAB_DEFAULTS, BkmrOptions, GammaPrior, RPrior
 
 CITATIONS = (
     "Bobb JF, Valeri L, Claus Henn B, Christiani DC, Wright RO, Mazumdar M, et al. (2015). Bayesian kernel machine "
@@ -19,38 +17,40 @@ CITATIONS = (
 R_LAWS = {"inverse_uniform": "uniform on 1/r", "uniform": "uniform on r", "gamma": "gamma on r"}
 
 
-def sentences(method: "Bkmr", problem: Problem) -> Iterator[str]:
+def sentences(options: BkmrOptions, problem: Problem) -> Iterator[str]:
     link = "a probit link and " if problem.family == "binomial" else ""
-    units = "standardised features" if method.standardize else "features in their own units"
-    intercept = "" if method.intercept else ", without an intercept"
+    units = "standardised features" if options.standardize else "features in their own units"
+    intercept = "" if options.intercept else ", without an intercept"
     yield f"Bayesian kernel machine regression was fitted with {link}a Gaussian kernel on the {units}{intercept}."
     if problem.cluster:
-        yield f"Each {problem.cluster.name} had a random intercept, whose {_ratio(method.cluster_prior)}."
-    if method.knots is not None:
-        count = problem.new_rows["knots"].n_rows if "knots" in problem.new_rows else method.knots
+        yield f"Each {problem.cluster.name} had a random intercept, whose {_ratio(options.cluster_prior)}."
+    if options.knots is not None:
+        count = problem.new_rows["knots"].n_rows if "knots" in problem.new_rows else options.knots
         yield f"The kernel was replaced by a predictive process on {count} knots."
-    yield from _selection(method, problem.feature_names)
-    yield f"The prior of r was {_r_law(method.r_prior)}, and the surface's {_ratio(method.lambda_prior)}."
+    yield from _selection(options, problem.feature_names)
+    yield f"The prior of r was {_r_law(options.r_prior)}, and the surface's {_ratio(options.lambda_prior)}."
     length = (
-        f"for {method.draws:,} draws each"
-        if method.draws
-        else f"with a target of {method.precision:g} for the Monte Carlo error of every inclusion probability"
+        f"for {options.draws:,} draws each"
+        if options.draws
+        else f"with a target of {options.precision:g} for the Monte Carlo error of every inclusion probability"
     )
-    yield f"{'One Markov chain was' if method.chains == 1 else f'{method.chains} Markov chains were'} run {length}."
+    yield f"{'One Markov chain was' if options.chains == 1 else f'{options.chains} Markov chains were'} run {length}."
 
 
-def _selection(method: "Bkmr", features: list[str]) -> Iterator[str]:
-    candidates = Candidates.of(features, method.groups, method.force)
+def _selection(options: BkmrOptions, features: list[str]) -> Iterator[str]:
+    candidates = Candidates.of(features, options.groups, options.force)
     if not candidates.groups:
         yield "All features were kept in the model."
     else:
-        prior = f"a beta({method.inclusion_prior.a:g}, {method.inclusion_prior.b:g}) prior on the share included"
-        how = f"hierarchical, with one feature at most from each of {listing(method.groups)}" if method.groups else None
+        prior = f"a beta({options.inclusion_prior.a:g}, {options.inclusion_prior.b:g}) prior on the share included"
+        how = (
+            f"hierarchical, with one feature at most from each of {listing(options.groups)}" if options.groups else None
+        )
         yield f"Variable selection was {how or 'component-wise'}, under {prior}."
         if candidates.forced:
             yield f"The model always held {listing(features[index] for index in candidates.forced)}."
-    if method.forced_r != "separate":
-        shared = "shared one r" if method.forced_r == "shared" else f"had r fixed at {method.forced_r:g}"
+    if options.forced_r != "separate":
+        shared = "shared one r" if options.forced_r == "shared" else f"had r fixed at {options.forced_r:g}"
         yield f"The features that were always in {shared}."
 
 
@@ -62,3 +62,13 @@ def _r_law(prior: RPrior) -> str:
     numbers = SLAB_DEFAULTS[prior.use] | prior.model_dump(exclude_none=True, exclude={"use"})
     stated = (f"{key} by feature" if isinstance(value, dict) else f"{key} {value:g}" for key, value in numbers.items())
     return f"{R_LAWS[prior.use]} ({listing(stated)})"
+
+
+def findings(options: BkmrOptions, result: xr.DataTree) -> Iterator[str]:
+    error = float(result["pip_mcse"].max())
+    yield f"{chains_text(result)}, and the PIPs' Monte Carlo error at most {error:.3f}."
+    if not options.force:
+        yield f"The probability that no feature matters is {float(result['p_empty']):.2f}."
+    if options.groups:
+        pips = result["group_pip"].to_series().sort_values(ascending=False)
+        yield f"The groups' PIPs are {listing(f'{group} {pip:.2f}' for group, pip in pips.items())}."

@@ -9,11 +9,11 @@ from mixfw.numerics.arrays import Floats
 from mixfw.plugin import Capabilities, Context, Plot, Problem, named_columns
 from mixfw_mlcov.analysis import analyse, expected_outcome
 from mixfw_mlcov.checks import refuse_unfit
-from mixfw_mlcov.findings import findings, methods_text
 from mixfw_mlcov.options import MlcovOptions
 from mixfw_mlcov.plots import outcome_plots, vote_table
 from mixfw_mlcov.sample import Sample, first_rows
 from mixfw_mlcov.search import linear_evidence
+from mixfw_mlcov.wording import findings, methods_text
 
 
 class Mlcov(MlcovOptions):

@@ -4,7 +4,7 @@ import xarray as xr
 
 from mixfw.plugin import Context, Problem, at_joint_percentiles, scoring_variables
 from mixfw_qgcomp import layouts
-from mixfw_qgcomp.checks import cautions
+from mixfw_qgcomp.cautions import cautions
 from mixfw_qgcomp.inference import infer
 from mixfw_qgcomp.labels import Results
 from mixfw_qgcomp.model import modifier_of, outcome_model

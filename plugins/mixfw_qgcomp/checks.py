@@ -1,21 +1,16 @@
-"""The refusals that need the data, and the warnings that need no fit."""
-
-from collections.abc import Iterator
+"""The refusals that need the data."""
 
 import numpy as np
 
 from mixfw.numerics.linear import collinear_columns
-from mixfw.numerics.quantiles import count_levels
-from mixfw.numerics.regressions import event_cautions
 from mixfw.plugin import InputError, Problem, listing, refuse_multinomial_offset, under
 from mixfw_qgcomp.laws import Tobit
 from mixfw_qgcomp.model import OutcomeModel, modifier_of, outcome_model
 from mixfw_qgcomp.options import SURVIVAL_REPLICATES, QgcompOptions
-from mixfw_qgcomp.scoring import Scoring, scoring_for
+from mixfw_qgcomp.scoring import scoring_for
 from mixfw_qgcomp.split import given_training_rows
 
 FAMILIES_OF_OPTION = {"risk_ratio": ("binomial",), "zeros": ("poisson", "negative_binomial"), "censor": ("gaussian",)}
-FEW_REPLICATES = 100
 
 
 def refuse_unfit(options: QgcompOptions, problem: Problem) -> None:
@@ -114,27 +109,3 @@ def _check_split(options: QgcompOptions, problem: Problem, model: OutcomeModel) 
     if isinstance(options.split, str):
         for code, side in ((1, training), (0, ~training)):
             _check_rows(model.take(np.flatnonzero(side)), f"where {options.split} is {code}, ")
-
-
-def cautions(options: QgcompOptions, problem: Problem, scoring: Scoring, model: OutcomeModel) -> Iterator[str]:
-    names, scores, levels = np.array(problem.feature_names), model.design.scores, scoring.levels
-    if scoring.cuts is not None and (short := names[count_levels(scores) < len(levels)]).size:
-        yield f"Fewer than {len(levels)} distinct scores occur for {listing(short)}, so psi extrapolates their effects."
-    outside = names[(scores.min(axis=0) > levels[0]) | (scores.max(axis=0) < levels[-1])]
-    if scoring.cuts is None and options.marginal and outside.size:
-        yield (
-            f"The marginal model sets every feature from {levels[0]:.3g} to {levels[-1]:.3g}, beyond the range of "
-            f"{listing(outside)}. Put the features on one scale, or score them with `q`."
-        )
-    yield from model.sampling.cautions()
-    slopes = len(model.design.terms) - (problem.family != "survival")
-    yield from event_cautions(problem.family, (problem.event or problem.outcome).values, slopes)
-    if 0 < (replicates := options.replicates(problem)) < FEW_REPLICATES:
-        yield f"With {replicates} replicates, standard errors vary by {(2 * replicates) ** -0.5:.0%} from seed to seed."
-    if isinstance(options.split, str) and (cluster := model.sampling.cluster) is not None:
-        training = given_training_rows(problem.inputs["split"][0])
-        if shared := len(np.intersect1d(cluster[training], cluster[~training])):
-            yield (
-                f"{shared} clusters have rows on both sides of {options.split}, so split_psi is not free of the "
-                "choice of signs. Give `split` a share, which keeps clusters whole."
-            )

@@ -24,7 +24,7 @@ from mixfw.plugin import (
     scoring_variables,
     variable,
 )
-from mixfw_wqs import cautions, findings, plots, refusals, wording
+from mixfw_wqs import cautions, checks, findings, plots, wording
 from mixfw_wqs.diagnostics import Description, opposed_features
 from mixfw_wqs.model import Model
 from mixfw_wqs.options import SIGNS, IndexMethod
@@ -63,7 +63,7 @@ class Bwqs(IndexMethod):
         )
 
     def check(self, problem: Problem) -> None:
-        refusals.check_features(Model.of(problem, self.q))
+        checks.check_features(Model.of(problem, self.q))
         if isinstance(self.concentration, list) and len(self.concentration) != len(problem.features):
             raise InputError(
                 f"it lists {len(self.concentration)} numbers for {len(problem.features)} features. "

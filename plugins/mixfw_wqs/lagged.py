@@ -23,7 +23,7 @@ from mixfw.plugin import (
     estimate,
     variable,
 )
-from mixfw_wqs import cautions, findings, plots, refusals, wording
+from mixfw_wqs import cautions, checks, findings, plots, wording
 from mixfw_wqs.diagnostics import opposed_features
 from mixfw_wqs.ensemble import Ensemble
 from mixfw_wqs.holdout import Holdout, Pooled, Split
@@ -77,14 +77,14 @@ class Lwqs(HoldoutMethod):
 
     def check(self, problem: Problem) -> None:
         subject, visits = _checked_subjects(problem), self._visits(problem)
-        for training in refusals.example_splits(self._splitters(problem)):
-            if refusals.divides_clusters(subject, training):
+        for training in checks.example_splits(self._splitters(problem)):
+            if checks.divides_clusters(subject, training):
                 raise InputError(f"all rows of one {subject.name} must lie on one side of a split.", "split")
             for visit in visits:
                 with self._at(visit):
-                    refusals.check_features(visit.model)
+                    checks.check_features(visit.model)
                     remedy = "Merge times with few subjects, raise `split`, or use fewer columns."
-                    refusals.check_split(
+                    checks.check_split(
                         visit.model, training[visit.rows], ~training[visit.rows], len(problem.features), remedy
                     )
 
@@ -179,7 +179,7 @@ def _checked_subjects(problem: Problem) -> Column:
         raise InputError(
             f"{time.name} must hold numbers, not levels. Recode it, or remove it from `categorical`.", "time"
         )
-    refusals.check_by(problem, time, "time")
+    checks.check_by(problem, time, "time")
     order = np.lexsort((time.values, subject.values))
     same_subject = np.diff(subject.values[order]) == 0
 

@@ -23,7 +23,7 @@ from mixfw.plugin import (
     refuse_multinomial_offset,
     variable,
 )
-from mixfw_wqs import cautions, findings, plots, refusals, wording
+from mixfw_wqs import cautions, checks, findings, plots, wording
 from mixfw_wqs.diagnostics import Description, opposed_features
 from mixfw_wqs.ensemble import Ensemble
 from mixfw_wqs.holdout import Average, Holdout, Split
@@ -116,16 +116,16 @@ class Wqs(HoldoutMethod):
     def check(self, problem: Problem) -> None:
         self._check_family(problem)
         model = self._model(problem)
-        refusals.check_features(model)
+        checks.check_features(model)
         distinct = len(model.sample.distinct)
         in_fit = self._holdout(model).ensemble.subset or distinct
         if in_fit > distinct:
             raise InputError(f"only {distinct} features have different scores. Use a smaller subset.", "subset")
         remedy = "Use `subset` to fit a few features at a time, raise `split`, or use fewer columns."
-        for training in refusals.example_splits(self._splitters(problem, model.by)):
+        for training in checks.example_splits(self._splitters(problem, model.by)):
             if problem.cluster:
-                refusals.check_clusters(problem.cluster, training)
-            refusals.check_split(model, training, training if self.split == 1 else ~training, in_fit, remedy)
+                checks.check_clusters(problem.cluster, training)
+            checks.check_split(model, training, training if self.split == 1 else ~training, in_fit, remedy)
 
     def fit(self, problem: Problem, ctx: Context) -> xr.Dataset:
         model = self._model(problem)
@@ -199,7 +199,7 @@ class Wqs(HoldoutMethod):
         if (by := self._by(problem)) is None:
             return Model.of(problem, self.q)
         option = "stratify" if self.stratify else "modifier"
-        refusals.check_by(problem, by, option)
+        checks.check_by(problem, by, option)
         if self.stratify and (by := as_factor(by)).levels is None:
             raise InputError(
                 f"{by.name} is not categorical. List it under `data.categorical`, or make it the `modifier`.", option
@@ -251,8 +251,8 @@ class Wqs(HoldoutMethod):
             remedy = "Set `robust: true`, or use the family negative_binomial."
             yield from cautions.about_dispersion(float(result["dispersion"]), remedy)
         if cluster := problem.cluster:
-            examples = refusals.example_splits(splitters)
-            if any(refusals.divides_clusters(cluster, training) for training in examples):
+            examples = checks.example_splits(splitters)
+            if any(checks.divides_clusters(cluster, training) for training in examples):
                 yield f"`split` puts rows of one {cluster.name} on both sides, so the slope's test is too optimistic."
             if (count := min(len(np.unique(cluster.values[~rows])) for rows in examples)) < cautions.FEW_CLUSTERS:
                 yield f"The standard errors rest on only {count} clusters of {cluster.name} in a split, and may be off."
