@@ -27,9 +27,10 @@ from mixfw_backwash.factors import FactorAnalysis
 class FactorEntry(BaseModel):
     """A factor analysis. The other keys are its own options."""
 
-    model_config = ConfigDict(frozen=True, extra="allow")
+    model_config = ConfigDict(frozen=True, extra="allow", use_attribute_docstrings=True)
 
     use: str | SkipJsonSchema[FactorAnalysis]
+    """Its name."""
 
     @property
     def options(self) -> dict[str, Any]:

@@ -5,6 +5,8 @@ import numpy as np
 from mixfw.numerics.arrays import Floats
 from mixfw.plugin import InputError, Problem, listing
 
+SOLVER_TOLERANCE = 1e-5
+
 
 def check_data(problem: Problem, terms: slice) -> None:
     design, names = problem.design[:, terms], np.array(problem.terms[terms])
@@ -44,4 +46,5 @@ def _separates(signed: Floats) -> bool:
 
     if not signed.size:
         return False
-    return bool(-linprog(-signed.sum(axis=0), A_ub=-signed, b_ub=np.zeros(len(signed)), bounds=(-1, 1)).fun > 1e-5)
+    best = linprog(-signed.sum(axis=0), A_ub=-signed, b_ub=np.zeros(len(signed)), bounds=(-1, 1))
+    return bool(-best.fun > SOLVER_TOLERANCE)

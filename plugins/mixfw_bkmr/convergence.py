@@ -9,8 +9,9 @@ from mixfw.numerics.arrays import Floats
 from mixfw.numerics.mcmc import ess_bulk, ess_mean, ess_tail, mcse_mean, rhat
 
 USUAL_PRECISION = 0.01
-USUAL_ESS = 400
-USUAL_RHAT_EXCESS = 0.01
+USUAL_ESS, LOWEST_ESS = 400, 50
+USUAL_RHAT_EXCESS, HIGHEST_RHAT_EXCESS = 0.01, 0.1
+GROWTH_IF_STUCK = 3
 
 
 @dataclass(frozen=True)
@@ -24,11 +25,11 @@ class Goal:
 
     @property
     def ess(self) -> float:
-        return max(USUAL_ESS / self._looseness, 50)
+        return max(USUAL_ESS / self._looseness, LOWEST_ESS)
 
     @property
     def rhat_excess(self) -> float:
-        return min(USUAL_RHAT_EXCESS * self._looseness, 0.1)
+        return min(USUAL_RHAT_EXCESS * self._looseness, HIGHEST_RHAT_EXCESS)
 
 
 @dataclass(frozen=True)
@@ -71,5 +72,5 @@ def diagnose(
     }
     # A chain that stands still has no error in its PIPs, and draws all else afresh, so it would pass the rest.
     if np.ptp(parameters["lambda_h"], axis=1).min() == 0:
-        shortages["a chain never moved"] = 3
+        shortages["a chain never moved"] = GROWTH_IF_STUCK
     return Diagnostics(names, rhats, bulk, tail, mcse, shortages)

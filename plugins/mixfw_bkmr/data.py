@@ -14,6 +14,9 @@ import numpy as np
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw_bkmr.kernel import sums_by_code
 
+# In single precision: the rounding error in K's trace for each row, and the largest feature value that keeps to it.
+SINGLE_ERROR_PER_ROW, LARGEST_SINGLE_VALUE = 2e-6, 1e3
+
 
 @dataclass(frozen=True)
 class Clusters:
@@ -92,7 +95,7 @@ class Data:
 
     def resolving(self, tolerance: float, lambda_h: float) -> Self:
         """In single precision, which is twice as fast, if that can resolve lambda K to within `tolerance`."""
-        return (2e-6 * self.n_rows * lambda_h < tolerance and self._single) or self
+        return (SINGLE_ERROR_PER_ROW * self.n_rows * lambda_h < tolerance and self._single) or self
 
     def _precision_posterior(self, prior: tuple[float, float], sum_squares: float) -> tuple[float, float]:
         return prior[0] + (self.n_rows - len(self.basis)) / 2, prior[1] + sum_squares / 2
@@ -100,6 +103,6 @@ class Data:
     @cached_property
     def _single(self) -> Self | None:
         # Clusters and knots each bring a subtraction that cancels digits.
-        if self.clusters or self.knots is not None or np.abs(self.points).max() > 1e3:
+        if self.clusters or self.knots is not None or np.abs(self.points).max() > LARGEST_SINGLE_VALUE:
             return None
         return replace(self, points=self.points.astype(np.float32), basis=self.basis.astype(np.float32))

@@ -21,9 +21,17 @@ from mixfw_bkmr.tuning import MANY_ROWS, Tuning, tune, unchecked
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
+WARMUP, WARMUP_WITH_MANY_ROWS = 100, 40
 WARMUP_STAGES = (0.25, 0.25, 0.5)
+SHORTEST_SEARCH, STAGES_ON_ALL_ROWS = 25, 3
+# Unless its length is stated, warm-up repeats its last stage while some chain accepts no more than this.
+ENOUGH_ACCEPTANCE, MOST_EXTRA_STAGES = 0.45, 3
 SUMMARY_DRAWS_PER_EFFECTIVE = 1.5
+FEWEST_SUMMARY_DRAWS = 20
 MOST_DRAWS = 40_000
+LOWEST_LIMIT_PER_CHAIN = 1000
+# A round lengthens the chains by a little more than they seem to need, within these factors.
+GROWTH_MARGIN, GROWTH_RANGE = 1.05, (1.15, 3)
 SUMMARY_TASKS = 12
 
 
@@ -40,20 +48,21 @@ class Run:
 def warm_up(model: Model, n_chains: int, iterations: int | None, ctx: Context) -> tuple[Tuning, list[Chain]]:
     """The chains share one tuning. With `iterations` None, warm-up goes on while most corrections fail."""
     large = model.data.n_rows > MANY_ROWS  # a sweep is then long, so fewer of them show as much
-    first, *lengths = (max(round(share * (iterations or (40 if large else 100))), 2) for share in WARMUP_STAGES)
-    ends = ctx.map("searching", _task(lambda _, rng: search(model, max(first, 25), rng)), range(n_chains))
-    for stage in range(1, 4 if model.data.n_rows > SEARCH_ROWS else 1):
+    total = iterations or (WARMUP_WITH_MANY_ROWS if large else WARMUP)
+    first, *lengths = (max(round(share * total), 2) for share in WARMUP_STAGES)
+    ends = ctx.map("searching", _task(lambda _, rng: search(model, max(first, SHORTEST_SEARCH), rng)), range(n_chains))
+    for stage in range(1, 1 + STAGES_ON_ALL_ROWS if model.data.n_rows > SEARCH_ROWS else 1):
         chains, visited, _ = _pooled(ends)
         task = _task(partial(approach, model, unchecked(model, visited), first))
         ends = ctx.map(f"searching on all rows, stage {stage}", task, chains)
     chains, visited, tried = _pooled(ends)
     tuning = tune(model, visited, tried, chains[0].response, 0)
-    for stage, length in enumerate(lengths + ([] if iterations else lengths[-1:] * 3), start=1):
+    for stage, length in enumerate(lengths + ([] if iterations else lengths[-1:] * MOST_EXTRA_STAGES), start=1):
         ends = ctx.map(f"warming up, stage {stage}", _task(partial(explore, model, tuning, length)), chains)
         chains, visited, tried = _pooled(ends)
         tuning = tune(model, visited, tried, chains[0].response, tuning.landmark_count if stage > 1 or large else 0)
         acceptance = min(np.mean(list(map(eq, end.visited, end.tried))) for end in ends)
-        if stage >= len(lengths) and acceptance > 0.45:
+        if stage >= len(lengths) and acceptance > ENOUGH_ACCEPTANCE:
             break
     return tuning, chains
 
@@ -68,8 +77,8 @@ def run_chains(
     ctx: Context,
 ) -> Run:
     """With `length` None, sample in rounds until the goal is met or the chains hold `MOST_DRAWS` between them."""
-    summary_draws = max(round(SUMMARY_DRAWS_PER_EFFECTIVE * goal.ess / len(chains)), 20)
-    most = max(MOST_DRAWS // len(chains), 1000)
+    summary_draws = max(round(SUMMARY_DRAWS_PER_EFFECTIVE * goal.ess / len(chains)), FEWEST_SUMMARY_DRAWS)
+    most = max(MOST_DRAWS // len(chains), LOWEST_LIMIT_PER_CHAIN)
     rounds: list[Draws] = []
     latent: list[dict[int, Floats]] = [{} for _ in chains]
     done, target = 0, length or summary_draws
@@ -89,7 +98,7 @@ def run_chains(
         diagnostics = _diagnose(draws, summarised, readout, goal)
         if length or diagnostics.converged or done >= most:
             return Run(draws, diagnostics, summarised, latent)
-        target = min(round(done * np.clip(1.05 * max(diagnostics.shortages.values()), 1.15, 3)), most)
+        target = min(round(done * np.clip(GROWTH_MARGIN * max(diagnostics.shortages.values()), *GROWTH_RANGE)), most)
 
 
 def summarise(model: Model, run: Run, readout: Readout, ctx: Context) -> Summaries:

@@ -13,6 +13,10 @@ from mixfw_bkmr.priors import GammaLaw
 
 # Latent values and h hold each other back, and a round costs far less than a new factor.
 BINARY_ROUNDS = 5
+# The steps on log lambda_cluster grow geometrically, from so many of its standard errors to the longest.
+CLUSTER_STEPS, SHORTEST_STEP_SES, LONGEST_STEP = 8, 3, 2
+LOWEST_LOG = -600
+"""Short of where exp underflows."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +88,8 @@ def _draw_lambda_cluster(
 
     here = float(np.log(current))
     density = log_density(here)
-    for step in np.geomspace(3 / sqrt(len(sums)), 2, 8) * rng.standard_normal(8):
-        if here + step > -600 and (proposed := log_density(here + step)) > density - rng.standard_exponential():
+    scales = np.geomspace(SHORTEST_STEP_SES / sqrt(len(sums)), LONGEST_STEP, CLUSTER_STEPS)
+    for step in scales * rng.standard_normal(CLUSTER_STEPS):
+        if here + step > LOWEST_LOG and (proposed := log_density(here + step)) > density - rng.standard_exponential():
             here, density = here + step, proposed
     return exp(here)

@@ -22,6 +22,8 @@ from mixfw_bkmr.triangular import cholesky, inverse, log_product, solve
 EXACT_TOLERANCE = 0.02
 MOST_DENSE_ROWS = 4000
 FACTOR_BYTES = 500_000_000
+# Between points that the kernel cannot tell apart, rounding must not pass for a change.
+LEAST_PRIOR_VARIANCE = 1e-11
 
 
 class RankTooHigh(Exception):
@@ -241,6 +243,5 @@ def contrasts(fit: Conditional, points: Floats, weights: Floats) -> tuple[Floats
     prior = kernel(points, points, fit.r)
     covariance = fit.prior_scale * prior - explained.T @ explained + uncertain.T @ uncertain
     mean, variance = weights @ mean, np.einsum("cp,cp->c", weights @ covariance, weights)
-    # Between points that the kernel cannot tell apart, rounding must not pass for a change.
-    moved = np.einsum("cp,cp->c", weights @ prior, weights) > 1e-11
+    moved = np.einsum("cp,cp->c", weights @ prior, weights) > LEAST_PRIOR_VARIANCE
     return mean * moved, np.maximum(variance, 0) * moved

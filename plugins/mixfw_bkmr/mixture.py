@@ -9,6 +9,11 @@ from mixfw.numerics.arrays import Floats
 from mixfw.numerics.mcmc import Summary
 
 VALUES_PER_CHUNK = 500_000
+BRACKET_SDS = 6.3
+"""By Cantelli's inequality, any law has its 95% limits within so many standard deviations of its mean."""
+SECANT_STEPS, MOST_STEPS = 5, 40
+TOLERANCE = 1e-3
+"""Of a quantile, in standard deviations."""
 
 
 def mixture_summary(batches: Sequence[Floats]) -> Summary:
@@ -49,11 +54,11 @@ def _quantile(means: Floats, sds: Floats, mean: Floats, sd: Floats, share: float
 
     A step that leaves the bracket gives way to bisection, as at a point mass.
     """
-    low, high = mean - 6.3 * sd, mean + 6.3 * sd  # by Cantelli's inequality
+    low, high = mean - BRACKET_SDS * sd, mean + BRACKET_SDS * sd
     here, slope, goal = mean + special.ndtri(share) * sd, sd.copy(), special.ndtri(share)
     before, miss_before = here.copy(), np.zeros_like(here)
     open_ = np.flatnonzero(sd > 0)
-    for step in range(40):
+    for step in range(MOST_STEPS):
         if not open_.size:
             break
         at = here[open_]
@@ -64,8 +69,9 @@ def _quantile(means: Floats, sds: Floats, mean: Floats, sd: Floats, share: float
                 slope[open_] = (at - before[open_]) / (miss - miss_before[open_])
             guess = at - miss * slope[open_]
         low[open_], high[open_] = np.where(miss < 0, at, low[open_]), np.where(miss < 0, high[open_], at)
-        inside = (guess > low[open_]) & (guess < high[open_]) & (step < 5)
+        inside = (guess > low[open_]) & (guess < high[open_]) & (step < SECANT_STEPS)
         before[open_], miss_before[open_] = at, miss
-        here[open_] = np.where(inside, guess, np.where(np.abs(miss) < 1e-3, at, (low[open_] + high[open_]) / 2))
-        open_ = open_[~(np.abs(miss) < 1e-3) & (high[open_] - low[open_] > 1e-3 * sd[open_])]
-    return np.where(np.abs(here) < 1e-3 * sd, 0, here)  # the draws that leave a feature out put exactly 0
+        arrived = np.abs(miss) < TOLERANCE
+        here[open_] = np.where(inside, guess, np.where(arrived, at, (low[open_] + high[open_]) / 2))
+        open_ = open_[~arrived & (high[open_] - low[open_] > TOLERANCE * sd[open_])]
+    return np.where(np.abs(here) < TOLERANCE * sd, 0, here)  # the draws that leave a feature out put exactly 0

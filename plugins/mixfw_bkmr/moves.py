@@ -16,6 +16,7 @@ Proposal = tuple[State, float] | None
 Move = Callable[[State, np.random.Generator], Proposal]
 
 SHARE_FROM_PRIOR = 0.2
+SCALE_PER_SD, SMALLEST_SCALE = 0.6, 0.02
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Guess:
 
     @classmethod
     def fitted_to(cls, values: Sequence[float]) -> Self:
-        return cls(float(np.mean(values)), max(0.6 * float(np.std(values)), 0.02))
+        return cls(float(np.mean(values)), max(SCALE_PER_SD * float(np.std(values)), SMALLEST_SCALE))
 
     def draw(self, rng: np.random.Generator) -> float:
         x = rng.logistic()

@@ -89,7 +89,9 @@ NamedRPrior = Annotated[RPrior, BeforeValidator(_named_prior, str | RPrior)]
 
 class GammaPrior(Options):
     mean: float = Field(default=10, gt=0, le=1e5)
+    """The gamma law's mean."""
     sd: float = Field(default=10, gt=0, le=1e5)
+    """Its standard deviation."""
 
     def law(self) -> GammaLaw:
         return GammaLaw(self.mean, self.sd)
@@ -97,13 +99,16 @@ class GammaPrior(Options):
 
 class InclusionPrior(Options):
     a: PositiveFloat = 1
+    """The beta law's first shape. The prior share is a / (a + b)."""
     b: PositiveFloat = 1
+    """Its second shape."""
 
 
 class Sigma2Prior(Options):
     shape: PositiveFloat = 0.001
+    """The gamma law's shape."""
     rate: PositiveFloat = 0.001
-    """In units of the outcome's variance."""
+    """Its rate, in units of the outcome's variance."""
 
 
 class SummaryOptions(Options):

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 MOST_PANELS = 12
 MOST_PAIRED = 5
+MOST_SURFACES = 6
+MOST_SMOOTHNESS_PANELS = 4
 MOST_TRACE_POINTS = 500
 CUT_STYLE: dict[str, Any] = {"color": INK, "linestyle": "--", "linewidth": 0.8}
 
@@ -45,7 +47,7 @@ def all_plots(tree: xr.DataTree, slabs: Mapping[str, Slab]) -> Iterator[Plot]:
         yield _pair_curves(result)
         yield _surfaces(result)
     yield _traces(posterior)
-    yield _smoothness(posterior["r"].sel(feature=strongest(result, 4)["feature"]), slabs)
+    yield _smoothness(posterior["r"].sel(feature=strongest(result, MOST_SMOOTHNESS_PANELS)["feature"]), slabs)
 
 
 def _change_label(result: xr.Dataset) -> str:
@@ -181,7 +183,8 @@ def _pair_curves(result: xr.Dataset) -> Plot:
 def _surfaces(result: xr.Dataset) -> Plot:
     names = strongest(result, result.sizes["feature"])["feature"].values.tolist()
     labels = set(result["pair"].values)
-    pairs = [(one, other) for rank, other in enumerate(names) for one in names[:rank] if f"{one}|{other}" in labels][:6]
+    pairs = [(one, other) for rank, other in enumerate(names) for one in names[:rank] if f"{one}|{other}" in labels]
+    pairs = pairs[:MOST_SURFACES]
     surfaces = result["surface"].sel(pair=[f"{one}|{other}" for one, other in pairs])
     extent = float(np.abs(surfaces).max()) or 1.0
     figure, panels = _panels(len(pairs), height=2.0)

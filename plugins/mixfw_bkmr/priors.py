@@ -21,6 +21,8 @@ On that scale every prior of r is the standard logistic, so one set of moves ser
 LOWEST_LOG_LAMBDA = -60.0
 # Beyond this the noise is lost in rounding, so the prior ends there.
 HIGHEST_LAMBDA = 1e8
+# r times the features' variance, for a gentle curve.
+GENTLE_ROUGHNESS = 0.03
 
 
 def logistic_log_density(x: float) -> float:
@@ -100,7 +102,7 @@ class Slot:
     def typical(self, points: Floats) -> float:
         """Where a gentle curve lies. A wide prior puts nearly all its mass on surfaces as rough as noise."""
         variance = float(points[list(self.features)].var(axis=1).sum())
-        share = self.slab.cdf(0.03 / variance) if variance else 0
+        share = self.slab.cdf(GENTLE_ROUGHNESS / variance) if variance else 0
         return float(special.logit(share)) if 0 < share < 0.5 else 0.0
 
 

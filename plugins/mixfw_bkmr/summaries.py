@@ -23,6 +23,8 @@ SIGN_PROBABILITY = 0.9
 NEW_ROWS_PER_CHUNK = 2000
 # What a factor leaves of K shows sooner in a small contrast's variance than in the likelihood.
 SUMMARY_TOLERANCE = EXACT_TOLERANCE / 4
+# The variance of a grid's interpolation error, as a share of that of the outcome's mean.
+GRID_TOLERANCE = 1e-3
 
 
 class Draw(NamedTuple):
@@ -61,8 +63,7 @@ def read_draws(model: Model, readout: Readout, draws: Sequence[Draw], rng: np.ra
     surface_sum, risks = np.zeros((len(readout.pairs), len(readout.grid), len(readout.grid))), []
     for index, draw in enumerate(draws):
         fit = _given(model, draw)
-        # The interpolation's error then has a variance under a thousandth of that of the outcome's mean.
-        tolerance = 1e-3 / (model.data.n_rows * draw.lambda_h)
+        tolerance = GRID_TOLERANCE / (model.data.n_rows * draw.lambda_h)
         axes = [_axis(grid, r, tolerance) for grid, r in zip(readout.grid.T, draw.r, strict=True)]
         for name, (mean, variance) in _moments(fit, readout, axes):
             if not index:

@@ -12,6 +12,8 @@ from mixfw.numerics.linear import ALIASED
 from mixfw.plugin import Column, Problem, select_names, spelling
 from mixfw_mlcov.options import MlcovOptions
 
+INT64_DIGITS = 18
+
 
 def first_rows(problem: Problem) -> Ints:
     """Each subject's first row, in order of appearance."""
@@ -38,7 +40,9 @@ def labels_of(column: Column) -> NDArray[Any]:
     if column.levels is None:
         return column.values if (column.values % 1).any() else column.values.astype(np.int64)
     levels = np.array(column.levels)
-    whole = all(level.isdecimal() and len(level) < 19 and str(int(level)) == level for level in column.levels)
+    whole = all(
+        level.isdecimal() and len(level) <= INT64_DIGITS and str(int(level)) == level for level in column.levels
+    )
     return (levels.astype(np.int64) if whole else levels)[column.values.astype(int)]
 
 

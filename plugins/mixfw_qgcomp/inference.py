@@ -15,6 +15,9 @@ from mixfw_qgcomp.estimators import CoxEstimator, GlmEstimator
 from mixfw_qgcomp.layouts import Layout
 from mixfw_qgcomp.model import OutcomeModel
 
+ROUNDING = 1e-9
+"""As a share of the largest spread among the marginal model's terms."""
+
 
 @dataclass(frozen=True)
 class Coefficients:
@@ -96,5 +99,5 @@ def infer(model: OutcomeModel, layouts: Mapping[str, Layout], replicates: int, c
 def _without_rounding_error(coef: Coefficients, layout: Layout) -> Coefficients:
     """A power that the outcome model cannot produce is 0. Left as rounding error, it could look significant."""
     spread = np.sqrt(np.diagonal(coef.covariance)).reshape(coef.value.shape) * np.linalg.norm(layout.design, axis=0)
-    real = spread > 1e-9 * spread.max()
+    real = spread > ROUNDING * spread.max()
     return Coefficients(np.where(real, coef.value, 0), coef.covariance * np.outer(real, real), coef.df)

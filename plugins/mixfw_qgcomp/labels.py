@@ -20,6 +20,9 @@ from mixfw_qgcomp.survival import survival_curves
 
 Dims = tuple[str, ...]
 
+ALPHA = 0.05
+"""What the intervals and the band leave out."""
+
 
 class Results:
     """Effects always come from the outcome model. psi and the bounds come from the marginal model if there is one."""
@@ -41,7 +44,7 @@ class Results:
     def collinearity(self) -> Collinearity:
         p = np.atleast_2d(self.effect.p)
         least = p.min(axis=0) if self.model.categories else p[0]
-        return diagnose(self.model.design.scores, self.model.design.covariates, covers_zero=least >= 0.05)
+        return diagnose(self.model.design.scores, self.model.design.covariates, covers_zero=least >= ALPHA)
 
     def mixture(self) -> Variables:
         coef, rows = (self.marginal, self.slope_terms) if self.marginal else (self.coef, self.effects.sum(axis=0))
@@ -141,7 +144,7 @@ class Results:
         dimensions = (
             self.degree + 1 if self.marginal else np.linalg.matrix_rank(rows / np.abs(rows).max(0).clip(1e-300))
         )
-        margin = np.maximum(np.sqrt(special.chdtri(dimensions, 0.05)) * curve.se, curve.upper - curve.value)
+        margin = np.maximum(np.sqrt(special.chdtri(dimensions, ALPHA)) * curve.se, curve.upper - curve.value)
         return found | {
             **estimate("curve", dims, curve, "outcome, on the link scale, with every score at the level", scale=scale),
             "band_lower": variable(dims, curve.value - margin, "lower limit of the simultaneous 95% band"),

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_CURVES = 10
+MOST_TICKS = 20
 CURVE_AXES = {
     OUTCOME_SCALE: "Mean outcome",
     LOG_ODDS_RATIO: "Log odds",
@@ -93,7 +94,7 @@ def _curve(result: xr.Dataset) -> Plot:
         draw_band(axes, levels, piece, name, marker="" if "level_mean" in piece else "o", markersize=4)
         if "level_mean" in piece:
             axes.scatter(levels, piece["level_mean"], s=18, color=INK, zorder=3)
-        if np.issubdtype(levels.dtype, np.integer) and len(levels) <= 20:
+        if np.issubdtype(levels.dtype, np.integer) and len(levels) <= MOST_TICKS:
             axes.set_xticks(levels)
         axes.set(xlabel="Score of every feature", ylabel=CURVE_AXES[scale_of(piece, "contrast")])
         axes.set_title(label.capitalize(), loc="left")

@@ -10,6 +10,7 @@ from pydantic import Field
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.wald import two_sided_p
 from mixfw.plugin import Rule, ScoreKind, Selection, selectable
+from mixfw_rules.sequential import ROUNDING
 
 
 class Fixed(Rule):
@@ -64,7 +65,7 @@ class EqualWeight(Rule):
 
     def select(self, result: xr.Dataset) -> Selection:
         share = 1 / result.sizes["feature"]
-        above = result.variables["score"].values > share * (1 + 1e-9)  # equal weights differ by rounding
+        above = result.variables["score"].values > share * ROUNDING  # equal weights differ by rounding
         return Selection(above & bool(np.any(result.variables.get("supported", True))), share)
 
     def describe(self) -> str:
@@ -89,7 +90,7 @@ class Fdr(Rule):
         else:
             rate = two_sided_p(scores, result.variables["score"].attrs.get("df", np.inf)) * len(scores) / size
         ends_a_tie = scores > np.append(scores[1:], -np.inf)
-        within = rate <= self.level * (1 + 1e-9)  # 1 - 0.95 exceeds 0.05 by rounding
+        within = rate <= self.level * ROUNDING  # 1 - 0.95 exceeds 0.05 by rounding
         found = _at_least(result, scores[within & ends_a_tie].min(initial=np.inf))
         return Selection(found.selected | forced, found.threshold)
 

@@ -18,6 +18,7 @@ from mixfw.numerics.arrays import Bools, Floats
 Control = Literal["fdr", "fwer", "each"]
 
 ROUNDING = 1 + 1e-9
+"""A factor on a bound, so that rounding decides no comparison with it."""
 
 
 class Verdict(IntEnum):

@@ -9,10 +9,10 @@ from pydantic import Field
 from mixfw.plugin import Family, InputError, Plot, Request, Simulation, Simulator, Values, listing
 from mixfw_simulators.plots import correlation_maps, histograms
 
-Rows = Annotated[int, Field(ge=3, le=10**8)]
-Share = Annotated[float, Field(ge=0, le=1)]
+FEWEST_ROWS, DEFAULT_ROWS = 3, 500
 
-DEFAULT_ROWS = 500
+Rows = Annotated[int, Field(ge=FEWEST_ROWS, le=10**8)]
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Plotted(Simulator):

@@ -60,9 +60,11 @@ class Group:
 
 class GroupOptions(Options):
     rows: Rows | None = None
-    """Default, here as below: that of the top level."""
+    """The group's rows. Default, here as below: that of the top level."""
     correlation: Dependence | None = None
+    """The correlation of its normal scores."""
     spearman: Dependence | None = None
+    """In place of `correlation`: its rank correlation."""
 
     @model_validator(mode="after")
     def _one_dependence(self) -> Self:

@@ -9,6 +9,8 @@ from mixfw.numerics.arrays import Floats
 from mixfw.plugin import InputError, Options
 
 SMALLEST_EIGENVALUE = 1e-6
+SMALLEST_PIVOT = 1e-6
+MOST_ASYMMETRY = 1e-12
 
 Coefficient = Annotated[float, Field(ge=-1, le=1)]
 
@@ -32,7 +34,7 @@ def stated_matrix(stated: Dependence, size: int) -> Floats:
     matrix = np.array(stated, dtype=float)
     if (np.diag(matrix) != 1).any():
         raise InputError("the matrix needs 1 all along its diagonal. State correlations, not covariances.")
-    for row, column in np.argwhere(np.abs(matrix - matrix.T) > 1e-12):
+    for row, column in np.argwhere(np.abs(matrix - matrix.T) > MOST_ASYMMETRY):
         raise InputError(
             f"the matrix is not symmetric: row {row + 1} has {matrix[row, column]:g} in column {column + 1}, "
             f"and row {column + 1} has {matrix[column, row]:g} in column {row + 1}. Make them equal."
@@ -54,7 +56,7 @@ def root(correlation: Floats) -> Floats | None:
         factor = np.linalg.cholesky(correlation)
     except np.linalg.LinAlgError:
         return None
-    return factor if np.diag(factor).min() > 1e-6 else None
+    return factor if np.diag(factor).min() > SMALLEST_PIVOT else None
 
 
 def repaired(correlation: Floats) -> Floats:

@@ -26,6 +26,8 @@ from mixfw.plugin import (
 )
 from mixfw_simulators.base import DEFAULT_ROWS, Plotted, Rows, Share, add_column, numbered
 
+NO_SPREAD = 1e-9
+
 Frequency = Annotated[float, Field(gt=0, lt=1)]
 
 
@@ -87,7 +89,7 @@ class Genotypes(Plotted):
                 return {}
             sizes = rng.standard_normal(len(qtl)) if self.effects == "normal" else rng.choice([-1, 1], len(qtl))
             effects = {name: size / markers[name].std(ddof=1) for name, size in zip(qtl, sizes, strict=True)}
-            if (spread := _genetic_value(effects, 0, markers).std(ddof=1)) < 1e-9:
+            if (spread := _genetic_value(effects, 0, markers).std(ddof=1)) < NO_SPREAD:
                 raise InputError("the QTL cancel each other in these rows. Draw more rows, or lower `ld`.")
         return {name: float(effect * np.sqrt(self.heritability) / spread) for name, effect in effects.items()}
 

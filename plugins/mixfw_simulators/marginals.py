@@ -19,7 +19,9 @@ Positives = PositiveFloat | list[PositiveFloat]
 
 class NormalGroup(GroupOptions):
     mean: Numbers | None = None
+    """Its columns' means."""
     sd: Positives | None = None
+    """Their standard deviations."""
 
 
 class Normal(Copula):
@@ -29,9 +31,9 @@ class Normal(Copula):
     parameters = ("mean", "sd")
 
     mean: Numbers = 0.0
-    """A number, or one for each column."""
+    """The mean: a number, or one for each column."""
     sd: Positives = 1.0
-    """Likewise."""
+    """The standard deviation: a number, or one for each column."""
     groups: dict[str, NormalGroup] = Field(default={})
     """For each label, any of `rows`, `mean`, `sd`, `correlation` and `spearman`, in place of the top level's."""
 
@@ -50,7 +52,9 @@ class Normal(Copula):
 
 class GammaGroup(GroupOptions):
     shape: Positives | None = None
+    """Its columns' shapes."""
     rate: Positives | None = None
+    """Their rates."""
 
 
 class Gamma(Copula):
@@ -60,9 +64,9 @@ class Gamma(Copula):
     parameters = ("shape", "rate")
 
     shape: Positives = 1.0
-    """A number, or one for each column."""
+    """The shape: a number, or one for each column."""
     rate: Positives = 1.0
-    """Likewise."""
+    """The rate: a number, or one for each column."""
     groups: dict[str, GammaGroup] = Field(default={})
     """For each label, any of `rows`, `shape`, `rate`, `correlation` and `spearman`, in place of the top level's."""
     estimator: Literal["mom", "gmle"] = "mom"

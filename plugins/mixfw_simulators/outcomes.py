@@ -28,7 +28,7 @@ from mixfw.plugin import (
     under,
 )
 from mixfw_simulators import laws
-from mixfw_simulators.base import Plotted, add_column
+from mixfw_simulators.base import FEWEST_ROWS, Plotted, add_column
 from mixfw_simulators.signals import Signal, Stated, signals_by_outcome
 
 NAMELESS = ""
@@ -153,7 +153,7 @@ class WithOutcomes(Plotted):
         values = signal.values()
         eta = values + self._shift(signal, request, rng)
         known = ~np.isnan(eta.reshape(len(eta), -1).sum(axis=1))
-        if known.sum() < 3:
+        if known.sum() < FEWEST_ROWS:
             raise InputError(f"it has a value on only {known.sum()} rows. Leave out the columns with the most gaps.")
         drawn = self._drawn(outcome, eta[known], values[known], signal, rng)
         for name, column in zip(outcome.columns, drawn.columns, strict=True):

@@ -63,6 +63,7 @@ class Pk(WithOutcomes):
                 "AGE": age,
                 "WT": weight,
                 "ALB": log_normal(4.2, 0.1),
+                # Cockcroft and Gault's formula, on a log-normal serum creatinine.
                 "CRCL": (140 - age) * weight / (72 * log_normal(0.9, 0.2)) * np.where(sex == "F", 0.85, 1),
             }
         )

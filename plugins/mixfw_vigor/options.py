@@ -36,13 +36,21 @@ class HyperparameterSet(Options):
     """One set to try. Each key means what the learner's option of that name does."""
 
     explained: Share | None = None
+    """The share of the outcome's variance explained."""
     kappa: Share | None = None
+    """The share of features with an effect."""
     nu: PositiveFloat | None = None
+    """The degrees of freedom of the prior on the effects' variance."""
     s2: PositiveFloat | None = None
+    """The scale of that prior."""
     phi: PositiveFloat | None = None
+    """The shape of the prior on the overall shrinkage."""
     omega: PositiveFloat | None = None
+    """The rate of that prior."""
     psi: PositiveFloat | None = None
+    """The shape of the prior on each feature's shrinkage."""
     theta: PositiveFloat | None = None
+    """The rate of that prior."""
 
 
 class LearnerOptions(Options):

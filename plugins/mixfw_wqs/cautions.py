@@ -12,6 +12,7 @@ from mixfw_wqs.holdout import Holdout, Split
 from mixfw_wqs.model import Model
 from mixfw_wqs.validation import Regression
 
+MOST_UNCONVERGED_FITS = 0.5
 MOST_FAILED_SPLITS = 0.1
 MOST_DISPERSION = 1.5
 FEW_CLUSTERS = 20
@@ -21,7 +22,7 @@ def about_splits(model: Model, holdout: Holdout, splits: Sequence[Split]) -> Ite
     """Raises `FitError` where too many fits failed."""
     unconverged = float(np.mean([split.learned.unconverged_share for split in splits]))
     cause = "Mostly the features separate the outcome in so few rows: raise `split`, or use fewer features in a fit."
-    if unconverged > 0.5:
+    if unconverged > MOST_UNCONVERGED_FITS:
         features = listing(model.problem.feature_names)
         raise FitError(f"{unconverged:.0%} of the fits for the weights of {features} did not converge. {cause}")
     if unconverged:

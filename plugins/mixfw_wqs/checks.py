@@ -11,6 +11,7 @@ from mixfw_wqs.splits import Splitter
 
 FEWEST_ROWS = 5
 FEWEST_CLUSTERS = 2
+FEWEST_RESIDUAL_DF = 3
 
 
 def example_splits(splitters: Sequence[Splitter]) -> list[Bools]:
@@ -44,7 +45,7 @@ def check_split(model: Model, training: Bools, validation: Bools, features_in_fi
         raise InputError(
             f"each fit has {coefficients} coefficients, more than half of its {training.sum()} training rows. {remedy}"
         )
-    if validation.sum() < sample.n_categories * (sample.n_terms + 2 * sample.n_slopes) + 3:
+    if validation.sum() < sample.n_categories * (sample.n_terms + 2 * sample.n_slopes) + FEWEST_RESIDUAL_DF:
         raise InputError(f"only {validation.sum()} rows are left to estimate the slope. Train on fewer rows.", "split")
 
 

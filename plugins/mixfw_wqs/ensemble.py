@@ -15,6 +15,8 @@ from mixfw_wqs.sample import Sample
 Signal = Literal["t2", "t", "t3", "exp", "equal"]
 
 CELLS_PER_BATCH = 4_000_000
+SAME_LOSS = 1e-9
+"""Two losses that differ by less than this share are a tie."""
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,7 @@ class Training:
         fits = self._fit_signs(resamples, self._signs, free, slopes)
         if not self._ensemble.constrain:
             rival = self._fit_signs(resamples, -self._signs, free, np.zeros_like(slopes))
-            fits.t[rival.loss < fits.loss - 1e-9 * np.abs(fits.loss)] = 0
+            fits.t[rival.loss < fits.loss - SAME_LOSS * np.abs(fits.loss)] = 0
         return fits
 
     def _fit_signs(self, resamples: Resamples, signs: Floats, free: Floats, slopes: Floats) -> Fits:

@@ -37,19 +37,16 @@ class Holdout:
         """Where all rows train, all validate too."""
         learned = learn(self.ensemble, sample, training, rng)
         held_out = sample if training.all() else sample.take(~training)
-        designs, share = (
-            index_designs(held_out, index_values(held_out, learned.weights)),
-            held_out.n_rows / sample.n_rows,
-        )
+        designs = index_designs(held_out, index_values(held_out, learned.weights))
+        share = held_out.n_rows / sample.n_rows
         try:
             regression = self.validation.fit(held_out, designs)
         except NoMaximum as failure:
             return Split(learned, str(failure), share)
         if not isinstance(sample.family, Binomial):
             return Split(learned, regression, share)
-        return Split(
-            learned, regression, share, _roc(held_out, self.validation.means(held_out, designs, regression)[0])
-        )
+        (risk,) = self.validation.means(held_out, designs, regression)
+        return Split(learned, regression, share, _roc(held_out, risk))
 
     def predict(self, splits: Sequence[Split], new: Sample, average: Average) -> Floats:
         """Each split predicts by its own weights and slopes, and the splits that have slopes are averaged."""

@@ -13,7 +13,8 @@ from mixfw_wqs.solver import sweep_out, weighted_grams
 
 MOST_STEPS = 50
 MOST_HALVINGS = 20
-LEVEL = 1e-9
+LONGEST_LOG_THETA_STEP = 2
+LEAST_GAIN = 1e-9
 """A gain in log likelihood too small to count."""
 
 
@@ -139,7 +140,8 @@ class IteratedResamples(Resamples):
         if log_theta.size:
             # The likelihood is not concave in log theta, but the size of its curvature still gives a step that climbs.
             newton = np.vecdot(weights, rows.score[-1]) / np.abs(np.vecdot(weights, rows.information[-1][-1]))
-            theta_step = np.minimum(np.clip(newton, -2, 2)[:, None], np.log(LARGEST_THETA) - log_theta)
+            newton = np.clip(newton, -LONGEST_LOG_THETA_STEP, LONGEST_LOG_THETA_STEP)
+            theta_step = np.minimum(newton[:, None], np.log(LARGEST_THETA) - log_theta)
         return _Local(-np.vecdot(weights, rows.value), system, theta_step)
 
     def _step(self, constraint: Constraint, position: Floats, local: _Local, fits: Ints) -> tuple[Floats, Floats]:
@@ -155,7 +157,7 @@ class IteratedResamples(Resamples):
         # So the covariates answer for their gain in likelihood, and not for their move.
         distance = np.column_stack(
             [
-                np.vecdot(change, gradient) / LEVEL,
+                np.vecdot(change, gradient) / LEAST_GAIN,
                 (target - slopes) * self._spread / SETTLED,
                 np.exp(-position[:, self._size :]) * np.expm1(-local.theta_step) / SETTLED,
             ]
@@ -167,7 +169,7 @@ class IteratedResamples(Resamples):
     ) -> tuple[Floats, _Local]:
         """Take each step, halved until it does not raise the penalised loss."""
         scores = slice(self._n_free, self._size)
-        ceiling = loss + constraint.cost(position[:, scores], fits) + LEVEL * (1 + np.abs(loss))
+        ceiling = loss + constraint.cost(position[:, scores], fits) + LEAST_GAIN * (1 + np.abs(loss))
         local = self._local(position + step, fits)
         for _ in range(MOST_HALVINGS):
             rose = ~(local.loss + constraint.cost((position + step)[:, scores], fits) <= ceiling)

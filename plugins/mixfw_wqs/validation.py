@@ -19,6 +19,8 @@ ZeroModel = Literal["full", "covariates", "constant"]
 
 LEVEL = 0.05
 """Of the two-sided tests that `supported` and `opposed` rest on."""
+IN_NO_RELATION = 1e-5
+"""A column with less than this part in the design's exact linear relations can be estimated."""
 
 
 @dataclass(frozen=True)
@@ -154,4 +156,4 @@ def _estimable(design: Floats, kept: Bools) -> Bools:
         return kept
     lengths = np.linalg.norm(design, axis=0)
     triangle = np.linalg.qr(design / np.where(lengths > 0, lengths, 1), mode="r")
-    return np.linalg.norm(np.linalg.svd(triangle)[2][kept.sum() :], axis=0) < 1e-5
+    return np.linalg.norm(np.linalg.svd(triangle)[2][kept.sum() :], axis=0) < IN_NO_RELATION
