@@ -6,10 +6,11 @@ from concurrent.futures import CancelledError, Future
 from functools import cache
 from typing import Any
 
-from mixfw.errors import FitError, InputError, listing
+from mixfw.errors import FitError, InputError
 from mixfw.executors import SECONDS_BETWEEN_COUNTS, Batch, Task, Value, Workers, one_blas_thread, run_batch
 from mixfw.plugin import Plugin
 from mixfw.versions import core_versions, extension_packages, packages_of, plugin_versions
+from mixfw.wording import listing
 
 # A cluster that adapts its size asks for workers only when it sees tasks waiting.
 LEAST_WIDTH = 4

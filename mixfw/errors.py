@@ -1,8 +1,7 @@
-"""What can go wrong, and the wording that messages share."""
+"""What can go wrong, and where in the spec."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from difflib import get_close_matches
 
 Key = tuple[str | int, ...]
 
@@ -36,15 +35,10 @@ def under(*key: str | int) -> Iterator[None]:
         raise
 
 
-def listing(names: Iterable[object], most: int = 12) -> str:
-    shown = [str(name) for name in names]
-    rest = f" and {len(shown) - most} more" if len(shown) > most else ""
-    return ", ".join(shown[:most]) + rest
-
-
-def suggestion(name: str, valid: Iterable[str]) -> str:
-    """A sentence that offers the valid name nearest to a wrong one, or else the valid names."""
-    by_folded = {choice.casefold(): choice for choice in valid}
-    if close := get_close_matches(name.casefold(), by_folded, n=1):
-        return f"Did you mean {by_folded[close[0]]!r}?"
-    return f"Choose from: {listing(by_folded.values(), 20)}." if by_folded else "There is none to choose from."
+@contextmanager
+def noting(circumstance: str) -> Iterator[None]:
+    """Say in which of several analyses the refusals raised inside were met."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{error} ({circumstance})" if circumstance else str(error), *error.key) from None

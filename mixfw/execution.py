@@ -10,7 +10,7 @@ import xarray as xr
 from mixfw.cache import Cache
 from mixfw.cluster import ClusterWorkers
 from mixfw.context import Progress
-from mixfw.errors import InputError, listing
+from mixfw.errors import InputError
 from mixfw.executors import LocalWorkers, Workers
 from mixfw.output import check_folder, write_folder
 from mixfw.plan import Plan, make_plan
@@ -22,6 +22,7 @@ from mixfw.spec import Source, Spec
 from mixfw.study.design import Study, plan_study
 from mixfw.study.running import run_study
 from mixfw.study.summary import StudySummary, summarise_study
+from mixfw.wording import listing
 
 
 def plan_work(source: Source, frame: pd.DataFrame | None = None) -> Plan | Study:

@@ -9,11 +9,12 @@ import pandas as pd
 
 from mixfw.assembly.files import Files
 from mixfw.columns import as_text
-from mixfw.errors import InputError, listing, under
+from mixfw.errors import InputError, under
 from mixfw.options import File
 from mixfw.registry import Registry
 from mixfw.sources import Simulated, data_origin
 from mixfw.spec import MethodEntry, Source, Spec, method_entries
+from mixfw.wording import listing
 
 SEPARATORS = {".csv": ",", ".tsv": "\t", ".csv.gz": ",", ".tsv.gz": "\t"}
 

@@ -5,7 +5,8 @@ import unicodedata
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from mixfw.errors import InputError, listing, suggestion, under
+from mixfw.errors import InputError, under
+from mixfw.wording import listing, suggestion
 
 
 def tidy(text: str) -> str:

@@ -15,7 +15,8 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails, PydanticCustomError
 
-from mixfw.errors import InputError, Key, suggestion
+from mixfw.errors import InputError, Key
+from mixfw.wording import suggestion
 
 
 class Options(BaseModel):

@@ -13,9 +13,10 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from mixfw.errors import InputError, suggestion
+from mixfw.errors import InputError
 from mixfw.numerics.arrays import Ints
 from mixfw.results import OUTCOME
+from mixfw.wording import suggestion
 
 SAMPLING_DIMS = ("chain", "draw")
 """They stay in front, where ArviZ expects them."""

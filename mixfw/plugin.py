@@ -22,7 +22,7 @@ from mixfw.columns import (
     parse_number,
 )
 from mixfw.context import Context
-from mixfw.errors import FitError, InputError, listing, suggestion, under
+from mixfw.errors import FitError, InputError, under
 from mixfw.expressions import Expression
 from mixfw.figures import (
     COLOURS,
@@ -72,6 +72,7 @@ from mixfw.results import (
     variable,
 )
 from mixfw.simulation import WHOLE_TABLE, Request, Simulation, Truth, WantedOutcome, groups_of
+from mixfw.wording import listing, suggestion
 
 __all__ = [
     "COLOURS",

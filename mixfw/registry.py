@@ -10,9 +10,10 @@ from typing import Any, TypeVar
 import pluggy
 
 from mixfw import plugin
-from mixfw.errors import InputError, listing, suggestion
+from mixfw.errors import InputError
 from mixfw.options import refuse_unknown_keys
 from mixfw.plugin import Plugin
+from mixfw.wording import listing, suggestion
 
 Kind = TypeVar("Kind", bound=Plugin)
 

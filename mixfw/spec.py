@@ -8,13 +8,14 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
-from mixfw.errors import InputError, listing, under
+from mixfw.errors import InputError, under
 from mixfw.options import FeatureFile, File, Names, Options, as_file
 from mixfw.plugin import Method, Rule, ScoreKind
 from mixfw.problem import DesignKey, Family
 from mixfw.readers.files import decode, read_bytes
 from mixfw.registry import Registry, blaming
 from mixfw.results import RESERVED_GROUPS
+from mixfw.wording import listing
 from mixfw.yamlfile import Document, parse_yaml
 
 MOST_FOLDS = 100

@@ -8,7 +8,7 @@ import numpy as np
 
 from mixfw.blocks import Block, Column
 from mixfw.context import Context
-from mixfw.errors import FitError, listing
+from mixfw.errors import FitError
 from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.families import Binomial, Gaussian, Poisson
 from mixfw.numerics.glm import Glm
@@ -17,6 +17,7 @@ from mixfw.plan import Fit, OutcomePlan
 from mixfw.plugin import Method
 from mixfw.problem import Problem
 from mixfw.results import Variables, variable
+from mixfw.wording import listing
 
 SHRINKAGE = 1e-6
 """Of the baseline's outcome toward its mean, so that a level with no event in a fold still has an estimate."""

@@ -10,12 +10,13 @@ import pandas as pd
 from mixfw.assembly.files import Files
 from mixfw.assembly.matching import match_ids
 from mixfw.assembly.sheet import Sheet, Texts, cells_of, keys, level_labels, looked_up, texts
-from mixfw.errors import InputError, listing, under
+from mixfw.errors import InputError, under
 from mixfw.names import select_names, spelling
 from mixfw.numerics.arrays import Ints
 from mixfw.options import File
 from mixfw.readers.table import Cells, Table
 from mixfw.spec import JoinedFile
+from mixfw.wording import listing
 
 FILE_COLUMN = "file"
 

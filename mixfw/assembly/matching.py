@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 
 from mixfw.assembly.sheet import ABSENT, Texts
-from mixfw.errors import InputError, listing
+from mixfw.errors import InputError
 from mixfw.numerics.arrays import Ints
+from mixfw.wording import counted, listing
 
 MOST_IDS_NAMED = 5
 
@@ -27,8 +28,7 @@ def match_ids(ids: Texts, owner: str, others: Texts, other: str) -> tuple[Ints, 
     unused[rows[rows != ABSENT]] = False
     lone = ((pd.unique(ids[rows == ABSENT]), owner, other), (others[unused], other, owner))
     return rows, tuple(
-        f"{len(alone):,} {'id' if len(alone) == 1 else 'ids'} of {here} {'is' if len(alone) == 1 else 'are'} "
-        f"not in {there}: {_some(alone)}."
+        f"{counted(len(alone), 'id')} of {here} {'is' if len(alone) == 1 else 'are'} not in {there}: {_some(alone)}."
         for alone, here, there in lone
         if len(alone)
     )

@@ -7,9 +7,10 @@ import pandas as pd
 
 from mixfw.assembly.sheet import Sheet, level_labels
 from mixfw.columns import Values, parse_number
-from mixfw.errors import InputError, listing
+from mixfw.errors import InputError
 from mixfw.expressions import Expression
 from mixfw.numerics.arrays import Bools
+from mixfw.wording import listing
 
 LOGICALS = {"false": 0.0, "true": 1.0}
 

@@ -10,12 +10,13 @@ from mixfw.assembly.codes import sheet_without
 from mixfw.assembly.operands import evaluated, unmatched_words
 from mixfw.assembly.sheet import Sheet, cells_of, level_labels
 from mixfw.columns import Values, is_text, level_order
-from mixfw.errors import InputError, listing, under
+from mixfw.errors import InputError, under
 from mixfw.expressions import Expression
 from mixfw.names import select_names, tidy
 from mixfw.numerics.arrays import Bools
 from mixfw.spec import DataSpec
 from mixfw.store import FlowStep
+from mixfw.wording import counted, listing
 
 ORIGINAL_ROWS = "0"
 MOST_IMPUTATIONS = 200
@@ -64,7 +65,7 @@ def _imputations(sheet: Sheet, column: str) -> dict[str, Sheet]:
     imputations = sorted(set(labels) - {ORIGINAL_ROWS}, key=level_order)
     if not 2 <= len(imputations) <= MOST_IMPUTATIONS:
         raise InputError(
-            f"{cells.name} marks {len(imputations):,} imputations, and pooling takes 2 to {MOST_IMPUTATIONS}. "
+            f"{cells.name} marks {counted(len(imputations), 'imputation')}, and pooling takes 2 to {MOST_IMPUTATIONS}. "
             "Name the column that numbers the completed tables."
         )
     parts = {label: sheet.take(np.flatnonzero(labels == label)) for label in imputations}

@@ -10,10 +10,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mixfw.columns import Values, as_text, gaps, is_text, level_label, number_label, parse_number
-from mixfw.errors import InputError, suggestion
+from mixfw.errors import InputError
 from mixfw.names import spelling
 from mixfw.numerics.arrays import Bools, Ints
 from mixfw.readers.table import Cells, Table
+from mixfw.wording import suggestion
 
 Texts = NDArray[np.object_]
 ABSENT = -1

@@ -1,6 +1,5 @@
 """A model's options in words."""
 
-import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple, get_args
 
@@ -8,6 +7,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from mixfw.plugin import Method, Options, Rule, Simulator, Transform
+from mixfw.wording import as_stated
 
 KINDS: dict[str, type[Any]] = {
     "Methods": Method,
@@ -35,7 +35,7 @@ def _default(field: FieldInfo) -> str:
     if field.is_required():
         return "(required)"
     default = to_jsonable_python(field.get_default(call_default_factory=True, validated_data={}), fallback=repr)
-    return json.dumps(default, ensure_ascii=False).replace('"', "")
+    return as_stated(default)
 
 
 def _models(annotation: Any) -> Iterator[type[Options]]:

@@ -12,7 +12,7 @@ from mixfw.columns import as_text
 from mixfw.draft.parts import guess_parts
 from mixfw.draft.sections import data_lines
 from mixfw.draft.writing import comment, quoted
-from mixfw.errors import InputError, listing
+from mixfw.errors import InputError
 from mixfw.plan import make_plan
 from mixfw.plugin import DataKind, Method
 from mixfw.readers import read_table
@@ -20,6 +20,7 @@ from mixfw.readers.matrix import Matrix, read_matrix
 from mixfw.readers.table import Table
 from mixfw.registry import installed
 from mixfw.spec import Source
+from mixfw.wording import listing
 from mixfw.yamlfile import parse_yaml
 
 

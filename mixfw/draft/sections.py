@@ -8,7 +8,7 @@ from mixfw.columns import number_label
 from mixfw.draft.parts import Parts
 from mixfw.draft.profile import Profile
 from mixfw.draft.writing import comment, listed, quoted, selectors
-from mixfw.errors import listing
+from mixfw.wording import listing
 
 _FEATURES = {"genotypes": "the columns of 0, 1 and 2", "parameters": "all that is fixed within a subject"}
 _FEATURES["random effects"] = _FEATURES["parameters"]

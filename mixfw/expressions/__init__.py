@@ -7,11 +7,12 @@ from typing import Self
 import numpy as np
 
 from mixfw.columns import Columns, Values, count_rows
-from mixfw.errors import InputError, listing, suggestion
+from mixfw.errors import InputError
 from mixfw.expressions.evaluation import ARGUMENTS, MANY, RANDOM, Scope
 from mixfw.expressions.syntax import Node, parse
 from mixfw.names import spelling
 from mixfw.numerics.arrays import Bools
+from mixfw.wording import listing, suggestion
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from mixfw.errors import InputError
 from mixfw.expressions.syntax import COMPARISONS, Node
 from mixfw.numerics.arrays import Bools, Floats
 from mixfw.numerics.quantiles import quantile_cuts
+from mixfw.wording import and_more_rows
 
 MANY = 10**6
 
@@ -98,9 +99,9 @@ class Scope:
         undefined = ~np.isfinite(result) & ~missing
         if (rows := np.flatnonzero(undefined & self.needed)).size:
             given = " and ".join(f"{values[rows[0]]:g}" for values in operands)
-            more = f" and in {rows.size - 1:,} more rows" if rows.size > 1 else ""
+            place = self.place(rows[0]) + and_more_rows(rows.size)
             raise InputError(
-                f"{node.source:.80} has no finite value for {given}, on {self.place(rows[0])}{more}. "
+                f"{node.source:.80} has no finite value for {given}, on {place}. "
                 "Change the expression, or give those rows a value with `case`."
             )
         result[missing | undefined] = np.nan

@@ -12,7 +12,7 @@ from mixfw.assembly.matrices import FeatureMatrix
 from mixfw.assembly.shaping import shape
 from mixfw.assembly.sheet import Sheet, keys
 from mixfw.context import Context
-from mixfw.errors import InputError, under
+from mixfw.errors import InputError, noting, under
 from mixfw.options import FeatureFile
 from mixfw.plan.fits import checked_fit
 from mixfw.plan.parts import OutcomePlan, Plan
@@ -129,15 +129,6 @@ class Analyses:
     def _naming(self, outcome: str) -> Iterator[None]:
         with noting(f"With the outcome {outcome}." if isinstance(self.data.outcome, list) else ""):
             yield
-
-
-@contextmanager
-def noting(circumstance: str) -> Iterator[None]:
-    """Say in which of several analyses the refusals raised inside were met."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{error} ({circumstance})" if circumstance else str(error), *error.key) from None
 
 
 def _joined_matrix(file: FeatureFile, data: DataSpec, sheet: Sheet, files: Files) -> FeatureMatrix:

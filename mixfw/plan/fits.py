@@ -8,7 +8,7 @@ from typing import Any, get_args
 import numpy as np
 
 from mixfw.assembly.files import Files
-from mixfw.errors import InputError, listing, under
+from mixfw.errors import InputError, under
 from mixfw.numerics.arrays import Ints
 from mixfw.plan.parts import Fit
 from mixfw.plugin import RefitRule
@@ -17,6 +17,7 @@ from mixfw.prepare.prepared import Prepared
 from mixfw.problem import DesignKey, Problem
 from mixfw.registry import blaming
 from mixfw.spec import MethodEntry
+from mixfw.wording import listing
 
 
 def checked_fit(entry: MethodEntry, imputations: Sequence[Prepared], inputs: Inputs, files: Files) -> Fit:

@@ -6,7 +6,6 @@ from typing import Any
 
 import xarray as xr
 
-from mixfw.errors import listing
 from mixfw.numerics.arrays import Ints
 from mixfw.plugin import Transform
 from mixfw.prepare.prepared import Prepared
@@ -14,6 +13,7 @@ from mixfw.problem import DesignKey, Problem
 from mixfw.sources import Simulated
 from mixfw.spec import MethodEntry
 from mixfw.store import Analysis
+from mixfw.wording import listing
 
 Split = Callable[[Ints], Problem]
 """Given the training rows, all the rows with their transforms learnt on those."""

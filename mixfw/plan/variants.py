@@ -5,10 +5,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from mixfw.errors import InputError, listing, under
+from mixfw.errors import InputError, under
 from mixfw.plan.analysis import Analyses, Setting
 from mixfw.plan.parts import Plan
 from mixfw.spec import DataSpec, MethodEntry, Variant, method_entries
+from mixfw.wording import listing
 
 ADDITIVE_KEYS = ("derive", "where")
 

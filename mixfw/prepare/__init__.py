@@ -9,7 +9,7 @@ from mixfw.assembly.matrices import FeatureMatrix
 from mixfw.assembly.shaping import Shaped
 from mixfw.assembly.sheet import Sheet, blanked
 from mixfw.blocks import Column
-from mixfw.errors import InputError, listing, under
+from mixfw.errors import InputError, under
 from mixfw.numerics.arrays import Bools, Ints
 from mixfw.numerics.survey import Survey
 from mixfw.options import FeatureFile
@@ -24,6 +24,7 @@ from mixfw.readers.table import Cells
 from mixfw.registry import Registry
 from mixfw.spec import DataSpec, Outcome
 from mixfw.store import FlowStep
+from mixfw.wording import listing
 
 FEWEST_ROWS = 3
 

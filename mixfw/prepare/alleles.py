@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from mixfw.blocks import MISSING_CALL, Block, Markers
-from mixfw.errors import InputError, listing
+from mixfw.errors import InputError
 from mixfw.numerics.arrays import Bools
+from mixfw.wording import listing
 
 UNSEEN_ALLELES = ("0", ".")
 """What PLINK writes for the allele that a monomorphic marker lacks."""

@@ -4,9 +4,10 @@ import numpy as np
 
 from mixfw.blocks import Column
 from mixfw.columns import number_label
-from mixfw.errors import InputError, listing
+from mixfw.errors import InputError
 from mixfw.numerics.linear import collinear_columns
 from mixfw.problem import Family, Problem
+from mixfw.wording import listing
 
 
 def coded_outcome(family: Family | None, columns: list[Column]) -> tuple[Family, Column, Column | None]:

@@ -5,10 +5,11 @@ import pandas as pd
 
 from mixfw.assembly.sheet import Sheet
 from mixfw.blocks import Column
-from mixfw.errors import InputError, listing
+from mixfw.errors import InputError
 from mixfw.numerics.arrays import Ints
 from mixfw.numerics.survey import Survey
 from mixfw.prepare.values import key_column
+from mixfw.wording import listing
 
 
 def survey_design(sheet: Sheet, strata: str, cluster: str | None, kept: Ints) -> tuple[Survey, Column | None]:

@@ -7,6 +7,7 @@ from mixfw.numerics.arrays import Ints
 from mixfw.numerics.folds import dealt
 from mixfw.prepare.prepared import Prepared
 from mixfw.spec import MOST_FOLDS
+from mixfw.wording import counted
 
 PREDICTABLE_FAMILIES = ("gaussian", "binomial", "poisson", "negative_binomial")
 
@@ -26,8 +27,8 @@ def _folds(prepared: Prepared, stated: int | str, rng: np.random.Generator) -> I
     unit = problem.cluster.values.astype(int) if problem.cluster else np.arange(problem.n_rows)
     if isinstance(stated, str):
         folds = np.unique(prepared.raw.column(stated).values, return_inverse=True)[1]
-        if not 2 <= folds.max() + 1 <= MOST_FOLDS:
-            raise InputError(f"{stated} labels {folds.max() + 1:,} folds. It must label 2 to {MOST_FOLDS}.", "folds")
+        if not 2 <= (count := folds.max() + 1) <= MOST_FOLDS:
+            raise InputError(f"{stated} labels {counted(count, 'fold')}. It must label 2 to {MOST_FOLDS}.", "folds")
         if problem.cluster and len(np.unique(np.column_stack([unit, folds]), axis=0)) > unit.max() + 1:
             raise InputError(f"{stated} splits some of the clusters. Put each wholly in one fold.", "folds")
         return folds

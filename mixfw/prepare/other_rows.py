@@ -11,7 +11,7 @@ from mixfw.assembly.matrices import FeatureMatrix
 from mixfw.assembly.shaping import derived_anew
 from mixfw.assembly.sheet import ABSENT, Sheet, keys, level_labels
 from mixfw.blocks import Block, Column
-from mixfw.errors import InputError, listing, under
+from mixfw.errors import InputError, under
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.options import FeatureFile
 from mixfw.plugin import NewRows
@@ -21,6 +21,7 @@ from mixfw.prepare.sample import Sample, Selector
 from mixfw.prepare.transforms import apply_steps, with_partners
 from mixfw.prepare.values import coded, numeric_column, row_labels, with_non_detects
 from mixfw.problem import Problem
+from mixfw.wording import listing
 
 
 def unobserved_rows(

@@ -6,9 +6,10 @@ from functools import cached_property
 from itertools import combinations
 
 from mixfw.assembly.sheet import Sheet
-from mixfw.errors import InputError, listing, under
+from mixfw.errors import InputError, under
 from mixfw.names import select_names
 from mixfw.spec import DataSpec, Outcome, outcome_columns
+from mixfw.wording import listing
 
 SINGLE_ROLES = ("weights", "offset", "cluster", "strata")
 

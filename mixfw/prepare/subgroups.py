@@ -6,9 +6,10 @@ import numpy as np
 
 from mixfw.assembly.sheet import level_labels
 from mixfw.columns import level_order
-from mixfw.errors import InputError, listing
+from mixfw.errors import InputError
 from mixfw.prepare import FEWEST_ROWS
 from mixfw.prepare.prepared import Prepared
+from mixfw.wording import counted, listing
 
 MOST_SUBGROUPS = 30
 
@@ -22,7 +23,7 @@ def subgroups(prepared: Prepared, by: str) -> dict[str, Prepared]:
     levels = sorted(set(labels) - {""}, key=level_order)
     if not 2 <= len(levels) <= MOST_SUBGROUPS:
         raise InputError(
-            f"{cells.name} has {len(levels):,} {'value' if len(levels) == 1 else 'values'} in the rows used, and `by` "
+            f"{cells.name} has {counted(len(levels), 'value')} in the rows used, and `by` "
             f"takes 2 to {MOST_SUBGROUPS}. For a measurement, `derive` its groups with cut() or case()."
         )
     if small := [level for level in levels if np.sum(labels == level) < FEWEST_ROWS]:

@@ -8,13 +8,14 @@ import numpy as np
 
 from mixfw.assembly.sheet import Sheet
 from mixfw.blocks import Column
-from mixfw.errors import InputError, listing, under
+from mixfw.errors import InputError, under
 from mixfw.names import select_names
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.plugin import FillsNonDetects, Transform
 from mixfw.prepare.roles import Roles
 from mixfw.prepare.sample import Sample
 from mixfw.registry import Registry
+from mixfw.wording import and_more_rows, listing
 
 
 @dataclass(frozen=True)
@@ -34,15 +35,18 @@ class Step:
         with np.errstate(all="ignore"):
             values = self.function(given, **others)
         if strict and (lost := np.flatnonzero(~np.isfinite(values))).size:
-            more = f" and for {lost.size - 1} more rows" if lost.size > 1 else ""
-            read = {self.column: given, **{name: others[option] for option, name in self.transform.inputs().items()}}
-            what = "the non-detect" if np.isnan(given[lost[0]]) else f"the value {given[lost[0]]:g}"
-            beside = "".join(f" (with {name} {each[lost[0]]:g})" for name, each in list(read.items())[1:])
-            raise InputError(
-                f"{self.transform.use} of {self.column} is not defined for {what}{beside} on "
-                f"{sample.place(lost[0], self.column)}{more}. {self.transform.remedy()}"
-            )
+            raise self._undefined(sample, lost)
         return Column(self.column, np.where(np.isfinite(values), values, np.nan))
+
+    def _undefined(self, sample: Sample, rows: Ints) -> InputError:
+        read = (self.column, *self.transform.inputs().values())
+        given, *others = (sample.column(name).values[rows[0]] for name in read)
+        what = "the non-detect" if np.isnan(given) else f"the value {given:g}"
+        beside = "".join(f" (with {name} {value:g})" for name, value in zip(read[1:], others, strict=True))
+        return InputError(
+            f"{self.transform.use} of {self.column} is not defined for {what}{beside} on "
+            f"{sample.place(rows[0], self.column)}{and_more_rows(rows.size)}. {self.transform.remedy()}"
+        )
 
 
 def resolve_transforms(

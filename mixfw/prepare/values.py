@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from mixfw.assembly.sheet import Sheet, Texts, keys, level_labels
 from mixfw.blocks import Column
 from mixfw.columns import level_order, parse_number
-from mixfw.errors import InputError, listing
+from mixfw.errors import InputError
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.readers.table import Cells
+from mixfw.wording import and_more_rows, listing
 
 # More levels than this, all with digits, are dates or amounts with units unless the spec says otherwise.
 MOST_LEVELS_WITH_DIGITS = 12
@@ -48,11 +49,10 @@ def in_code_order(column: Column, labels: Mapping[str, str]) -> Column:
 
 def numeric_column(cells: Cells, kept: Ints, sheet: Sheet) -> Column:
     if (text := np.flatnonzero(np.isnan(cells.numbers) & ~cells.missing)).size:
-        more = f" and in {text.size - 1} more rows" if text.size > 1 else ""
         remedy = _remedy_for_text(cells.shown(text[0]), sheet.decimal_of(cells.name))
         raise InputError(
             f"the column {cells.name} holds the text {cells.shown(text[0])!r} among its numbers, on "
-            f"{sheet.place(text[0], cells.name)}{more}. {remedy}"
+            f"{sheet.place(text[0], cells.name)}{and_more_rows(text.size)}. {remedy}"
         )
     if (infinite := np.flatnonzero(np.isinf(cells.numbers))).size:
         raise InputError(

@@ -6,7 +6,7 @@ import zlib
 from dataclasses import replace
 from pathlib import Path
 
-from mixfw.errors import InputError, listing
+from mixfw.errors import InputError
 from mixfw.readers.delimited import read_delimited
 from mixfw.readers.files import plain_text, read_bytes
 from mixfw.readers.nonmem import is_nonmem, read_nonmem
@@ -15,6 +15,7 @@ from mixfw.readers.readstat import FORMATS, read_readstat
 from mixfw.readers.rfiles import read_r
 from mixfw.readers.table import Table
 from mixfw.readers.workbook import read_workbook
+from mixfw.wording import listing
 
 DELIMITED = (".csv", ".tsv", ".tab", ".txt", ".dat")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls")

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from mixfw.errors import InputError, listing, suggestion
+from mixfw.errors import InputError
 from mixfw.names import tidy
+from mixfw.wording import listing, suggestion
 
 
 def chosen(

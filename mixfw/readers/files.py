@@ -7,7 +7,8 @@ from pathlib import Path
 
 from charset_normalizer import from_bytes
 
-from mixfw.errors import InputError, suggestion
+from mixfw.errors import InputError
+from mixfw.wording import suggestion
 
 
 @contextmanager

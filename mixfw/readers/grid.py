@@ -11,11 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mixfw.errors import InputError, listing
+from mixfw.errors import InputError
 from mixfw.names import tidy
 from mixfw.numerics.arrays import Bools, Ints
 from mixfw.readers.table import Table
 from mixfw.readers.text import TextColumns, as_array
+from mixfw.wording import listing
 
 SAMPLE_ROWS = 100
 NAMED_SHARE = 0.8

@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 
 from mixfw.columns import number_label
-from mixfw.errors import listing
 from mixfw.names import tidy
 from mixfw.readers.frame import table_from_frame
 from mixfw.readers.table import Table
+from mixfw.wording import listing
 
 Labels = Mapping[Any, str]
 

@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mixfw.blocks import MISSING_CALL, Block
-from mixfw.errors import InputError, listing
+from mixfw.errors import InputError
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.readers import read_table
 from mixfw.readers.plink import Plink
 from mixfw.readers.table import Cells, Table, interpret
+from mixfw.wording import listing
 
 ID_NAMES = ("id", "iid")
 

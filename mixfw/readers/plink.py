@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mixfw.blocks import CELLS_AT_A_TIME, MISSING_CALL, Block, Markers
-from mixfw.errors import InputError, listing
+from mixfw.errors import InputError
 from mixfw.numerics.arrays import Ints
 from mixfw.readers.files import decode, opened, read_bytes
+from mixfw.wording import listing
 
 MAGIC = bytes([0x6C, 0x1B, 0x01])
 CALLS_PER_BYTE = 4

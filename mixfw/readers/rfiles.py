@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from mixfw.errors import InputError, listing
+from mixfw.errors import InputError
 from mixfw.readers.choice import chosen
 from mixfw.readers.labels import Labels, labelled_table
 from mixfw.readers.table import Table
+from mixfw.wording import listing
 
 Attributes = Mapping[str, Any]
 

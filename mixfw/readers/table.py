@@ -12,9 +12,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from mixfw.columns import Values, as_text, number_label, parse_number
-from mixfw.errors import InputError, suggestion
+from mixfw.errors import InputError
 from mixfw.names import spelling, tidy
 from mixfw.numerics.arrays import Bools, Floats
+from mixfw.wording import suggestion
 
 MISSING = frozenset({"", "NA", "NaN", "nan", "."})
 

@@ -11,9 +11,9 @@ import pandas as pd
 import xarray as xr
 
 from mixfw.numerics.arrays import Ints
+from mixfw.report.digits import cell_text
 from mixfw.report.labels import NO_LABELS, Labels
 from mixfw.report.tables import is_row_level, variables_by_dims
-from mixfw.report.wording import cell_text
 from mixfw.results import OUTCOME_SCALE, limits_text
 
 SHOWN_ELSEWHERE = (

@@ -5,11 +5,10 @@ from typing import Any
 
 import xarray as xr
 
-from mixfw.errors import listing
 from mixfw.plan import OutcomePlan, Plan
 from mixfw.plugin import Problem, Transform
 from mixfw.report.flow import completeness_step, rows_used
-from mixfw.report.wording import counted
+from mixfw.wording import counted, listing
 
 MOST_NAMED = 30
 MOST_LEVELS = 6
@@ -45,8 +44,7 @@ def survey_size(problem: Problem) -> str:
     if not (survey := problem.strata):
         return ""
     clusters = len(survey.stratum_of_cluster)
-    strata = clusters - int(survey.df)
-    return f"{clusters:,} clusters in {strata:,} {'stratum' if strata == 1 else 'strata'}"
+    return f"{clusters:,} clusters in {counted(clusters - int(survey.df), 'stratum', 'strata')}"
 
 
 def _variant_rows(variant: tuple[str, Plan]) -> str:

@@ -10,9 +10,9 @@ import jinja2
 import xarray as xr
 import yaml
 
+from mixfw.report.digits import cell_text
 from mixfw.report.images import Image
 from mixfw.report.tables import Table
-from mixfw.report.wording import cell_text
 
 MOST_LISTED = 200
 

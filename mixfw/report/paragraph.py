@@ -12,7 +12,7 @@ from mixfw.report.flow import completeness_step
 from mixfw.report.labels import Labels
 from mixfw.report.summary import OutcomeSummary, Summary
 from mixfw.report.variants import changes
-from mixfw.report.wording import counted, series
+from mixfw.wording import counted, series
 
 POOLING_SOURCES = (
     "Rubin DB (1987). Multiple Imputation for Nonresponse in Surveys. New York: Wiley.",

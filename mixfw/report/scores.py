@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 
 from mixfw.numerics.arrays import Floats, Ints
+from mixfw.report.digits import three_digits
 from mixfw.report.labels import Labels
-from mixfw.report.wording import three_digits
 
 MOST_FEATURES = 200
 SMALL_SCORES = 0.1

@@ -10,14 +10,14 @@ from rich.table import Table
 from rich.text import Text
 
 from mixfw.context import Progress
-from mixfw.errors import listing
 from mixfw.plan import Plan
 from mixfw.report.diagnostics import validation_table
+from mixfw.report.digits import cell_text
 from mixfw.report.facts import facts
 from mixfw.report.scores import Cell
 from mixfw.report.summary import OutcomeSummary, Summary
 from mixfw.report.variants import side_by_side
-from mixfw.report.wording import cell_text
+from mixfw.wording import listing
 
 MOST_FEATURES = 25
 MODEL_WIDTH, VOTES_WIDTH = 14, 10

@@ -1,19 +1,17 @@
 """The main analysis and its variants side by side."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass
 from typing import Any
 
 import pandas as pd
 
-from mixfw.errors import listing
 from mixfw.plan import Plan
 from mixfw.report.labels import Labels
 from mixfw.report.scores import FeatureRow, cells
 from mixfw.report.summary import Model, OutcomeSummary, Summary
-from mixfw.report.wording import series
 from mixfw.results import JOINT_VARIABLES
+from mixfw.wording import as_stated, listing, series
 
 MAIN = "main analysis"
 MOST_FEATURES = 25
@@ -133,7 +131,7 @@ def _change(key: str, value: Any, main: Mapping[str, Any], labels: Labels) -> It
     elif not value:
         yield from [f"without {key}"] * bool(main.get(key))
     elif key != "labels":
-        text = labels(value) if isinstance(value, str) else json.dumps(value, ensure_ascii=False).replace('"', "")
+        text = labels(value) if isinstance(value, str) else as_stated(value)
         yield f"{key} {text[:LONGEST_VALUE]}{'…' * (len(text) > LONGEST_VALUE)}"
 
 

@@ -13,6 +13,7 @@ from mixfw.results import JOINT_PERCENTILES, JOINT_VARIABLES, MEANINGS, Variable
 from mixfw.store import json_attrs
 from mixfw.study.design import Study
 from mixfw.study.records import Record, Slot
+from mixfw.wording import counted
 
 DATA_SET = ("scenario", "replicate")
 FIT = (*DATA_SET, "model")
@@ -59,7 +60,7 @@ class Messages:
             for kind in kinds[:MOST_MESSAGES]
         ]
         if rest := len(kinds[MOST_MESSAGES:]):
-            lines.append(f"{opening} some data sets in {rest:,} rarer ways.")
+            lines.append(f"{opening} some data sets in {counted(rest, 'rarer way')}.")
         return lines
 
 

@@ -12,14 +12,15 @@ from typing import Any, Self
 import pandas as pd
 
 from mixfw.assembly.files import Files
-from mixfw.errors import InputError, listing, under
+from mixfw.errors import InputError, noting, under
 from mixfw.options import FeatureFile, refuse_unknown_keys
 from mixfw.plan import Plan
-from mixfw.plan.analysis import Analyses, Setting, noting
+from mixfw.plan.analysis import Analyses, Setting
 from mixfw.plugin import Simulator, Transform
 from mixfw.registry import Registry
 from mixfw.spec import DataSpec, MethodEntry, Source, Spec, StudySpec, method_entries
 from mixfw.store import Analysis
+from mixfw.wording import as_stated, listing
 
 MOST_SCENARIOS = 1000
 MOST_SCORES = 10**9
@@ -152,13 +153,8 @@ def plan_study(source: Source, registry: Registry, frame: pd.DataFrame | None = 
     return study
 
 
-def shown(value: Any) -> str:
-    """A grid's value as a spec would state it."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str).replace('"', "")
-
-
 def label_of(values: Mapping[str, Any]) -> str:
-    return ", ".join(f"{key}={shown(value)}" for key, value in values.items()) or ONLY_SCENARIO
+    return ", ".join(f"{key}={as_stated(value)}" for key, value in values.items()) or ONLY_SCENARIO
 
 
 def _refuse_what_cannot_combine(spec: Spec) -> None:

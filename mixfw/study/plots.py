@@ -14,8 +14,9 @@ from matplotlib.transforms import offset_copy
 
 from mixfw.figures import COLOURS, GREY, MARKERS, MOST_FEATURES_SHOWN, Plot, feature_panels, new_figure
 from mixfw.numerics.arrays import Floats
-from mixfw.study.design import Study, label_of, shown
+from mixfw.study.design import Study, label_of
 from mixfw.study.summary import HEADINGS, SHARES
+from mixfw.wording import as_stated
 
 Z_95 = 1.96
 PANELS_ACROSS = 3
@@ -109,7 +110,7 @@ def _against_grid(
             row[0].set_ylim(-0.03, 1.03 if measure != "fdr" else None)
     for top, bottom, title in zip(grid[0], grid[-1], panels, strict=True):
         top.set_title(_wrapped(title, len(panels)))
-        _label_grid(bottom, x, [_wrapped(shown(value), len(panels) * len(values)) for value in values], across)
+        _label_grid(bottom, x, [_wrapped(as_stated(value), len(panels) * len(values)) for value in values], across)
     return _with_legend(figure)
 
 

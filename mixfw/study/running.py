@@ -12,11 +12,12 @@ from mixfw.outcomes import stack
 from mixfw.results import OUTCOME, Variables, variable
 from mixfw.store import root_attrs
 from mixfw.study.collector import Collector
-from mixfw.study.design import Study, shown
+from mixfw.study.design import Study
 from mixfw.study.ledger import Ledger
 from mixfw.study.performance import performance
 from mixfw.study.records import Replicate
 from mixfw.versions import numerical_versions
+from mixfw.wording import as_stated
 
 GROUPS = ("replicates", "performance")
 
@@ -73,6 +74,6 @@ def _grid_coordinates(study: Study, taken: Collection[object]) -> Variables:
     coordinates = {}
     for key in study.grid:
         values = [scenario.values[key] for scenario in study.scenarios]
-        labels = values if study.is_numeric(key) else list(map(shown, values))
+        labels = values if study.is_numeric(key) else list(map(as_stated, values))
         coordinates[f"grid_{key}" if key in taken else key] = variable("scenario", labels, f"the simulator's {key}")
     return coordinates

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from mixfw.errors import listing
 from mixfw.report.facts import facts
 from mixfw.store import warnings_of
-from mixfw.study.design import Study, shown
+from mixfw.study.design import Study
 from mixfw.study.performance import TRUE_JOINTS
+from mixfw.wording import as_stated, counted, listing
 
 SELECTION_MEASURES = ("sensitivity", "specificity", "fdr", "fwer", "auc")
 EFFECT_MEASURES = ("bias", "empirical_se", "rmse", "coverage", "power")
@@ -74,11 +74,11 @@ def study_facts(study: Study) -> dict[str, list[str]]:
     """The size of the work, then the columns as they are resolved in the first scenario."""
     sizes = {"scenario": len(study.scenarios), "replicate": study.replicates, "method": len(study.entries)}
     sizes |= {"outcome": len(study.outcomes)} if study.example.listed else {}
-    size = " x ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in sizes.items())
+    size = " x ".join(counted(count, noun) for noun, count in sizes.items())
     of_one_data_set = ("Missing", "Flow", "Non-detects", "Truth")
     own = {heading: lines for heading, lines in facts(study.example).items() if heading not in of_one_data_set}
     own["Data"] = [f"{line}, in a first replicate" for line in own["Data"]]
-    grid = [f"{key}: {' | '.join(map(shown, values))}" for key, values in study.grid.items()]
+    grid = [f"{key}: {' | '.join(map(as_stated, values))}" for key, values in study.grid.items()]
     return {"Study": [f"{size} = {study.n_results:,} results"], **({"Grid": grid} if grid else {}), **own}
 
 

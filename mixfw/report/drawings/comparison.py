@@ -9,11 +9,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from mixfw.errors import listing
 from mixfw.figures import COLOURS, GREY, INK, MARKERS, Plot, new_figure
 from mixfw.numerics.arrays import Bools, Floats
 from mixfw.report.summary import Model, OutcomeSummary
 from mixfw.results import JOINT_PERCENTILES, OUTCOME_SCALE
+from mixfw.wording import listing
 
 MANY_FEATURES = 25
 MOST_PAIRS = 3

@@ -1,11 +1,8 @@
-"""Numbers and lists as they stand in the report's tables and sentences."""
+"""Numbers as they stand in the report's tables and sentences."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-
-from mixfw.errors import listing
 
 
 def cell_text(value: Any) -> str:
@@ -20,13 +17,3 @@ def cell_text(value: Any) -> str:
 
 def three_digits(number: float) -> str:
     return f"{number:z#.3g}".removesuffix(".")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def series(items: Iterable[str], most: int = 30) -> str:
-    """a, b and c"""
-    names = list(items)
-    return f"{', '.join(names[:-1])} and {names[-1]}" if 1 < len(names) <= most else listing(names, most)
