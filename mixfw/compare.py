@@ -22,7 +22,7 @@ def compare(results: Mapping[str, xr.Dataset], truth: xr.Dataset | None = None) 
         name: variable(
             ("model", "percentile"),
             [result[name].values if name in result else absent for result in fitted],
-            MEANINGS.get(name, f"{name.removeprefix('joint_')} 95% limit of joint"),
+            MEANINGS[name],
         )
         for name in JOINT_VARIABLES
     }

@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 
 from mixfw.errors import InputError
 from mixfw.numerics.arrays import Ints
-from mixfw.results import OUTCOME
+from mixfw.results import CHAIN, DRAW, OUTCOME
 from mixfw.wording import suggestion
 
-SAMPLING_DIMS = ("chain", "draw")
+SAMPLING_DIMS = (CHAIN, DRAW)
 """They stay in front, where ArviZ expects them."""
 
 Attrs = dict[Any, Any]
@@ -106,7 +106,7 @@ def _stacked(
     padded = len(own) < len(outcomes) or any(array.size < np.prod(shape) for array in own.values())
     dtype = np.result_type(*(array.dtype for array in own.values()))
     # Padded with False, a flag by draw would average to a wrong probability.
-    if padded and dtype.kind in ("iub" if "draw" in dims else "iu") and name != "sign":
+    if padded and dtype.kind in ("iub" if DRAW in dims else "iu") and name != "sign":
         dtype = np.dtype(float)
     gap: Any = {"f": np.nan, "M": "NaT", "U": "", "O": ""}.get(dtype.kind, 0)
     values = np.full((len(outcomes), *shape), gap, dtype)

@@ -7,13 +7,9 @@ import xarray as xr
 
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.rubin import between_variance, normal_score, rubin
-from mixfw.numerics.wald import Estimate
-from mixfw.results import variable
+from mixfw.numerics.wald import Z_95, Estimate
+from mixfw.results import CHAIN, DRAW, UNCERTAINTIES, variable
 
-CHAIN, DRAW = "chain", "draw"
-Z_95 = 1.959964
-
-SUFFIXES = ("_se", "_sd", "_lower", "_upper", "_p")
 UNPOOLED = "unpooled"
 
 
@@ -117,7 +113,7 @@ def _combined(name: str, values: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _uncertainty(datasets: Sequence[xr.Dataset], name: str, residual_df: float) -> Mapping[str, Floats]:
-    has = {suffix for suffix in SUFFIXES if all(name + suffix in dataset.variables for dataset in datasets)}
+    has = {suffix for suffix in UNCERTAINTIES if all(name + suffix in dataset.variables for dataset in datasets)}
     parts = {}
     if "_se" in has:
         estimate = _rubin(datasets, name, residual_df)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from mixfw.numerics.survey import Survey
 
 Family = Literal["gaussian", "binomial", "poisson", "negative_binomial", "multinomial", "survival"]
 DesignKey = Literal["weights", "offset", "cluster", "strata"]
+DESIGN_KEYS: tuple[DesignKey, ...] = get_args(DesignKey)
 
 _SINGLE_COLUMNS = ("outcome", "event", "weights", "offset", "cluster")
 

@@ -17,6 +17,9 @@ Variables = dict[str, xr.Variable]
 
 JOINT_PERCENTILES = (12.5, 37.5, 62.5, 87.5)
 JOINT_VARIABLES = ("joint", "joint_lower", "joint_upper")
+UNCERTAINTIES = ("_se", "_sd", "_lower", "_upper", "_p")
+"""The endings under which an estimate's uncertainty stands beside it."""
+CHAIN, DRAW = "chain", "draw"
 OUTCOME = "outcome"
 """The dimension that the core adds for a list of outcomes."""
 OUTCOME_SCALE = "outcome"
@@ -38,6 +41,8 @@ MEANINGS = {
     "threshold": "the selection rule's cut on the score",
     "n_obs": "rows used",
     "joint": "change in the outcome as every feature moves from its 12.5th percentile",
+    "joint_lower": "lower 95% limit of joint",
+    "joint_upper": "upper 95% limit of joint",
 }
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -11,43 +11,12 @@ import numpy as np
 import xarray as xr
 
 from mixfw.errors import FitError, InputError
+from mixfw.provenance import Analysis
 from mixfw.results import OUTCOME
 
 FORMAT_VERSION = 1
 FILE_NAME = "results.nc"
 TABLE = "data"
-
-
-@dataclass(frozen=True)
-class FlowStep:
-    """A step of the participant flow, with the rows left after it."""
-
-    name: str
-    condition: str
-    rows: int
-    unknown: int = 0
-    """Of the rows that it dropped, those where the condition was missing."""
-
-
-@dataclass(frozen=True)
-class Analysis:
-    """The columns and the rows that the methods were given."""
-
-    source: str
-    outcome: str
-    event: str | None
-    family: str
-    features: list[str]
-    covariates: list[str]
-    levels: dict[str, list[str]]
-    rows_read: int
-    rows_used: int
-    missing: dict[str, int]
-    warnings: list[str]
-    flow: list[FlowStep]
-    non_detects: dict[str, int]
-    labels: dict[str, str]
-    imputations: int
 
 
 def json_attrs(**values: Any) -> dict[str, str]:

@@ -14,8 +14,8 @@ from mixfw.errors import InputError, under
 from mixfw.expressions import Expression
 from mixfw.names import select_names, tidy
 from mixfw.numerics.arrays import Bools
+from mixfw.provenance import FlowStep
 from mixfw.spec import DataSpec
-from mixfw.store import FlowStep
 from mixfw.wording import counted, listing
 
 ORIGINAL_ROWS = "0"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from mixfw.plan.parts import Fit
 from mixfw.plugin import RefitRule
 from mixfw.prepare.inputs import Inputs, with_columns, with_other_rows
 from mixfw.prepare.prepared import Prepared
-from mixfw.problem import DesignKey, Problem
+from mixfw.problem import DESIGN_KEYS, DesignKey, Problem
 from mixfw.registry import blaming
 from mixfw.spec import MethodEntry
 from mixfw.wording import listing
@@ -66,7 +66,7 @@ def _refuse_beyond_capabilities(entry: MethodEntry, problem: Problem) -> None:
             f"{use} cannot fit the family {problem.family} of {problem.outcome.name}{why}; it fits "
             f"{listing(can.families)}. Remove the method, or {remedy}."
         )
-    if beyond := [key for key in get_args(DesignKey) if getattr(problem, key) and key not in can.honours]:
+    if beyond := [key for key in DESIGN_KEYS if getattr(problem, key) and key not in can.honours]:
         raise InputError(
             f"{use} cannot honour {' or '.join(f'`data.{key}`' for key in beyond)}. "
             f"Remove the method, or add `ignore: [{listing(beyond)}]` to its entry to fit without."

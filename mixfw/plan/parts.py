@@ -10,9 +10,9 @@ from mixfw.numerics.arrays import Ints
 from mixfw.plugin import Transform
 from mixfw.prepare.prepared import Prepared
 from mixfw.problem import DesignKey, Problem
+from mixfw.provenance import Analysis
 from mixfw.sources import Simulated
 from mixfw.spec import MethodEntry
-from mixfw.store import Analysis
 from mixfw.wording import listing
 
 Split = Callable[[Ints], Problem]

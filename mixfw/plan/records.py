@@ -10,9 +10,9 @@ from mixfw.options import FeatureFile
 from mixfw.plan.parts import OutcomePlan
 from mixfw.prepare.checks import levels_present
 from mixfw.prepare.prepared import Prepared
+from mixfw.provenance import Analysis
 from mixfw.sources import Origin
 from mixfw.spec import DataSpec
-from mixfw.store import Analysis
 
 
 def analysis_of(imputations: Sequence[Prepared], labels: Mapping[str, str]) -> Analysis:

@@ -16,14 +16,15 @@ from mixfw.options import FeatureFile
 from mixfw.plugin import FillsNonDetects, Transform
 from mixfw.prepare.design import survey_design
 from mixfw.prepare.prepared import Prepared
-from mixfw.prepare.roles import SINGLE_ROLES, Roles, assign_roles
+from mixfw.prepare.roles import Roles, assign_roles
 from mixfw.prepare.sample import Sample
 from mixfw.prepare.transforms import learn_steps, resolve_transforms
 from mixfw.prepare.values import doubtful_levels, in_code_order, key_column, row_labels, typed_column, with_non_detects
+from mixfw.problem import DESIGN_KEYS
+from mixfw.provenance import COMPLETE, FlowStep
 from mixfw.readers.table import Cells
 from mixfw.registry import Registry
 from mixfw.spec import DataSpec, Outcome
-from mixfw.store import FlowStep
 from mixfw.wording import listing
 
 FEWEST_ROWS = 3
@@ -47,7 +48,7 @@ def prepare(data: DataSpec, outcome: Outcome, shaped: Shaped, extras: Extras, re
     used = dict.fromkeys([*(name for names in roles.names.values() for name in names), *extras.columns])
     transforms = resolve_transforms(data.transform, roles, used, {*roles.outcomes, *extras.spare}, sheet, registry)
     partners = [name for step in transforms if step.columns for name in step.inputs().values()]
-    in_table = [*(name for role in SINGLE_ROLES for name in roles.names[role]), *partners, *extras.columns]
+    in_table = [*(name for role in DESIGN_KEYS for name in roles.names[role]), *partners, *extras.columns]
     if twice := sorted({name for name in in_table if name in sheet.columns}.intersection(in_file)):
         raise InputError(
             f"{listing(twice)} is both in {sheet.source} and in the features' file. Rename one.", "features"
@@ -78,7 +79,7 @@ def prepare(data: DataSpec, outcome: Outcome, shaped: Shaped, extras: Extras, re
         steps=steps,
         matrices=extras.matrices,
         unobserved=np.flatnonzero(shaped.eligible & cells[roles.names["outcome"][0]].missing),
-        flow=[*shaped.flow, FlowStep("complete", "no missing value in a column used", len(kept))],
+        flow=[*shaped.flow, FlowStep(COMPLETE, "no missing value in a column used", len(kept))],
         missing=missing,
         warnings=[
             *sheet.notes,

@@ -20,7 +20,7 @@ from mixfw.prepare.roles import Roles
 from mixfw.prepare.sample import Sample, Selector
 from mixfw.prepare.transforms import Step, apply_steps, learn_steps
 from mixfw.problem import Family, Problem
-from mixfw.store import FlowStep
+from mixfw.provenance import FlowStep
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,9 @@ from itertools import combinations
 from mixfw.assembly.sheet import Sheet
 from mixfw.errors import InputError, under
 from mixfw.names import select_names
+from mixfw.problem import DESIGN_KEYS
 from mixfw.spec import DataSpec, Outcome, outcome_columns
 from mixfw.wording import listing
-
-SINGLE_ROLES = ("weights", "offset", "cluster", "strata")
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ def assign_roles(data: DataSpec, outcome: Outcome, sheet: Sheet, in_file: Sequen
         names["features"] = select_names(stated, sheet.names, sheet.source) if isinstance(stated, list) else [*in_file]
     with under("covariates"):
         names["covariates"] = select_names(data.covariates, sheet.names, sheet.source)
-    for role in SINGLE_ROLES:
+    for role in DESIGN_KEYS:
         with under(role):
             names[role] = [sheet.name_of(column)] if (column := getattr(data, role)) else []
     _refuse_two_parts(names)

@@ -14,21 +14,10 @@ from mixfw.numerics.arrays import Ints
 from mixfw.report.digits import cell_text
 from mixfw.report.labels import NO_LABELS, Labels
 from mixfw.report.tables import is_row_level, variables_by_dims
-from mixfw.results import OUTCOME_SCALE, limits_text
+from mixfw.results import OUTCOME_SCALE, UNCERTAINTIES, limits_text
 
-SHOWN_ELSEWHERE = (
-    "score",
-    "sign",
-    "selected",
-    "joint",
-    "joint_lower",
-    "joint_upper",
-    "joint_se",
-    "joint_sd",
-    "joint_p",
-)
+SHOWN_ELSEWHERE = ("score", "sign", "selected", "joint", *(f"joint{ending}" for ending in UNCERTAINTIES))
 LONG_DIMS = {"feature": "Results by feature", "term": "Coefficients"}
-ESTIMATE_ENDINGS = ("_lower", "_upper", "_se", "_sd", "_p")
 INTERVAL = " (95% interval)"
 MOST_OPEN_ROWS = 15
 MOST_ROWS = 200
@@ -69,7 +58,7 @@ def single_values(group: xr.DataTree) -> pd.DataFrame:
         for name, array in node.variables.items()
         if array.ndim == 0
         and name in node.data_vars
-        and not any(f"{str(name).removesuffix(end)}_lower" in node.variables for end in ESTIMATE_ENDINGS)
+        and not any(f"{str(name).removesuffix(end)}_lower" in node.variables for end in UNCERTAINTIES)
     ]
     return pd.DataFrame(rows, columns=["Name", "Meaning", "Value"], dtype=object)
 

@@ -7,7 +7,7 @@ import xarray as xr
 
 from mixfw.plan import OutcomePlan, Plan
 from mixfw.plugin import Problem, Transform
-from mixfw.report.flow import completeness_step, rows_used
+from mixfw.report.flow import rows_used
 from mixfw.wording import counted, listing
 
 MOST_NAMED = 30
@@ -59,7 +59,6 @@ def _facts(plan: OutcomePlan, data: Mapping[str, Any]) -> dict[str, str]:
         levels = analysis.levels
         return listing((f"{n} ({listing(levels[n], MOST_LEVELS)})" if n in levels else n for n in names), MOST_NAMED)
 
-    filters = analysis.flow[: completeness_step(analysis) - 1]
     under_limit = (
         f"{name} {count:,} ({count / analysis.rows_used:.1%})" for name, count in analysis.non_detects.items()
     )
@@ -67,13 +66,13 @@ def _facts(plan: OutcomePlan, data: Mapping[str, Any]) -> dict[str, str]:
         "Data": rows_used(analysis),
         "Flow": "; ".join(
             f"{step.name} leaves {step.rows:,}" + (f" (missing for {step.unknown:,})" if step.unknown else "")
-            for step in filters
+            for step in analysis.filters
         ),
         "Missing": listing((f"{name} {count:,}" for name, count in analysis.missing.items()), MOST_NAMED),
         "Non-detects": listing(under_limit, MOST_NAMED),
         "Imputations": f"{analysis.imputations}, each fitted and then pooled" if analysis.imputations else "",
         "Outcome": f"{described([plan.label])}, {analysis.family}"
-        + (f", with the event {analysis.event} = {analysis.levels[analysis.event][-1]}" if analysis.event else ""),
+        + (f", with the event {analysis.event_text()}" if analysis.event else ""),
         "Features": f"{len(analysis.features):,}: {described(analysis.features)}",
         "Truth": _acting(plan.truth) if plan.truth else "",
         "Covariates": described(analysis.covariates) or "none",

@@ -2,10 +2,8 @@
 
 import pandas as pd
 
+from mixfw.provenance import Analysis
 from mixfw.report.labels import Labels
-from mixfw.store import Analysis
-
-COMPLETE = "complete"
 
 
 def flow_table(analysis: Analysis) -> pd.DataFrame:
@@ -27,13 +25,10 @@ def gaps_table(analysis: Analysis) -> pd.DataFrame:
     return pd.DataFrame({"Column": list(map(labels, analysis.missing)), "Missing": list(analysis.missing.values())})
 
 
-def completeness_step(analysis: Analysis) -> int:
-    """Its row in `flow_table`. It follows those of `where`, one of which may have its name."""
-    return max(place for place, step in enumerate(analysis.flow, 1) if step.name == COMPLETE)
-
-
 def rows_used(analysis: Analysis) -> str:
-    left, step = [analysis.rows_read, *(step.rows for step in analysis.flow)], completeness_step(analysis)
-    losses = {"not eligible": left[0] - left[step - 1], "dropped for missing values": left[step - 1] - left[step]}
+    losses = {
+        "not eligible": analysis.rows_read - analysis.rows_eligible,
+        "dropped for missing values": analysis.rows_eligible - analysis.rows_complete,
+    }
     used = f"{analysis.source}: {analysis.rows_used:,} of {analysis.rows_read:,} rows used"
     return used + "".join(f", {count:,} {why}" for why, count in losses.items() if count)

@@ -8,7 +8,6 @@ from typing import Any
 
 from mixfw.plan import Fit, OutcomePlan, Plan
 from mixfw.report.facts import MOST_NAMED, survey_size
-from mixfw.report.flow import completeness_step
 from mixfw.report.labels import Labels
 from mixfw.report.summary import OutcomeSummary, Summary
 from mixfw.report.variants import changes
@@ -96,26 +95,25 @@ def _file_name(file: Any) -> str:
 
 def _rows(outcome: OutcomeSummary) -> Iterator[str]:
     analysis = outcome.plan.analysis
-    *filters, complete = analysis.flow[: completeness_step(analysis)]
-    if filters:
+    complete = analysis.rows_complete
+    if analysis.filters:
         kept = (
             f"{outcome.labels.in_text(step.condition)} ({step.rows:,} left"
             + (f"; this was unknown for {step.unknown:,} of those excluded)" if step.unknown else ")")
-            for step in filters
+            for step in analysis.filters
         )
         yield f"We kept the rows where {series(kept)}."
-    if dropped := (filters[-1].rows if filters else analysis.rows_read) - complete.rows:
-        yield f"We excluded {counted(dropped, 'row')} with a missing value in a column used, leaving {complete.rows:,}."
+    if dropped := analysis.rows_eligible - complete:
+        yield f"We excluded {counted(dropped, 'row')} with a missing value in a column used, leaving {complete:,}."
     else:
-        yield f"All {complete.rows:,} were complete in the columns used."
+        yield f"All {complete:,} were complete in the columns used."
 
 
 def _outcomes(summary: Summary) -> Iterator[str]:
     names_by_model: dict[str, list[str]] = {}
     for outcome in summary.outcomes:
         analysis, labels = outcome.plan.analysis, outcome.labels
-        event = analysis.event or (analysis.outcome if analysis.family == "binomial" else None)
-        meaning = f", with {labels(event)} = {analysis.levels[event][-1]} as the event" if event else ""
+        meaning = f", with {event} as the event" if (event := analysis.event_text(labels)) else ""
         names_by_model.setdefault(FAMILY_WORDS[analysis.family] + meaning, []).append(labels(analysis.outcome))
     if summary.outcomes[1:]:
         yield f"We analysed {len(summary.outcomes)} outcomes in turn."

@@ -192,10 +192,8 @@ def _outcome_as_analysed(plan: OutcomePlan, labels: Labels) -> str:
 
 def _quantity(plan: OutcomePlan, labels: Labels) -> str:
     analysis = plan.analysis
-    if analysis.event:
-        return f"the hazard of {labels(analysis.event)} = {analysis.levels[analysis.event][-1]}"
-    if analysis.family == "binomial":
-        return f"the chance of {labels(plan.label)} = {analysis.levels[analysis.outcome][-1]}"
+    if event := analysis.event_text(labels):
+        return f"the {'hazard' if analysis.event else 'chance'} of {event}"
     if analysis.family == "multinomial":
         return f"the odds against {labels(plan.label)} = {analysis.levels[analysis.outcome][0]}"
     return _outcome_as_analysed(plan, labels)

@@ -88,7 +88,7 @@ def whole_sample(outcome: OutcomeSummary) -> TableOne:
 def by_subgroup(outcomes: Sequence[OutcomeSummary], main: OutcomeSummary | None) -> TableOne:
     """The features shown are those of `main`, if it has the same."""
     groups: dict[str, list[Part]] = {
-        own.labels.in_text(own.plan.analysis.flow[-1].condition): [(one, slice(None)) for one in own.plan.prepared]
+        own.labels.in_text(own.plan.analysis.subgroup): [(one, slice(None)) for one in own.plan.prepared]
         for own in outcomes
     }
     is_alike = main and main.plan.analysis.features == outcomes[0].plan.analysis.features

@@ -14,7 +14,7 @@ import xarray as xr
 
 from mixfw.outcomes import one_outcome
 from mixfw.report.labels import NO_LABELS, Labels
-from mixfw.results import OUTCOME
+from mixfw.results import DRAW, OUTCOME
 
 FORMULA_START = r"^([\t\r]|\s*[-=+@])"
 ROW_DIMS = re.compile(r"(.*_)?(row|subject|cluster)\d*")
@@ -39,7 +39,7 @@ def tree_tables(tree: xr.DataTree, labels: Labels = NO_LABELS) -> Iterator[Table
     """Of all the groups below `tree` but the variants, which have labels of their own. Draws are left out."""
     for top in (child for name, child in tree.children.items() if name != "variants"):
         for group in top.subtree:
-            for dims, frame in _frames(group.to_dataset().drop_dims("draw", errors="ignore")).items():
+            for dims, frame in _frames(group.to_dataset().drop_dims(DRAW, errors="ignore")).items():
                 if frame is not None:
                     frame = with_ignored(_with_labels(frame, dims, labels), top)
                 yield Table("_".join([group.relative_to(tree), *map(str, dims)]), frame, is_row_level(dims))

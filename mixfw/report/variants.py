@@ -91,7 +91,7 @@ def side_by_side(summary: Summary) -> list[SideBySide]:
 
 def _arm(path: str, outcome: OutcomeSummary, own: Plan, main: Plan) -> Arm:
     name, _, level = path.partition("/")
-    details = [outcome.labels.in_text(outcome.plan.analysis.flow[-1].condition)] if level else []
+    details = [outcome.labels.in_text(outcome.plan.analysis.subgroup)] if level else []
     if "outcome" in main.resolved_spec["variants"][name] and (own.listed or not main.listed):
         details.append(outcome.title)
     return Arm(path, name + (f" ({listing(details)})" if details else ""), changes(main, name), outcome)

@@ -31,7 +31,7 @@ ANSWERS = {
     "score": ("feature", float, MEANINGS["score"]),
     "sign": ("feature", np.int8, MEANINGS["sign"]),
     "selected": ("feature", bool, MEANINGS["selected"]),
-    **{name: ("percentile", float, MEANINGS.get(name, f"{name[6:]} 95% limit of joint")) for name in JOINT_VARIABLES},
+    **{name: ("percentile", float, MEANINGS[name]) for name in JOINT_VARIABLES},
 }
 FACTS = {
     "failed": (bool, "whether the fit failed or its data set was refused"),

@@ -17,9 +17,9 @@ from mixfw.options import FeatureFile, refuse_unknown_keys
 from mixfw.plan import Plan
 from mixfw.plan.analysis import Analyses, Setting
 from mixfw.plugin import Simulator, Transform
+from mixfw.provenance import Analysis
 from mixfw.registry import Registry
 from mixfw.spec import DataSpec, MethodEntry, Source, Spec, StudySpec, method_entries
-from mixfw.store import Analysis
 from mixfw.wording import as_stated, listing
 
 MOST_SCENARIOS = 1000

@@ -14,11 +14,11 @@ from matplotlib.transforms import offset_copy
 
 from mixfw.figures import COLOURS, GREY, MARKERS, MOST_FEATURES_SHOWN, Plot, feature_panels, new_figure
 from mixfw.numerics.arrays import Floats
+from mixfw.numerics.wald import Z_95
 from mixfw.study.design import Study, label_of
 from mixfw.study.summary import HEADINGS, SHARES
 from mixfw.wording import as_stated
 
-Z_95 = 1.96
 PANELS_ACROSS = 3
 MOST_PANELS = 12
 LEGEND_COLUMNS = 5

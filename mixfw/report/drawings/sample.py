@@ -9,7 +9,7 @@ import pandas as pd
 from mixfw.figures import COLOURS, GREY, INK, Plot, correlation_map, feature_panels, new_figure
 from mixfw.numerics.arrays import Floats
 from mixfw.problem import Problem
-from mixfw.report.flow import completeness_step, flow_table
+from mixfw.report.flow import flow_table
 from mixfw.report.summary import OutcomeSummary
 from mixfw.report.table_one import ALL, PERCENTILES, UNDER_LIMIT, TableOne
 from mixfw.wording import listing
@@ -28,7 +28,7 @@ def flow_diagram(outcome: OutcomeSummary) -> Iterator[Plot]:
     analysis = outcome.plan.analysis
     if analysis.rows_used == analysis.rows_read:
         return
-    table, complete = flow_table(analysis), completeness_step(analysis)
+    table, complete = flow_table(analysis), len(analysis.filters) + 1
     gaps = listing((f"{outcome.labels(name)} {count:,}" for name, count in analysis.missing.items()), MOST_GAPS_NAMED)
     boxes = [("", f"{analysis.rows_read:,} rows read")]
     for place, (name, condition, excluded, unknown, left) in enumerate(table.values[1:].tolist(), 1):
