@@ -18,7 +18,7 @@ from mixfw.plugin import Plugin
 from mixfw.registry import installed
 from mixfw.report.summary import Summary, summarise
 from mixfw.runner import Runner
-from mixfw.spec import Source, Spec
+from mixfw.spec import Source
 from mixfw.study.design import Study, plan_study
 from mixfw.study.running import run_study
 from mixfw.study.summary import StudySummary, summarise_study
@@ -27,7 +27,7 @@ from mixfw.wording import listing
 
 def plan_work(source: Source, frame: pd.DataFrame | None = None) -> Plan | Study:
     with source.located():
-        is_study = Spec.parse(source.document.content).study is not None
+        is_study = source.spec.study is not None
     return plan_study(source, installed(), frame) if is_study else make_plan(source, installed(), frame)
 
 

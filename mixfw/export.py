@@ -25,7 +25,7 @@ def export_table(source: Source, registry: Registry, out: Path) -> tuple[pd.Data
     if ending is None:
         raise InputError(f"cannot write {out}. End the name of `--out` with one of {listing(SEPARATORS)}.")
     with source.located():
-        spec, files = Spec.parse(source.document.content), Files(source.folder)
+        spec, files = source.spec, Files(source.folder)
         entries = method_entries(spec.methods, registry)
         with under("data"):
             simulated = spec.data.simulate and data_origin(spec.data, spec.seed, files, registry, None).simulated

@@ -23,8 +23,15 @@ def spelling(name: str, names: Sequence[str]) -> str:
     return alike[0] if len(alike) == 1 else name
 
 
+def find_name(stated: str, names: Sequence[str], owner: str) -> str:
+    """Its `spelling`, or a refusal. `owner` is what messages say the names belong to."""
+    if (name := spelling(stated, names)) not in names:
+        raise _unknown(name, names, owner)
+    return name
+
+
 def select_names(selectors: Sequence[str], names: Sequence[str], owner: str) -> list[str]:
-    """An exact name wins over a range, and that over a glob. `owner` is what messages say the names belong to."""
+    """An exact name wins over a range, and that over a glob."""
     chosen: list[str] = []
     exact = set(names)
     for index, selector in enumerate(selectors):
@@ -52,4 +59,8 @@ def _matches(selector: str, names: list[str], owner: str) -> list[str]:
     if "," in selector and selector.split(",")[0].strip() in names:
         raise InputError(f"{owner} has no column {selector!r}. Write a list in brackets: [{selector}].")
     unknown = next((first if last in names else last for first, last in ends if {first, last} & {*names}), selector)
-    raise InputError(f"{owner} has no column {unknown!r}. {suggestion(unknown, names)}")
+    raise _unknown(unknown, names, owner)
+
+
+def _unknown(name: str, names: Sequence[str], owner: str) -> InputError:
+    return InputError(f"{owner} has no column {name!r}. {suggestion(name, names)}")

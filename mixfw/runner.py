@@ -20,7 +20,6 @@ from mixfw.plugin import Problem, RefitRule
 from mixfw.store import analysis_attrs, check_storable, json_attrs, root_attrs
 from mixfw.truth import data_group, description
 from mixfw.validation import cv_errors, held_out_predictions
-from mixfw.versions import numerical_versions
 
 Groups = dict[str, xr.DataTree]
 
@@ -45,12 +44,11 @@ class Runner:
             groups["data"] = xr.DataTree(data_group(plan.simulated.simulation.table))
         if variants:
             groups["variants"] = xr.DataTree.from_dict(variants)
-        versions = {**plan.plugin_versions, **numerical_versions()}
-        attrs = root_attrs(plan.resolved_spec, (outcome.analysis for outcome in plan.outcomes), plan.sha256, versions)
+        attrs = root_attrs(plan.resolved_spec, plan.analyses, plan.sha256, plan.versions)
         return xr.DataTree(xr.Dataset(attrs=attrs), groups)
 
     def _variant(self, path: str, plan: Plan) -> xr.DataTree:
-        attrs = analysis_attrs(plan.resolved_spec, (outcome.analysis for outcome in plan.outcomes))
+        attrs = analysis_attrs(plan.resolved_spec, plan.analyses)
         return xr.DataTree(xr.Dataset(attrs=attrs), self._analysis(plan, f"{path}: "))
 
     def _analysis(self, plan: Plan, prefix: str = "") -> Groups:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -209,6 +210,10 @@ class Source:
 
     document: Document
     path: Path | None = None
+
+    @cached_property
+    def spec(self) -> Spec:
+        return Spec.parse(self.document.content)
 
     @property
     def folder(self) -> Path:

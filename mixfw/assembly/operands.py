@@ -26,7 +26,7 @@ def unmatched_words(expression: Expression, sheet: Sheet) -> Iterator[str]:
     """A misspelt level would else select nothing, or everything, in silence."""
     for name, words in expression.literals_beside.items():
         cells = sheet.cells(name)
-        if words and np.isnan(cells.numbers).all():
+        if words and not cells.has_numbers:
             levels = sorted(set(level_labels(cells)) - {""})
             if absent := [repr(word) for word in words if word not in levels]:
                 yield f"{name} is compared with {listing(absent)}, but its levels are {listing(levels)}."
@@ -35,8 +35,7 @@ def unmatched_words(expression: Expression, sheet: Sheet) -> Iterator[str]:
 def _operand(name: str, words: list[str] | None, sheet: Sheet, needed: Bools) -> Values:
     """`words` are the texts that it is compared with: none if it is calculated with, None if only passed on."""
     cells = sheet.cells(name)
-    is_text = np.isnan(cells.numbers) & ~cells.missing
-    if not is_text.any():
+    if not cells.is_word.any():
         return cells.numbers
     levels = level_labels(cells)
     if words:
@@ -45,12 +44,12 @@ def _operand(name: str, words: list[str] | None, sheet: Sheet, needed: Bools) ->
         return pd.Series(levels).str.casefold().map(LOGICALS).to_numpy(dtype=float)
     if words is not None and (labels := sheet.value_labels.get(name)):
         codes = pd.Series(levels).map({level: parse_number(code) for code, level in labels.items()})
-        numbers = np.where(is_text, codes.to_numpy(dtype=float), cells.numbers)
+        numbers = np.where(cells.is_word, codes.to_numpy(dtype=float), cells.numbers)
         if np.array_equal(np.isnan(numbers), cells.missing):
             return numbers
-    if name in sheet.declared_factors or np.isnan(cells.numbers).all():
+    if name in sheet.declared_factors or not cells.has_numbers:
         return levels.astype(str)
-    if (stray := np.flatnonzero(is_text & needed)).size:
+    if (stray := np.flatnonzero(cells.is_word & needed)).size:
         text = cells.shown(stray[0])
         raise InputError(
             f"the column {name} holds the text {text!r} among its numbers, on {sheet.place(stray[0], name)}. "

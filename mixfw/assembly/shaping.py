@@ -31,15 +31,15 @@ class Shaped:
     flow: list[FlowStep]
 
 
-def shape(sheet: Sheet, data: DataSpec, in_file: Sequence[str] = ()) -> dict[str, Shaped]:
-    """By imputation. A table that is not imputed has the label "". `in_file` names the features of another file."""
+def shape(sheet: Sheet, data: DataSpec, in_file: Sequence[str] = ()) -> list[Shaped]:
+    """The table, or each of its imputations. `in_file` names the features of another file."""
     for selector in data.missing:
         with under("missing", selector):
             select_names([selector], [*sheet.names, *in_file], sheet.source)
     sheet = sheet_without(sheet, data.missing)
     with under("imputations"):
-        parts = _imputations(sheet, data.imputations) if data.imputations else {"": sheet}
-    return {label: _filtered(*_derived(part, data.derive), data.where) for label, part in parts.items()}
+        parts = _imputations(sheet, data.imputations) if data.imputations else [sheet]
+    return [_filtered(*_derived(part, data.derive), data.where) for part in parts]
 
 
 def derived_anew(sheet: Sheet, derive: Mapping[str, str], fitted: Sheet, needed: Sequence[str]) -> Sheet:
@@ -54,13 +54,10 @@ def derived_anew(sheet: Sheet, derive: Mapping[str, str], fitted: Sheet, needed:
     return _filtered(*_derived(sheet, dict(reversed(lacking.items()))), {}).sheet
 
 
-def _imputations(sheet: Sheet, column: str) -> dict[str, Sheet]:
+def _imputations(sheet: Sheet, column: str) -> list[Sheet]:
     cells = sheet.cells(column)
-    if cells.missing.any():
-        raise InputError(
-            f"{cells.name} is missing on {sheet.place(int(cells.missing.argmax()))}. "
-            f"Give every row its imputation's number, and the original rows {ORIGINAL_ROWS}."
-        )
+    remedy = f"Give every row its imputation's number, and the original rows {ORIGINAL_ROWS}."
+    sheet.refuse_gaps(cells, np.arange(len(sheet)), remedy)
     labels = level_labels(cells)
     imputations = sorted(set(labels) - {ORIGINAL_ROWS}, key=level_order)
     if not 2 <= len(imputations) <= MOST_IMPUTATIONS:
@@ -72,7 +69,7 @@ def _imputations(sheet: Sheet, column: str) -> dict[str, Sheet]:
     if len({len(part) for part in parts.values()}) > 1:
         sizes = listing(f"{label} has {len(part):,}" for label, part in parts.items())
         raise InputError(f"the imputations differ in their rows: {sizes}. Each must be the whole table.")
-    return parts
+    return list(parts.values())
 
 
 def _derived(sheet: Sheet, derive: Mapping[str, str]) -> tuple[Sheet, dict[str, tuple[str, Expression]]]:

@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 
 from mixfw.columns import Values, as_text, gaps, is_text, level_label, number_label, parse_number
 from mixfw.errors import InputError
-from mixfw.names import spelling
+from mixfw.names import find_name
 from mixfw.numerics.arrays import Bools, Ints
 from mixfw.readers.table import Cells, Table
-from mixfw.wording import suggestion
 
 Texts = NDArray[np.object_]
 ABSENT = -1
@@ -63,13 +62,14 @@ class Sheet:
         return (self.joined[column][0] if column in self.joined else self).decimal
 
     def name_of(self, stated: str) -> str:
-        name = stated if stated in self.columns else spelling(stated, self.names)
-        if name not in self.columns:
-            raise InputError(f"{self.source} has no column {name!r}. {suggestion(name, self.names)}")
-        return name
+        return stated if stated in self.columns else find_name(stated, self.names, self.source)
 
     def cells(self, name: str) -> Cells:
         return self.columns[self.name_of(name)]()
+
+    def refuse_gaps(self, cells: Cells, rows: Ints, remedy: str = "Fill it in.") -> None:
+        if (lacking := rows[cells.missing[rows]]).size:
+            raise InputError(f"{cells.name} is missing on {self.place(lacking[0])}. {remedy}")
 
     def level(self, name: str, typed: str) -> str:
         """The level that a user means, who may type its code where the file gave it a label."""

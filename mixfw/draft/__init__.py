@@ -46,7 +46,7 @@ def draft_spec(
         *([f"  sheet: {quoted(table.sheet)}"] if table.sheet else []),
         *data_lines(parts, table.names, matrix_entry),
     ]
-    return _with_methods(lines, list(_starting_methods(parts.study)), spec_folder)
+    return _with_methods(lines, list(_starting_methods(parts.kind)), spec_folder)
 
 
 def _starting_methods(kind: DataKind) -> Iterator[str]:

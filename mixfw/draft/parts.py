@@ -35,7 +35,7 @@ _NONMEM_ITEM = re.compile(r"TIME|TAD|(LN)?DV[0-9]?|AMT|RATE|EVID|MDV|CMT|SS|II|A
 class Parts:
     free: list[Profile]
     """The columns that have no part yet."""
-    study: DataKind = "exposures"
+    kind: DataKind = "exposures"
     id: Profile | None = None
     cluster: Profile | None = None
     outcomes: list[Profile] = field(default_factory=list)
@@ -108,9 +108,9 @@ def _assign(parts: Parts, matrix: Matrix | None) -> None:
     is_marker = sum(column.holds_calls for column in parts.free) >= WIDE and matrix is None
     width = len(matrix.block) if matrix else sum(column.is_amount for column in parts.free)
     if is_marker or (matrix and matrix.block.holds_calls):
-        parts.study = "genotypes"
+        parts.kind = "genotypes"
     elif width >= WIDE:
-        parts.study = "omics" if width > rows else "many features"
+        parts.kind = "omics" if width > rows else "many features"
     if not parts.outcomes:
         _guess_outcome(parts)
     parts.leave_out(parts.take(lambda column: column.called(_OUTCOME)), "may be another outcome")
@@ -135,7 +135,7 @@ def _guess_outcome(parts: Parts) -> None:
     def is_measurement(column: Profile) -> bool:
         return column.is_amount and not column.words and not column.called(_AGE)
 
-    is_omics = parts.study == "omics"
+    is_omics = parts.kind == "omics"
     parts.why_outcome = "a guess from the names"
     found = parts.take_one(lambda column: column.called(_OUTCOME) and (column.count == 2 or not column.is_text))
     if not found and any(map(is_event, parts.free)) and (found := parts.take_one(is_time)):
@@ -157,26 +157,23 @@ def _is_pharmacometric(parts: Parts) -> bool:
 
 def _assign_pharmacometric(parts: Parts) -> None:
     if parts.cluster:
-        subjects = pd.factorize(_values(parts.cluster), use_na_sentinel=False)[0]
+        subjects = pd.factorize(parts.cluster.cells.as_typed, use_na_sentinel=False)[0]
         parts.leave_out(parts.take(lambda column: _varies(column, subjects)), "changes within a subject")
     parameters = parts.take(lambda column: _PARAMETER.fullmatch(column.name) and column.is_amount)
     etas = parts.take(lambda column: _ETA.fullmatch(column.name))
     if not parts.outcomes:
         parts.outcomes, parts.why_outcome = parameters or etas, "a guess: the individual estimates"
     is_positive = all(len(column.distinct) and column.distinct[0] > 0 for column in parts.outcomes)
-    parts.study = "parameters" if is_positive else "random effects"
+    parts.kind = "parameters" if is_positive else "random effects"
     chosen = {column.name for column in parts.outcomes}
     parts.leave_out((column for column in parameters + etas if column.name not in chosen), "may be another outcome")
     parts.leave_out(parts.take(lambda column: _NONMEM_ITEM.fullmatch(column.name)), "belongs to the model")
     parts.features = parts.take(lambda _: True)
 
 
-def _values(column: Profile) -> pd.Series:
-    return pd.Series(column.cells.numbers if column.cells.text is None else column.cells.text)
-
-
 def _varies(column: Profile, subjects: Ints) -> bool:
-    return bool(_values(column)[~column.missing].groupby(subjects[~column.missing]).nunique().max() > 1)
+    present = ~column.missing
+    return bool(pd.Series(column.cells.as_typed[present]).groupby(subjects[present]).nunique().max() > 1)
 
 
 def _leave_out_gaps(parts: Parts) -> None:

@@ -36,10 +36,9 @@ class Profile:
 
     @classmethod
     def of(cls, cells: Cells, is_factor: bool) -> Self:
-        is_number = ~np.isnan(cells.numbers)
-        distinct = np.unique(cells.numbers[is_number])
+        distinct = np.unique(cells.numbers[~np.isnan(cells.numbers)])
         codes = [] if is_factor else _missing_codes(distinct)
-        words = [] if cells.text is None else list(dict.fromkeys(cells.text[~is_number & ~cells.missing]))
+        words = [] if cells.text is None else list(dict.fromkeys(cells.text[cells.is_word]))
         if not codes:
             return cls(cells, is_factor, codes, cells.missing, distinct, words)
         missing = cells.missing | np.isin(cells.numbers, codes)
@@ -93,7 +92,7 @@ class Profile:
         return len(self.keys()) == len(self.missing) and not self.cells.missing.any()
 
     def keys(self) -> set[str | float]:
-        return set((self.cells.numbers if self.cells.text is None else self.cells.text)[~self.cells.missing].tolist())
+        return set(self.cells.as_typed[~self.cells.missing].tolist())
 
     @property
     def is_skewed(self) -> bool:

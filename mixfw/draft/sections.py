@@ -30,12 +30,12 @@ def data_lines(parts: Parts, names: Sequence[str], matrix_entry: str | None) -> 
         yield from comment("The candidates to select among.")
         yield f"  features: {matrix_entry}"
     else:
-        guess = _FEATURES.get(parts.study, "the other measurements")
+        guess = _FEATURES.get(parts.kind, "the other measurements")
         yield from comment(f"The candidates to select among. A guess: {guess}.")
         yield from columns("  features: ", parts.features)
     yield from comment("Adjusted for, and never selected. Keep the confounders, and nothing that the features cause.")
     yield from columns("  covariates: ", parts.covariates)
-    candidates = parts.covariates if parts.study == "genotypes" else (*parts.features, *parts.covariates)
+    candidates = parts.covariates if parts.kind == "genotypes" else (*parts.features, *parts.covariates)
     if coded := [column for column in candidates if column.is_coded]:
         yield from comment("A guess: these hold a few whole numbers, so they are codes and not amounts.")
         yield from columns("  categorical: ", coded)
@@ -83,7 +83,7 @@ def _non_detects(parts: Parts) -> Iterator[Step]:
 
 
 def _logarithm(parts: Parts) -> Iterator[Step]:
-    if parts.study not in ("exposures", "many features", "omics"):
+    if parts.kind not in ("exposures", "many features", "omics"):
         return
     positive = [column for column in parts.features if column.distinct[0] > 0]
     skewed = [column for column in parts.features if column.distinct[0] >= 0 and column.is_skewed]
@@ -92,5 +92,5 @@ def _logarithm(parts: Parts) -> Iterator[Step]:
         yield "Most features are skewed to the right, and all are positive.", "use: log", []
     elif are_mostly_skewed and all(column.is_whole and column.distinct[0] >= 0 for column in parts.features):
         yield "The features are skewed counts, with zeros.", "use: log, shift: 1", []
-    elif parts.study == "exposures" and (chosen := [column for column in skewed if column.distinct[0] > 0]):
+    elif parts.kind == "exposures" and (chosen := [column for column in skewed if column.distinct[0] > 0]):
         yield "These are positive, and skewed to the right.", "use: log", chosen

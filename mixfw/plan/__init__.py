@@ -9,21 +9,20 @@ from mixfw.plan.analysis import Analyses, Setting
 from mixfw.plan.parts import Fit, OutcomePlan, Plan
 from mixfw.plan.variants import plan_variant
 from mixfw.registry import Registry
-from mixfw.spec import Source, Spec, method_entries
+from mixfw.spec import Source, method_entries
 
 __all__ = ["Fit", "OutcomePlan", "Plan", "make_plan"]
 
 
 def make_plan(source: Source, registry: Registry, frame: pd.DataFrame | None = None) -> Plan:
     with source.located():
-        spec = Spec.parse(source.document.content)
+        spec = source.spec
         entries = dict(enumerate(method_entries(spec.methods, registry)))
         main = Analyses(spec.data, entries, Setting(spec.seed, Files(source.folder), registry, frame, spec.validation))
         plan = main.whole()
         variants: dict[str, Plan] = {}
-        resolved = {}
+        resolved, stated = {}, source.document.content["data"]
         for name, variant in spec.variants.items():
-            stated = source.document.content["data"]
             plans, resolved[name] = plan_variant(name, variant, stated, main, plan.resolved_spec["data"])
             variants |= plans
     return replace(

@@ -1,7 +1,7 @@
 """Plans one `data` section: the spec's own, or a variant's."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import pandas as pd
@@ -9,8 +9,8 @@ import xarray as xr
 
 from mixfw.assembly.files import Files
 from mixfw.assembly.matrices import FeatureMatrix
-from mixfw.assembly.shaping import shape
-from mixfw.assembly.sheet import Sheet, keys
+from mixfw.assembly.shaping import Shaped, shape
+from mixfw.assembly.sheet import keys
 from mixfw.context import Context
 from mixfw.errors import InputError, noting, under
 from mixfw.options import FeatureFile
@@ -21,12 +21,13 @@ from mixfw.prepare import Extras, prepare
 from mixfw.prepare.folds import deal_folds
 from mixfw.prepare.inputs import Inputs, read_inputs, under_option
 from mixfw.prepare.prepared import Prepared
-from mixfw.prepare.roles import outcome_labels
+from mixfw.prepare.roles import Roles, outcome_labels
 from mixfw.prepare.subgroups import subgroups
 from mixfw.registry import Registry
 from mixfw.sources import Origin, data_origin
 from mixfw.spec import DataSpec, MethodEntry, Validation
 from mixfw.truth import truth_of
+from mixfw.versions import numerical_versions
 
 
 @dataclass(frozen=True)
@@ -53,26 +54,20 @@ class Analyses:
         with under("data"):
             self.origin = data_origin(data, setting.seed, setting.files, setting.registry, setting.frame)
             with under("features"):
-                matrices = self._matrices([data.features] if isinstance(data.features, FeatureFile) else [])
-            in_file = [name for matrix in matrices.values() for name in matrix.block.names]
-            imputations = list(shape(self.origin.sheet, data, in_file).values())
+                own = {data.features: self._matrix(data.features)} if isinstance(data.features, FeatureFile) else {}
+            in_file = [name for matrix in own.values() for name in matrix.block.names]
+            imputations = shape(self.origin.sheet, data, in_file)
             self.sheet = imputations[0].sheet
-            self.labels = column_labels(data.labels, self.sheet, in_file)
-            with under("outcome"):
-                labels = outcome_labels(data, self.sheet)
-        self.inputs: dict[int, Inputs] = {}
-        for index, entry in entries.items():
-            with under("methods", index):
-                self.inputs[index] = read_inputs(entry.method, self.sheet, in_file, setting.files)
-                for option, file in self.inputs[index].feature_files.items():
-                    with under_option(option):
-                        matrices |= self._matrices([file])
-        columns = [name for inputs in self.inputs.values() for name in inputs.columns]
-        extras = Extras([*columns, *self._fold_column()], matrices, spare)
-        self.prepared: dict[str, list[Prepared]] = {}
-        for label, outcome in zip(labels, data.outcomes, strict=True):
-            with self._naming(label), under("data"):
-                self.prepared[label] = [prepare(data, outcome, one, extras, setting.registry) for one in imputations]
+            self.column_labels = column_labels(data.labels, self.sheet, in_file)
+        self.inputs = {index: self._inputs(index, in_file) for index in entries}
+        extras = Extras(self._further_columns(), own | self._further_matrices(), spare)
+        self.prepared = self._prepared(imputations, extras)
+        """By outcome: one, or one for each imputation."""
+
+    @property
+    def roles(self) -> Roles:
+        """Those of the first outcome."""
+        return next(iter(self.prepared.values()))[0].roles
 
     def whole(self) -> Plan:
         return self._plan(self.prepared)
@@ -89,6 +84,34 @@ class Analyses:
                 plans[level] = self._plan({label: [groups[level] for groups in each] for label, each in split.items()})
         return plans
 
+    def _inputs(self, index: int, in_file: Sequence[str]) -> Inputs:
+        with under("methods", index):
+            return read_inputs(self.entries[index].method, self.sheet, in_file, self.setting.files)
+
+    def _further_columns(self) -> list[str]:
+        """Those that the methods' options name, and that of the folds."""
+        columns = [name for inputs in self.inputs.values() for name in inputs.columns]
+        if self.setting.validation and isinstance(folds := self._folds(self.setting.validation), str):
+            columns.append(folds)
+        return columns
+
+    def _further_matrices(self) -> dict[FeatureFile, FeatureMatrix]:
+        matrices = {}
+        for index, inputs in self.inputs.items():
+            for option, file in inputs.feature_files.items():
+                with under("methods", index), under_option(option):
+                    matrices[file] = self._matrix(file)
+        return matrices
+
+    def _prepared(self, imputations: Sequence[Shaped], extras: Extras) -> dict[str, list[Prepared]]:
+        data, prepared = self.data, {}
+        with under("data", "outcome"):
+            labels = outcome_labels(data, self.sheet)
+        for label, outcome in zip(labels, data.outcomes, strict=True):
+            with self._naming(label), under("data"):
+                prepared[label] = [prepare(data, outcome, one, extras, self.setting.registry) for one in imputations]
+        return prepared
+
     def _plan(self, prepared: Mapping[str, Sequence[Prepared]]) -> Plan:
         setting, outcomes = self.setting, []
         for label, imputations in prepared.items():
@@ -100,44 +123,38 @@ class Analyses:
             "methods": [entry.resolved() for entry in self.entries.values()],
             **({"validate": setting.validation.model_dump(mode="json")} if setting.validation else {}),
         }
-        listed, versions = isinstance(self.data.outcome, list), setting.registry.versions
+        listed, versions = isinstance(self.data.outcome, list), setting.registry.versions | numerical_versions()
         return Plan(setting.seed, outcomes, listed, self.origin.simulated, resolved, setting.files.sha256, versions)
 
     def _outcome_plan(self, label: str, imputations: Sequence[Prepared]) -> OutcomePlan:
         with under("data"):
-            analysis = analysis_of(imputations, self.labels)
+            analysis = analysis_of(imputations, self.column_labels)
         fits, folds = [], []
         for index, entry in self.entries.items():
             with under("methods", index):
                 fits.append(checked_fit(entry, imputations, self.inputs[index], self.setting.files))
         if validation := self.setting.validation:
+            stated, ctx = self._folds(validation), Context(self.setting.seed, ("validate", label))
             with under("validate"):
-                ctx = Context(self.setting.seed, ("validate", label))
-                stated = self._fold_column()[0] if isinstance(validation.folds, str) else validation.folds
                 folds = [deal_folds(prepared, stated, ctx.rng()) for prepared in imputations]
         return OutcomePlan(label, fits, analysis, imputations, folds, _truth(self.origin, imputations[0]))
 
-    def _matrices(self, files: Sequence[FeatureFile]) -> dict[FeatureFile, FeatureMatrix]:
-        return {file: _joined_matrix(file, self.data, self.origin.sheet, self.setting.files) for file in files}
+    def _matrix(self, file: FeatureFile) -> FeatureMatrix:
+        if self.data.id is None:
+            raise InputError(
+                f"{file.path.name} is joined to the table on `id`, and never by position. "
+                "Name the column that holds its ids as `data.id`."
+            )
+        sheet = self.origin.sheet
+        return self.setting.files.matrix(file, keys(sheet.cells(self.data.id)), sheet.source, self.data.missing)
 
-    def _fold_column(self) -> list[str]:
-        folds = self.setting.validation and self.setting.validation.folds
+    def _folds(self, validation: Validation) -> int | str:
+        """Their number, or their column as the table spells it."""
         with under("validate", "folds"):
-            return [self.sheet.name_of(folds)] if isinstance(folds, str) else []
+            return self.sheet.name_of(validation.folds) if isinstance(validation.folds, str) else validation.folds
 
-    @contextmanager
-    def _naming(self, outcome: str) -> Iterator[None]:
-        with noting(f"With the outcome {outcome}." if isinstance(self.data.outcome, list) else ""):
-            yield
-
-
-def _joined_matrix(file: FeatureFile, data: DataSpec, sheet: Sheet, files: Files) -> FeatureMatrix:
-    if data.id is None:
-        raise InputError(
-            f"{file.path.name} is joined to the table on `id`, and never by position. "
-            "Name the column that holds its ids as `data.id`."
-        )
-    return files.matrix(file, keys(sheet.cells(data.id)), sheet.source, data.missing)
+    def _naming(self, outcome: str) -> AbstractContextManager[None]:
+        return noting(f"With the outcome {outcome}." if isinstance(self.data.outcome, list) else "")
 
 
 def _truth(origin: Origin, prepared: Prepared) -> xr.Dataset | None:

@@ -59,9 +59,14 @@ class Plan:
     simulated: Simulated | None
     resolved_spec: dict[str, Any]
     sha256: dict[str, str]
-    plugin_versions: Mapping[str, str]
+    versions: Mapping[str, str]
+    """Of the plugins' packages and the numerical libraries."""
     variants: Mapping[str, "Plan"] = field(default_factory=dict)
     """By their path under the group `variants`: the name, and with `by` also the level."""
+
+    @property
+    def analyses(self) -> list[Analysis]:
+        return [outcome.analysis for outcome in self.outcomes]
 
     @property
     def warnings(self) -> list[str]:
@@ -79,10 +84,11 @@ class Plan:
     def costs(self) -> Iterator[str]:
         """What the user should know of the work ahead."""
         for path, plan in {"": self, **self.variants}.items():
+            prefix = f"{path}: " if path else ""
             for outcome in plan.outcomes:
                 for fit in outcome.fits:
                     if cost := fit.entry.rule.cost(fit.problem):
-                        yield f"{path and f'{path}: '}{plan.naming(fit.entry.name, outcome)}: {cost}"
+                        yield f"{prefix}{plan.naming(fit.entry.name, outcome)}: {cost}"
 
     def naming(self, name: str, outcome: OutcomePlan) -> str:
         """A method's name in a message."""

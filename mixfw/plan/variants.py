@@ -27,14 +27,13 @@ def plan_variant(
         used = {column for each in main.prepared.values() for column in each[0].sample.columns}
         analyses = Analyses(data, entries, _setting(main.setting, changes), () if "transform" in changes else used)
         plans = analyses.by(variant.by) if variant.by else {"": analyses.whole()}
-    paths = {level: "/".join([name, *filter(None, [_group_name(level)])]) for level in plans}
+    paths = {level: f"{name}/{_group_name(level)}" if level else name for level in plans}
     if len(set(paths.values())) < len(paths):
         raise InputError(f"the levels {listing(plans)} cannot all name a group. Recode them.", "variants", name, "by")
     first = next(iter(plans.values())).resolved_spec
     entry = _differences(first["data"], resolved)
     if variant.by:  # each subgroup has lost the covariates that do not vary in it
-        covariates = next(iter(analyses.prepared.values()))[0].roles.names["covariates"]
-        entry |= {"by": variant.by, "covariates": covariates}
+        entry |= {"by": variant.by, "covariates": analyses.roles.names["covariates"]}
     if variant.methods is not None:
         entry["methods"] = first["methods"]
     return {paths[level]: plan for level, plan in plans.items()}, entry

@@ -43,7 +43,7 @@ class Extras:
 
 def prepare(data: DataSpec, outcome: Outcome, shaped: Shaped, extras: Extras, registry: Registry) -> Prepared:
     sheet, file = shaped.sheet, data.features if isinstance(data.features, FeatureFile) else None
-    in_file = extras.matrices[file].block.names if file else ()
+    in_file = dict.fromkeys(extras.matrices[file].block.names if file else ())
     roles = assign_roles(data, outcome, sheet, in_file)
     used = dict.fromkeys([*(name for names in roles.names.values() for name in names), *extras.columns])
     transforms = resolve_transforms(data.transform, roles, used, {*roles.outcomes, *extras.spare}, sheet, registry)
@@ -54,7 +54,7 @@ def prepare(data: DataSpec, outcome: Outcome, shaped: Shaped, extras: Extras, re
             f"{listing(twice)} is both in {sheet.source} and in the features' file. Rename one.", "features"
         )
     used |= dict.fromkeys(partners)
-    cells = _cells(used.keys() - {*in_file} if file else used, used, roles, sheet)
+    cells = _cells((name for name in used if name not in in_file), roles, sheet)
 
     kept, missing = _complete_rows(cells, extras.matrices.values(), shaped)
     positions, raw = sheet.positions[kept], _typed(cells, kept, roles, transforms, shaped)
@@ -70,7 +70,7 @@ def prepare(data: DataSpec, outcome: Outcome, shaped: Shaped, extras: Extras, re
         roles=roles,
         raw=raw,
         sample=sample,
-        labels=labels,
+        row_labels=labels,
         id=data.id and sheet.name_of(data.id),
         missing_codes=data.missing,
         derive=data.derive,
@@ -98,12 +98,11 @@ def _design(roles: Roles, kept: Ints, sheet: Sheet) -> tuple[Survey | None, Colu
         return None, key_column(sheet.cells(cluster), kept) if cluster else None
 
 
-def _cells(in_table: Collection[str], order: Iterable[str], roles: Roles, sheet: Sheet) -> dict[str, Cells]:
+def _cells(names: Iterable[str], roles: Roles, sheet: Sheet) -> dict[str, Cells]:
     cells = {}
-    for name in order:
-        if name in in_table:
-            with under(*filter(None, [roles.role_of(name)])):
-                cells[name] = sheet.cells(name)
+    for name in names:
+        with roles.under_role_of(name):
+            cells[name] = sheet.cells(name)
     return cells
 
 
@@ -133,7 +132,7 @@ def _typed(cells: Mapping[str, Cells], kept: Ints, roles: Roles, transforms: lis
     for name, whole in cells.items():
         # A fault in a row that `where` leaves out does no harm.
         role, found = roles.role_of(name), whole if shaped.eligible.all() else blanked(whole, ~shaped.eligible)
-        with under(*filter(None, [role])):
+        with roles.under_role_of(name):
             if role in ("cluster", "strata"):
                 columns[name] = key_column(found, kept)
             elif name in censored and name not in roles.factors:

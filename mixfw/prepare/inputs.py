@@ -11,7 +11,7 @@ from mixfw.errors import InputError, under
 from mixfw.names import select_names
 from mixfw.options import FeatureFile
 from mixfw.plugin import Method, NewRows, OtherFeatures, SameRows, WholeFile
-from mixfw.prepare.other_rows import new_rows, require_complete, unobserved_rows
+from mixfw.prepare.other_rows import new_rows, unobserved_rows
 from mixfw.prepare.prepared import Prepared
 from mixfw.prepare.sample import Selector
 from mixfw.prepare.values import typed_column
@@ -81,7 +81,7 @@ def with_columns(prepared: Prepared, inputs: Inputs) -> Problem:
     for option, sheet in inputs.same_rows.items():
         with under_option(option):
             for name in sheet.names:
-                require_complete(sheet, name, rows)
+                sheet.refuse_gaps(sheet.cells(name), rows)
             blocks[option] = Block.of(typed_column(sheet.cells(name), rows, sheet, {}) for name in sheet.names)
     return replace(problem, inputs=blocks, files=inputs.files)
 

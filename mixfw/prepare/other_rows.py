@@ -1,7 +1,8 @@
 """Rows that are predicted and not fitted, in the levels, alleles and transforms of the fitted ones."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -21,7 +22,32 @@ from mixfw.prepare.sample import Sample, Selector
 from mixfw.prepare.transforms import apply_steps, with_partners
 from mixfw.prepare.values import coded, numeric_column, row_labels, with_non_detects
 from mixfw.problem import Problem
+from mixfw.readers.table import Table
 from mixfw.wording import listing
+
+
+@dataclass(frozen=True)
+class _Needs:
+    """What it takes to give some selections of columns."""
+
+    files: list[FeatureFile]
+    names: Collection[str]
+    """With those that their transforms read, wherever they come from."""
+    columns: list[str]
+    """Those of `names` that the fitted rows took from their table."""
+
+    @classmethod
+    def of(cls, prepared: Prepared, selectors: Sequence[Selector]) -> Self:
+        raw = prepared.raw
+        named: list[str] = []
+        for selector in selectors:
+            if not isinstance(selector, FeatureFile):
+                named += selector
+            elif selector == raw.feature_file:
+                named += raw.matrices[selector].names
+        files = dict.fromkeys(selector for selector in selectors if isinstance(selector, FeatureFile))
+        names = with_partners(named, prepared.steps)
+        return cls(list(files), names, [name for name in names if name in raw.columns])
 
 
 def unobserved_rows(
@@ -29,14 +55,8 @@ def unobserved_rows(
 ) -> tuple[Problem | None, list[str]]:
     """The rows whose only gap is the outcome, and a warning about those that cannot be predicted."""
     sheet, covariates = prepared.raw.sheet, prepared.roles.names["covariates"]
-    needs = _Needs(prepared, [prepared.features, *features.values(), covariates])
-    rows = prepared.unobserved
-    for gaps in (
-        *(sheet.cells(name).missing for name in needs.columns),
-        *(gaps[sheet.positions] for file in needs.files for gaps in prepared.matrices[file].gaps().values()),
-    ):
-        rows = rows[~gaps[rows]]
-    if not rows.size:
+    needs = _Needs.of(prepared, [prepared.features, *features.values(), covariates])
+    if not (rows := _complete_but_for_the_outcome(prepared, needs)).size:
         return None, []
     optional = [name for names in named.values() for name in names]
     matrices = {
@@ -44,26 +64,40 @@ def unobserved_rows(
         for file in needs.files
     }
     sample = _like(prepared, [*needs.columns, *optional], sheet, rows, matrices)
-    sample = apply_steps(prepared.steps, sample, needs.names, strict=False)
+    sample, warnings = _predictable(apply_steps(prepared.steps, sample, needs.names, strict=False), needs)
+    if prepared.id:  # so that none of them repeats a fitted row's id
+        row_labels(sheet.cells(prepared.id), np.concatenate([prepared.raw.rows, sample.rows]), sheet)
+    return _problem(prepared, sample, {**features, **named}, covariates) if sample.rows.size else None, warnings
+
+
+def _complete_but_for_the_outcome(prepared: Prepared, needs: _Needs) -> Ints:
+    sheet, rows = prepared.raw.sheet, prepared.unobserved
+    for name in needs.columns:
+        rows = rows[~sheet.cells(name).missing[rows]]
+    for file in needs.files:
+        for gaps in prepared.matrices[file].gaps().values():
+            rows = rows[~gaps[sheet.positions[rows]]]
+    return rows
+
+
+def _predictable(sample: Sample, needs: _Needs) -> tuple[Sample, list[str]]:
+    """Without the rows that have a NaN in a column needed, and with a warning if there are any."""
     unknown = {name: np.isnan(column.values) for name, column in sample.columns.items() if name in needs.names}
-    lost = np.any([np.zeros(len(rows), dtype=bool), *unknown.values()], axis=0)
+    if not (lost := np.any([*unknown.values()], axis=0)).any():
+        return sample, []
     warning = (
-        f"{lost.sum():,} of the rows without an outcome get no prediction, such as {sheet.place(rows[lost.argmax()])}: "
+        f"{lost.sum():,} of the rows without an outcome get no prediction, such as "
+        f"{sample.sheet.place(sample.rows[lost.argmax()])}: "
         f"{listing(name for name, gaps in unknown.items() if gaps.any())} has a level that no fitted row has, "
         "or a value that its transform cannot take."
     )
-    sample = sample.take(np.flatnonzero(~lost))
-    if prepared.id:  # so that none of them repeats a fitted row's id
-        row_labels(sheet.cells(prepared.id), np.concatenate([prepared.raw.rows, sample.rows]), sheet)
-    problem = _problem(prepared, sample, {**features, **named}, covariates)
-    return None if lost.all() else problem, [warning] if lost.any() else []
+    return sample.take(np.flatnonzero(~lost)), [warning]
 
 
 def new_rows(prepared: Prepared, wanted: NewRows, features: Mapping[str, Selector], files: Files) -> Problem:
     covariates = prepared.roles.names["covariates"] if wanted.with_covariates else []
-    needs = _Needs(prepared, [prepared.features, *features.values(), covariates])
-    sheet = sheet_without(Sheet.of(files.table(wanted.file)), prepared.missing_codes)
-    sheet = derived_anew(sheet, prepared.derive, prepared.raw.sheet, [*needs.columns, *(prepared.level or ())[:1]])
+    needs = _Needs.of(prepared, [prepared.features, *features.values(), covariates])
+    sheet = _new_sheet(prepared, files.table(wanted.file), needs)
     rows = _of_subgroup(sheet, prepared.level) if wanted.with_covariates else sheet.positions
     with under("features"):
         stated = wanted.features and _matrix_for(sheet, wanted.features, prepared, files)
@@ -71,24 +105,32 @@ def new_rows(prepared: Prepared, wanted: NewRows, features: Mapping[str, Selecto
     from_stated = [name for name in needs.columns if name in in_stated and name not in covariates]
     from_table = [name for name in needs.columns if name not in from_stated]
     for name in from_table:
-        require_complete(sheet, name, rows)
-    matrices = {}
-    for file in needs.files:
+        sheet.refuse_gaps(sheet.cells(name), rows)
+
+    def like_fitted(file: FeatureFile) -> Block:
+        """From the new rows' own file of features, or else from their table, or else from the fitted file."""
         fitted = prepared.raw.matrices[file]
         if stated and not in_stated.isdisjoint(fitted.names):
-            matrices[file] = aligned(stated.at(rows), fitted, stated.source)
-        elif not sheet.columns.keys().isdisjoint(fitted.names):
+            return aligned(stated.at(rows), fitted, stated.source)
+        if not sheet.columns.keys().isdisjoint(fitted.names):
             block = Block.of(numeric_column(sheet.cells(name), rows, sheet) for name in fitted.names)
-            matrices[file] = aligned(block, fitted, sheet.source)
-        else:
-            own = _matrix_for(sheet, file, prepared, files)
-            matrices[file] = aligned(own.at(rows), fitted, own.source)
-    sample = _like(prepared, from_table, sheet, rows, matrices)
+            return aligned(block, fitted, sheet.source)
+        own = _matrix_for(sheet, file, prepared, files)
+        return aligned(own.at(rows), fitted, own.source)
+
+    sample = _like(prepared, from_table, sheet, rows, {file: like_fitted(file) for file in needs.files})
     _refuse_unseen_levels(sample)
     if stated and from_stated:
         block = aligned(stated.at(rows), prepared.raw.block(from_stated), stated.source)
         sample = replace(sample, columns={**sample.columns, **{column.name: column for column in block}})
     return _problem(prepared, apply_steps(prepared.steps, sample, needs.names), features, covariates)
+
+
+def _new_sheet(prepared: Prepared, table: Table, needs: _Needs) -> Sheet:
+    """With the data's missing codes, and with those of its derived columns that are needed."""
+    by = [prepared.level[0]] if prepared.level else []
+    sheet = sheet_without(Sheet.of(table), prepared.missing_codes)
+    return derived_anew(sheet, prepared.derive, prepared.raw.sheet, [*needs.columns, *by])
 
 
 def _of_subgroup(sheet: Sheet, subgroup: tuple[str, str] | None) -> Ints:
@@ -98,29 +140,6 @@ def _of_subgroup(sheet: Sheet, subgroup: tuple[str, str] | None) -> Ints:
     if not (rows := np.flatnonzero(level_labels(sheet.cells(subgroup[0])) == subgroup[1])).size:
         raise InputError(f"no row of {sheet.source} is of this subgroup. Give the variant `methods` that predict none.")
     return rows
-
-
-def require_complete(sheet: Sheet, name: str, rows: Ints) -> None:
-    cells = sheet.cells(name)
-    if (gaps := rows[cells.missing[rows]]).size:
-        raise InputError(f"{cells.name} is missing on {sheet.place(gaps[0])}. Fill it in.")
-
-
-class _Needs:
-    """What it takes to give these selections: the files, and the columns of the table."""
-
-    def __init__(self, prepared: Prepared, selectors: Sequence[Selector]) -> None:
-        self.files = list(dict.fromkeys(each for each in selectors if isinstance(each, FeatureFile)))
-        self.names = with_partners(list(self._named(prepared, selectors)), prepared.steps)
-        self.columns = [name for name in self.names if name in prepared.raw.columns]
-
-    @staticmethod
-    def _named(prepared: Prepared, selectors: Sequence[Selector]) -> Iterator[str]:
-        for selector in selectors:
-            if not isinstance(selector, FeatureFile):
-                yield from selector
-            elif selector == prepared.raw.feature_file:
-                yield from prepared.raw.matrices[selector].names
 
 
 def _matrix_for(sheet: Sheet, file: FeatureFile, prepared: Prepared, files: Files) -> FeatureMatrix:
@@ -163,15 +182,14 @@ def _refuse_unseen_levels(sample: Sample) -> None:
 
 def _problem(prepared: Prepared, sample: Sample, inputs: Mapping[str, Selector], covariates: Sequence[str]) -> Problem:
     sheet, fitted = sample.sheet, prepared.problem
-    positions = sample.rows
     key = prepared.id if prepared.id in sheet.columns else None
     return Problem(
         fitted.family,
-        replace(fitted.outcome, values=np.full(len(positions), np.nan)),
+        replace(fitted.outcome, values=np.full(len(sample.rows), np.nan)),
         sample.block(prepared.features),
         tuple(map(sample.column, covariates)),
-        row_labels(sheet.cells(key), sample.rows, sheet) if key else positions,
+        row_labels(sheet.cells(key), sample.rows, sheet) if key else sample.rows,
         inputs={option: sample.block(selector) for option, selector in inputs.items()},
-        positions=positions,
+        positions=sample.rows,
         id=key,
     )

@@ -30,9 +30,11 @@ class Prepared:
     raw: Sample
     sample: Sample
     """After the transforms. It holds every column that is used, those that the methods' options name included."""
-    labels: NDArray[Any]
+    row_labels: NDArray[Any]
     id: str | None
     missing_codes: Codes
+    derive: Mapping[str, str]
+    """As `data` states them, for new rows."""
     survey: Survey | None
     transforms: list[Transform]
     steps: Sequence[Step]
@@ -43,7 +45,6 @@ class Prepared:
     missing: Mapping[str, int]
     """Gaps by column, for the columns that have any."""
     warnings: list[str]
-    derive: Mapping[str, str]
     whole: "Prepared | None" = None
     """For a subgroup, all the groups."""
     level: tuple[str, str] | None = None
@@ -90,7 +91,7 @@ class Prepared:
             outcome,
             sample.block(self.features),
             tuple(map(sample.column, names["covariates"])),
-            self.labels,
+            self.row_labels,
             event,
             cluster=sample.cluster,
             strata=self.survey,
@@ -124,7 +125,7 @@ class Prepared:
             roles=replace(self.roles, names={**self.roles.names, "covariates": varying}),
             raw=self.raw.take(rows).without_absent_levels(),
             sample=sample,
-            labels=self.labels[rows],
+            row_labels=self.row_labels[rows],
             survey=self.survey and self.survey.take(rows),
             unobserved=unobserved,
             flow=[*self.flow, step],

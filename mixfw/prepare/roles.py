@@ -1,6 +1,7 @@
 """Which columns play which part."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -25,6 +26,10 @@ class Roles:
     def role_of(self, name: str) -> str | None:
         return self._first_roles.get(name)
 
+    def under_role_of(self, name: str) -> AbstractContextManager[None]:
+        """Place the refusals raised inside under the key that names the column, if one does."""
+        return under(role) if (role := self.role_of(name)) else under()
+
     @cached_property
     def _first_roles(self) -> dict[str, str]:
         return {name: role for role in reversed(list(self.names)) for name in self.names[role]}
@@ -40,7 +45,7 @@ def outcome_labels(data: DataSpec, sheet: Sheet) -> list[str]:
     return labels
 
 
-def assign_roles(data: DataSpec, outcome: Outcome, sheet: Sheet, in_file: Sequence[str]) -> Roles:
+def assign_roles(data: DataSpec, outcome: Outcome, sheet: Sheet, in_file: Iterable[str]) -> Roles:
     """`in_file` names the features, where they come from a file of their own."""
     with under("outcome"):
         names = {"outcome": list(map(sheet.name_of, outcome_columns(outcome)))}

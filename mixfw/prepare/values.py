@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from mixfw.blocks import Column
 from mixfw.columns import level_order, parse_number
 from mixfw.errors import InputError
 from mixfw.numerics.arrays import Floats, Ints
+from mixfw.readers.frame import LONGEST_EXACT
 from mixfw.readers.table import Cells
 from mixfw.wording import and_more_rows, listing
 
@@ -30,8 +32,7 @@ _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 def typed_column(cells: Cells, kept: Ints, sheet: Sheet, factors: Mapping[str, str | None]) -> Column:
     if cells.name in factors:
         return _factor(cells, kept, factors[cells.name])
-    is_text = np.isnan(cells.numbers) & ~cells.missing
-    if is_text.any() and np.isnan(cells.numbers).all():
+    if cells.is_word.any() and not cells.has_numbers:
         column = _factor(cells, kept, None)
         _refuse_unlikely_levels(column, sheet.decimal_of(cells.name))
         return column
@@ -48,7 +49,7 @@ def in_code_order(column: Column, labels: Mapping[str, str]) -> Column:
 
 
 def numeric_column(cells: Cells, kept: Ints, sheet: Sheet) -> Column:
-    if (text := np.flatnonzero(np.isnan(cells.numbers) & ~cells.missing)).size:
+    if (text := np.flatnonzero(cells.is_word)).size:
         remedy = _remedy_for_text(cells.shown(text[0]), sheet.decimal_of(cells.name))
         raise InputError(
             f"the column {cells.name} holds the text {cells.shown(text[0])!r} among its numbers, on "
@@ -66,7 +67,7 @@ def with_non_detects(cells: Cells, kept: Ints, sheet: Sheet) -> tuple[Column, Fl
     """The numbers, NaN for a cell such as <0.05 or <LOD; and the limit that each such cell states."""
     limits, missing = np.full(len(cells.numbers), np.nan), cells.missing.copy()
     if cells.text is not None:
-        rows = np.flatnonzero(np.isnan(cells.numbers) & ~cells.missing)
+        rows = np.flatnonzero(cells.is_word)
         codes, distinct = pd.factorize(cells.text[rows])
         found = [_NON_DETECT.fullmatch(text) for text in distinct]
         stated = np.array(
@@ -74,7 +75,7 @@ def with_non_detects(cells: Cells, kept: Ints, sheet: Sheet) -> tuple[Column, Fl
         )
         is_word = np.array([bool(_UNDER_A_LIMIT.fullmatch(text)) for text in distinct], dtype=bool)
         limits[rows], missing[rows] = stated[codes], (is_word | (stated > 0))[codes]
-    return numeric_column(Cells(cells.name, cells.numbers, missing, cells.text), kept, sheet), limits[kept]
+    return numeric_column(replace(cells, missing=missing), kept, sheet), limits[kept]
 
 
 def _limit(text: str | None, decimal: str) -> float:
@@ -93,11 +94,10 @@ def key_column(cells: Cells, kept: Ints) -> Column:
 
 def row_labels(cells: Cells, kept: Ints, sheet: Sheet) -> NDArray[Any]:
     present = cells.numbers[~cells.missing]
-    is_whole = cells.text is None and bool(np.all((present == np.trunc(present)) & (np.abs(present) < 2**53)))
+    is_whole = cells.text is None and bool(np.all((present == np.trunc(present)) & (np.abs(present) < LONGEST_EXACT)))
     everyone = cells.numbers if is_whole else keys(cells)
     labels = everyone[kept]
-    if (gaps := kept[cells.missing[kept]]).size:
-        raise InputError(f"{cells.name} is missing on {sheet.place(gaps[0])}. Every row needs an id.")
+    sheet.refuse_gaps(cells, kept, "Every row needs an id.")
     if (again := np.flatnonzero(pd.Index(labels).duplicated())).size:
         first = int(np.argmax(labels == labels[again[0]]))
         raise InputError(

@@ -71,7 +71,7 @@ def _first_column(table: Table) -> tuple[Cells, int]:
     if table.row_labels is None:
         return first, 1
     unnamed = interpret("", table.row_labels, table.decimal)
-    is_word = np.isnan(first.numbers) & ~first.missing
+    is_word = first.is_word
     holds_ids = first.name.casefold() in ID_NAMES or is_word.all() or (is_word.any() and _counts_rows(unnamed))
     return (first, 1) if holds_ids and unnamed.text is None else (unnamed, 0)
 

@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 
 from mixfw.columns import Values, as_text, number_label, parse_number
 from mixfw.errors import InputError
-from mixfw.names import spelling, tidy
+from mixfw.names import find_name, tidy
 from mixfw.numerics.arrays import Bools, Floats
-from mixfw.wording import suggestion
 
 MISSING = frozenset({"", "NA", "NaN", "nan", "."})
 
@@ -33,6 +32,19 @@ class Cells:
     numbers: Floats
     missing: Bools
     text: NDArray[np.object_] | None
+
+    @property
+    def is_word(self) -> Bools:
+        """The cells that are neither numbers nor gaps."""
+        return np.isnan(self.numbers) & ~self.missing
+
+    @property
+    def has_numbers(self) -> bool:
+        return not np.isnan(self.numbers).all()
+
+    @property
+    def as_typed(self) -> NDArray[Any]:
+        return self.numbers if self.text is None else self.text
 
     def shown(self, row: int) -> str:
         return number_label(float(self.numbers[row])) if self.text is None else self.text[row]
@@ -77,9 +89,7 @@ class Table:
         return f"row {self.row_names[row]} of {self.source}"
 
     def cells(self, name: str) -> Cells:
-        name = name if name in self._positions else spelling(name, self.names)
-        if name not in self._positions:
-            raise InputError(f"{self.source} has no column {name!r}. {suggestion(name, self.names)}")
+        name = name if name in self._positions else find_name(name, self.names, self.source)
         if len(self._positions[name]) > 1:
             raise InputError(f"{self.source} has more than one column named {name!r}. Rename all but one.")
         return self.cells_at(self._positions[name][0])
@@ -94,10 +104,10 @@ class Table:
             return cells.numbers
         codes, distinct = pd.factorize(cells.text)
         is_key = np.array([bool(_KEY.fullmatch(cell)) for cell in distinct], dtype=bool)
-        as_typed = ~cells.missing & (np.isnan(cells.numbers) | is_key[codes])
-        if not as_typed.any():
+        keeps_text = cells.is_word | (is_key[codes] & ~cells.missing)
+        if not keeps_text.any():
             return cells.numbers
-        return np.where(as_typed, cells.text.astype(str), as_text(cells.numbers))
+        return np.where(keeps_text, cells.text.astype(str), as_text(cells.numbers))
 
     @cached_property
     def _positions(self) -> dict[str, list[int]]:

@@ -113,7 +113,9 @@ def _describe(
         for group, parts in groups.items()
         for record in _averaged([list(_statistics(each, *part, weighted)) for part in parts])
     ]
-    sizes = {group: float(np.mean([one.labels[rows].size for one, rows in parts])) for group, parts in groups.items()}
+    sizes = {
+        group: float(np.mean([one.row_labels[rows].size for one, rows in parts])) for group, parts in groups.items()
+    }
     return TableOne(described, sizes, pd.DataFrame(records))
 
 

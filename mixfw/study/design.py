@@ -17,7 +17,6 @@ from mixfw.options import FeatureFile, refuse_unknown_keys
 from mixfw.plan import Plan
 from mixfw.plan.analysis import Analyses, Setting
 from mixfw.plugin import Simulator, Transform
-from mixfw.provenance import Analysis
 from mixfw.registry import Registry
 from mixfw.spec import DataSpec, MethodEntry, Source, Spec, StudySpec, method_entries
 from mixfw.wording import as_stated, listing
@@ -95,10 +94,6 @@ class Study:
         return [outcome.label for outcome in self.example.outcomes]
 
     @property
-    def analyses(self) -> list[Analysis]:
-        return [outcome.analysis for outcome in self.example.outcomes]
-
-    @property
     def features(self) -> list[str]:
         return list(dict.fromkeys(name for scenario in self.scenarios for name in scenario.features))
 
@@ -128,7 +123,7 @@ class Study:
 
 def plan_study(source: Source, registry: Registry, frame: pd.DataFrame | None = None) -> Study:
     with source.located():
-        spec = Spec.parse(source.document.content)
+        spec = source.spec
         stated = spec.study or StudySpec()
         _refuse_what_cannot_combine(spec)
         entries, files = method_entries(spec.methods, registry), Files(source.folder)
@@ -228,7 +223,7 @@ def _trial(recipe: Recipe, registry: Registry, frame: pd.DataFrame | None) -> Pl
 
 def _refuse_features_without_truth(analyses: Analyses) -> None:
     drawn = analyses.origin.simulated.simulation.table if analyses.origin.simulated else {}
-    features = next(iter(analyses.prepared.values()))[0].roles.names["features"]
+    features = analyses.roles.names["features"]
     if derived := [name for name in features if name not in drawn or name in analyses.data.derive]:
         raise InputError(
             f"the simulator does not draw {listing(derived)}, so the truth about it is unknown. "

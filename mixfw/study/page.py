@@ -16,7 +16,7 @@ from mixfw.study.summary import EFFECT_MEASURES, HEADINGS, SELECTION_MEASURES, S
 
 
 def write_study(folder: Path, tree: xr.DataTree, summary: StudySummary) -> None:
-    study, labels = summary.study, Labels(summary.study.analyses[0].labels)
+    study, labels = summary.study, Labels(summary.study.example.analyses[0].labels)
     images, faults = draw_images(
         Drawing(
             f"{outcome.label}_study" if study.example.listed else "study",

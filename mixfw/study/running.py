@@ -16,7 +16,6 @@ from mixfw.study.design import Study
 from mixfw.study.ledger import Ledger
 from mixfw.study.performance import performance
 from mixfw.study.records import Replicate
-from mixfw.versions import numerical_versions
 from mixfw.wording import as_stated
 
 GROUPS = ("replicates", "performance")
@@ -65,8 +64,7 @@ def _finished(study: Study, replicates: dict[str, xr.Dataset]) -> Finished:
     groups = {
         name: stack(each) if study.example.listed else each[study.outcomes[0]] for name, each in by_outcome.items()
     }
-    versions = {**study.example.plugin_versions, **numerical_versions()}
-    attrs = root_attrs(study.resolved_spec, study.analyses, study.example.sha256, versions)
+    attrs = root_attrs(study.resolved_spec, study.example.analyses, study.example.sha256, study.example.versions)
     return Finished(xr.DataTree(xr.Dataset(attrs=attrs), groups), outcomes)
 
 

@@ -13,7 +13,7 @@ from mixfw.spec import DataSpec
 
 def prepared(frame, also=(), **keys):
     data = DataSpec.parse({"outcome": "y", "features": "a"} | keys)
-    (shaped,) = shape(Sheet.of(read_frame(frame)), data).values()
+    (shaped,) = shape(Sheet.of(read_frame(frame)), data)
     ready = prepare(data, data.outcome, shaped, Extras(also), installed())
     assert ready.problem.n_rows
     return ready
