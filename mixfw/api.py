@@ -33,20 +33,20 @@ def run(
     (default: one per core), or `cluster` gives a Dask scheduler's address. A method that fails gives a warning,
     and its group the attribute `error`. A spec with `study` returns the groups `replicates` and `performance`.
     """
-    tree, summary = Execution(Path(out) if out else None, jobs, cluster).run(plan_work(open_spec(spec), data))
+    summary = Execution(Path(out) if out else None, jobs, cluster).run(plan_work(open_spec(spec), data))
     _warn([*summary.warnings, *summary.failures])
-    return tree
+    return summary.tree
 
 
 def fit(method: str, data: pd.DataFrame, /, *, seed: int = 0, jobs: int | None = None, **options: Any) -> xr.Dataset:
     """Fit one method. `options` are the keys of a spec's `data` and those of the method's entry."""
     keys = {key: options.pop(key) for key in DataSpec.model_fields if key in options}
     spec = {"seed": seed, "data": keys, "methods": [{"use": method, **options}]}
-    tree, summary = Execution(jobs=jobs).analysis(make_plan(open_spec(spec), installed(), data))
+    summary = Execution(jobs=jobs).analysis(make_plan(open_spec(spec), installed(), data))
     if summary.failures:
         raise FitError(summary.failures[0])
     _warn(summary.warnings)
-    return tree[summary.outcomes[0].models[0].name].to_dataset()
+    return summary.tree[summary.outcomes[0].models[0].name].to_dataset()
 
 
 def select(result: xr.Dataset | xr.DataTree, rule: str | Mapping[str, Any], /, **options: Any) -> xr.Dataset:

@@ -64,11 +64,13 @@ def run(spec: Path, out: Path | None, jobs: int | None, cluster: str | None) -> 
     out = out or Path("results", spec.stem)
     work = _planned_and_shown(spec)
     with terminal.progress_bars() as progress:
-        _, summary = Execution(out, jobs, cluster, progress, _say).run(work)
+        summary = Execution(out, jobs, cluster, progress, _say).run(work)
     if isinstance(summary, StudySummary):
         show_performance(summary)
     else:
         terminal.show_summary(summary)
+    terminal.show_warnings(summary.warnings)
+    terminal.show_failures(summary.failures)
     click.echo(f"\nReport: {out / REPORT}")
     sys.exit(EXIT_FAILED if summary.failures else 0)
 
@@ -86,17 +88,15 @@ def check(spec: Path) -> None:
 def _planned_and_shown(spec: Path) -> "Plan | Study":
     from mixfw.execution import plan_work
     from mixfw.report import terminal
+    from mixfw.report.facts import facts
     from mixfw.spec import open_spec
     from mixfw.study.design import Study
-    from mixfw.study.terminal import show_study
+    from mixfw.study.summary import study_facts
 
     work = plan_work(open_spec(spec))
-    if isinstance(work, Study):
-        show_study(work)
-    else:
-        terminal.show_plan(work)
+    terminal.show_facts(study_facts(work) if isinstance(work, Study) else facts(work))
     if costs := list(work.costs):
-        terminal.console().print(terminal.labelled([("Cost", "\n".join(costs))]))
+        terminal.show_facts({"Cost": costs})
     return work
 
 

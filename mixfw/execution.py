@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
-import xarray as xr
 
 from mixfw.cache import Cache
 from mixfw.cluster import ClusterWorkers
@@ -19,9 +18,10 @@ from mixfw.registry import installed
 from mixfw.report.summary import Summary, summarise
 from mixfw.runner import Runner
 from mixfw.spec import Source
-from mixfw.study.design import Study, plan_study
+from mixfw.study.design import Study
+from mixfw.study.planning import plan_study
 from mixfw.study.running import run_study
-from mixfw.study.summary import StudySummary, summarise_study
+from mixfw.study.summary import StudySummary
 from mixfw.wording import listing
 
 
@@ -53,10 +53,10 @@ class Execution:
         if self.out:
             check_folder(self.out)
 
-    def run(self, work: Plan | Study) -> tuple[xr.DataTree, Summary | StudySummary]:
+    def run(self, work: Plan | Study) -> Summary | StudySummary:
         return self.study(work) if isinstance(work, Study) else self.analysis(work)
 
-    def analysis(self, plan: Plan) -> tuple[xr.DataTree, Summary]:
+    def analysis(self, plan: Plan) -> Summary:
         cache = Cache(self.out)
         with self._workers(plan) as workers:
             runner = Runner(workers, cache, self.progress)
@@ -64,24 +64,26 @@ class Execution:
         if runner.reused:
             self.tell(f"Reused from earlier runs: {listing(runner.reused)}.")
         summary = summarise(tree, plan)
-        if self.out:
-            self.progress("report", "drawing", 0, 1)
-            write_folder(self.out, summary)
-        cache.prune()
-        return tree, summary
+        self._write(summary, cache)
+        return summary
 
-    def study(self, study: Study) -> tuple[xr.DataTree, StudySummary]:
+    def study(self, study: Study) -> StudySummary:
         cache = Cache(self.out)
         with self._workers(study.example) as workers:
-            finished = run_study(study, workers, cache, self.progress, self.tell)
-        summary = summarise_study(study, finished.outcomes)
-        if self.out:
-            from mixfw.study.page import write_study  # matplotlib is slow to import, and many runs write no folder
+            summary = run_study(study, workers, cache, self.progress, self.tell)
+        self._write(summary, cache)
+        return summary
 
-            self.progress("report", "drawing", 0, 1)
-            write_study(self.out, finished.tree, summary)
+    def _write(self, summary: Summary | StudySummary, cache: Cache) -> None:
+        if self.out is None:
+            return
+        from mixfw.report.contents import run_page  # matplotlib is slow to import, and many runs write no folder
+        from mixfw.study.page import study_page
+
+        self.progress("report", "drawing", 0, 1)
+        page = study_page(summary) if isinstance(summary, StudySummary) else run_page(summary)
+        write_folder(self.out, summary.tree, page)
         cache.prune()
-        return finished.tree, summary
 
     def _workers(self, plan: Plan) -> Workers:
         if self.cluster is None:

@@ -12,7 +12,6 @@ import xarray as xr
 
 from mixfw import store
 from mixfw.errors import InputError
-from mixfw.report.summary import Summary
 from mixfw.report.tables import Table, as_csv
 
 if TYPE_CHECKING:
@@ -36,15 +35,8 @@ def check_folder(folder: Path) -> None:
         raise InputError(f"{folder / name} was not written there by mixfw. Move it, or choose another `--out`.")
 
 
-def write_folder(folder: Path, summary: Summary) -> None:
-    """Any figure that fails adds to the summary's warnings."""
-    from mixfw.report.contents import run_page  # matplotlib is slow to import, and many runs write no folder
-
-    write_page(folder, summary.tree, run_page(summary))
-
-
-def write_page(folder: Path, tree: xr.DataTree, page: "Page") -> None:
-    from mixfw.report.html import render_html
+def write_folder(folder: Path, tree: xr.DataTree, page: "Page") -> None:
+    from mixfw.report.html import render_html  # matplotlib is slow to import, and many runs write no folder
 
     taken = {name.casefold() for name in _files_in(folder) - _listed(folder)}
     files: dict[str, bytes] = {}

@@ -1,6 +1,6 @@
 """The terminal's view of a plan, its progress and its results."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import pandas as pd
@@ -10,10 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from mixfw.context import Progress
-from mixfw.plan import Plan
 from mixfw.report.diagnostics import validation_table
 from mixfw.report.digits import cell_text
-from mixfw.report.facts import facts
 from mixfw.report.scores import Cell
 from mixfw.report.summary import OutcomeSummary, Summary
 from mixfw.report.variants import side_by_side
@@ -30,8 +28,8 @@ def console(stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
 
 
-def show_plan(plan: Plan) -> None:
-    console().print(labelled((heading, "\n".join(lines)) for heading, lines in facts(plan).items()))
+def show_facts(facts: Mapping[str, Sequence[str]]) -> None:
+    console().print(_labelled((heading, "\n".join(lines)) for heading, lines in facts.items()))
 
 
 @contextmanager
@@ -57,17 +55,17 @@ def progress_bars() -> Iterator[Progress]:
 def show_summary(summary: Summary) -> None:
     for outcome in summary.outcomes:
         if summary.plan.listed and outcome.models:
-            console().line()
-            console().rule(Text(outcome.title, "bold"), align="left")
+            _show_heading(outcome.title)
         _show_outcome(outcome, summary.n_features)
     for analyses in side_by_side(summary):
-        console().line()
-        console().rule(Text("Variants" + (f" for {analyses.label}" if analyses.label else ""), "bold"), align="left")
+        _show_heading(f"Variants for {analyses.label}" if analyses.label else "Variants")
         for name in analyses.model_names:
-            console().print("", frame_table(analyses.overview(name)))
-    show_warnings(summary.warnings)
-    for failure in summary.failures:
-        console(stderr=True).print(f"\nError: {failure}", style="red")
+            console().print("", _frame_table(analyses.overview(name)))
+
+
+def _show_heading(title: str) -> None:
+    console().line()
+    console().rule(Text(title, "bold"), align="left")
 
 
 def _show_outcome(summary: OutcomeSummary, n_features: int) -> None:
@@ -90,19 +88,22 @@ def _show_outcome(summary: OutcomeSummary, n_features: int) -> None:
         screen.print("\nAll features together, from the 12.5th to the 87.5th percentile (95% interval)")
         if truth := summary.true_joint:
             joint.append(("truth", truth.text))
-        screen.print(labelled(joint))
+        screen.print(_labelled(joint))
     for model in summary.models:
-        rule = f"Selected by {model.rule}: {listing(model.selected) or 'none'}" + (
-            f" ({model.hits})." if model.hits else "."
-        )
+        hits = f" ({model.hits})" if model.hits else ""
+        rule = f"Selected by {model.rule}: {listing(model.selected) or 'none'}{hits}."
         caveats = [f"({listing(model.caveats)})"] if model.caveats else []
-        screen.print("", labelled([(model.name, " ".join([*caveats, *model.findings, rule]))]))
+        screen.print("", _labelled([(model.name, " ".join([*caveats, *model.findings, rule]))]))
     if not (errors := validation_table(summary)).empty:
-        screen.print("", frame_table(errors))
+        screen.print("", _frame_table(errors))
 
 
-def frame_table(frame: pd.DataFrame) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+def _plain_table() -> Table:
+    return Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+
+
+def _frame_table(frame: pd.DataFrame) -> Table:
+    table = _plain_table()
     for heading in frame.columns:
         table.add_column(str(heading), overflow="fold")
     for row in frame.itertuples(index=False):
@@ -112,10 +113,15 @@ def frame_table(frame: pd.DataFrame) -> Table:
 
 def show_warnings(warnings: Sequence[str]) -> None:
     if warnings:
-        console(stderr=True).print("", labelled((("Warning", message) for message in warnings), "yellow"))
+        console(stderr=True).print("", _labelled((("Warning", message) for message in warnings), "yellow"))
 
 
-def labelled(lines: Iterable[tuple[str, str]], style: str = "bold") -> Table:
+def show_failures(failures: Sequence[str]) -> None:
+    for failure in failures:
+        console(stderr=True).print(f"\nError: {failure}", style="red")
+
+
+def _labelled(lines: Iterable[tuple[str, str]], style: str = "bold") -> Table:
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style=style, min_width=10)
     grid.add_column(overflow="fold")
@@ -125,7 +131,7 @@ def labelled(lines: Iterable[tuple[str, str]], style: str = "bold") -> Table:
 
 
 def _comparison(summary: OutcomeSummary, models: slice) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    table = _plain_table()
     table.add_column("feature", overflow="fold")
     if summary.n_true is not None:
         table.add_column("truth\neffect", style="green")
@@ -142,7 +148,6 @@ def _comparison(summary: OutcomeSummary, models: slice) -> Table:
 
 
 def _cell(cell: Cell, width: int) -> Text:
-    text = f"{'*' if cell.selected else ' '} {cell.score:>{width}} {SIGNS[cell.sign]}" + (
-        f" {cell.note}" if cell.note else ""
-    )
+    note = f" {cell.note}" if cell.note else ""
+    text = f"{'*' if cell.selected else ' '} {cell.score:>{width}} {SIGNS[cell.sign]}{note}"
     return Text(text, style="bold" if cell.selected else "")

@@ -1,30 +1,20 @@
-"""Works out a study's scenarios. Every refusal happens here, before anything runs."""
+"""What a study holds: its scenarios, and the recipe for each one's data sets."""
 
 import hashlib
-import json
-import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
 from typing import Any, Self
 
 import pandas as pd
 
 from mixfw.assembly.files import Files
-from mixfw.errors import InputError, noting, under
-from mixfw.options import FeatureFile, refuse_unknown_keys
 from mixfw.plan import Plan
 from mixfw.plan.analysis import Analyses, Setting
 from mixfw.plugin import Simulator, Transform
 from mixfw.registry import Registry
-from mixfw.spec import DataSpec, MethodEntry, Source, Spec, StudySpec, method_entries
+from mixfw.spec import DataSpec, MethodEntry
 from mixfw.wording import as_stated, listing
 
-MOST_SCENARIOS = 1000
-MOST_SCORES = 10**9
-# A data set may be refused by chance. A scenario is at fault if this many are in a row.
-TRIAL_REPLICATES = 10
 # Few enough for a spreadsheet to keep every digit.
 SEED_BYTES = 6
 ONLY_SCENARIO = "all"
@@ -121,141 +111,5 @@ class Study:
         return all(type(value) in (int, float) for value in self.grid[key])
 
 
-def plan_study(source: Source, registry: Registry, frame: pd.DataFrame | None = None) -> Study:
-    with source.located():
-        spec = source.spec
-        stated = spec.study or StudySpec()
-        _refuse_what_cannot_combine(spec)
-        entries, files = method_entries(spec.methods, registry), Files(source.folder)
-        scenarios, example = [], None
-        for values, simulate, simulator in _cells(spec.data.simulate, stated.grid, registry):
-            data = spec.data.model_copy(update={"simulate": simulate})
-            recipe = Recipe(spec.seed, _identity(simulator), data, entries, files)
-            with _in_scenario(values, stated.grid):
-                plan = _trial(recipe, registry, frame)
-            scenarios.append(Scenario.of(values, recipe, simulator, plan))
-            example = example or plan
-        assert example is not None
-        resolved = {"data": _resolved_data(spec.data, scenarios), "study": stated.model_dump(mode="json")}
-        whole = {**example.resolved_spec, "seed": spec.seed, **resolved}
-        study = Study(stated.replicates, stated.grid, scenarios, example, whole)
-        if (scores := study.n_results * len(study.features)) > MOST_SCORES:
-            raise InputError(
-                f"this study would hold {scores:,} scores, and the limit is {MOST_SCORES:,}. "
-                "Use fewer replicates, or give each scenario a spec of its own.",
-                "study",
-            )
-    return study
-
-
 def label_of(values: Mapping[str, Any]) -> str:
     return ", ".join(f"{key}={as_stated(value)}" for key, value in values.items()) or ONLY_SCENARIO
-
-
-def _refuse_what_cannot_combine(spec: Spec) -> None:
-    data, whole_table = spec.data, "the simulator draws a study's whole table"
-    if data.simulate is None:
-        raise InputError(
-            "a study draws its data sets. State a simulator under `data.simulate`; "
-            "{use: resample, like: FILE, signal: ...} draws from a real table.",
-            "study",
-        )
-    if not spec.methods:
-        raise InputError("a study measures methods. List at least one.", "methods")
-    clashes: dict[tuple[str, ...], tuple[Any, str]] = {
-        ("variants",): (spec.variants, "give each variant a study of its own, with the same seed"),
-        ("validate",): (spec.validation, "a study measures selections and effects, not predictions"),
-        ("data", "imputations"): (data.imputations, "no simulator draws imputations"),
-        ("data", "join"): (data.join, whole_table),
-        ("data", "features"): (isinstance(data.features, FeatureFile), f"{whole_table}, so name its columns"),
-    }
-    for key, (is_stated, why) in clashes.items():
-        if is_stated:
-            raise InputError(f"this cannot be combined with `study`: {why}. Remove one of the two.", *key)
-
-
-def _cells(
-    simulate: Any, grid: Mapping[str, Sequence[Any]], registry: Registry
-) -> list[tuple[dict[str, Any], Any, Simulator]]:
-    """Each scenario's values, its entry under `data.simulate`, and its simulator."""
-    base = {"use": simulate} if isinstance(simulate, str) else simulate
-    named = [cls for cls in registry.classes(Simulator) if isinstance(base, Mapping) and cls.use == base.get("use")]
-    if len(named) != 1:
-        with under("data", "simulate"):
-            registry.create(Simulator, base)
-    with under("study", "grid"):
-        refuse_unknown_keys(grid, named[0].model_fields)
-        if (count := math.prod(map(len, grid.values()))) > MOST_SCENARIOS:
-            raise InputError(f"its keys cross to {count:,} scenarios, and the limit is {MOST_SCENARIOS:,}. List fewer.")
-    cells = []
-    seen: dict[str, str] = {}
-    for combination in product(*grid.values()):
-        values = dict(zip(grid, combination, strict=True))
-        entry = {key: value for key, value in {**base, **values}.items() if value is not None or key not in values}
-        with _in_scenario(values, grid), under("data", "simulate"):
-            simulator = registry.create(Simulator, entry)
-        cells.append((values, entry, simulator))
-        for sameness in (simulator.model_dump_json(), label_of(values)):
-            if sameness in seen:
-                twice = f"the scenarios {seen[sameness]} and {label_of(values)} are the same"
-                raise InputError(f"{twice}. List each value once.", "study", "grid")
-            seen[sameness] = label_of(values)
-    return cells
-
-
-def _identity(simulator: Simulator) -> str:
-    """Without defaults and paths, so that neither a new option nor a moved file changes a seed."""
-    stated = simulator.model_dump(mode="json", exclude_defaults=True, exclude=set(simulator.inputs()))
-    return json.dumps([simulator.use, stated], sort_keys=True)
-
-
-def _trial(recipe: Recipe, registry: Registry, frame: pd.DataFrame | None) -> Plan:
-    refusals = []
-    for replicate in range(1, TRIAL_REPLICATES + 1):
-        try:
-            analyses = recipe.analyses(replicate, registry, frame)
-            _refuse_features_without_truth(analyses)
-            return analyses.whole()
-        except InputError as error:
-            refusals.append(error)
-    raise refusals[0]
-
-
-def _refuse_features_without_truth(analyses: Analyses) -> None:
-    drawn = analyses.origin.simulated.simulation.table if analyses.origin.simulated else {}
-    features = analyses.roles.names["features"]
-    if derived := [name for name in features if name not in drawn or name in analyses.data.derive]:
-        raise InputError(
-            f"the simulator does not draw {listing(derived)}, so the truth about it is unknown. "
-            "Derive it under `data.simulate`, or use a `transform`.",
-            "data",
-            "features",
-        )
-
-
-@contextmanager
-def _in_scenario(values: Mapping[str, Any], grid: Mapping[str, Sequence[Any]]) -> Iterator[None]:
-    """Name the scenario, and place the refusal of a value from the grid at that value."""
-    try:
-        with noting(f"In the scenario {label_of(values)}." if values else ""):
-            yield
-    except InputError as error:
-        match error.key:
-            case ("data", "simulate", str(option), *within) if option in values:
-                error.key = ("study", "grid", option, grid[option].index(values[option]), *within)
-        raise
-
-
-def _resolved_data(data: DataSpec, scenarios: Sequence[Scenario]) -> dict[str, Any]:
-    """What the scenarios share. A key that resolves differently among them stays as it was stated."""
-    first, *others = (scenario.resolved_data for scenario in scenarios)
-    stated = data.model_dump(mode="json")
-    resolved = {
-        key: own if all(own == other.get(key) for other in others) else stated[key] for key, own in first.items()
-    }
-    resolved["simulate"] = {
-        key: value
-        for key, value in first["simulate"].items()
-        if key not in scenarios[0].values and all(other["simulate"].get(key) == value for other in others)
-    }
-    return {key: value for key, value in resolved.items() if value}

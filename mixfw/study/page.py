@@ -1,11 +1,9 @@
-"""A study's folder: its page, its figures and its tables."""
+"""Gathers a study's page: its figures and its tables."""
 
 from functools import partial
-from pathlib import Path
 
 import xarray as xr
 
-from mixfw.output import write_page
 from mixfw.report.html import Page
 from mixfw.report.images import Drawing, draw_images
 from mixfw.report.labels import Labels
@@ -15,7 +13,8 @@ from mixfw.study.plots import study_plots
 from mixfw.study.summary import EFFECT_MEASURES, HEADINGS, SELECTION_MEASURES, StudySummary, study_facts
 
 
-def write_study(folder: Path, tree: xr.DataTree, summary: StudySummary) -> None:
+def study_page(summary: StudySummary) -> Page:
+    """A figure that fails adds to the summary's warnings."""
     study, labels = summary.study, Labels(summary.study.example.analyses[0].labels)
     images, faults = draw_images(
         Drawing(
@@ -30,9 +29,8 @@ def write_study(folder: Path, tree: xr.DataTree, summary: StudySummary) -> None:
     summary.warnings.extend(faults)
     context = {"summary": summary, "study": study, "facts": study_facts(study), "headings": HEADINGS}
     context |= {"selection_measures": SELECTION_MEASURES, "effect_measures": EFFECT_MEASURES}
-    tables = list(tree_tables(_tabulated(tree), labels))
-    page = Page("study.html", context, tables, images, summary.warnings, summary.failures, package="mixfw.study")
-    write_page(folder, tree, page)
+    tables = list(tree_tables(_tabulated(summary.tree), labels))
+    return Page("study.html", context, tables, images, summary.warnings, summary.failures, package="mixfw.study")
 
 
 def _tabulated(tree: xr.DataTree) -> xr.DataTree:

@@ -2,7 +2,6 @@
 
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.transforms import offset_copy
 
-from mixfw.figures import COLOURS, GREY, MARKERS, MOST_FEATURES_SHOWN, Plot, feature_panels, new_figure
+from mixfw.figures import GREY, MOST_FEATURES_SHOWN, Plot, feature_panels, new_figure
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.wald import Z_95
+from mixfw.report.drawings.comparison import series_style
 from mixfw.study.design import Study, label_of
 from mixfw.study.summary import HEADINGS, SHARES
 from mixfw.wording import as_stated
@@ -153,9 +153,9 @@ def _by_feature(part: xr.Dataset) -> Figure:
 def _models(performance: xr.Dataset, measure: str, apart: float) -> Iterator[tuple[xr.Dataset, float, dict[str, Any]]]:
     """Each model that has the measure, with its shift from the others and the look that it has in every figure."""
     count = performance.sizes["model"]
-    for place, colour, marker in zip(range(count), cycle(COLOURS), cycle(MARKERS), strict=False):
+    for place in range(count):
         model = performance.isel(model=place)
-        style = {"color": colour, "marker": marker, "markersize": 3.5, "linewidth": 1, "label": model["model"].item()}
+        style = series_style(place) | {"markersize": 3.5, "linewidth": 1, "label": model["model"].item()}
         if model[measure].notnull().any():
             yield model, (place - (count - 1) / 2) * apart, style
 

@@ -1,7 +1,6 @@
 """Carries out a study, and puts its results into one tree."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 
 import xarray as xr
 
@@ -16,27 +15,21 @@ from mixfw.study.design import Study
 from mixfw.study.ledger import Ledger
 from mixfw.study.performance import performance
 from mixfw.study.records import Replicate
+from mixfw.study.summary import StudySummary, summarise_study
 from mixfw.wording import as_stated
 
 GROUPS = ("replicates", "performance")
 
 
-@dataclass(frozen=True)
-class Finished:
-    tree: xr.DataTree
-    outcomes: dict[str, dict[str, xr.Dataset]]
-    """The groups of each outcome on its own."""
-
-
 def run_study(
     study: Study, workers: Workers, cache: Cache, progress: Progress, tell: Callable[[str], None]
-) -> Finished:
+) -> StudySummary:
     """A fit that fails is counted, and the study goes on."""
-    ledger, records = Ledger(study, cache), {outcome: Collector(study) for outcome in study.outcomes}
+    ledger, collectors = Ledger(study, cache), {outcome: Collector(study) for outcome in study.outcomes}
 
     def collect(replicate: Replicate) -> int:
         for slot, record in replicate.records.items():
-            records[slot.outcome].add(replicate.scenario, replicate.number, slot, record)
+            collectors[slot.outcome].add(replicate.scenario, replicate.number, slot, record)
         return sum(slot.kind == "selection" for slot in replicate.records)
 
     if reused := sum(map(collect, ledger.earlier())):
@@ -51,10 +44,10 @@ def run_study(
                 progress("study", "data sets", done, count)
     finally:
         ledger.write_all()
-    return _finished(study, {outcome: own.dataset() for outcome, own in records.items()})
+    return _finished(study, {outcome: own.dataset() for outcome, own in collectors.items()})
 
 
-def _finished(study: Study, replicates: dict[str, xr.Dataset]) -> Finished:
+def _finished(study: Study, replicates: dict[str, xr.Dataset]) -> StudySummary:
     outcomes = {}
     for outcome, own in replicates.items():
         datasets = own, performance(own, study)
@@ -65,7 +58,7 @@ def _finished(study: Study, replicates: dict[str, xr.Dataset]) -> Finished:
         name: stack(each) if study.example.listed else each[study.outcomes[0]] for name, each in by_outcome.items()
     }
     attrs = root_attrs(study.resolved_spec, study.example.analyses, study.example.sha256, study.example.versions)
-    return Finished(xr.DataTree(xr.Dataset(attrs=attrs), groups), outcomes)
+    return summarise_study(study, xr.DataTree(xr.Dataset(attrs=attrs), groups), outcomes)
 
 
 def _grid_coordinates(study: Study, taken: Collection[object]) -> Variables:

@@ -35,7 +35,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class OutcomeSummary:
+class OutcomePerformance:
     label: str
     performance: xr.Dataset
     rows: Mapping[str, Sequence[Row]]
@@ -50,24 +50,25 @@ class OutcomeSummary:
 @dataclass(frozen=True)
 class StudySummary:
     study: Study
-    outcomes: Sequence[OutcomeSummary]
+    tree: xr.DataTree
+    outcomes: Sequence[OutcomePerformance]
     warnings: list[str]
     failures: list[str]
     """Of the models that failed on every replicate of a scenario."""
 
 
-def summarise_study(study: Study, groups: Mapping[str, Mapping[str, xr.Dataset]]) -> StudySummary:
-    """`groups` are by outcome."""
+def summarise_study(study: Study, tree: xr.DataTree, groups: Mapping[str, Mapping[str, xr.Dataset]]) -> StudySummary:
+    """`groups` are those of `tree` for each outcome on its own."""
     outcomes, warnings, failures = [], [], []
     for label, own in groups.items():
         performance, prefix = own["performance"], f"{label}: " if study.example.listed else ""
-        outcomes.append(OutcomeSummary(label, performance, _rows(performance)))
+        outcomes.append(OutcomePerformance(label, performance, _rows(performance)))
         warnings += [prefix + message for group in own.values() for message in warnings_of(group)]
         for entry, fitted in zip(study.entries, performance["n_fitted"].values.T, strict=True):
             if lost := [f"[{one.label}]" for one, count in zip(study.scenarios, fitted, strict=True) if not count]:
                 where = f" of {listing(lost, 4)}" if study.grid else ""
                 failures.append(f"{prefix}{entry.name} failed on every replicate{where}. The warnings say why.")
-    return StudySummary(study, outcomes, warnings, failures)
+    return StudySummary(study, tree, outcomes, warnings, failures)
 
 
 def study_facts(study: Study) -> dict[str, list[str]]:

@@ -1,22 +1,18 @@
-"""The terminal's view of a study."""
+"""The terminal's view of a study's results."""
 
 from collections.abc import Mapping, Sequence
 
 from rich.text import Text
 
-from mixfw.report.terminal import console, labelled, show_warnings
-from mixfw.study.design import ONLY_SCENARIO, Study
-from mixfw.study.summary import HEADINGS, SELECTION_MEASURES, Row, StudySummary, study_facts
+from mixfw.report.terminal import console
+from mixfw.study.design import ONLY_SCENARIO
+from mixfw.study.summary import HEADINGS, SELECTION_MEASURES, Row, StudySummary
 
 MOST_SCENARIOS = 12
 TABLES = {
     "Selection": SELECTION_MEASURES,
     "All features together, from the 12.5th to the 87.5th percentile": ("truth", "bias", "rmse", "coverage", "power"),
 }
-
-
-def show_study(study: Study) -> None:
-    console().print(labelled((heading, "\n".join(lines)) for heading, lines in study_facts(study).items()))
 
 
 def show_performance(summary: StudySummary) -> None:
@@ -29,9 +25,6 @@ def show_performance(summary: StudySummary) -> None:
     hidden = len(study.scenarios) - MOST_SCENARIOS
     more = f" {hidden:,} more scenarios are in the report." if hidden > 0 else ""
     screen.print(f"\nMonte Carlo standard errors are in brackets.{more}", style="dim")
-    show_warnings(summary.warnings)
-    for failure in summary.failures:
-        console(stderr=True).print(f"\nError: {failure}", style="red")
 
 
 def _table(scenarios: Mapping[str, Sequence[Row]], measures: Sequence[str]) -> Text:

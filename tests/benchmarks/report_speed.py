@@ -19,6 +19,7 @@ from mixfw import store
 from mixfw.output import write_folder
 from mixfw.plan import make_plan
 from mixfw.registry import installed
+from mixfw.report.contents import run_page
 from mixfw.report.summary import summarise
 from mixfw.spec import open_spec
 
@@ -38,7 +39,7 @@ def measure(name, spec, out):
     tree, plan = mixfw.run(spec, jobs=1), make_plan(open_spec(spec), installed())
     start = time.process_time()
     with mock.patch.object(store, "save", lambda _, path: path.touch()):
-        write_folder(out, summarise(tree, plan))
+        write_folder(out, tree, run_page(summarise(tree, plan)))
     print(f"{name}: {len(list(out.glob('figures/*.png')))} figures, {time.process_time() - start:.1f} CPU s")
 
 

@@ -42,7 +42,7 @@ if __name__ == "__main__":
     installed().add(cheap_method)
     study = plan_work(open_spec(spec(int(sys.argv[1]) if sys.argv[1:] else REPLICATES)))
     with tempfile.TemporaryDirectory() as folder:
-        tree, _ = Execution(Path(folder), jobs=2, progress=read_memory).study(study)
+        tree = Execution(Path(folder), jobs=2, progress=read_memory).study(study).tree
         assert not tree["replicates/failed"].any()
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         kept = [path.stat().st_size for path in Path(folder, FOLDER).iterdir()]
