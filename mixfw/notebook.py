@@ -10,7 +10,7 @@ import xarray as xr
 
 from mixfw.errors import InputError
 from mixfw.outcomes import one_outcome
-from mixfw.results import OUTCOME, limits_text
+from mixfw.results import JOINT_VARIABLES, OUTCOME, limits_text
 from mixfw.store import warnings_of
 
 MOST_ROWS = 30
@@ -64,17 +64,16 @@ def overview(results: xr.DataTree) -> Overview:
 
 
 def _compared(comparison: xr.Dataset) -> dict[str, pd.DataFrame]:
-    mean_rank = comparison["rank"].fillna(comparison.sizes["feature"]).mean("model")
+    n_features = comparison.sizes["feature"]
+    mean_rank = comparison["rank"].fillna(n_features).mean("model")
     strongest = comparison.isel(feature=np.lexsort((mean_rank, -comparison["votes"]))[:MOST_ROWS])
     cell = np.vectorize(lambda score, sign, chosen: f"{'* ' * bool(chosen)}{score:.2f}{SIGNS[sign]}", otypes=[object])
     cells = xr.apply_ufunc(cell, *(strongest[name] for name in ("score", "sign", "selected")))
     scores = cells.transpose("feature", "model").to_pandas().assign(votes=strongest["votes"].values)
     models = comparison[["kind", "scale", "caveats"]].to_dataframe()
-    limits = (comparison[name].isel(percentile=-1).values for name in ("joint", "joint_lower", "joint_upper"))
+    limits = (comparison[name].isel(percentile=-1).values for name in JOINT_VARIABLES)
     models.insert(1, "joint (95% interval)", [limits_text(*each) for each in zip(*limits, strict=True)])
     if "cv_error" in comparison:
         models["cv_error"] = comparison["cv_error"].values
-    shown = f"the strongest {MOST_ROWS} of {comparison.sizes['feature']:,}; " * (
-        comparison.sizes["feature"] > MOST_ROWS
-    )
+    shown = f"the strongest {MOST_ROWS} of {n_features:,}; " if n_features > MOST_ROWS else ""
     return {f"Scores ({shown}* selected; + and - give the direction)": scores, "Methods": models}

@@ -82,11 +82,11 @@ def estimate(name: str, dims: Dims, result: Estimate | Posterior, meaning: str, 
 
 def ratio_of(name: str, variables: Variables) -> Variables:
     """`name_ratio` with its limits, for an estimate that is the logarithm of a ratio."""
+    dims = tuple(map(str, variables[name].dims))
     with np.errstate(over="ignore"):
         ratios = {
-            f"{name}_ratio{limit}": xr.Variable(log.dims, np.exp(log.values), {"long_name": f"exp({name}{limit})"})
+            f"{name}_ratio{limit}": variable(dims, np.exp(variables[name + limit].values), f"exp({name}{limit})")
             for limit in ("", "_lower", "_upper")
-            for log in [variables[name + limit]]
         }
     ratios[f"{name}_ratio"].attrs["exp_of"] = name
     return ratios

@@ -98,12 +98,10 @@ def selectable(result: xr.Dataset) -> Bools:
 def fit_for_rule(method: Method, problem: Problem, ctx: Context) -> xr.DataTree:
     """A method's result as a rule is given it: checked, with the score's kind and `n_obs`."""
     returned = method.fit(problem, ctx)
-    result, children = (
-        (returned.to_dataset(), returned.children) if isinstance(returned, xr.DataTree) else (returned, {})
-    )
+    result = returned.to_dataset() if isinstance(returned, xr.DataTree) else returned
     conform(result, problem.feature_names)
-    group = xr.DataTree(
-        result if "n_obs" in result else result.assign(n_obs=variable((), problem.n_rows, MEANINGS["n_obs"])), children
-    )
+    if "n_obs" not in result:
+        result = result.assign(n_obs=variable((), problem.n_rows, MEANINGS["n_obs"]))
+    group = xr.DataTree(result, returned.children if isinstance(returned, xr.DataTree) else {})
     group.variables["score"].attrs["kind"] = method.capabilities().score_kind
     return group

@@ -65,10 +65,8 @@ def _parse(content: bytes, separator: str, width: int, source: str) -> tuple[pa.
         odd[row.number] = row.text
         return "skip"
 
-    names, block = (
-        list(map(str, range(width))),
-        min(LEAST_BLOCK_BYTES + width * BLOCK_BYTES_PER_COLUMN, MOST_BLOCK_BYTES),
-    )
+    names = list(map(str, range(width)))
+    block = min(LEAST_BLOCK_BYTES + width * BLOCK_BYTES_PER_COLUMN, MOST_BLOCK_BYTES)
     try:
         regular = pyarrow.csv.read_csv(
             pa.BufferReader(content),

@@ -55,8 +55,8 @@ def _load(content: bytes, source: str) -> Any:
     constructors = {
         "data.frame": _data_frame,
         "factor": _factor,
-        "Date": lambda days, _: _moments(days, "D"),
-        "POSIXct": lambda seconds, _: _moments(seconds, "s"),
+        "Date": lambda days, _: _times(days, "D"),
+        "POSIXct": lambda seconds, _: _times(seconds, "s"),
         "integer64": _integer64,
         "haven_labelled": _labelled,
     }
@@ -81,7 +81,7 @@ def _factor(codes: Any, attributes: Attributes) -> pd.Series:
     return _series(codes).map(dict(enumerate(attributes["levels"], start=1))).astype("category")
 
 
-def _moments(counts: Any, unit: str) -> pd.Series:
+def _times(counts: Any, unit: str) -> pd.Series:
     seconds = _series(counts) * pd.Timedelta(f"1{unit}").total_seconds()
     return pd.Series(seconds.where(np.isfinite(seconds)).to_numpy().astype("datetime64[s]"))
 

@@ -20,6 +20,14 @@ from mixfw.report.summary import OutcomeSummary, Summary
 from mixfw.report.tables import Table, is_row_level, tree_tables, with_ignored
 from mixfw.report.variants import SideBySide, joint_record, side_by_side, subgroups
 
+COMPARISONS = {
+    "joint": comparison.joint_plots,
+    "agreement": comparison.agreement_plots,
+    "roc": comparison.roc_plots,
+    "validation": comparison.validation_plots,
+}
+"""By the place where the templates show them."""
+
 
 @dataclass(frozen=True)
 class Subgroups:
@@ -47,10 +55,19 @@ def run_page(summary: Summary) -> Page:
         tables += _result_tables(variant, f"variants_{path}_", faults)
     summary.warnings.extend(faults)
     methods = methods_text(summary)
-    context = {"summary": summary, "facts": facts(summary.plan), "described": described, "methods": methods}
-    context |= {"by_subgroup": by_subgroup, "side_by_side": analyses}
-    makers = (details, single_values, diagnostics_table, validation_table, flow_table)
-    context |= {maker.__name__: maker for maker in makers}
+    context = {
+        "summary": summary,
+        "facts": facts(summary.plan),
+        "described": described,
+        "methods": methods,
+        "by_subgroup": by_subgroup,
+        "side_by_side": analyses,
+        "details": details,
+        "single_values": single_values,
+        "diagnostics_table": diagnostics_table,
+        "validation_table": validation_table,
+        "flow_table": flow_table,
+    }
     return Page("report.html", context, tables, images, summary.warnings, summary.failures, {"methods": str(methods)})
 
 
@@ -93,9 +110,8 @@ def _result_tables(summary: Summary, prefix: str, faults: list[str]) -> Iterator
 def _drawings(summary: Summary, described: Sequence[table_one.TableOne]) -> Iterator[Drawing]:
     for outcome in summary.outcomes:
         prefix, label = _prefix(summary, outcome), outcome.plan.label
-        for draw in (comparison.joint_plots, comparison.agreement_plots, comparison.roc_plots):
-            yield Drawing(f"{prefix}comparison", partial(draw, outcome), (draw.__name__, label))
-        yield Drawing(f"{prefix}comparison", partial(comparison.validation_plots, outcome), ("validation", label))
+        for place, draw in COMPARISONS.items():
+            yield Drawing(f"{prefix}comparison", partial(draw, outcome), (place, label))
         yield Drawing(f"{prefix}sample", partial(sample.flow_diagram, outcome), ("flow", label))
         for model in outcome.models:
             stamp = model.flagged if model.caveats else ""
@@ -114,7 +130,7 @@ def _drawings(summary: Summary, described: Sequence[table_one.TableOne]) -> Iter
 def _across_outcomes(summary: Summary) -> Iterator[Drawing]:
     first = summary.outcomes[0]
     for entry in (fit.entry for fit in first.plan.fits):
-        models = {own.plan.label: model for own in summary.outcomes for model in own.models if model.name == entry.name}
+        models = {own.plan.label: model for own in summary.outcomes if (model := own.model(entry.name))}
         results = {label: model.group for label, model in models.items()}
         stamp = "; ".join(f"{label}: {model.flagged}" for label, model in models.items() if model.caveats)
         if results:

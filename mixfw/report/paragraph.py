@@ -182,8 +182,7 @@ def _fit(fit: Fit, outcome: OutcomeSummary, text: MethodsText) -> Iterator[str]:
         yield f"It ignored the {series(DESIGN_WORDS[key] for key in fit.ignored)}."
     control = f"This controls {rule.guarantee()}." if rule.guarantee() else "This convention controls no error rate."
     yield f"Features were selected by {rule.describe()}{text.cite(rule.citations)}. {control}"
-    model = next((model for model in outcome.models if model.name == fit.entry.name), None)
-    if model is None:
+    if (model := outcome.model(fit.entry.name)) is None:
         yield "The fit failed, and has no results."
     elif "converged" in model.result and not model.result["converged"].all():
         yield "The fit did not converge."

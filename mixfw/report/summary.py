@@ -36,7 +36,7 @@ class Joint:
     @property
     def text(self) -> str:
         limits = np.array([self.value, self.lower, self.upper])
-        text = limits_text(*limits) + ("" if self.scale == OUTCOME_SCALE else f", {self.scale} scale")
+        text = limits_text(*limits) + _on_scale(self.scale)
         if self.scale.startswith("log ") and self.scale.endswith(" ratio") and all(abs(limits) < LARGEST_LOG_RATIO):
             ratio = "{} ({} to {})".format(*map(cell_text, np.exp(limits)))
             return f"{text}; {self.scale.removeprefix('log ')} {ratio}"
@@ -64,8 +64,10 @@ class Model:
 
     @property
     def flagged(self) -> str:
-        """Its name with its caveats."""
-        return self.name + (f" ({listing(self.caveats)})" if self.caveats else "")
+        return self.with_caveats(self.name)
+
+    def with_caveats(self, name: str) -> str:
+        return f"{name} ({listing(self.caveats)})" if self.caveats else name
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class TrueJoint:
 
     @property
     def text(self) -> str:
-        return three_digits(self.values[-1]) + ("" if self.scale == OUTCOME_SCALE else f", {self.scale} scale")
+        return three_digits(self.values[-1]) + _on_scale(self.scale)
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,10 @@ class OutcomeSummary:
     def rule_notes(self) -> list[str]:
         return list(dict.fromkeys(note for model in self.models for note in rule_notes(model.result)))
 
+    def model(self, name: str) -> Model | None:
+        """None for one that failed, or is not among this analysis's."""
+        return next((model for model in self.models if model.name == name), None)
+
     def featured(self, most: int) -> list[str]:
         """All the features if they are at most so many, and else the strongest few."""
         features = self.plan.analysis.features
@@ -119,6 +125,10 @@ class Summary:
     @property
     def n_features(self) -> int:
         return len(self.plan.outcomes[0].analysis.features)
+
+
+def _on_scale(scale: str) -> str:
+    return "" if scale == OUTCOME_SCALE else f", {scale} scale"
 
 
 def summarise(tree: xr.DataTree, plan: Plan) -> Summary:

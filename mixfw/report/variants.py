@@ -32,9 +32,6 @@ class Arm:
     def is_subgroup(self) -> bool:
         return "/" in self.path
 
-    def model(self, name: str) -> Model | None:
-        return next((model for model in self.outcome.models if model.name == name), None)
-
 
 @dataclass(frozen=True)
 class SideBySide:
@@ -47,7 +44,7 @@ class SideBySide:
         return list(dict.fromkeys(model.name for arm in self.arms for model in arm.outcome.models))
 
     def having(self, name: str) -> list[tuple[Arm, Model]]:
-        return [(arm, model) for arm in self.arms if (model := arm.model(name))]
+        return [(arm, model) for arm in self.arms if (model := arm.outcome.model(name))]
 
     def feature_rows(self, name: str) -> list[FeatureRow]:
         """One method's cells in the arms that have it, for the features that it selects most often."""
@@ -65,7 +62,7 @@ class SideBySide:
         """To print: one method in each arm that has it. The failures are listed elsewhere."""
         rows = [
             (
-                arm.name + model.flagged.removeprefix(name),
+                model.with_caveats(arm.name),
                 int(model.result["n_obs"]),
                 model.joint.text if model.joint else None,
                 listing(model.selected, MOST_SELECTED_NAMED) or "none",
@@ -128,9 +125,9 @@ def _change(key: str, value: Any, main: Mapping[str, Any], labels: Labels) -> It
         new = {name: text for name, text in value.items() if main.get(key, {}).get(name) != text}
         for name, text in new.items():
             yield f"only where {labels.in_text(text)}" if key == "where" else f"{labels(name)} = {text}"
-    elif not value:
-        yield from [f"without {key}"] * bool(main.get(key))
-    elif key != "labels":
+    elif not value and main.get(key):
+        yield f"without {key}"
+    elif value and key != "labels":
         text = labels(value) if isinstance(value, str) else as_stated(value)
         yield f"{key} {text[:LONGEST_VALUE]}{'…' * (len(text) > LONGEST_VALUE)}"
 

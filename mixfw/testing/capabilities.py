@@ -65,11 +65,11 @@ def honours(trial: Trial, key: DesignKey) -> None:
 
 def takes_factor_features(trial: Trial) -> None:
     table = trial.table.assign(x0=np.array(["a", "b", "c"])[trial.units() % 3])
-    assert np.isfinite(_score_of_added(trial, table)), "A feature with levels gets no score."
+    assert np.isfinite(_score_of_x0(trial, table)), "A feature with levels gets no score."
 
 
 def takes_constant_features(trial: Trial) -> None:
-    assert not _score_of_added(trial, trial.table.assign(x0=1.0)) > 0, "A constant feature must score 0 or NaN."
+    assert not _score_of_x0(trial, trial.table.assign(x0=1.0)) > 0, "A constant feature must score 0 or NaN."
 
 
 def uses_rows_without_an_outcome(trial: Trial) -> None:
@@ -92,7 +92,7 @@ def predicts_held_out_rows(trial: Trial) -> None:
         assert errors[0] < errors[1], "Its predictions are no better than the mean. Are they on the outcome's scale?"
 
 
-def _score_of_added(trial: Trial, table: pd.DataFrame) -> float:
+def _score_of_x0(trial: Trial, table: pd.DataFrame) -> float:
     return float(trial.fit(trial.problem(table)).to_dataset()["score"].sel(feature="x0"))
 
 

@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 
 from mixfw.figures import COLOURS, GREY, INK, MARKERS, Plot, new_figure
 from mixfw.numerics.arrays import Bools, Floats
+from mixfw.report.diagnostics import BASELINE
 from mixfw.report.summary import Model, OutcomeSummary
 from mixfw.results import JOINT_PERCENTILES, OUTCOME_SCALE
 from mixfw.wording import listing
@@ -104,7 +105,9 @@ def _axis_label(model: Model, what: str) -> str:
 
 
 def roc_plots(outcome: OutcomeSummary) -> Iterator[Plot]:
-    if not outcome.models or not (truth := outcome.plan.truth) or np.ptp((acts := truth["truth"].values) * 1) == 0:
+    if not outcome.models or not outcome.plan.truth:
+        return
+    if (acts := outcome.plan.truth["truth"].values).all() or not acts.any():
         return
     figure = new_figure(3.3, width=6.5)
     axes = figure.subplots()
@@ -138,7 +141,7 @@ def validation_plots(outcome: OutcomeSummary) -> Iterator[Plot]:
         return
     figure = new_figure(2.8)
     axes, folds = figure.subplots(), errors["fold"].values
-    axes.plot(folds, errors["cv_fold_error_baseline"], "x--", color=INK, linewidth=0.7, label="covariates alone")
+    axes.plot(folds, errors["cv_fold_error_baseline"], "x--", color=INK, linewidth=0.7, label=BASELINE)
     for place, model in enumerate(outcome.models):
         if (own := errors["cv_fold_error"].sel(model=model.name)).notnull().any():
             axes.plot(folds, own, linewidth=0.7, markersize=4, label=model.flagged, **series_style(place))

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from mixfw.figures import COLOURS, GREY, INK, Plot, correlation_map, feature_panels, new_figure
-from mixfw.numerics.arrays import Floats
+from mixfw.moments import spearman
+from mixfw.numerics.arrays import Floats, Ints
 from mixfw.problem import Problem
 from mixfw.report.flow import flow_table
 from mixfw.report.summary import OutcomeSummary
@@ -109,9 +110,8 @@ def correlations(outcome: OutcomeSummary) -> Iterator[Plot]:
     yield Plot("correlations", correlation_map(matrix, labels, "Spearman correlation"), caption, data=data)
 
 
-def _rank_correlation(problem: Problem, positions: np.ndarray, every: int) -> Floats:
-    ranks = pd.DataFrame({at: problem.features[at].values[::every] for at in positions}).rank()
-    return ranks.corr().to_numpy()
+def _rank_correlation(problem: Problem, positions: Ints, every: int) -> Floats:
+    return spearman([problem.features[at].values[::every] for at in positions])
 
 
 def _of_all(shown: int, outcome: OutcomeSummary) -> str:

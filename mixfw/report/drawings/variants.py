@@ -70,7 +70,7 @@ def feature_forest(analyses: SideBySide, name: str) -> Iterator[Plot]:
         axes.scatter(
             own[estimate or "score"], rows, 22, faces, marker=style["marker"], edgecolors=style["color"], zorder=3
         )
-        keys += axes.plot([], [], linestyle="", label=arm.name + model.flagged.removeprefix(name), **style)
+        keys += axes.plot([], [], linestyle="", label=model.with_caveats(arm.name), **style)
         tables.append(own.assign(label=[row.label for row in shown], analysis=str(keys[-1].get_label())))
     axes.set_xlabel(f"{name}: {estimate or having[0][1].kind}" + ", with 95% interval" * bool(estimate))
     add_legend(figure, keys)
