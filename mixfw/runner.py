@@ -13,6 +13,7 @@ from mixfw.compare import compare
 from mixfw.context import Context, Executor, Progress
 from mixfw.executors import one_blas_thread
 from mixfw.fitting import Step, Value, context_for, failure, first_alike, fitted, selected, take_step
+from mixfw.kinds.method import may_predict
 from mixfw.numerics.arrays import Floats
 from mixfw.outcomes import stack
 from mixfw.plan import Fit, OutcomePlan, Plan
@@ -102,6 +103,8 @@ class _Model:
         return group
 
     def held_out(self, outcome: OutcomePlan) -> list[Floats] | None:
+        if not may_predict(self.fit.entry.method):
+            return None
         ctx, folds = self.ctx, replace(self.ctx, warnings=[])
         predict = partial(held_out_predictions, self.fit, outcome.folds)
         try:
@@ -113,7 +116,7 @@ class _Model:
             if message not in ctx.warnings:
                 ctx.warn(f"In a fold of `validate`: {message}")
         if predictions is None:
-            ctx.warn("It predicts no outcome, so it has no `cv_error`.")
+            ctx.warn("As stated here it predicts no outcome, so it has no `cv_error`.")
         return predictions
 
     def _learnt_on_each_fold(self, outcome: OutcomePlan) -> Iterator[Problem]:

@@ -14,7 +14,6 @@ from mixfw.numerics.families import Binomial, Gaussian, Poisson
 from mixfw.numerics.glm import Glm
 from mixfw.numerics.linear import independent_columns
 from mixfw.plan import Fit, OutcomePlan
-from mixfw.plugin import Method
 from mixfw.problem import Problem
 from mixfw.results import Variables, variable
 from mixfw.wording import listing
@@ -26,9 +25,7 @@ Predictor = Callable[[Problem, Problem, Context], Floats | None]
 
 
 def held_out_predictions(fit: Fit, folds: Sequence[Ints], ctx: Context) -> list[Floats] | None:
-    """For each imputation, every row's prediction from the other folds. None for a method that predicts nothing."""
-    if type(fit.entry.method).predict_held_out is Method.predict_held_out:
-        return None
+    """For each imputation, every row's prediction from the other folds. None if the method gives none."""
     return _predictions(fit.entry.method.predict_held_out, fit.splits, folds, ctx)
 
 
@@ -58,7 +55,7 @@ def _predictions(
     predictions: list[Floats] = []
     for imputation, (split, fold_of_row) in enumerate(zip(splits, folds, strict=True)):
         held_out = [fold_of_row == fold for fold in range(fold_of_row.max() + 1)]
-        pairs = [_parted(split(np.flatnonzero(~rows)), rows, ctx) for rows in held_out]
+        pairs = [parted(split(np.flatnonzero(~rows)), rows, ctx) for rows in held_out]
         label = "held-out folds" + (f" of imputation {imputation + 1}" if len(folds) > 1 else "")
         predicted = np.empty(len(fold_of_row))
         for rows, values in zip(held_out, ctx.map(label, partial(_predicted, predictor), pairs), strict=True):
@@ -75,7 +72,7 @@ def _predicted(predictor: Predictor, pair: tuple[Problem, Problem], ctx: Context
     return predictor(*pair, ctx)
 
 
-def _parted(problem: Problem, held_out: Bools, ctx: Context) -> tuple[Problem, Problem]:
+def parted(problem: Problem, held_out: Bools, ctx: Context) -> tuple[Problem, Problem]:
     """The training rows, and the others in their terms and without their outcome."""
     training, rest = problem.subset(np.flatnonzero(~held_out)), problem.take(np.flatnonzero(held_out))
 
@@ -107,7 +104,7 @@ def _covariates_alone(training: Problem, held_out: Problem, ctx: Context) -> Flo
     observed, terms = training.outcome.values, independent_columns(training.design)
     outcome = observed if family.quadratic else observed + SHRINKAGE * (observed.mean() - observed)
     model = Glm(family, outcome, training.design[:, terms], offset=offsets[0])
-    fit = model.fit(training.weights.values if training.weights else np.ones(training.n_rows))
+    fit = model.fit(training.weights.values if training.weights else None)
     return family.mean([held_out.design[:, terms] @ fit.coef + (0 if offsets[1] is None else offsets[1])])
 
 

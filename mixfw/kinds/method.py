@@ -131,3 +131,8 @@ class Method(Plugin):
     def extra_tables(self, result: xr.DataTree) -> Mapping[str, pd.DataFrame]:
         """Files for `tables/` in a layout of its own, by name, beside those that the core makes of every variable."""
         return {}
+
+
+def may_predict(method: Method) -> bool:
+    """Whether its class defines `predict_held_out`. With some options it may still predict nothing."""
+    return type(method).predict_held_out is not Method.predict_held_out

@@ -13,6 +13,7 @@ from mixfw.assembly.shaping import Shaped, shape
 from mixfw.assembly.sheet import keys
 from mixfw.context import Context
 from mixfw.errors import InputError, noting, under
+from mixfw.kinds.method import may_predict
 from mixfw.options import FeatureFile
 from mixfw.plan.fits import checked_fit
 from mixfw.plan.parts import OutcomePlan, Plan
@@ -137,6 +138,8 @@ class Analyses:
             stated, ctx = self._folds(validation), Context(self.setting.seed, ("validate", label))
             with under("validate"):
                 folds = [deal_folds(prepared, stated, ctx.rng()) for prepared in imputations]
+            if not any(may_predict(entry.method) for entry in self.entries.values()):
+                analysis.warnings.append("No method predicts, so `validate` gives only the covariates' own error.")
         return OutcomePlan(label, fits, analysis, imputations, folds, _truth(self.origin, imputations[0]))
 
     def _matrix(self, file: FeatureFile) -> FeatureMatrix:

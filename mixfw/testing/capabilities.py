@@ -1,7 +1,6 @@
 """Each capability that a method declares must have an effect."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,9 +9,10 @@ import xarray as xr
 
 from mixfw.context import Context
 from mixfw.errors import InputError
-from mixfw.plugin import Method
+from mixfw.kinds.method import may_predict
 from mixfw.problem import DesignKey, Family
 from mixfw.testing.trial import OUTCOME, Trial
+from mixfw.validation import parted
 
 ADDED = "added"
 STRATA = 5
@@ -24,7 +24,7 @@ def checks_for(trial: Trial) -> dict[str, Callable[[], None]]:
         takes_factor_features: can.factor_features,
         takes_constant_features: can.constant_features,
         uses_rows_without_an_outcome: can.unobserved_rows,
-        predicts_held_out_rows: type(trial.method).predict_held_out is not Method.predict_held_out,
+        predicts_held_out_rows: may_predict(trial.method),
     }
     return {
         **{f"fits_{family}": partial(fits, trial, family) for family in can.families if family != "gaussian"},
@@ -82,11 +82,10 @@ def uses_rows_without_an_outcome(trial: Trial) -> None:
 
 def predicts_held_out_rows(trial: Trial) -> None:
     problem, is_held = trial.problem(), trial.units() % 4 == 0
-    training, held_out = problem.subset(np.flatnonzero(~is_held)), problem.take(np.flatnonzero(is_held))
-    blind = replace(held_out, outcome=replace(held_out.outcome, values=np.full(held_out.n_rows, np.nan)))
-    predicted = trial.method.predict_held_out(training, blind, Context(0))
+    training, held_out = parted(problem, is_held, Context(0))
+    predicted = trial.method.predict_held_out(training, held_out, Context(0))
     if predicted is not None:
-        observed = held_out.outcome.values
+        observed = problem.outcome.values[is_held]
         assert predicted.shape == observed.shape, "It must give one prediction for each held-out row."
         errors = [np.mean((observed - guess) ** 2) for guess in (predicted, training.outcome.values.mean())]
         assert errors[0] < errors[1], "Its predictions are no better than the mean. Are they on the outcome's scale?"

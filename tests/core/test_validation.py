@@ -10,8 +10,7 @@ DATA = {"outcome": "y", "features": "a:c", "covariates": ["age", "sex"]}
 def test_the_errors_are_those_of_cuts_learnt_on_the_training_rows(cohort):
     frame = cohort.assign(fold=cohort.index % 3)
     spec = {"data": DATA, "methods": ["qgcomp", "single"], "validate": {"folds": "fold"}}
-    with pytest.warns(mixfw.AnalysisWarning, match="single: It predicts no outcome"):
-        comparison = mixfw.run(spec, frame)["comparison"]
+    comparison = mixfw.run(spec, frame)["comparison"]
     squares = {"y ~ a + b + c + age + sex": [], "y ~ age + sex": []}
     for fold in range(3):
         training = frame["fold"] != fold
@@ -23,6 +22,13 @@ def test_the_errors_are_those_of_cuts_learnt_on_the_training_rows(cohort):
     model, baseline = (np.sqrt(np.mean(found)) for found in squares.values())
     np.testing.assert_allclose(comparison["cv_error"], [model, np.nan])
     assert comparison["cv_error_baseline"].item() == pytest.approx(baseline)
+
+
+@pytest.mark.parametrize(("methods", "warned"), [(["qgcomp", "single"], False), (["single"], True)])
+def test_methods_that_never_predict_draw_a_warning_only_if_there_is_no_other(cohort, recwarn, methods, warned):
+    mixfw.run({"data": DATA, "methods": methods, "validate": {}}, cohort)
+    expected = ["No method predicts, so `validate` gives only the covariates' own error."] if warned else []
+    assert [str(warning.message) for warning in recwarn if "predict" in str(warning.message)] == expected
 
 
 def test_transforms_are_learnt_on_the_training_rows_but_the_outcome_keeps_its_scale(planned, cohort):
