@@ -7,9 +7,10 @@ import xarray as xr
 
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.rubin import between_variance, normal_score, rubin
-from mixfw.numerics.wald import Z_95, Estimate
+from mixfw.numerics.wald import Estimate
 from mixfw.results import CHAIN, DRAW, UNCERTAINTIES, variable
 
+Z_95 = 1.959964
 UNPOOLED = "unpooled"
 
 

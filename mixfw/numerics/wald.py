@@ -8,7 +8,6 @@ from scipy import special
 from mixfw.numerics.arrays import Floats
 
 SMALLEST_P = 1e-300
-Z_95 = 1.959964
 
 
 def z_with_p(p: Floats) -> Floats:

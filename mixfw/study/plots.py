@@ -13,12 +13,12 @@ from matplotlib.transforms import offset_copy
 
 from mixfw.figures import GREY, MOST_FEATURES_SHOWN, Plot, feature_panels, new_figure
 from mixfw.numerics.arrays import Floats
-from mixfw.numerics.wald import Z_95
 from mixfw.report.drawings.comparison import series_style
 from mixfw.study.design import Study, label_of
 from mixfw.study.summary import HEADINGS, SHARES
 from mixfw.wording import as_stated
 
+ERRORS_PER_BAR = 1.96
 PANELS_ACROSS = 3
 MOST_PANELS = 12
 LEGEND_COLUMNS = 5
@@ -162,7 +162,7 @@ def _models(performance: xr.Dataset, measure: str, apart: float) -> Iterator[tup
 
 def _interval(model: xr.Dataset, measure: str) -> tuple[Floats, Floats]:
     """The values, and the lengths of their bars below and above."""
-    value, reach = model[measure].values, Z_95 * model[f"{measure}_mcse"].values
+    value, reach = model[measure].values, ERRORS_PER_BAR * model[f"{measure}_mcse"].values
     return value, np.array([reach, reach] if measure == "bias" else np.minimum(reach, [value, 1 - value]))
 
 

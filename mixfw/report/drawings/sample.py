@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from mixfw.figures import COLOURS, GREY, INK, Plot, correlation_map, feature_panels, new_figure
-from mixfw.moments import spearman
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.problem import Problem
 from mixfw.report.flow import flow_table
@@ -111,7 +110,8 @@ def correlations(outcome: OutcomeSummary) -> Iterator[Plot]:
 
 
 def _rank_correlation(problem: Problem, positions: Ints, every: int) -> Floats:
-    return spearman([problem.features[at].values[::every] for at in positions])
+    ranks = pd.DataFrame({at: problem.features[at].values[::every] for at in positions}).rank()
+    return ranks.corr().to_numpy()
 
 
 def _of_all(shown: int, outcome: OutcomeSummary) -> str:
