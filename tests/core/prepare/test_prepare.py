@@ -54,6 +54,13 @@ def test_a_factors_reference_is_its_first_level_in_sorted_order(cohort, values, 
     assert problem.design.sum(axis=0).tolist() == [120, 40, 40]
 
 
+@pytest.mark.parametrize(("rows", "more"), [(1, ""), (2, " and in 1 more row"), (3, " and in 2 more rows")])
+def test_a_refusal_counts_the_other_rows_at_fault(cohort, rows, more):
+    cohort.loc[: rows - 1, "a"] = 0
+    with pytest.raises(InputError, match=rf"on row 0 of the data frame{more}\. "):
+        prepared(cohort, transform="log")
+
+
 def test_only_gaps_in_used_columns_drop_rows(cohort):
     cohort.loc[[0, 1], "a"] = cohort.loc[[1, 2, 3], "b"] = cohort.loc[[4], "c"] = np.nan
     found = prepared(cohort, also=["b"])

@@ -162,11 +162,14 @@ def test_the_commands_show_the_work_and_write_the_folder(command, tmp_path):
     assert "2 scenarios x 500 replicates x 1 method = 1,000 results" in said
     assert "Cost In each replicate, single: Selection by permutation" in said
 
-    spec.write_text(yaml.safe_dump(spec_of([{"use": "qgcomp", "name": "<b>"}], {"rows": [40, 60]}, 3)))
+    spec.write_text(
+        yaml.safe_dump(spec_of([{"use": "qgcomp", "name": "<b>", "ignore": ["weights"]}], {"rows": [40, 60]}, 3))
+    )
     done = command("run", spec, "--out", out, "--jobs", 1)
     assert (done.exit_code, "Sensitivity" in done.output, "a figure failed" in done.output) == (0, True, False)
     page, performance = (out / "report.html").read_text("utf-8"), mixfw.load(out)["performance"]
     assert ("&lt;b&gt;" in page, "<b>" in page) == (True, False)
+    assert "ignores weights" not in page, "the data have none"
     drawn = {path.stem for path in (out / "figures").glob("*.png")}
     assert drawn == {"study_selection", "study_features", "study_power", "study_accuracy"}
     table = pd.read_csv(out / "tables" / "performance_scenario_model.csv")
