@@ -43,6 +43,8 @@ class Problem:
     """What it asked for as `WholeFile`."""
     new_rows: Mapping[str, "Problem"] = field(default_factory=dict)
     """What it asked for as `NewRows`. Their outcome is NaN."""
+    kept_in_refits: tuple[str, ...] = ()
+    """Those of `new_rows` that are part of the model, and so stay with any `subset`."""
     unobserved: "Problem | None" = None
     """The rows whose only gap is the outcome, if there are any and its capabilities ask for them."""
     positions: Ints | None = None
@@ -99,7 +101,8 @@ class Problem:
         """These rows as a problem to fit on its own: levels and covariates that no longer vary are gone."""
         part = self.take(rows)._mapped(lambda columns: columns.without_absent_levels())
         covariates = tuple(column for column in part.covariates if np.ptp(column.values) > 0)
-        return replace(part, covariates=covariates, new_rows={}, unobserved=None)
+        new_rows = {option: self.new_rows[option] for option in self.kept_in_refits}
+        return replace(part, covariates=covariates, new_rows=new_rows, unobserved=None)
 
     def _mapped(self, change: Callable[[Any], Any]) -> Self:
         single = {role: change(column) for role in _SINGLE_COLUMNS if (column := getattr(self, role))}

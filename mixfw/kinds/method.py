@@ -65,6 +65,7 @@ class NewRows:
     file: File
     features: FeatureFile | None = None
     with_covariates: bool = True
+    """False for points that are part of the model, and not to be predicted. Folds and half-samples get them too."""
 
 
 Wanted = Sequence[str] | SameRows | OtherFeatures | WholeFile | NewRows

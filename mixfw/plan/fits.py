@@ -12,7 +12,8 @@ from mixfw.errors import InputError, under
 from mixfw.numerics.arrays import Ints
 from mixfw.plan.parts import Fit
 from mixfw.plugin import RefitRule
-from mixfw.prepare.inputs import Inputs, with_columns, with_other_rows
+from mixfw.prepare.inputs import Inputs, with_columns, with_new_rows
+from mixfw.prepare.other_rows import unobserved_rows
 from mixfw.prepare.prepared import Prepared
 from mixfw.problem import DESIGN_KEYS, DesignKey, Problem
 from mixfw.registry import blaming
@@ -33,19 +34,25 @@ def checked_fit(entry: MethodEntry, imputations: Sequence[Prepared], inputs: Inp
     for prepared in imputations:
         problem = _without(with_columns(prepared, inputs), ignored)
         _refuse_beyond_capabilities(entry, problem)
-        problem, found = with_other_rows(problem, prepared, inputs, entry.method.capabilities().unobserved_rows, files)
+        problem = with_new_rows(problem, prepared, inputs, files)
+        if entry.method.capabilities().unobserved_rows:
+            unobserved, found = unobserved_rows(prepared, inputs.features, inputs.named)
+            problem = replace(problem, unobserved=unobserved)
+            warnings += found
         with blaming(entry.method):
             entry.method.check(problem)
         with under("select"), blaming(entry.rule):
             entry.rule.check(entry.method, problem)
         problems.append(problem)
-        warnings += found
-    splits = [partial(_learnt_on, prepared, inputs, ignored) for prepared in imputations]
+    splits = [partial(_learnt_on, prepared, inputs, ignored, files) for prepared in imputations]
     return Fit(entry, problems, splits, ignored, warnings)
 
 
-def _learnt_on(prepared: Prepared, inputs: Inputs, ignored: Sequence[DesignKey], training: Ints) -> Problem:
-    return _without(with_columns(prepared.learnt_on(training), inputs), ignored)
+def _learnt_on(
+    prepared: Prepared, inputs: Inputs, ignored: Sequence[DesignKey], files: Files, training: Ints
+) -> Problem:
+    learnt = prepared.learnt_on(training)
+    return with_new_rows(_without(with_columns(learnt, inputs), ignored), learnt, inputs, files, refit=True)
 
 
 def _without(problem: Problem, keys: Sequence[DesignKey]) -> Problem:

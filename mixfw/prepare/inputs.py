@@ -11,7 +11,7 @@ from mixfw.errors import InputError, under
 from mixfw.names import select_names
 from mixfw.options import FeatureFile
 from mixfw.plugin import Method, NewRows, OtherFeatures, SameRows, WholeFile
-from mixfw.prepare.other_rows import new_rows, unobserved_rows
+from mixfw.prepare.other_rows import new_rows
 from mixfw.prepare.prepared import Prepared
 from mixfw.prepare.sample import Selector
 from mixfw.prepare.values import typed_column
@@ -86,16 +86,14 @@ def with_columns(prepared: Prepared, inputs: Inputs) -> Problem:
     return replace(problem, inputs=blocks, files=inputs.files)
 
 
-def with_other_rows(
-    problem: Problem, prepared: Prepared, inputs: Inputs, unobserved: bool, files: Files
-) -> tuple[Problem, list[str]]:
-    """Also returns the warnings."""
-    others: dict[str, Problem] = {}
-    for option, wanted in inputs.new_rows.items():
+def with_new_rows(problem: Problem, prepared: Prepared, inputs: Inputs, files: Files, refit: bool = False) -> Problem:
+    """A `refit` gets only those that are part of the model."""
+    kept = tuple(option for option, wanted in inputs.new_rows.items() if not wanted.with_covariates)
+    rows = {}
+    for option in kept if refit else inputs.new_rows:
         with under_option(option):
-            others[option] = new_rows(prepared, wanted, inputs.features, files)
-    rows, warnings = unobserved_rows(prepared, inputs.features, inputs.named) if unobserved else (None, [])
-    return replace(problem, new_rows=others, unobserved=rows), warnings
+            rows[option] = new_rows(prepared, inputs.new_rows[option], inputs.features, files)
+    return replace(problem, new_rows=rows, kept_in_refits=kept)
 
 
 def _same_rows(file: Table, data: Sheet) -> Sheet:

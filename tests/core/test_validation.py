@@ -39,6 +39,17 @@ def test_transforms_are_learnt_on_the_training_rows_but_the_outcome_keeps_its_sc
     np.testing.assert_array_equal(problem.outcome.values, fit.problem.outcome.values)
 
 
+def test_points_that_are_part_of_a_model_reach_its_refits_in_their_units(planned, cohort):
+    files, data = {"cohort.csv": cohort, "some.csv": cohort[:5]}, {"transform": "standardize"}
+    methods = [{"use": "bkmr", "knots": "some.csv", "predict": "some.csv"}]
+    (fit,) = planned(data, files, methods=methods, validate={}).outcomes[0].fits
+    first = np.arange(60)
+    for problem in (fit.problem, fit.splits[0](first)):
+        refit = problem.subset(first)
+        assert list(refit.new_rows) == ["knots"]
+        np.testing.assert_allclose(refit.new_rows["knots"].feature_matrix, refit.feature_matrix[:5])
+
+
 def test_folds_keep_clusters_whole_and_spread_the_events(planned, cohort):
     frame = cohort.assign(home=cohort.index // 4, y=(cohort.index < 20).astype(int))
     (folds,) = planned({"cluster": "home"}, {"cohort.csv": frame}, validate={"folds": 5}).outcomes[0].folds
