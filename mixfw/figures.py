@@ -60,6 +60,17 @@ def feature_panels(features: Sequence[Any] | xr.DataArray, panels: int = 1) -> t
     return figure, axes
 
 
+def panel_grid(count: int, across: int, height: float, **sharing: Any) -> tuple["Figure", list["Axes"]]:
+    """Panels in rows of `across`, each row `height` inches. `sharing` is as for `subplots`."""
+    across = min(across, count)
+    down = -(-count // across)
+    figure = new_figure(0.4 + height * down)
+    panels = list(figure.subplots(down, across, squeeze=False, **sharing).flat)
+    for spare in panels[count:]:
+        spare.remove()
+    return figure, panels[:count]
+
+
 def draw_intervals(axes: "Axes", result: xr.Dataset, name: str, shift: float = 0.0, **style: Any) -> None:
     """Estimates with their limits, one to a row of `feature_panels`."""
     rows = np.arange(result[name].size) + shift
@@ -77,12 +88,19 @@ def draw_band(axes: "Axes", x: Any, result: xr.Dataset, name: str, **style: Any)
 
 
 def correlation_map(correlation: Any, names: Sequence[Any], meaning: str) -> "Figure":
-    """A square matrix from -1 to 1. A NaN is grey."""
+    """`draw_correlations` as a figure of its own, with a colour bar."""
     height = min(2.2 + 0.25 * len(names), 7)
     figure = new_figure(height, width=height + 1)
     figure.set_layout_engine("compressed")
     axes = figure.subplots()
-    figure.colorbar(axes.imshow(correlation, cmap="RdBu_r", vmin=-1, vmax=1), label=meaning, ticks=[-1, 0, 1])
+    draw_correlations(axes, correlation, names)
+    figure.colorbar(axes.images[0], label=meaning, ticks=[-1, 0, 1])
+    return figure
+
+
+def draw_correlations(axes: "Axes", correlation: Any, names: Sequence[Any]) -> None:
+    """A square matrix from -1 to 1. A NaN is grey."""
+    axes.imshow(correlation, cmap="RdBu_r", vmin=-1, vmax=1)
     size = "medium" if len(names) <= MOST_FEATURES_SHOWN / 2 else "x-small"
     axes.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor", size=size)
     axes.set_yticks(range(len(names)), names, size=size)
@@ -92,4 +110,3 @@ def correlation_map(correlation: Any, names: Sequence[Any], meaning: str) -> "Fi
         if row != column and not np.isnan(value):
             colour = "white" if abs(value) > 0.6 else "black"
             axes.text(column, row, f"{value:z.2f}", ha="center", va="center", size=7, color=colour, in_layout=False)
-    return figure

@@ -33,9 +33,11 @@ from mixfw.figures import (
     Plot,
     correlation_map,
     draw_band,
+    draw_correlations,
     draw_intervals,
     feature_panels,
     new_figure,
+    panel_grid,
     strongest,
 )
 from mixfw.kinds.base import Plugin
@@ -134,6 +136,7 @@ __all__ = [
     "correlation_map",
     "count_rows",
     "draw_band",
+    "draw_correlations",
     "draw_intervals",
     "estimate",
     "evidence",
@@ -152,6 +155,7 @@ __all__ = [
     "listing",
     "named_columns",
     "new_figure",
+    "panel_grid",
     "parse_number",
     "ratio_of",
     "refuse_multinomial_offset",

@@ -10,7 +10,7 @@ from mixfw.numerics.arrays import Floats
 from mixfw.numerics.quantiles import count_levels, quantile_cuts
 from mixfw.numerics.sampling import Sampling
 from mixfw.problem import Problem
-from mixfw.results import JOINT_PERCENTILES, Variables, variable
+from mixfw.results import CHAIN, DRAW, JOINT_PERCENTILES, Variables, variable
 
 
 def folds_or_column(fewest: int) -> BeforeValidator:
@@ -63,7 +63,7 @@ def scoring_variables(scores: Floats, cuts: Floats | None) -> Variables:
 
 def chains_text(result: xr.DataTree) -> str:
     """The start of a sentence on a result with `converged`, `rhat` and the child `posterior`."""
-    chains, draws = (result["posterior"].sizes[dim] for dim in ("chain", "draw"))
+    chains, draws = (result["posterior"].sizes[dim] for dim in (CHAIN, DRAW))
     state = "converged" if result["converged"] else "DID NOT CONVERGE"
     return (
         f"{chains} {'chain' if chains == 1 else 'chains'} of {draws:,} draws {state}: "
