@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from mixfw.plugin import COLOURS, GREY, Plot, draw_intervals, feature_panels, new_figure, strongest
+from mixfw.plugin import COLOURS, GREY, Plot, draw_intervals, feature_panels, new_figure, panel_grid, strongest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -111,12 +111,9 @@ def _confounders(result: xr.Dataset) -> Plot:
     outcome = result["outcome_value"]
     name, levels = outcome.attrs["column"], json.loads(outcome.attrs["levels"])
     factors = result["factor"].values[:MOST_FACTORS]
-    columns = min(len(factors), FACTORS_IN_A_ROW)
-    rows = -(-len(factors) // columns)
     at = outcome.values + (np.linspace(-JITTER, JITTER, outcome.size) if levels else 0)
-    figure = new_figure(0.5 + 2.2 * rows)
-    for place, factor in enumerate(factors, 1):
-        axes = figure.add_subplot(rows, columns, place)
+    figure, panels = panel_grid(len(factors), FACTORS_IN_A_ROW, 2.2)
+    for axes, factor in zip(panels, factors, strict=True):
         axes.scatter(at, result["confounders"].sel(factor=factor), s=10, alpha=0.7, linewidths=0, rasterized=True)
         axes.set(xlabel=name, title=f"Factor {factor}")
         if levels:

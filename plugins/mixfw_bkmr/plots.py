@@ -19,6 +19,7 @@ from mixfw.plugin import (
     draw_intervals,
     feature_panels,
     new_figure,
+    panel_grid,
     strongest,
 )
 from mixfw_bkmr.priors import Slab
@@ -56,13 +57,7 @@ def _change_label(result: xr.Dataset) -> str:
 
 
 def _panels(count: int, height: float = 1.8, **sharing: bool) -> tuple["Figure", list["Axes"]]:
-    across = min(count, 3 if count in (5, 6, 9) else 4)
-    down = -(-count // across)
-    figure = new_figure(0.5 + height * down)
-    panels = list(figure.subplots(down, across, squeeze=False, **sharing).ravel())  # type: ignore[call-overload]
-    for unused in panels[count:]:
-        unused.remove()
-    return figure, panels[:count]
+    return panel_grid(count, 3 if count in (5, 6, 9) else 4, height, **sharing)
 
 
 def _pips(result: xr.Dataset) -> Plot:

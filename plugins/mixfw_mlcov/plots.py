@@ -9,7 +9,7 @@ import xarray as xr
 
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.linear import least_squares
-from mixfw.plugin import COLOURS, GREY, Plot, feature_panels, new_figure, select_names
+from mixfw.plugin import COLOURS, GREY, Plot, feature_panels, new_figure, panel_grid, select_names
 from mixfw_mlcov.boruta import Decision
 from mixfw_mlcov.trends import trend_p
 
@@ -171,12 +171,9 @@ def _rmse(result: xr.Dataset) -> Plot:
 
 
 def _residuals(result: xr.Dataset, names: Sequence[str], name: str) -> Plot:
-    across = min(len(names), PANELS_ACROSS)
-    down = -(-len(names) // across)
-    figure = new_figure(0.3 + 2.5 * down)
     residual = result["residual"].values
-    for place, feature in enumerate(names):
-        axes = figure.add_subplot(down, across, place + 1)
+    figure, panels = panel_grid(len(names), PANELS_ACROSS, 2.5)
+    for axes, feature in zip(panels, names, strict=True):
         own, levels = result.sel(feature=feature), _levels(result).get(feature)
         # Pooled imputations average a factor's codes.
         values = own["feature_value"].values if levels is None else own["feature_value"].values.round()

@@ -3,17 +3,25 @@
 from collections.abc import Iterator
 from itertools import cycle
 from math import ceil
-from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
 from scipy.special import gammaln, xlogy
 
 from mixfw.numerics.arrays import Floats
-from mixfw.plugin import COLOURS, GREY, Columns, Plot, Simulation, Values, groups_of, is_text, new_figure, spearman
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from mixfw.plugin import (
+    COLOURS,
+    Columns,
+    Plot,
+    Simulation,
+    Values,
+    draw_correlations,
+    groups_of,
+    is_text,
+    new_figure,
+    panel_grid,
+    spearman,
+)
 
 MOST_HISTOGRAMS = 12
 MOST_CORRELATED = 30
@@ -29,10 +37,8 @@ def histograms(simulation: Simulation, result: xr.Dataset) -> Iterator[Plot]:
     if not names:
         return
     drawn, real = _by_group(simulation.table, simulation.by), _by_group(simulation.real or {}, simulation.by)
-    across = min(ACROSS, len(names))
-    figure = new_figure(0.4 + 1.75 * ceil(len(names) / across))
-    for index, name in enumerate(names):
-        axes = figure.add_subplot(ceil(len(names) / across), across, index + 1)
+    figure, panels = panel_grid(len(names), ACROSS, 1.75)
+    for axes, name in zip(panels, names, strict=True):
         edges = _edges(simulation.table[name])
         tallest = 0.0
         for (label, columns), colour in zip(drawn.items(), cycle(COLOURS), strict=False):
@@ -82,25 +88,11 @@ def correlation_maps(simulation: Simulation, result: xr.Dataset) -> Iterator[Plo
     figure.set_layout_engine("compressed")
     panels = figure.subplots(len(drawn), len(maps) // len(drawn), squeeze=False)
     for axes, (title, matrix) in zip(panels.flat, maps.items(), strict=True):
-        _draw_map(axes, matrix, names, title)
+        draw_correlations(axes, matrix, names)
+        axes.set_title(title)
     figure.colorbar(panels[0, 0].images[0], ax=panels[:, -1], shrink=0.8 / len(drawn), ticks=[-1, 0, 1])
     shown = _shown(len(names), len(numeric), len(drawn), result.sizes["group"])
     yield Plot("correlations", figure, f"Rank correlations among the columns.{shown}")
-
-
-def _draw_map(axes: "Axes", matrix: Floats, names: list[str], title: str) -> None:
-    axes.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1)
-    axes.set(title=title, facecolor=GREY)
-    size = 8 if len(names) <= 15 else 6
-    axes.set_xticks(range(len(names)), names, rotation=90, fontsize=size)
-    axes.set_yticks(range(len(names)), names, fontsize=size)
-    axes.tick_params(length=0)
-    axes.spines[:].set_visible(False)
-    if len(names) <= 7:
-        for (row, column), value in np.ndenumerate(matrix):
-            if row != column and not np.isnan(value):
-                colour = "white" if abs(value) > 0.6 else "black"
-                axes.text(column, row, f"{value:z.2f}", ha="center", va="center", fontsize=7, color=colour)
 
 
 def _numeric(simulation: Simulation) -> list[str]:

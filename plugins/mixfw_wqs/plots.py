@@ -17,6 +17,7 @@ from mixfw.plugin import (
     feature_panels,
     interval_text,
     new_figure,
+    panel_grid,
     strongest,
 )
 from mixfw_wqs.findings import parts
@@ -192,10 +193,7 @@ def _permutations(result: xr.Dataset) -> Plot:
 
 
 def _grid(count: int) -> tuple["Figure", list["Axes"]]:
-    columns = 2 if count % 2 == 0 else min(count, MOST_PANELS)
-    rows = -(-count // columns)
-    figure = new_figure(2.8 * rows)
-    return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+    return panel_grid(count, 2 if count % 2 == 0 else MOST_PANELS, 2.5)
 
 
 def _title(labels: dict[str, str]) -> str:
