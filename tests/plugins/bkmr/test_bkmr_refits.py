@@ -68,3 +68,12 @@ def test_a_subgroup_is_read_at_the_whole_samples_percentiles(frame):
 def test_the_methods_text_follows_the_options(frame, options, phrases):
     text = Bkmr(**options).methods_text(problem_of(frame, "abcd", cluster="site"))
     assert [phrase for phrase in [*phrases, "Each site had a random intercept"] if phrase not in text] == []
+
+
+def test_a_refit_to_some_rows_keeps_a_table_of_knots(frame):
+    knots = problem_of(frame[:2], "abcd")
+    whole = replace(problem_of(frame, "abcd"), new_rows={"knots": knots}, kept_in_refits=("knots",))
+    training, held_out = divided(whole, TRAINING)
+    method = Bkmr(**QUICK, knots="knots.csv")
+    expected = method.predict_held_out(training, held_out, Context(0))
+    assert_allclose(method.predict_held_out(whole.subset(np.flatnonzero(TRAINING)), held_out, Context(0)), expected)
