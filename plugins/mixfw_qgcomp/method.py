@@ -1,7 +1,7 @@
 """The method as the core sees it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import xarray as xr
 
@@ -48,6 +48,9 @@ class Qgcomp(QgcompOptions):
 
     def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
         return rough_scores(self, problem, ctx)
+
+    def without_extras(self) -> Self:
+        return self.model_copy(update={"split": None})
 
     def predict_held_out(self, training: Problem, held_out: Problem, ctx: Context) -> Floats | None:
         return predict(self, training, held_out)

@@ -7,7 +7,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from mixfw.plugin import Block, Column, Context, FitError, Problem
+from mixfw.plugin import Block, Column, Context, FitError, InputError, Problem
 from mixfw_qgcomp.laws import Tobit
 from mixfw_qgcomp.method import Qgcomp
 
@@ -121,3 +121,13 @@ def test_a_subgroup_keeps_the_cuts_and_percentiles_of_the_whole_sample(problem):
 )
 def test_the_methods_text_follows_the_options(problem, data, options, words):
     assert re.search(words, Qgcomp(**options).methods_text(problem(**data)))
+
+
+def test_a_half_sample_too_small_to_split_is_still_scored(problem):
+    method, half = Qgcomp(split=0.025), problem().subset(np.arange(240))
+    method.check(problem())
+    with pytest.raises(InputError, match="rows on one side"):
+        method.check(half)
+    lean = method.without_extras()
+    lean.check(half)
+    assert_allclose(lean.fit(half, Context(0))["score"], Qgcomp().fit(half, Context(0))["score"])
