@@ -84,7 +84,7 @@ def correlation_maps(simulation: Simulation, result: xr.Dataset) -> Iterator[Plo
         elif simulation.real:
             maps["Real"] = spearman([simulation.real[name] for name in names])
         maps[f"Drawn{where}"] = spearman([columns[name] for name in names])
-    figure = new_figure(0.3 + min(3.6, 2.2 + 0.1 * len(names)) * len(drawn))
+    figure = new_figure(0.3 + min(4.0, 2.2 + 0.15 * len(names)) * len(drawn))
     figure.set_layout_engine("compressed")
     panels = figure.subplots(len(drawn), len(maps) // len(drawn), squeeze=False)
     for axes, (title, matrix) in zip(panels.flat, maps.items(), strict=True):
