@@ -23,11 +23,6 @@ class Survey:
     def take(self, rows: Ints) -> Self:
         return replace(self, cluster_of_row=self.cluster_of_row[rows])
 
-    def covariance(self, influence: Floats) -> Floats:
-        """Of estimates, from each row's influence on them (row, estimate)."""
-        deviations = self.deviations(influence)
-        return deviations.T @ deviations
-
     def deviations(self, influence: Floats) -> Floats:
         """(cluster, estimate): the clusters' totals about their stratum's mean, scaled to give the covariance."""
         totals = np.zeros((len(self.stratum_of_cluster), influence.shape[1]))
