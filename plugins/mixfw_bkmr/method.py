@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import combinations
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import xarray as xr
@@ -95,6 +95,10 @@ class Bkmr(BkmrOptions):
         prior = Sigma2Prior()
         data = replace(Data.of(features, problem.design, (prior.shape, prior.rate)), clusters=_clusters(problem))
         return log_bayes_factors(data, outcome, Candidates.of(problem.feature_names, {}, self.force).forced)
+
+    def without_extras(self) -> Self:
+        summaries = self.summaries.model_copy(update={"grid": 2, "pairs": []})
+        return self.model_copy(update={"predict": None, "summaries": summaries})
 
     def predict_held_out(self, training: Problem, held_out: Problem, ctx: Context) -> Floats:
         units = Units.of(training, self.standardize, self.intercept)

@@ -77,3 +77,11 @@ def test_a_refit_to_some_rows_keeps_a_table_of_knots(frame):
     method = Bkmr(**QUICK, knots="knots.csv")
     expected = method.predict_held_out(training, held_out, Context(0))
     assert_allclose(method.predict_held_out(whole.subset(np.flatnonzero(TRAINING)), held_out, Context(0)), expected)
+
+
+def test_refits_leave_out_the_curves_and_keep_the_scores(frame):
+    method, problem = Bkmr(**QUICK | {"summaries": {"grid": 5}}), problem_of(frame, "acd")
+    full, lean = (each.fit(problem, Context(0)) for each in (method, method.without_extras()))
+    assert_allclose(lean["score"], full["score"])
+    assert "pair_curve" in full
+    assert "pair_curve" not in lean
