@@ -63,8 +63,8 @@ def as_array(values: pa.Array | pa.ChunkedArray) -> Any:
 def _plain_numbers(text: pa.Array, decimal: str) -> Floats | None:
     """None unless every cell is a number or missing."""
     missing = pc.is_in(text, pa.array(MISSING, text.type))
-    if missing.true_count:
-        text = pc.if_else(missing, None, text)
+    if missing.true_count:  # not with if_else, which in some Arrow releases garbles a slice when it puts in nulls
+        text = text.filter(pc.invert(missing))
     if decimal != ".":
         if pc.match_substring(text, ".").true_count:
             return None
@@ -74,7 +74,11 @@ def _plain_numbers(text: pa.Array, decimal: str) -> Floats | None:
         numbers = text.cast(pa.float64())
     except pa.ArrowInvalid:
         return None
-    return None if pc.is_nan(numbers).true_count else as_array(numbers)
+    if pc.is_nan(numbers).true_count:
+        return None
+    with_gaps = np.full(len(missing), np.nan)
+    with_gaps[~as_array(missing)] = as_array(numbers)
+    return with_gaps
 
 
 def _without_thousands_separators(text: pa.Array, decimal: str) -> pa.Array:

@@ -186,3 +186,11 @@ def test_another_kind_of_file_is_refused_by_name(tmp_path, suffix):
     (tmp_path / f"t.{suffix}").write_text("<html>Not found</html>".ljust(800))
     with pytest.raises(InputError, match=rf"t\.{suffix} (cannot be read as|is compressed)"):
         read_table(tmp_path / f"t.{suffix}")
+
+
+def test_gaps_among_many_short_columns_beside_text_move_no_number(tmp_path):
+    numbers = pd.DataFrame(np.random.default_rng(0).choice([0, 1, 20, np.nan], (50, 40))).add_prefix("m")
+    numbers.insert(0, "id", [f"p{row}" for row in range(50)])
+    numbers.to_csv(tmp_path / "t.csv", index=False, na_rep="NA")
+    table = read_table(tmp_path / "t.csv")
+    np.testing.assert_array_equal([table.cells(name).numbers for name in table.names[1:]], numbers.iloc[:, 1:].T)

@@ -131,5 +131,5 @@ def test_calls_in_many_chunks_give_the_correlation_test(monkeypatch):
     monkeypatch.setattr("mixfw.blocks.CELLS_AT_A_TIME", 60 * 150)
     monkeypatch.setattr("mixfw_baselines.scan.BATCH", 60 * 40)
     result = Single().fit(problem, Context(0))
-    assert_allclose(result["effect_p"], stats.pearsonr(block.numbers(), outcome, axis=1).pvalue)
+    assert_allclose(result["effect_p"], stats.pearsonr(block.numbers(), outcome[None], axis=1).pvalue)
     assert_allclose(Single().rough_scores(problem, Context(0)), result["score"])

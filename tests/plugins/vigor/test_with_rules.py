@@ -1,11 +1,13 @@
+import pandas as pd
+
 import mixfw
 
 DATA = {"outcome": "y", "covariates": "age"}
 
 
 def test_constant_features_are_no_tests_under_fdr(cohort):
-    frame = cohort.assign(**{f"k{number}": 1.0 for number in range(200)})
-    level = {"use": "fdr", "level": 0.001}
+    frame = cohort.join(pd.DataFrame(1.0, cohort.index, range(200)).add_prefix("k"))
+    level = {"use": "fdr", "level": 0.01}
     alone = mixfw.fit("vigor", frame, model="brr", features="a:c", select=level, **DATA)
     among = mixfw.fit("vigor", frame, model="brr", features=["a:c", "k*"], select=level, **DATA)
     assert among["tested"].sum() == 3
