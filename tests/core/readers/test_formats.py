@@ -194,3 +194,4 @@ def test_gaps_among_many_short_columns_beside_text_move_no_number(tmp_path):
     numbers.to_csv(tmp_path / "t.csv", index=False, na_rep="NA")
     table = read_table(tmp_path / "t.csv")
     np.testing.assert_array_equal([table.cells(name).numbers for name in table.names[1:]], numbers.iloc[:, 1:].T)
+    assert [name for name in table.names if table.cells(name).text is not None] == ["id"]
