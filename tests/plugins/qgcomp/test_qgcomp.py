@@ -106,7 +106,9 @@ def test_a_random_split_keeps_clusters_whole_and_leaves_the_rest_alone(fit, stud
     rows = study.assign(household=study.index)
     options = {"features": ["x1", "x2"], "q": None, "cluster": "household"}
     once, twice = fit(rows, split=0.4, **options), fit(pd.concat([rows, rows], ignore_index=True), split=0.4, **options)
-    assert_allclose(twice[["split_psi", "split_psi_se"]].to_array(), once[["split_psi", "split_psi_se"]].to_array())
+    assert_allclose(
+        twice[["split_psi", "split_psi_se"]].to_dataarray(), once[["split_psi", "split_psi_se"]].to_dataarray()
+    )
     assert np.isnan(once["split_psi"]).values.tolist() == [False, True]
     assert once["split_psi"][0] != once["psi"] == fit(rows, **options)["psi"]
 
