@@ -42,8 +42,7 @@ def overview(results: xr.DataTree) -> Overview:
     groups = {name: group.to_dataset() for name, group in results.children.items()}
     tables = {}
     if "performance" in groups:
-        measures = groups["performance"].drop_dims("feature", errors="ignore")
-        tables["Performance"] = measures.to_dataframe().dropna(axis="columns", how="all").round(3)
+        tables["Performance (Monte Carlo standard error)"] = _measured(groups["performance"])
     elif "comparison" not in groups and "analyses" not in results.attrs:
         raise InputError("overview needs a run: what `run` or `load` returns, or one of its variants.")
     elif OUTCOME in groups.get("comparison", xr.Dataset()).dims:
@@ -61,6 +60,18 @@ def overview(results: xr.DataTree) -> Overview:
         *(f"{name}: {message}" for name, group in groups.items() for message in warnings_of(group)),
     ]
     return Overview(tables, warnings)
+
+
+def _measured(performance: xr.Dataset) -> pd.DataFrame:
+    frame = performance.drop_dims("feature", errors="ignore").to_dataframe()
+    cells = {
+        name: [
+            "" if np.isnan(value) else f"{value:z.3g} ({error:.2g})" for value, error in frame[[name, errors]].values
+        ]
+        for name in frame.columns
+        if (errors := f"{name}_mcse") in frame and frame[name].notna().any()
+    }
+    return pd.DataFrame(cells, frame.index).assign(caveats=frame["caveats"])
 
 
 def _compared(comparison: xr.Dataset) -> dict[str, pd.DataFrame]:

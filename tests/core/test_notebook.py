@@ -27,3 +27,12 @@ def test_each_outcome_and_each_variant_has_its_own(frame):
     spec = {"data": DATA | {"outcome": ["y", "ill"]}, "methods": ["qgcomp"], "variants": {"crude": {"covariates": []}}}
     tables = mixfw.overview(mixfw.run(spec, frame)["variants/crude"]).tables
     assert [tables[f"{outcome}: Methods"]["scale"].item() for outcome in ("y", "ill")] == ["outcome", "log odds ratio"]
+
+
+def test_a_study_shows_each_measure_with_its_error():
+    data = {"simulate": {"use": "normal", "columns": 3, "signal": "3*z1"}, "outcome": "y", "features": "z*"}
+    (table,) = mixfw.overview(
+        mixfw.run({"data": data, "study": {"replicates": 3}, "methods": ["single"]})
+    ).tables.values()
+    assert table["sensitivity"].item() == "1 (0)"
+    assert "bias" not in table
