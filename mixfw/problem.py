@@ -52,6 +52,8 @@ class Problem:
     rows_read: int = 0
     whole_sample: Block | None = None
     """For a subgroup, the features of all the groups."""
+    whole_inputs: Mapping[str, Block] = field(default_factory=dict)
+    """For a subgroup, the columns that the method asked for by name, in the rows of `whole_sample`."""
     id: str | None = None
     """The column that `rows` come from, if they are not positions."""
     all_outcomes: tuple[str, ...] = ()

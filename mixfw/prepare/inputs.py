@@ -83,7 +83,9 @@ def with_columns(prepared: Prepared, inputs: Inputs) -> Problem:
             for name in sheet.names:
                 sheet.refuse_gaps(sheet.cells(name), rows)
             blocks[option] = Block.of(typed_column(sheet.cells(name), rows, sheet, {}) for name in sheet.names)
-    return replace(problem, inputs=blocks, files=inputs.files)
+    whole = prepared.whole
+    whole_inputs = {option: whole.sample.block(names) for option, names in inputs.named.items()} if whole else {}
+    return replace(problem, inputs=blocks, files=inputs.files, whole_inputs=whole_inputs)
 
 
 def with_new_rows(problem: Problem, prepared: Prepared, inputs: Inputs, files: Files, refit: bool = False) -> Problem:

@@ -12,6 +12,7 @@ from pydantic import Field, model_validator
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.plugin import (
+    Block,
     Capabilities,
     Column,
     Context,
@@ -95,8 +96,6 @@ class Lwqs(HoldoutMethod):
         knots = min(self.knots, len(visits))
         if knots < self.knots != DEFAULT_KNOTS:
             ctx.warn(f"There are only {knots} times, so the spline has {knots} knots and not {self.knots}.")
-        if problem.whole_sample and self.q:
-            ctx.warn("The cuts at each time are this subgroup's own, so its scores do not compare with another's.")
         lag = LagModel.of(whole.sample, problem.inputs["time"][0].values, knots)
         task = partial(_fit_split, holdout, [(visit.rows, visit.model.sample) for visit in visits], lag)
         by_split, lag_fits, shares = zip(*ctx.map("splits", task, self._splitters(problem)), strict=True)
@@ -125,11 +124,8 @@ class Lwqs(HoldoutMethod):
         return plots.of_lwqs(result.to_dataset(), self.time)
 
     def _visits(self, problem: Problem) -> list[Visit]:
-        time, visits = problem.inputs["time"][0].values, []
-        for value in np.unique(time):
-            rows = time == value
-            visits.append(Visit(value, rows, Model.of(_rows_of(problem, rows), self.q)))
-        return visits
+        times = problem.inputs["time"][0].values
+        return [Visit(time, times == time, Model.of(_rows_at(problem, time), self.q)) for time in np.unique(times)]
 
     def _by_time(
         self,
@@ -200,8 +196,12 @@ def _checked_subjects(problem: Problem) -> Column:
     return subject
 
 
-def _rows_of(problem: Problem, rows: Bools) -> Problem:
-    return replace(problem.take(np.flatnonzero(rows)), cluster=None, whole_sample=None)
+def _rows_at(problem: Problem, time: float) -> Problem:
+    def among(inputs: Mapping[str, Block]) -> Ints:
+        return np.flatnonzero(inputs["time"][0].values == time)
+
+    whole = problem.whole_sample.take(among(problem.whole_inputs)) if problem.whole_sample else None
+    return replace(problem.take(among(problem.inputs)), cluster=None, whole_sample=whole)
 
 
 def _fit_split(

@@ -1,13 +1,12 @@
 """What rules, validation and the report ask of the three methods."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
+import mixfw
 from mixfw.plugin import Context
 from mixfw_wqs import Bwqs, Lwqs, Wqs
 from problems import divided, problem_of
@@ -86,10 +85,16 @@ def test_rough_scores_see_a_feature_that_acts_at_one_time(frame):
     assert max(rough[[1, 3]]) < 2.5 < 4 < min(rough[[0, 2]])
 
 
-def test_a_subgroup_is_still_scored_within_each_time(frame):
-    whole, method = lagged(frame), Lwqs(time="arm", direction="positive", repeats=1, bootstrap=0)
-    breaks = method.fit(replace(whole, whole_sample=whole.features), Context(0))["breaks"]
-    assert_allclose(breaks.sel(time=1, feature="a"), np.percentile(frame["a"][1::2] + 1, [25, 50, 75]))
+def test_a_subgroup_has_the_whole_samples_cuts_at_each_time(frame):
+    long = frame.assign(child=np.arange(ROWS) // 2, y=np.repeat(frame["y"].values[1::2], 2), visit=np.arange(ROWS) % 2)
+    long = long.assign(group=long["child"] % 2, a=long["a"] + long["visit"] + 0.5 * (long["child"] % 2))
+    spec = {
+        "data": {"outcome": "y", "features": list("abcd"), "cluster": "child"},
+        "methods": [{"use": "lwqs", "time": "visit", "direction": "positive", "repeats": 1, "bootstrap": 0}],
+        "variants": {"groups": {"by": "group"}},
+    }
+    breaks = mixfw.run(spec, long)["variants/groups/1/lwqs/breaks"].sel(feature="a")
+    assert_allclose(breaks, long.groupby("visit")["a"].quantile([0.25, 0.5, 0.75]).unstack())
 
 
 def test_held_out_rows_get_the_validation_model_under_the_training_cuts(frame):
