@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import pandas as pd
 
 from mixfw.draft.profile import Profile
@@ -25,7 +26,8 @@ _TIME, _EVENT = r"time|months|years|days|followup|futime", r"event|died|dead|dea
 _AGE = r"age|ridageyr"
 _CONFOUNDER = rf"{_AGE}|sex|gender|bmi|race|ethnicity|smok\w*|edu\w*|income|ses|site|batch|parity|z"
 _DESIGN = r"wt(mec|int|s\w+)\d+yr|sdmv(psu|stra)|psu|strat(a|um)|sampl(e|ing).weights?"
-_SPLIT = r"folds?|train|imp|imputation"
+_IMPUTATION = r"imp|imputation"
+_SPLIT = rf"folds?|train|{_IMPUTATION}"
 _PARAMETER = re.compile(r"(CL|V[0-9CPDM]?|VSS|Q[0-9]?|K[AEM0-9]|K[0-9]{2}|F[0-9]|ALAG[0-9]|MAT|VMAX|EMAX|EC50)(/?_?F)?")
 _ETA = re.compile(r"ETA?_?[0-9]+|ETA[_(].+")
 _NONMEM_ITEM = re.compile(r"TIME|TAD|(LN)?DV[0-9]?|AMT|RATE|EVID|MDV|CMT|SS|II|ADDL|BLQ|REP|[CI]?PRED|[CI]?W?RES|TV.+")
@@ -36,6 +38,7 @@ class Parts:
     free: list[Profile]
     """The columns that have no part yet."""
     kind: DataKind = "exposures"
+    imputations: str | None = None
     id: Profile | None = None
     cluster: Profile | None = None
     outcomes: list[Profile] = field(default_factory=list)
@@ -69,6 +72,9 @@ def guess_parts(table: Table, outcomes: Sequence[str], matrix: Matrix | None, ke
     counts = Counter(table.names)
     single = (name for name in table.names if counts[name] == 1)
     parts = Parts([Profile.of(table.cells(name), name in table.declared_factors) for name in single])
+    if stacked := parts.take_one(_numbers_imputations):
+        first = stacked.cells.numbers == 1
+        parts.imputations, parts.free = stacked.name, [column.within(first) for column in parts.free]
     if repeated := [name for name, count in counts.items() if count > 1]:
         parts.left_out["a name that repeats"] = repeated
     stated = [table.cells(name).name for name in outcomes]
@@ -91,6 +97,14 @@ def guess_parts(table: Table, outcomes: Sequence[str], matrix: Matrix | None, ke
         )
     _leave_out_gaps(parts)
     return parts
+
+
+def _numbers_imputations(column: Profile) -> bool:
+    """1, 2, ... in equal numbers, beside any 0 for the original rows."""
+    if not (column.called(_IMPUTATION) and column.is_whole):
+        return False
+    numbers, sizes = np.unique(column.cells.numbers[column.cells.numbers != 0], return_counts=True)
+    return len(numbers) > 1 and np.array_equal(numbers, np.arange(len(numbers)) + 1) and sizes.min() == sizes.max() > 1
 
 
 def _is_id(column: Profile, table: Table) -> bool:

@@ -44,6 +44,10 @@ class Profile:
         missing = cells.missing | np.isin(cells.numbers, codes)
         return cls(cells, is_factor, codes, missing, np.setdiff1d(distinct, codes), words)
 
+    def within(self, rows: Bools) -> Self:
+        cells, text = self.cells, None if self.cells.text is None else self.cells.text[rows]
+        return self.of(Cells(cells.name, cells.numbers[rows], cells.missing[rows], text), self.is_factor)
+
     @property
     def name(self) -> str:
         return self.cells.name

@@ -1,10 +1,11 @@
 """The lines of a draft's `data`, each under a comment that says how it was guessed."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from mixfw.columns import number_label
+from mixfw.columns import level_order, number_label
 from mixfw.draft.parts import Parts
 from mixfw.draft.profile import Profile
 from mixfw.draft.writing import comment, listed, quoted, selectors
@@ -12,12 +13,18 @@ from mixfw.wording import listing
 
 _FEATURES = {"genotypes": "the columns of 0, 1 and 2", "parameters": "all that is fixed within a subject"}
 _FEATURES["random effects"] = _FEATURES["parameters"]
+_NO_EVENT = re.compile(
+    r"controls?|ctrl|healthy|well|normal|unaffected|surviv\w+|(no|not|non)\b.*|noncase", re.IGNORECASE
+)
 
 
 def data_lines(parts: Parts, names: Sequence[str], matrix_entry: str | None) -> Iterator[str]:
     def columns(opening: str, chosen: Sequence[Profile], closing: str = "") -> list[str]:
         return listed(opening, selectors((column.name for column in chosen), names), closing)
 
+    if parts.imputations:
+        yield from comment("A guess: this numbers the imputed tables in a stack.")
+        yield f"  imputations: {quoted(parts.imputations)}"
     if parts.id:
         yield from comment("Joins the rows to the features." if matrix_entry else "Labels the rows.")
         yield f"  id: {quoted(parts.id.name)}"
@@ -38,6 +45,12 @@ def data_lines(parts: Parts, names: Sequence[str], matrix_entry: str | None) -> 
     candidates = parts.covariates if parts.kind == "genotypes" else (*parts.features, *parts.covariates)
     if coded := [column for column in candidates if column.is_coded]:
         yield from comment("A guess: these hold a few whole numbers, so they are codes and not amounts.")
+    if references := dict(_references(parts)):
+        yield "  categorical:"
+        yield from (f"    {quoted(column.name)}: null" for column in coded)
+        yield from comment("A guess: this level is the reference, so that the other is the event.", indent=4)
+        yield from (f"    {quoted(name)}: {quoted(level)}" for name, level in references.items())
+    elif coded:
         yield from columns("  categorical: ", coded)
     if steps := [*_non_detects(parts), *_logarithm(parts)]:
         yield "  transform:"
@@ -65,6 +78,13 @@ def _outcome(parts: Parts) -> Iterator[str]:
         yield from listed("  outcome: ", names) if len(names) > 1 else [f"  outcome: {names[0]}"]
     if first.is_text and first.count > 2:
         yield "  family: multinomial"
+
+
+def _references(parts: Parts) -> Iterator[tuple[str, str]]:
+    """Of outcomes such as case and control, whose sorted order would make the wrong level the event."""
+    for column in filter(None, (*parts.outcomes, parts.event)):
+        if len(column.words) == column.count == 2 and _NO_EVENT.fullmatch(later := max(column.words, key=level_order)):
+            yield column.name, later
 
 
 Step = tuple[str, str, Sequence[Profile]]

@@ -7,6 +7,9 @@ from hypothesis import strategies as st
 from mixfw.draft import draft_spec
 from mixfw.draft.writing import comment, listed, quoted, selectors
 from mixfw.errors import InputError
+from mixfw.plan import make_plan
+from mixfw.registry import installed
+from mixfw.spec import open_spec
 from mixfw.yamlfile import parse_yaml
 
 
@@ -43,6 +46,21 @@ def test_an_exposure_table(drafted, cohort):
     assert (found["id"], found["outcome"], found["features"]) == ("SEQN", "y", ["a", "b", "c"])
     assert (found["covariates"], found["categorical"]) == (["age", "sex", "zone"], ["zone"])
     assert (found["transform"], found["methods"]) == ([{"use": "log"}], ["bkmr", "qgcomp", "single", "wqs"])
+
+
+def test_the_long_format_of_mice_is_a_stack_of_imputations(drafted, cohort):
+    tables = [cohort.assign(**{".imp": number, ".id": cohort.index + 1}) for number in range(4)]
+    found = drafted(pd.concat([tables[0].assign(a=np.nan), *tables[1:]]))
+    assert (found["imputations"], found["id"], found["features"]) == (".imp", ".id", ["a", "b", "c"])
+    assert "cluster" not in found
+
+
+@pytest.mark.parametrize("levels", [("case", "control"), ("yes", "no"), ("Cancer", "No cancer")])
+def test_the_cases_are_the_event(drafted, cohort, tmp_path, levels):
+    found = drafted(cohort.assign(y=np.where(cohort["y"] > 1, *levels), zone=[1, 2, 3] * 40))
+    data = {key: value for key, value in found.items() if key not in ("methods", "text")} | {"path": tmp_path / "t.csv"}
+    (analysis,) = make_plan(open_spec({"data": data, "methods": []}), installed()).analyses
+    assert (analysis.event_text(), analysis.levels["zone"]) == (f"y = {levels[0]}", ["1", "2", "3"])
 
 
 def test_every_column_left_out_is_named_with_its_reason(drafted, cohort):
