@@ -100,8 +100,13 @@ class Method(Plugin):
         """Return at least `evidence(...)`. A tree's children, such as `posterior`, are stored with it."""
 
     def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
-        """Scores for rules that refit many times. They need only rank the features much as `fit` does."""
+        """Scores for rules that refit many times. Each need only rise with the evidence for its feature."""
         return self.fit(problem, Context(ctx.seed, ctx.path)).variables["score"].values
+
+    def rough_text(self) -> str:
+        """What `rough_scores` gives, as it follows "Its statistic was"."""
+        is_full_fit = type(self).rough_scores is Method.rough_scores
+        return "the feature's score" if is_full_fit else "a quick stand-in for the feature's score"
 
     def without_extras(self) -> Self:
         """For refits of which only the selection counts: without the options that change no score."""

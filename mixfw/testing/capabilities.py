@@ -21,6 +21,7 @@ STRATA = 5
 def checks_for(trial: Trial) -> dict[str, Callable[[], None]]:
     can = trial.method.capabilities()
     optional = {
+        adjusts_for_covariates: bool(trial.spec()["data"]["covariates"]),
         takes_factor_features: can.factor_features,
         takes_constant_features: can.constant_features,
         uses_rows_without_an_outcome: can.unobserved_rows,
@@ -61,6 +62,14 @@ def honours(trial: Trial, key: DesignKey) -> None:
     except InputError:
         return  # to need it is to honour it
     assert not _same_numbers(with_key, trial.fit(without)), f"`data.{key}` changes none of its results."
+
+
+def adjusts_for_covariates(trial: Trial) -> None:
+    crude = trial.fit(trial.problem(covariates=[]))
+    assert not _same_numbers(crude, trial.result), (
+        "The covariates change none of its results, yet a report would say that it adjusts for them. "
+        "Use `problem.design`, or refuse them in `check` and give `checks` the keyword covariates=[]."
+    )
 
 
 def takes_factor_features(trial: Trial) -> None:

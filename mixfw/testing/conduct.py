@@ -79,7 +79,10 @@ def results_use_the_vocabulary(trial: Trial) -> None:
 
 def results_can_be_told_and_drawn(trial: Trial) -> None:
     method = trial.method
-    sentences = [method.methods_text(trial.problem()), *method.findings(trial.result)]
+    findings = method.findings(trial.result)
+    assert not isinstance(findings, str), "`findings` gives several sentences. Yield each, or return a list."
+    assert not isinstance(method.citations, str), "`citations` is a tuple. Put a comma after a single one."
+    sentences = [method.methods_text(trial.problem()), method.rough_text(), *findings]
     assert all(isinstance(text, str) and text for text in sentences), "Its texts must be sentences."
     names = [plot.name for plot in method.plots(trial.result)]
     assert len(set(names)) == len(names), f"Its plots need names of their own, not {names}."

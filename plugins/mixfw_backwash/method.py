@@ -49,6 +49,9 @@ class Wash(WashOptions):
         fit = self._fit(rotated, analysis.choose_dimension(self, rotated, ctx).n_factors, ctx)
         return over_all_features(abs(fit.adjusted) / fit.model.errors / fit.point.inflation**0.5, rotated.tested, 0)
 
+    def rough_text(self) -> str:
+        return "the |z| of the feature's estimate after adjusting for the factors"
+
     def _fit(self, rotated: sample.Sample, n_factors: int, ctx: Context) -> analysis.Fit:
         return analysis.fit_factors(self, rotated, n_factors, self.random_confounding, ctx)
 

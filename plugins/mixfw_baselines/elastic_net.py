@@ -97,6 +97,9 @@ class ElasticNet(Method):
 
         return rough_evidence(Rows.of(problem), _terms(problem), self.mixing)[len(problem.terms) - 1 :]
 
+    def rough_text(self) -> str:
+        return "the size of the feature's standardised coefficient plus that of its gradient, at one fixed penalty"
+
     def predict_held_out(self, training: Problem, held_out: Problem, ctx: Context) -> Floats | None:
         new = Rows.of(held_out)
         if new.family is None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.linear import ALIASED
+from mixfw.numerics.projection import left_by
 from mixfw.numerics.wald import all_zero_p, z_with_p
 from mixfw.plugin import Block, Context
 from mixfw_baselines.rows import Rows
@@ -60,6 +61,14 @@ class Scanner:
         if self.slopes.predictors == 1:
             return np.abs(slopes.value / se)[:, 0]
         return z_with_p(np.array([all_zero_p(*each, self.df) for each in zip(*slopes, strict=True)]))
+
+
+def own_parts(features: Floats, design: Floats) -> Floats:
+    """(row, feature): up to a factor, what the design and the other features leave of each."""
+    rest = left_by(np.linalg.qr(design)[0], features - features[0])
+    lengths = np.linalg.norm(rest, axis=0)
+    rest /= np.where(lengths > 0, lengths, 1)
+    return rest @ np.linalg.pinv(rest.T @ rest, hermitian=True) * (lengths > 0)
 
 
 def _joined(parts: list[Effects]) -> Effects:

@@ -12,6 +12,7 @@ from mixfw.numerics.wald import Estimate
 from mixfw.plugin import (
     LINK_SCALES,
     OUTCOME_SCALE,
+    Block,
     Capabilities,
     Context,
     FitError,
@@ -32,7 +33,7 @@ from mixfw.plugin import (
 )
 from mixfw_baselines.plots import forests
 from mixfw_baselines.rows import Rows
-from mixfw_baselines.scan import COLLINEAR, CONSTANT, FITTED, NO_MAXIMUM, Effects, Scanner
+from mixfw_baselines.scan import COLLINEAR, CONSTANT, FITTED, NO_MAXIMUM, Effects, Scanner, own_parts
 
 MOST_WORDED = 3
 FAULTS = {
@@ -81,7 +82,12 @@ class Single(Method):
         return xr.Dataset(variables, {"feature": problem.feature_names})
 
     def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
-        return Scanner(Rows.of(problem)).of_block(problem.features, ctx).score
+        """Of each feature's own part: its correlates' effects could cancel its own in the plain score."""
+        own = own_parts(problem.feature_matrix, problem.design)
+        return Scanner(Rows.of(problem)).of_block(Block(problem.features.names, own.T), ctx).score
+
+    def rough_text(self) -> str:
+        return "the |z| of the part of the feature that the other features do not explain"
 
     def methods_text(self, problem: Problem) -> str:
         adjusted = ", with the covariates but without the other features" if problem.covariates else ""

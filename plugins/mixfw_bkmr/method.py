@@ -96,6 +96,9 @@ class Bkmr(BkmrOptions):
         data = replace(Data.of(features, problem.design, (prior.shape, prior.rate)), clusters=_clusters(problem))
         return log_bayes_factors(data, outcome, Candidates.of(problem.feature_names, {}, self.force).forced)
 
+    def rough_text(self) -> str:
+        return "not the PIP, but a Bayes factor for the feature at fixed kernels, with the outcome taken as continuous"
+
     def without_extras(self) -> Self:
         summaries = self.summaries.model_copy(update={"grid": 2, "pairs": []})
         return self.model_copy(update={"predict": None, "summaries": summaries})

@@ -50,6 +50,9 @@ class Mlcov(MlcovOptions):
     def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
         return linear_evidence(Sample.of(self, problem.take(first_rows(problem))))
 
+    def rough_text(self) -> str:
+        return "not the vote, but the sum of squares that the feature adds to a linear model of the other candidates"
+
     def predict_held_out(self, training: Problem, held_out: Problem, ctx: Context) -> Floats:
         return expected_outcome(self, training, held_out, ctx)
 

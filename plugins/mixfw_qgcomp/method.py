@@ -49,6 +49,9 @@ class Qgcomp(QgcompOptions):
     def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
         return rough_scores(self, problem, ctx)
 
+    def rough_text(self) -> str:
+        return "the feature's |z| in a fit without the bootstrap"
+
     def without_extras(self) -> Self:
         return self.model_copy(update={"split": None})
 

@@ -79,6 +79,9 @@ class Vigor(VigorOptions):
 
         return rough_statistics(self, problem, ctx)
 
+    def rough_text(self) -> str:
+        return "the feature's Bayes factor, or without a spike its |z|, from one loosely converged start"
+
     def without_extras(self) -> Self:
         return self.model_copy(update={"cv": None, "predict": None})
 

@@ -21,6 +21,9 @@ class IndexMethod(Method):
     def default_rule(self) -> str:
         return "equal_weight"
 
+    def rough_text(self) -> str:
+        return "not the weight, but the feature's z in the index's direction, from one constrained fit to all rows"
+
     @property
     def _step(self) -> str:
         return "quantile" if self.q else "unit"

@@ -25,9 +25,14 @@ class Faulty(Method):
     def default_rule(self):
         return "equal_weight"
 
+    def findings(self, result):
+        return "All is well." if self.fault == "bare text" else ["All is well."]
+
     def fit(self, problem, ctx):
         rows = slice(50 if self.fault == "first rows" else None)
-        r = np.corrcoef(problem.feature_matrix[rows].T, problem.outcome.values[rows])[-1, :-1]
+        design = problem.design[:, : 1 if self.fault == "crude" else None]
+        outcome = problem.outcome.values - design @ np.linalg.lstsq(design, problem.outcome.values)[0]
+        r = np.corrcoef(problem.feature_matrix[rows].T, outcome[rows])[-1, :-1]
         result = xr.Dataset(evidence(np.abs(r) * (1 + 9 * (self.fault == "range")), np.sign(r)))
         match self.fault:
             case "own generator":
@@ -36,8 +41,8 @@ class Faulty(Method):
                 seen = []
                 result.attrs["order"] = ctx.map("tasks", lambda item, _: seen.append(item) or len(seen), range(3))
             case "writes":
-                problem.design.setflags(write=True)
-                problem.design[0, 0] = 2
+                problem.rows.setflags(write=True)
+                problem.rows[0] = -1
             case "unexplained":
                 result["r"] = "feature", r
             case "unstorable":
@@ -79,6 +84,8 @@ def failures(fault):
         ("unstorable", ["results_survive_netcdf"]),
         ("first rows", ["order_does_not_matter"]),
         ("ignores weights", ["honours_weights"]),
+        ("crude", ["adjusts_for_covariates"]),
+        ("bare text", ["results_can_be_told_and_drawn"]),
     ],
 )
 def test_each_fault_fails_its_own_check(fault, found):

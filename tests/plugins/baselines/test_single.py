@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
@@ -132,4 +133,12 @@ def test_calls_in_many_chunks_give_the_correlation_test(monkeypatch):
     monkeypatch.setattr("mixfw_baselines.scan.BATCH", 60 * 40)
     result = Single().fit(problem, Context(0))
     assert_allclose(result["effect_p"], stats.pearsonr(block.numbers(), outcome[None], axis=1).pvalue)
-    assert_allclose(Single().rough_scores(problem, Context(0)), result["score"])
+
+
+def test_permutation_finds_an_effect_that_a_correlate_cancels():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(300, 3)) + 1.5 * rng.normal(size=(300, 1)), columns=list("abc"))
+    frame["y"] = 2 * frame["a"] - frame["b"] + rng.normal(size=300)
+    rule = {"use": "permutation", "resolution": 1}
+    result = mixfw.fit("single", frame, outcome="y", features="a:c", select=rule, jobs=1)
+    assert result["selected"].values.tolist() == [True, True, False]
