@@ -79,9 +79,12 @@ def run(spec: Path, out: Path | None, jobs: int | None, cluster: str | None) -> 
 @click.argument("spec", type=click.Path(path_type=Path))
 def check(spec: Path) -> None:
     """Check SPEC against its data, and fit nothing."""
+    from mixfw.plan import Plan
     from mixfw.report import terminal
+    from mixfw.report.summary import data_warnings
 
-    terminal.show_warnings(_planned_and_shown(spec).warnings)
+    work = _planned_and_shown(spec)
+    terminal.show_warnings(data_warnings(work) if isinstance(work, Plan) else work.warnings)
     click.echo("\nThe spec is ready to run.")
 
 

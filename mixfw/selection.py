@@ -27,7 +27,7 @@ def _with_selection(result: xr.Dataset, rule: Rule, selection: Selection) -> xr.
     selected = selection.selected & selectable(result)
     about = {
         "rule": rule.use,
-        "description": rule.describe(),
+        "description": selection.description or rule.describe(),
         "guarantee": rule.guarantee() or "",
         **json_attrs(options=rule.model_dump(mode="json")),
     }

@@ -61,6 +61,8 @@ def _predictions(
         for rows, values in zip(held_out, ctx.map(label, partial(_predicted, predictor), pairs), strict=True):
             if values is None:
                 return None
+            if np.shape(values) != (rows.sum(),):
+                raise FitError(f"it gave predictions of shape {np.shape(values)} for {rows.sum()} held-out rows.")
             predicted[rows] = values
         if not np.isfinite(predicted).all():
             raise FitError("some of its held-out predictions are not finite.")

@@ -29,6 +29,8 @@ class Selection:
     """NaN where the rule has no single cut on the score."""
     variables: Variables = field(default_factory=dict)
     """To store beside `selected`, under names that begin with `selection_`."""
+    description: str | None = None
+    """In place of the rule's own, where this result made it select otherwise."""
 
 
 class Rule(Plugin):
@@ -46,6 +48,10 @@ class Rule(Plugin):
 
     def guarantee(self) -> str | None:
         """The error rate that it controls, if any."""
+        return None
+
+    def methods_text(self, method: Method) -> str | None:
+        """What a paper must say of it beyond `describe`, in the past tense."""
         return None
 
     def caution(self) -> str | None:

@@ -4,10 +4,11 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Annotated
 
+import numpy as np
 from pydantic import Field
 
 from mixfw.kinds.base import Plugin
-from mixfw.numerics.arrays import Floats
+from mixfw.numerics.arrays import Bools, Floats
 from mixfw.options import Names
 
 
@@ -33,7 +34,10 @@ class Transform(Plugin):
 
 
 class FillsNonDetects(Transform):
-    """Lets its columns hold cells such as `<0.05` and `<LOD`, and the core counts the values that it changes.
+    """Lets its columns hold cells such as `<0.05` and `<LOD`, and the core counts the non-detects.
 
     Such a cell is NaN among the values. The learnt function also gets `limits`: what each cell states, else NaN.
     """
+
+    def is_under_limit(self, values: Floats) -> Bools:
+        return np.isnan(values)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pandas as pd
 
 from mixfw.assembly.files import Files
+from mixfw.errors import InputError
 from mixfw.plan.analysis import Analyses, Setting
 from mixfw.plan.parts import Fit, OutcomePlan, Plan
 from mixfw.plan.variants import plan_variant
@@ -25,6 +26,9 @@ def make_plan(source: Source, registry: Registry, frame: pd.DataFrame | None = N
         for name, variant in spec.variants.items():
             plans, resolved[name] = plan_variant(name, variant, stated, main, plan.resolved_spec["data"])
             variants |= plans
+        if spec.validation and not any(own.folds for each in (plan, *variants.values()) for own in each.outcomes):
+            family = plan.outcomes[0].analysis.family
+            raise InputError(f"a {family} outcome has no single value to predict. Remove `validate`.", "validate")
     return replace(
         plan, variants=variants, resolved_spec=plan.resolved_spec | ({"variants": resolved} if resolved else {})
     )

@@ -19,7 +19,7 @@ from mixfw.plan.fits import checked_fit
 from mixfw.plan.parts import OutcomePlan, Plan
 from mixfw.plan.records import analysis_of, column_labels, resolved_data
 from mixfw.prepare import Extras, prepare
-from mixfw.prepare.folds import deal_folds
+from mixfw.prepare.folds import PREDICTABLE_FAMILIES, deal_folds
 from mixfw.prepare.inputs import Inputs, read_inputs, under_option
 from mixfw.prepare.prepared import Prepared
 from mixfw.prepare.roles import Roles, outcome_labels
@@ -69,6 +69,11 @@ class Analyses:
     def roles(self) -> Roles:
         """Those of the first outcome."""
         return next(iter(self.prepared.values()))[0].roles
+
+    def drop_constant_covariates(self) -> None:
+        self.prepared = {
+            label: [one.without_constant_covariates() for one in each] for label, each in self.prepared.items()
+        }
 
     def whole(self) -> Plan:
         return self._plan(self.prepared)
@@ -134,7 +139,11 @@ class Analyses:
         for index, entry in self.entries.items():
             with under("methods", index):
                 fits.append(checked_fit(entry, imputations, self.inputs[index], self.setting.files))
-        if validation := self.setting.validation:
+        if (validation := self.setting.validation) and analysis.family not in PREDICTABLE_FAMILIES:
+            analysis.warnings.append(
+                f"`validate` skips a {analysis.family} outcome: it has no single value to predict."
+            )
+        elif validation:
             stated, ctx = self._folds(validation), Context(self.setting.seed, ("validate", label))
             with under("validate"):
                 folds = [deal_folds(prepared, stated, ctx.rng()) for prepared in imputations]

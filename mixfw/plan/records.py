@@ -25,7 +25,10 @@ def analysis_of(imputations: Sequence[Prepared], labels: Mapping[str, str]) -> A
         levels[problem.event.name] = list(levels_present(prepared.sample.column(problem.event.name)))
     warnings = list(dict.fromkeys(message for each in imputations for message in each.warnings))
     if len(sizes := {each.problem.n_rows for each in imputations}) > 1:
-        warnings.append(f"The imputations keep from {min(sizes):,} to {max(sizes):,} rows. The counts are the first's.")
+        warnings.append(
+            f"The imputations keep from {min(sizes):,} to {max(sizes):,} rows. "
+            "The flow counts the first's, and Table 1 and `n_obs` give the mean."
+        )
     return Analysis(
         source=sheet.source,
         outcome=problem.outcome.name,
@@ -39,7 +42,7 @@ def analysis_of(imputations: Sequence[Prepared], labels: Mapping[str, str]) -> A
         missing=dict(prepared.missing),
         warnings=warnings,
         flow=prepared.flow,
-        non_detects=prepared.non_detects,
+        non_detects={name: int(rows.sum()) for name, rows in prepared.non_detects.items()},
         labels=dict(labels),
         imputations=len(imputations) if len(imputations) > 1 else 0,
     )

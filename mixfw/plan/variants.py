@@ -26,6 +26,8 @@ def plan_variant(
     with _in_variant(name, {*changes, *(["methods"] if variant.methods is not None else [])}):
         used = {column for each in main.prepared.values() for column in each[0].sample.columns}
         analyses = Analyses(data, entries, _setting(main.setting, changes), () if "transform" in changes else used)
+        if "covariates" not in changes:  # they were chosen for other rows, as `sex` is beside a variant of the men
+            analyses.drop_constant_covariates()
         plans = analyses.by(variant.by) if variant.by else {"": analyses.whole()}
     paths = {level: f"{name}/{_group_name(level)}" if level else name for level in plans}
     if len(set(paths.values())) < len(paths):

@@ -22,8 +22,6 @@ def deal_folds(prepared: Prepared, stated: int | str, rng: np.random.Generator) 
 
 def _folds(prepared: Prepared, stated: int | str, rng: np.random.Generator) -> Ints:
     problem = prepared.problem
-    if problem.family not in PREDICTABLE_FAMILIES:
-        raise InputError(f"a {problem.family} outcome has no single value to predict. Remove `validate`.")
     unit = problem.cluster.values.astype(int) if problem.cluster else np.arange(problem.n_rows)
     if isinstance(stated, str):
         folds = np.unique(prepared.raw.column(stated).values, return_inverse=True)[1]

@@ -1,6 +1,6 @@
 """One outcome's rows as every method is to get them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from mixfw.assembly.codes import Codes
 from mixfw.assembly.matrices import FeatureMatrix
 from mixfw.errors import InputError, under
-from mixfw.numerics.arrays import Ints
+from mixfw.numerics.arrays import Bools, Ints
 from mixfw.numerics.survey import Survey
 from mixfw.options import FeatureFile
 from mixfw.plugin import FillsNonDetects, Transform
@@ -73,10 +73,29 @@ class Prepared:
         fills = [step for step in self.steps if isinstance(step.transform, FillsNonDetects)]
         return apply_steps(fills, self.raw, {step.column for step in fills})
 
-    @property
-    def non_detects(self) -> dict[str, int]:
-        filled = (step.column for step in self.steps if isinstance(step.transform, FillsNonDetects))
-        return {name: int(np.sum(self.measured.column(name).values != self.raw.column(name).values)) for name in filled}
+    @cached_property
+    def non_detects(self) -> dict[str, Bools]:
+        return {
+            step.column: step.transform.is_under_limit(self.raw.column(step.column).values)
+            for step in self.steps
+            if isinstance(step.transform, FillsNonDetects)
+        }
+
+    @cached_property
+    def subject_rows(self) -> Ints | None:
+        """Where each cluster has one outcome, as a subject's records do: for each row, its cluster's first."""
+        if self.sample.cluster is None or self.survey:
+            return None
+        _, first, cluster = np.unique(self.sample.cluster.values, return_index=True, return_inverse=True)
+        outcomes = (self.sample.column(name).values for name in self.roles.names["outcome"])
+        return first[cluster] if all(np.array_equal(values, values[first[cluster]]) for values in outcomes) else None
+
+    def describing_rows(self, names: Iterable[str] = ()) -> Bools:
+        """Those that describe these columns: one for each subject if none varies within a subject, and else all."""
+        rows, first = np.arange(len(self.row_labels)), self.subject_rows
+        columns = (self.measured.column(name).values for name in names)
+        is_fixed = first is not None and all(np.array_equal(values, values[first]) for values in columns)
+        return rows == (first if is_fixed else rows)
 
     def problem_of(self, sample: Sample) -> Problem:
         names = self.roles.names
@@ -115,21 +134,24 @@ class Prepared:
         step = FlowStep("subgroup", f"{by} is {level}", len(rows))
         if self.problem.event and not self.problem.event.values[rows].any():
             raise InputError(f"there is no event where {step.condition}. Leave those rows out with `where`.")
-        sample = self.sample.take(rows).without_absent_levels()
-        covariates = [name for name in self.roles.names["covariates"] if name != by]
-        constant = [name for name in covariates if np.ptp(sample.column(name).values) == 0]
-        varying = [name for name in covariates if name not in constant]
         return replace(
-            self,
+            self._without_covariates([by]),
             family=self.problem.family,
-            roles=replace(self.roles, names={**self.roles.names, "covariates": varying}),
             raw=self.raw.take(rows).without_absent_levels(),
-            sample=sample,
+            sample=self.sample.take(rows).without_absent_levels(),
             row_labels=self.row_labels[rows],
             survey=self.survey and self.survey.take(rows),
             unobserved=unobserved,
             flow=[*self.flow, step],
-            warnings=[*self.warnings, *(f"{name} has one value here, so it is no covariate." for name in constant)],
             whole=self,
             level=(by, level),
-        )
+        ).without_constant_covariates()
+
+    def without_constant_covariates(self) -> Self:
+        constant = [name for name in self.roles.names["covariates"] if np.ptp(self.sample.column(name).values) == 0]
+        warnings = [*self.warnings, *(f"{name} has one value here, so it is no covariate." for name in constant)]
+        return replace(self._without_covariates(constant), warnings=warnings)
+
+    def _without_covariates(self, names: Collection[str]) -> Self:
+        kept = [name for name in self.roles.names["covariates"] if name not in names]
+        return replace(self, roles=replace(self.roles, names={**self.roles.names, "covariates": kept}))

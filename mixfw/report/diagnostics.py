@@ -23,7 +23,7 @@ def _diagnostics(model: Model) -> dict[str, Any]:
     rhat, by_imputation = values.get("rhat", np.nan), values.get("imputation_score", np.full((1, 1), np.nan))
     return {
         "Method": model.name,
-        "Rows": int(values["n_obs"]),
+        "Rows": round(values["n_obs"].item()),
         "Converged": bool(values["converged"].all()) if "converged" in values else None,
         "Largest R-hat": None if np.isnan(rhat).all() else f"{np.nanmax(rhat):.3f}",
         "Fewest effective draws": int(min(map(np.nanmin, sizes))) if sizes else None,

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from mixfw.plan import OutcomePlan, Plan
@@ -28,7 +29,7 @@ def facts(plan: Plan) -> dict[str, list[str]]:
     return {heading: texts for heading, texts in lines.items() if texts}
 
 
-def transforms_text(plan: OutcomePlan) -> str:
+def transforms_text(plan: OutcomePlan, separator: str = "; ") -> str:
     def applied(transform: Transform) -> str:
         stated = transform.model_dump(exclude_defaults=True, exclude={"columns"})
         options = listing(
@@ -37,7 +38,7 @@ def transforms_text(plan: OutcomePlan) -> str:
         targets = "the features" if transform.columns == plan.analysis.features else listing(transform.columns or ())
         return f"{transform.use} of {targets}" + (f" ({options})" if options else "")
 
-    return "; ".join(applied(transform) for transform in plan.transforms if transform.columns)
+    return separator.join(applied(transform) for transform in plan.transforms if transform.columns)
 
 
 def survey_size(problem: Problem) -> str:
@@ -45,6 +46,13 @@ def survey_size(problem: Problem) -> str:
         return ""
     clusters = len(survey.stratum_of_cluster)
     return f"{clusters:,} clusters in {counted(clusters - int(survey.df), 'stratum', 'strata')}"
+
+
+def cluster_size(problem: Problem) -> str:
+    """A survey's clusters are counted with its strata."""
+    if problem.cluster is None or problem.strata:
+        return ""
+    return counted(len(np.unique(problem.cluster.values)), "cluster")
 
 
 def _variant_rows(variant: tuple[str, Plan]) -> str:
@@ -72,11 +80,12 @@ def _facts(plan: OutcomePlan, data: Mapping[str, Any]) -> dict[str, str]:
         "Non-detects": listing(under_limit, MOST_NAMED),
         "Imputations": f"{analysis.imputations}, each fitted and then pooled" if analysis.imputations else "",
         "Outcome": f"{described([plan.label])}, {analysis.family}"
-        + (f", with the event {analysis.event_text()}" if analysis.event else ""),
+        + (f", with the event {event}" if (event := analysis.event_text()) else ""),
         "Features": f"{len(analysis.features):,}: {described(analysis.features)}",
         "Truth": _acting(plan.truth) if plan.truth else "",
         "Covariates": described(analysis.covariates) or "none",
-        **{key.capitalize(): data.get(key, "") for key in ("weights", "offset", "cluster")},
+        **{key.capitalize(): data.get(key, "") for key in ("weights", "offset")},
+        "Cluster": data.get("cluster", "") + (f": {size}" if (size := cluster_size(problem)) else ""),
         "Strata": f"{data['strata']}: {survey_size(problem)}" if problem.strata else "",
         "Transforms": transforms_text(plan),
         "Methods": listing(fit.entry.name for fit in plan.fits) or "none",

@@ -1,13 +1,13 @@
 """The methods section of a paper, written from the resolved spec."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
 
 from mixfw.plan import Fit, OutcomePlan, Plan
-from mixfw.report.facts import MOST_NAMED, survey_size
+from mixfw.report.facts import MOST_NAMED, cluster_size, survey_size
 from mixfw.report.labels import Labels
 from mixfw.report.summary import OutcomeSummary, Summary
 from mixfw.report.variants import changes
@@ -138,6 +138,8 @@ def _columns(outcome: OutcomeSummary, plan: Plan) -> Iterator[str]:
     if design := [f"the {words} in {labels(data[key])}" for key, words in DESIGN_WORDS.items() if key in data]:
         unless = ", except where stated below" * any(fit.ignored for fit in outcome.plan.fits)
         yield f"The analysis took account of {series(design)}{unless}."
+    if clusters := cluster_size(problem):
+        yield f"The rows formed {clusters}."
     if survey := problem.strata:
         yield (
             f"The survey design had {survey_size(problem)}, and so {survey.df:,.0f} degrees of freedom. "
@@ -161,7 +163,7 @@ def _pooling(plan: Plan, text: MethodsText) -> Iterator[str]:
         yield (
             f"Each of the {imputations} imputed tables was analysed on its own. Estimates were pooled by Rubin's rules "
             f"with Barnard and Rubin's degrees of freedom{text.cite(POOLING_SOURCES)}, and probabilities and weights "
-            "were averaged, before features were selected. Counts of rows are those of the first imputation."
+            "were averaged, before features were selected. The counts of rows above are the first imputation's."
         )
 
 
@@ -173,19 +175,24 @@ def _method(summary: Summary, place: int, text: MethodsText) -> Iterator[str]:
 
 
 def _fit(fit: Fit, outcome: OutcomeSummary, text: MethodsText) -> Iterator[str]:
-    rule = fit.entry.rule
-    try:
-        yield outcome.labels.in_text(fit.entry.method.methods_text(fit.problem))
-    except Exception as error:  # a fault in a plugin's wording must not cost the fitted results
-        yield f"Its description could not be worded ({type(error).__name__}: {error})."
+    rule, model = fit.entry.rule, outcome.model(fit.entry.name)
+    yield from _worded(lambda: outcome.labels.in_text(fit.entry.method.methods_text(fit.problem)))
     if fit.ignored:
         yield f"It ignored the {series(DESIGN_WORDS[key] for key in fit.ignored)}."
     control = f"This controls {rule.guarantee()}." if rule.guarantee() else "This convention controls no error rate."
-    yield f"Features were selected by {rule.describe()}{text.cite(rule.citations)}. {control}"
-    if (model := outcome.model(fit.entry.name)) is None:
+    yield f"Features were selected by {model.rule if model else rule.describe()}{text.cite(rule.citations)}. {control}"
+    yield from _worded(lambda: rule.methods_text(fit.entry.method))
+    if model is None:
         yield "The fit failed, and has no results."
     elif "converged" in model.result and not model.result["converged"].all():
         yield "The fit did not converge."
+
+
+def _worded(words: Callable[[], str | None]) -> Iterator[str]:
+    try:
+        yield from filter(None, [words()])
+    except Exception as error:  # a fault in a plugin's wording must not cost the fitted results
+        yield f"Its description could not be worded ({type(error).__name__}: {error})."
 
 
 def _joint(summary: Summary) -> Iterator[str]:
@@ -200,7 +207,8 @@ def _joint(summary: Summary) -> Iterator[str]:
 
 
 def _validation(plan: Plan) -> Iterator[str]:
-    if folds := plan.outcomes[0].folds:
+    outcomes = (own for each in (plan, *plan.variants.values()) for own in each.outcomes)
+    if folds := next((own.folds for own in outcomes if own.folds), None):
         stated = plan.resolved_spec["validate"]["folds"]
         source = f" given by {stated}" if isinstance(stated, str) else ""
         yield (

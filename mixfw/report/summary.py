@@ -137,16 +137,25 @@ def summarise(tree: xr.DataTree, plan: Plan) -> Summary:
     warnings = [f"{name}: {message}" for name, group in groups.items() for message in warnings_of(group)]
     failures = [f"{name} failed: {group.attrs['error']}" for name, group in groups.items() if "error" in group.attrs]
     variants = {path: summarise(_subtree(tree, f"variants/{path}"), own) for path, own in plan.variants.items()}
-    said_of_data = set(plan.warnings)
-    of_variants = {path: [line for line in own.warnings if line not in said_of_data] for path, own in variants.items()}
     return Summary(
         plan=plan,
         tree=tree,
         outcomes=[_outcome(run, own) for run, own in parts],
         variants=variants,
-        warnings=plan.warnings + _merged(warnings, of_variants),
+        warnings=_all_warnings(plan, warnings, {path: own.warnings for path, own in variants.items()}),
         failures=_merged(failures, {path: own.failures for path, own in variants.items()}),
     )
+
+
+def data_warnings(plan: Plan) -> list[str]:
+    """Those known before any fit, with the variants'."""
+    return _all_warnings(plan, [], {path: own.warnings for path, own in plan.variants.items()})
+
+
+def _all_warnings(plan: Plan, of_fits: list[str], of_variants: Mapping[str, list[str]]) -> list[str]:
+    of_data = plan.warnings
+    new = {path: [line for line in lines if line not in of_data] for path, lines in of_variants.items()}
+    return of_data + _merged(of_fits, new)
 
 
 def _without_variants(tree: xr.DataTree) -> xr.DataTree:

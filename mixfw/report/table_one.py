@@ -22,7 +22,7 @@ PERCENTILES = {"p5": 5, "q1": 25, "median": 50, "q3": 75, "p95": 95}
 ALL = "All"
 UNDER_LIMIT = "under the limit of detection"
 
-Part = tuple[Prepared, Bools | slice]
+Part = tuple[Prepared, Bools]
 """Some rows of one imputation."""
 
 
@@ -34,13 +34,15 @@ class Characteristic:
     levels: list[str] | None
     by_median: bool
     has_limit: bool
+    varies_within_subjects: bool
 
 
 @dataclass(frozen=True)
 class TableOne:
     characteristics: list[Characteristic]
     sizes: Mapping[str, float]
-    """Each group's rows."""
+    """Each group's rows or subjects."""
+    counts_subjects: bool
     values: pd.DataFrame
     """Unrounded: a row for each group, column and level, and again with weights if there are any."""
 
@@ -56,11 +58,12 @@ class TableOne:
         for role in dict.fromkeys(each.role for each in self.characteristics):
             rows.append(("role", [role]))
             for each in (each for each in self.characteristics if each.role == role):
+                label = each.label + " (all rows)" * each.varies_within_subjects
                 if each.levels is None:
                     cells = _measures([found[each.name, "", *head] for head in heads], each.by_median)
-                    rows.append(("column", [f"{each.label}, {_MEASURES[each.by_median]}", *cells]))
+                    rows.append(("column", [f"{label}, {_MEASURES[each.by_median]}", *cells]))
                 else:
-                    rows.append(("column", [f"{each.label}, n (%)"]))
+                    rows.append(("column", [f"{label}, n (%)"]))
                 for level in [*(each.levels or ()), *[UNDER_LIMIT] * each.has_limit]:
                     counts = (_count(found[each.name, level, *head]) for head in heads)
                     rows.append(("level", [f"{level}, n (%)" if level == UNDER_LIMIT else level, *counts]))
@@ -75,7 +78,7 @@ _MEASURES = {True: "median (Q1 to Q3)", False: "mean (SD)"}
 def whole_sample(outcome: OutcomeSummary) -> TableOne:
     """Also by the levels of an outcome or event that has a few."""
     analysis, prepared = outcome.plan.analysis, outcome.plan.prepared
-    groups: dict[str, list[Part]] = {ALL: [(one, slice(None)) for one in prepared]}
+    groups: dict[str, list[Part]] = {ALL: [_all_rows(one) for one in prepared]}
     name = analysis.event or analysis.outcome
     columns = [one.measured.column(name) for one in prepared]
     if name in analysis.levels and 1 < len(levels := _levels(columns) or []) <= MOST_GROUPS:
@@ -88,11 +91,15 @@ def whole_sample(outcome: OutcomeSummary) -> TableOne:
 def by_subgroup(outcomes: Sequence[OutcomeSummary], main: OutcomeSummary | None) -> TableOne:
     """The features shown are those of `main`, if it has the same."""
     groups: dict[str, list[Part]] = {
-        own.labels.in_text(own.plan.analysis.subgroup): [(one, slice(None)) for one in own.plan.prepared]
+        own.labels.in_text(own.plan.analysis.subgroup): [_all_rows(one) for one in own.plan.prepared]
         for own in outcomes
     }
     is_alike = main and main.plan.analysis.features == outcomes[0].plan.analysis.features
     return _describe(groups, outcomes, main if main and is_alike else outcomes[0])
+
+
+def _all_rows(prepared: Prepared) -> Part:
+    return prepared, np.ones(len(prepared.row_labels), dtype=bool)
 
 
 def _describe(
@@ -105,7 +112,10 @@ def _describe(
         "Covariates": list(dict.fromkeys(name for own in outcomes for name in own.plan.analysis.covariates)),
         "Features": ranking.featured(MOST_FEATURES),
     }
-    described = [_characteristic(role, name, first, samples) for role, names in roles.items() for name in names]
+    by_subject = not all(one.describing_rows().all() for one in samples)
+    described = [
+        _characteristic(role, name, first, samples, by_subject) for role, names in roles.items() for name in names
+    ]
     records = [
         {"role": each.role, "column": each.name, "label": each.label, "group": group, "weighted": weighted, **record}
         for weighted in ([False, True] if samples[0].problem.weights else [False])
@@ -114,12 +124,15 @@ def _describe(
         for record in _averaged([list(_statistics(each, *part, weighted)) for part in parts])
     ]
     sizes = {
-        group: float(np.mean([one.row_labels[rows].size for one, rows in parts])) for group, parts in groups.items()
+        group: float(np.mean([np.sum(rows & one.describing_rows()) for one, rows in parts]))
+        for group, parts in groups.items()
     }
-    return TableOne(described, sizes, pd.DataFrame(records))
+    return TableOne(described, sizes, by_subject, pd.DataFrame(records))
 
 
-def _characteristic(role: str, name: str, outcome: OutcomeSummary, samples: Sequence[Prepared]) -> Characteristic:
+def _characteristic(
+    role: str, name: str, outcome: OutcomeSummary, samples: Sequence[Prepared], by_subject: bool
+) -> Characteristic:
     columns, is_feature = [one.measured.column(name) for one in samples], role == "Features"
     is_call = is_feature and samples[0].problem.features.holds_calls
     levels = None if is_call else _levels(columns)
@@ -128,7 +141,8 @@ def _characteristic(role: str, name: str, outcome: OutcomeSummary, samples: Sequ
     else:
         by_median = abs(Moments.of([np.concatenate([column.values for column in columns])]).skewness[0]) > SKEWED
     has_limit = name in outcome.plan.analysis.non_detects
-    return Characteristic(role, name, outcome.labels(name), levels, bool(by_median), has_limit)
+    varies = by_subject and all(one.describing_rows([name]).all() for one in samples)
+    return Characteristic(role, name, outcome.labels(name), levels, bool(by_median), has_limit, varies)
 
 
 def _levels(columns: Sequence[Column]) -> list[str] | None:
@@ -146,12 +160,12 @@ def _is_level(column: Column, level: str) -> Bools:
     return column.values == (column.levels.index(level) if level in column.levels else np.nan)
 
 
-def _statistics(each: Characteristic, one: Prepared, rows: Bools | slice, weighted: bool) -> Iterator[dict[str, Any]]:
-    column = one.measured.column(each.name)
+def _statistics(each: Characteristic, one: Prepared, rows: Bools, weighted: bool) -> Iterator[dict[str, Any]]:
+    column, rows = one.measured.column(each.name), rows & one.describing_rows([each.name])
     weights = one.problem.weights.values[rows] if weighted and one.problem.weights else None
     counted = {level: _is_level(column, level) for level in each.levels or ()}
     if each.has_limit:
-        counted[UNDER_LIMIT] = column.values != one.raw.column(each.name).values
+        counted[UNDER_LIMIT] = one.non_detects[each.name]
     has_rows = column.values[rows].size > 0 and (weights is None or weights.sum() > 0)
     if each.levels is None:
         yield {

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from mixfw.plan import Plan
+from mixfw.report.facts import transforms_text
 from mixfw.report.labels import Labels
 from mixfw.report.scores import FeatureRow, cells
 from mixfw.report.summary import Model, OutcomeSummary, Summary
@@ -63,7 +64,7 @@ class SideBySide:
         rows = [
             (
                 model.with_caveats(arm.name),
-                int(model.result["n_obs"]),
+                round(model.result["n_obs"].item()),
                 model.joint.text if model.joint else None,
                 listing(model.selected, MOST_SELECTED_NAMED) or "none",
             )
@@ -79,19 +80,19 @@ def side_by_side(summary: Summary) -> list[SideBySide]:
         return []
     arms = [Arm("", MAIN, "", outcome) for outcome in summary.outcomes]
     for path, variant in summary.variants.items():
-        arms += [_arm(path, outcome, variant.plan, summary.plan) for outcome in variant.outcomes]
+        arms += [_arm(path, outcome, summary) for outcome in variant.outcomes]
     if not summary.plan.listed:
         return [SideBySide("", arms)]
     labels = dict.fromkeys(arm.outcome.plan.label for arm in arms)
     return [SideBySide(label, [arm for arm in arms if arm.outcome.plan.label == label]) for label in labels]
 
 
-def _arm(path: str, outcome: OutcomeSummary, own: Plan, main: Plan) -> Arm:
+def _arm(path: str, outcome: OutcomeSummary, main: Summary) -> Arm:
     name, _, level = path.partition("/")
     details = [outcome.labels.in_text(outcome.plan.analysis.subgroup)] if level else []
-    if "outcome" in main.resolved_spec["variants"][name] and (own.listed or not main.listed):
+    if outcome.title not in (own.title for own in main.outcomes):
         details.append(outcome.title)
-    return Arm(path, name + (f" ({listing(details)})" if details else ""), changes(main, name), outcome)
+    return Arm(path, name + (f" ({listing(details)})" if details else ""), changes(main.plan, name), outcome)
 
 
 def subgroups(summary: Summary) -> dict[str, list[Summary]]:
@@ -104,9 +105,12 @@ def changes(main: Plan, name: str) -> str:
     """How a variant departs from the main analysis."""
     entry, labels = main.resolved_spec["variants"][name], Labels(main.outcomes[0].analysis.labels)
     data = {**main.resolved_spec["data"], "features": main.outcomes[0].analysis.features}
-    parts = [part for key, value in entry.items() for part in _change(key, value, data, labels)]
-    if "features" in entry or "outcome" in entry:  # their transforms follow them
-        parts = [part for part in parts if not part.startswith("transform ") or _steps(entry) != _steps(data)]
+    parts = [part for key, value in entry.items() if key != "transform" for part in _change(key, value, data, labels)]
+    follows_columns = ("features" in entry or "outcome" in entry) and _steps(entry) == _steps(data)
+    if "transform" in entry and not follows_columns:
+        own = next(plan for path, plan in main.variants.items() if path.partition("/")[0] == name)
+        applied = labels.in_text(transforms_text(own.outcomes[0], ", then "))
+        parts.append(f"with {applied}" if applied else "without transforms")
     return "; ".join(parts) or "the same data"
 
 
@@ -120,11 +124,15 @@ def _change(key: str, value: Any, main: Mapping[str, Any], labels: Labels) -> It
     elif key == "by":
         yield f"separately for each level of {labels(value)}"
     elif key == "methods":
-        yield f"with {series(entry['name'] for entry in value) or 'no method'}"
+        yield f"fitted by {series(entry['name'] for entry in value) or 'no method'}"
     elif key in ("where", "derive"):
         new = {name: text for name, text in value.items() if main.get(key, {}).get(name) != text}
         for name, text in new.items():
             yield f"only where {labels.in_text(text)}" if key == "where" else f"{labels(name)} = {text}"
+    elif key == "outcome" and isinstance(value, Mapping):
+        yield f"outcome {labels(value['time'])}, with the event in {labels(value['event'])}"
+    elif key == "categorical" and value and isinstance(value, list):
+        yield f"with {series(map(labels, value), MOST_SELECTED_NAMED)} as categorical"
     elif not value and main.get(key):
         yield f"without {key}"
     elif value and key != "labels":
@@ -141,6 +149,6 @@ def _column_changes(role: str, own: Sequence[str], main: Sequence[str], labels: 
 def joint_record(arm: Arm, model: Model) -> dict[str, Any]:
     """Unrounded, for a file."""
     record = {"variant": arm.path, "analysis": arm.name, "outcome": arm.outcome.plan.label, "model": model.name}
-    counts = {"n_obs": int(model.result["n_obs"]), "n_selected": len(model.selected)}
+    counts = {"n_obs": round(model.result["n_obs"].item()), "n_selected": len(model.selected)}
     joint = dict(zip((*JOINT_VARIABLES, "scale"), astuple(model.joint), strict=True)) if model.joint else {}
     return {**record, **counts, **joint, "caveats": listing(model.caveats)}

@@ -50,7 +50,8 @@ class Nonzero(Rule):
 
     def select(self, result: xr.Dataset) -> Selection:
         if "imputation_score" in result:  # the mean is above 0 as soon as one imputation's score is
-            return Selection((result["imputation_score"] > 0).mean("imputation").values >= 0.5, np.nan)
+            share = (result["imputation_score"] > 0).mean("imputation").values
+            return Selection(share >= 0.5, np.nan, description=f"{self.describe()} in at least half of the imputations")
         return Selection(result.variables["score"].values > 0, 0)
 
     def describe(self) -> str:

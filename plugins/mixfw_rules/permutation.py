@@ -69,6 +69,9 @@ class Permutation(RefitRule):
     def guarantee(self) -> str:
         return f"{RATES[self.control]}, if a normal model of each feature's ranks given the others holds"
 
+    def methods_text(self, method: Method) -> str:
+        return f"Its statistic was {method.rough_text()}."
+
     def check(self, method: Method, problem: Problem) -> None:
         refuse_survey(self.use, problem)
         if (n_features := len(problem.features)) > MOST_FEATURES:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from mixfw.numerics.arrays import Floats
+from mixfw.numerics.arrays import Bools, Floats
 from mixfw.plugin import FillsNonDetects, Plugin, Transform, hookimpl
 
 MAD_TO_SD = 1.4826
@@ -102,9 +102,11 @@ class Lod(FillsNonDetects):
         return self._filled
 
     def _filled(self, column: Floats, limits: Floats) -> Floats:
-        general = np.nan if self.limit is None else self.limit
-        limit = np.where(np.isnan(limits), general, np.where(limits > 0, limits, np.nan))
-        return np.where(np.isnan(column) | (column < general), limit / np.sqrt(2), column)
+        limit = np.where(np.isnan(limits), self.limit or np.nan, np.where(limits > 0, limits, np.nan))
+        return np.where(self.is_under_limit(column), limit / np.sqrt(2), column)
+
+    def is_under_limit(self, values: Floats) -> Bools:
+        return np.isnan(values) | (values < (self.limit or -np.inf))
 
     def remedy(self) -> str:
         if self.limit is None:

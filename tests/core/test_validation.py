@@ -91,3 +91,21 @@ def test_a_subgroups_error_is_on_the_whole_samples_scale(cohort):
     raw = mixfw.run(spec, frame)["variants/v/F/comparison/cv_error"]
     scaled = mixfw.run(spec | {"data": DATA | {"transform": {"use": "standardize", "columns": "y"}}}, frame)
     np.testing.assert_allclose(scaled["variants/v/F/comparison/cv_error"] * frame["y"].std(), raw)
+
+
+def test_an_outcome_that_cannot_be_predicted_is_skipped_beside_one_that_can(cohort, tmp_path):
+    frame, survival = cohort.assign(died=cohort.index % 2), {"time": "c", "event": "died"}
+    data = {**DATA, "features": "a:b", "outcome": [survival, "y"]}
+    spec = {"data": data, "methods": ["qgcomp"], "validate": {}, "variants": {"deaths": {"outcome": survival}}}
+    with pytest.warns(mixfw.AnalysisWarning, match="`validate` skips a survival outcome"):
+        errors = mixfw.run(spec, frame, out=tmp_path)["comparison/cv_error"]
+    alone = mixfw.run({"data": data | {"outcome": "y"}, "methods": ["qgcomp"], "validate": {}}, frame)
+    np.testing.assert_array_equal(errors.squeeze(), [np.nan, alone["comparison/cv_error"].item()])
+    assert "Prediction error was" in (tmp_path / "methods.txt").read_text(encoding="utf-8-sig")
+
+
+def test_one_prediction_for_many_rows_gives_no_error_figure(cohort, monkeypatch):
+    monkeypatch.setattr("mixfw_qgcomp.Qgcomp.predict_held_out", lambda *_: np.zeros(1))
+    with pytest.warns(mixfw.AnalysisWarning, match=r"predictions of shape \(1,\) for 24 held-out rows"):
+        tree = mixfw.run({"data": DATA, "methods": ["qgcomp"], "validate": {}}, cohort, jobs=1)
+    assert np.isnan(tree["comparison/cv_error"]).all()

@@ -97,8 +97,9 @@ def correlations(outcome: OutcomeSummary) -> Iterator[Plot]:
     if len(names) < 2:
         return
     positions = pd.Index(analysis.features).get_indexer(pd.Index(names))
-    every = -(-analysis.rows_used // MOST_ROWS_CORRELATED)
-    matrix = np.mean([_rank_correlation(one.problem, positions, every) for one in outcome.plan.prepared], axis=0)
+    samples = [(one.problem, np.flatnonzero(one.describing_rows(names))) for one in outcome.plan.prepared]
+    every = -(-len(samples[0][1]) // MOST_ROWS_CORRELATED)
+    matrix = np.mean([_rank_correlation(problem, positions, rows[::every]) for problem, rows in samples], axis=0)
     labels = list(map(outcome.labels, names))
     caption = (
         "Spearman correlations of the features as analysed, unweighted."
@@ -109,8 +110,8 @@ def correlations(outcome: OutcomeSummary) -> Iterator[Plot]:
     yield Plot("correlations", correlation_map(matrix, labels, "Spearman correlation"), caption, data=data)
 
 
-def _rank_correlation(problem: Problem, positions: Ints, every: int) -> Floats:
-    ranks = pd.DataFrame({at: problem.features[at].values[::every] for at in positions}).rank()
+def _rank_correlation(problem: Problem, positions: Ints, rows: Ints) -> Floats:
+    ranks = pd.DataFrame({at: problem.features[at].values[rows] for at in positions}).rank()
     return ranks.corr().to_numpy()
 
 

@@ -40,6 +40,21 @@ def test_a_subgroup_keeps_the_whole_samples_transforms_and_cuts(cohort):
     assert tree["variants/by_sex/F/qgcomp/psi"].item() == pytest.approx(together.params[list("abc")].sum())
 
 
+def test_a_variant_of_one_sex_drops_that_covariate_with_a_warning(cohort):
+    data = {"outcome": "y", "features": "a:c", "covariates": ["age", "sex"]}
+    with pytest.warns(mixfw.AnalysisWarning, match="In the variant men: sex has one value here"):
+        tree = mixfw.run({"data": data, "methods": ["single"], "variants": {"men": {"where": "sex == 'M'"}}}, cohort)
+    expected = smf.ols("y ~ a + age", cohort[cohort["sex"] == "M"]).fit().params["a"]
+    assert tree["variants/men/single/effect"][0] == pytest.approx(expected)
+
+
+def test_check_shows_a_variants_warnings(cohort, tmp_path, command):
+    cohort.to_csv(tmp_path / "cohort.csv", index=False)
+    spec = {"data": DATA | {"path": "cohort.csv"}, "methods": [], "variants": {"men": {"where": "sex == 'M'"}}}
+    (tmp_path / "spec.yaml").write_text(json.dumps(spec))
+    assert "In the variant men: sex has one value here" in command("check", tmp_path / "spec.yaml").output
+
+
 def test_the_resolved_spec_runs_again_with_its_variants(cohort, tmp_path):
     tree = mixfw.run(SPEC, cohort)
     again = mixfw.run(json.loads(tree.attrs["spec"]), cohort)
@@ -55,7 +70,8 @@ def test_the_resolved_spec_runs_again_with_its_variants(cohort, tmp_path):
         ({"methods": ["qgcom"]}, r"variants\.v\.methods: no method 'qgcom'"),
         ({"by": "age"}, r"variants\.v\.by: age has \d+ values .* cut\(\)"),
         ({"by": "a"}, "a is under `features`"),
-        ({"where": "sex == 'F'"}, r"data\.covariates: sex has one value .* \(In the variant v\.\)"),
+        ({"where": "sex == 'F'", "covariates": ["sex"]}, r"variants\.v\.covariates: sex has one value"),
+        ({"family": "poisson"}, r"data\.outcome: the family poisson has no negative .* \(In the variant v\.\)"),
     ],
 )
 def test_faults_in_a_variant(cohort, variant, message):

@@ -5,6 +5,7 @@ from scipy import stats
 
 from mixfw.report.drawings.sample import correlations, distributions
 from mixfw.report.flow import flow_table, gaps_table
+from mixfw.report.paragraph import methods_text
 from mixfw.report.table_one import UNDER_LIMIT, by_subgroup, whole_sample
 
 
@@ -76,3 +77,25 @@ def test_many_features_are_described_by_the_strongest(summary_of, cohort):
     (plot,) = correlations(outcome)
     assert "the strongest 20 of 151 features" in plot.caption
     assert plot.data.iloc[:, 1:].values == pytest.approx(stats.spearmanr(noise.join(cohort)[features]).statistic)
+
+
+def test_values_that_were_filled_in_beforehand_count_as_under_the_limit(summary_of, cohort):
+    frame = cohort.assign(a=cohort["a"].where(cohort["a"] >= 0.5, 0.5 / np.sqrt(2)))
+    (outcome,) = summary_of(frame, transform=[{"use": "lod", "columns": ["a"], "limit": 0.5}]).outcomes
+    under = (cohort["a"] < 0.5).sum()
+    assert outcome.plan.analysis.non_detects == {"a": under} != {"a": 0}
+    assert values_of(whole_sample(outcome)).loc[("a", UNDER_LIMIT, "All", False), "n"] == under
+
+
+def test_a_subject_with_several_records_counts_once(summary_of, cohort):
+    records = cohort.assign(subject=cohort.index).loc[cohort.index.repeat(1 + 4 * (cohort["sex"] == "M"))]
+    records = records.assign(c=np.arange(len(records)) % 7 + 1.0).reset_index(drop=True)
+    summary = summary_of(records, [{"use": "correlation", "ignore": ["cluster"]}], cluster="subject")
+    described = whole_sample(summary.outcomes[0])
+    values = values_of(described)
+    assert described.sizes == {"All": len(cohort)}
+    assert values.loc[("sex", "M", "All", False), "n"] == (cohort["sex"] == "M").sum()
+    assert values.loc[("a", "", "All", False), "median"] == pytest.approx(cohort["a"].median())
+    assert values.loc[("c", "", "All", False), "mean"] == pytest.approx(records["c"].mean())
+    assert "c (all rows), median (Q1 to Q3)" in described.printed([False])["Characteristic"].values
+    assert "The rows formed 120 clusters." in str(methods_text(summary))

@@ -5,6 +5,7 @@ import pandas as pd
 
 from mixfw.report.diagnostics import validation_table
 from mixfw.report.paragraph import methods_text
+from mixfw.report.variants import side_by_side
 
 
 def test_the_methods_text_follows_the_spec_and_numbers_its_sources(summary_of, cohort):
@@ -31,7 +32,7 @@ def test_the_methods_text_follows_the_spec_and_numbers_its_sources(summary_of, c
         "This controls the false discovery rate",
         "plain (qgcomp) [3]",
         "It ignored the sampling weights. Features were selected by rank among the top 1. This convention controls no",
-        "crude (without the covariate age; with single)",
+        "crude (without the covariate age; fitted by single)",
         "The variant crude also used single. Each feature was entered on its own",
         f"numpy {np.__version__}",
         "[3] Keil AP",
@@ -61,3 +62,23 @@ def test_a_rule_that_refits_shows_its_evidence_and_a_log_ratio_its_ratio(summary
         name: f"in {value:.0%}" for name, value in share.to_series().items()
     }
     assert float(re.search(r"; odds ratio ([\d.]+)", joint.text)[1]) == float(f"{np.exp(joint.value):.3g}")
+
+
+def test_the_methods_text_names_the_statistic_that_a_permutation_test_used(summary_of):
+    rule = {"use": "permutation", "matches": 1, "resolution": 1}
+    text = str(methods_text(summary_of(methods=[{"use": use, "select": rule} for use in ("correlation", "single")])))
+    assert "Its statistic was the feature's score." in text
+    assert "Its statistic was the |z| of the part of the feature" in text
+
+
+def test_the_rule_nonzero_says_how_it_pooled(summary_of, cohort):
+    frame = pd.concat([cohort.assign(imp=1), cohort.assign(imp=2, y=cohort["y"] + cohort["c"] / 10)])
+    summary = summary_of(frame, [{"use": "correlation", "select": "nonzero"}], imputations="imp")
+    assert "by a score above 0 in at least half of the imputations" in str(methods_text(summary))
+
+
+def test_a_variant_that_transforms_the_outcome_says_so_beside_its_numbers(summary_of, cohort):
+    variants = {"logged": {"transform": [{"use": "log", "columns": ["y"]}]}}
+    summary = summary_of(cohort.assign(y=np.exp(cohort["y"])), spec={"variants": variants})
+    assert [arm.name for arm in side_by_side(summary)[0].arms] == ["main analysis", "logged (log(y))"]
+    assert "logged (with log of y)" in str(methods_text(summary))
