@@ -2,9 +2,11 @@
 
 import time
 import traceback
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Generic, NamedTuple, TypeVar
 
 import xarray as xr
@@ -12,7 +14,7 @@ import xarray as xr
 from mixfw.context import Context, Executor, inline
 from mixfw.errors import FitError, InputError
 from mixfw.plan import Fit
-from mixfw.plugin import fit_for_rule
+from mixfw.plugin import Method, Problem, fit_for_rule
 from mixfw.pooling import pool
 from mixfw.selection import select_in_run
 from mixfw.spec import MethodEntry
@@ -62,14 +64,25 @@ def first_alike(entries: Sequence[MethodEntry]) -> list[int]:
 
 
 def fitted(fit: Fit, ctx: Context) -> xr.DataTree:
-    if len(fit.problems) == 1:
-        group = fit_for_rule(fit.entry.method, fit.problem, ctx)
-    else:
-        groups = ctx.map("imputations", partial(fit_for_rule, fit.entry.method), fit.problems)
-        coefficients = groups[0].sizes.get("term", len(fit.problem.terms) + 1)
-        group = pool(groups, max(1, fit.problem.n_rows - coefficients))
+    group = _pooled(fit, ctx) if len(fit.problems) > 1 else fit_for_rule(fit.entry.method, fit.problem, ctx)
     check_storable(group)
     return group
+
+
+def _pooled(fit: Fit, ctx: Context) -> xr.DataTree:
+    method = fit.entry.method
+    groups, warnings = zip(*ctx.map("imputations", partial(_with_warnings, method), fit.problems), strict=True)
+    for message, count in Counter(chain(*warnings)).items():
+        ctx.warn(message if count == len(groups) else f"In {count} of the {len(groups)} imputations: {message}")
+    coefficients = groups[0].sizes.get("term", len(fit.problem.terms) + 1)
+    group = pool(groups, max(1, fit.problem.n_rows - coefficients))
+    group.dataset = method.after_pooling(group.to_dataset())
+    return group
+
+
+def _with_warnings(method: Method, problem: Problem, ctx: Context) -> tuple[xr.DataTree, list[str]]:
+    own = replace(ctx, warnings=[])
+    return fit_for_rule(method, problem, own), own.warnings
 
 
 def selected(fit: Fit, result: xr.Dataset, ctx: Context) -> xr.Dataset:

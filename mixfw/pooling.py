@@ -1,12 +1,14 @@
 """One result from those of several imputations, whatever the method."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from functools import partial, reduce
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from mixfw.numerics.arrays import Floats
-from mixfw.numerics.rubin import between_variance, normal_score, rubin
+from mixfw.numerics.rubin import between_variance, normal_score, pooled_wald_p, rubin
 from mixfw.numerics.wald import Estimate
 from mixfw.results import CHAIN, DRAW, UNCERTAINTIES, variable
 
@@ -43,7 +45,7 @@ def _stacked(datasets: Sequence[xr.Dataset], name: str) -> Floats:
 
 
 def _pooled_group(groups: Sequence[xr.DataTree], residual_df: float) -> xr.DataTree:
-    datasets = [group.to_dataset() for group in groups]
+    datasets = _with_common_terms([group.to_dataset() for group in groups])
     if all(DRAW in dataset.dims for dataset in datasets):
         shortest = min(dataset.sizes[DRAW] for dataset in datasets)
         datasets = [dataset.isel({DRAW: slice(shortest)}) for dataset in datasets]
@@ -53,6 +55,16 @@ def _pooled_group(groups: Sequence[xr.DataTree], residual_df: float) -> xr.DataT
         if all(name in group.children for group in groups)
     }
     return xr.DataTree(_pooled_dataset(datasets, residual_df), children)
+
+
+def _with_common_terms(datasets: Sequence[xr.Dataset]) -> list[xr.Dataset]:
+    """A rare level may be absent from some imputations."""
+    dims = [dim for dim in datasets[0].indexes if "term" in str(dim) and all(dim in each.indexes for each in datasets)]
+    common = {
+        dim: reduce(partial(pd.Index.intersection, sort=False), (each.indexes[dim] for each in datasets))
+        for dim in dims
+    }
+    return [each.isel({dim: each.indexes[dim].isin(terms) for dim, terms in common.items()}) for each in datasets]
 
 
 def _pooled_dataset(datasets: Sequence[xr.Dataset], residual_df: float) -> xr.Dataset:
@@ -66,7 +78,7 @@ def _pooled_dataset(datasets: Sequence[xr.Dataset], residual_df: float) -> xr.Da
             chains = np.concatenate([other.values for other in each], axis=own.dims.index(CHAIN))
             pooled[str(name)] = xr.Variable(own.dims, np.arange(len(chains)) if name == CHAIN else chains, own.attrs)
         elif is_common and not _are_other_labels(name, each):
-            pooled[str(name)] = xr.Variable(own.dims, _combined(str(name), [other.values for other in each]), own.attrs)
+            pooled[str(name)] = xr.Variable(own.dims, _combined(str(name), each), own.attrs)
         elif CHAIN not in own.dims:
             pooled[str(name)] = xr.Variable(own.dims, own.values, {**own.attrs, UNPOOLED: "the first imputation's"})
     for name, own in list(pooled.items()):
@@ -100,12 +112,19 @@ def _with_ratios(pooled: dict[str, xr.Variable]) -> dict[str, xr.Variable]:
     }
 
 
-def _combined(name: str, values: Sequence[np.ndarray]) -> np.ndarray:
+def _combined(name: str, variables: Sequence[xr.Variable]) -> np.ndarray:
+    values = [own.values for own in variables]
     first = values[0]
     if first.dtype.kind not in "biuf" or all(np.array_equal(each, first) for each in values):
         return first
     if first.dtype.kind == "b":  # a verdict on the whole fit, such as `converged`, must hold in every imputation
         return np.mean(values, axis=0) > 0.5 if first.ndim else np.array(np.all(values))
+    if name == "rhat" or name.endswith("_mcse"):
+        return np.max(values, axis=0)
+    if name.startswith("ess_"):
+        return np.min(values, axis=0)
+    if constraints := variables[0].attrs.get("constraints"):
+        return pooled_wald_p(np.array(values), constraints)
     # The median of p-values is nearer to a valid test than their mean (Eekhout and others, 2017).
     if "p" in name.split("_"):
         is_untested = np.isnan(values).all(axis=0)

@@ -99,6 +99,10 @@ class Method(Plugin):
     def fit(self, problem: Problem, ctx: Context) -> xr.Dataset | xr.DataTree:
         """Return at least `evidence(...)`. A tree's children, such as `posterior`, are stored with it."""
 
+    def after_pooling(self, result: xr.Dataset) -> xr.Dataset:
+        """With imputations: the pooled result, with what follows from its other variables worked out anew."""
+        return result
+
     def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
         """Scores for rules that refit many times. Each need only rise with the evidence for its feature."""
         return self.fit(problem, Context(ctx.seed, ctx.path)).variables["score"].values

@@ -6,6 +6,7 @@ import numpy as np
 
 from mixfw.numerics import families
 from mixfw.numerics.arrays import Floats
+from mixfw.wording import counted
 
 FEW_EVENTS_PER_PARAMETER = 10
 MODEL_NAMES = {
@@ -36,6 +37,6 @@ def event_cautions(family: str, outcome: Floats, slopes: int) -> Iterator[str]:
     events = np.bincount(outcome.astype(int)).min() if categorical else outcome.sum()
     if family != "gaussian" and events < FEW_EVENTS_PER_PARAMETER * slopes:
         yield (
-            f"There are {events:.0f} events (or rows of the rarest outcome) for {slopes} coefficients. With under "
-            f"{FEW_EVENTS_PER_PARAMETER} for each, estimates may be biased away from 0."
+            f"There are {events:.0f} events (or rows of the rarest outcome) for {counted(slopes, 'coefficient')}. "
+            f"With under {FEW_EVENTS_PER_PARAMETER} for each, estimates may be biased away from 0."
         )

@@ -23,6 +23,15 @@ def rubin(values: Floats, errors: Floats, complete_df: float = np.inf) -> Estima
     return Estimate(values.mean(axis=0), np.sqrt(total), df)
 
 
+def pooled_wald_p(p_values: Floats, constraints: int) -> Floats:
+    """From the p-values of one Wald test, by the statistic D2 (Li, Meng, Raghunathan and Rubin, 1991)."""
+    count, statistics = len(p_values), special.chdtri(constraints, np.maximum(p_values, np.finfo(float).tiny))
+    excess = between_variance(np.sqrt(statistics))
+    ratio = (statistics.mean(axis=0) / constraints - (count + 1) / (count - 1) * excess) / (1 + excess)
+    df = constraints ** (-3 / count) * (count - 1) * (1 + 1 / np.maximum(excess, 1e-6)) ** 2
+    return np.asarray(special.fdtrc(constraints, df, np.maximum(ratio, 0)))
+
+
 def normal_score(estimate: Estimate) -> Floats:
     """The |z| that has the estimate's p-value."""
     z = np.abs(special.ndtri(estimate.p / 2))

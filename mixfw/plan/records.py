@@ -1,18 +1,21 @@
 """What a run stores about its own input."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from mixfw.assembly.sheet import Sheet
-from mixfw.errors import under
+from mixfw.errors import InputError, under
 from mixfw.names import select_names
 from mixfw.options import FeatureFile
 from mixfw.plan.parts import OutcomePlan
 from mixfw.prepare.checks import levels_present
 from mixfw.prepare.prepared import Prepared
+from mixfw.problem import Problem
 from mixfw.provenance import Analysis
 from mixfw.sources import Origin
 from mixfw.spec import DataSpec
+from mixfw.wording import listing
 
 
 def analysis_of(imputations: Sequence[Prepared], labels: Mapping[str, str]) -> Analysis:
@@ -29,6 +32,7 @@ def analysis_of(imputations: Sequence[Prepared], labels: Mapping[str, str]) -> A
             f"The imputations keep from {min(sizes):,} to {max(sizes):,} rows. "
             "The flow counts the first's, and Table 1 and `n_obs` give the mean."
         )
+    warnings += _about_absent_levels([each.problem for each in imputations])
     return Analysis(
         source=sheet.source,
         outcome=problem.outcome.name,
@@ -46,6 +50,21 @@ def analysis_of(imputations: Sequence[Prepared], labels: Mapping[str, str]) -> A
         labels=dict(labels),
         imputations=len(imputations) if len(imputations) > 1 else 0,
     )
+
+
+def _about_absent_levels(imputations: Sequence[Problem]) -> Iterator[str]:
+    levels: dict[str, list[tuple[str, ...]]] = {}
+    for column in (column for problem in imputations for column in problem.covariates):
+        if column.levels:
+            levels.setdefault(column.name, []).append(column.levels)
+    for name, each in levels.items():
+        if len({own[0] for own in each}) > 1:
+            raise InputError(
+                f"some imputations lack the reference level of {name}, so their coefficients cannot be pooled. "
+                "Name a commoner one under `categorical`."
+            )
+        if rare := sorted(set(chain(*each)) - set(each[0]).intersection(*each)):
+            yield f"Some imputations lack the level {listing(rare)} of {name}, so it has no pooled coefficient."
 
 
 def column_labels(stated: Mapping[str, str], sheet: Sheet, in_file: Sequence[str]) -> dict[str, str]:

@@ -13,6 +13,7 @@ from mixfw_backwash.extensions import factor_analysis
 from mixfw_backwash.labels import labelled, over_all_features
 from mixfw_backwash.options import WashOptions
 from mixfw_backwash.plots import all_plots
+from mixfw_backwash.posterior import tail_means
 
 
 class Wash(WashOptions):
@@ -42,6 +43,12 @@ class Wash(WashOptions):
         if fit.converged and not without_factors.converged:
             ctx.warn("The fit without factors, which only gives `lfdr_no_factors`, did not converge.")
         return labelled(problem, rotated, dimension, fit, without_factors)
+
+    def after_pooling(self, result: xr.Dataset) -> xr.Dataset:
+        tested = result["lfdr"].notnull().values
+        for tail, local in (("qvalue", "lfdr"), ("svalue", "lfsr")):
+            result[tail] = result[tail].copy(data=over_all_features(tail_means(result[local].values[tested]), tested))
+        return result
 
     def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
         """The adjusted estimates' |z|, which does not round to 1 as a probability does."""

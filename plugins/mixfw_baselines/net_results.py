@@ -59,7 +59,9 @@ def _along_path(tuned: "Tuned", covariates: int) -> Variables:
 
 def findings(result: xr.Dataset) -> Iterator[str]:
     kept, total = int((result["score"] > 0).sum()), result.sizes["feature"]
-    yield (
-        f"At the penalty {float(result['penalty']):.3g}, {kept} of the {total} features are kept."
-        + (" Their coefficients are shrunk toward 0, and have no intervals." if kept else "")
-    )
+    if "imputation" in result.dims:
+        yield f"Each imputation had its own penalty. Of the {total} features, {kept} were kept in at least one."
+    else:
+        yield f"At the penalty {float(result['penalty']):.3g}, {kept} of the {total} features are kept."
+    if kept:
+        yield "Their coefficients are shrunk toward 0, and have no intervals."

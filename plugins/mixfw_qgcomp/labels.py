@@ -3,6 +3,7 @@
 from functools import cached_property
 
 import numpy as np
+import xarray as xr
 from scipy import special
 
 from mixfw.numerics.arrays import Floats
@@ -55,10 +56,11 @@ class Results:
             "variance": self.inference.variance,
         }
         if found["psi"].ndim:
-            found["psi_zero_p"] = variable((), coef.zero_p(rows), "p-value of the test that all of psi is 0")
+            found["psi_zero_p"] = _test(coef.zero_p(rows), found["psi"].size, "all of psi is 0")
         if len(self.model.categories) > 1:
-            p = coef.zero_p(rows, between=np.diff(np.eye(len(self.model.categories)), axis=0))
-            found["psi_equal_p"] = variable((), p, "p-value of the test that all categories share one psi")
+            between = np.diff(np.eye(len(self.model.categories)), axis=0)
+            constraints = found["psi"].size // len(self.model.categories) * len(between)
+            found["psi_equal_p"] = _test(coef.zero_p(rows, between), constraints, "all categories share one psi")
         if self.power:
             found["power"] = variable("power", np.arange(1, self.degree + 1), "power of the level")
         if used := self.inference.replicates_used:
@@ -180,7 +182,7 @@ class Results:
             "modifier_term": variable("modifier_term", strata.terms, "the modifier, or a level other than its first"),
             **of_psi("stratum_psi", "stratum", psi(strata.values), "psi with the modifier fixed"),
             **of_psi("interaction", "modifier_term", change, "change in psi from the first level, or per unit"),
-            "interaction_zero_p": variable((), coef.zero_p(change), "p-value of the test that no interaction exists"),
+            "interaction_zero_p": _test(coef.zero_p(change), coef.combine(change).value.size, "no interaction exists"),
             **_scaled("stratum_effect", dims, effect, "effect with the modifier fixed", self.model.law.scale),
             "stratum_weight": variable(dims, signed_weights(effect.value)[0], "weight with the modifier fixed"),
         }
@@ -210,3 +212,7 @@ def _scaled(name: str, dims: Dims, result: Estimate, meaning: str, scale: str) -
         name, dims, result, meaning, scale=scale, **({"zero_scale": LOG_ODDS_RATIO} if "part" in dims else {})
     )
     return found | ratio_of(name, found) if scale != OUTCOME_SCALE and "power" not in dims else found
+
+
+def _test(p: float, constraints: int, hypothesis: str) -> xr.Variable:
+    return variable((), p, f"p-value of the test that {hypothesis}", constraints=constraints)

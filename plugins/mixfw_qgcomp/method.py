@@ -46,6 +46,11 @@ class Qgcomp(QgcompOptions):
     def fit(self, problem: Problem, ctx: Context) -> xr.Dataset:
         return analyse(self, problem, ctx)
 
+    def after_pooling(self, result: xr.Dataset) -> xr.Dataset:
+        if "interaction_p" in result and result["interaction_p"].size == 1:  # one hypothesis must have one p-value
+            result["interaction_zero_p"] = result["interaction_zero_p"].copy(data=result["interaction_p"].squeeze())
+        return result
+
     def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
         return rough_scores(self, problem, ctx)
 

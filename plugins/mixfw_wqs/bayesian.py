@@ -86,6 +86,10 @@ class Bwqs(IndexMethod):
             ctx.warn(message)
         return xr.DataTree(result, {"posterior": xr.DataTree(_draws_dataset(draws, sample.linear))})
 
+    def after_pooling(self, result: xr.Dataset) -> xr.Dataset:
+        beta = Summary(*(result[f"beta{part}"].values for part in ("", "_sd", "_lower", "_upper")))
+        return result.assign(supported=result["supported"].copy(data=np.array(self._is_clear(beta))))
+
     def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
         side = SIGNS[self.direction]
         return combined(feature_z(Model.of(problem, self.q).sample, [(side,)] if side else [(1,), (-1,)]))
@@ -118,18 +122,19 @@ class Bwqs(IndexMethod):
         signs[: self.warmup // 2] = first_side
         return Draws(*(part[self.warmup :] for part in posterior.chain(signs, ctx.rng())))
 
+    def _is_clear(self, beta: Summary) -> bool:
+        if self.direction == "either":
+            return bool(beta.lower > 0 or beta.upper < 0)
+        return bool(abs(beta.value) > CLEAR_TRUNCATED_SLOPE * beta.sd)  # a truncated slope's interval never holds 0
+
     def _summarised(self, model: Model, draws: Draws) -> xr.Dataset:
         problem, sample = model.problem, model.sample
         beta, weight = Summary.of(draws.beta), Summary.of(draws.weight)
-        if self.direction == "either":
-            supported = beta.lower > 0 or beta.upper < 0
-        else:  # the interval of a truncated slope never holds 0
-            supported = abs(beta.value) > CLEAR_TRUNCATED_SLOPE * beta.sd
         joint = Summary.of(draws.beta[..., None] * draws.weight @ model.joint_steps.T)
         watched = _watched(model, draws)
         variables = {
             **evidence(weight.value, np.full(sample.n_features, np.sign(beta.value))),
-            "supported": variable((), supported, "whether the index has a clear effect"),
+            "supported": variable((), self._is_clear(beta), "whether the index has a clear effect"),
             **estimate("beta", (), beta, "slope of the index, on the link scale"),
             **estimate("weight", "feature", weight, "the feature's share of the index"),
             **estimate("coef", "term", Summary.of(draws.coef), "coefficient of a covariate"),

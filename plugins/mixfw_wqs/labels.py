@@ -177,3 +177,16 @@ def with_evidence(result: xr.Dataset) -> xr.Dataset:
     weight = result["weight"]
     score = size / size.sum() if size.any() else weight.mean([dim for dim in weight.dims if dim != "feature"])
     return result.assign(evidence(score, np.zeros(len(size)) if "category" in net.dims else np.sign(net)))
+
+
+def with_pooled_support(result: xr.Dataset) -> xr.Dataset:
+    """`supported` by the pooled slopes, and not by each imputation's."""
+    if "statistic" in result:
+        supported = (result["beta_p"] < LEVEL).any()
+    else:
+        side = result["beta_lower"].where(result["direction"] == DIRECTIONS[1], -result["beta_upper"])
+        has_both = result["beta"].notnull().sum("direction") == len(DIRECTIONS)
+        supported = (side > 0).any() | (has_both & (result["beta_total_p"] < LEVEL)).any()
+        if "interaction" in result:  # the slope at the modifier's mean is not stored
+            supported |= result["supported"]
+    return result.assign(supported=result["supported"].copy(data=supported.values))

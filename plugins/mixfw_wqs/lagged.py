@@ -28,7 +28,7 @@ from mixfw_wqs import cautions, checks, findings, plots, wording
 from mixfw_wqs.diagnostics import opposed_features
 from mixfw_wqs.ensemble import Ensemble
 from mixfw_wqs.holdout import Holdout, Pooled, Split
-from mixfw_wqs.labels import Labeller, with_evidence
+from mixfw_wqs.labels import Labeller, with_evidence, with_pooled_support
 from mixfw_wqs.lag import LagModel
 from mixfw_wqs.model import Model
 from mixfw_wqs.options import SIGNS, HoldoutMethod
@@ -109,6 +109,9 @@ class Lwqs(HoldoutMethod):
         for message in cautions.about_result(result, "Fit the other direction too."):
             ctx.warn(message)
         return with_evidence(result).assign_attrs(family=problem.family)
+
+    def after_pooling(self, result: xr.Dataset) -> xr.Dataset:
+        return with_pooled_support(result)
 
     def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
         signs = [(SIGNS[self.direction],)]

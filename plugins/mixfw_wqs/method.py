@@ -27,7 +27,7 @@ from mixfw_wqs import cautions, checks, findings, plots, wording
 from mixfw_wqs.diagnostics import Description, opposed_features
 from mixfw_wqs.ensemble import Ensemble
 from mixfw_wqs.holdout import Average, Holdout, Split
-from mixfw_wqs.labels import DIRECTIONS, INDEX, Labeller, with_evidence
+from mixfw_wqs.labels import DIRECTIONS, INDEX, Labeller, with_evidence, with_pooled_support
 from mixfw_wqs.model import Model, as_factor
 from mixfw_wqs.options import SIGNS, HoldoutMethod
 from mixfw_wqs.permutation import PermutationTest, one_sided_p
@@ -147,6 +147,9 @@ class Wqs(HoldoutMethod):
         for message in self._about_errors(problem, result, holdout, splitters):
             ctx.warn(message)
         return with_evidence(result).assign_attrs(family=problem.family)
+
+    def after_pooling(self, result: xr.Dataset) -> xr.Dataset:
+        return with_pooled_support(result)
 
     def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
         model = self._model(problem)

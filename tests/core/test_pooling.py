@@ -3,9 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from scipy import stats
 
 import mixfw
+from mixfw.numerics.rubin import pooled_wald_p
+from mixfw.plugin import evidence
+from mixfw.pooling import pool
 
 DATA = {"outcome": "y", "features": "a:c", "covariates": "age"}
 
@@ -51,3 +55,52 @@ def test_a_coefficient_counts_as_not_zero_only_in_most_imputations(imputed):
     result = mixfw.fit("elastic_net", imputed, imputations="imp", **DATA)
     result["imputation_score"].values[:] = [[0.5, 0.5, 0], [0.5, 0.4, 0.1], [1, 0, 0]]
     assert mixfw.select(result, "nonzero")["selected"].values.tolist() == [True, True, False]
+
+
+def test_terms_are_pooled_by_label_where_an_imputation_lacks_a_level(imputed):
+    frame = imputed.assign(site=np.where(imputed.index % 2, "x", "y"))
+    frame.loc[:2, "site"] = "z"
+    data = DATA | {"covariates": ["site", "age"]}
+    with pytest.warns(mixfw.AnalysisWarning, match="Some imputations lack the level z of site"):
+        pooled = mixfw.fit("qgcomp", frame, imputations="imp", **data)
+    each = [mixfw.fit("qgcomp", part, **data)["coef"].sel(term="age") for _, part in frame.groupby("imp")]
+    assert pooled["coef"].sel(term="age").item() == pytest.approx(np.mean(each))
+    with pytest.raises(mixfw.InputError, match="lack the reference level of site"):
+        mixfw.fit("qgcomp", frame.replace({"site": {"z": "a"}}), imputations="imp", **data)
+
+
+def test_wald_tests_are_pooled_as_by_mitml(imputed):
+    assert pooled_wald_p(np.array([0.01, 0.2, 0.04, 0.08]), 2) == pytest.approx(0.1819495562)
+    frame, options = imputed.assign(arm=np.resize(list("xyz"), len(imputed))), DATA | {"modifier": "arm"}
+    each = [mixfw.fit("qgcomp", part, **options)["interaction_zero_p"] for _, part in frame.groupby("imp")]
+    pooled = mixfw.fit("qgcomp", frame, imputations="imp", **options)["interaction_zero_p"]
+    assert pooled.item() == pytest.approx(pooled_wald_p(np.array(each), 2))
+    two_arms = mixfw.fit("qgcomp", frame.replace({"arm": {"z": "x"}}), imputations="imp", **options)
+    assert two_arms["interaction_zero_p"].item() == two_arms["interaction_p"].item()
+
+
+def test_diagnostics_are_the_worst_imputations():
+    groups = [
+        xr.DataTree(xr.Dataset({**evidence([0.5], [1], kind="probability"), "rhat": rhat, "ess_bulk": size}))
+        for rhat, size in ((1.01, 400.0), (1.2, 30.0))
+    ]
+    pooled = pool(groups, 10)
+    assert (pooled["rhat"].item(), pooled["ess_bulk"].item()) == (1.2, 30)
+
+
+def test_an_index_is_supported_by_its_pooled_slope(cohort):
+    rng, supports = np.random.default_rng(0), set()
+    options = DATA | {"imputations": "imp", "direction": "positive", "repeats": 3, "bootstrap": 0, "jobs": 1}
+    for slope in (0, 0.45, 0.5, 0.55, 2):
+        outcome = slope * np.log(cohort["a"]) + np.random.default_rng(1).normal(size=120)
+        tables = [cohort.assign(imp=number, y=outcome + rng.normal(0, 0.3, 120)) for number in range(1, 6)]
+        result = mixfw.fit("wqs", pd.concat(tables), **options)
+        assert result["supported"].item() == (result["beta_lower"].item() > 0)
+        supports.add(result["supported"].item())
+    assert supports == {True, False}
+
+
+def test_a_warning_of_some_imputations_says_how_many(imputed):
+    tied = imputed.assign(b=imputed["b"].where(imputed["imp"] > 1, imputed["b"].clip(lower=imputed["b"].quantile(0.6))))
+    with pytest.warns(mixfw.AnalysisWarning, match="In 1 of the 3 imputations: Tied values"):
+        mixfw.fit("wqs", tied, imputations="imp", repeats=2, bootstrap=0, **DATA)

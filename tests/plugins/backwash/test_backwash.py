@@ -156,3 +156,12 @@ def test_the_methods_text_follows_the_options(genes):
     assert all(words in default.methods_text(problem) for words in ("parallel analysis", "variational", "moderated"))
     assert all(words in other.methods_text(problem) for words in ("3 hidden factors", "maximum likelihood"))
     assert "moderated" not in other.methods_text(problem)
+
+
+def test_pooled_q_values_follow_the_pooled_rates(wash, genes):
+    rng, levels = np.random.default_rng(1), genes.filter(regex=r"^g\d")
+    tables = [genes.assign(imp=number, **(levels + rng.normal(0, 0.7, levels.shape))) for number in (1, 2, 3)]
+    result = wash(pd.concat([table.assign(g5=1.0) for table in tables]), imputations="imp")
+    lfdr = result["lfdr"].to_series().dropna().sort_values()
+    np.testing.assert_allclose(result["qvalue"].sel(feature=lfdr.index), lfdr.expanding().mean(), atol=1e-12)
+    assert ((result["qvalue"] <= 0.05) == result["selected"]).all()
