@@ -49,6 +49,8 @@ class Truth:
     response: Floats | None = None
     """The signal plus its noise, where the outcome is that or a function of that."""
     categories: Sequence[str] = ()
+    sources: Sequence[str] = ()
+    """The columns that the active ones were derived from."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """A simulation as results: its table, its description, and the truth in the methods' own terms."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import xarray as xr
@@ -11,6 +11,7 @@ from mixfw.numerics.arrays import Bools, Floats
 from mixfw.prepare.prepared import Prepared
 from mixfw.results import JOINT_PERCENTILES, MEANINGS, OUTCOME_SCALE, Variables, percentile_axis, variable
 from mixfw.simulation import Simulation, Truth, groups_of
+from mixfw.wording import listing
 
 MOST_COLUMNS_CORRELATED = 100
 
@@ -53,11 +54,31 @@ def acting(truth: Truth, prepared: Prepared) -> Bools:
     return np.array([not active.isdisjoint(sources.get(name, [name])) for name in prepared.problem.feature_names])
 
 
-def true_joint(truth: Truth, table: Columns, features: Sequence[str]) -> Floats:
+def mixed_in(prepared: Prepared) -> set[str]:
+    """The columns that transforms bring into the features, as `ratio` does its divisor."""
+    features = set(prepared.problem.feature_names)
+    return {name for step in prepared.steps if step.column in features for name in step.transform.inputs().values()}
+
+
+def doubts(truth: Truth, prepared: Prepared) -> Iterator[str]:
+    if partners := sorted(mixed_in(prepared)):
+        yield (
+            f"A transform brings {listing(partners)} into the features, so the signal has no true `joint` at their "
+            "percentiles. In a study, methods that score quantiles still have theirs."
+        )
+    if indirect := [name for name in prepared.problem.feature_names if name in {*truth.sources} - {*truth.active}]:
+        yield (
+            f"The signal depends on {listing(indirect)} only through the simulator's `derive`, so they count as not "
+            "acting. To count them, write the expression in `signal` itself."
+        )
+
+
+def true_joint(truth: Truth, table: Columns, prepared: Prepared) -> Floats:
     """`table` holds the rows that the methods take their percentiles from."""
+    features = prepared.problem.feature_names
     along = signal_at(truth, table, dict.fromkeys(features, JOINT_PERCENTILES), len(JOINT_PERCENTILES))
     is_known = all(feature in table for feature in features)  # the signal is not stated in terms of any other
-    return along - along[0] if is_known else along * np.nan
+    return along - along[0] if is_known and not mixed_in(prepared) else along * np.nan
 
 
 def reference_table(table: Columns, prepared: Prepared) -> Columns:
@@ -76,7 +97,7 @@ def truth_of(truth: Truth, table: Columns, prepared: Prepared) -> xr.Dataset:
     }
     if truth.signal:
         signal = truth.signal(table)
-        joint = true_joint(truth, reference_table(table, prepared), features)
+        joint = true_joint(truth, reference_table(table, prepared), prepared)
         variables |= {
             **percentile_axis(),
             "joint": variable(("percentile", *category), joint, f"true {MEANINGS['joint']}", scale=scale),

@@ -24,10 +24,11 @@ from mixfw.prepare.inputs import Inputs, read_inputs, under_option
 from mixfw.prepare.prepared import Prepared
 from mixfw.prepare.roles import Roles, outcome_labels
 from mixfw.prepare.subgroups import subgroups
+from mixfw.provenance import Analysis
 from mixfw.registry import Registry
 from mixfw.sources import Origin, data_origin
 from mixfw.spec import DataSpec, MethodEntry, Validation
-from mixfw.truth import truth_of
+from mixfw.truth import doubts, truth_of
 from mixfw.versions import numerical_versions
 
 
@@ -149,7 +150,7 @@ class Analyses:
                 folds = [deal_folds(prepared, stated, ctx.rng()) for prepared in imputations]
             if not any(may_predict(entry.method) for entry in self.entries.values()):
                 analysis.warnings.append("No method predicts, so `validate` gives only the covariates' own error.")
-        return OutcomePlan(label, fits, analysis, imputations, folds, _truth(self.origin, imputations[0]))
+        return OutcomePlan(label, fits, analysis, imputations, folds, _truth(self.origin, imputations[0], analysis))
 
     def _matrix(self, file: FeatureFile) -> FeatureMatrix:
         if self.data.id is None:
@@ -169,8 +170,9 @@ class Analyses:
         return noting(f"With the outcome {outcome}." if isinstance(self.data.outcome, list) else "")
 
 
-def _truth(origin: Origin, prepared: Prepared) -> xr.Dataset | None:
+def _truth(origin: Origin, prepared: Prepared, analysis: Analysis) -> xr.Dataset | None:
     simulation = origin.simulated.simulation if origin.simulated else None
     if simulation is None or (truth := simulation.truths.get(prepared.problem.outcome.name)) is None:
         return None
+    analysis.warnings.extend(doubts(truth, prepared))
     return truth_of(truth, simulation.table, prepared)

@@ -20,8 +20,9 @@ def show_performance(summary: StudySummary) -> None:
     for outcome in summary.outcomes:
         for title, measures in TABLES.items():
             if scenarios := dict(list(outcome.table(measures).items())[:MOST_SCENARIOS]):
+                failed = ["failure_rate"] if outcome.performance["failure_rate"].any() else []
                 screen.print(f"\n{title} ({outcome.label})" if study.example.listed else f"\n{title}", style="bold")
-                screen.print(_table(scenarios, measures), soft_wrap=True)
+                screen.print(_table(scenarios, [*measures, *failed]), soft_wrap=True)
     hidden = len(study.scenarios) - MOST_SCENARIOS
     more = f" {hidden:,} more scenarios are in the report." if hidden > 0 else ""
     screen.print(f"\nMonte Carlo standard errors are in brackets.{more}", style="dim")

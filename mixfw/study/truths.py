@@ -10,7 +10,7 @@ from mixfw.problem import Problem
 from mixfw.results import JOINT_PERCENTILES
 from mixfw.simulation import Simulation, Truth
 from mixfw.study.records import Record
-from mixfw.truth import acting, reference_table, scale_of, true_joint, typical
+from mixfw.truth import acting, doubts, mixed_in, reference_table, scale_of, true_joint, typical
 
 QUARTILES = 4
 MEDIAN = 50
@@ -25,12 +25,12 @@ def truth_record(simulation: Simulation, prepared: Prepared) -> Record:
     values: dict[str, Values] = {"truth": acts, "null": ~acts}
     if truth.signal and not truth.categories:
         table = reference_table(simulation.table, prepared)
-        values["true_joint"] = true_joint(truth, table, problem.feature_names)
-        values["true_joint_binned"] = _binned(truth, table, problem)
-    return Record(values, prepared.warnings, scale_of(truth, prepared))
+        values["true_joint"] = true_joint(truth, table, prepared)
+        values["true_joint_binned"] = _binned(truth, table, problem, mixed_in(prepared))
+    return Record(values, [*prepared.warnings, *doubts(truth, prepared)], scale_of(truth, prepared))
 
 
-def _binned(truth: Truth, table: Columns, problem: Problem) -> Floats:
+def _binned(truth: Truth, table: Columns, problem: Problem, partners: set[str]) -> Floats:
     """What a regression on the features' quartile scores finds in their part of the signal, with no noise."""
     features = problem.feature_names
     if truth.signal is None or not {*features} & {*truth.active}:
@@ -38,9 +38,12 @@ def _binned(truth: Truth, table: Columns, problem: Problem) -> Floats:
     too_many = len(features) > min(MOST_FEATURES_BINNED, problem.n_rows - len(problem.terms))
     if too_many or any(is_text(table[name]) for name in features):
         return np.full(len(JOINT_PERCENTILES), np.nan)
-    # With the other columns held still, a confounder that the spec leaves out shows as bias, and not as truth.
-    still = {name: typical(table[name], [MEDIAN]).repeat(problem.n_rows) for name in {*truth.active} - {*features}}
-    signal = truth.signal({**table, **still})
+    still = {name: typical(table[name], [MEDIAN]).repeat(problem.n_rows) for name in truth.active}
+    moving, covariates = {*features, *partners}, {covariate.name for covariate in problem.covariates}
+    # Columns that the spec leaves out are held still, so that a missed confounder shows as bias, and not as truth.
+    # The covariates' own part is taken off, so that only their modification of the features' effects remains.
+    signal = truth.signal({**table, **{name: still[name] for name in still.keys() - moving - covariates}})
+    signal = signal - truth.signal({**table, **{name: still[name] for name in still.keys() - (covariates - moving)}})
     matrix = problem.feature_matrix
     cuts = quantile_cuts(matrix, QUARTILES)
     root = np.sqrt(problem.weights.values) if problem.weights else np.ones(problem.n_rows)

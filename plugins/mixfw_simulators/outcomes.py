@@ -1,6 +1,7 @@
 """The outcome layer: derived columns, clusters, and outcomes whose truth is known."""
 
 from abc import abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
@@ -109,11 +110,14 @@ class WithOutcomes(Plotted):
                 if request.cluster is None:
                     raise InputError("name the column that they are to be written to, under `data.cluster`.")
                 add_column(table, request.cluster, self._cluster_of_rows(table) + 1, "`data.cluster`")
+        sources: dict[str, set[str]] = {}
         for name, text in self.derive.items():
             with under("derive", name):
                 if tidy(name) in (NAMELESS, simulation.by, self.clusters and request.cluster):
                     raise InputError("this name is empty, or that of the groups or the clusters. Choose another.")
-                table[tidy(name)] = Expression.parse(text, list(table), ctx.rng(f"derive {name}")).values(table)
+                expression = Expression.parse(text, list(table), ctx.rng(f"derive {name}"))
+                table[tidy(name)] = expression.values(table)
+                sources[tidy(name)] = {*expression.columns, *_sources(expression.columns, sources)}
         table.pop(NAMELESS, None)
         signals, before, truths = self.signals(request), dict(table), {}
         with under("signal"):
@@ -122,7 +126,8 @@ class WithOutcomes(Plotted):
                 if outcome.name in signals:
                     with under(*([outcome.name] if len(request.outcomes) > 1 else [])):
                         signal = Signal.parse(signals[outcome.name], outcome, before)
-                        truths[outcome.name] = self._add_outcome(table, outcome, signal, request, ctx)
+                        truth = self._add_outcome(table, outcome, signal, request, ctx)
+                        truths[outcome.name] = replace(truth, sources=_sources(truth.active, sources))
         return replace(_without(simulation, [*map(tidy, self.derive), *truths]), table=table, truths=truths)
 
     def gaussian(self, eta: Floats, noise: float | None, rng: np.random.Generator) -> Drawn:
@@ -233,3 +238,7 @@ def _with_gaps(values: Values, known: Values) -> Values:
     whole = np.full(len(known), "", values.dtype) if is_text(values) else np.full(len(known), np.nan)
     whole[known] = values
     return whole
+
+
+def _sources(columns: Sequence[str], of_derived: Mapping[str, set[str]]) -> list[str]:
+    return sorted({source for name in columns for source in of_derived.get(name, ())})

@@ -73,6 +73,32 @@ def test_each_method_meets_its_own_truth_and_a_missed_confounder_is_bias():
     assert (abs(run(methods, **keys)["performance/bias"]) < 1e-5).all()
 
 
+def test_the_binned_truth_averages_over_a_modifier():
+    simulate = {"rows": 2000, "noise": 1e-6, "derive": {"girl": "bernoulli(0.5)"}, "signal": "z1 * girl + girl"}
+    found = run(["qgcomp"], replicates=4, simulate=simulate, data={"features": "z*", "covariates": "girl"})
+    assert abs(found["performance/rmse"].item()) < 1e-5
+
+
+def test_a_ratio_has_a_binned_truth_but_none_at_points():
+    simulate = {
+        "rows": 400,
+        "noise": 1e-6,
+        "derive": {"cr": "exp(normal())", "pb": "exp(z1)"},
+        "signal": "log(pb / cr)",
+    }
+    data = {"features": "pb", "transform": [{"use": "ratio", "by": "cr"}, "log"]}
+    with pytest.warns(AnalysisWarning, match="A transform brings cr into the features"):
+        found = run(["qgcomp"], replicates=2, simulate=simulate, data=data)["performance"]
+    assert abs(found["bias"].item()) < 1e-5
+    assert found["true_joint"].isnull().all()
+
+
+def test_features_that_act_through_a_derived_column_draw_a_warning():
+    simulate = {"derive": {"sum": "z1 + z2", "half": "sum / 2"}, "signal": "half + z2"}
+    with pytest.warns(AnalysisWarning, match="depends on z1 only through the simulator's `derive`"):
+        run(["qgcomp"], replicates=2, simulate=simulate, data={"features": "z*"})
+
+
 def test_a_truth_on_another_scale_gives_power_but_no_bias():
     with pytest.warns(AnalysisWarning, match="qgcomp has no bias, RMSE or coverage .* log odds ratio .* probit"):
         found = run(["qgcomp"], {"link": ["logit", "probit"]}, 2, {"rows": 200}, {"family": "binomial"})["performance"]
