@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from mixfw.numerics.arrays import Floats, Ints
+from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.linear import least_squares
 from mixfw.plugin import COLOURS, GREY, Plot, feature_panels, new_figure, panel_grid, select_names
 from mixfw_mlcov.boruta import Decision
@@ -39,8 +39,8 @@ VOTE_COLOURS = {
 
 
 def outcome_plots(result: xr.Dataset, asked: Sequence[str]) -> Iterator[Plot]:
-    if result.sizes["term"]:
-        yield _decisions(result)
+    if (offered := _offered_terms(result)).any():
+        yield _decisions(result.isel(term=offered))
     if result["in_model"].any():
         yield _shap(result)
         yield _rmse(result)
@@ -74,6 +74,12 @@ def vote_table(results: Mapping[str, xr.Dataset]) -> Plot:
         "The folds' votes for each covariate and parameter. An exclamation mark flags a covariate outside the model "
         "with which the residuals still have a trend." + _left_out(len(features)),
     )
+
+
+def _offered_terms(result: xr.Dataset) -> Bools:
+    withheld = result["feature"].values[~result["candidate"].values].tolist()
+    levels = tuple(f"{name}[" for name in withheld)
+    return np.array([not (term in withheld or term.startswith(levels)) for term in result["term"].values], dtype=bool)
 
 
 def _decisions(result: xr.Dataset) -> Plot:

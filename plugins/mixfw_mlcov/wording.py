@@ -2,18 +2,26 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import xarray as xr
 
 from mixfw.plugin import Problem, folds_text, listing, strongest
 from mixfw_mlcov.boruta import DEPTH, LEARNING_RATE, TREES, Decision
 from mixfw_mlcov.options import MlcovOptions
-from mixfw_mlcov.sample import is_logged
+from mixfw_mlcov.sample import is_logged, named_features, stated_candidates
 
 
 def findings(result: xr.Dataset) -> Iterator[str]:
     if "imputation" in result.dims:
         yield "Each imputation had a search and a final model of its own. The score is their mean share of the votes."
-        return
+        yield from _trends(result)
+    else:
+        yield from (*_final_model(result), *_trends(result), *_undecided(result))
+    if withheld := listing(result["feature"].values[~result["candidate"].values]):
+        yield f"Not among this outcome's `candidates`, and so not screened: {withheld}."
+
+
+def _final_model(result: xr.Dataset) -> Iterator[str]:
     chosen = strongest(result.isel(feature=result["in_model"].values), result.sizes["feature"])
     baseline, scale = float(result["rmse_baseline"]), result["rmse"].attrs["scale"]
     if chosen.sizes["feature"]:
@@ -28,12 +36,18 @@ def findings(result: xr.Dataset) -> Iterator[str]:
         )
     else:
         yield f"No feature won the vote, so the model is the mean, with an RMSE of {baseline:.3g} for {scale}."
+
+
+def _trends(result: xr.Dataset) -> Iterator[str]:
     flagged = result["trend_p_adjusted"][result["trend"].values].to_series().sort_values()
     if len(flagged):
         trends = listing(f"{name} (adjusted p = {p:.2g})" for name, p in flagged.items())
         yield f"The residuals still have a trend with {trends}. Look at it: the selection misses modest effects."
     elif tested := int(result["trend_p"].count()):
         yield f"No residual trend is flagged among the candidates outside the model ({tested} tested)."
+
+
+def _undecided(result: xr.Dataset) -> Iterator[str]:
     if tentative := result["term"].values[(result["decision"] == Decision.TENTATIVE).any("fold").values].tolist():
         yield f"Boruta left {listing(tentative)} undecided in at least one fold, which counts as no vote there."
 
@@ -42,6 +56,10 @@ def methods_text(options: MlcovOptions, problem: Problem) -> str:
     final = options.final_model
     logged = "the logarithm of " if is_logged(options, problem) else ""
     forced = f", after regression on {listing(column.name for column in problem.covariates)}" * bool(problem.covariates)
+    offered = ""
+    if (key := stated_candidates(options, problem)) is not None:
+        names = np.array(problem.feature_names)[named_features(options.candidates[key], problem)]
+        offered = f" The candidates were limited to {listing(names, len(names))}."
     return (
         f"Covariates of {logged}the individual parameter were screened by the mlcov procedure{forced}, with one row "
         f"for each subject. The subjects were split into {folds_text(options.folds)}. Leaving out each fold in turn, a "
@@ -51,5 +69,5 @@ def methods_text(options: MlcovOptions, problem: Problem) -> str:
         f"{options.min_votes} of the folds entered a final XGBoost model ({final.trees} trees of depth "
         f"{final.max_depth}, learning rate {final.learning_rate:g}). Its out-of-fold residuals were tested against "
         "each other candidate, by Pearson's correlation or the Kruskal-Wallis test, with Holm's adjustment at the "
-        f"level {options.trend_level:g}."
+        f"level {options.trend_level:g}.{offered}"
     )

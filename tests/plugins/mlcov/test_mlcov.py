@@ -146,3 +146,17 @@ def test_figures_and_words_come_from_the_results(fitted, population):
     assert [text.get_text() for text in table.figure.axes[0].texts] == ["2", "2", "2", "0", "0", "0"]
     assert "optimistic" in " ".join(method.findings(fitted))
     assert "5 random folds" in method.methods_text(problem_of(population))
+
+
+def test_features_that_were_not_offered_are_not_shown_as_dropped(run, population):
+    method = Mlcov(candidates={"CL": ["WT", "AGE"]})
+    result = run(candidates={"CL": ["WT", "AGE"]})
+    decisions = next(iter(method.plots(result))).figure.axes[0]
+    assert [label.get_text() for label in decisions.get_yticklabels()] == ["WT", "AGE"]
+    assert "not screened: STAGE, SEX" in " ".join(method.findings(result))
+    assert "limited to WT, AGE" in method.methods_text(problem_of(population))
+
+
+def test_trends_are_flagged_with_imputations_too(run, population):
+    result = run(pd.concat([population.assign(imp=1), population.assign(imp=2)]), {"imputations": "imp"}, max_rounds=3)
+    assert "still have a trend with" in " ".join(Mlcov().findings(result))
