@@ -14,6 +14,7 @@ from mixfw.numerics.families import Binomial, Gaussian, Poisson
 from mixfw.numerics.glm import Glm
 from mixfw.numerics.linear import independent_columns
 from mixfw.plan import Fit, OutcomePlan
+from mixfw.prepare.prepared import Prepared
 from mixfw.problem import Problem
 from mixfw.results import Variables, variable
 from mixfw.wording import listing
@@ -31,7 +32,7 @@ def held_out_predictions(fit: Fit, folds: Sequence[Ints], ctx: Context) -> list[
 
 def cv_errors(plan: OutcomePlan, predictions: Mapping[str, list[Floats] | None], ctx: Context) -> Variables:
     """`predictions` are by model, in the comparison's order."""
-    splits = [partial(_as_it_is, prepared.problem) for prepared in plan.prepared]
+    splits = [partial(_as_it_is, replace(prepared.problem, weights=_weights(prepared))) for prepared in plan.prepared]
     baseline = _predictions(_covariates_alone, splits, plan.folds, ctx)
     (whole, by_fold), *models = (_errors(plan, each) for each in (baseline, *predictions.values()))
     meaning = "root mean squared error of held-out predictions"
@@ -42,6 +43,13 @@ def cv_errors(plan: OutcomePlan, predictions: Mapping[str, list[Floats] | None],
         "cv_fold_error_baseline": variable("fold", by_fold, f"{meaning} from the covariates alone in each fold"),
         "fold": variable("fold", np.arange(len(by_fold)) + 1, "the fold held out"),
     }
+
+
+def _weights(prepared: Prepared) -> Column:
+    """The sampling weights, if any. Where each cluster has one outcome, its rows share one row's weight."""
+    problem, subject = prepared.problem, prepared.subject_rows
+    weights = problem.weights.values if problem.weights else np.ones(problem.n_rows)
+    return Column("weights", weights if subject is None else weights / np.bincount(subject)[subject])
 
 
 def _as_it_is(problem: Problem, training: Ints) -> Problem:
@@ -111,13 +119,12 @@ def _covariates_alone(training: Problem, held_out: Problem, ctx: Context) -> Flo
 
 
 def _errors(plan: OutcomePlan, predictions: list[Floats] | None) -> tuple[float, Floats]:
-    """Over all the rows, and in each fold. Sampling weights count, and imputations are averaged."""
+    """Over all the rows, and in each fold. Imputations are averaged."""
     squares = weights = np.zeros(plan.folds[0].max() + 1)
     if predictions is None:
         return np.nan, squares * np.nan
     for prepared, fold, predicted in zip(plan.prepared, plan.folds, predictions, strict=True):
-        problem = prepared.problem
-        weight = problem.weights.values if problem.weights else np.ones(problem.n_rows)
+        problem, weight = prepared.problem, _weights(prepared).values
         squares = squares + np.bincount(fold, weight * (problem.outcome.values - predicted) ** 2)
         weights = weights + np.bincount(fold, weight)
     return float(np.sqrt(squares.sum() / weights.sum())), np.sqrt(squares / weights)

@@ -163,7 +163,8 @@ def _pooling(plan: Plan, text: MethodsText) -> Iterator[str]:
         yield (
             f"Each of the {imputations} imputed tables was analysed on its own. Estimates were pooled by Rubin's rules "
             f"with Barnard and Rubin's degrees of freedom{text.cite(POOLING_SOURCES)}, and probabilities and weights "
-            "were averaged, before features were selected. The counts of rows above are the first imputation's."
+            "were averaged, before features were selected. Any Wald test of several coefficients was pooled by the "
+            "statistic D2, and any other p-value by its median. The counts of rows above are the first imputation's."
         )
 
 
@@ -179,9 +180,12 @@ def _fit(fit: Fit, outcome: OutcomeSummary, text: MethodsText) -> Iterator[str]:
     yield from _worded(lambda: outcome.labels.in_text(fit.entry.method.methods_text(fit.problem)))
     if fit.ignored:
         yield f"It ignored the {series(DESIGN_WORDS[key] for key in fit.ignored)}."
-    control = f"This controls {rule.guarantee()}." if rule.guarantee() else "This convention controls no error rate."
-    yield f"Features were selected by {model.rule if model else rule.describe()}{text.cite(rule.citations)}. {control}"
-    yield from _worded(lambda: rule.methods_text(fit.entry.method))
+    if model and not model.has_scores:
+        yield "It scored no feature."
+    else:
+        yield f"Features were selected by {model.rule if model else rule.describe()}{text.cite(rule.citations)}."
+        yield f"This controls {rule.guarantee()}." if rule.guarantee() else "This convention controls no error rate."
+        yield from _worded(lambda: rule.methods_text(fit.entry.method))
     if model is None:
         yield "The fit failed, and has no results."
     elif "converged" in model.result and not model.result["converged"].all():

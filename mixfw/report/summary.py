@@ -20,6 +20,7 @@ from mixfw.store import warnings_of
 from mixfw.wording import listing
 
 KIND_NAMES = {"probability": "probability", "weight": "weight", "vote_share": "vote share", "abs_z": "|z|"}
+NO_SCORES = "It scores no feature, and so selects none."
 FEW_FEATURES = 20
 LARGEST_LOG_RATIO = 20
 
@@ -61,6 +62,10 @@ class Model:
     joint: Joint | None
     hits: str | None
     """With a known truth, such as `2 of 3 found, 1 false`."""
+
+    @property
+    def has_scores(self) -> bool:
+        return bool(self.result["score"].notnull().any())
 
     @property
     def flagged(self) -> str:

@@ -13,7 +13,7 @@ from mixfw.context import Progress
 from mixfw.report.diagnostics import validation_table
 from mixfw.report.digits import cell_text
 from mixfw.report.scores import Cell
-from mixfw.report.summary import OutcomeSummary, Summary
+from mixfw.report.summary import NO_SCORES, OutcomeSummary, Summary
 from mixfw.report.variants import side_by_side
 from mixfw.wording import listing
 
@@ -91,7 +91,9 @@ def _show_outcome(summary: OutcomeSummary, n_features: int) -> None:
         screen.print(_labelled(joint))
     for model in summary.models:
         hits = f" ({model.hits})" if model.hits else ""
-        rule = f"Selected by {model.rule}: {listing(model.selected) or 'none'}{hits}."
+        rule = (
+            f"Selected by {model.rule}: {listing(model.selected) or 'none'}{hits}." if model.has_scores else NO_SCORES
+        )
         caveats = [f"({listing(model.caveats)})"] if model.caveats else []
         screen.print("", _labelled([(model.name, " ".join([*caveats, *model.findings, rule]))]))
     if not (errors := validation_table(summary)).empty:

@@ -109,3 +109,11 @@ def test_one_prediction_for_many_rows_gives_no_error_figure(cohort, monkeypatch)
     with pytest.warns(mixfw.AnalysisWarning, match=r"predictions of shape \(1,\) for 24 held-out rows"):
         tree = mixfw.run({"data": DATA, "methods": ["qgcomp"], "validate": {}}, cohort, jobs=1)
     assert np.isnan(tree["comparison/cv_error"]).all()
+
+
+def test_a_subjects_records_count_once_in_the_errors(cohort):
+    frame = cohort.assign(subject=cohort.index, fold=cohort.index % 3)
+    records = frame.loc[frame.index.repeat(np.where(frame["y"] > 2, 20, 1))].reset_index(drop=True)
+    spec = {"data": DATA | {"cluster": "subject"}, "methods": ["single"], "validate": {"folds": "fold"}}
+    once, repeated = (mixfw.run(spec, table)["comparison/cv_error_baseline"].item() for table in (frame, records))
+    assert repeated == pytest.approx(once)

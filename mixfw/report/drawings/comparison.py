@@ -70,11 +70,12 @@ def joint_plots(outcome: OutcomeSummary) -> Iterator[Plot]:
 
 def agreement_plots(outcome: OutcomeSummary) -> Iterator[Plot]:
     """Where the features are too many to compare in a table."""
-    if len(outcome.models) < 2 or outcome.comparison.sizes["feature"] <= MANY_FEATURES:
+    scoring = [place for place, model in enumerate(outcome.models) if model.has_scores]
+    if len(scoring) < 2 or outcome.comparison.sizes["feature"] <= MANY_FEATURES:
         return
     models, comparison = outcome.models, outcome.comparison
     scores, ranks, selected = (comparison[name].values for name in ("score", "rank", "selected"))
-    every_pair = list(combinations(range(len(models)), 2))
+    every_pair = list(combinations(scoring, 2))
     pairs = every_pair[:MOST_PAIRS]
     figure = new_figure(3.8 if len(pairs) == 1 else 5.6)
     panels = figure.subplots(*((1, 2) if len(pairs) == 1 else (2, len(pairs)))).reshape(2, -1)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from mixfw.report.diagnostics import validation_table
+from mixfw.report.drawings.comparison import agreement_plots
 from mixfw.report.paragraph import methods_text
 from mixfw.report.variants import side_by_side
 
@@ -82,3 +83,12 @@ def test_a_variant_that_transforms_the_outcome_says_so_beside_its_numbers(summar
     summary = summary_of(cohort.assign(y=np.exp(cohort["y"])), spec={"variants": variants})
     assert [arm.name for arm in side_by_side(summary)[0].arms] == ["main analysis", "logged (log(y))"]
     assert "logged (with log of y)" in str(methods_text(summary))
+
+
+def test_a_method_without_scores_claims_no_selection_and_spoils_no_figure(summary_of, cohort):
+    noise = pd.DataFrame(np.random.default_rng(1).normal(size=(120, 30))).add_prefix("n")
+    blind = {"use": "vigor", "name": "blind", "model": "brr", "features": ["a", "b"]}
+    summary = summary_of(noise.join(cohort), ["single", blind, "correlation"], features="n*")
+    assert str(methods_text(summary)).count("It scored no feature.") == 1
+    (plot,) = agreement_plots(summary.outcomes[0])
+    assert not any("blind" in column for column in plot.data)
