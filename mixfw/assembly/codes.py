@@ -18,6 +18,7 @@ from mixfw.readers.table import Cells
 
 Codes = Mapping[str, Sequence[str]]
 """By name, range or glob. One that selects nothing here is meant for another file."""
+CUSTOMARY_GAPS = (-1, -9, -99, -999, 9, 99, 999)
 
 
 def sheet_without(sheet: Sheet, missing: Codes) -> Sheet:
@@ -39,6 +40,22 @@ def block_without(block: Block, missing: Codes) -> Block:
     if values is block.values:
         return block
     return replace(block, values=values if block.holds_calls else as_calls_if_possible(values))
+
+
+def refuse_undeclared_code(block: Block, source: str) -> None:
+    """Genotypes with -9 for a missing call would be fitted as amounts."""
+    if block.holds_calls:
+        return
+    others: set[float] = set()
+    for values in block.values:
+        others.update(np.setdiff1d(values[~np.isnan(values)], [0, 1, 2]).tolist())
+        if len(others) > 1:
+            return
+    if (code := next(iter(others), None)) in CUSTOMARY_GAPS and (block.values == 2).any():
+        raise InputError(
+            f"{source} holds only 0, 1, 2 and {code:g}, as genotypes do whose missing calls have a code. "
+            f'Declare it under `data`, as in missing: {{"{block.names[0]}:{block.names[-1]}": [{code:g}]}}.'
+        )
 
 
 def _by_column(missing: Codes, names: Sequence[str]) -> dict[str, list[str]]:

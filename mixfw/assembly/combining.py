@@ -81,6 +81,12 @@ def _stacked(tables: Mapping[str, Table], source: str) -> Sheet:
             spelt.setdefault(name if name in spelt else spelling(name, unmatched), {})[index] = name
     lacking = {name: [file for index, file in enumerate(tables) if index not in own] for name, own in spelt.items()}
     labels = {name: _common_labels(parts, own) for name, own in spelt.items()}
+    remarks = {
+        name: f"{name} is not in {listing(files)}, so it is missing there." for name, files in lacking.items() if files
+    }
+    remarks |= {
+        name: remark for name, own in spelt.items() if not labels[name] and (remark := _reworded(name, parts, own))
+    }
     starts = np.cumsum([0, *map(len, parts)])
     return Sheet(
         source,
@@ -90,11 +96,7 @@ def _stacked(tables: Mapping[str, Table], source: str) -> Sheet:
         parts[0].decimal,
         frozenset(name for name, own in spelt.items() if any(own[i] in parts[i].declared_factors for i in own)),
         tuple(note for table in parts for note in table.notes),
-        {
-            name: f"{name} is not in {listing(files)}, so it is missing there."
-            for name, files in lacking.items()
-            if files
-        },
+        remarks,
         value_labels=labels,
     )
 
@@ -103,6 +105,14 @@ def _common_labels(tables: Sequence[Table], spelt: Mapping[int, str]) -> dict[st
     """Empty where two files give one code different labels, since the code then means nothing."""
     pairs = {pair for index, name in spelt.items() for pair in tables[index].value_labels.get(name, {}).items()}
     return dict(sorted(pairs)) if len(dict(pairs)) == len(pairs) else {}
+
+
+def _reworded(name: str, tables: Sequence[Table], spelt: Mapping[int, str]) -> str | None:
+    wordings = {frozenset(tables[index].value_labels.get(own, {}).values()) for index, own in spelt.items()}
+    if len(wordings := wordings - {frozenset()}) < 2:
+        return None
+    listed = "; ".join(sorted(listing(sorted(wording)) for wording in wordings))
+    return f"The files label the codes of {name} differently ({listed}). Each label is a level: merge them with case()."
 
 
 def _stacked_cells(name: str, tables: Sequence[Table], spelt: Mapping[int, str], labels: Mapping[str, str]) -> Cells:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mixfw.assembly.codes import Codes, block_without
+from mixfw.assembly.codes import Codes, block_without, refuse_undeclared_code
 from mixfw.assembly.matching import match_ids
 from mixfw.assembly.sheet import ABSENT, Texts, cells_of, keys
 from mixfw.blocks import Block
@@ -59,6 +59,6 @@ def join_matrix(path: Path, file: FeatureFile, ids: Texts, owner: str, missing: 
     matrix = read_matrix(path, file.sheet, file.transpose, rows=wanted)
     rows, notes = partners(matrix.ids)
     row_of = pd.Index(wanted(matrix.ids)).get_indexer(pd.Index(rows))
-    return FeatureMatrix(
-        matrix.source, block_without(matrix.block, missing), row_of, (*matrix.notes, *notes), matrix.sha256
-    )
+    block = block_without(matrix.block, missing)
+    refuse_undeclared_code(block, matrix.source)
+    return FeatureMatrix(matrix.source, block, row_of, (*matrix.notes, *notes), matrix.sha256)

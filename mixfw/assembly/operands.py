@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from mixfw.assembly.non_detects import non_detects
 from mixfw.assembly.sheet import Sheet, level_labels
 from mixfw.columns import Values, parse_number
 from mixfw.errors import InputError
@@ -18,18 +19,31 @@ LOGICALS = {"false": 0.0, "true": 1.0}
 def evaluated(expression: Expression, sheet: Sheet, needed: Bools) -> Values:
     """A fault counts only in the rows `needed`. Elsewhere it is a gap."""
     beside = expression.literals_beside
-    columns = {name: _operand(name, beside.get(name), sheet, needed) for name in expression.columns}
+    marked = {name: own for name in expression.may_hold_non_detects if (own := _marked(name, sheet)) is not None}
+    others = (name for name in expression.columns if name not in marked)
+    columns = marked | {name: _operand(name, beside.get(name), sheet, needed) for name in others}
     return expression.values(columns, needed, sheet.place)
 
 
-def unmatched_words(expression: Expression, sheet: Sheet) -> Iterator[str]:
+def doubts(expression: Expression, sheet: Sheet) -> Iterator[str]:
     """A misspelt level would else select nothing, or everything, in silence."""
+    yield from (sheet.remarks[name] for name in expression.columns if name in sheet.remarks)
     for name, words in expression.literals_beside.items():
         cells = sheet.cells(name)
         if words and not cells.has_numbers:
             levels = sorted(set(level_labels(cells)) - {""})
             if absent := [repr(word) for word in words if word not in levels]:
                 yield f"{name} is compared with {listing(absent)}, but its levels are {listing(levels)}."
+
+
+def _marked(name: str, sheet: Sheet) -> Values | None:
+    """As text, with its non-detects spelt as lod() takes them. None unless they are its only words."""
+    cells = sheet.cells(name)
+    is_under, limits = non_detects(cells, sheet.decimal_of(name))
+    if not is_under.any() or (cells.is_word & ~is_under).any():
+        return None
+    marks = np.char.add("<", np.where(np.isnan(limits), "LOD", limits.astype(str)))
+    return np.where(is_under, marks, level_labels(cells).astype(str))
 
 
 def _operand(name: str, words: list[str] | None, sheet: Sheet, needed: Bools) -> Values:
@@ -54,7 +68,7 @@ def _operand(name: str, words: list[str] | None, sheet: Sheet, needed: Bools) ->
         raise InputError(
             f"the column {name} holds the text {text!r} among its numbers, on {sheet.place(stray[0], name)}. "
             + (
-                "Non-detects are filled in after `derive` and `where`, so give this column numbers in the file."
+                f"Transforms come after `derive` and `where`, so write lod({name}) here."
                 if text.startswith("<")
                 else "If it marks a gap, list it under `missing`."
             )

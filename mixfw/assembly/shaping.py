@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from mixfw.assembly.codes import sheet_without
-from mixfw.assembly.operands import evaluated, unmatched_words
+from mixfw.assembly.operands import doubts, evaluated
 from mixfw.assembly.sheet import Sheet, cells_of, level_labels
 from mixfw.columns import Values, is_text, level_order
 from mixfw.errors import InputError, under
@@ -48,9 +48,13 @@ def derived_anew(sheet: Sheet, derive: Mapping[str, str], fitted: Sheet, needed:
     for name, text in reversed(list(derive.items())):
         if tidy(name) in wanted and fitted.derived_from[tidy(name)] <= sheet.columns.keys():
             expression = Expression.parse(text, fitted.names)
-            if not expression.reads_other_rows:
-                lacking[name] = text
-                wanted.update(set(expression.columns) - sheet.columns.keys())
+            if expression.reads_other_rows:
+                raise InputError(
+                    f"{name} is derived from all the fitted rows, by {text}, so new rows cannot derive it alike. "
+                    f"Add it to {sheet.source}, or use a transform such as `standardize`, which is carried over."
+                )
+            lacking[name] = text
+            wanted.update(set(expression.columns) - sheet.columns.keys())
     return _filtered(*_derived(sheet, dict(reversed(lacking.items()))), {}).sheet
 
 
@@ -95,7 +99,7 @@ def _with_derived(sheet: Sheet, name: str, expression: Expression, values: Value
         declared_factors=sheet.declared_factors | ({name} if is_text(values) else set()),
         derived_from={**sheet.derived_from, name: sources},
         value_labels={**sheet.value_labels, **({name: passed_on[0]} if passed_on else {})},
-        notes=(*sheet.notes, *unmatched_words(expression, sheet)),
+        notes=(*sheet.notes, *doubts(expression, sheet)),
     )
 
 
@@ -121,7 +125,7 @@ def _filtered(sheet: Sheet, derived: Mapping[str, tuple[str, Expression]], where
             unknown, eligible = int(np.isnan(holds[eligible]).sum()), eligible & (holds == 1)
             if not eligible.any():
                 raise InputError(f"no row is left after {text:.80}. Check its values and their spelling.")
-        sheet = replace(sheet, notes=(*sheet.notes, *unmatched_words(condition, sheet)))
+        sheet = replace(sheet, notes=(*sheet.notes, *doubts(condition, sheet)))
         flow.append(FlowStep(name, text, int(eligible.sum()), unknown))
     require_finite(list(derived))
     return Shaped(sheet, eligible, flow)

@@ -1,6 +1,5 @@
 """The lines of a draft's `data`, each under a comment that says how it was guessed."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -9,13 +8,11 @@ from mixfw.columns import level_order, number_label
 from mixfw.draft.parts import Parts
 from mixfw.draft.profile import Profile
 from mixfw.draft.writing import comment, listed, quoted, selectors
+from mixfw.prepare.events import ends_in_no_event
 from mixfw.wording import listing
 
 _FEATURES = {"genotypes": "the columns of 0, 1 and 2", "parameters": "all that is fixed within a subject"}
 _FEATURES["random effects"] = _FEATURES["parameters"]
-_NO_EVENT = re.compile(
-    r"controls?|ctrl|healthy|well|normal|unaffected|surviv\w+|(no|not|non)\b.*|noncase", re.IGNORECASE
-)
 
 
 def data_lines(parts: Parts, names: Sequence[str], matrix_entry: str | None) -> Iterator[str]:
@@ -83,8 +80,8 @@ def _outcome(parts: Parts) -> Iterator[str]:
 def _references(parts: Parts) -> Iterator[tuple[str, str]]:
     """Of outcomes such as case and control, whose sorted order would make the wrong level the event."""
     for column in filter(None, (*parts.outcomes, parts.event)):
-        if len(column.words) == column.count == 2 and _NO_EVENT.fullmatch(later := max(column.words, key=level_order)):
-            yield column.name, later
+        if column.count == 2 and ends_in_no_event(levels := tuple(sorted(column.words, key=level_order))):
+            yield column.name, levels[1]
 
 
 Step = tuple[str, str, Sequence[Profile]]

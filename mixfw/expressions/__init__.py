@@ -1,5 +1,6 @@
 """Arithmetic on a table's columns, as a spec may state it."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -49,6 +50,14 @@ class Expression:
         return any(node.kind == "call" and node.value in ("std", "quartile") for node in self.tree.walk())
 
     @property
+    def may_hold_non_detects(self) -> set[str]:
+        """The columns that only lod() and missing() are given."""
+        calls = (node for node in self.tree.walk() if node.kind == "call" and node.value in ("lod", "missing"))
+        given = Counter(self.spellings[own.value] for call in calls if (own := call.operands[0]).kind == "name")
+        everywhere = Counter(self.spellings[node.value] for node in self.tree.walk() if node.kind == "name")
+        return {name for name, count in given.items() if count == everywhere[name]}
+
+    @property
     def literals_beside(self) -> dict[str, list[str]]:
         """For each column that it compares or calculates with, the texts that stand beside it there."""
         found: dict[str, list[str]] = {}
@@ -90,5 +99,5 @@ def _check_call(call: Node, may_draw: bool) -> None:
         raise InputError(f"{name}() draws random numbers, which only a simulator's `derive` may do. Move it there.")
     fewest, most = ARGUMENTS[name]
     if not fewest <= len(call.operands) <= most:
-        wanted = f"{fewest} or more values" if most == MANY else ("no value", "one value")[most]
+        wanted = f"{fewest} or more values" if most == MANY else ("no value", "one value", "one value or two")[most]
         raise InputError(f"{name}() takes {wanted}, and {call.source:.80} gives it {len(call.operands)}.")

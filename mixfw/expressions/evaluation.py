@@ -6,6 +6,7 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from mixfw.columns import Columns, Values, first_word, gaps, is_text, parse_number
 from mixfw.errors import InputError
@@ -42,7 +43,8 @@ BY_ROW: Mapping[str, Callable[..., Any]] = {
 }
 RANDOM = ("normal", "uniform", "bernoulli")
 ARGUMENTS: Mapping[str, tuple[int, int]] = {
-    **dict.fromkeys([*BY_ROW, "std", "quartile", "missing", "bernoulli"], (1, 1)),
+    **dict.fromkeys([*BY_ROW, "std", "quartile", "missing", "days", "bernoulli"], (1, 1)),
+    "lod": (1, 2),
     **dict.fromkeys(["min", "max", "cut", "case", "coalesce"], (2, MANY)),
     **dict.fromkeys(["normal", "uniform"], (0, 0)),
 }
@@ -124,14 +126,13 @@ class Scope:
     def _compared(self, node: Node, operator: str, left: Values, right: Values) -> Floats:
         if is_text(left) != is_text(right):
             text, numbers = (left, right) if is_text(left) else (right, left)
-            distinct, codes = np.unique(text, return_inverse=True)
-            parsed = np.array([parse_number(word) for word in distinct.tolist()])
-            if (np.isnan(parsed) & ~gaps(distinct)).any():
+            parsed = _parsed(text)
+            if (np.isnan(parsed) & ~gaps(text)).any():
                 raise InputError(
                     f"{node.source:.80} compares numbers with text, such as {first_word(text)!r}. "
                     "Compare text with text in quotes, and numbers with numbers."
                 )
-            left, right = parsed[codes], numbers
+            left, right = parsed, numbers
         return self._checked(node, ARITHMETIC[operator], left, right)
 
     def _call(self, node: Node) -> Values:
@@ -143,6 +144,10 @@ class Scope:
                 return self._coalesce(node)
             case "missing":
                 return gaps(self.value(node.operands[0])).astype(float)
+            case "lod":
+                return self._lod(node)
+            case "days":
+                return self._days(node)
             case "std" | "quartile":
                 return self._relative(node)
             case "normal":
@@ -154,6 +159,29 @@ class Scope:
                 chance = self.numbers(node.operands[0])
                 return self._checked(node, lambda p: np.where((p >= 0) & (p <= 1), draws < p, np.nan), chance)
         return self._checked(node, BY_ROW[node.value], *map(self.numbers, node.operands))
+
+    def _lod(self, node: Node) -> Floats:
+        cells, given = self.value(node.operands[0]), [*map(self.numbers, node.operands[1:])]
+        limits = given[0] if given else np.full(len(cells), np.nan)
+        is_marked, values = np.zeros(len(cells), dtype=bool), cells
+        if is_text(cells):
+            is_marked, values = np.char.startswith(cells, "<"), _parsed(np.char.lstrip(cells, "<"))
+        limits = np.where(is_marked & ~np.isnan(values), values, limits)
+        filled = np.where(is_marked | (values < limits), limits / np.sqrt(2), values)
+        return self._known(node, cells, filled, "Only a number or a non-detect will do, and <LOD needs lod(x, limit).")
+
+    def _days(self, node: Node) -> Floats:
+        dates = self.value(node.operands[0])
+        text = dates if is_text(dates) else np.full(len(dates), "")  # a bare number is no date
+        times = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
+        days = np.array((times - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1), dtype=float)
+        return self._known(node, dates, days, "Write dates as 2001-02-03.")
+
+    def _known(self, node: Node, cells: Values, values: Floats, remedy: str) -> Floats:
+        if (rows := np.flatnonzero(np.isnan(values) & ~gaps(cells) & self.needed)).size:
+            place = self.place(rows[0]) + and_more_rows(rows.size)
+            raise InputError(f"{node.source:.80} has no value for {cells[rows[0]]}, on {place}. {remedy}")
+        return values
 
     def _relative(self, node: Node) -> Floats:
         values = self.numbers(node.operands[0])
@@ -189,6 +217,11 @@ class Scope:
             branches.append((unfilled & ~gaps(values), values))
             unfilled = unfilled & gaps(values)
         return _chosen(node, branches)
+
+
+def _parsed(text: Values) -> Floats:
+    distinct, codes = np.unique(text, return_inverse=True)
+    return np.array([parse_number(word) for word in distinct.tolist()])[codes]
 
 
 def _chosen(node: Node, branches: Sequence[tuple[Bools, Values]]) -> Values:

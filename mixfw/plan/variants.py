@@ -73,4 +73,5 @@ def _in_variant(name: str, own_keys: set[str]) -> Iterator[None]:
         key = error.key[1:] if error.key[:1] == ("data",) else error.key
         if key and key[0] in {*own_keys, "by"}:
             raise InputError(str(error), "variants", name, *key) from None
-        raise InputError(f"{error} (In the variant {name}.)", *error.key) from None
+        remedy = ", which may state `methods` of its own" if key[:1] == ("methods",) else ""
+        raise InputError(f"{error} (In the variant {name}{remedy}.)", *error.key) from None

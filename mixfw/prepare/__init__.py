@@ -15,11 +15,12 @@ from mixfw.numerics.survey import Survey
 from mixfw.options import FeatureFile
 from mixfw.plugin import FillsNonDetects, Transform
 from mixfw.prepare.design import survey_design
+from mixfw.prepare.events import doubtful_event, in_code_order
 from mixfw.prepare.prepared import Prepared
 from mixfw.prepare.roles import Roles, assign_roles
 from mixfw.prepare.sample import Sample
 from mixfw.prepare.transforms import learn_steps, resolve_transforms
-from mixfw.prepare.values import doubtful_levels, in_code_order, key_column, row_labels, typed_column, with_non_detects
+from mixfw.prepare.values import doubtful_levels, key_column, row_labels, typed_column, with_non_detects
 from mixfw.problem import DESIGN_KEYS
 from mixfw.provenance import COMPLETE, FlowStep
 from mixfw.readers.table import Cells
@@ -63,15 +64,17 @@ def prepare(data: DataSpec, outcome: Outcome, shaped: Shaped, extras: Extras, re
     raw = replace(raw, matrices=matrices, feature_file=file, cluster=cluster).filled_from()
     sample, steps = learn_steps(transforms, raw)
     with under("id"):
-        labels = kept if data.id is None else row_labels(sheet.cells(data.id), kept, sheet)
+        key = _row_key(data.id and sheet.name_of(data.id), cluster)
+        labels = row_labels(sheet.cells(key), kept, sheet) if key else kept
     modelled = (name for role in ("features", "covariates", "outcome") for name in roles.names[role] if name in cells)
+    event = roles.names["outcome"][-1]
     return Prepared(
         family=data.family,
         roles=roles,
         raw=raw,
         sample=sample,
         row_labels=labels,
-        id=data.id and sheet.name_of(data.id),
+        id=key,
         missing_codes=data.missing,
         derive=data.derive,
         survey=survey,
@@ -86,8 +89,15 @@ def prepare(data: DataSpec, outcome: Outcome, shaped: Shaped, extras: Extras, re
             *(sheet.remarks[name] for name in cells if name in sheet.remarks),
             *(note for matrix in extras.matrices.values() for note in matrix.notes),
             *doubtful_levels(map(sample.column, modelled)),
+            *(doubtful_event(sample.column(event)) if roles.factors.get(event) is None else ()),
         ],
     )
+
+
+def _row_key(name: str | None, cluster: Column | None) -> str | None:
+    """An `id` that is also the `cluster` may repeat. It then joins files, and labels no row."""
+    repeats = cluster and cluster.name == name and len(np.unique(cluster.values)) < len(cluster.values)
+    return None if repeats else name
 
 
 def _design(roles: Roles, kept: Ints, sheet: Sheet) -> tuple[Survey | None, Column | None]:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from mixfw.assembly.codes import Codes
 from mixfw.assembly.matrices import FeatureMatrix
-from mixfw.errors import InputError, under
+from mixfw.errors import InputError, noting, under
 from mixfw.numerics.arrays import Bools, Ints
 from mixfw.numerics.survey import Survey
 from mixfw.options import FeatureFile
@@ -21,6 +21,7 @@ from mixfw.prepare.sample import Sample, Selector
 from mixfw.prepare.transforms import Step, apply_steps, learn_steps
 from mixfw.problem import Family, Problem
 from mixfw.provenance import FlowStep
+from mixfw.wording import listing
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,9 @@ class Prepared:
     @cached_property
     def problem(self) -> Problem:
         problem = self.problem_of(self.sample)
-        with under("covariates"):
+        gaps = listing(f"{name} {count:,}" for name, count in self.missing.items())
+        are_most_lost = sum(self.missing.values()) > problem.n_rows
+        with under("covariates"), noting(f"Rows were dropped for missing values: {gaps}." if are_most_lost else ""):
             check_covariates(problem)
         check_design(problem)
         return problem

@@ -31,7 +31,10 @@ class Sample:
     """As codes, since its column may also be a numeric covariate."""
 
     def place(self, row: int, column: str) -> str:
-        return self.sheet.place(self.rows[row], column)
+        place = self.sheet.place(self.rows[row], column)
+        if self.feature_file and column in self._in_file:
+            return f"the line of {self.feature_file.path.name} that is joined to {place}"
+        return place
 
     def column(self, name: str) -> Column:
         if name in self.columns or self.feature_file is None:

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from mixfw.assembly.non_detects import UNDER_A_LIMIT, non_detects
 from mixfw.assembly.sheet import Sheet, Texts, keys, level_labels
 from mixfw.blocks import Column
-from mixfw.columns import level_order, parse_number
+from mixfw.columns import level_order
 from mixfw.errors import InputError
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.readers.frame import LONGEST_EXACT
@@ -23,9 +24,6 @@ from mixfw.wording import and_more_rows, listing
 MOST_LEVELS_WITH_DIGITS = 12
 
 _GAP_WORDS = re.compile(r"#(n/a|.*[!?])|n/?a|n\.a\.|nan|null|<na>|missing|[-?]+", re.IGNORECASE)
-_NON_DETECT = re.compile(r"(?:<=?|≤)\s*(?P<limit>[\d.,].*)")
-_UNDER_A_LIMIT = re.compile(r"(<=?|≤)\s*(l?lo[dq]|m?dl|ld)|bl?lo[dq]|blq|bql|bdl", re.IGNORECASE)
-_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
@@ -37,15 +35,6 @@ def typed_column(cells: Cells, kept: Ints, sheet: Sheet, factors: Mapping[str, s
         _refuse_unlikely_levels(column, sheet.decimal_of(cells.name))
         return column
     return numeric_column(cells, kept, sheet)
-
-
-def in_code_order(column: Column, labels: Mapping[str, str]) -> Column:
-    """An outcome that a file codes 0 = control and 1 = case keeps 1 as its event, whatever its labels' order."""
-    codes = {level: level_order(code) for code, level in labels.items()}
-    if column.levels is None or not codes.keys() >= set(column.levels):
-        return column
-    levels = np.array(column.levels, dtype=object)[column.values.astype(int)]
-    return coded(column.name, levels, tuple(sorted(column.levels, key=codes.__getitem__)))
 
 
 def numeric_column(cells: Cells, kept: Ints, sheet: Sheet) -> Column:
@@ -65,24 +54,8 @@ def numeric_column(cells: Cells, kept: Ints, sheet: Sheet) -> Column:
 
 def with_non_detects(cells: Cells, kept: Ints, sheet: Sheet) -> tuple[Column, Floats]:
     """The numbers, NaN for a cell such as <0.05 or <LOD; and the limit that each such cell states."""
-    limits, missing = np.full(len(cells.numbers), np.nan), cells.missing.copy()
-    if cells.text is not None:
-        rows = np.flatnonzero(cells.is_word)
-        codes, distinct = pd.factorize(cells.text[rows])
-        found = [_NON_DETECT.fullmatch(text) for text in distinct]
-        stated = np.array(
-            [_limit(match and match["limit"], sheet.decimal_of(cells.name)) for match in found], dtype=float
-        )
-        is_word = np.array([bool(_UNDER_A_LIMIT.fullmatch(text)) for text in distinct], dtype=bool)
-        limits[rows], missing[rows] = stated[codes], (is_word | (stated > 0))[codes]
-    return numeric_column(replace(cells, missing=missing), kept, sheet), limits[kept]
-
-
-def _limit(text: str | None, decimal: str) -> float:
-    """A text cell keeps the mark that it was typed with, whatever that of the file's numbers."""
-    if not text:
-        return np.nan
-    return parse_number(text, decimal) if _THOUSANDS.fullmatch(text) else parse_number(text.replace(",", "."))
+    is_under, limits = non_detects(cells, sheet.decimal_of(cells.name))
+    return numeric_column(replace(cells, missing=cells.missing | is_under), kept, sheet), limits[kept]
 
 
 def key_column(cells: Cells, kept: Ints) -> Column:
@@ -102,7 +75,7 @@ def row_labels(cells: Cells, kept: Ints, sheet: Sheet) -> NDArray[Any]:
         first = int(np.argmax(labels == labels[again[0]]))
         raise InputError(
             f"{cells.name} is {cells.shown(kept[first])!r} on {sheet.place(kept[first])} and again on "
-            f"{sheet.place(kept[again[0]])}. An id names one row; for repeated subjects use `cluster`."
+            f"{sheet.place(kept[again[0]])}. An id names one row; for repeated subjects name it as `cluster` too."
         )
     return labels.astype(np.int64 if is_whole or all(map(_WHOLE.fullmatch, everyone[~cells.missing])) else str)
 
@@ -159,7 +132,7 @@ def _remedy_for_text(text: str, decimal: str) -> str:
         return (
             "If that is a non-detect, write it as <LOD and use `lod`. If it was not measured, list it under `missing`."
         )
-    if text.startswith("<") or _UNDER_A_LIMIT.fullmatch(text):
+    if text.startswith("<") or UNDER_A_LIMIT.fullmatch(text):
         return "For non-detects, begin `transform` with `lod` on this column."
     if re.fullmatch(r"[-+]?\d[\d.,'\s]*", text):
         return f"Write numbers with the file's decimal mark ({decimal!r}) and no thousands separator."

@@ -47,6 +47,8 @@ def read_table(path: Path, sheet: str | None = None, holding: str | None = None,
         table = read_parquet(content, path.name)
     elif suffix in FORMATS:
         table = read_readstat(path, content)
+    elif suffix == ".bed":
+        raise InputError(f"{path.name} holds only genotypes. Give a table as `path`, and this as its `features`.")
     else:
         raise InputError(f"cannot read {path.name}. Save it as one of {listing(SUFFIXES, len(SUFFIXES))}.")
     return replace(table, sha256=sha256)

@@ -29,7 +29,8 @@ def first_lines(content: bytes) -> list[bytes]:
 def find_separator(lines: list[bytes]) -> str:
     """The one that gives most rows one width. Spaces part the columns only where nothing else does."""
     separator = max(SEPARATORS, key=lambda separator: usual_width(lines, separator)[1])
-    if not lines or separator.encode() in lines[0]:
+    is_only_in_names = len(lines) > 1 and not any(separator.encode() in line for line in lines[1:])
+    if not lines or (separator.encode() in lines[0] and not is_only_in_names):
         return separator
     spaced = [re.sub(b" +", b" ", line.strip()) for line in lines]
     is_all_spaced = usual_width(spaced, " ")[1] == len(lines) > 1

@@ -92,3 +92,29 @@ def test_a_stacked_file_with_an_unlabelled_code_shares_the_others_labels(planned
         assert problem_of(planned(data | {"where": where}, {})).n_rows == 60
     copied = problem_of(planned(data | {"derive": {"copy": "sex"}, "outcome": "copy"}, {}))
     assert copied.outcome.levels == ("male", "female")
+
+
+def test_codes_for_yes_and_no_make_yes_the_event_and_a_doubtful_event_is_named(planned, cohort, tmp_path):
+    frame = cohort.assign(y=2.0 - (cohort["y"] > 1))
+    pyreadstat.write_sav(frame, tmp_path / "cohort.sav", variable_value_labels={"y": {1: "Yes", 2: "No"}})
+    plan = planned({"path": "cohort.sav"}, {})
+    assert (plan.analyses[0].event_text(), plan.warnings) == ("y = Yes", [])
+    files = {"cohort.csv": frame.replace({"y": {1: "case", 2: "control"}})}
+    assert "state `categorical: {y: control}`" in planned({}, files).warnings[0]
+    assert planned({"categorical": {"y": "control"}}, files).warnings == []
+
+
+def test_files_that_label_a_code_differently_draw_a_warning_where_it_is_used(planned, cohort, tmp_path):
+    frame = cohort.assign(sex=1.0 + cohort.index % 2)
+    for wave, labels in enumerate(({1: "Male", 2: "Female"}, {1: "Man", 2: "Woman"})):
+        pyreadstat.write_sav(frame, tmp_path / f"wave{wave}.sav", variable_value_labels={"sex": labels})
+    assert planned({"path": "wave*.sav"}, {}).warnings == []
+    (warning,) = planned({"path": "wave*.sav", "where": "sex == 'Male'"}, {}).warnings
+    assert "differently (Female, Male; Man, Woman)" in warning
+
+
+def test_a_subjects_records_join_one_row_where_the_id_is_the_cluster(planned, people):
+    files = {"cohort.csv": pd.concat([people[["id", "y"]]] * 2), "lab.csv": people[["id", "a", "b", "c"]][::-1]}
+    problem = problem_of(planned({"id": "id", "cluster": "id", "join": "lab.csv"}, files))
+    assert problem.features[0].values.tolist() == people["a"].tolist() * 2
+    assert problem.rows.tolist() == list(range(240))

@@ -81,6 +81,13 @@ def test_missing_codes_reach_a_features_file(planned, people, calls):
     assert features.matrix[2, 1] == pytest.approx(calls["t"][3:].mean())
 
 
+def test_genotypes_with_an_undeclared_code_are_refused_with_a_remedy_that_works(planned, people, calls):
+    files = {"cohort.csv": people, "geno.csv": calls.fillna(-9).reset_index()}
+    with pytest.raises(InputError, match=r'only 0, 1, 2 and -9.* missing: {"s:v": \[-9\]}'):
+        planned(DATA, files)
+    assert planned(DATA | {"missing": {"s:v": [-9]}}, {}).outcomes[0].prepared[0].problem.features.holds_calls
+
+
 def test_a_feature_cannot_stand_in_for_a_column_of_the_table(planned, people, calls):
     files = {"cohort.csv": people, "geno.csv": calls.rename(columns={"s": "age"}).reset_index()}
     with pytest.raises(InputError, match=r"age is both in cohort\.csv and in the features' file"):
@@ -94,7 +101,7 @@ def test_new_rows_are_derived_like_the_fitted_ones_and_go_to_their_own_subgroup(
     new, women = plan.variants["v/F"].outcomes[0].fits[0].problem.new_rows["predict"], cohort[:10].query("sex == 'F'")
     assert new.rows.tolist() == women.index.tolist()
     np.testing.assert_allclose(new.feature_matrix[:, 0], women["a"] * women["b"] / 2)
-    with pytest.raises(InputError, match=r"new\.csv has no column 'z'"):
+    with pytest.raises(InputError, match=r"z is derived from all the fitted rows"):
         planned(data | {"features": "z"}, {}, **keys)
 
 

@@ -99,3 +99,33 @@ def test_a_transform_that_has_no_column_here_drops_no_rows(planned, cohort):
     data = {"outcome": ["y", "c"], "features": "a", "transform": {"use": "ratio", "by": "b", "columns": "y"}}
     plan = planned(data, {"cohort.csv": cohort.assign(b=cohort["b"].where(cohort.index >= 20))})
     assert [outcome.analysis.rows_used for outcome in plan.outcomes] == [100, 120]
+
+
+def test_non_detects_can_be_summed_and_tested_for_gaps(planned, cohort):
+    frame = cohort.astype({"a": object, "b": object})
+    frame.loc[:2, "a"], frame.loc[:1, "b"] = ["<0.3", "< 0,1", ""], ["<LOD", 0.01]
+    data = {"derive": {"sum": "lod(a) + lod(b, 0.02)"}, "where": "not missing(a)", "features": ["sum", "c"]}
+    total = planned(data, {"cohort.csv": frame}).outcomes[0].prepared[0].problem.features[0].values
+    np.testing.assert_allclose(total, [0.32 / np.sqrt(2), 0.12 / np.sqrt(2), *(cohort["a"] + cohort["b"])[3:]])
+    for text, message in (
+        ("lod(b)", "no value for <LOD, on row 2 .* lod.x, limit."),
+        ("a + 1", r"write lod\(a\) here"),
+    ):
+        with pytest.raises(InputError, match=message):
+            planned(data | {"derive": {"sum": text}}, {})
+
+
+def test_dates_can_be_subtracted_and_ordered(planned, cohort):
+    born = pd.Timestamp("1969-12-01") + pd.to_timedelta(10 * cohort.index, "D")
+    frame = cohort.assign(born=born.where(cohort.index != 50), seen="2001-02-03 12:00")
+    data = {
+        "derive": {"old": "days(seen) - days(born)"},
+        "where": 'days(born) >= days("1970-01-01")',
+        "covariates": "old",
+    }
+    (age,) = planned(data, {"cohort.csv": frame}).outcomes[0].prepared[0].problem.covariates
+    kept = frame["born"][frame["born"] >= "1970-01-01"]
+    np.testing.assert_allclose(age.values, (pd.Timestamp("2001-02-03 12:00") - kept) / pd.Timedelta(days=1))
+    for unclear in ("03/02/2001", 20010203):
+        with pytest.raises(InputError, match="Write dates as 2001-02-03"):
+            planned(data, {"cohort.csv": frame.assign(seen=unclear)})

@@ -51,3 +51,9 @@ def test_copies_that_differ_are_refused_only_when_used(tmp_path):
 def test_refusals(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, text)
+
+
+def test_the_commas_in_a_phi_files_names_part_no_columns(tmp_path):
+    text = "TABLE NO.  1: First Order\n ID  ETA(1)  ETC(1,1)\n  1  6.027E-01  1.000E-02\n  2  1.000E-01  2.000E-02\n"
+    table = read(tmp_path, text, "run1.phi")
+    assert table.cells("ETC(1,1)").numbers.tolist() == [0.01, 0.02]
