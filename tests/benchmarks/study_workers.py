@@ -1,4 +1,4 @@
-"""Wall time of a study of cheap fits with one worker and with two. It needs two idle cores, and takes two minutes.
+"""Wall time of a study of cheap fits with one worker and with two. It needs two idle cores, and takes twelve minutes.
 
     python tests/benchmarks/study_workers.py
 
@@ -10,14 +10,14 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import xarray as xr
 import yaml
 
 import mixfw
 
 SPECS = Path(__file__).parents[2] / "specs"
-SECONDS_WITH_ONE = 48
-PILOT_REPLICATES = 15
+REPLICATES, ROUNDS = 500, 5
 
 
 def timed(replicates, jobs):
@@ -29,15 +29,20 @@ def timed(replicates, jobs):
     return time.perf_counter() - started, tree["replicates"].to_dataset().drop_vars("seconds")
 
 
-if __name__ == "__main__":
-    timed(1, jobs=1)
-    replicates = round(PILOT_REPLICATES * SECONDS_WITH_ONE / timed(PILOT_REPLICATES, jobs=1)[0])
-    (one, alone), (two, shared) = timed(replicates, jobs=1), timed(replicates, jobs=2)
+def one_round():
+    """Seconds with one worker, with two, and for two separate halves."""
+    (one, alone), (two, shared) = timed(REPLICATES, jobs=1), timed(REPLICATES, jobs=2)
     xr.testing.assert_identical(alone, shared)
     with ProcessPoolExecutor(2) as pool:
         list(pool.map(timed, [1, 1], [1, 1]))
-        apart = max(seconds for seconds, _ in pool.map(timed, [replicates // 2] * 2, [1, 1]))
-    fits = alone["failed"].size
-    print(f"{fits:,} fits: one worker {one:.1f} s ({1000 * one / fits:.1f} ms a fit), two {two:.1f} s")
-    print(f"{one / two:.2f} times as fast, with identical numbers")
-    print(f"two separate halves at once: {apart:.1f} s, {one / apart:.2f} times as fast")
+        apart = max(seconds for seconds, _ in pool.map(timed, [REPLICATES // 2] * 2, [1, 1]))
+    print(f"{alone['failed'].size:,} fits, identical: one worker {one:.1f} s, two {two:.1f} s, halves {apart:.1f} s")
+    return one, two, apart
+
+
+if __name__ == "__main__":
+    timed(1, jobs=1)
+    one, *others = np.transpose([one_round() for _ in range(ROUNDS)])
+    for name, seconds in zip(("two workers", "two separate halves"), others, strict=True):
+        least, median, most = np.percentile(one / seconds, [0, 50, 100])
+        print(f"{name}: {median:.2f} times as fast as one worker ({least:.2f} to {most:.2f})")
