@@ -66,7 +66,8 @@ def doubts(truth: Truth, prepared: Prepared) -> Iterator[str]:
             f"A transform brings {listing(partners)} into the features, so the signal has no true `joint` at their "
             "percentiles. In a study, methods that score quantiles still have theirs."
         )
-    if indirect := [name for name in prepared.problem.feature_names if name in {*truth.sources} - {*truth.active}]:
+    only_sources = {*truth.sources} - {*truth.active}
+    if indirect := [name for name in prepared.problem.feature_names if name in only_sources]:
         yield (
             f"The signal depends on {listing(indirect)} only through the simulator's `derive`, so they count as not "
             "acting. To count them, write the expression in `signal` itself."

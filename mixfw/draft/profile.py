@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from mixfw.assembly.sheet import looked_up
 from mixfw.columns import parse_number
 from mixfw.numerics.arrays import Bools, Floats
 from mixfw.readers.table import Cells
@@ -45,8 +46,7 @@ class Profile:
         return cls(cells, is_factor, codes, missing, np.setdiff1d(distinct, codes), words)
 
     def within(self, rows: Bools) -> Self:
-        cells, text = self.cells, None if self.cells.text is None else self.cells.text[rows]
-        return self.of(Cells(cells.name, cells.numbers[rows], cells.missing[rows], text), self.is_factor)
+        return self.of(looked_up(lambda: self.cells, np.flatnonzero(rows)), self.is_factor)
 
     @property
     def name(self) -> str:

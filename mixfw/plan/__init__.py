@@ -26,9 +26,10 @@ def make_plan(source: Source, registry: Registry, frame: pd.DataFrame | None = N
         for name, variant in spec.variants.items():
             plans, resolved[name] = plan_variant(name, variant, stated, main, plan.resolved_spec["data"])
             variants |= plans
-        if spec.validation and not any(own.folds for each in (plan, *variants.values()) for own in each.outcomes):
+        plan = replace(
+            plan, variants=variants, resolved_spec=plan.resolved_spec | ({"variants": resolved} if resolved else {})
+        )
+        if spec.validation and not plan.validated:
             family = plan.outcomes[0].analysis.family
             raise InputError(f"a {family} outcome has no single value to predict. Remove `validate`.", "validate")
-    return replace(
-        plan, variants=variants, resolved_spec=plan.resolved_spec | ({"variants": resolved} if resolved else {})
-    )
+    return plan

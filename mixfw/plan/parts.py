@@ -69,6 +69,11 @@ class Plan:
         return [outcome.analysis for outcome in self.outcomes]
 
     @property
+    def validated(self) -> OutcomePlan | None:
+        """The first outcome that has folds, here or in a variant."""
+        return next((own for plan in (self, *self.variants.values()) for own in plan.outcomes if own.folds), None)
+
+    @property
     def warnings(self) -> list[str]:
         """About the data. One that does not hold for every outcome names those for which it does."""
         raised: dict[str, list[str]] = {}

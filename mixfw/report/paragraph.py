@@ -211,9 +211,8 @@ def _joint(summary: Summary) -> Iterator[str]:
 
 
 def _validation(plan: Plan) -> Iterator[str]:
-    outcomes = (own for each in (plan, *plan.variants.values()) for own in each.outcomes)
-    if folds := next((own.folds for own in outcomes if own.folds), None):
-        stated = plan.resolved_spec["validate"]["folds"]
+    if validated := plan.validated:
+        folds, stated = validated.folds, plan.resolved_spec["validate"]["folds"]
         source = f" given by {stated}" if isinstance(stated, str) else ""
         yield (
             f"Prediction error was the root mean squared error on held-out rows, in {folds[0].max() + 1} folds{source} "
