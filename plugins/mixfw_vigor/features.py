@@ -102,17 +102,22 @@ class Features:
     def row_squares(self) -> Floats:
         return sum((np.einsum("fr,fr->r", chunk, chunk) for _, chunk in self.chunks()), np.zeros(self.n_rows))
 
-    def row_products(self, other: Self) -> Floats:
-        """X X' between these rows and the other's, with X centred and scaled."""
-        total = np.zeros((self.n_rows, other.n_rows), order="F")
+    def kernel(self, other: Self) -> Floats:
+        """X X' / p between these rows and the other's, with X centred and scaled."""
         if other is self:
-            for _, chunk in self.chunks(FAST_PRODUCTS):
-                blas.dsyrk(1, chunk.T, 1, total, lower=True, overwrite_c=True)
-            total += np.tril(total, -1).T
-            return total
-        pairs = zip(self.chunks(FAST_PRODUCTS), other.chunks(FAST_PRODUCTS), strict=True)
-        for (_, own), (_, others) in pairs:
+            lower = self.lower_kernel(np.arange(self.n_rows))
+            lower += np.tril(lower, -1).T
+            return lower
+        total = np.zeros((self.n_rows, other.n_rows))
+        for (_, own), (_, others) in zip(self.chunks(FAST_PRODUCTS), other.chunks(FAST_PRODUCTS), strict=True):
             total += own.T @ others
+        return total / len(self)
+
+    def lower_kernel(self, rows: Ints) -> Floats:
+        """The lower triangle of the same among some of these rows."""
+        total = np.zeros((len(rows), len(rows)), order="F")
+        for _, chunk in self.chunks(FAST_PRODUCTS):
+            blas.dsyrk(1 / len(self), chunk.take(rows, axis=1).T, 1, total, lower=True, overwrite_c=True)
         return total
 
     def projected(self, basis: Floats) -> "ProjectedFeatures":

@@ -1,6 +1,7 @@
-"""BLUP, as ridge regression on a kernel's principal components."""
+"""Some rows of a kernel K, in whichever of three forms takes least room, and the way to their components."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -8,92 +9,84 @@ from scipy import linalg
 
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.projection import left_by
-from mixfw_vigor.features import Step
+from mixfw_vigor.components import Components
+from mixfw_vigor.features import Features
 
 SMALLEST_COMPONENT = 1e-10
 """As a share of the largest eigenvalue."""
 
 
 @dataclass(frozen=True)
-class KernelRows:
-    """Some rows of a kernel K.
-
-    With `places`, `factor` is K between these rows and all that have an outcome, and `places` finds these among
-    those. Without, K is `factor` times its transpose: the cheaper form for fewer features than rows.
-    """
+class FactoredKernel:
+    """K is `factor` times its transpose. For fewer features than rows."""
 
     factor: Floats
     diagonal: Floats
-    places: Ints | None
 
     def take(self, rows: Ints) -> Self:
-        places = None if self.places is None else self.places[rows]
-        return replace(self, factor=self.factor[rows], diagonal=self.diagonal[rows], places=places)
+        return replace(self, factor=self.factor[rows], diagonal=self.diagonal[rows])
 
     def times(self, weights: Floats) -> Floats:
         return self.factor @ weights
 
-    def projected(self, basis: Floats) -> "Components":
-        factor_overlap = self.factor.T @ basis
-        if self.places is None:
-            vectors, roots, rotation = linalg.svd(left_by(basis, self.factor), full_matrices=False, overwrite_a=True)
-            kept = np.count_nonzero(roots**2 > SMALLEST_COMPONENT * roots[0] ** 2)
-            vectors, values, loadings = vectors[:, :kept], roots[:kept] ** 2, rotation[:kept].T
-            fixed_part = factor_overlap.T @ factor_overlap
-        else:
-            values, vectors = linalg.eigh(
-                _both_sides(basis, self.factor[:, self.places]), driver="evd", overwrite_a=True
-            )
-            dropped = np.count_nonzero(values <= SMALLEST_COMPONENT * abs(values[-1]))
-            values, vectors = values[dropped:], vectors[:, dropped:]
-            loadings = np.zeros((self.factor.shape[1], len(values)))
-            loadings[self.places] = vectors
-            loadings /= np.sqrt(values)
-            fixed_part = basis.T @ factor_overlap[self.places]
-        return Components(vectors, values, loadings, loadings.T @ factor_overlap, fixed_part)
-
-
-def _both_sides(basis: Floats, kernel: Floats) -> Floats:
-    """Project the basis out of a symmetric matrix, in place."""
-    kernel -= basis @ (basis.T @ kernel)
-    kernel -= kernel @ basis @ basis.T
-    return kernel
+    def projected(self, basis: Floats) -> Components:
+        vectors, roots, _ = linalg.svd(left_by(basis, self.factor), full_matrices=False, overwrite_a=True)
+        kept = np.count_nonzero(roots**2 > SMALLEST_COMPONENT * roots[0] ** 2)
+        lifted = partial(np.matmul, self.factor.T)
+        return Components(vectors[:, :kept], roots[:kept] ** 2, basis, self.times(lifted(basis)), lifted)
 
 
 @dataclass(frozen=True)
-class Components:
-    """The features `vectors` times the roots of `squares`, which are a projected kernel's eigenvalues."""
+class StoredKernel:
+    """`matrix` is K between these rows and all that have an outcome, and `places` finds these among those."""
 
-    vectors: Floats
-    squares: Floats
-    loadings: Floats
-    """Any rows' components, unprojected, are their `KernelRows.factor` times this."""
-    confounding: Floats
-    """(component, term): the training rows' unprojected components times the basis."""
-    fixed_part: Floats
-    """(term, term): the kernel between the columns of the basis."""
+    matrix: Floats
+    diagonal: Floats
+    places: Ints
 
-    def sweep(self, step: Step, effect: Floats, residual: Floats) -> tuple[Floats, Floats, Floats]:
-        """Orthogonal features all update at once."""
-        products = np.sqrt(self.squares) * (residual @ self.vectors)
-        updated = step.variance * step.tau * (products + self.squares * effect)
-        return updated, np.ones(len(effect)), residual - self.times(updated - effect)
+    def take(self, rows: Ints) -> Self:
+        return replace(self, matrix=self.matrix[rows], diagonal=self.diagonal[rows], places=self.places[rows])
 
-    def times(self, effect: Floats) -> Floats:
-        return self.vectors @ (np.sqrt(self.squares) * effect)
+    def times(self, weights: Floats) -> Floats:
+        return self.matrix @ weights
 
-    def weights(self, effect: Floats) -> Floats:
-        return self.loadings @ effect
+    def projected(self, basis: Floats) -> Components:
+        return _decomposed(self.matrix[:, self.places], basis, self.places, self.matrix.shape[1])
 
-    def dual(self, effect: Floats) -> Floats:
-        """g, for which the rows' values are K g."""
-        return self.vectors @ (effect / np.sqrt(self.squares))
 
-    def row_variance(self, rows: KernelRows, prior_variance: float, variance: Floats) -> Floats:
-        """Of those rows' values: the prior's, less what the data tell of each component."""
-        learnt = np.square(rows.times(self.loadings)) @ (prior_variance - variance)
-        return np.maximum(prior_variance * rows.diagonal - learnt, 0)
+@dataclass(frozen=True)
+class ImpliedKernel:
+    """The linear kernel of the rows `places` of `features`, which exists as a matrix only while it is decomposed."""
 
-    def basis_covariance(self, prior_variance: float, variance: Floats) -> Floats:
-        """The same for the training rows' values times the basis."""
-        return prior_variance * self.fixed_part - self.confounding.T * (prior_variance - variance) @ self.confounding
+    features: Features
+    diagonal: Floats
+    places: Ints
+
+    def take(self, rows: Ints) -> Self:
+        return replace(self, diagonal=self.diagonal[rows], places=self.places[rows])
+
+    def times(self, weights: Floats) -> Floats:
+        total = sum((chunk @ weights @ chunk for _, chunk in self.features.chunks()), np.zeros(len(weights)))
+        return total[self.places] / len(self.features)
+
+    def projected(self, basis: Floats) -> Components:
+        return _decomposed(self.features.lower_kernel(self.places), basis, self.places, self.features.n_rows)
+
+
+Kernel = FactoredKernel | StoredKernel | ImpliedKernel
+
+
+def _decomposed(lower: Floats, basis: Floats, places: Ints, all_rows: int) -> Components:
+    """From K's lower triangle, which is written over. The only other matrix of that size is the result."""
+    overlap = linalg.blas.dsymm(1, lower, basis, lower=True)
+    half = overlap - basis @ (basis.T @ overlap) / 2
+    projected = linalg.blas.dsyr2k(-1, basis, half, 1, lower, lower=True, overwrite_c=True)
+    values, vectors = linalg.eigh(projected, driver="evr", overwrite_a=True, check_finite=False)
+    dropped = np.count_nonzero(values <= SMALLEST_COMPONENT * abs(values[-1]))
+    return Components(vectors[:, dropped:], values[dropped:], basis, overlap, partial(_placed, places, all_rows))
+
+
+def _placed(places: Ints, all_rows: int, weights: Floats) -> Floats:
+    everywhere = np.zeros((all_rows, *weights.shape[1:]))
+    everywhere[places] = weights
+    return everywhere

@@ -14,7 +14,7 @@ from mixfw.plugin import Block, InputError, Problem, listing, under
 from mixfw_vigor.features import Features, as_calls, heterozygous
 from mixfw_vigor.hyperparameters import completed, total_variance
 from mixfw_vigor.kernelfile import KernelFile
-from mixfw_vigor.kernels import KernelRows
+from mixfw_vigor.kernels import FactoredKernel, ImpliedKernel, StoredKernel
 from mixfw_vigor.models import MODELS, Model
 from mixfw_vigor.options import Stated, VigorOptions
 from mixfw_vigor.priors import Hyperparameters
@@ -22,6 +22,8 @@ from mixfw_vigor.training import Effort, Sample, Setting, Source
 
 CELLS_FOR_MANY_STARTS = 10**6
 MANY_STARTS, FEW_STARTS = 10, 2
+MOST_STORED_ROWS = 5000
+"""A stored kernel spares each training set from computing its own. Past this size, memory matters more."""
 
 
 @dataclass(frozen=True)
@@ -70,9 +72,7 @@ class FeatureLearner:
     def between(self, rows: Problem, others: Problem) -> Floats:
         """The linear kernel."""
         own = self.on(rows)
-        kernel = own.row_products(own if others is rows else self.on(others))
-        kernel /= len(own)
-        return kernel
+        return own.kernel(own if others is rows else self.on(others))
 
     def source(self, rows: Problem) -> Source:
         features = self.on(rows)
@@ -80,8 +80,10 @@ class FeatureLearner:
             return features
         diagonal = features.row_squares() / len(features)
         if len(features) < self.training.n_rows:
-            return KernelRows(features.centred().T / np.sqrt(len(features)), diagonal, None)
-        return _kernel_rows(self, rows, diagonal)
+            return FactoredKernel(features.centred().T / np.sqrt(len(features)), diagonal)
+        if rows is self.training and rows.n_rows > MOST_STORED_ROWS:
+            return ImpliedKernel(features, diagonal, np.arange(rows.n_rows))
+        return _stored_kernel(self, rows, diagonal)
 
     @cached_property
     def sets(self) -> list[Hyperparameters]:
@@ -100,7 +102,7 @@ class KernelLearner:
         return self.file.between(rows, others)
 
     def source(self, rows: Problem) -> Source:
-        return _kernel_rows(self, rows, self.file.diagonal(rows))
+        return _stored_kernel(self, rows, self.file.diagonal(rows))
 
     @cached_property
     def sets(self) -> list[Hyperparameters]:
@@ -111,9 +113,9 @@ class KernelLearner:
 Learner = FeatureLearner | KernelLearner
 
 
-def _kernel_rows(learner: Learner, rows: Problem, diagonal: Floats) -> KernelRows:
+def _stored_kernel(learner: Learner, rows: Problem, diagonal: Floats) -> StoredKernel:
     # Only rows with an outcome are ever trained on, so only their places matter.
-    return KernelRows(learner.between(rows, learner.training), diagonal, np.arange(rows.n_rows))
+    return StoredKernel(learner.between(rows, learner.training), diagonal, np.arange(rows.n_rows))
 
 
 def _block(stated: Stated, rows: Problem) -> Block:

@@ -8,11 +8,12 @@ import numpy as np
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.mcmc import Summary
 from mixfw.numerics.wald import Estimate, combine
+from mixfw_vigor.components import Components
 from mixfw_vigor.features import Features, ProjectedFeatures
-from mixfw_vigor.kernels import Components, KernelRows
+from mixfw_vigor.kernels import Kernel
 from mixfw_vigor.learners import Ensemble, FeatureLearner, Learner
 from mixfw_vigor.priors import Numbers, Student
-from mixfw_vigor.ridge import Ridge
+from mixfw_vigor.ridge import KernelRidge, Ridge
 from mixfw_vigor.solver import Belief, Design
 from mixfw_vigor.training import Fit, Sample
 
@@ -96,12 +97,13 @@ class Shrunk:
         return self.fit.contribution(rows, self.index)
 
     def contribution_sd(self, rows: Sample) -> Floats:
-        """For a kernel."""
-        source = rows.sources[self.index]
+        """For a kernel: the prior's variance, less what the data tell of each component."""
+        source, gain = rows.sources[self.index], self._prior_variance - self.belief.variance
         assert isinstance(self.design, Components)
-        assert isinstance(source, KernelRows)
-        variance = self.design.row_variance(source, self._prior_variance, self.belief.variance)
-        return self.fit.projection.unit * np.sqrt(variance)
+        assert isinstance(source, Kernel)
+        in_training = rows is self.fit.projection.sample
+        learnt = self.design.training_squares(gain) if in_training else self.design.other_squares(source.times, gain)
+        return self.fit.projection.unit * np.sqrt(np.maximum(self._prior_variance * source.diagonal - learnt, 0))
 
     @property
     def effect_variance(self) -> Floats | None:
@@ -114,7 +116,7 @@ class Shrunk:
     def kernel_variance(self) -> float:
         """Of an average row's value. 0 for a learner without a kernel."""
         source, variance = self.fit.projection.sample.sources[self.index], self.effect_variance
-        return float(variance * source.diagonal.mean()) if isinstance(source, KernelRows) and variance else 0.0
+        return float(variance * source.diagonal.mean()) if isinstance(source, Kernel) and variance else 0.0
 
     @property
     def _features(self) -> Features:
@@ -137,7 +139,7 @@ class Shrunk:
         if isinstance(self.design, ProjectedFeatures):
             return Ridge(self.design, np.sqrt(self.belief.inclusion * self._prior_variance), tau)
         markers = self._features.projected(self.fit.projection.basis)
-        return Ridge(markers, np.full(count, np.sqrt(self._prior_variance / count)), tau)
+        return KernelRidge(markers, np.full(count, np.sqrt(self._prior_variance / count)), tau, self.design)
 
     @cached_property
     def _tests(self) -> tuple[Floats, Floats]:

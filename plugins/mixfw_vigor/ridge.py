@@ -12,6 +12,7 @@ import numpy as np
 from scipy import linalg
 
 from mixfw.numerics.arrays import Floats
+from mixfw_vigor.components import Components
 from mixfw_vigor.features import FAST_PRODUCTS, ProjectedFeatures
 
 
@@ -74,3 +75,15 @@ class Ridge:
 
     def _whitened(self, columns: Floats) -> Floats:
         return linalg.solve_triangular(self._outcome_root, columns, lower=True, check_finite=False)
+
+
+@dataclass(frozen=True)
+class KernelRidge(Ridge):
+    """With one prior sd for all features, H has the eigenvectors of their kernel, and needs no factor of its own."""
+
+    components: Components
+
+    def _whitened(self, columns: Floats) -> Floats:
+        """What lies outside the components is left out, as no feature reaches it."""
+        variances = self.prior_sd @ self.prior_sd * self.components.squares + 1 / self.tau
+        return (columns.T @ self.components.vectors / np.sqrt(variances)).T

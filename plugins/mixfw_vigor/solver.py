@@ -8,8 +8,8 @@ import numpy as np
 from scipy import special
 
 from mixfw.numerics.arrays import Floats
+from mixfw_vigor.components import Components
 from mixfw_vigor.features import ProjectedFeatures, Step
-from mixfw_vigor.kernels import Components
 from mixfw_vigor.priors import Lasso, Prior, Student
 
 Design = ProjectedFeatures | Components

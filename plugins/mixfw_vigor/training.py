@@ -11,13 +11,14 @@ from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.linear import ALIASED, independent_columns
 from mixfw.numerics.projection import is_full_rank, left_by
 from mixfw.plugin import Context, FitError
+from mixfw_vigor.components import Components
 from mixfw_vigor.features import Features
-from mixfw_vigor.kernels import Components, KernelRows
+from mixfw_vigor.kernels import Kernel
 from mixfw_vigor.models import Model
 from mixfw_vigor.priors import Hyperparameters, Prior, starting_prior
 from mixfw_vigor.solver import Regression, Solution, lower_bound, solve
 
-Source = Features | KernelRows
+Source = Features | Kernel
 Setting = Sequence[tuple[Model, Hyperparameters]]
 """The model and hyperparameters of each learner that has a prior."""
 

@@ -11,7 +11,7 @@ from scipy import special, stats
 from mixfw.plugin import MISSING_CALL
 from mixfw_vigor.features import Features, Step, heterozygous
 from mixfw_vigor.hyperparameters import completed
-from mixfw_vigor.kernels import KernelRows
+from mixfw_vigor.kernels import StoredKernel
 from mixfw_vigor.loops import LANES
 from mixfw_vigor.models import MODELS
 from mixfw_vigor.ridge import Ridge
@@ -44,8 +44,8 @@ def regression_for(models, seed, rows=50, markers=80):
     fixed = np.column_stack([np.ones(rows), rng.normal(size=rows)])
     outcome = filled(calls)[[0, -1]].T @ [1.5, -1] + fixed[:, 1] + rng.normal(size=rows)
     features = Features.of(calls, standardize=False)
-    kernel = features.row_products(features) / markers
-    sources = [KernelRows(kernel, kernel.diagonal(), np.arange(rows)) if m == "blup" else features for m in models]
+    kernel = features.kernel(features)
+    sources = [StoredKernel(kernel, kernel.diagonal(), np.arange(rows)) if m == "blup" else features for m in models]
     setting = [(model, completed(model, {}, markers, 0.6 * markers / len(models))) for model in models]
     return Projection.of(Sample(outcome, fixed, ["one", "z"], sources)).regression, setting
 

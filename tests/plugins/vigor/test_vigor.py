@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+import xarray as xr
 from bed_reader import to_bed
 
 import mixfw
@@ -94,6 +95,22 @@ def test_blup_solves_the_mixed_model_at_its_variances(run, lines, kinship, tmp_p
         assert not result["selected"].any()
     else:
         np.testing.assert_allclose((markers - markers[seen].mean()) @ result["effect"].values, blup["contribution"])
+        first, prior = scaled[seen, 0], genetic[0, 0] / kernel[0, 0] / scaled.shape[1]
+        known = first @ free @ first
+        assert float(result["z"][0]) == pytest.approx(
+            first @ free @ lines["y"][seen] / np.sqrt(known - prior * known**2)
+        )
+
+
+def test_a_kernel_too_large_to_store_gives_the_same_results(run, lines, monkeypatch):
+    frame = lines.assign(y=lines["y"].where(lines.index % 9 < 6))
+    options = {"model": "blup", "explained": [0.3, 0.6], "cv": 3, "tol": 1e-10}
+    stored = run(frame, **options)
+    monkeypatch.setattr("mixfw_vigor.learners.MOST_STORED_ROWS", 10)
+    monkeypatch.setattr("mixfw_vigor.components.FAST_PRODUCTS", 16)
+    implied = run(frame, **options)
+    for group in (".", "blup"):
+        xr.testing.assert_allclose(implied[group].to_dataset(), stored[group].to_dataset(), atol=1e-8)
 
 
 def test_coef_sd_counts_the_effects_uncertainty(run, lines):
