@@ -10,8 +10,8 @@ from mixfw.wording import listing, suggestion
 
 
 def tidy(text: str) -> str:
-    """One spelling for text that looks the same: no stray spaces, and accents in composed form."""
-    return unicodedata.normalize("NFC", text.strip())
+    """One spelling for text that looks the same: no stray spaces or line breaks, and accents in composed form."""
+    return unicodedata.normalize("NFC", " ".join(map(str.strip, text.strip().split("\n"))))
 
 
 def spelling(name: str, names: Sequence[str]) -> str:

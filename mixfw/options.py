@@ -138,6 +138,8 @@ def _place(error: ErrorDetails, given: Any) -> Key:
 def _expectation(fault: ErrorDetails) -> str:
     if fault["type"] in ("model_type", "dict_type"):
         return "be a mapping of keys to values"
+    if fault["type"] == "path_type":
+        return "be the path of one file"
     if fault["type"] == "too_short":
         return f"list at least {fault['ctx']['min_length']}"
     return fault["msg"].partition("should ")[2].partition(", unable")[0].partition(", got")[0] or fault["msg"]

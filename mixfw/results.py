@@ -119,11 +119,12 @@ def interval_text(result: xr.Dataset, name: str) -> str:
 
 
 def limits_text(value: float, lower: float, upper: float) -> str:
-    """With the digits that the interval's width warrants."""
+    """With the digits that the interval's width warrants, unless those would lose a ratio's lower limit."""
     if not upper > lower:
         return "not estimated" if np.isnan(value) else f"{value:z.3g}"
     width = upper - lower
-    style = f"z.{max(0, 1 - int(np.floor(np.log10(width / 4))))}f" if 1e-6 < width < 1e9 else "z.3g"
+    has_one_magnitude = 1e-6 < width < 1e9 and not 0 < lower < upper / 4
+    style = f"z.{max(0, 1 - int(np.floor(np.log10(width / 4))))}f" if has_one_magnitude else "z.3g"
     return f"{value:{style}} ({lower:{style}} to {upper:{style}})"
 
 

@@ -62,8 +62,15 @@ Conditions = Annotated[
 ]
 
 
+def _logical_as_level(given: Any) -> Any:
+    return str(given) if isinstance(given, bool) else given
+
+
+Reference = Annotated[str | None, BeforeValidator(_logical_as_level, json_schema_input_type=str | bool | None)]
+
+
 class DataSpec(Options):
-    path: Path | None = None
+    path: Annotated[Path | None, BeforeValidator(lambda given: given, json_schema_input_type=Path | File | None)] = None
     """The data file, relative to the spec. A glob stacks the files that it matches, and adds the column `file`."""
     sheet: str | None = None
     """The workbook's sheet, or the table of an R workspace. Default: the one that holds the outcome."""
@@ -83,7 +90,7 @@ class DataSpec(Options):
     """The candidates to select among: names, globs or a:b ranges; or a matrix or PLINK file, joined on `id`."""
     covariates: Names = Field(default=[])
     """Columns that are adjusted for, and never selected."""
-    categorical: dict[str, str | None] | Names = Field(default=[])
+    categorical: dict[str, Reference] | Names = Field(default=[])
     """Columns of codes to treat as levels. A mapping names each one's reference level."""
     transform: Entries = Field(default=[])
     """Transforms, in order."""
@@ -103,6 +110,12 @@ class DataSpec(Options):
     """The column that numbers the imputations of a stacked table. 0 marks the original rows, which are left out."""
     labels: dict[str, str] = Field(default={})
     """What tables and figures call each column."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _path_as_any_other_file(cls, given: Any) -> Any:
+        file = given.get("path") if isinstance(given, Mapping) else None
+        return {**given, **file} if isinstance(file, Mapping) and {*file} <= {*File.model_fields} else given
 
     @model_validator(mode="after")
     def _survival_has_two_columns(self) -> Self:

@@ -1,6 +1,7 @@
 """The numbers and words that a spec declares to mean missing."""
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -8,11 +9,11 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from mixfw.assembly.sheet import Sheet, blanked
+from mixfw.assembly.sheet import Sheet, blanked, texts
 from mixfw.blocks import MISSING_CALL, Block
 from mixfw.columns import parse_number
 from mixfw.errors import InputError
-from mixfw.names import select_names
+from mixfw.names import select_names, spelling
 from mixfw.readers.matrix import as_calls_if_possible
 from mixfw.readers.table import Cells
 
@@ -20,14 +21,24 @@ Codes = Mapping[str, Sequence[str]]
 """By name, range or glob. One that selects nothing here is meant for another file."""
 CUSTOMARY_GAPS = (-1, -9, -99, -999, 9, 99, 999)
 
+_SEVERAL = re.compile(r".+[,;].+|-?[\d.]+(( +|[-:/]| to )-?[\d.]+)+")
 
-def sheet_without(sheet: Sheet, missing: Codes) -> Sheet:
+
+def sheet_without(sheet: Sheet, missing: Codes, key: str | None) -> Sheet:
+    """A glob or a range spares the column `key`, since the id 99 is no gap."""
+    key = key and spelling(key, sheet.names)
+    is_named = key in (spelling(selector, sheet.names) for selector in missing)
+    by_column = _by_column(missing, sheet.names).items()
     return sheet.with_columns(
-        {
-            name: partial(_recoded, sheet.columns[name], [sheet.level(name, code) for code in codes])
-            for name, codes in _by_column(missing, sheet.names).items()
-        }
+        {name: partial(_recoded, sheet, name, codes) for name, codes in by_column if name != key or is_named}
     )
+
+
+def refuse_run_together(codes: Sequence[str], names: Sequence[str], sheet: Sheet) -> None:
+    """YAML reads `7, 9` and `[7-9]` as one word, which would match nothing."""
+    for code in filter(_SEVERAL.fullmatch, codes):
+        if not any(code in texts(sheet.cells(name)) for name in names if name in sheet.columns):
+            raise InputError(f"no cell holds {code!r}. List the codes one by one in brackets, as in [7, 8, 9].")
 
 
 def block_without(block: Block, missing: Codes) -> Block:
@@ -67,7 +78,7 @@ def _by_column(missing: Codes, names: Sequence[str]) -> dict[str, list[str]]:
     return codes
 
 
-def _recoded(column: Callable[[], Cells], codes: Sequence[str]) -> Cells:
-    cells = column()
+def _recoded(sheet: Sheet, name: str, stated: Sequence[str]) -> Cells:
+    cells, codes = sheet.cells(name), [sheet.level(name, code) for code in stated]
     coded = np.isin(cells.numbers, list(map(parse_number, codes)))
     return blanked(cells, coded if cells.text is None else coded | pd.Index(cells.text, dtype=object).isin(codes))

@@ -1,5 +1,6 @@
 """Stacks the files that a glob matches, and joins others on `id`."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -55,6 +56,7 @@ def joined(sheet: Sheet, file: JoinedFile, key: str, files: Files) -> Sheet:
         notes=(*sheet.notes, *other.notes, *notes),
         remarks={**other.remarks, **sheet.remarks},
         value_labels={**other.value_labels, **sheet.value_labels},
+        disputed_codes={**other.disputed_codes, **sheet.disputed_codes},
         joined={**sheet.joined, **dict.fromkeys(added, (other, rows))},
     )
 
@@ -80,12 +82,14 @@ def _stacked(tables: Mapping[str, Table], source: str) -> Sheet:
         for name in table.names:
             spelt.setdefault(name if name in spelt else spelling(name, unmatched), {})[index] = name
     lacking = {name: [file for index, file in enumerate(tables) if index not in own] for name, own in spelt.items()}
-    labels = {name: _common_labels(parts, own) for name, own in spelt.items()}
+    labels, disputed = {}, {}
+    for name, own_names in spelt.items():
+        labels[name], disputed[name] = _common_labels(parts, own_names)
     remarks = {
         name: f"{name} is not in {listing(files)}, so it is missing there." for name, files in lacking.items() if files
     }
     remarks |= {
-        name: remark for name, own in spelt.items() if not labels[name] and (remark := _reworded(name, parts, own))
+        name: remark for name, own in spelt.items() if disputed[name] and (remark := _reworded(name, parts, own))
     }
     starts = np.cumsum([0, *map(len, parts)])
     return Sheet(
@@ -98,13 +102,15 @@ def _stacked(tables: Mapping[str, Table], source: str) -> Sheet:
         tuple(note for table in parts for note in table.notes),
         remarks,
         value_labels=labels,
+        disputed_codes=disputed,
     )
 
 
-def _common_labels(tables: Sequence[Table], spelt: Mapping[int, str]) -> dict[str, str]:
-    """Empty where two files give one code different labels, since the code then means nothing."""
+def _common_labels(tables: Sequence[Table], spelt: Mapping[int, str]) -> tuple[dict[str, str], frozenset[str]]:
+    """Those that the files agree on, and the codes that they label differently."""
     pairs = {pair for index, name in spelt.items() for pair in tables[index].value_labels.get(name, {}).items()}
-    return dict(sorted(pairs)) if len(dict(pairs)) == len(pairs) else {}
+    disputed = frozenset(code for code, count in Counter(code for code, _ in pairs).items() if count > 1)
+    return {code: label for code, label in sorted(pairs) if code not in disputed}, disputed
 
 
 def _reworded(name: str, tables: Sequence[Table], spelt: Mapping[int, str]) -> str | None:

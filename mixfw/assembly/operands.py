@@ -1,6 +1,6 @@
 """A table's columns as an expression takes them: as numbers or as text, according to its use of each."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
@@ -30,10 +30,12 @@ def doubts(expression: Expression, sheet: Sheet) -> Iterator[str]:
     yield from (sheet.remarks[name] for name in expression.columns if name in sheet.remarks)
     for name, words in expression.literals_beside.items():
         cells = sheet.cells(name)
-        if words and not cells.has_numbers:
-            levels = sorted(set(level_labels(cells)) - {""})
-            if absent := [repr(word) for word in words if word not in levels]:
-                yield f"{name} is compared with {listing(absent)}, but its levels are {listing(levels)}."
+        if words and cells.is_word.any():
+            levels = sorted(set(level_labels(cells)[cells.is_word]))
+            may_be_numbers = {word for word in words if cells.has_numbers and not np.isnan(parse_number(word))}
+            if absent := [repr(word) for word in words if word not in {*levels, *may_be_numbers}]:
+                held = "words" if cells.has_numbers else "levels"
+                yield f"{name} is compared with {listing(absent)}, but its {held} are {listing(levels)}."
 
 
 def _marked(name: str, sheet: Sheet) -> Values | None:
@@ -57,6 +59,7 @@ def _operand(name: str, words: list[str] | None, sheet: Sheet, needed: Bools) ->
     if all(level.casefold() in LOGICALS for level in pd.unique(levels[~cells.missing])):
         return pd.Series(levels).str.casefold().map(LOGICALS).to_numpy(dtype=float)
     if words is not None and (labels := sheet.value_labels.get(name)):
+        _refuse_numbers_as_labels(name, labels)
         codes = pd.Series(levels).map({level: parse_number(code) for code, level in labels.items()})
         numbers = np.where(cells.is_word, codes.to_numpy(dtype=float), cells.numbers)
         if np.array_equal(np.isnan(numbers), cells.missing):
@@ -64,13 +67,23 @@ def _operand(name: str, words: list[str] | None, sheet: Sheet, needed: Bools) ->
     if name in sheet.declared_factors or not cells.has_numbers:
         return levels.astype(str)
     if (stray := np.flatnonzero(cells.is_word & needed)).size:
-        text = cells.shown(stray[0])
+        is_under, _ = non_detects(cells, sheet.decimal_of(name))
+        row = stray[np.argmin(is_under[stray])]  # lod() is no remedy while there is other text
         raise InputError(
-            f"the column {name} holds the text {text!r} among its numbers, on {sheet.place(stray[0], name)}. "
+            f"the column {name} holds the text {cells.shown(row)!r} among its numbers, on {sheet.place(row, name)}. "
             + (
                 f"Transforms come after `derive` and `where`, so write lod({name}) here."
-                if text.startswith("<")
+                if is_under[row]
                 else "If it marks a gap, list it under `missing`."
             )
         )
     return cells.numbers
+
+
+def _refuse_numbers_as_labels(name: str, labels: Mapping[str, str]) -> None:
+    for code, level in labels.items():
+        if not np.isnan(number := parse_number(level)) and number != parse_number(code):
+            raise InputError(
+                f"the code {code} of {name} is labelled {level!r}, so a number could mean either. "
+                f'Compare it with labels in quotes, as in {name} == "{level}".'
+            )

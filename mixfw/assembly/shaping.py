@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from mixfw.assembly.codes import sheet_without
+from mixfw.assembly.codes import refuse_run_together, sheet_without
 from mixfw.assembly.operands import doubts, evaluated
 from mixfw.assembly.sheet import Sheet, cells_of, level_labels
 from mixfw.columns import Values, is_text, level_order
@@ -33,10 +33,10 @@ class Shaped:
 
 def shape(sheet: Sheet, data: DataSpec, in_file: Sequence[str] = ()) -> list[Shaped]:
     """The table, or each of its imputations. `in_file` names the features of another file."""
-    for selector in data.missing:
+    for selector, codes in data.missing.items():
         with under("missing", selector):
-            select_names([selector], [*sheet.names, *in_file], sheet.source)
-    sheet = sheet_without(sheet, data.missing)
+            refuse_run_together(codes, select_names([selector], [*sheet.names, *in_file], sheet.source), sheet)
+    sheet = sheet_without(sheet, data.missing, data.id)
     with under("imputations"):
         parts = _imputations(sheet, data.imputations) if data.imputations else [sheet]
     return [_filtered(*_derived(part, data.derive), data.where) for part in parts]
@@ -63,7 +63,7 @@ def _imputations(sheet: Sheet, column: str) -> list[Sheet]:
     remedy = f"Give every row its imputation's number, and the original rows {ORIGINAL_ROWS}."
     sheet.refuse_gaps(cells, np.arange(len(sheet)), remedy)
     labels = level_labels(cells)
-    imputations = sorted(set(labels) - {ORIGINAL_ROWS}, key=level_order)
+    imputations = sorted(set(labels) - {sheet.level(cells.name, ORIGINAL_ROWS)}, key=level_order)
     if not 2 <= len(imputations) <= MOST_IMPUTATIONS:
         raise InputError(
             f"{cells.name} marks {counted(len(imputations), 'imputation')}, and pooling takes 2 to {MOST_IMPUTATIONS}. "
@@ -124,7 +124,8 @@ def _filtered(sheet: Sheet, derived: Mapping[str, tuple[str, Expression]], where
                 raise InputError(f"{text:.80} is no condition. Write a comparison, such as age >= 20.")
             unknown, eligible = int(np.isnan(holds[eligible]).sum()), eligible & (holds == 1)
             if not eligible.any():
-                raise InputError(f"no row is left after {text:.80}. Check its values and their spelling.")
+                hint = " ".join(doubts(condition, sheet)) or "Check its values and their spelling."
+                raise InputError(f"no row is left after {text:.80}. {hint}")
         sheet = replace(sheet, notes=(*sheet.notes, *doubts(condition, sheet)))
         flow.append(FlowStep(name, text, int(eligible.sum()), unknown))
     require_finite(list(derived))

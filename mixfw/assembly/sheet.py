@@ -36,6 +36,8 @@ class Sheet:
     """For each column that comes from another file, that file, and its row for each position."""
     value_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """For each column whose codes a file replaced by their labels, the level that each code became."""
+    disputed_codes: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    """By column: those that stacked files label differently."""
     derived_from: Mapping[str, frozenset[str]] = field(default_factory=dict)
     """For each derived column, those of the table as read that it depends on."""
 
@@ -74,6 +76,8 @@ class Sheet:
     def level(self, name: str, typed: str) -> str:
         """The level that a user means, who may type its code where the file gave it a label."""
         labels, level = self.value_labels.get(name, {}), level_label(typed)
+        if level in self.disputed_codes.get(name, ()):
+            raise InputError(f"the files give the code {level} of {name} different labels. Name the labels instead.")
         return level if level in labels.values() else labels.get(level, level)
 
     def with_columns(self, columns: Mapping[str, Callable[[], Cells]]) -> Self:

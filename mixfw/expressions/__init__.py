@@ -33,6 +33,8 @@ class Expression:
                 _check_call(node, may_draw=rng is not None)
             elif node.kind == "name" and node.value not in spellings:
                 spellings[node.value] = spelling(node.value, columns)
+                if spellings[node.value] not in columns and node.value.casefold() in ("true", "false"):
+                    raise InputError(f"there is no column {node.value!r}. Write 1 for true, and 0 for false.")
                 if spellings[node.value] not in columns:
                     raise InputError(
                         f"there is no column {node.value!r}. {suggestion(node.value, columns)} "

@@ -227,8 +227,21 @@ def _parsed(text: Values) -> Floats:
 def _chosen(node: Node, branches: Sequence[tuple[Bools, Values]]) -> Values:
     rows, values = zip(*branches, strict=True)
     if len(set(map(is_text, values))) > 1:
-        raise InputError(f"{node.source:.80} gives both text and numbers. Quote all its values, or none.")
+        values = tuple(_numbers_in(node, *branch) for branch in branches)
     return np.select(rows, values, "" if is_text(values[0]) else np.nan)
+
+
+def _numbers_in(node: Node, rows: Bools, values: Values) -> Floats:
+    """A column such as 0.3, <LOD, 1.2 gives numbers once another branch has taken its words."""
+    if not is_text(values):
+        return values
+    numbers = _parsed(values)
+    if np.isnan(numbers).all() or (rows & np.isnan(numbers) & ~gaps(values)).any():
+        word = first_word(values[rows]) or first_word(values)
+        raise InputError(
+            f"{node.source:.80} gives both text and numbers (the text {word!r}). Quote all its values, or none."
+        )
+    return numbers
 
 
 def _holds(truth: Floats) -> Bools:

@@ -13,13 +13,14 @@ _NO_EVENT = re.compile(r"(?i)controls?|ctrl|healthy|well|normal|unaffected|alive
 
 
 def in_code_order(column: Column, labels: Mapping[str, str]) -> Column:
-    """An outcome that a file codes 0 = control and 1 = case keeps 1 as its event, but not so 1 = yes and 2 = no."""
+    """The later code is the event, always so of 0 and 1, but not of 1 = yes and 2 = no."""
     codes = {level: level_order(code) for code, level in labels.items()}
     if column.levels is None or not codes.keys() >= set(column.levels):
         return column
     ordered = tuple(sorted(column.levels, key=codes.__getitem__))
     levels = np.array(column.levels, dtype=object)[column.values.astype(int)]
-    return column if ends_in_no_event(ordered) else coded(column.name, levels, ordered)
+    counts_from_zero = codes[ordered[0]][0] == 0
+    return column if ends_in_no_event(ordered) and not counts_from_zero else coded(column.name, levels, ordered)
 
 
 def ends_in_no_event(levels: tuple[str, ...] | None) -> bool:
@@ -30,6 +31,6 @@ def doubtful_event(column: Column) -> Iterator[str]:
     if column.levels and ends_in_no_event(column.levels):
         other, event = column.levels
         yield (
-            f"The event is {column.name} = {event}, the later in sorted order. "
+            f"The event is {column.name} = {event}, the later of its two values. "
             f"To model {other}, state `categorical: {{{column.name}: {event}}}`."
         )

@@ -129,7 +129,7 @@ def new_rows(prepared: Prepared, wanted: NewRows, features: Mapping[str, Selecto
 def _new_sheet(prepared: Prepared, table: Table, needs: _Needs) -> Sheet:
     """With the data's missing codes, and with those of its derived columns that are needed."""
     by = [prepared.level[0]] if prepared.level else []
-    sheet = sheet_without(Sheet.of(table), prepared.missing_codes)
+    sheet = sheet_without(Sheet.of(table), prepared.missing_codes, prepared.id)
     return derived_anew(sheet, prepared.derive, prepared.raw.sheet, [*needs.columns, *by])
 
 

@@ -15,6 +15,7 @@ from mixfw.assembly.sheet import Sheet, Texts, keys, level_labels
 from mixfw.blocks import Column
 from mixfw.columns import level_order
 from mixfw.errors import InputError
+from mixfw.names import spelling
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.readers.frame import LONGEST_EXACT
 from mixfw.readers.table import Cells
@@ -100,7 +101,8 @@ def coded(name: str, labels: Texts, levels: tuple[str, ...]) -> Column:
 def _factor(cells: Cells, kept: Ints, reference: str | None) -> Column:
     labels = level_labels(cells)[kept]
     levels = sorted(pd.unique(labels), key=level_order)
-    if reference is not None:
+    if reference is not None and len(levels) > 1:
+        reference = spelling(reference, levels)
         if reference not in levels:
             raise InputError(
                 f"`categorical` names {reference!r} as the reference level of {cells.name}, "

@@ -109,8 +109,9 @@ def changes(main: Plan, name: str) -> str:
     follows_columns = ("features" in entry or "outcome" in entry) and _steps(entry) == _steps(data)
     if "transform" in entry and not follows_columns:
         own = next(plan for path, plan in main.variants.items() if path.partition("/")[0] == name)
-        applied = labels.in_text(transforms_text(own.outcomes[0], ", then "))
-        parts.append(f"with {applied}" if applied else "without transforms")
+        applied, replaced = (labels.in_text(transforms_text(plan.outcomes[0], ", then ")) for plan in (own, main))
+        instead = f", in place of {replaced}" if replaced else ""
+        parts.append(f"with {applied}{instead}" if applied else "without transforms")
     return "; ".join(parts) or "the same data"
 
 

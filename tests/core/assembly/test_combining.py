@@ -118,3 +118,35 @@ def test_a_subjects_records_join_one_row_where_the_id_is_the_cluster(planned, pe
     problem = problem_of(planned({"id": "id", "cluster": "id", "join": "lab.csv"}, files))
     assert problem.features[0].values.tolist() == people["a"].tolist() * 2
     assert problem.rows.tolist() == list(range(240))
+
+
+def test_one_stays_the_event_of_codes_0_and_1_whatever_its_label(planned, cohort, tmp_path):
+    frame, labels = cohort.assign(y=1.0 * (cohort["y"] > 1)), {"y": {0: "Responder", 1: "Non-responder"}}
+    pyreadstat.write_sav(frame, tmp_path / "cohort.sav", variable_value_labels=labels)
+    assert problem_of(planned({"path": "cohort.sav"}, {})).outcome.values.tolist() == frame["y"].tolist()
+
+
+def test_a_missing_code_holds_in_stacked_files_unless_they_label_it_differently(planned, cohort, tmp_path):
+    frame = cohort.assign(race=1.0 + cohort.index % 3)
+    for wave, first in enumerate(("W", "White")):
+        labels = {"race": {1: first, 2: "Black", 3: "Refused"}}
+        pyreadstat.write_sav(frame, tmp_path / f"wave{wave}.sav", variable_value_labels=labels)
+    data = {"path": "wave*.sav", "covariates": "race"}
+    assert problem_of(planned(data | {"missing": {"race": 3}}, {})).n_rows == 160
+    with pytest.raises(InputError, match="give the code 1 of race different labels"):
+        planned(data | {"missing": {"race": 1}}, {})
+
+
+def test_a_number_is_refused_where_it_could_be_a_code_or_a_label(planned, cohort, tmp_path):
+    frame, labels = cohort.assign(kids=1.0 + cohort.index % 3), {"kids": {1: "None", 2: "1", 3: "2+"}}
+    pyreadstat.write_sav(frame, tmp_path / "cohort.sav", variable_value_labels=labels)
+    with pytest.raises(InputError, match="the code 2 of kids is labelled '1'"):
+        planned({"path": "cohort.sav", "where": "kids == 1"}, {})
+    assert problem_of(planned({"path": "cohort.sav", "where": "kids == '1'"}, {})).n_rows == 40
+
+
+def test_the_original_rows_are_no_imputation_when_their_code_has_a_label(planned, cohort, tmp_path):
+    frame = pd.concat([cohort.assign(imp=float(number)) for number in range(3)])
+    labels = {"imp": {0: "Original data", 1: "First", 2: "Second"}}
+    pyreadstat.write_sav(frame, tmp_path / "cohort.sav", variable_value_labels=labels)
+    assert len(planned({"path": "cohort.sav", "imputations": "imp"}, {}).outcomes[0].prepared) == 2

@@ -129,3 +129,40 @@ def test_dates_can_be_subtracted_and_ordered(planned, cohort):
     for unclear in ("03/02/2001", 20010203):
         with pytest.raises(InputError, match="Write dates as 2001-02-03"):
             planned(data, {"cohort.csv": frame.assign(seen=unclear)})
+
+
+@pytest.mark.parametrize("codes", ["7, 9", ["7 9"], ["7-9"], "7 to 9", "refused, unknown"])
+def test_missing_codes_that_yaml_ran_together_are_refused(planned, cohort, codes):
+    with pytest.raises(InputError, match="List the codes one by one"):
+        planned({"missing": {"age": codes}}, {"cohort.csv": cohort})
+
+
+def test_a_missing_code_may_look_like_a_list_and_a_glob_spares_the_id(planned, cohort):
+    frame = cohort.assign(id=range(120), band=np.resize(["1-3", "4-6", "7-9"], 120))
+    data = {"id": "id", "covariates": "band", "missing": {"*": [99, "7-9"]}}
+    rows = planned(data, {"cohort.csv": frame}).outcomes[0].prepared[0].problem.rows
+    assert rows.tolist() == [row for row in range(120) if row % 3 < 2]
+
+
+def test_case_can_put_a_number_in_place_of_a_word(planned, cohort):
+    frame = cohort.assign(cd=np.resize(["0.5", "<LOD", "2"], 120))
+    data = {"derive": {"half": 'case(cd == "<LOD", 0.25, cd)'}, "covariates": "half"}
+    (half,) = planned(data, {"cohort.csv": frame}).outcomes[0].prepared[0].problem.covariates
+    assert half.values[:3].tolist() == [0.5, 0.25, 2]
+    assert "but its words are <LOD" in planned({"where": 'cd != "<lod"'}, {}).warnings[0]
+    with pytest.raises(InputError, match="holds the text 'n/a'"):
+        planned({"where": "lod(cd, 1) > 0"}, {"cohort.csv": frame.assign(cd=[*frame["cd"][:-1], "n/a"])})
+
+
+def test_a_logical_is_named_as_a_spreadsheet_shows_it(planned, cohort):
+    files = {"cohort.csv": cohort.assign(old=np.where(cohort["age"] > 40, "TRUE", "FALSE"))}
+    problem = planned({"covariates": "old", "categorical": {"old": True}}, files).outcomes[0].prepared[0].problem
+    assert problem.terms == ["Intercept", "old[FALSE]"]
+
+
+def test_the_path_may_be_a_mapping_and_a_name_may_be_wrapped(planned, cohort):
+    files = {"cohort.csv": cohort.rename(columns={"age": "age \n(years)"})}
+    plan = planned({"path": {"path": "cohort.csv"}, "covariates": "age (years)"}, files)
+    assert plan.outcomes[0].prepared[0].problem.terms == ["Intercept", "age (years)"]
+    with pytest.raises(InputError, match="should be the path of one file"):
+        planned({"path": ["cohort.csv", "other.csv"]}, {})

@@ -83,3 +83,9 @@ def test_a_level_cannot_leave_its_group(cohort):
     frame = cohort.assign(sex=cohort["sex"].map({"F": "..", "M": "a/b"}))
     tree = mixfw.run({"data": DATA, "methods": ["single"], "variants": {"v": {"by": "sex"}}}, frame)
     assert tree["variants/v"].children.keys() == {"__", "a_b"}
+
+
+def test_a_variant_of_one_level_needs_no_reference(planned, cohort):
+    data, variants = {"covariates": "sex", "categorical": {"sex": "M"}}, {"women": {"where": "sex == 'F'"}}
+    plan = planned(data, {"cohort.csv": cohort}, variants=variants)
+    assert plan.variants["women"].outcomes[0].prepared[0].problem.terms == ["Intercept"]

@@ -175,7 +175,7 @@ def test_a_workbook_of_text_with_decimal_commas(tmp_path):
 def test_a_row_is_numbered_by_its_first_line():
     table = read_delimited(b'Title\n\na,b\n1,"two\nlines"\n\n2,x,,\n3, "y, z"\n', "t.csv")
     assert list(table.row_names) == [4, 7, 8]
-    assert table.cells("b").text.tolist() == ["two\nlines", "x", "y, z"]
+    assert table.cells("b").text.tolist() == ["two lines", "x", "y, z"]
 
 
 def test_a_file_of_many_blocks_keeps_its_row_numbers():
@@ -198,3 +198,24 @@ def test_a_column_without_a_name_is_reported():
     assert read_delimited(b"a,,c\n1,x,3\n4,,6\n7,,9\n", "t.csv").notes == (
         "t.csv: skipped for want of a name: column 2.",
     )
+
+
+@pytest.mark.parametrize("label", ["", "Summe", "Total (n=12)"])
+def test_a_row_of_sums_is_refused_whatever_its_label(tmp_path, label):
+    rows = "".join(f"p{row},{row}.5,{2 * row}\n" for row in range(12))
+    (tmp_path / "t.csv").write_text(f"id,a,b\n{rows}{label},72,132\n")
+    with pytest.raises(InputError, match=r"row 14 of t.csv .* Delete it"):
+        read_table(tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('a\tnote\tb\n1\tfirst\t2\n3\t"\t4\n5\t"\t6\n7\tlast\t8\n', "row 3 .* unclosed quote"),
+        ("a\tb\tc\td\te\n" + "1\t0.5\t2\t3\t4\t5\n" * 3, "its row names"),
+    ],
+)
+def test_ditto_marks_and_unmarked_row_names_are_refused_with_their_cause(tmp_path, text, message):
+    (tmp_path / "t.tsv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_table(tmp_path / "t.tsv")
