@@ -14,6 +14,8 @@ from mixfw.results import CHAIN, DRAW, UNCERTAINTIES, variable
 
 Z_95 = 1.959964
 UNPOOLED = "unpooled"
+PER_FIT = "per_fit"
+"""Marks a coordinate whose labels mean something else in each fit."""
 
 
 def pool(groups: Sequence[xr.DataTree], residual_df: float) -> xr.DataTree:
@@ -70,6 +72,7 @@ def _with_common_terms(datasets: Sequence[xr.Dataset]) -> list[xr.Dataset]:
 def _pooled_dataset(datasets: Sequence[xr.Dataset], residual_df: float) -> xr.Dataset:
     first = datasets[0]
     shared = {dim for dim in first.dims if all(dim in each.dims and each[dim].equals(first[dim]) for each in datasets)}
+    shared -= {dim for dim in first.dims if PER_FIT in first[dim].attrs}
     pooled: dict[str, xr.Variable] = {}
     for name, own in first.variables.items():
         each = [dataset.variables[name] for dataset in datasets if name in dataset.variables]

@@ -1,7 +1,7 @@
 """The numbers and words that a spec declares to mean missing."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -16,10 +16,12 @@ from mixfw.errors import InputError
 from mixfw.names import select_names, spelling
 from mixfw.readers.matrix import as_calls_if_possible
 from mixfw.readers.table import Cells
+from mixfw.wording import listing
 
 Codes = Mapping[str, Sequence[str]]
 """By name, range or glob. One that selects nothing here is meant for another file."""
-CUSTOMARY_GAPS = (-1, -9, -99, -999, 9, 99, 999)
+CUSTOMARY_GAPS = (-1, -9, -99, -999, 5, 9, 99, 999)
+MOST_CODES = 4
 
 _SEVERAL = re.compile(r".+[,;].+|-?[\d.]+(( +|[-:/]| to )-?[\d.]+)+")
 
@@ -27,7 +29,7 @@ _SEVERAL = re.compile(r".+[,;].+|-?[\d.]+(( +|[-:/]| to )-?[\d.]+)+")
 def sheet_without(sheet: Sheet, missing: Codes, key: str | None) -> Sheet:
     """A glob or a range spares the column `key`, since the id 99 is no gap."""
     key = key and spelling(key, sheet.names)
-    is_named = key in (spelling(selector, sheet.names) for selector in missing)
+    is_named = key in {spelling(selector, sheet.names) for selector in missing}
     by_column = _by_column(missing, sheet.names).items()
     return sheet.with_columns(
         {name: partial(_recoded, sheet, name, codes) for name, codes in by_column if name != key or is_named}
@@ -55,18 +57,32 @@ def block_without(block: Block, missing: Codes) -> Block:
 
 def refuse_undeclared_code(block: Block, source: str) -> None:
     """Genotypes with -9 for a missing call would be fitted as amounts."""
-    if block.holds_calls:
-        return
-    others: set[float] = set()
-    for values in block.values:
-        others.update(np.setdiff1d(values[~np.isnan(values)], [0, 1, 2]).tolist())
-        if len(others) > 1:
-            return
-    if (code := next(iter(others), None)) in CUSTOMARY_GAPS and (block.values == 2).any():
+    values = _few_values(block)
+    calls = values & ({0, 1, 2} if 2 in values else {-1, 0, 1})
+    if len(calls) > 1 and len(others := values - calls) == 1 and (code := others.pop()) in CUSTOMARY_GAPS:
         raise InputError(
-            f"{source} holds only 0, 1, 2 and {code:g}, as genotypes do whose missing calls have a code. "
+            f"{source} holds only {listing(f'{call:g}' for call in sorted(calls))} and {code:g}, "
+            "as genotypes do whose missing calls have a code. "
             f'Declare it under `data`, as in missing: {{"{block.names[0]}:{block.names[-1]}": [{code:g}]}}.'
         )
+
+
+def doubtful_coding(block: Block, source: str) -> Iterator[str]:
+    if _few_values(block) == {-1, 0, 1} and np.isnan(block.values).any():
+        yield (
+            f"{source} holds only -1, 0 and 1, so each gap drops its row. "
+            "If these are genotypes, code them 0, 1 and 2: a missing call then gets its marker's mean."
+        )
+
+
+def _few_values(block: Block) -> set[float]:
+    """Empty for calls, and for more values than three calls and a code."""
+    found: set[float] = set()
+    for values in () if block.holds_calls else block.values:
+        found.update(np.unique(values[~np.isnan(values)]).tolist())
+        if len(found) > MOST_CODES:
+            return set()
+    return found
 
 
 def _by_column(missing: Codes, names: Sequence[str]) -> dict[str, list[str]]:

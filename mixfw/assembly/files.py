@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mixfw.assembly.codes import Codes
 from mixfw.assembly.matrices import FeatureMatrix, join_matrix
-from mixfw.assembly.sheet import Texts
+from mixfw.assembly.sheet import Sheet, keys
 from mixfw.errors import InputError
 from mixfw.options import FeatureFile, File
 from mixfw.readers import read_table
@@ -49,11 +49,11 @@ class Files:
             for path in paths
         }
 
-    def matrix(self, file: FeatureFile, ids: Texts, owner: str, missing: Codes) -> FeatureMatrix:
-        """The file's rows for these ids, which are those of the table `owner`."""
-        key = file, tuple(ids), repr(missing)
+    def matrix(self, file: FeatureFile, sheet: Sheet, id_column: str, missing: Codes) -> FeatureMatrix:
+        """The file's rows for the sheet's ids."""
+        key = file, tuple(keys(sheet.cells(id_column))), repr(missing)
         if key not in self._matrices:
-            self._matrices[key] = join_matrix(self.folder / file.path, file, ids, owner, missing)
+            self._matrices[key] = join_matrix(self.folder / file.path, file, sheet, id_column, missing)
             self.record(self._matrices[key].sha256)
         return self._matrices[key]
 

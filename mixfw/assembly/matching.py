@@ -11,7 +11,7 @@ from mixfw.wording import counted, listing
 MOST_IDS_NAMED = 5
 
 
-def match_ids(ids: Texts, owner: str, others: Texts, other: str) -> tuple[Ints, tuple[str, ...]]:
+def match_ids(ids: Texts, owner: str, others: Texts, other: str, hint: str = "") -> tuple[Ints, tuple[str, ...]]:
     """For each of `ids`, its row among `others` or `ABSENT`; and the notes on those that do not match."""
     named = np.flatnonzero(others != "")
     if (again := others[named][pd.Index(others[named]).duplicated()]).size:
@@ -21,7 +21,7 @@ def match_ids(ids: Texts, owner: str, others: Texts, other: str) -> tuple[Ints, 
     if (found == ABSENT).all():
         raise InputError(
             f"no id of {owner} ({_some(ids)}) is in {other} ({_some(others)}). "
-            "Rows are matched by their ids as typed, so write those alike."
+            f"Rows are matched by their ids as typed, so write those alike.{hint}"
         )
     rows = np.where(found == ABSENT, ABSENT, named[found])
     unused = np.ones(len(others), dtype=bool)

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mixfw.assembly.codes import Codes, block_without, refuse_undeclared_code
+from mixfw.assembly.codes import Codes, block_without, doubtful_coding, refuse_undeclared_code
 from mixfw.assembly.matching import match_ids
-from mixfw.assembly.sheet import ABSENT, Texts, cells_of, keys
+from mixfw.assembly.sheet import ABSENT, Sheet, cells_of, keys
 from mixfw.blocks import Block
 from mixfw.numerics.arrays import Bools, Ints
 from mixfw.options import FeatureFile
@@ -48,17 +48,21 @@ class FeatureMatrix:
         return self._taken[own.tobytes()]
 
 
-def join_matrix(path: Path, file: FeatureFile, ids: Texts, owner: str, missing: Codes) -> FeatureMatrix:
+def join_matrix(path: Path, file: FeatureFile, sheet: Sheet, key: str, missing: Codes) -> FeatureMatrix:
+    ids = keys(sheet.cells(key))
+    hint = "" if file.transpose or path.suffix == ".bed" else " If they stand in its header, state `transpose: true`."
+
     def partners(others: NDArray[np.str_]) -> tuple[Ints, tuple[str, ...]]:
-        return match_ids(ids, owner, keys(cells_of("id", others)), path.name)
+        return match_ids(ids, sheet.source, keys(cells_of("id", others)), path.name, hint)
 
     def wanted(others: NDArray[np.str_]) -> Ints:
         rows = partners(others)[0]
         return pd.unique(rows[rows != ABSENT])
 
-    matrix = read_matrix(path, file.sheet, file.transpose, rows=wanted)
+    matrix = read_matrix(path, file.sheet, file.transpose, wanted, sheet.name_of(key))
     rows, notes = partners(matrix.ids)
     row_of = pd.Index(wanted(matrix.ids)).get_indexer(pd.Index(rows))
     block = block_without(matrix.block, missing)
     refuse_undeclared_code(block, matrix.source)
-    return FeatureMatrix(matrix.source, block, row_of, (*matrix.notes, *notes), matrix.sha256)
+    notes = (*matrix.notes, *notes, *doubtful_coding(block, matrix.source))
+    return FeatureMatrix(matrix.source, block, row_of, notes, matrix.sha256)

@@ -118,8 +118,8 @@ def level_labels(cells: Cells) -> Texts:
 
 
 def keys(cells: Cells) -> Texts:
-    """Keys stay as they were typed, so 007 is not 7. But 7.0 is, since programs write whole numbers so."""
-    return _relabelled(cells, lambda text, number: number.is_integer() and ("." in text or "," in text))
+    """Keys stay as they were typed, so 007 is not 7. But programs write whole numbers as 7.0 and 1e+05."""
+    return _relabelled(cells, lambda text, number: number.is_integer() and ("." in text or "," in text or "e+" in text))
 
 
 def _relabelled(cells: Cells, as_number: Callable[[str, float], bool]) -> Texts:

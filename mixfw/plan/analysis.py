@@ -10,7 +10,6 @@ import xarray as xr
 from mixfw.assembly.files import Files
 from mixfw.assembly.matrices import FeatureMatrix
 from mixfw.assembly.shaping import Shaped, shape
-from mixfw.assembly.sheet import keys
 from mixfw.context import Context
 from mixfw.errors import InputError, noting, under
 from mixfw.kinds.method import may_predict
@@ -158,8 +157,7 @@ class Analyses:
                 f"{file.path.name} is joined to the table on `id`, and never by position. "
                 "Name the column that holds its ids as `data.id`."
             )
-        sheet = self.origin.sheet
-        return self.setting.files.matrix(file, keys(sheet.cells(self.data.id)), sheet.source, self.data.missing)
+        return self.setting.files.matrix(file, self.origin.sheet, self.data.id, self.data.missing)
 
     def _folds(self, validation: Validation) -> int | str:
         """Their number, or their column as the table spells it."""

@@ -146,7 +146,7 @@ def _matrix_for(sheet: Sheet, file: FeatureFile, prepared: Prepared, files: File
     if prepared.id is None:
         raise InputError(f"{file.path.name} is joined to the new rows on their ids. Name their column as `data.id`.")
     ids = keys(sheet.cells(prepared.id))
-    matrix = files.matrix(file, ids, sheet.source, prepared.missing_codes)
+    matrix = files.matrix(file, sheet, prepared.id, prepared.missing_codes)
     if (absent := ids[matrix.row_of == ABSENT]).size:
         raise InputError(f"{matrix.source} lacks {absent.size:,} of the ids of {sheet.source}: {listing(absent, 5)}.")
     return matrix

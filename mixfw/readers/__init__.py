@@ -17,7 +17,7 @@ from mixfw.readers.table import Table
 from mixfw.readers.workbook import read_workbook
 from mixfw.wording import listing
 
-DELIMITED = (".csv", ".tsv", ".tab", ".txt", ".dat")
+DELIMITED = (".csv", ".tsv", ".tab", ".txt", ".dat", ".raw")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls")
 PARQUET = (".parquet", ".pq")
 R_FILES = (".rds", ".rda", ".rdata")

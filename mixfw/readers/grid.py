@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mixfw.columns import parse_number
 from mixfw.errors import InputError
 from mixfw.names import tidy
 from mixfw.numerics.arrays import Bools, Ints
@@ -21,6 +22,7 @@ from mixfw.wording import listing
 SAMPLE_ROWS = 100
 NAMED_SHARE = 0.8
 CLOSING_ROWS = 5
+MOST_REPEATS = 2000
 SUMMED_ROWS = range(10, 50_000)
 """Fewer rows may add up by chance, and more are not edited by hand."""
 SUMMED_COLUMNS = 30
@@ -76,7 +78,9 @@ def table_from_grid(grid: Grid, source: str, decimal: str = ".") -> Table:
     if len(rows) < 2:
         raise InputError(f"{source} has no rows of data. It needs a row of column names, and rows below it.")
     start, end = _header_index(grid), _footnote_index(grid)
-    header, body = rows[start], rows[start + 1 : end]
+    header, below = rows[start], rows[start + 1 : end]
+    repeats = _repeats_of(grid, header, below)
+    body = below[~np.isin(below, repeats)]
     if not len(body):
         raise InputError(f"{source} has no rows of data below the column names on row {grid.numbers[header]}.")
     named = np.flatnonzero(grid.filled[:, header])
@@ -86,6 +90,8 @@ def table_from_grid(grid: Grid, source: str, decimal: str = ".") -> Table:
     notes = []
     if skipped := grid.numbers[np.r_[rows[:start], rows[end:]]].tolist():
         notes.append(f"{source}: skipped as titles or footnotes: row {listing(skipped)}.")
+    if again := grid.numbers[repeats].tolist():
+        notes.append(f"{source}: skipped as repeats of the column names: row {listing(again)}.")
     if nameless := [column + 1 for column in unnamed if column]:
         notes.append(f"{source}: skipped for want of a name: column {listing(nameless)}.")
     columns = partial(TextColumns, partial(grid.part, rows=body), height=len(body), decimal=decimal)
@@ -111,6 +117,16 @@ def _header_index(grid: Grid) -> int:
     sample = grid.filled[1:, grid.rows[:SAMPLE_ROWS]]
     columns = sample[2 * sample.sum(axis=1) >= sample.shape[1]]
     return int(np.argmax(columns.sum(axis=0) >= NAMED_SHARE * len(columns)))
+
+
+def _repeats_of(grid: Grid, header: int, rows: Ints) -> list[int]:
+    """Files that were pasted one below the other."""
+    named, names = np.flatnonzero(grid.filled[:, header]), list(map(tidy, grid.row(header)))
+    if len(named) < 2 or not np.isnan(parse_number(names[named[0]])):
+        return []
+    first = grid.cells[named[0] * grid.height : (named[0] + 1) * grid.height]
+    begin_alike = rows[as_array(pc.equal(first, first[int(header)]))[rows]].tolist()
+    return [row for row in begin_alike[:MOST_REPEATS] if list(map(tidy, grid.row(row))) == names]
 
 
 def _footnote_index(grid: Grid) -> int:

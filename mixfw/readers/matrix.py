@@ -18,6 +18,9 @@ from mixfw.readers.table import Cells, Table, interpret
 from mixfw.wording import listing
 
 ID_NAMES = ("id", "iid")
+PLINK_RAW_OPENING = ["FID", "IID", "PAT", "MAT", "SEX", "PHENOTYPE"]
+FEWEST_TELLING_ROWS = 10
+"""Fewer whole numbers may all differ by chance."""
 
 RowPicker = Callable[[NDArray[np.str_]], Ints]
 
@@ -33,8 +36,13 @@ class Matrix:
     notes: tuple[str, ...]
 
 
-def read_matrix(path: Path, sheet: str | None = None, transpose: bool = False, rows: RowPicker | None = None) -> Matrix:
-    """`rows` is given the file's ids, and returns the positions of those to load, in the order wanted."""
+def read_matrix(
+    path: Path, sheet: str | None = None, transpose: bool = False, rows: RowPicker | None = None, key: str = ""
+) -> Matrix:
+    """`rows` is given the file's ids, and returns the positions of those to load, in the order wanted.
+
+    `key` is what the ids' column is called in the table that the matrix is for.
+    """
     if path.suffix.lower() == ".bed":
         if sheet is not None or transpose:
             raise InputError(f"{path.name} is a PLINK file. Remove `{'transpose' if transpose else 'sheet'}`.")
@@ -42,10 +50,10 @@ def read_matrix(path: Path, sheet: str | None = None, transpose: bool = False, r
         _refuse_repeats(plink.ids.tolist(), "individual id", path.with_suffix(".fam").name)
         return Matrix(path.name, plink.ids, plink.calls(_picked(plink.ids, rows)), plink.sha256, plink.notes)
     table = read_table(path, sheet, labelled=True)
-    first, start = _first_column(table)
+    first, start = _labelling_column(table, key)
     if start == len(table.names):
         raise InputError(f"{table.source} has one column. It needs a column of ids, and numbers to the right of it.")
-    across, down = list(table.names[start:]), _labels(first, table, "feature name" if transpose else "id")
+    across, down = list(table.names[start:]), _labels(first, table, transpose)
     names, labels = (down, across) if transpose else (across, down)
     _refuse_repeats(labels, "id", table.source)
     _refuse_repeats(names, "feature name", table.source)
@@ -62,27 +70,46 @@ def _picked(ids: NDArray[np.str_], rows: RowPicker | None) -> Ints:
     return np.arange(len(ids)) if rows is None else rows(ids)
 
 
-def _first_column(table: Table) -> tuple[Cells, int]:
+def _labelling_column(table: Table, key: str) -> tuple[Cells, int]:
     """The labels, and the position of the first column of numbers.
 
     R and pandas write row numbers ahead of a column of ids, unless they are told not to.
     """
+    if list(table.names[: len(PLINK_RAW_OPENING)]) == PLINK_RAW_OPENING:
+        return table.cells("IID"), len(PLINK_RAW_OPENING)
     first = table.cells_at(0)
+    if key in table.names[1:] and first.name != key:
+        raise InputError(f"{table.source} has {key} among its features. Make that its first column.")
     if table.row_labels is None:
         return first, 1
     unnamed = interpret("", table.row_labels, table.decimal)
     is_word = first.is_word
     holds_ids = first.name.casefold() in ID_NAMES or is_word.all() or (is_word.any() and _counts_rows(unnamed))
-    return (first, 1) if holds_ids and unnamed.text is None else (unnamed, 0)
+    if first.name.casefold() == key.casefold() or (holds_ids and unnamed.text is None):
+        return first, 1
+    if _counts_rows(unnamed) and _could_label_rows(first):
+        raise InputError(
+            f"either the row numbers of {table.source} or its column {first.name} could label its rows. "
+            "Save it without the row numbers or, if those are the labels, give their column a name."
+        )
+    return unnamed, 0
+
+
+def _could_label_rows(cells: Cells) -> bool:
+    numbers = cells.numbers
+    return FEWEST_TELLING_ROWS <= len(numbers) == len(np.unique(numbers)) and bool((numbers == numbers.round()).all())
 
 
 def _counts_rows(cells: Cells) -> bool:
     return cells.numbers[0] in (0, 1) and bool((np.diff(cells.numbers) == 1).all())
 
 
-def _labels(cells: Cells, table: Table, what: str) -> list[str]:
-    if cells.missing.any():
-        raise InputError(f"the {what} is missing on {table.place(int(cells.missing.argmax()))}. Fill it in.")
+def _labels(cells: Cells, table: Table, are_features: bool) -> list[str]:
+    """`nan` is a gene of the fruit fly."""
+    missing = cells.text == "" if are_features and cells.text is not None else cells.missing
+    if missing.any():
+        what = "feature name" if are_features else "id"
+        raise InputError(f"the {what} is missing on {table.place(int(missing.argmax()))}. Fill it in.")
     return [cells.shown(row) for row in range(len(table))]
 
 

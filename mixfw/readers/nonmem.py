@@ -17,7 +17,7 @@ _SPACED_NUMBERS = rb"(?: *[-0-9.E+]+ )+ *[-0-9.E+]+ *[\r\n]"
 _OPENING = re.compile(rb"%b|[^\n]*\n(?:%b|%b)" % (_TITLE, _FORTRAN_ROW, _SPACED_NUMBERS))
 _HEADER = re.compile(rb"(?:\s*%b)?(?:[ \t]*\n)*([^\n]*)" % _TITLE)
 # Fortran drops the E to make room for an exponent of three digits.
-_LONG_EXPONENT = re.compile(rb"[-+](?<=\.[0-9]{4}.)(?=[0-9]{3}\b)")
+_LONG_EXPONENT = re.compile(rb"[-+](?=[0-9]{3}\b)(?:%b)" % b"|".join(rb"(?<=\.[0-9]{%d}.)" % n for n in range(3, 18)))
 
 
 def is_nonmem(content: bytes) -> bool:

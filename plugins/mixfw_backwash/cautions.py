@@ -13,6 +13,8 @@ from mixfw_backwash.search import LEAST_INFLATION, is_on_bound
 ENOUGH_FEATURES = 100
 HIGHEST_CALL = 2
 """Whole numbers up to this are genotypes or flags, and no counts."""
+BEYOND_LOGARITHMS = 1000
+"""Expected counts and intensities need not be whole."""
 
 
 def about_data(sample: Sample, problem: Problem) -> Iterator[str]:
@@ -27,7 +29,8 @@ def about_data(sample: Sample, problem: Problem) -> Iterator[str]:
             f"The method is meant for {ENOUGH_FEATURES} or more."
         )
     levels = problem.features.numbers()
-    if levels.min() >= 0 and levels.max() > HIGHEST_CALL and (levels == levels.round()).all():
+    are_counts = levels.max() > HIGHEST_CALL and (levels == levels.round()).all()
+    if levels.min() >= 0 and (are_counts or levels.max() > BEYOND_LOGARITHMS):
         yield (
             "The features look like raw counts, but the model needs a log-like scale. "
             "Add `transform: [{use: log, base: 2, shift: 1}]` under `data`."

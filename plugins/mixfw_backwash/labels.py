@@ -37,8 +37,8 @@ def labelled(problem: Problem, sample: Sample, dimension: Dimension, fit: Fit, w
     coords = {
         "feature": problem.feature_names,
         "row": problem.rows,
-        "factor": 1 + np.arange(dimension.n_factors),
-        "component": 1 + np.arange(len(fit.model.grid)),
+        "factor": ("factor", 1 + np.arange(dimension.n_factors), {"per_fit": "their signs and order are arbitrary"}),
+        "component": ("component", 1 + np.arange(len(fit.model.grid)), {"per_fit": "the grid follows the data"}),
         "principal_component": 1 + np.arange(len(dimension.shares)),
     }
     return xr.Dataset(variables, coords)

@@ -1,6 +1,7 @@
 """What cannot be screened."""
 
 import math
+import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -20,6 +21,7 @@ from mixfw_mlcov.sample import (
 )
 
 FEWEST_SUBJECTS = 30
+ROUNDED_ID = r"[0-9]{5}0+"
 REPEATED_SHARE = 1 / 3
 """From this share of repeated rows on, a table is taken to have several rows for each subject."""
 
@@ -65,6 +67,12 @@ def _check_subjects(options: MlcovOptions, problem: Problem, subjects: int) -> N
         )
     if options.varying == "refuse" and (varying := varying_columns(problem)):
         name, *others = varying
+        if name == problem.outcome.name and re.fullmatch(ROUNDED_ID, varying[name]):
+            raise InputError(
+                f"{name} changes within the subject {varying[name]}. NONMEM writes five digits by default, which "
+                "merges subjects with longer ids: write the table with IDFORMAT=I. If the ids are whole, state "
+                "`varying: first` to use each subject's first complete row."
+            )
         raise InputError(
             f"{name} changes within the subject {varying[name]}"
             + (f", and {listing(others)} also within subjects" if others else "")

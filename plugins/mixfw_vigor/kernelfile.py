@@ -36,8 +36,9 @@ class KernelFile:
     @classmethod
     def of(cls, table: SourceTable) -> Self:
         ids, rows = table.names[1:], _in_header_order(table)
+        labels = [_as_read(label) if "e+" in label else label for label in ids]  # R writes 100000 as 1e+05
         matrix = np.array([_numbers(table, label)[rows] for label in ids])
-        return cls(table.source, {label: place for place, label in enumerate(ids)}, matrix)
+        return cls(table.source, {label: place for place, label in enumerate(labels)}, matrix)
 
     def between(self, rows: Problem, others: Problem) -> Floats:
         return self.matrix[np.ix_(self.places(rows), self.places(others))]
@@ -79,6 +80,8 @@ def _in_header_order(table: SourceTable) -> Ints:
     first, *ids = table.names
     down = as_text(table.values(first)).tolist()
     across = ids if set(ids) == set(down) else [_as_read(label) for label in ids]
+    if across == down and len(set(ids)) == len(ids):  # even if 1.1 and 1.10 are one number
+        return np.arange(len(ids))
     if unpaired := (Counter(down) - Counter(set(across))) + (Counter(across) - Counter(set(down))):
         raise InputError(
             f"a kernel needs each id once in its header and once in its first column, but in {table.source} "

@@ -108,3 +108,40 @@ def test_new_rows_are_derived_like_the_fitted_ones_and_go_to_their_own_subgroup(
 def test_the_outcome_is_no_learners_feature(planned, cohort):
     with pytest.raises(InputError, match=r"learners\.features: y is the outcome"):
         planned({}, {"cohort.csv": cohort}, methods=[{"use": "vigor", "learners": [{"features": ["a", "y"]}]}])
+
+
+def test_a_column_named_as_the_id_wins_over_row_numbers(planned, people, calls, tmp_path):
+    people, calls = people.assign(line=range(1, 121)), calls.set_axis(range(1, 121)).rename_axis("line")
+    data, numbered = DATA | {"id": "line"}, calls[::-1].reset_index()
+    numbered.to_csv(tmp_path / "geno.csv")
+    problem = planned(data, {"cohort.csv": people}).outcomes[0].prepared[0].problem
+    np.testing.assert_array_equal(problem.features[0].values, calls["s"][3:].to_numpy())
+    numbered.rename(columns={"line": "animal"}).to_csv(tmp_path / "geno.csv")
+    with pytest.raises(InputError, match=r"either the row numbers of geno.csv or its column animal"):
+        planned(data, {})
+    with pytest.raises(InputError, match="has line among its features"):
+        planned(data, {"geno.csv": numbered.iloc[:, ::-1]})
+
+
+def test_a_plink_raw_file_gives_only_its_markers(planned, people, calls, tmp_path):
+    opening = pd.DataFrame({"FID": 1, "IID": calls.index, "PAT": 0, "MAT": 0, "SEX": 1, "PHENOTYPE": people["y"]})
+    opening.join(calls, on="IID").to_csv(tmp_path / "geno.raw", sep=" ", na_rep="NA", index=False)
+    plan = planned(DATA | {"features": {"path": "geno.raw"}}, {"cohort.csv": people})
+    problem = plan.outcomes[0].prepared[0].problem
+    assert (problem.feature_names, problem.features.holds_calls, problem.n_rows) == (list("stuv"), True, 117)
+
+
+@pytest.mark.parametrize(("lowest", "highest", "code"), [(0, 1, -9), (0, 2, 5), (-1, 1, 9)])
+def test_other_codings_with_a_code_for_gaps_are_refused_too(planned, people, calls, lowest, highest, code):
+    coded = (calls + lowest).clip(upper=highest).fillna(code)
+    with pytest.raises(InputError, match=f"and {code}, as genotypes do"):
+        planned(DATA, {"cohort.csv": people, "geno.csv": coded.reset_index()})
+
+
+def test_gaps_in_centred_genotypes_and_a_forgotten_transpose_get_their_remedies(planned, people, calls):
+    assert (
+        "code them 0, 1 and 2"
+        in planned(DATA, {"cohort.csv": people, "geno.csv": (calls - 1).reset_index()}).warnings[0]
+    )
+    with pytest.raises(InputError, match="state `transpose: true`"):
+        planned(DATA, {"geno.csv": calls.T.reset_index()})

@@ -105,3 +105,7 @@ def test_other_values_stay_floats(tmp_path):
 def test_matrix_refusals(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         text_matrix(tmp_path, text)
+
+
+def test_a_feature_may_be_called_nan(tmp_path):
+    assert text_matrix(tmp_path, "gene,a,b\nnan,1.5,2\nwg,3,4\n", transpose=True).block.names == ["nan", "wg"]

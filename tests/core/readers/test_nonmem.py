@@ -57,3 +57,8 @@ def test_the_commas_in_a_phi_files_names_part_no_columns(tmp_path):
     text = "TABLE NO.  1: First Order\n ID  ETA(1)  ETC(1,1)\n  1  6.027E-01  1.000E-02\n  2  1.000E-01  2.000E-02\n"
     table = read(tmp_path, text, "run1.phi")
     assert table.cells("ETC(1,1)").numbers.tolist() == [0.01, 0.02]
+
+
+def test_a_long_exponent_is_read_after_any_number_of_decimals(tmp_path):
+    table = read(tmp_path, TITLE + NAMES + FIRST + SECOND.replace("1.0000-100", "1.23456-100"))
+    assert table.values("CL").tolist() == [-0.25, 1.23456e-100]

@@ -219,3 +219,9 @@ def test_ditto_marks_and_unmarked_row_names_are_refused_with_their_cause(tmp_pat
     (tmp_path / "t.tsv").write_text(text)
     with pytest.raises(InputError, match=message):
         read_table(tmp_path / "t.tsv")
+
+
+def test_column_names_that_come_again_are_skipped_with_a_note():
+    table = read_delimited(b"id,a\n1,0.5\nid,a \n2,0.7\n", "t.csv")
+    assert table.values("a").tolist() == [0.5, 0.7]
+    assert table.notes == ("t.csv: skipped as repeats of the column names: row 3.",)

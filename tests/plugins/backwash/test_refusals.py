@@ -96,3 +96,8 @@ def test_features_without_noise_fail(wash, genes, n_factors, message):
     copies = genes.assign(**{f"g{j}": genes["g0"] + j * genes["g1"] / 120 for j in range(120)})
     with pytest.raises(mixfw.FitError, match=message):
         wash(copies, n_factors=n_factors)
+
+
+def test_counts_that_are_not_whole_are_pointed_out_too(wash, genes):
+    with pytest.warns(mixfw.AnalysisWarning, match="raw counts"):
+        wash(genes.assign(**{f"g{j}": 500 * 2 ** genes[f"g{j}"] for j in range(120)}))

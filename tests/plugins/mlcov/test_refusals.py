@@ -64,3 +64,9 @@ def test_the_rows_are_refused(run, frame, change, data, words):
 def test_an_outcome_that_a_transform_logs_is_taken_once_that_is_stated(run):
     by_transform = run(data=LOG_CL | {"features": "SEX"}, log_outcome=False)
     np.testing.assert_allclose(by_transform["residual"], run(data={"features": "SEX"})["residual"])
+
+
+def test_ids_that_nonmem_rounded_into_one_are_named_as_the_cause(population):
+    rounded = population.assign(ID=110_000 + np.arange(len(population)) // 2 * 10)
+    with pytest.raises(mixfw.InputError, match="IDFORMAT"):
+        mixfw.fit("mlcov", rounded, outcome="CL", features=["WT", "AGE"], cluster="ID")
