@@ -11,6 +11,9 @@ from mixfw.plugin import Problem
 
 # With fewer clusters of one size, exchanging them would move too little.
 FEWEST_ALIKE = 10
+FEWEST_MEASURED_VALUES = 20
+MOST_CHANCE_COPIES = 0.1
+"""For each row, were the features independent."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,18 @@ class Clusters:
         if problem.cluster is None:
             return cls(np.arange(problem.n_rows))
         return cls(np.unique(problem.cluster.values, return_inverse=True)[1])
+
+    @classmethod
+    def or_copies(cls, problem: Problem) -> Self:
+        """Without `data.cluster`, rows that repeat all their measurements, as resampled ones do, are one draw.
+
+        Redrawn apart, they would average away what the predictors miss, and the data would not.
+        """
+        values = problem.features.numbers()
+        if problem.cluster is not None or _chance_copies(values) > MOST_CHANCE_COPIES:
+            return cls.of(problem)
+        _, first, codes = np.unique(values, axis=1, return_index=True, return_inverse=True)
+        return cls(np.unique(first[codes.ravel()], return_inverse=True)[1])
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -74,3 +89,10 @@ class Clusters:
         """For each common size, the rows (cluster, place)."""
         common = np.flatnonzero(np.bincount(self.sizes) >= FEWEST_ALIKE)
         return [self._in_order[self._starts[self.sizes == size, None] + np.arange(size)] for size in common]
+
+
+def _chance_copies(features: Floats) -> float:
+    """Codes and counts are left out: correlated ones agree far more often than their shares suggest."""
+    rows = features.shape[1]
+    counts = (np.unique(values, return_counts=True)[1] for values in features)
+    return rows * float(np.prod([np.square(own / rows).sum() for own in counts if len(own) >= FEWEST_MEASURED_VALUES]))

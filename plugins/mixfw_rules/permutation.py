@@ -79,11 +79,13 @@ class Permutation(RefitRule):
                 f"the rule permutation refits for each feature in turn, and takes {MOST_FEATURES} features at most, "
                 f"not {n_features:,}. {WITHOUT_REFITS}"
             )
-        n_terms, clusters = Predictors.of(problem).of_feature(0)[0].shape[1], Clusters.of(problem)
+        n_terms, clusters = Predictors.of(problem).of_feature(0)[0].shape[1], Clusters.or_copies(problem)
         needed = max(FEWEST_UNITS, UNITS_PER_TERM * n_terms)
         why = f"the rule permutation regresses each feature on {n_terms} terms, for which it needs {needed}"
         if problem.n_rows < needed:
             raise InputError(f"{why} rows, and there are {problem.n_rows}. {WITHOUT_REFITS}")
+        if problem.cluster is None and len(clusters) < needed:
+            raise InputError(f"{why} rows that differ in the features, and there are {len(clusters)}. {WITHOUT_REFITS}")
         shared = [one.name for one in problem.features if np.ptp(one.values) and clusters.share_values(one.values)]
         if shared and len(clusters) < needed:
             raise InputError(
@@ -101,7 +103,9 @@ class Permutation(RefitRule):
         )
 
     def select_by_refits(self, result: xr.Dataset, method: Method, problem: Problem, ctx: Context) -> Selection:
-        trials = Trials(method, problem, Predictors.of(problem), quiet(ctx, "selection by permutation"))
+        trials = Trials(
+            method, problem, Predictors.of(problem), Clusters.or_copies(problem), quiet(ctx, "selection by permutation")
+        )
         try:
             observed = trials.scores(problem)
         except FAILURES as failure:

@@ -33,6 +33,7 @@ class Trials:
     method: Method
     problem: Problem
     predictors: Predictors
+    clusters: Clusters
     streams: Context
 
     def scores(self, problem: Problem) -> Floats:
@@ -70,7 +71,7 @@ class Trials:
 
     def _law(self, feature: int) -> Conditional:
         tiers = self.predictors.of_feature(feature)
-        return Conditional(self.problem.features[feature], tiers, Clusters.of(self.problem))
+        return Conditional(self.problem.features[feature], tiers, self.clusters)
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,12 @@ the outcome, which adjusts for nothing, so any fault in the redrawing shows as f
 """
 
 import sys
+from dataclasses import replace
 
 import numpy as np
 
 from mixfw.plugin import Block, Column, Context, Problem
+from mixfw_rules.clusters import Clusters
 from mixfw_rules.permutation import Permutation
 from mixfw_rules.predictors import Predictors, scored, standardised
 from mixfw_rules.sequential import Tally, refits_to_reach
@@ -58,6 +60,16 @@ def problem_of(rng, effect, shape=np.exp, levels=None, clusters=0, uneven=False,
     )
 
 
+def drawn(rng, effect, resampled=0, **setting):
+    """With `resampled`, that many rows are drawn from the table, and each copy gets noise of its own."""
+    problem = problem_of(rng, effect, **setting)
+    if not resampled:
+        return problem
+    copies = problem.take(rng.integers(ROWS, size=resampled))
+    signal = np.log(copies.features[1].values) + effect * standardised(scored(copies.features[0]))[:, -1]
+    return replace(copies, outcome=Column("y", signal + rng.normal(size=resampled)))
+
+
 def non_detects(logs):
     return np.exp(np.maximum(logs, np.quantile(logs, 0.6)))
 
@@ -77,20 +89,21 @@ SETTINGS = {
     "40 clusters, features constant within": {"clusters": 40, "shared": True},
     "25 uneven clusters": {"clusters": 25, "uneven": True},
     "5 clusters": {"clusters": 5},
+    "resampled to 2,000 rows": {"resampled": 2000},
 }
 
 
 def selects_first(problem, seed):
     """The rule's own test, of the first feature only."""
     enough, ctx = Permutation().matches, Context(seed)
-    trials = Trials(Marginal(), problem, Predictors.of(problem), ctx)
+    trials = Trials(Marginal(), problem, Predictors.of(problem), Clusters.or_copies(problem), ctx)
     refits = range(refits_to_reach(LEVEL, enough) + enough - 1)
     batch = Batch(0, trials.scores(problem)[0], trials.latent(0, ctx), refits, enough)
     return not Tally(enough).after(trials.run(batch, ctx)).finished
 
 
 def rate(count, effect, setting):
-    share = np.mean([selects_first(problem_of(np.random.default_rng(i), effect, **setting), i) for i in range(count)])
+    share = np.mean([selects_first(drawn(np.random.default_rng(i), effect, **setting), i) for i in range(count)])
     return f"{share:.3f} ({np.sqrt(share * (1 - share) / count):.3f})"
 
 

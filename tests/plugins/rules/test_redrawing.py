@@ -110,3 +110,11 @@ def test_serial_correlation_is_kept(normals):
 def test_truncated_normal_draws_follow_their_law(lower, upper):
     drawn = _truncated_normal(np.full(2000, lower * 1.0), np.full(2000, upper * 1.0), np.random.default_rng(0))
     assert stats.kstest(drawn, stats.truncnorm(lower, upper).cdf).pvalue > 0.01
+
+
+def test_copies_of_a_row_are_one_unit_and_codes_that_agree_are_not(exposures):
+    rows = np.random.default_rng(0).integers(len(exposures), size=1000)
+    copies = Clusters.or_copies(problem_of(exposures.iloc[rows], "abcd"))
+    assert copies.codes.tolist() == pd.factorize(rows)[0].tolist()
+    codes = exposures.assign(**(exposures[list("abcd")] > 1).astype(float))
+    assert len(Clusters.or_copies(problem_of(codes, "abcd"))) == len(exposures)
