@@ -46,8 +46,8 @@ class Context:
 
     def warn(self, message: str) -> None:
         """Tell the user, in the terminal, the report and the stored results."""
-        if message not in self.warnings:
-            self.warnings.append(message)
+        if str(message) not in self.warnings:
+            self.warnings.append(str(message))
 
     def map(self, label: str, function: Callable[[Item, "Context"], Value], items: Sequence[Item]) -> list[Value]:
         """Call `function(item, ctx)` for each item, perhaps in other processes.

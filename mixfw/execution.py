@@ -11,7 +11,7 @@ from mixfw.cluster import ClusterWorkers
 from mixfw.context import Progress
 from mixfw.errors import InputError
 from mixfw.executors import LocalWorkers, Workers
-from mixfw.output import check_folder, write_folder
+from mixfw.output import check_folder, refuse_replacing, write_folder
 from mixfw.plan import Plan, make_plan
 from mixfw.plugin import Plugin
 from mixfw.registry import installed
@@ -54,6 +54,8 @@ class Execution:
             check_folder(self.out)
 
     def run(self, work: Plan | Study) -> Summary | StudySummary:
+        if self.out:
+            refuse_replacing((work.example if isinstance(work, Study) else work).files.paths, self.out)
         return self.study(work) if isinstance(work, Study) else self.analysis(work)
 
     def analysis(self, plan: Plan) -> Summary:

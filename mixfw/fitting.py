@@ -42,6 +42,8 @@ def take_step(work: Callable[[Context], Value], ctx: Context) -> Step[Value]:
     own, started = replace(ctx, warnings=[]), time.perf_counter()
     try:
         return Step(work(own), own.warnings, time.perf_counter() - started)
+    except SystemExit as stop:
+        raise FitError(f"it tried to end the run, with sys.exit({stop.code!r}).") from None
     finally:
         for message in own.warnings:
             ctx.warn(message)

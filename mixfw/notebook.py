@@ -39,7 +39,7 @@ class Overview:
 
 def overview(results: xr.DataTree) -> Overview:
     """The comparison, or a study's performance, with every warning. It takes a run, or one of its variants."""
-    groups = {name: group.to_dataset() for name, group in results.children.items()}
+    groups = {name: group.to_dataset() for name, group in getattr(results, "children", {}).items()}
     tables = {}
     if "performance" in groups:
         tables["Performance (Monte Carlo standard error)"] = _measured(groups["performance"])

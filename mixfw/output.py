@@ -3,14 +3,14 @@
 import os
 import re
 import tempfile
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
 import xarray as xr
 
-from mixfw import store
+from mixfw import cache, store
 from mixfw.errors import InputError
 from mixfw.report.tables import Table, as_csv
 
@@ -27,12 +27,19 @@ WINDOWS_DEVICES = re.compile(r"con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)
 
 def check_folder(folder: Path) -> None:
     """Refuse, before any fitting, a folder that the results could not go to."""
-    for path in (folder, *(folder / name for name in SUBFOLDERS)):
+    for path in (folder, *(folder / name for name in (*SUBFOLDERS, cache.FOLDER))):
         existing = next(place for place in (path, *path.absolute().parents) if place.exists())
         if not existing.is_dir() or not os.access(existing, os.W_OK):
             raise InputError(f"cannot write to {path}: {existing} is not a writable folder. Choose another `--out`.")
     for name in sorted({store.FILE_NAME, REPORT} & _files_in(folder) - _listed(folder)):
         raise InputError(f"{folder / name} was not written there by mixfw. Move it, or choose another `--out`.")
+
+
+def refuse_replacing(inputs: Iterable[Path], folder: Path) -> None:
+    """An earlier run's table may be this run's data."""
+    written = {(folder / name).resolve() for name in _listed(folder) & _files_in(folder)}
+    for path in sorted(path for path in inputs if path.resolve() in written):
+        raise InputError(f"the spec reads {path}, which this run would replace. Move it, or choose another `--out`.")
 
 
 def write_folder(folder: Path, tree: xr.DataTree, page: "Page") -> None:
@@ -85,7 +92,7 @@ def _swap_in(staging: Path, folder: Path, names: set[str]) -> None:
 
 def _listed(folder: Path) -> set[str]:
     manifest = folder / MANIFEST
-    return set(manifest.read_text(encoding="utf-8").splitlines()) if manifest.is_file() else set()
+    return set(manifest.read_text("utf-8", "replace").splitlines()) if manifest.is_file() else set()
 
 
 def _files_in(folder: Path) -> set[str]:

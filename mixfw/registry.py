@@ -31,6 +31,8 @@ class Registry:
     def add(self, module: object) -> None:
         earlier = self._manager.get_plugins()
         self._manager.register(module)
+        if hasattr(module, "mixfw_plugins") and not self._manager.parse_hookimpl_opts(module, "mixfw_plugins"):
+            raise TypeError("its function mixfw_plugins lacks the decorator @hookimpl")
         for offered in self._manager.subset_hook_caller("mixfw_plugins", earlier)():
             for plugin_class in offered:
                 if fault := _fault(plugin_class):
@@ -71,6 +73,8 @@ def _fault(offered: Any) -> str | None:
         return "it has no name in `use`"
     if lacking := sorted(offered.__abstractmethods__):
         return f"it does not define {listing(lacking)}"
+    if offered.model_rebuild(raise_errors=False) is False:
+        return "the type of an option names something that its module has not imported"
     return None
 
 

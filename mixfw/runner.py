@@ -13,6 +13,7 @@ from mixfw.compare import compare
 from mixfw.context import Context, Executor, Progress
 from mixfw.executors import one_blas_thread
 from mixfw.fitting import Step, Value, context_for, failure, first_alike, fitted, selected, take_step
+from mixfw.kinds.base import options_of
 from mixfw.kinds.method import may_predict
 from mixfw.numerics.arrays import Floats
 from mixfw.outcomes import stack
@@ -45,7 +46,7 @@ class Runner:
             groups["data"] = xr.DataTree(data_group(plan.simulated.simulation.table))
         if variants:
             groups["variants"] = xr.DataTree.from_dict(variants)
-        attrs = root_attrs(plan.resolved_spec, plan.analyses, plan.sha256, plan.versions)
+        attrs = root_attrs(plan.resolved_spec, plan.analyses, plan.files.sha256, plan.versions)
         return xr.DataTree(xr.Dataset(attrs=attrs), groups)
 
     def _variant(self, path: str, plan: Plan) -> xr.DataTree:
@@ -99,7 +100,7 @@ class _Model:
             check_storable(group)
         except Exception as error:
             group = xr.DataTree(xr.Dataset(attrs={"error": failure(error)}))
-        group.attrs |= {"method": method.use, **json_attrs(options=method.model_dump(mode="json"), ignored=fit.ignored)}
+        group.attrs |= {"method": method.use, **json_attrs(options=options_of(method), ignored=fit.ignored)}
         return group
 
     def held_out(self, outcome: OutcomePlan) -> list[Floats] | None:

@@ -2,6 +2,7 @@
 
 import xarray as xr
 
+from mixfw.kinds.base import options_of
 from mixfw.plugin import Context, Method, Problem, RefitRule, Rule, Selection, selectable
 from mixfw.results import MEANINGS, variable
 from mixfw.store import json_attrs
@@ -29,7 +30,7 @@ def _with_selection(result: xr.Dataset, rule: Rule, selection: Selection) -> xr.
         "rule": rule.use,
         "description": selection.description or rule.describe(),
         "guarantee": rule.guarantee() or "",
-        **json_attrs(options=rule.model_dump(mode="json")),
+        **json_attrs(options=options_of(rule)),
     }
     of_earlier_rule = [name for name in result.data_vars if str(name).startswith(RULES_OWN_PREFIX)]
     chosen = {

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Self
 
+import numpy as np
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from mixfw.errors import InputError, under
@@ -167,10 +168,13 @@ class Validation(Options):
         return folds
 
 
+GridValue = Annotated[Any, BeforeValidator(lambda given: given.item() if isinstance(given, np.generic) else given)]
+
+
 class StudySpec(Options):
     replicates: int = Field(default=100, ge=1)
     """Data sets to draw for each scenario."""
-    grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default={})
+    grid: dict[str, Annotated[list[GridValue], Field(min_length=1)]] = Field(default={})
     """The values to try of the simulator's options. Each combination is a scenario."""
 
 

@@ -45,6 +45,8 @@ def check_storable(group: xr.DataTree) -> None:
         if OUTCOME in {*node.variables, *node.dims} or "layout" in node.attrs:
             raise FitError(f"its result may have no variable or dimension {OUTCOME!r}, and no attribute 'layout'.")
         for name, array in node.variables.items():
+            if len(set(array.dims)) < array.ndim:
+                raise FitError(f"its variable {name!r} has one dimension twice. Give the second another name.")
             is_text = array.dtype.kind == "O" and all(isinstance(item, str) for item in array.values.flat)
             if "/" in str(name) or not (array.dtype.kind in "biufUM" or is_text):
                 raise FitError(f"its variable {name!r} cannot be stored. Use numbers or text, and no '/' in the name.")

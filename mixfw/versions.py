@@ -102,7 +102,11 @@ def _imports(files: list[Path]) -> Iterator[str]:
 
 @cache
 def _library_version(package: str) -> str:
+    """Empty for a module that came with a plugin, whose author may reinstall it under the same version."""
     try:
-        return metadata.version(package)
+        owners = [metadata.distribution(package)]
     except metadata.PackageNotFoundError:  # it is installed under another name, which takes long to find
-        return " ".join(map(metadata.version, metadata.packages_distributions().get(package, [])))
+        owners = list(map(metadata.distribution, metadata.packages_distributions().get(package, [])))
+    if any(owner.entry_points.select(group=CORE) for owner in owners):
+        return ""
+    return " ".join(owner.version for owner in owners)

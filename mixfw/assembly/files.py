@@ -23,6 +23,8 @@ class Files:
     folder: Path
     sha256: dict[str, str] = field(default_factory=dict)
     """Of all that was read, by name. Files of one name from different folders are numbered."""
+    paths: set[Path] = field(default_factory=set)
+    """Of the tables and matrices that were read."""
     _tables: dict[tuple[File, str | None, bool], Table] = field(default_factory=dict)
     _matrices: dict[tuple[FeatureFile, tuple[str, ...], str], FeatureMatrix] = field(default_factory=dict)
 
@@ -31,6 +33,7 @@ class Files:
         key = file, holding, labelled
         if key not in self._tables:
             table = self._tables[key] = read_table(self.folder / file.path, file.sheet, holding, labelled)
+            self.paths.add(self.folder / file.path)
             self.record({table.source: table.sha256})
         return self._tables[key]
 
@@ -54,6 +57,7 @@ class Files:
         key = file, tuple(keys(sheet.cells(id_column))), repr(missing)
         if key not in self._matrices:
             self._matrices[key] = join_matrix(self.folder / file.path, file, sheet, id_column, missing)
+            self.paths.add(self.folder / file.path)
             self.record(self._matrices[key].sha256)
         return self._matrices[key]
 

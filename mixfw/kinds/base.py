@@ -18,4 +18,9 @@ class Plugin(Options, ABC):
 
     def entry(self) -> dict[str, Any]:
         """As a spec would state it, with every default filled in."""
-        return {"use": self.use, **self.model_dump(mode="json")}
+        return {"use": self.use, **options_of(self)}
+
+
+def options_of(plugin: Plugin) -> dict[str, Any]:
+    """As JSON holds them. A function, or the like, stands by its name."""
+    return plugin.model_dump(mode="json", fallback=lambda value: getattr(value, "__name__", type(value).__name__))

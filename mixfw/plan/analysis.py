@@ -130,7 +130,7 @@ class Analyses:
             **({"validate": setting.validation.model_dump(mode="json")} if setting.validation else {}),
         }
         listed, versions = isinstance(self.data.outcome, list), setting.registry.versions | numerical_versions()
-        return Plan(setting.seed, outcomes, listed, self.origin.simulated, resolved, setting.files.sha256, versions)
+        return Plan(setting.seed, outcomes, listed, self.origin.simulated, resolved, setting.files, versions)
 
     def _outcome_plan(self, label: str, imputations: Sequence[Prepared]) -> OutcomePlan:
         with under("data"):

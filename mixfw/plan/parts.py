@@ -6,6 +6,7 @@ from typing import Any
 
 import xarray as xr
 
+from mixfw.assembly.files import Files
 from mixfw.numerics.arrays import Ints
 from mixfw.plugin import Transform
 from mixfw.prepare.prepared import Prepared
@@ -58,7 +59,7 @@ class Plan:
     """Whether `data.outcome` is a list, which gives the results the dimension `outcome`."""
     simulated: Simulated | None
     resolved_spec: dict[str, Any]
-    sha256: dict[str, str]
+    files: Files
     versions: Mapping[str, str]
     """Of the plugins' packages and the numerical libraries."""
     variants: Mapping[str, "Plan"] = field(default_factory=dict)

@@ -95,7 +95,9 @@ def _result_tables(summary: Summary, prefix: str, faults: list[str]) -> Iterator
             yield Table(f"{own}flow_missing", gaps_table(outcome.plan.analysis))
         for model in outcome.models:
             try:
-                extra = dict(model.fit.entry.method.extra_tables(model.group))
+                extra = {
+                    name: pd.DataFrame(own) for name, own in model.fit.entry.method.extra_tables(model.group).items()
+                }
             except Exception as error:  # a fault in a plugin's table must not cost the fitted results
                 faults.append(f"{own}{model.name}: a table failed ({type(error).__name__}: {error}).")
                 continue

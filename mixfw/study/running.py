@@ -57,7 +57,7 @@ def _finished(study: Study, replicates: dict[str, xr.Dataset]) -> StudySummary:
     groups = {
         name: stack(each) if study.example.listed else each[study.outcomes[0]] for name, each in by_outcome.items()
     }
-    attrs = root_attrs(study.resolved_spec, study.example.analyses, study.example.sha256, study.example.versions)
+    attrs = root_attrs(study.resolved_spec, study.example.analyses, study.example.files.sha256, study.example.versions)
     return summarise_study(study, xr.DataTree(xr.Dataset(attrs=attrs), groups), outcomes)
 
 

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import cloudpickle
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from mixfw import api, store
@@ -84,6 +85,8 @@ def results_can_be_told_and_drawn(trial: Trial) -> None:
     assert not isinstance(method.citations, str), "`citations` is a tuple. Put a comma after a single one."
     sentences = [method.methods_text(trial.problem()), method.rough_text(), *findings]
     assert all(isinstance(text, str) and text for text in sentences), "Its texts must be sentences."
+    tables = method.extra_tables(trial.result)
+    assert all(isinstance(one, pd.DataFrame) for one in tables.values()), "`extra_tables` gives data frames by name."
     names = [plot.name for plot in method.plots(trial.result)]
     assert len(set(names)) == len(names), f"Its plots need names of their own, not {names}."
 

@@ -7,6 +7,7 @@ import xarray as xr
 
 import mixfw
 from mixfw import store
+from mixfw.registry import Registry
 
 DATA = {"outcome": "y", "features": "a:c", "covariates": ["age", "sex"]}
 QUICK_WQS = {"use": "wqs", "repeats": 3, "bootstrap": 5}
@@ -112,3 +113,22 @@ def test_inputs_of_one_name_each_keep_their_digest(cohort, stranger, tmp_path):
         cohort[[file.parent.name, "c"]].to_csv(file, index=False)
     tree = mixfw.run({"data": DATA, "methods": [{"use": "correlation", "files": [*files, files[0]]}]}, cohort)
     assert list(json.loads(tree.attrs["sha256"])) == ["the data frame", "extra.csv", "extra.csv (2)"]
+
+
+def test_an_option_may_be_a_function(stranger, cohort):
+    result = mixfw.fit("correlation", cohort, outcome="y", features="a:c", link=np.log, jobs=1)
+    assert '"link": "log"' in result.attrs["options"]
+    with pytest.raises(mixfw.InputError, match="overview needs a run"):
+        mixfw.overview(result)
+
+
+def test_a_grid_may_be_an_array():
+    data = {"simulate": {"use": "normal", "columns": ["a", "b"], "signal": "a"}, "outcome": "y", "features": "a:b"}
+    study = {"replicates": 2, "grid": {"rows": np.array([50, 60]), "r2": np.linspace(0.25, 0.5, 2)}}
+    performance = mixfw.run({"data": data, "study": study, "methods": ["single"]}, jobs=1)["performance"]
+    assert performance["r2"].values.tolist() == [0.25, 0.5] * 2
+
+
+def test_a_hook_without_its_decorator_is_named():
+    with pytest.raises(TypeError, match="@hookimpl"):
+        Registry().add(type("Module", (), {"mixfw_plugins": list}))

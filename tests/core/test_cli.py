@@ -129,3 +129,17 @@ def _runs(process):
         return process.status() != psutil.STATUS_ZOMBIE and bool(psutil.wait_procs([process], timeout=5)[1])
     except psutil.NoSuchProcess:
         return False
+
+
+@pytest.mark.filterwarnings("ignore:Duplicate dimension names")
+@pytest.mark.parametrize(("fault", "cause"), [("exits", "sys.exit(3)"), ("square", "one dimension twice")])
+def test_a_plugin_that_would_end_the_run_fails_alone(command, stranger, write_spec, tmp_path, fault, cause):
+    run = command("run", write_spec(f"[{{use: correlation, fault: {fault}}}, single]"), "--out", tmp_path / "out")
+    tree = mixfw.load(tmp_path / "out")
+    assert (run.exit_code, "score" in tree["single"]) == (1, True)
+    assert cause in tree["correlation"].attrs["error"]
+
+
+def test_a_plugin_with_an_unknown_type_is_broken_and_spares_the_schema(command, stranger, write_spec):
+    assert '"correlation"' in command("schema").output
+    assert "has not imported" in command("check", write_spec("[unimported]")).output

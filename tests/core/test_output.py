@@ -49,3 +49,18 @@ def test_an_interrupted_write_leaves_the_earlier_run_whole(write_spec, tmp_path,
 def test_names_that_a_file_system_would_confuse_get_files_of_their_own(write_spec, tmp_path):
     mixfw.run(write_spec(r"[{use: qgcomp, name: '..\A'}, {use: qgcomp, name: '..:a'}]"), out=tmp_path / "out")
     assert {"_A.csv", "_a-2.csv"} <= {path.name for path in (tmp_path / "out/tables").iterdir()}
+
+
+def test_a_run_does_not_replace_its_own_data(write_spec, cohort, tmp_path):
+    out, table = tmp_path / "out", tmp_path / "out/tables/flow.csv"
+    mixfw.run(write_spec("[]"), out=out)
+    cohort.to_csv(table, index=False)
+    with pytest.raises(mixfw.InputError, match="which this run would replace"):
+        mixfw.run({"data": {"path": table, "outcome": "y", "features": "a:c"}, "methods": []}, out=out)
+    assert table.exists()
+
+
+def test_a_file_in_place_of_the_kept_fits_is_refused(write_spec, tmp_path):
+    (tmp_path / ".mixfw-cache").touch()
+    with pytest.raises(mixfw.InputError, match="is not a writable folder"):
+        mixfw.run(write_spec(), out=tmp_path)

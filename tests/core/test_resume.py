@@ -161,3 +161,21 @@ def test_an_interrupted_study_keeps_what_it_finished_but_not_unforeseen_failures
     with pytest.raises(KeyboardInterrupt):
         studied(spec, tmp_path, progress=stop)
     assert studied(spec, tmp_path)[1] == ["Reused 8 of the 18 results from earlier runs."]
+
+
+def test_a_module_installed_beside_a_plugin_counts_by_its_files(tmp_path, monkeypatch):
+    files = {
+        "own.py": "import sibling\n",
+        "sibling.py": "",
+        "own-1.dist-info/METADATA": "Name: own\nVersion: 1\n",
+        "own-1.dist-info/top_level.txt": "own\nsibling\n",
+        "own-1.dist-info/entry_points.txt": "[mixfw]\nown = own\n",
+    }
+    site = tmp_path / "site-packages"
+    (site / "own-1.dist-info").mkdir(parents=True)
+    for name, text in files.items():
+        (site / name).write_text(text)
+    monkeypatch.syspath_prepend(site)
+    before = versions.plugin_versions(["own"])
+    (site / "sibling.py").write_text("POWER = 2\n")
+    assert versions.plugin_versions(["own"]) != before

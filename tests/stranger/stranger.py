@@ -2,9 +2,10 @@
 
 import os
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import xarray as xr
@@ -22,15 +23,19 @@ from mixfw.plugin import (
     variable,
 )
 
+Fault = Literal[
+    "raises", "exits", "bad_check", "gives_up", "no_score", "unstorable", "square", "bad_plot", "kills_worker"
+]
+
 
 class Correlation(Method):
     """Correlates each feature with the outcome."""
 
     use = "correlation"
 
-    fault: Literal["raises", "bad_check", "gives_up", "no_score", "unstorable", "bad_plot", "kills_worker"] | None = (
-        None
-    )
+    fault: Fault | None = None
+    link: Callable[[Any], Any] | None = None
+    """A function, which only Python can give."""
     fails_on: str = ""
     """An outcome on which it gives up."""
     draws: bool = False
@@ -58,6 +63,8 @@ class Correlation(Method):
     def fit(self, problem, ctx):
         if self.fault == "raises":
             raise ZeroDivisionError("oops")
+        if self.fault == "exits":
+            raise SystemExit(3)
         if self.fault == "gives_up" or self.fails_on == problem.outcome.name:
             raise FitError("no answer was found.")
         noise = ctx.map("naps", partial(_nap, self, os.getpid()), range(self.naps))
@@ -66,6 +73,8 @@ class Correlation(Method):
         result["noise"] = variable("nap", noise, "a random number")
         if self.fault == "unstorable":
             result.attrs["settings"] = {"netCDF": "holds no mappings"}
+        if self.fault == "square":
+            result["pairs"] = variable(("feature", "feature"), np.outer(r, r), "a product of correlations")
         if self.draws:
             draws = r + ctx.rng().normal(size=(2, problem.n_rows, len(r)))
             posterior = xr.Dataset({"r": variable(("chain", "draw", "feature"), draws, "a noisy correlation")})
@@ -108,6 +117,12 @@ class Unfinished(Method):
     use = "unfinished"
 
 
+class Unimported(Correlation):
+    use = "unimported"
+
+    ranks: "Sequence[int]" = ()  # noqa: F821
+
+
 @hookimpl
 def mixfw_plugins():
-    return [Unfinished, Correlation, Twin, OtherTwin, Coin]
+    return [Unfinished, Unimported, Correlation, Twin, OtherTwin, Coin]

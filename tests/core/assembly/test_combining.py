@@ -21,7 +21,7 @@ def test_a_glob_stacks_files_in_sorted_order_and_names_them(planned, people):
     age, file = problem_of(plan).covariates
     assert age.values.tolist() == people["age"].tolist()
     assert (file.levels, file.values.sum()) == (("wave_1.csv", "wave_2.csv"), 50)
-    assert plan.sha256.keys() == files.keys()
+    assert plan.files.sha256.keys() == files.keys()
 
 
 def test_a_used_column_that_one_file_lacks_is_named(planned, people):
