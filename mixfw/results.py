@@ -119,13 +119,20 @@ def interval_text(result: xr.Dataset, name: str) -> str:
 
 
 def limits_text(value: float, lower: float, upper: float) -> str:
-    """With the digits that the interval's width warrants, unless those would lose a ratio's lower limit."""
+    """With the digits that the interval's width warrants. Where it excludes 0, each number keeps two."""
     if not upper > lower:
         return "not estimated" if np.isnan(value) else f"{value:z.3g}"
-    width = upper - lower
-    has_one_magnitude = 1e-6 < width < 1e9 and not 0 < lower < upper / 4
-    style = f"z.{max(0, 1 - int(np.floor(np.log10(width / 4))))}f" if has_one_magnitude else "z.3g"
-    return f"{value:{style}} ({lower:{style}} to {upper:{style}})"
+
+    def text(number: float) -> str:
+        width = upper - lower
+        step = min(width / 4, abs(number)) if lower > 0 or upper < 0 else width / 4
+        return (
+            f"{number:z.{max(0, 1 - int(np.floor(np.log10(step))))}f}"
+            if step > 1e-6 and width < 1e9
+            else f"{number:z.3g}"
+        )
+
+    return f"{text(value)} ({text(lower)} to {text(upper)})"
 
 
 def caveats_of(result: xr.Dataset) -> list[str]:

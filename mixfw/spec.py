@@ -68,10 +68,12 @@ def _logical_as_level(given: Any) -> Any:
 
 
 Reference = Annotated[str | None, BeforeValidator(_logical_as_level, json_schema_input_type=str | bool | None)]
+TablePath = Annotated[Path | None, BeforeValidator(lambda given: given, json_schema_input_type=Path | File | None)]
+"""This tells editors of the form {path: FILE}, which `DataSpec` unpacks."""
 
 
 class DataSpec(Options):
-    path: Annotated[Path | None, BeforeValidator(lambda given: given, json_schema_input_type=Path | File | None)] = None
+    path: TablePath = None
     """The data file, relative to the spec. A glob stacks the files that it matches, and adds the column `file`."""
     sheet: str | None = None
     """The workbook's sheet, or the table of an R workspace. Default: the one that holds the outcome."""

@@ -1,6 +1,5 @@
 """Stacks the files that a glob matches, and joins others on `id`."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -106,11 +105,14 @@ def _stacked(tables: Mapping[str, Table], source: str) -> Sheet:
     )
 
 
-def _common_labels(tables: Sequence[Table], spelt: Mapping[int, str]) -> tuple[dict[str, str], frozenset[str]]:
-    """Those that the files agree on, and the codes that they label differently."""
+def _common_labels(tables: Sequence[Table], spelt: Mapping[int, str]) -> tuple[dict[str, str], dict[str, list[str]]]:
+    """By code: the label that the files agree on, and the labels where they differ."""
     pairs = {pair for index, name in spelt.items() for pair in tables[index].value_labels.get(name, {}).items()}
-    disputed = frozenset(code for code, count in Counter(code for code, _ in pairs).items() if count > 1)
-    return {code: label for code, label in sorted(pairs) if code not in disputed}, disputed
+    labels: dict[str, list[str]] = {}
+    for code, label in sorted(pairs):
+        labels.setdefault(code, []).append(label)
+    disputed = {code: own for code, own in labels.items() if len(own) > 1}
+    return {code: own[0] for code, own in labels.items() if code not in disputed}, disputed
 
 
 def _reworded(name: str, tables: Sequence[Table], spelt: Mapping[int, str]) -> str | None:

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mixfw.assembly.codes import Codes, block_without, doubtful_coding, refuse_undeclared_code
+from mixfw.assembly.codes import Codes, block_without
+from mixfw.assembly.genotypes import check_coding
 from mixfw.assembly.matching import match_ids
 from mixfw.assembly.sheet import ABSENT, Sheet, cells_of, keys
 from mixfw.blocks import Block
@@ -63,6 +64,5 @@ def join_matrix(path: Path, file: FeatureFile, sheet: Sheet, key: str, missing: 
     rows, notes = partners(matrix.ids)
     row_of = pd.Index(wanted(matrix.ids)).get_indexer(pd.Index(rows))
     block = block_without(matrix.block, missing)
-    refuse_undeclared_code(block, matrix.source)
-    notes = (*matrix.notes, *notes, *doubtful_coding(block, matrix.source))
+    notes = (*matrix.notes, *notes, *check_coding(block, matrix.source))
     return FeatureMatrix(matrix.source, block, row_of, notes, matrix.sha256)

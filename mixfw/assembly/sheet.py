@@ -14,6 +14,7 @@ from mixfw.errors import InputError
 from mixfw.names import find_name
 from mixfw.numerics.arrays import Bools, Ints
 from mixfw.readers.table import Cells, Table
+from mixfw.wording import listing
 
 Texts = NDArray[np.object_]
 ABSENT = -1
@@ -36,8 +37,8 @@ class Sheet:
     """For each column that comes from another file, that file, and its row for each position."""
     value_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """For each column whose codes a file replaced by their labels, the level that each code became."""
-    disputed_codes: Mapping[str, frozenset[str]] = field(default_factory=dict)
-    """By column: those that stacked files label differently."""
+    disputed_codes: Mapping[str, Mapping[str, list[str]]] = field(default_factory=dict)
+    """By column: those that stacked files label differently, with their labels."""
     derived_from: Mapping[str, frozenset[str]] = field(default_factory=dict)
     """For each derived column, those of the table as read that it depends on."""
 
@@ -76,9 +77,19 @@ class Sheet:
     def level(self, name: str, typed: str) -> str:
         """The level that a user means, who may type its code where the file gave it a label."""
         labels, level = self.value_labels.get(name, {}), level_label(typed)
-        if level in self.disputed_codes.get(name, ()):
-            raise InputError(f"the files give the code {level} of {name} different labels. Name the labels instead.")
+        if disputed := self.disputed_codes.get(name, {}).get(level):
+            raise InputError(
+                f"the files label the code {level} of {name} as {listing(disputed)}. Name the labels instead."
+            )
         return level if level in labels.values() else labels.get(level, level)
+
+    def levels(self, name: str, typed: str) -> list[str]:
+        """The same, or all the labels of a disputed code if no other code has one of them."""
+        disputed, code = self.disputed_codes.get(name, {}), level_label(typed)
+        others = {label for other, labels in disputed.items() if other != code for label in labels}
+        if code in disputed and others.union(self.value_labels[name].values()).isdisjoint(disputed[code]):
+            return disputed[code]
+        return [self.level(name, typed)]
 
     def with_columns(self, columns: Mapping[str, Callable[[], Cells]]) -> Self:
         return replace(self, columns={**self.columns, **columns})

@@ -82,7 +82,7 @@ def guess_parts(table: Table, outcomes: Sequence[str], matrix: Matrix | None, ke
     parts.id = parts.take_one(lambda column: column.name == key if key else _is_id(column, table))
     parts.cluster = parts.take_one(lambda column: not key and _is_cluster(column))
     parts.leave_out(parts.take(lambda column: column.fault))
-    parts.leave_out(parts.take(lambda one: one.called(_ID) and one.is_whole and one.is_unique), "may be another key")
+    parts.leave_out(parts.take(lambda one: re.fullmatch(_ID, one.name.lower()) and one.is_unique), "may be another key")
     if design := parts.take(lambda column: column.called(_DESIGN)):
         design += parts.take(lambda column: column.name.lower() in ("wt", "wgt", "weight"))
     parts.leave_out(design, "may belong under `weights`, `strata` or `cluster`")

@@ -14,6 +14,7 @@ from mixfw.readers.parquet import read_parquet
 from mixfw.readers.readstat import FORMATS, read_readstat
 from mixfw.readers.rfiles import read_r
 from mixfw.readers.table import Table
+from mixfw.readers.totals import refuse_row_of_sums
 from mixfw.readers.workbook import read_workbook
 from mixfw.wording import listing
 
@@ -51,6 +52,8 @@ def read_table(path: Path, sheet: str | None = None, holding: str | None = None,
         raise InputError(f"{path.name} holds only genotypes. Give a table as `path`, and this as its `features`.")
     else:
         raise InputError(f"cannot read {path.name}. Save it as one of {listing(SUFFIXES, len(SUFFIXES))}.")
+    if not labelled:  # with features in rows, the last may well be the sum of the others
+        refuse_row_of_sums(table)
     return replace(table, sha256=sha256)
 
 

@@ -106,9 +106,10 @@ def _numbered_by_line(grid: Grid, separator: str, source: str) -> Grid:
     extra_lines = breaks.sum(axis=0)[order]
     numbers = grid.numbers + (extra_lines.cumsum() - extra_lines)[grid.numbers - 1]
     separators = grid.shaped(pc.count_substring(grid.cells, separator))
-    # Ditto marks, one below the other, swallow exactly one row, and the second begins its cell.
-    ends_between_cells = grid.shaped(pc.or_(pc.ends_with(grid.cells, separator), pc.ends_with(grid.cells, "\n")))
-    if (runs_on := ((breaks > 0) & (separators + ends_between_cells >= grid.widths)).any(axis=0)).any():
+    # Ditto marks, one below the other, swallow exactly one row, from the end of a cell to the start of one.
+    edge = f"[{separator}\n]"
+    is_between_dittos = grid.shaped(pc.match_substring_regex(grid.cells, f"(?s)^{edge}.*{edge}$"))
+    if (runs_on := ((breaks > 0) & (separators + is_between_dittos >= grid.widths)).any(axis=0)).any():
         raise _unclosed_quote(numbers[runs_on].min(), source, "a quoted cell runs on over other rows")
     return replace(grid, numbers=numbers)
 

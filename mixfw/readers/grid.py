@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import chain, islice, zip_longest
+from itertools import chain, zip_longest
 from typing import Any, Self
 
 import numpy as np
@@ -23,11 +23,8 @@ SAMPLE_ROWS = 100
 NAMED_SHARE = 0.8
 CLOSING_ROWS = 5
 MOST_REPEATS = 2000
-SUMMED_ROWS = range(10, 50_000)
-"""Fewer rows may add up by chance, and more are not edited by hand."""
-SUMMED_COLUMNS = 30
 
-_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average|median):?( *\(.*\))?", re.IGNORECASE)
+_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average|median):?( *\(n *=.*\))?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -95,7 +92,7 @@ def table_from_grid(grid: Grid, source: str, decimal: str = ".") -> Table:
     if nameless := [column + 1 for column in unnamed if column]:
         notes.append(f"{source}: skipped for want of a name: column {listing(nameless)}.")
     columns = partial(TextColumns, partial(grid.part, rows=body), height=len(body), decimal=decimal)
-    table = Table(
+    return Table(
         source,
         names=[name for name, is_named in zip(column_names(grid), grid.filled[:, header], strict=True) if is_named],
         columns=columns(named),
@@ -104,8 +101,6 @@ def table_from_grid(grid: Grid, source: str, decimal: str = ".") -> Table:
         notes=tuple(notes),
         row_labels=columns(np.array([0]))[0] if 0 in unnamed else None,
     )
-    _refuse_row_of_sums(table)
-    return table
 
 
 def column_names(grid: Grid) -> list[str]:
@@ -161,14 +156,3 @@ def _refuse_summary_row(grid: Grid, body: Ints, source: str) -> None:
             raise InputError(
                 f"row {grid.numbers[row]} of {source} is headed {label!r}, so it seems to sum up the others. Delete it."
             )
-
-
-def _refuse_row_of_sums(table: Table) -> None:
-    """Whatever its label, if it has one."""
-    if len(table) not in SUMMED_ROWS:
-        return
-    columns = (column for column in islice(table.columns, SUMMED_COLUMNS) if isinstance(column, np.ndarray))
-    filled = [(np.nan_to_num(column[:-1]), column[-1]) for column in columns if np.isfinite(column[-1])]
-    sums = sum(last > above.max() and abs(above.sum() - last) <= 1e-3 * abs(last) for above, last in filled)
-    if sums >= max(2, len(filled) / 2):
-        raise InputError(f"{table.place(len(table) - 1)} holds the sums of the rows above it. Delete it.")

@@ -13,7 +13,6 @@ from mixfw.plugin import Problem
 FEWEST_ALIKE = 10
 FEWEST_MEASURED_VALUES = 20
 MOST_CHANCE_COPIES = 0.1
-"""For each row, were the features independent."""
 
 
 @dataclass(frozen=True)
@@ -34,11 +33,14 @@ class Clusters:
 
         Redrawn apart, they would average away what the predictors miss, and the data would not.
         """
-        values = problem.features.numbers()
-        if problem.cluster is not None or _chance_copies(values) > MOST_CHANCE_COPIES:
+        if problem.cluster is not None:
             return cls.of(problem)
-        _, first, codes = np.unique(values, axis=1, return_index=True, return_inverse=True)
-        return cls(np.unique(first[codes.ravel()], return_inverse=True)[1])
+        values = problem.features.numbers()
+        _, first, pattern = np.unique(values, axis=1, return_index=True, return_inverse=True)
+        original = np.where(
+            _chance_copies(values) <= MOST_CHANCE_COPIES, first[pattern.ravel()], np.arange(problem.n_rows)
+        )
+        return cls(np.unique(original, return_inverse=True)[1])
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -91,8 +93,15 @@ class Clusters:
         return [self._in_order[self._starts[self.sizes == size, None] + np.arange(size)] for size in common]
 
 
-def _chance_copies(features: Floats) -> float:
-    """Codes and counts are left out: correlated ones agree far more often than their shares suggest."""
+def _chance_copies(features: Floats) -> Floats:
+    """How many of each row there would be if the features were independent.
+
+    Codes and a feature's floor are no evidence: correlated ones agree far more often than their shares suggest.
+    """
     rows = features.shape[1]
-    counts = (np.unique(values, return_counts=True)[1] for values in features)
-    return rows * float(np.prod([np.square(own / rows).sum() for own in counts if len(own) >= FEWEST_MEASURED_VALUES]))
+    expected = np.full(rows, float(rows))
+    for values in features:
+        _, position, counts = np.unique(values, return_inverse=True, return_counts=True)
+        if len(counts) >= FEWEST_MEASURED_VALUES:
+            expected *= np.where(position > 0, counts[position] / rows, 1)
+    return expected

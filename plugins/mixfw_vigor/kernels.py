@@ -51,7 +51,7 @@ class StoredKernel:
         return self.matrix @ weights
 
     def projected(self, basis: Floats) -> Components:
-        return _decomposed(self.matrix[:, self.places], basis, self.places, self.matrix.shape[1])
+        return _decomposed(self.matrix[:, self.places], basis, self.places, self.matrix.shape[1], "evd")
 
 
 @dataclass(frozen=True)
@@ -66,22 +66,26 @@ class ImpliedKernel:
         return replace(self, diagonal=self.diagonal[rows], places=self.places[rows])
 
     def times(self, weights: Floats) -> Floats:
+        """For one vector. Only training rows have this form, and their components need no product with K."""
         total = sum((chunk @ weights @ chunk for _, chunk in self.features.chunks()), np.zeros(len(weights)))
         return total[self.places] / len(self.features)
 
     def projected(self, basis: Floats) -> Components:
-        return _decomposed(self.features.lower_kernel(self.places), basis, self.places, self.features.n_rows)
+        return _decomposed(self.features.lower_kernel(self.places), basis, self.places, self.features.n_rows, "evr")
 
 
 Kernel = FactoredKernel | StoredKernel | ImpliedKernel
 
 
-def _decomposed(lower: Floats, basis: Floats, places: Ints, all_rows: int) -> Components:
-    """From K's lower triangle, which is written over. The only other matrix of that size is the result."""
+def _decomposed(lower: Floats, basis: Floats, places: Ints, all_rows: int, driver: str) -> Components:
+    """From K's lower triangle, which is written over.
+
+    LAPACK's evr needs no third matrix, but is several times slower than evd where eigenvalues repeat, as in families.
+    """
     overlap = linalg.blas.dsymm(1, lower, basis, lower=True)
     half = overlap - basis @ (basis.T @ overlap) / 2
     projected = linalg.blas.dsyr2k(-1, basis, half, 1, lower, lower=True, overwrite_c=True)
-    values, vectors = linalg.eigh(projected, driver="evr", overwrite_a=True, check_finite=False)
+    values, vectors = linalg.eigh(projected, driver=driver, overwrite_a=True, check_finite=False)
     dropped = np.count_nonzero(values <= SMALLEST_COMPONENT * abs(values[-1]))
     return Components(vectors[:, dropped:], values[dropped:], basis, overlap, partial(_placed, places, all_rows))
 

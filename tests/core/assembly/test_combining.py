@@ -126,15 +126,16 @@ def test_one_stays_the_event_of_codes_0_and_1_whatever_its_label(planned, cohort
     assert problem_of(planned({"path": "cohort.sav"}, {})).outcome.values.tolist() == frame["y"].tolist()
 
 
-def test_a_missing_code_holds_in_stacked_files_unless_they_label_it_differently(planned, cohort, tmp_path):
+def test_a_missing_code_holds_in_stacked_files_that_word_a_label_differently(planned, cohort, tmp_path):
     frame = cohort.assign(race=1.0 + cohort.index % 3)
     for wave, first in enumerate(("W", "White")):
         labels = {"race": {1: first, 2: "Black", 3: "Refused"}}
         pyreadstat.write_sav(frame, tmp_path / f"wave{wave}.sav", variable_value_labels=labels)
     data = {"path": "wave*.sav", "covariates": "race"}
     assert problem_of(planned(data | {"missing": {"race": 3}}, {})).n_rows == 160
-    with pytest.raises(InputError, match="give the code 1 of race different labels"):
-        planned(data | {"missing": {"race": 1}}, {})
+    assert problem_of(planned(data | {"missing": {"race": 1}}, {})).terms == ["Intercept", "race[Refused]"]
+    with pytest.raises(InputError, match="label the code 1 of race as W, White"):
+        planned(data | {"categorical": {"race": 1}}, {})
 
 
 def test_a_number_is_refused_where_it_could_be_a_code_or_a_label(planned, cohort, tmp_path):

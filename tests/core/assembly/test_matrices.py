@@ -145,3 +145,8 @@ def test_gaps_in_centred_genotypes_and_a_forgotten_transpose_get_their_remedies(
     )
     with pytest.raises(InputError, match="state `transpose: true`"):
         planned(DATA, {"geno.csv": calls.T.reset_index()})
+
+
+def test_a_common_dose_of_five_is_no_code(planned, people, calls):
+    plan = planned(DATA, {"cohort.csv": people, "geno.csv": calls.replace(2, 5).reset_index()})
+    assert plan.outcomes[0].prepared[0].problem.feature_matrix.max() == 5

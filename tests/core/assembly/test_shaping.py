@@ -131,10 +131,20 @@ def test_dates_can_be_subtracted_and_ordered(planned, cohort):
             planned(data, {"cohort.csv": frame.assign(seen=unclear)})
 
 
-@pytest.mark.parametrize("codes", ["7, 9", ["7 9"], ["7-9"], "7 to 9", "refused, unknown"])
+@pytest.mark.parametrize("codes", ["7, 9", ["7 9"], ["7-9"], "7 to 9", "M, unknown"])
 def test_missing_codes_that_yaml_ran_together_are_refused(planned, cohort, codes):
     with pytest.raises(InputError, match="List the codes one by one"):
-        planned({"missing": {"age": codes}}, {"cohort.csv": cohort})
+        planned({"missing": {"sex": codes}}, {"cohort.csv": cohort})
+
+
+@pytest.mark.parametrize("codes", [["Refused", "Don't know, not sure"], "9999-99-99", "not known, or refused", "1e-9"])
+def test_a_missing_code_need_not_occur(planned, cohort, codes):
+    assert planned({"missing": {"sex": codes}}, {"cohort.csv": cohort}).analyses[0].missing == {}
+
+
+def test_a_missing_code_may_have_the_files_decimal_comma(planned, cohort, tmp_path):
+    cohort.assign(a=[-99.9, *cohort["a"][1:]]).to_csv(tmp_path / "cohort.csv", sep=";", decimal=",", index=False)
+    assert planned({"missing": {"a": "-99,9"}}, {}).analyses[0].missing == {"a": 1}
 
 
 def test_a_missing_code_may_look_like_a_list_and_a_glob_spares_the_id(planned, cohort):

@@ -225,3 +225,9 @@ def test_column_names_that_come_again_are_skipped_with_a_note():
     table = read_delimited(b"id,a\n1,0.5\nid,a \n2,0.7\n", "t.csv")
     assert table.values("a").tolist() == [0.5, 0.7]
     assert table.notes == ("t.csv: skipped as repeats of the column names: row 3.",)
+
+
+def test_doubling_doses_and_a_note_that_ends_in_a_line_break_are_data(tmp_path):
+    rows = "".join(f"{2**row},{2**row / 70},\n" for row in range(1, 13))
+    (tmp_path / "t.csv").write_text(f'mg,per_kg,note\n1,0.0143,"tired, dizzy, no breakfast\n"\n{rows}')
+    assert len(read_table(tmp_path / "t.csv")) == 13

@@ -42,7 +42,8 @@ def test_a_figure_that_fails_is_reported_and_costs_no_result(write_spec, strange
     [
         ((0.512, 0.371, 0.653), "0.512 (0.371 to 0.653)"),
         ((-0.001, -5, 5), "0.0 (-5.0 to 5.0)"),
-        ((7.351, 0.5262, 102.7), "7.35 (0.526 to 103)"),
+        ((7.351, 0.5262, 102.7), "7.4 (0.53 to 103)"),
+        ((6324.2, 1483.1, 11165.9), "6324 (1483 to 11166)"),
         ((1, -np.inf, np.inf), "1 (-inf to inf)"),
         ((2e-20, 1e-20, 3e-20), "2e-20 (1e-20 to 3e-20)"),
         ((np.nan, np.nan, np.nan), "not estimated"),

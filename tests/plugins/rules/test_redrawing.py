@@ -116,5 +116,7 @@ def test_copies_of_a_row_are_one_unit_and_codes_that_agree_are_not(exposures):
     rows = np.random.default_rng(0).integers(len(exposures), size=1000)
     copies = Clusters.or_copies(problem_of(exposures.iloc[rows], "abcd"))
     assert copies.codes.tolist() == pd.factorize(rows)[0].tolist()
+    unexposed = exposures.assign(**exposures[list("abcd")].mul(exposures.index >= 150, axis=0))
+    assert len(Clusters.or_copies(problem_of(unexposed, "abcd"))) == len(exposures)
     codes = exposures.assign(**(exposures[list("abcd")] > 1).astype(float))
     assert len(Clusters.or_copies(problem_of(codes, "abcd"))) == len(exposures)
