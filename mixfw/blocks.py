@@ -114,8 +114,12 @@ class Block:
         matrix.setflags(write=False)
         return matrix
 
+    def ends(self) -> Floats:
+        """(2, column): the lowest and the highest values."""
+        return np.hstack([[values.min(axis=1), values.max(axis=1)] for values in map(self.numbers, self.chunks())])
+
     def constant(self) -> Bools:
-        return np.concatenate([np.ptp(self.numbers(chunk), axis=1) == 0 for chunk in self.chunks()])
+        return np.equal(*self.ends())
 
     def take(self, rows: Ints) -> Self:
         return replace(self, values=self.values.take(rows, axis=1))

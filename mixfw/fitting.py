@@ -15,7 +15,7 @@ from mixfw.context import Context, Executor, inline
 from mixfw.errors import FitError, InputError
 from mixfw.plan import Fit
 from mixfw.plugin import Method, Problem, fit_for_rule
-from mixfw.pooling import pool
+from mixfw.pooling import pool, shortfalls
 from mixfw.selection import select_in_run
 from mixfw.spec import MethodEntry
 from mixfw.store import check_storable
@@ -75,10 +75,14 @@ def _pooled(fit: Fit, ctx: Context) -> xr.DataTree:
     method = fit.entry.method
     groups, warnings = zip(*ctx.map("imputations", partial(_with_warnings, method), fit.problems), strict=True)
     for message, count in Counter(chain(*warnings)).items():
-        ctx.warn(message if count == len(groups) else f"In {count} of the {len(groups)} imputations: {message}")
+        first = next(number for number, own in enumerate(warnings, start=1) if message in own)
+        where = f"imputation {first} of {len(groups)}" if count == 1 else f"{count} of the {len(groups)} imputations"
+        ctx.warn(message if count == len(groups) else f"In {where}: {message}")
     coefficients = groups[0].sizes.get("term", len(fit.problem.terms) + 1)
     group = pool(groups, max(1, fit.problem.n_rows - coefficients))
     group.dataset = method.after_pooling(group.to_dataset())
+    for message in shortfalls(group.to_dataset(), [one.to_dataset() for one in groups]):
+        ctx.warn(message)
     return group
 
 

@@ -1,6 +1,6 @@
 """One result from those of several imputations, whatever the method."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import partial, reduce
 
 import numpy as np
@@ -9,8 +9,9 @@ import xarray as xr
 
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.rubin import between_variance, normal_score, pooled_wald_p, rubin
-from mixfw.numerics.wald import Estimate
+from mixfw.numerics.wald import Estimate, two_sided_p, z_with_p
 from mixfw.results import CHAIN, DRAW, UNCERTAINTIES, variable
+from mixfw.wording import listing
 
 Z_95 = 1.959964
 UNPOOLED = "unpooled"
@@ -28,18 +29,36 @@ def pool(groups: Sequence[xr.DataTree], residual_df: float) -> xr.DataTree:
     )
     score, direction = result["score"], np.nansum(scores * signs, axis=0)
     if score.attrs["kind"] == "abs_z":
-        name = score.attrs.get("estimate")
-        if name and result[name].dims == ("feature",):
-            estimate = _rubin(datasets, name, residual_df)
+        name, df = score.attrs.get("estimate"), score.attrs.get("df", np.inf)
+        if constraints := score.attrs.get("constraints"):
+            z = z_with_p(pooled_wald_p(two_sided_p(scores, df), constraints))
         else:
-            estimate = rubin(np.where(signs < 0, -scores, scores), np.ones_like(scores), score.attrs.get("df", np.inf))
+            if name and result[name].dims == ("feature",):
+                estimate = _rubin(datasets, name, residual_df)
+            else:
+                estimate = rubin(np.where(signs < 0, -scores, scores), np.ones_like(scores), df)
+            z, direction = normal_score(estimate), np.nan_to_num(estimate.value)
         # Each feature now has degrees of freedom of its own, so only the normal scale is common to all.
-        result["score"] = score.copy(data=normal_score(estimate))
+        result["score"] = score.copy(data=z)
         result["score"].attrs.pop("df", None)
-        direction = np.where(np.mean(signs != 0, axis=0) >= 0.5, np.nan_to_num(estimate.value), 0)
+        direction = np.where(np.mean(signs != 0, axis=0) >= 0.5, direction, 0)
     result["sign"] = result["sign"].copy(data=np.sign(direction).astype(np.int8))
     group.dataset = result
     return group
+
+
+def shortfalls(pooled: xr.Dataset, each: Sequence[xr.Dataset]) -> Iterator[str]:
+    """Of the estimates with limits: those that could not be pooled."""
+    estimates = [str(name) for name in pooled.data_vars if f"{name}_lower" in pooled.variables]
+    if first := [name for name in estimates if UNPOOLED in pooled.variables[name].attrs]:
+        yield f"The imputations differ in the axes of {listing(first)}, so tables and figures show the first's alone."
+
+    def values(result: xr.Dataset, name: str) -> int:
+        return int(np.isfinite(result.variables[name].values).sum()) if name in result.variables else 0
+
+    pooled_names = (name for name in estimates if name not in first)
+    if lost := [name for name in pooled_names if values(pooled, name) < max(values(one, name) for one in each)]:
+        yield f"Some values of {listing(lost)} exist in only some of the imputations, and so have no pooled estimate."
 
 
 def _stacked(datasets: Sequence[xr.Dataset], name: str) -> Floats:
@@ -83,7 +102,7 @@ def _pooled_dataset(datasets: Sequence[xr.Dataset], residual_df: float) -> xr.Da
         elif is_common and not _are_other_labels(name, each):
             pooled[str(name)] = xr.Variable(own.dims, _combined(str(name), each), own.attrs)
         elif CHAIN not in own.dims:
-            pooled[str(name)] = xr.Variable(own.dims, own.values, {**own.attrs, UNPOOLED: "the first imputation's"})
+            pooled[str(name)] = _unpooled(own)
     for name, own in list(pooled.items()):
         if CHAIN not in own.dims and UNPOOLED not in own.attrs:
             for part, values in _uncertainty(datasets, name, residual_df).items():
@@ -92,6 +111,12 @@ def _pooled_dataset(datasets: Sequence[xr.Dataset], residual_df: float) -> xr.Da
     pooled = _with_ratios({name: own for name, own in pooled.items() if not _is_lone_limit(name, pooled)})
     coords = {name: own for name, own in pooled.items() if name in first.coords}
     return xr.Dataset({name: own for name, own in pooled.items() if name not in coords}, coords, first.attrs)
+
+
+def _unpooled(own: xr.Variable) -> xr.Variable:
+    whose = "the first imputation's"
+    meaning = {"long_name": f"{own.attrs['long_name']} ({whose})"} if "long_name" in own.attrs else {}
+    return xr.Variable(own.dims, own.values, {**own.attrs, **meaning, UNPOOLED: whose})
 
 
 def _are_other_labels(name: Hashable, each: Sequence[xr.Variable]) -> bool:

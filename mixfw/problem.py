@@ -54,6 +54,8 @@ class Problem:
     """For a subgroup, the features of all the groups."""
     whole_inputs: Mapping[str, Block] = field(default_factory=dict)
     """For a subgroup, the columns that the method asked for by name, in the rows of `whole_sample`."""
+    common_range: Floats | None = None
+    """With imputations, the ends (2, feature) of the values that all of them cover."""
     id: str | None = None
     """The column that `rows` come from, if they are not positions."""
     all_outcomes: tuple[str, ...] = ()
@@ -78,6 +80,11 @@ class Problem:
     def reference_matrix(self) -> Floats:
         """(row, feature): the rows to take quantile cuts and percentiles from, so that subgroups share them."""
         return (self.whole_sample or self.features).matrix
+
+    @property
+    def feature_range(self) -> Floats:
+        """(2, feature): the ends of a grid of values, which imputations share so that curves over it can be pooled."""
+        return self.features.ends() if self.common_range is None else self.common_range
 
     @property
     def terms(self) -> list[str]:

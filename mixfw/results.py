@@ -96,7 +96,8 @@ def evidence(score: ArrayLike, sign: ArrayLike, **attrs: Any) -> Variables:
     """What every method returns.
 
     Give t statistics their `df`, which the rule `fdr` then uses. Where the score is |x / x_se| for a variable of
-    the result, name it as `estimate="x"`: imputations are then pooled through it.
+    the result, name it as `estimate="x"`: imputations are then pooled through it. Where it is the z with the p-value of
+    a Wald test of several coefficients, give their number as `constraints`.
     """
     return {
         "score": variable("feature", np.asarray(score, dtype=float), MEANINGS["score"], **attrs),

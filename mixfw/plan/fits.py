@@ -44,6 +44,10 @@ def checked_fit(entry: MethodEntry, imputations: Sequence[Prepared], inputs: Inp
         with under("select"), blaming(entry.rule):
             entry.rule.check(entry.method, problem)
         problems.append(problem)
+    if len(problems) > 1:
+        lowest, highest = np.stack([problem.features.ends() for problem in problems], axis=1)
+        common = np.array([lowest.max(axis=0), highest.min(axis=0)])
+        problems = [replace(problem, common_range=common) for problem in problems]
     splits = [partial(_learnt_on, prepared, inputs, ignored, files) for prepared in imputations]
     return Fit(entry, problems, splits, ignored, warnings)
 

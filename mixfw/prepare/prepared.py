@@ -137,6 +137,12 @@ class Prepared:
         step = FlowStep("subgroup", f"{by} is {level}", len(rows))
         if self.problem.event and not self.problem.event.values[rows].any():
             raise InputError(f"there is no event where {step.condition}. Leave those rows out with `where`.")
+        outcome = self.problem.outcome
+        if self.problem.family == "multinomial" and outcome.levels and outcome.values[rows].all():
+            raise InputError(
+                f"{outcome.name} is never {outcome.levels[0]} where {step.condition}, and that is the category which "
+                "the others are compared with. Under `categorical`, name one that every subgroup has."
+            )
         return replace(
             self._without_covariates([by]),
             family=self.problem.family,

@@ -164,7 +164,8 @@ def _pooling(plan: Plan, text: MethodsText) -> Iterator[str]:
             f"Each of the {imputations} imputed tables was analysed on its own. Estimates were pooled by Rubin's rules "
             f"with Barnard and Rubin's degrees of freedom{text.cite(POOLING_SOURCES)}, and probabilities and weights "
             "were averaged, before features were selected. Any Wald test of several coefficients was pooled by the "
-            "statistic D2, and any other p-value by its median. The counts of rows above are the first imputation's."
+            "statistic D2, and any other p-value by its median. The counts of rows are the first imputation's, and any "
+            "degrees of freedom are stated as they were before pooling."
         )
 
 

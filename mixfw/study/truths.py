@@ -15,6 +15,10 @@ from mixfw.truth import acting, doubts, mixed_in, reference_table, scale_of, tru
 QUARTILES = 4
 MEDIAN = 50
 MOST_FEATURES_BINNED = 500
+TIED_QUARTILES = (
+    "Ties, such as non-detects, fill a quartile of some feature. `true_joint_binned` keeps every cut, so for a method "
+    "that drops tied cuts, part of the bias is that of another estimand."
+)
 
 
 def truth_record(simulation: Simulation, prepared: Prepared) -> Record:
@@ -27,7 +31,15 @@ def truth_record(simulation: Simulation, prepared: Prepared) -> Record:
         table = reference_table(simulation.table, prepared)
         values["true_joint"] = true_joint(truth, table, prepared)
         values["true_joint_binned"] = _binned(truth, table, problem, mixed_in(prepared))
-    return Record(values, [*prepared.warnings, *doubts(truth, prepared)], scale_of(truth, prepared))
+    warnings = [*prepared.warnings, *doubts(truth, prepared)]
+    if np.nan_to_num(values.get("true_joint_binned", 0)).any() and _has_tied_quartiles(problem.feature_matrix):
+        warnings.append(TIED_QUARTILES)
+    return Record(values, warnings, scale_of(truth, prepared))
+
+
+def _has_tied_quartiles(features: Floats) -> bool:
+    cuts = np.column_stack([features.min(axis=0), quantile_cuts(features, QUARTILES)])
+    return not np.diff(cuts).all()
 
 
 def _binned(truth: Truth, table: Columns, problem: Problem, partners: set[str]) -> Floats:

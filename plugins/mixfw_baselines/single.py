@@ -126,9 +126,10 @@ def _report_failures(effects: Effects, names: list[str], ctx: Context) -> None:
 def _labelled(effects: Effects, df: float, problem: Problem) -> Variables:
     scale, meaning = LINK_SCALES[problem.family], "change on the link scale for one unit of this feature, fitted alone"
     if categories := categories_of(problem):
+        unsigned = np.zeros(len(effects.score))
         found = {
             "category": variable("category", categories, "category of the outcome, against the first"),
-            **evidence(effects.score, np.zeros(len(effects.score)), df=np.inf if len(categories) > 1 else df),
+            **evidence(effects.score, unsigned, df=np.inf if len(categories) > 1 else df, constraints=len(categories)),
             **estimate(
                 "effect", ("category", "feature"), Estimate(effects.value.T, effects.se.T, df), meaning, scale=scale
             ),

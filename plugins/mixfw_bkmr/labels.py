@@ -47,7 +47,8 @@ def labelled(
     problem: Problem, terms: list[str], units: Units, readout: Readout, run: Run, summaries: Summaries
 ) -> xr.DataTree:
     included, features, names = run.draws.r > 0, problem.feature_matrix, problem.feature_names
-    grid = np.linspace(features.min(axis=0), features.max(axis=0), len(readout.grid))
+    lowest, highest = problem.feature_range
+    grid = np.linspace(lowest, highest, len(readout.grid))
     posterior = _posterior(problem, terms, units, run)
     variables = {
         **evidence(included.mean(axis=(0, 1)), summaries.sign),

@@ -146,7 +146,7 @@ class Bkmr(BkmrOptions):
         return Model(data, outcome, self._prior(problem), latent if binary or clusters else None)
 
     def _readout(self, problem: Problem, units: Units) -> Readout:
-        stated, features = self.summaries, units.features(problem.feature_matrix)
+        stated, (lowest, highest) = self.summaries, units.features(problem.feature_range)
         wanted = list({*JOINT_PERCENTILES, *stated.levels, stated.reference, *stated.contrast, *stated.others, 50})
         groups, new_rows = Candidates.of(problem.feature_names, self.groups, self.force).groups, None
         if new := problem.new_rows.get("predict"):
@@ -155,7 +155,7 @@ class Bkmr(BkmrOptions):
             percentiles=dict(
                 zip(wanted, np.percentile(units.features(problem.reference_matrix), wanted, axis=0), strict=True)
             ),
-            grid=np.linspace(features.min(axis=0), features.max(axis=0), stated.grid),
+            grid=np.linspace(lowest, highest, stated.grid),
             joint=JOINT_PERCENTILES,
             levels=stated.levels,
             reference=stated.reference,

@@ -40,7 +40,7 @@ def analyse(options: QgcompOptions, problem: Problem, ctx: Context) -> xr.Datase
     if not model.categories:
         variables |= results.joint(at_percentiles) | results.bounds()
     if modifier:
-        variables |= results.by_stratum(strata_of(modifier))
+        variables |= results.by_stratum(strata_of(modifier, (problem.whole_inputs or problem.inputs)["modifier"][0]))
     if options.split is not None:
         training = (
             given_training_rows(problem.inputs["split"][0])

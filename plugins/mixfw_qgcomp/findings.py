@@ -56,7 +56,7 @@ def _each(result: xr.Dataset, name: str) -> str:
 
 def _worded(result: xr.Dataset, name: str) -> str:
     if np.isnan(result[name]):
-        return "no feature"
+        return "no feature in some imputation" if "imputation" in result.dims else "no feature"
     if f"{name}_ratio" not in result:
         return interval_text(result, name)
     return f"{scale_of(result, name).removeprefix('log ')} {interval_text(result, f'{name}_ratio')}"

@@ -92,7 +92,7 @@ class Results:
         sign = np.sign(np.atleast_2d(self.effect.value)[0]) * ~self.collinearity.unstable * (not self.model.categories)
         score = self.coef.abs_z(self.effects)
         if self.parts:
-            return evidence(score, sign, df=np.inf)
+            return evidence(score, sign, df=np.inf, constraints=len(self.effect.value))
         return evidence(score, sign, df=self.effect.df, estimate="effect")
 
     def outcome_model(self) -> Variables:

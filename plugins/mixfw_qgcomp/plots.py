@@ -76,12 +76,13 @@ def _weights(result: xr.Dataset, label: str) -> Plot:
     bars.set_title(label[:1].upper() + label[1:], loc="left")
     draw_intervals(effects, result, "effect", color=INK)
     effects.set_xlabel(_axis_label("Effect of one step", scale_of(result, "effect")))
-    return Plot(
-        "_".join(["weights", *label.split()]),
-        figure,
-        "Weights beside the effects that they come from. Each side's weights sum to 1 however small its "
-        "total, so the weaker side is paler. Hatched weights are unstable through collinearity.",
+    caption = (
+        "Weights beside the effects that they come from. In a fit, each side's weights sum to 1 however small its "
+        "total, so the weaker side is paler. Hatched weights are unstable through collinearity."
     )
+    if "imputation" in result.dims:
+        caption += " These are means over the imputations, in which a small effect may change sides."
+    return Plot("_".join(["weights", *label.split()]), figure, caption)
 
 
 def _curve(result: xr.Dataset) -> Plot:

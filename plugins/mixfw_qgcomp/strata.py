@@ -19,10 +19,11 @@ class Strata:
     """(2, term, column): each interaction is psi at the second value less psi at the first."""
 
 
-def strata_of(modifier: Column) -> Strata:
+def strata_of(modifier: Column, whole: Column) -> Strata:
+    """`whole` is the modifier in all the subgroups, which share its quartiles."""
     distinct = np.unique(modifier.values)
     if modifier.levels is None and len(distinct) > 2:
-        quartiles = np.percentile(modifier.values, [25, 50, 75])[:, None]
+        quartiles = np.percentile(whole.values, [25, 50, 75])[:, None]
         one_unit = quartiles[1] + np.reshape([-0.5, 0.5], (2, 1, 1))
         return Strata(["p25", "p50", "p75"], quartiles, modifier.terms, one_unit)
     labels = list(modifier.levels or (f"{value:.15g}" for value in distinct))

@@ -187,6 +187,6 @@ def with_pooled_support(result: xr.Dataset) -> xr.Dataset:
         side = result["beta_lower"].where(result["direction"] == DIRECTIONS[1], -result["beta_upper"])
         has_both = result["beta"].notnull().sum("direction") == len(DIRECTIONS)
         supported = (side > 0).any() | (has_both & (result["beta_total_p"] < LEVEL)).any()
-        if "interaction" in result:  # the slope at the modifier's mean is not stored
+        if "interaction" in result and "stratum" not in result.dims:  # the slope at the modifier's mean is not stored
             supported |= result["supported"]
     return result.assign(supported=result["supported"].copy(data=supported.values))

@@ -101,7 +101,7 @@ def _setting(method: IndexMethod, problem: Problem) -> str:
 
 
 def _holdout(method: HoldoutMethod, problem: Problem, subset: int | None = None) -> Iterator[str]:
-    count, units = _n_splits(method, problem), f"levels of {problem.cluster.name}" if problem.cluster else "rows"
+    count, units = _n_splits(method, problem), "clusters" if problem.cluster else "rows"
     splits = f"each of {count:,} {{}} splits" if count > 1 else "one {} split"
     if method.split == 1:
         yield "All rows gave both the weights and the slope."

@@ -102,5 +102,5 @@ def test_an_index_is_supported_by_its_pooled_slope(cohort):
 
 def test_a_warning_of_some_imputations_says_how_many(imputed):
     tied = imputed.assign(b=imputed["b"].where(imputed["imp"] > 1, imputed["b"].clip(lower=imputed["b"].quantile(0.6))))
-    with pytest.warns(mixfw.AnalysisWarning, match="In 1 of the 3 imputations: Tied values"):
+    with pytest.warns(mixfw.AnalysisWarning, match="In imputation 1 of 3: Tied values"):
         mixfw.fit("wqs", tied, imputations="imp", repeats=2, bootstrap=0, **DATA)

@@ -3,8 +3,10 @@ import pandas as pd
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import mixfw
+from mixfw.numerics.rubin import pooled_wald_p
 from mixfw_baselines.elastic_net import ElasticNet
 from mixfw_baselines.single import Single
 from mixfw_qgcomp.method import Qgcomp
@@ -14,6 +16,7 @@ from mixfw_qgcomp.method import Qgcomp
     ("method", "ratio"),
     [(Qgcomp(modifier="sex"), "psi"), (Qgcomp(q=None), "psi"), (Single(), "effect"), (ElasticNet(folds=3), None)],
 )
+@pytest.mark.filterwarnings("ignore:.*differ in the axes")
 def test_a_pooled_result_is_worded_and_drawn(cohort, method, ratio):
     rng = np.random.default_rng(0)
     cohort["y"] = 1 * (cohort["y"] > 1)
@@ -26,3 +29,39 @@ def test_a_pooled_result_is_worded_and_drawn(cohort, method, ratio):
     captions = " ".join(plot.caption for plot in method.plots(xr.DataTree(result)))
     assert "simultaneous" not in captions
     assert ("the first alone" in captions) == (method == Qgcomp(q=None))
+
+
+def imputed(frame, count=3, noise=0.3):
+    rng = np.random.default_rng(1)
+    tables = [frame.assign(imp=imp, a=frame["a"] * rng.lognormal(0, noise, len(frame))) for imp in range(1, count + 1)]
+    return pd.concat(tables, ignore_index=True)
+
+
+@pytest.mark.parametrize("use", ["single", "qgcomp"])
+def test_a_score_over_several_categories_is_pooled_as_a_wald_test(cohort, use):
+    frame = imputed(cohort.assign(y=pd.qcut(cohort["y"], 3, labels=list("lmh")).astype(str)))
+    result = mixfw.fit(use, frame, outcome="y", family="multinomial", features="a:c", imputations="imp", jobs=1)
+    each = 2 * stats.norm.sf(result["imputation_score"])
+    assert_allclose(2 * stats.norm.sf(result["score"]), pooled_wald_p(each, 2))
+
+
+@pytest.mark.filterwarnings("ignore::mixfw.AnalysisWarning")
+def test_bkmrs_curves_share_one_grid_over_the_imputations(cohort):
+    frame, brief = imputed(cohort, 2), {"chains": 1, "draws": 10, "warmup": 20, "summaries": {"grid": 3, "pairs": []}}
+    result = mixfw.fit("bkmr", frame, outcome="y", features="a:c", imputations="imp", jobs=1, **brief)
+    ends = frame.groupby("imp")["a"].agg(["min", "max"])
+    assert_allclose(result["grid_value"].sel(feature="a")[[0, -1]], [ends["min"].max(), ends["max"].min()])
+
+
+def test_an_estimate_that_is_the_first_imputations_says_so(cohort):
+    with pytest.warns(mixfw.AnalysisWarning, match="differ in the axes of contrast, curve"):
+        result = mixfw.fit("qgcomp", imputed(cohort), outcome="y", features="a:c", imputations="imp", q=None, jobs=1)
+    assert result["contrast"].attrs["long_name"].endswith("(the first imputation's)")
+
+
+def test_subgroups_share_a_modifiers_quartiles(cohort):
+    frame = cohort.assign(age=cohort["age"] + 30 * (cohort["sex"] == "M"))
+    spec = {"data": {"outcome": "y", "features": "a:c"}, "methods": [{"use": "qgcomp", "modifier": "age"}]}
+    men = mixfw.run(spec | {"variants": {"sex": {"by": "sex"}}}, frame, jobs=1)["variants/sex/M/qgcomp"]
+    rise = men["stratum_psi"].sel(stratum="p75") - men["stratum_psi"].sel(stratum="p25")
+    assert_allclose(rise, men["interaction"].item() * stats.iqr(frame["age"]))

@@ -89,3 +89,9 @@ def test_a_variant_of_one_level_needs_no_reference(planned, cohort):
     data, variants = {"covariates": "sex", "categorical": {"sex": "M"}}, {"women": {"where": "sex == 'F'"}}
     plan = planned(data, {"cohort.csv": cohort}, variants=variants)
     assert plan.variants["women"].outcomes[0].prepared[0].problem.terms == ["Intercept"]
+
+
+def test_a_subgroup_without_the_reference_category_is_refused(planned, cohort):
+    frame = cohort.assign(y=np.where(cohort["sex"] == "M", np.resize(["b", "c"], 120), np.resize(["a", "b", "c"], 120)))
+    with pytest.raises(mixfw.InputError, match="y is never a where sex is M"):
+        planned({"family": "multinomial"}, {"cohort.csv": frame}, variants={"sex": {"by": "sex"}})
