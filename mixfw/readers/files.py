@@ -1,6 +1,7 @@
 """A file's bytes and text, or a refusal."""
 
 import io
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,9 @@ from charset_normalizer import from_bytes
 
 from mixfw.errors import InputError
 from mixfw.wording import suggestion
+
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+"""By preference. The library's own ranking looks for prose, and would take UTF-8 with many symbols for Windows text."""
 
 
 @contextmanager
@@ -30,7 +34,8 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decode(content: bytes, name: str) -> str:
-    text = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    readings = from_bytes(content, cp_isolation=ENCODINGS, threshold=math.inf)
+    text = min(readings, key=lambda reading: ENCODINGS.index(reading.encoding), default=None)
     if text is None:
         raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     return str(text)

@@ -13,7 +13,7 @@ from mixfw.columns import parse_number
 from mixfw.errors import InputError
 from mixfw.readers import read_table
 from mixfw.readers.delimited import read_delimited
-from mixfw.readers.files import plain_text
+from mixfw.readers.files import decode, plain_text
 from mixfw.readers.table import MISSING
 
 CLEAN = "id,Pb (µg/L),Âge,group\n1,0.25,61,a\n2,1.248,NA,None\n3,-1e-3,34,b\n"
@@ -231,3 +231,11 @@ def test_doubling_doses_and_a_note_that_ends_in_a_line_break_are_data(tmp_path):
     rows = "".join(f"{2**row},{2**row / 70},\n" for row in range(1, 13))
     (tmp_path / "t.csv").write_text(f'mg,per_kg,note\n1,0.0143,"tired, dizzy, no breakfast\n"\n{rows}')
     assert len(read_table(tmp_path / "t.csv")) == 13
+
+
+@given(
+    st.text("0123456789.,\n ab\N{MINUS SIGN}\N{MICRO SIGN}≥±é°", min_size=1),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+def test_unicode_text_is_never_taken_for_another_encoding(text, encoding):
+    assert decode(text.encode(encoding), "t.csv") == text
