@@ -104,7 +104,7 @@ def test_blup_solves_the_mixed_model_at_its_variances(run, lines, kinship, tmp_p
 
 def test_a_kernel_too_large_to_store_gives_the_same_results(run, lines, monkeypatch):
     frame = lines.assign(y=lines["y"].where(lines.index % 9 < 6))
-    options = {"model": "blup", "explained": [0.3, 0.6], "cv": 3, "tol": 1e-10}
+    options = {"model": "blup", "explained": [0.3, 0.6], "cv": 3, "tol": 1e-10, "starts": 1}
     stored = run(frame, **options)
     monkeypatch.setattr("mixfw_vigor.learners.MOST_STORED_ROWS", 10)
     monkeypatch.setattr("mixfw_vigor.components.FAST_PRODUCTS", 16)
