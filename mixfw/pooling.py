@@ -29,14 +29,10 @@ def pool(groups: Sequence[xr.DataTree], residual_df: float) -> xr.DataTree:
     )
     score, direction = result["score"], np.nansum(scores * signs, axis=0)
     if score.attrs["kind"] == "abs_z":
-        name, df = score.attrs.get("estimate"), score.attrs.get("df", np.inf)
         if constraints := score.attrs.get("constraints"):
-            z = z_with_p(pooled_wald_p(two_sided_p(scores, df), constraints))
+            z = z_with_p(pooled_wald_p(two_sided_p(scores, score.attrs.get("df", np.inf)), constraints))
         else:
-            if name and result[name].dims == ("feature",):
-                estimate = _rubin(datasets, name, residual_df)
-            else:
-                estimate = rubin(np.where(signs < 0, -scores, scores), np.ones_like(scores), df)
+            estimate = _scored_estimate(datasets, np.where(signs < 0, -scores, scores), residual_df)
             z, direction = normal_score(estimate), np.nan_to_num(estimate.value)
         # Each feature now has degrees of freedom of its own, so only the normal scale is common to all.
         result["score"] = score.copy(data=z)
@@ -45,6 +41,14 @@ def pool(groups: Sequence[xr.DataTree], residual_df: float) -> xr.DataTree:
     result["sign"] = result["sign"].copy(data=np.sign(direction).astype(np.int8))
     group.dataset = result
     return group
+
+
+def _scored_estimate(datasets: Sequence[xr.Dataset], signed_scores: Floats, residual_df: float) -> Estimate:
+    """The one that the score names, or else the score itself, as an estimate with an error of 1."""
+    attrs = datasets[0]["score"].attrs
+    if (name := attrs.get("estimate")) and datasets[0][name].dims == ("feature",):
+        return _rubin(datasets, name, residual_df)
+    return rubin(signed_scores, np.ones_like(signed_scores), attrs.get("df", np.inf))
 
 
 def shortfalls(pooled: xr.Dataset, each: Sequence[xr.Dataset]) -> Iterator[str]:

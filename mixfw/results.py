@@ -123,15 +123,12 @@ def limits_text(value: float, lower: float, upper: float) -> str:
     """With the digits that the interval's width warrants. Where it excludes 0, each number keeps two."""
     if not upper > lower:
         return "not estimated" if np.isnan(value) else f"{value:z.3g}"
+    width, excludes_zero = upper - lower, lower > 0 or upper < 0
 
     def text(number: float) -> str:
-        width = upper - lower
-        step = min(width / 4, abs(number)) if lower > 0 or upper < 0 else width / 4
-        return (
-            f"{number:z.{max(0, 1 - int(np.floor(np.log10(step))))}f}"
-            if step > 1e-6 and width < 1e9
-            else f"{number:z.3g}"
-        )
+        step = min(width / 4, abs(number)) if excludes_zero else width / 4
+        style = f"z.{max(0, 1 - int(np.floor(np.log10(step))))}f" if step > 1e-6 and width < 1e9 else "z.3g"
+        return f"{number:{style}}"
 
     return f"{text(value)} ({text(lower)} to {text(upper)})"
 

@@ -33,13 +33,8 @@ class Expression:
                 _check_call(node, may_draw=rng is not None)
             elif node.kind == "name" and node.value not in spellings:
                 spellings[node.value] = spelling(node.value, columns)
-                if spellings[node.value] not in columns and node.value.casefold() in ("true", "false"):
-                    raise InputError(f"there is no column {node.value!r}. Write 1 for true, and 0 for false.")
                 if spellings[node.value] not in columns:
-                    raise InputError(
-                        f"there is no column {node.value!r}. {suggestion(node.value, columns)} "
-                        "Text needs quotes, and an odd name backticks."
-                    )
+                    raise InputError(f"there is no column {node.value!r}. {_remedy(node.value, columns)}")
         return cls(tree, spellings, rng)
 
     @property
@@ -90,6 +85,12 @@ class Expression:
     def _scope(self, table: Columns, needed: Bools, reference: Scope | None = None) -> Scope:
         named = {name: table[column] for name, column in self.spellings.items()}
         return Scope(named, needed, self.rng or np.random.default_rng(0), reference)
+
+
+def _remedy(unknown: str, columns: Sequence[str]) -> str:
+    if unknown.casefold() in ("true", "false"):
+        return "Write 1 for true, and 0 for false."
+    return f"{suggestion(unknown, columns)} Text needs quotes, and an odd name backticks."
 
 
 def _check_call(call: Node, may_draw: bool) -> None:
