@@ -8,14 +8,16 @@ from typing import Any, TypeVar
 import pandas as pd
 import xarray as xr
 
-from mixfw import outcomes, store
-from mixfw.errors import AnalysisWarning, FitError, InputError
-from mixfw.execution import Execution, plan_work
+from mixfw.base.errors import AnalysisWarning, FitError, InputError
+from mixfw.commands.run import Execution, plan_work
+from mixfw.engine import outcomes, store
+from mixfw.engine.selection import apply_rule
 from mixfw.plan import make_plan
-from mixfw.registry import installed
-from mixfw.results import OUTCOME
-from mixfw.selection import apply_rule
-from mixfw.spec import DataSpec, open_spec, rule_for
+from mixfw.plugin.results import OUTCOME
+from mixfw.spec.entries import rule_for
+from mixfw.spec.models import DataSpec
+from mixfw.spec.registry import installed
+from mixfw.spec.source import open_spec
 
 Results = TypeVar("Results", xr.Dataset, xr.DataTree)
 

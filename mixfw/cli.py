@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from mixfw.errors import FitError, InputError
+from mixfw.base.errors import FitError, InputError
 
 if TYPE_CHECKING:
     from mixfw.plan import Plan
-    from mixfw.study.design import Study
+    from mixfw.study.planning import Study
 
 EXIT_FAILED = 1
 EXIT_REFUSED = 2
@@ -55,11 +55,11 @@ def run(spec: Path, out: Path | None, jobs: int | None, cluster: str | None) -> 
     What an earlier run into the same folder finished is not fitted again.
     Exits with 0 when done, 2 when the spec or the data is at fault, and 1 when a method failed.
     """
-    from mixfw.execution import Execution
-    from mixfw.output import REPORT
+    from mixfw.commands.run import Execution
     from mixfw.report import terminal
-    from mixfw.study.summary import StudySummary
-    from mixfw.study.terminal import show_performance
+    from mixfw.report.folder import REPORT
+    from mixfw.report.study.summary import StudySummary
+    from mixfw.report.study.terminal import show_performance
 
     out = out or Path("results", spec.stem)
     work = _planned_and_shown(spec)
@@ -89,12 +89,12 @@ def check(spec: Path) -> None:
 
 
 def _planned_and_shown(spec: Path) -> "Plan | Study":
-    from mixfw.execution import plan_work
+    from mixfw.commands.run import plan_work
     from mixfw.report import terminal
     from mixfw.report.facts import facts
-    from mixfw.spec import open_spec
-    from mixfw.study.design import Study
-    from mixfw.study.summary import study_facts
+    from mixfw.report.study.summary import study_facts
+    from mixfw.spec.source import open_spec
+    from mixfw.study.planning import Study
 
     work = plan_work(open_spec(spec))
     terminal.show_facts(study_facts(work) if isinstance(work, Study) else facts(work))
@@ -112,10 +112,10 @@ def _say(message: str) -> None:
 @click.option("--out", type=click.Path(path_type=Path), metavar="FILE", required=True, help="A .csv or .tsv file.")
 def simulate(spec: Path, out: Path) -> None:
     """Write the table that SPEC's `data.simulate` describes."""
-    from mixfw.export import export_table
-    from mixfw.registry import installed
+    from mixfw.commands.simulate import export_table
     from mixfw.report import terminal
-    from mixfw.spec import open_spec
+    from mixfw.spec.registry import installed
+    from mixfw.spec.source import open_spec
 
     table, warnings = export_table(open_spec(spec), installed(), out)
     terminal.show_warnings(warnings)
@@ -130,7 +130,7 @@ def simulate(spec: Path, out: Path) -> None:
 @click.option("--sheet", metavar="NAME", help="A workbook's sheet, or a table of an R workspace.")
 def init(data: Path, out: Path | None, outcome: tuple[str, ...], features: Path | None, sheet: str | None) -> None:
     """Draft a commented spec for the table DATA."""
-    from mixfw.draft import draft_spec
+    from mixfw.commands.draft import draft_spec
 
     draft = draft_spec(data, out.parent if out else Path(), sheet, outcome, features)
     if out is None:
@@ -150,8 +150,8 @@ def init(data: Path, out: Path | None, outcome: tuple[str, ...], features: Path 
 @click.option("--markdown", is_flag=True, help="Print them, and the spec's keys, as a page of the manual.")
 def plugins(markdown: bool) -> None:
     """List the installed plugins with their options."""
-    from mixfw.catalogue import reference_page, show_catalogue
-    from mixfw.registry import installed
+    from mixfw.commands.plugins import reference_page, show_catalogue
+    from mixfw.spec.registry import installed
 
     if markdown:
         click.echo(reference_page(installed()), nl=False)
@@ -162,7 +162,7 @@ def plugins(markdown: bool) -> None:
 @main.command()
 def schema() -> None:
     """Print the JSON Schema of a spec, for editors."""
-    from mixfw.catalogue import spec_schema
-    from mixfw.registry import installed
+    from mixfw.commands.schema import spec_schema
+    from mixfw.spec.registry import installed
 
     click.echo(json.dumps(spec_schema(installed()), indent=2))

@@ -9,10 +9,10 @@ from click.testing import CliRunner
 from hypothesis import settings
 
 from mixfw.cli import main
-from mixfw.executors import one_blas_thread
+from mixfw.numerics.threads import one_blas_thread
 from mixfw.plan import make_plan
-from mixfw.registry import installed
-from mixfw.spec import open_spec
+from mixfw.spec.registry import installed
+from mixfw.spec.source import open_spec
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

@@ -1,9 +1,9 @@
 """Small studies, and runs that keep their work but draw no report."""
 
-from mixfw.cache import Cache
-from mixfw.execution import plan_work
-from mixfw.executors import LocalWorkers
-from mixfw.spec import open_spec
+from mixfw.commands.run import plan_work
+from mixfw.engine.cache import Cache
+from mixfw.engine.workers import LocalWorkers
+from mixfw.spec.source import open_spec
 from mixfw.study.running import run_study
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import mixfw
-from mixfw.store import FORMAT_VERSION
+from mixfw.engine.store import FORMAT_VERSION
 
 STORED = Path(__file__).parent / "stored"
 RELEASES = sorted(STORED.glob("*.nc"))

@@ -8,11 +8,11 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from mixfw.errors import FitError
+from mixfw.base.errors import FitError
+from mixfw.base.wording import listing
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.linear import ALIASED
 from mixfw.numerics.newton import CONVERGED, Optimum, Surface, held_at_ceiling, maximise
-from mixfw.wording import listing
 
 
 class NoMaximum(FitError):

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mixfw.base.wording import counted
 from mixfw.numerics import families
 from mixfw.numerics.arrays import Floats
-from mixfw.wording import counted
 
 FEW_EVENTS_PER_PARAMETER = 10
 MODEL_NAMES = {

@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from mixfw.errors import InputError
+from mixfw.base.errors import InputError
 from mixfw.numerics.arrays import Floats, Ints, tally
 from mixfw.numerics.sandwich import group_sums
 from mixfw.numerics.survey import Survey

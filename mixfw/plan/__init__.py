@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import pandas as pd
 
-from mixfw.assembly.files import Files
-from mixfw.errors import InputError
+from mixfw.base.errors import InputError
+from mixfw.data.assembly.files import Files
 from mixfw.plan.analysis import Analyses, Setting
 from mixfw.plan.parts import Fit, OutcomePlan, Plan
 from mixfw.plan.variants import plan_variant
-from mixfw.registry import Registry
-from mixfw.spec import Source, method_entries
+from mixfw.spec.entries import method_entries
+from mixfw.spec.registry import Registry
+from mixfw.spec.source import Source
 
 __all__ = ["Fit", "OutcomePlan", "Plan", "make_plan"]
 

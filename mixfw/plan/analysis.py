@@ -7,28 +7,28 @@ from dataclasses import dataclass
 import pandas as pd
 import xarray as xr
 
-from mixfw.assembly.files import Files
-from mixfw.assembly.matrices import FeatureMatrix
-from mixfw.assembly.shaping import Shaped, shape
-from mixfw.context import Context
-from mixfw.errors import InputError, noting, under
-from mixfw.kinds.method import may_predict
-from mixfw.options import FeatureFile
+from mixfw.base.errors import InputError, noting, under
+from mixfw.data.assembly.files import Files
+from mixfw.data.assembly.matrices import FeatureMatrix
+from mixfw.data.assembly.shaping import Shaped, shape
+from mixfw.data.prepare import Extras, prepare
+from mixfw.data.prepare.folds import PREDICTABLE_FAMILIES, deal_folds
+from mixfw.data.prepare.inputs import Inputs, read_inputs, under_option
+from mixfw.data.prepare.prepared import Prepared
+from mixfw.data.prepare.roles import Roles, outcome_labels
+from mixfw.data.prepare.subgroups import subgroups
+from mixfw.data.provenance import Analysis
+from mixfw.data.sources import Origin, data_origin
 from mixfw.plan.fits import checked_fit
 from mixfw.plan.parts import OutcomePlan, Plan
 from mixfw.plan.records import analysis_of, column_labels, resolved_data
-from mixfw.prepare import Extras, prepare
-from mixfw.prepare.folds import PREDICTABLE_FAMILIES, deal_folds
-from mixfw.prepare.inputs import Inputs, read_inputs, under_option
-from mixfw.prepare.prepared import Prepared
-from mixfw.prepare.roles import Roles, outcome_labels
-from mixfw.prepare.subgroups import subgroups
-from mixfw.provenance import Analysis
-from mixfw.registry import Registry
-from mixfw.sources import Origin, data_origin
-from mixfw.spec import DataSpec, MethodEntry, Validation
-from mixfw.truth import doubts, truth_of
-from mixfw.versions import numerical_versions
+from mixfw.plan.truth import doubts, truth_of
+from mixfw.plugin.context import Context
+from mixfw.plugin.method import may_predict
+from mixfw.plugin.options import FeatureFile
+from mixfw.spec.entries import MethodEntry
+from mixfw.spec.models import DataSpec, Validation
+from mixfw.spec.registry import Registry
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,7 @@ class Analyses:
             "methods": [entry.resolved() for entry in self.entries.values()],
             **({"validate": setting.validation.model_dump(mode="json")} if setting.validation else {}),
         }
-        listed, versions = isinstance(self.data.outcome, list), setting.registry.versions | numerical_versions()
+        listed, versions = isinstance(self.data.outcome, list), setting.registry.versions
         return Plan(setting.seed, outcomes, listed, self.origin.simulated, resolved, setting.files, versions)
 
     def _outcome_plan(self, label: str, imputations: Sequence[Prepared]) -> OutcomePlan:

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from mixfw.assembly.files import Files
-from mixfw.errors import InputError, under
+from mixfw.base.errors import InputError, under
+from mixfw.base.wording import listing
+from mixfw.data.assembly.files import Files
+from mixfw.data.prepare.inputs import Inputs, with_columns, with_new_rows
+from mixfw.data.prepare.other_rows import unobserved_rows
+from mixfw.data.prepare.prepared import Prepared
 from mixfw.numerics.arrays import Ints
 from mixfw.plan.parts import Fit
 from mixfw.plugin import RefitRule
-from mixfw.prepare.inputs import Inputs, with_columns, with_new_rows
-from mixfw.prepare.other_rows import unobserved_rows
-from mixfw.prepare.prepared import Prepared
-from mixfw.problem import DESIGN_KEYS, DesignKey, Problem
-from mixfw.registry import blaming
-from mixfw.spec import MethodEntry
-from mixfw.wording import listing
+from mixfw.plugin.problem import DESIGN_KEYS, DesignKey, Problem
+from mixfw.spec.entries import MethodEntry
+from mixfw.spec.registry import blaming
 
 
 def checked_fit(entry: MethodEntry, imputations: Sequence[Prepared], inputs: Inputs, files: Files) -> Fit:

@@ -6,15 +6,15 @@ from typing import Any
 
 import xarray as xr
 
-from mixfw.assembly.files import Files
+from mixfw.base.wording import listing
+from mixfw.data.assembly.files import Files
+from mixfw.data.prepare.prepared import Prepared
+from mixfw.data.provenance import Analysis
+from mixfw.data.sources import Simulated
 from mixfw.numerics.arrays import Ints
 from mixfw.plugin import Transform
-from mixfw.prepare.prepared import Prepared
-from mixfw.problem import DesignKey, Problem
-from mixfw.provenance import Analysis
-from mixfw.sources import Simulated
-from mixfw.spec import MethodEntry
-from mixfw.wording import listing
+from mixfw.plugin.problem import DesignKey, Problem
+from mixfw.spec.entries import MethodEntry
 
 Split = Callable[[Ints], Problem]
 """Given the training rows, all the rows with their transforms learnt on those."""
@@ -61,7 +61,7 @@ class Plan:
     resolved_spec: dict[str, Any]
     files: Files
     versions: Mapping[str, str]
-    """Of the plugins' packages and the numerical libraries."""
+    """Of the plugins' packages."""
     variants: Mapping[str, "Plan"] = field(default_factory=dict)
     """By their path under the group `variants`: the name, and with `by` also the level."""
 

@@ -4,18 +4,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
-from mixfw.assembly.sheet import Sheet
-from mixfw.errors import InputError, under
-from mixfw.names import select_names
-from mixfw.options import FeatureFile
+from mixfw.base.errors import InputError, under
+from mixfw.base.names import select_names
+from mixfw.base.wording import listing
+from mixfw.data.assembly.sheet import Sheet
+from mixfw.data.prepare.checks import levels_present
+from mixfw.data.prepare.prepared import Prepared
+from mixfw.data.provenance import Analysis
+from mixfw.data.sources import Origin
 from mixfw.plan.parts import OutcomePlan
-from mixfw.prepare.checks import levels_present
-from mixfw.prepare.prepared import Prepared
-from mixfw.problem import Problem
-from mixfw.provenance import Analysis
-from mixfw.sources import Origin
-from mixfw.spec import DataSpec
-from mixfw.wording import listing
+from mixfw.plugin.options import FeatureFile
+from mixfw.plugin.problem import Problem
+from mixfw.spec.models import DataSpec
 
 
 def analysis_of(imputations: Sequence[Prepared], labels: Mapping[str, str]) -> Analysis:

@@ -5,11 +5,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from mixfw.errors import InputError, under
+from mixfw.base.errors import InputError, under
+from mixfw.base.wording import listing
 from mixfw.plan.analysis import Analyses, Setting
 from mixfw.plan.parts import Plan
-from mixfw.spec import DataSpec, MethodEntry, Variant, method_entries
-from mixfw.wording import listing
+from mixfw.spec.entries import MethodEntry, method_entries
+from mixfw.spec.models import DataSpec, Variant
 
 ADDITIVE_KEYS = ("derive", "where")
 

@@ -11,10 +11,10 @@ import pandas as pd
 import xarray as xr
 
 from mixfw.numerics.arrays import Ints
+from mixfw.plugin.results import OUTCOME_SCALE, UNCERTAINTIES, limits_text
 from mixfw.report.digits import cell_text
 from mixfw.report.labels import NO_LABELS, Labels
 from mixfw.report.tables import is_row_level, variables_by_dims
-from mixfw.results import OUTCOME_SCALE, UNCERTAINTIES, limits_text
 
 SHOWN_ELSEWHERE = ("score", "sign", "selected", "joint", *(f"joint{ending}" for ending in UNCERTAINTIES))
 LONG_DIMS = {"feature": "Results by feature", "term": "Coefficients"}

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mixfw.base.wording import listing
 from mixfw.report.summary import Model, OutcomeSummary
-from mixfw.wording import listing
 
 BASELINE = "covariates alone"
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from mixfw.base.wording import counted, listing
 from mixfw.plan import OutcomePlan, Plan
 from mixfw.plugin import Problem, Transform
 from mixfw.report.flow import rows_used
-from mixfw.wording import counted, listing
 
 MOST_NAMED = 30
 MOST_LEVELS = 6

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import FixedFormatter, FixedLocator, LogFormatter, LogLocator, NullLocator
 
-from mixfw.figures import WIDTH_INCHES
+from mixfw.plugin.figures import WIDTH_INCHES
 from mixfw.report.artists import named_ticks
 from mixfw.report.labels import Labels
 

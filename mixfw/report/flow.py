@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from mixfw.provenance import Analysis
+from mixfw.data.provenance import Analysis
 from mixfw.report.labels import Labels
 
 

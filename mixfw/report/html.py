@@ -30,14 +30,12 @@ class Page:
     failures: Sequence[str] = ()
     texts: Mapping[str, str] = field(default_factory=dict)
     """Text files, by their stem."""
-    package: str = "mixfw.report"
-    """The one in whose folder `templates` the template is."""
 
 
 def render_html(page: Page, tree: xr.DataTree, names: Mapping[Table | Image | str, str]) -> str:
     """`names` says where each table, figure and text is saved, without its suffix."""
     environment = jinja2.Environment(
-        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(package) for package in (page.package, "mixfw.report")]),
+        loader=jinja2.PackageLoader("mixfw.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -17,7 +17,7 @@ from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
 from matplotlib.transforms import Bbox
 
-from mixfw.figures import COLOURS, Plot
+from mixfw.plugin.figures import COLOURS, Plot
 from mixfw.report.artists import figure_data
 from mixfw.report.finishing import finish
 from mixfw.report.labels import NO_LABELS, Labels

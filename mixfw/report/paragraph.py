@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
 
+from mixfw.base.wording import counted, series
 from mixfw.plan import Fit, OutcomePlan, Plan
 from mixfw.report.facts import MOST_NAMED, cluster_size, survey_size
 from mixfw.report.labels import Labels
 from mixfw.report.summary import OutcomeSummary, Summary
 from mixfw.report.variants import changes
-from mixfw.wording import counted, series
 
 POOLING_SOURCES = (
     "Rubin DB (1987). Multiple Imputation for Nonresponse in Surveys. New York: Wiley.",

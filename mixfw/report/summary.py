@@ -7,17 +7,17 @@ from functools import reduce
 import numpy as np
 import xarray as xr
 
+from mixfw.base.wording import listing
+from mixfw.engine.outcomes import one_outcome
+from mixfw.engine.store import warnings_of
 from mixfw.numerics.arrays import Floats
-from mixfw.outcomes import one_outcome
 from mixfw.plan import Fit, OutcomePlan, Plan
+from mixfw.plugin.results import JOINT_VARIABLES, OUTCOME_SCALE, caveats_of, limits_text
 from mixfw.report.digits import cell_text, three_digits
 from mixfw.report.facts import transforms_text
 from mixfw.report.flow import rows_used
 from mixfw.report.labels import Labels
 from mixfw.report.scores import FeatureRow, feature_rows, rule_notes
-from mixfw.results import JOINT_VARIABLES, OUTCOME_SCALE, caveats_of, limits_text
-from mixfw.store import warnings_of
-from mixfw.wording import listing
 
 KIND_NAMES = {"probability": "probability", "weight": "weight", "vote_share": "vote share", "abs_z": "|z|"}
 NO_SCORES = "It scores no feature, and so selects none."

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mixfw.blocks import Column
-from mixfw.columns import number_label
-from mixfw.moments import Moments
+from mixfw.data.prepare.prepared import Prepared
 from mixfw.numerics.arrays import Bools, Floats
-from mixfw.prepare.prepared import Prepared
+from mixfw.numerics.moments import Moments
+from mixfw.plugin.blocks import Column
+from mixfw.plugin.columns import number_label
 from mixfw.report.summary import OutcomeSummary
 
 MOST_FEATURES = 100

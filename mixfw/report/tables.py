@@ -12,9 +12,9 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from mixfw.outcomes import one_outcome
+from mixfw.engine.outcomes import one_outcome
+from mixfw.plugin.results import DRAW, OUTCOME
 from mixfw.report.labels import NO_LABELS, Labels
-from mixfw.results import DRAW, OUTCOME
 
 FORMULA_START = r"^([\t\r]|\s*[-=+@])"
 ROW_DIMS = re.compile(r"(.*_)?(row|subject|cluster)\d*")

@@ -9,13 +9,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from mixfw.context import Progress
+from mixfw.base.wording import listing
+from mixfw.plugin.context import Progress
 from mixfw.report.diagnostics import validation_table
 from mixfw.report.digits import cell_text
 from mixfw.report.scores import Cell
 from mixfw.report.summary import NO_SCORES, OutcomeSummary, Summary
 from mixfw.report.variants import side_by_side
-from mixfw.wording import listing
 
 MOST_FEATURES = 25
 MODEL_WIDTH, VOTES_WIDTH = 14, 10

@@ -6,13 +6,13 @@ from typing import Any
 
 import pandas as pd
 
+from mixfw.base.wording import as_stated, listing, series
 from mixfw.plan import Plan
+from mixfw.plugin.results import JOINT_VARIABLES
 from mixfw.report.facts import transforms_text
 from mixfw.report.labels import Labels
 from mixfw.report.scores import FeatureRow, cells
 from mixfw.report.summary import Model, OutcomeSummary, Summary
-from mixfw.results import JOINT_VARIABLES
-from mixfw.wording import as_stated, listing, series
 
 MAIN = "main analysis"
 MOST_FEATURES = 25

@@ -9,11 +9,11 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from mixfw.results import JOINT_PERCENTILES, JOINT_VARIABLES, MEANINGS, Variables, percentile_axis, variable
-from mixfw.store import json_attrs
-from mixfw.study.design import Study
-from mixfw.study.records import Record, Slot
-from mixfw.wording import counted
+from mixfw.base.wording import counted
+from mixfw.engine.store import json_attrs
+from mixfw.plugin.results import JOINT_PERCENTILES, JOINT_VARIABLES, MEANINGS, Variables, percentile_axis, variable
+from mixfw.study.planning import Study
+from mixfw.study.replicate import Record, Slot
 
 DATA_SET = ("scenario", "replicate")
 FIT = (*DATA_SET, "model")

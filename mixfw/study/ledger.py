@@ -5,12 +5,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from mixfw.cache import Cache
-from mixfw.fitting import first_alike
-from mixfw.options import FeatureFile
-from mixfw.study.design import Scenario, Study
-from mixfw.study.records import Record, Replicate, Slot
-from mixfw.study.replicate import ReplicateTask
+from mixfw.engine.cache import Cache
+from mixfw.engine.fitting import first_alike
+from mixfw.plugin.options import FeatureFile
+from mixfw.study.planning import Scenario, Study
+from mixfw.study.replicate import Record, Replicate, ReplicateTask, Slot
 
 BLOCK_REPLICATES = 50
 SECONDS_WORTH_WRITING = 2.0

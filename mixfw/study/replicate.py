@@ -1,30 +1,74 @@
-"""A worker's task: draw one data set, and fit the methods to it."""
+"""A worker's task: draw one data set, fit the methods to it, and keep the little that a study needs."""
 
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any, Literal, NamedTuple
 
+import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
-from mixfw.context import Context
-from mixfw.fitting import FORESEEN, Step, context_for, failure, fitted, selected, take_step
-from mixfw.packing import pack, unpack
+from mixfw.data.prepare.prepared import Prepared
+from mixfw.engine.fitting import FORESEEN, Step, context_for, failure, fitted, selected, take_step
+from mixfw.engine.packing import pack, unpack
+from mixfw.engine.selection import RULES_OWN_PREFIX
+from mixfw.numerics.arrays import Floats
+from mixfw.numerics.quantiles import quantile_cuts, quantile_scores
 from mixfw.plan import Fit
 from mixfw.plan.analysis import Analyses
 from mixfw.plan.fits import checked_fit
-from mixfw.registry import installed
-from mixfw.results import JOINT_VARIABLES
-from mixfw.selection import RULES_OWN_PREFIX
-from mixfw.study.design import Recipe
-from mixfw.study.records import Record, Replicate, Slot
-from mixfw.study.truths import truth_record
+from mixfw.plan.truth import acting, doubts, mixed_in, reference_table, scale_of, true_joint, typical
+from mixfw.plugin.columns import Columns, Values, is_text
+from mixfw.plugin.context import Context
+from mixfw.plugin.problem import Problem
+from mixfw.plugin.results import JOINT_PERCENTILES, JOINT_VARIABLES
+from mixfw.plugin.simulator import Simulation, Truth
+from mixfw.spec.registry import installed
+from mixfw.study.planning import Recipe
 
 KEPT_VARIABLES = ("score", "sign", "selected", *JOINT_VARIABLES)
 # A whole result is kept if it is small, or small for the time that it took. Any other is cheaper to fit again.
 KEPT_BYTES = 10_000
 KEPT_BYTES_PER_SECOND = 1_000_000
 QUICKEST_COMPRESSION = 1
+
+QUARTILES = 4
+MEDIAN = 50
+MOST_FEATURES_BINNED = 500
+TIED_QUARTILES = (
+    "Ties, such as non-detects, fill a quartile of some feature. `true_joint_binned` keeps every cut, so for a method "
+    "that drops tied cuts, part of the bias is that of another estimand."
+)
+
+
+class Slot(NamedTuple):
+    """One thing to know of each replicate. `model` is a place in the spec's `methods`."""
+
+    kind: Literal["truth", "selection", "fit"]
+    outcome: str
+    model: int = 0
+
+
+class Record(NamedTuple):
+    values: Mapping[str, NDArray[Any]]
+    """Over the features or over the percentiles."""
+    warnings: Sequence[str] = ()
+    scale: str = ""
+    """That of the joint effect."""
+    seconds: float = 0.0
+    error: str | None = None
+    is_final: bool = True
+    """False after an error that another try might not meet, such as a lack of memory."""
+
+
+class Replicate(NamedTuple):
+    scenario: int
+    number: int
+    records: dict[Slot, Record]
+    fits: dict[Slot, bytes]
+    """Whole results, packed, on which a later rule needs no refit."""
 
 
 @dataclass(frozen=True)
@@ -95,3 +139,47 @@ def _is_kept(name: str, own: xr.Variable) -> bool:
 
 def _failed(error: Exception, opening: str = "") -> Record:
     return Record({}, error=opening + failure(error), is_final=isinstance(error, FORESEEN))
+
+
+def truth_record(simulation: Simulation, prepared: Prepared) -> Record:
+    problem = prepared.problem
+    if (truth := simulation.truths.get(problem.outcome.name)) is None:
+        return Record({}, [*prepared.warnings, f"{problem.outcome.name} has no `signal`, so its truth is unknown."])
+    acts = acting(truth, prepared)
+    values: dict[str, Values] = {"truth": acts, "null": ~acts}
+    if truth.signal and not truth.categories:
+        table = reference_table(simulation.table, prepared)
+        values["true_joint"] = true_joint(truth, table, prepared)
+        values["true_joint_binned"] = _binned(truth, table, problem, mixed_in(prepared))
+    warnings = [*prepared.warnings, *doubts(truth, prepared)]
+    if np.nan_to_num(values.get("true_joint_binned", 0)).any() and _has_tied_quartiles(problem.feature_matrix):
+        warnings.append(TIED_QUARTILES)
+    return Record(values, warnings, scale_of(truth, prepared))
+
+
+def _has_tied_quartiles(features: Floats) -> bool:
+    cuts = np.column_stack([features.min(axis=0), quantile_cuts(features, QUARTILES)])
+    return not np.diff(cuts).all()
+
+
+def _binned(truth: Truth, table: Columns, problem: Problem, partners: set[str]) -> Floats:
+    """What a regression on the features' quartile scores finds in their part of the signal, with no noise."""
+    features = problem.feature_names
+    if truth.signal is None or not {*features} & {*truth.active}:
+        return np.zeros(len(JOINT_PERCENTILES))
+    too_many = len(features) > min(MOST_FEATURES_BINNED, problem.n_rows - len(problem.terms))
+    if too_many or any(is_text(table[name]) for name in features):
+        return np.full(len(JOINT_PERCENTILES), np.nan)
+    still = {name: typical(table[name], [MEDIAN]).repeat(problem.n_rows) for name in truth.active}
+    moving, covariates = {*features, *partners}, {covariate.name for covariate in problem.covariates}
+    # Columns that the spec leaves out are held still, so that a missed confounder shows as bias, and not as truth.
+    # The covariates' own part is taken off, so that only their modification of the features' effects remains.
+    signal = truth.signal({**table, **{name: still[name] for name in still.keys() - moving - covariates}})
+    signal = signal - truth.signal({**table, **{name: still[name] for name in still.keys() - (covariates - moving)}})
+    matrix = problem.feature_matrix
+    cuts = quantile_cuts(matrix, QUARTILES)
+    root = np.sqrt(problem.weights.values) if problem.weights else np.ones(problem.n_rows)
+    design = np.column_stack([quantile_scores(matrix, cuts), problem.design]) * root[:, None]
+    slopes = np.linalg.lstsq(design, signal * root)[0][: len(features)]
+    along = quantile_scores(np.percentile(matrix, JOINT_PERCENTILES, axis=0), cuts) @ slopes
+    return along - along[0]

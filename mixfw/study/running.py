@@ -4,26 +4,26 @@ from collections.abc import Callable, Collection
 
 import xarray as xr
 
-from mixfw.cache import Cache
-from mixfw.context import Progress
-from mixfw.executors import Workers, one_blas_thread
-from mixfw.outcomes import stack
-from mixfw.results import OUTCOME, Variables, variable
-from mixfw.store import root_attrs
+from mixfw.base.wording import as_stated
+from mixfw.engine.cache import Cache
+from mixfw.engine.outcomes import stack
+from mixfw.engine.store import root_attrs
+from mixfw.engine.workers import Workers
+from mixfw.numerics.threads import one_blas_thread
+from mixfw.plugin.context import Progress
+from mixfw.plugin.results import OUTCOME, Variables, variable
 from mixfw.study.collector import Collector
-from mixfw.study.design import Study
 from mixfw.study.ledger import Ledger
 from mixfw.study.performance import performance
-from mixfw.study.records import Replicate
-from mixfw.study.summary import StudySummary, summarise_study
-from mixfw.wording import as_stated
+from mixfw.study.planning import Study
+from mixfw.study.replicate import Replicate
 
 GROUPS = ("replicates", "performance")
 
 
 def run_study(
     study: Study, workers: Workers, cache: Cache, progress: Progress, tell: Callable[[str], None]
-) -> StudySummary:
+) -> xr.DataTree:
     """A fit that fails is counted, and the study goes on."""
     ledger, collectors = Ledger(study, cache), {outcome: Collector(study) for outcome in study.outcomes}
 
@@ -47,7 +47,7 @@ def run_study(
     return _finished(study, {outcome: own.dataset() for outcome, own in collectors.items()})
 
 
-def _finished(study: Study, replicates: dict[str, xr.Dataset]) -> StudySummary:
+def _finished(study: Study, replicates: dict[str, xr.Dataset]) -> xr.DataTree:
     outcomes = {}
     for outcome, own in replicates.items():
         datasets = own, performance(own, study)
@@ -58,7 +58,7 @@ def _finished(study: Study, replicates: dict[str, xr.Dataset]) -> StudySummary:
         name: stack(each) if study.example.listed else each[study.outcomes[0]] for name, each in by_outcome.items()
     }
     attrs = root_attrs(study.resolved_spec, study.example.analyses, study.example.files.sha256, study.example.versions)
-    return summarise_study(study, xr.DataTree(xr.Dataset(attrs=attrs), groups), outcomes)
+    return xr.DataTree(xr.Dataset(attrs=attrs), groups)
 
 
 def _grid_coordinates(study: Study, taken: Collection[object]) -> Variables:

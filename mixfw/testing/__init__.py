@@ -14,7 +14,7 @@ from typing import Any
 
 import pandas as pd
 
-from mixfw.executors import one_blas_thread
+from mixfw.numerics.threads import one_blas_thread
 from mixfw.testing import capabilities, conduct
 from mixfw.testing.trial import Trial, example_table
 

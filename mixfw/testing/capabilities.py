@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from mixfw.context import Context
-from mixfw.errors import InputError
-from mixfw.kinds.method import may_predict
-from mixfw.problem import DesignKey, Family
+from mixfw.base.errors import InputError
+from mixfw.engine.validation import parted
+from mixfw.plugin.context import Context
+from mixfw.plugin.method import may_predict
+from mixfw.plugin.problem import DesignKey, Family
 from mixfw.testing.trial import OUTCOME, Trial
-from mixfw.validation import parted
 
 ADDED = "added"
 STRATA = 5

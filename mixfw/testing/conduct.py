@@ -12,13 +12,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from mixfw import api, store
-from mixfw.cache import Cache
-from mixfw.context import Context
-from mixfw.errors import AnalysisWarning
+from mixfw import api
+from mixfw.base.errors import AnalysisWarning
+from mixfw.engine import store
+from mixfw.engine.cache import Cache
 from mixfw.numerics.arrays import Floats
-from mixfw.registry import installed
-from mixfw.spec import method_entries
+from mixfw.plugin.context import Context
+from mixfw.spec.entries import method_entries
+from mixfw.spec.registry import installed
 from mixfw.testing.trial import Trial
 
 Value = TypeVar("Value")

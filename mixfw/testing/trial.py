@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from mixfw.context import Context, Executor, inline
+from mixfw.engine.selection import select_in_run
 from mixfw.numerics.arrays import Ints
 from mixfw.plan import make_plan
 from mixfw.plugin import Method, Problem, fit_for_rule
-from mixfw.registry import installed
-from mixfw.selection import select_in_run
-from mixfw.spec import MethodEntry, method_entries, open_spec
+from mixfw.plugin.context import Context, Executor, inline
+from mixfw.spec.entries import MethodEntry, method_entries
+from mixfw.spec.registry import installed
+from mixfw.spec.source import open_spec
 
 OUTCOME = "y"
 

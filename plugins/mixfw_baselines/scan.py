@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.numerics.linear import ALIASED
-from mixfw.numerics.projection import left_by
+from mixfw.numerics.linear import ALIASED, left_by
 from mixfw.numerics.wald import all_zero_p, z_with_p
 from mixfw.plugin import Block, Context
 from mixfw_baselines.rows import Rows

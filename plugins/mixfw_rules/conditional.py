@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.numerics.projection import left_by
+from mixfw.numerics.linear import left_by
 from mixfw.plugin import Column
 from mixfw_rules.clusters import Clusters
 from mixfw_rules.latent import latent_scores

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.numerics.projection import left_by
+from mixfw.numerics.linear import left_by
 from mixfw_rules.clusters import Clusters
 from mixfw_rules.predictors import ALIASED_VARIANCE, Tiers, basis_of
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.numerics.projection import left_by
+from mixfw.numerics.linear import left_by
 from mixfw.plugin import Context, Method, Problem
 from mixfw_rules.clusters import Clusters
 from mixfw_rules.conditional import Conditional

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.linalg import blas
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.numerics.projection import left_by
+from mixfw.numerics.linear import left_by
 from mixfw.plugin import MISSING_CALL
 from mixfw_vigor import loops
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.numerics.projection import left_by
+from mixfw.numerics.linear import left_by
 from mixfw_vigor.components import Components
 from mixfw_vigor.features import Features
 

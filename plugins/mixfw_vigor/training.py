@@ -8,8 +8,7 @@ from typing import Self
 import numpy as np
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.numerics.linear import ALIASED, independent_columns
-from mixfw.numerics.projection import is_full_rank, left_by
+from mixfw.numerics.linear import ALIASED, independent_columns, is_full_rank, left_by
 from mixfw.plugin import Context, FitError
 from mixfw_vigor.components import Components
 from mixfw_vigor.features import Features

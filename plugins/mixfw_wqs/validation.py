@@ -10,8 +10,7 @@ from mixfw.numerics.arrays import Bools, Floats
 from mixfw.numerics.families import Binomial, Family, Poisson, ZeroInflated
 from mixfw.numerics.glm import Glm
 from mixfw.numerics.likelihood import Fit, NoMaximum
-from mixfw.numerics.linear import independent_columns
-from mixfw.numerics.projection import is_full_rank
+from mixfw.numerics.linear import independent_columns, is_full_rank
 from mixfw.numerics.sandwich import sandwich
 from mixfw_wqs.sample import Sample
 

@@ -5,7 +5,7 @@ python tests/benchmarks/baselines_rules.py
 
 import numpy as np
 
-from mixfw.executors import one_blas_thread
+from mixfw.numerics.threads import one_blas_thread
 from mixfw.plugin import Block, Column, Context, Problem
 from mixfw_baselines.elastic_net import ElasticNet
 from mixfw_baselines.single import Single

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from peers import has_r_package, run_r
 
-from mixfw.executors import one_blas_thread
+from mixfw.numerics.threads import one_blas_thread
 from mixfw.plugin import Block, Column, Context, Problem
 from mixfw_baselines.elastic_net import ElasticNet
 from mixfw_baselines.single import Single

@@ -21,11 +21,11 @@ import pandas as pd
 from peers import has_r_package, run_r
 
 import mixfw
-from mixfw.execution import Execution
-from mixfw.executors import one_blas_thread
+from mixfw.commands.run import Execution
+from mixfw.numerics.threads import one_blas_thread
 from mixfw.plan import make_plan
-from mixfw.registry import installed
-from mixfw.spec import open_spec
+from mixfw.spec.registry import installed
+from mixfw.spec.source import open_spec
 
 FEATURES = [f"x{number}" for number in range(1, 15)]
 COVARIATES = ["z1", "z2", "z3"]

@@ -17,11 +17,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
+from mixfw.data.readers.matrix import read_matrix
+from mixfw.data.readers.plink import MAGIC
 from mixfw.plan import make_plan
-from mixfw.readers.matrix import read_matrix
-from mixfw.readers.plink import MAGIC
-from mixfw.registry import installed
-from mixfw.spec import open_spec
+from mixfw.spec.registry import installed
+from mixfw.spec.source import open_spec
 
 
 def write_table(path, rows, features):

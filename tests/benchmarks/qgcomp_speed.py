@@ -20,10 +20,10 @@ from peers import has_r_package, run_r
 from threadpoolctl import threadpool_limits
 
 import mixfw
-from mixfw.context import Context
 from mixfw.plan import make_plan
-from mixfw.registry import installed
-from mixfw.spec import open_spec
+from mixfw.plugin.context import Context
+from mixfw.spec.registry import installed
+from mixfw.spec.source import open_spec
 
 ROUNDS = 3
 

@@ -15,13 +15,13 @@ import pandas as pd
 from bed_reader import to_bed
 
 import mixfw
-from mixfw import store
-from mixfw.output import write_folder
+from mixfw.engine import store
 from mixfw.plan import make_plan
-from mixfw.registry import installed
 from mixfw.report.contents import run_page
+from mixfw.report.folder import write_folder
 from mixfw.report.summary import summarise
-from mixfw.spec import open_spec
+from mixfw.spec.registry import installed
+from mixfw.spec.source import open_spec
 
 ROWS, MARKERS = 200, 100_000
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from mixfw.executors import one_blas_thread
+from mixfw.numerics.threads import one_blas_thread
 from mixfw.plugin import Block, Column, Context, Method, Problem, fit_for_rule
-from mixfw.registry import installed
+from mixfw.spec.registry import installed
 from mixfw_rules import Permutation
 
 table = pd.read_csv(Path(__file__).parent / "calibration/exposures.csv")

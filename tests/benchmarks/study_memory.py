@@ -15,10 +15,10 @@ from pathlib import Path
 import cheap_method
 import psutil
 
-from mixfw.cache import FOLDER
-from mixfw.execution import Execution, plan_work
-from mixfw.registry import installed
-from mixfw.spec import open_spec
+from mixfw.commands.run import Execution, plan_work
+from mixfw.engine.cache import FOLDER
+from mixfw.spec.registry import installed
+from mixfw.spec.source import open_spec
 
 METHODS, REPLICATES, READINGS = 25, 4000, 10
 MB = 1e6

@@ -11,7 +11,7 @@ import argparse
 import numpy as np
 from wqs_data import MIXED, cohort, covers, fit, share
 
-from mixfw.executors import one_blas_thread
+from mixfw.numerics.threads import one_blas_thread
 from mixfw_wqs import Wqs
 
 SCENARIOS = {"gaussian": {}, "binary": {"family": "binomial"}, "clustered": {"clusters": 50}}

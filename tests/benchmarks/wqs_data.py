@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mixfw.context import Context
 from mixfw.plugin import Block, Column, Problem
+from mixfw.plugin.context import Context
 from mixfw_wqs.scoring import Scoring
 
 MIXED = [0.25, 0.15, 0.1, -0.2]

@@ -14,9 +14,9 @@ import numpy as np
 from scipy import stats
 from wqs_data import MIXED, POSITIVE, cohort, covers, fit, share
 
-from mixfw.context import Context
-from mixfw.executors import one_blas_thread
+from mixfw.numerics.threads import one_blas_thread
 from mixfw.plugin import Column
+from mixfw.plugin.context import Context
 from mixfw_wqs import Bwqs, Wqs, resamples
 from mixfw_wqs.ensemble import Ensemble, Training
 from mixfw_wqs.model import Model

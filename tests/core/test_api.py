@@ -6,8 +6,8 @@ import pytest
 import xarray as xr
 
 import mixfw
-from mixfw import store
-from mixfw.registry import Registry
+from mixfw.engine import store
+from mixfw.spec.registry import Registry
 
 DATA = {"outcome": "y", "features": "a:c", "covariates": ["age", "sex"]}
 QUICK_WQS = {"use": "wqs", "repeats": 3, "bootstrap": 5}

@@ -7,7 +7,7 @@ import pytest
 import xarray as xr
 
 from mixfw.plugin import Capabilities, Method, evidence, hookimpl
-from mixfw.registry import installed
+from mixfw.spec.registry import installed
 from mixfw.testing import checks
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from mixfw.plugin import Method
-from mixfw.registry import installed
+from mixfw.spec.registry import installed
 from mixfw.testing import checks, example_table
 
 

@@ -9,12 +9,12 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from mixfw.figures import COLOURS, GREY, INK, MARKERS, Plot, new_figure
+from mixfw.base.wording import listing
 from mixfw.numerics.arrays import Bools, Floats
+from mixfw.plugin.figures import COLOURS, GREY, INK, MARKERS, Plot, new_figure
+from mixfw.plugin.results import JOINT_PERCENTILES, OUTCOME_SCALE
 from mixfw.report.diagnostics import BASELINE
 from mixfw.report.summary import Model, OutcomeSummary
-from mixfw.results import JOINT_PERCENTILES, OUTCOME_SCALE
-from mixfw.wording import listing
 
 MANY_FEATURES = 25
 MOST_PAIRS = 3

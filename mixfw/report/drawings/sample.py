@@ -6,13 +6,13 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from mixfw.figures import COLOURS, GREY, INK, Plot, correlation_map, feature_panels, new_figure
+from mixfw.base.wording import listing
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.problem import Problem
+from mixfw.plugin.figures import COLOURS, GREY, INK, Plot, correlation_map, feature_panels, new_figure
+from mixfw.plugin.problem import Problem
 from mixfw.report.flow import flow_table
 from mixfw.report.summary import OutcomeSummary
 from mixfw.report.table_one import ALL, PERCENTILES, UNDER_LIMIT, TableOne
-from mixfw.wording import listing
 
 MOST_FEATURES = 50
 MOST_ROWS_CORRELATED = 20_000

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from mixfw.figures import GREY, Plot, feature_panels
 from mixfw.numerics.arrays import Floats
+from mixfw.plugin.figures import GREY, Plot, feature_panels
 from mixfw.report.drawings.comparison import add_legend, change_label, series_style
 from mixfw.report.summary import Model
 from mixfw.report.variants import Arm, SideBySide, joint_record

@@ -2,9 +2,9 @@ import pytest
 
 import mixfw
 from mixfw.plan import make_plan
-from mixfw.registry import installed
 from mixfw.report.summary import summarise
-from mixfw.spec import open_spec
+from mixfw.spec.registry import installed
+from mixfw.spec.source import open_spec
 
 
 @pytest.fixture

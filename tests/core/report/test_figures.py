@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
-from mixfw.figures import Plot, correlation_map, feature_panels
+from mixfw.plugin.figures import Plot, correlation_map, feature_panels
 from mixfw.report.artists import figure_data
 from mixfw.report.drawings.comparison import agreement_plots, roc_curve
 from mixfw.report.images import MISSING_GLYPHS, Drawing, draw_images

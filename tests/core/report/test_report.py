@@ -5,8 +5,8 @@ import pytest
 import xarray as xr
 
 import mixfw
+from mixfw.plugin.results import limits_text
 from mixfw.report.details import details
-from mixfw.results import limits_text
 
 
 def test_the_page_leads_with_the_comparison_and_needs_no_network(write_spec, cohort, tmp_path):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from mixfw.study.measures import effect_measures, selection_measures
+from mixfw.study.performance import effect_measures, selection_measures
 
 
 def test_selection_measures_of_four_replicates_worked_by_hand():

@@ -9,9 +9,9 @@ import yaml
 from scipy import special
 
 import mixfw
-from mixfw.errors import AnalysisWarning
-from mixfw.execution import plan_work
-from mixfw.spec import open_spec
+from mixfw.base.errors import AnalysisWarning
+from mixfw.commands.run import plan_work
+from mixfw.spec.source import open_spec
 from studies import numbers, spec_of
 
 CONTRACT = "sensitivity specificity fdr fwer auc selection_rate failure_rate bias empirical_se rmse coverage power"

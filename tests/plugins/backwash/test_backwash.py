@@ -9,10 +9,10 @@ import xarray as xr
 from scipy import special, stats
 
 import mixfw
-from mixfw.context import Context
 from mixfw.plan import make_plan
-from mixfw.registry import installed
-from mixfw.spec import open_spec
+from mixfw.plugin.context import Context
+from mixfw.spec.registry import installed
+from mixfw.spec.source import open_spec
 from mixfw_backwash import Backwash
 
 DATA = {"outcome": "x", "features": "g*", "covariates": ["age"]}

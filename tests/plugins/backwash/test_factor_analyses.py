@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import mixfw
-from mixfw import registry
+from mixfw.spec import registry
 from mixfw_backwash import check_factor_analysis, extensions, pca
 
 

@@ -11,8 +11,8 @@ import pytest
 from scipy import stats
 
 import dense_bkmr
-from mixfw.context import Context
 from mixfw.numerics.mcmc import mcse_mean
+from mixfw.plugin.context import Context
 from mixfw_bkmr.candidates import Candidates
 from mixfw_bkmr.data import Clusters, Data
 from mixfw_bkmr.inference import warm_up

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import mixfw
-from mixfw.executors import LocalWorkers
+from mixfw.engine.workers import LocalWorkers
 
 COUNTS = {"family": "negative_binomial", "outcome": "days_off"}
 VARIANTS = {

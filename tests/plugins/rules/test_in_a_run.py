@@ -3,9 +3,9 @@ import pytest
 import xarray as xr
 
 import mixfw
-from mixfw.executors import LocalWorkers
+from mixfw.engine.selection import select_in_run
+from mixfw.engine.workers import LocalWorkers
 from mixfw.plugin import Context
-from mixfw.selection import select_in_run
 from mixfw_qgcomp import Qgcomp
 from mixfw_rules import Fdr, Permutation, Stability
 from problems import problem_of

@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 import xarray as xr
 
+from mixfw.engine.selection import select_in_run
 from mixfw.numerics.survey import Survey
 from mixfw.plugin import Block, Capabilities, Context, FitError, InputError, Method, evidence
-from mixfw.selection import select_in_run
 from mixfw_rules import Permutation
 from problems import problem_of
 

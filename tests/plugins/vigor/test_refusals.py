@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mixfw
+from mixfw.data.readers.table import Table
 from mixfw.plugin import Block, Column, Problem
-from mixfw.readers.table import Table
 from mixfw_vigor.folds import outer_folds
 from mixfw_vigor.method import Vigor
 

@@ -10,10 +10,10 @@ import xarray as xr
 from bed_reader import to_bed
 
 import mixfw
-from mixfw.context import Context
 from mixfw.plan import make_plan
-from mixfw.registry import installed
-from mixfw.spec import open_spec
+from mixfw.plugin.context import Context
+from mixfw.spec.registry import installed
+from mixfw.spec.source import open_spec
 from mixfw_vigor.meanings import TAKEN_NAMES
 from mixfw_vigor.method import Vigor
 from mixfw_vigor.models import MODELS

@@ -1,0 +1,1 @@
+"""What the commands `run`, `report`, `init`, `simulate`, `plugins` and `schema` do."""

@@ -1,0 +1,99 @@
+"""A first spec for a data file, with each guess stated in a comment."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+from mixfw.base.errors import InputError
+from mixfw.base.wording import listing
+from mixfw.commands.draft.parts import guess_parts
+from mixfw.commands.draft.sections import comment, data_lines, quoted
+from mixfw.data.readers import read_table
+from mixfw.data.readers.matrix import Matrix, read_matrix
+from mixfw.data.readers.table import Table
+from mixfw.plan import make_plan
+from mixfw.plugin import DataKind, Method
+from mixfw.plugin.columns import as_text
+from mixfw.spec.registry import installed
+from mixfw.spec.source import Source, parse_yaml
+
+
+def draft_spec(
+    data: Path, spec_folder: Path, sheet: str | None = None, outcomes: Sequence[str] = (), features: Path | None = None
+) -> str:
+    """The text of a spec that is to stand in `spec_folder`. `features` is a matrix or PLINK file."""
+    if data.suffix.lower() == ".bed":
+        raise InputError(f"{data.name} holds no outcome. Name the table of outcomes, with --features {data.name}.")
+    table = read_table(data, sheet, holding=outcomes[0] if outcomes else None)
+    matrix = key = matrix_entry = None
+    if features:
+        matrix, key, transpose = _joined(table, features)
+        matrix_entry = f"{{path: {_path(features, spec_folder)}{', transpose: true' if transpose else ''}}}"
+    parts = guess_parts(table, outcomes, matrix, key)
+    size = f"{len(table):,} rows, {len(table.names):,} columns"
+    lines = [
+        *comment(f"A draft for {table.source}: {size}.", indent=0),
+        "# Correct each guess, then run `mixfw check` on it. In a list, a:b is all columns from a to b.",
+        "seed: 1",
+        "data:",
+        f"  path: {_path(data, spec_folder)}",
+        *([f"  sheet: {quoted(table.sheet)}"] if table.sheet else []),
+        *data_lines(parts, table.names, matrix_entry),
+    ]
+    return _with_methods(lines, list(_starting_methods(parts.kind)), spec_folder)
+
+
+def _starting_methods(kind: DataKind) -> Iterator[str]:
+    for method in installed().classes(Method):
+        if (options := method.drafted_for.get(kind)) is not None:
+            entry = {"use": method.use, **options}
+            yield yaml.safe_dump(entry, default_flow_style=True, sort_keys=False).strip() if options else method.use
+
+
+def _path(file: Path, folder: Path) -> str:
+    file, folder = file.parent.resolve() / file.name, folder.resolve()
+    return quoted((Path(os.path.relpath(file, folder)) if file.drive == folder.drive else file).as_posix())
+
+
+def _joined(table: Table, features: Path) -> tuple[Matrix, str, bool]:
+    """The matrix without its rows, the column that shares the most ids with it, and whether its features are rows."""
+
+    def read(transpose: bool) -> Matrix:
+        return read_matrix(features, None, transpose, rows=lambda _: np.arange(0))
+
+    matrix = read(False)
+    labels = {False: set(matrix.ids.tolist()), True: set() if matrix.block.markers else set(matrix.block.names)}
+    keys = {
+        name: set(as_text(table.values(name)).tolist()) for name, count in Counter(table.names).items() if count == 1
+    }
+    pairs = [(name, transpose) for transpose in labels for name in keys]
+    name, transpose = max(pairs, key=lambda pair: len(keys[pair[0]] & labels[pair[1]]))
+    if not keys[name] & labels[transpose]:
+        raise InputError(
+            f"no column of {table.source} holds the ids of {matrix.source}, which are {listing(matrix.ids, 3)}. "
+            "Give both files the same ids."
+        )
+    return read(True) if transpose else matrix, name, transpose
+
+
+def _with_methods(lines: list[str], entries: list[str], folder: Path) -> str:
+    """Checks the draft. A method that refuses the data becomes a comment, and any other refusal heads the draft."""
+    refusals: list[str] = []
+    while True:
+        methods = ["methods:", *(f"  - {entry}" for entry in entries)] if entries else ["methods: []"]
+        text = "\n".join([*lines, "# `mixfw plugins` lists all methods and their options.", *methods, *refusals, ""])
+        source = Source(parse_yaml(text, "the draft"), folder / "draft.yaml")
+        try:
+            make_plan(source, installed())
+        except InputError as error:
+            cause = str(error).removeprefix(f"{source.path}:{source.document.line_of(error.key)}: ")
+            match error.key:
+                case ("methods", int(index), *_):
+                    refusals += [f"  # - {entries.pop(index)}", *comment(cause.partition(": ")[2], indent=4)]
+                    continue
+            return "\n".join([*comment(f"Not ready to run: {cause}", indent=0), text])
+        return text

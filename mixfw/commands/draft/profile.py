@@ -1,0 +1,129 @@
+"""What a column's name and values suggest that it is."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from mixfw.data.assembly.sheet import looked_up
+from mixfw.data.readers.table import Cells
+from mixfw.numerics.arrays import Bools, Floats
+from mixfw.plugin.columns import parse_number
+
+MOST_LEVELS = 12
+MOST_CODES = 6
+SKEWED = 1.0
+
+_NEGATIVE_CODES = (-9999, -999, -99, -9)
+_HIGH_CODES = (77, 88, 99, 777, 888, 999, 7777, 8888, 9999, 77777, 99999)
+_SURVEY_CODES, _HIGHEST_ANSWER = (7, 8, 9), 4
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+
+
+@dataclass(frozen=True)
+class Profile:
+    cells: Cells
+    is_factor: bool
+    """By its file's word."""
+    missing_codes: list[float]
+    missing: Bools
+    """Those codes included."""
+    distinct: Floats
+    """Of the numbers that are no such code."""
+    words: list[str]
+    """The distinct cells that are not numbers."""
+
+    @classmethod
+    def of(cls, cells: Cells, is_factor: bool) -> Self:
+        distinct = np.unique(cells.numbers[~np.isnan(cells.numbers)])
+        codes = [] if is_factor else _missing_codes(distinct)
+        words = [] if cells.text is None else list(dict.fromkeys(cells.text[cells.is_word]))
+        if not codes:
+            return cls(cells, is_factor, codes, cells.missing, distinct, words)
+        missing = cells.missing | np.isin(cells.numbers, codes)
+        return cls(cells, is_factor, codes, missing, np.setdiff1d(distinct, codes), words)
+
+    def within(self, rows: Bools) -> Self:
+        return self.of(looked_up(lambda: self.cells, np.flatnonzero(rows)), self.is_factor)
+
+    @property
+    def name(self) -> str:
+        return self.cells.name
+
+    @property
+    def count(self) -> int:
+        return len(self.distinct) + len(self.words)
+
+    @cached_property
+    def name_words(self) -> list[str]:
+        return [word.lower() for word in _WORD.findall(self.name)]
+
+    def called(self, pattern: str) -> bool:
+        """Whether its name, or a word of it, fits."""
+        return any(re.fullmatch(pattern, word) for word in (self.name.lower(), *self.name_words))
+
+    @cached_property
+    def limits(self) -> list[float]:
+        """What each kind of non-detect states: 0.05 for <0.05, and NaN for <LOD. Empty if there is other text."""
+        if not (len(self.distinct) and all(word.startswith("<") for word in self.words)):
+            return []
+        return [parse_number(word[1:].strip().replace(",", ".")) for word in self.words]
+
+    @cached_property
+    def is_whole(self) -> bool:
+        return not self.words and bool((self.distinct == self.distinct.round()).all())
+
+    @property
+    def is_text(self) -> bool:
+        return self.is_factor or not len(self.distinct)
+
+    @cached_property
+    def is_coded(self) -> bool:
+        return not self.is_text and self.count <= MOST_CODES and self.is_whole
+
+    @property
+    def is_amount(self) -> bool:
+        return not self.is_text and not self.is_coded
+
+    @property
+    def holds_calls(self) -> bool:
+        return self.is_coded and self.distinct[0] >= 0 and self.distinct[-1] <= 2
+
+    @property
+    def is_unique(self) -> bool:
+        return len(self.keys()) == len(self.missing) and not self.cells.missing.any()
+
+    def keys(self) -> set[str | float]:
+        return set(self.cells.as_typed[~self.cells.missing].tolist())
+
+    @property
+    def is_skewed(self) -> bool:
+        values = self.cells.numbers[~self.missing & ~np.isnan(self.cells.numbers)]
+        centred = (values - values.mean()) / (np.abs(values).max() or 1)
+        return bool(np.mean(centred**3) > SKEWED * np.mean(centred**2) ** 1.5)
+
+    @property
+    def fault(self) -> str | None:
+        """Why it cannot be used as it stands."""
+        if self.count < 2:
+            return "one value only" if self.count else "empty"
+        if self.is_text:
+            return "too many levels" if self.count > MOST_LEVELS and not self.is_factor else None
+        if self.words and not self.limits:
+            return f"{next(word for word in self.words if not word.startswith('<'))!r} among the numbers"
+        return "an infinite value" if np.isinf(self.distinct).any() else None
+
+
+def _missing_codes(distinct: Floats) -> list[float]:
+    """Customary codes, where they stand well apart from the other values."""
+    values = distinct.tolist() if len(distinct) <= 2 * MOST_LEVELS else np.r_[distinct[:5], distinct[-5:]].tolist()
+    rest = [value for value in values if value not in _NEGATIVE_CODES + _HIGH_CODES]
+    if len(rest) < 2:
+        return []
+    low = [value for value in values if value in _NEGATIVE_CODES and (rest[0] >= 0 or value < 10 * rest[0])]
+    high = [value for value in values if value in _HIGH_CODES and value > 2 * rest[-1]]
+    answers = [value for value in rest if value not in _SURVEY_CODES]
+    is_question = 2 <= len(answers) <= _HIGHEST_ANSWER and answers == list(range(1, len(answers) + 1))
+    return [*low, *(value for value in rest if is_question and value in _SURVEY_CODES), *high]

@@ -1,0 +1,79 @@
+"""The numbers and words that a spec declares to mean missing."""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from mixfw.base.errors import InputError
+from mixfw.base.names import select_names, spelling
+from mixfw.data.assembly.sheet import Sheet, blanked
+from mixfw.data.readers.matrix import as_calls_if_possible
+from mixfw.data.readers.table import Cells
+from mixfw.numerics.arrays import Bools
+from mixfw.plugin.blocks import MISSING_CALL, Block
+from mixfw.plugin.columns import parse_number
+
+Codes = Mapping[str, Sequence[str]]
+"""By name, range or glob. One that selects nothing here is meant for another file."""
+
+_BETWEEN_CODES = re.compile(r"\s*(?:[,;:]|\bto\b|(?<=\d)-)\s*|(?<=\d) +")
+
+
+def sheet_without(sheet: Sheet, missing: Codes, key: str | None) -> Sheet:
+    """A glob or a range spares the column `key`, since the id 99 is no gap."""
+    key = key and spelling(key, sheet.names)
+    is_named = key in {spelling(selector, sheet.names) for selector in missing}
+    by_column = _by_column(missing, sheet.names).items()
+    return sheet.with_columns(
+        {name: partial(_recoded, sheet, name, codes) for name, codes in by_column if name != key or is_named}
+    )
+
+
+def refuse_run_together(codes: Sequence[str], names: Sequence[str], sheet: Sheet) -> None:
+    """YAML reads `7, 9` and `[7-9]` as one word, which would match nothing."""
+
+    def occurs(code: str) -> bool:
+        return any(_is_coded(sheet.cells(name), [code], sheet).any() for name in names if name in sheet.columns)
+
+    if len(codes) == 1 and len(parts := _BETWEEN_CODES.split(codes[0])) > 1 and not occurs(codes[0]):
+        are_two_numbers = len(parts) == 2 and not np.isnan(list(map(parse_number, parts))).any()
+        if are_two_numbers or any(map(occurs, parts)):
+            raise InputError(f"no cell holds {codes[0]!r}. List the codes one by one in brackets, as in [7, 8, 9].")
+
+
+def block_without(block: Block, missing: Codes) -> Block:
+    codes = _by_column(missing, block.names)
+    values, gap = block.values, MISSING_CALL if block.holds_calls else np.nan
+    for index, name in enumerate(block.names if codes else ()):
+        if (coded := np.isin(values[index], list(map(parse_number, codes.get(name, ()))))).any():
+            values = values.copy() if values is block.values else values
+            values[index, coded] = gap
+    if values is block.values:
+        return block
+    return replace(block, values=values if block.holds_calls else as_calls_if_possible(values))
+
+
+def _by_column(missing: Codes, names: Sequence[str]) -> dict[str, list[str]]:
+    codes: dict[str, list[str]] = {}
+    for selector, stated in missing.items():
+        with suppress(InputError):
+            for name in select_names([selector], names, ""):
+                codes.setdefault(name, []).extend(stated)
+    return codes
+
+
+def _recoded(sheet: Sheet, name: str, codes: Sequence[str]) -> Cells:
+    cells = sheet.cells(name)
+    return blanked(cells, _is_coded(cells, codes, sheet))
+
+
+def _is_coded(cells: Cells, stated: Sequence[str], sheet: Sheet) -> Bools:
+    codes = [level for code in stated for level in sheet.levels(cells.name, code)]
+    marks = ".", sheet.decimal_of(cells.name)
+    coded = np.isin(cells.numbers, [parse_number(code, mark) for code in codes for mark in marks])
+    return coded if cells.text is None else coded | pd.Index(cells.text, dtype=object).isin(codes)

@@ -1,0 +1,107 @@
+"""Features from a matrix or PLINK file, joined to a table on its ids."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from mixfw.base.errors import InputError
+from mixfw.base.wording import listing
+from mixfw.data.assembly.codes import Codes, block_without
+from mixfw.data.assembly.matching import match_ids
+from mixfw.data.assembly.sheet import ABSENT, Sheet, cells_of, keys
+from mixfw.data.readers.matrix import read_matrix
+from mixfw.numerics.arrays import Bools, Ints
+from mixfw.plugin.blocks import Block
+from mixfw.plugin.options import FeatureFile
+
+CUSTOMARY_GAPS = (-1, -9, -99, -999, 5, 9, 99, 999)
+MOST_MISSING_SHARE = 0.15
+"""A positive number that fills more of the cells is taken for a dose or a score."""
+CALLS_AND_A_CODE = 4
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureMatrix:
+    source: str
+    block: Block
+    row_of: Ints
+    """For each row of the table, its row in `block` or `ABSENT`."""
+    notes: tuple[str, ...]
+    sha256: Mapping[str, str]
+    _taken: dict[bytes, Block] = field(default_factory=dict)
+
+    def gaps(self) -> dict[str, Bools]:
+        """The table's rows that lack each feature, or the whole file. A missing genotype call is no gap."""
+        absent = self.row_of == ABSENT
+        found = {self.source: absent}
+        if not self.block.holds_calls:
+            empty = np.isnan(self.block.values)
+            found |= {
+                self.block.names[j]: empty[j, self.row_of] & ~absent for j in np.flatnonzero(empty.any(axis=1)).tolist()
+            }
+        return found
+
+    def at(self, rows: Ints) -> Block:
+        """These rows of the table. Outcomes and variants that keep the same rows share one copy."""
+        own = self.row_of[rows]
+        if np.array_equal(own, np.arange(self.block.values.shape[1])):
+            return self.block
+        if own.tobytes() not in self._taken:
+            self._taken[own.tobytes()] = self.block.take(own)
+        return self._taken[own.tobytes()]
+
+
+def join_matrix(path: Path, file: FeatureFile, sheet: Sheet, key: str, missing: Codes) -> FeatureMatrix:
+    ids = keys(sheet.cells(key))
+    hint = "" if file.transpose or path.suffix == ".bed" else " If they stand in its header, state `transpose: true`."
+
+    def partners(others: NDArray[np.str_]) -> tuple[Ints, tuple[str, ...]]:
+        return match_ids(ids, sheet.source, keys(cells_of("id", others)), path.name, hint)
+
+    def wanted(others: NDArray[np.str_]) -> Ints:
+        rows = partners(others)[0]
+        return pd.unique(rows[rows != ABSENT])
+
+    matrix = read_matrix(path, file.sheet, file.transpose, wanted, sheet.name_of(key))
+    rows, notes = partners(matrix.ids)
+    row_of = pd.Index(wanted(matrix.ids)).get_indexer(pd.Index(rows))
+    block = block_without(matrix.block, missing)
+    notes = (*matrix.notes, *notes, *check_coding(block, matrix.source))
+    return FeatureMatrix(matrix.source, block, row_of, notes, matrix.sha256)
+
+
+def check_coding(block: Block, source: str) -> list[str]:
+    """Refuses calls with a code such as -9 for a gap, which would be fitted as amounts. Returns any warning."""
+    counts = _few_values(block)
+    calls = counts.keys() & ({0, 1, 2} if 2 in counts else {-1, 0, 1})
+    if len(calls) > 1 and len(others := counts.keys() - calls) == 1:
+        code = others.pop()
+        if code in CUSTOMARY_GAPS and (code < 0 or counts[code] <= MOST_MISSING_SHARE * counts.total()):
+            raise InputError(
+                f"{source} holds only {listing(f'{call:g}' for call in sorted(calls))} and {code:g}, "
+                "as genotypes do whose missing calls have a code. "
+                f'Declare it under `data`, as in missing: {{"{block.names[0]}:{block.names[-1]}": [{code:g}]}}. '
+                "If they are amounts, make them columns of the table."
+            )
+    if counts.keys() == {-1, 0, 1} and counts.total() < block.values.size:
+        return [
+            f"{source} holds only -1, 0 and 1, so each gap drops its row. "
+            "If these are genotypes, code them 0, 1 and 2: a missing call then gets its marker's mean."
+        ]
+    return []
+
+
+def _few_values(block: Block) -> Counter[float]:
+    """How often each stands. Empty for calls, and for more values than genotypes could have."""
+    found: Counter[float] = Counter()
+    for values in () if block.holds_calls else block.values:
+        distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+        found.update(dict(zip(distinct.tolist(), counts.tolist(), strict=True)))
+        if len(found) > CALLS_AND_A_CODE:
+            return Counter()
+    return found

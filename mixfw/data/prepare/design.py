@@ -1,0 +1,37 @@
+"""A survey's strata and clusters, from all the rows of the table."""
+
+import numpy as np
+import pandas as pd
+
+from mixfw.base.errors import InputError
+from mixfw.base.wording import listing
+from mixfw.data.assembly.sheet import Sheet
+from mixfw.data.prepare.values import key_column
+from mixfw.numerics.arrays import Ints
+from mixfw.numerics.survey import Survey
+from mixfw.plugin.blocks import Column
+
+
+def survey_design(sheet: Sheet, strata: str, cluster: str | None, kept: Ints) -> tuple[Survey, Column | None]:
+    """Also returns the kept rows' clusters, told apart where strata reuse their codes. Without any, each row is one."""
+    named = [sheet.cells(name) for name in (strata, cluster) if name]
+    placed = np.flatnonzero(~np.any([cells.missing for cells in named], axis=0))
+    stratum, *within = (key_column(cells, placed) for cells in named)
+    of_row = stratum.values.astype(int)
+    unit = within[0].values.astype(int) if within else np.arange(len(placed))
+    width = int(unit.max()) + 1
+    cluster_of_row, clusters = pd.factorize(of_row * width + unit, sort=True)
+    stratum_of_cluster, own = clusters // width, cluster_of_row[np.searchsorted(placed, kept)]
+    names = np.array(stratum.levels, dtype=object)
+    is_alone = np.bincount(stratum_of_cluster)[stratum_of_cluster] == 1
+    if is_alone[own].any():
+        raise InputError(
+            f"the stratum {listing(names[np.unique(stratum_of_cluster[own[is_alone[own]]])])} of {stratum.name} has "
+            "one cluster, which gives no variance. Merge it with a neighbour through `derive`."
+        )
+    # A lone cluster with none of the rows used adds nothing to a variance or to its degrees of freedom.
+    survey = Survey(np.cumsum(~is_alone)[own] - 1, pd.factorize(stratum_of_cluster[~is_alone], sort=True)[0])
+    if not within:
+        return survey, None
+    labels = names[stratum_of_cluster] + ":" + np.array(within[0].levels, dtype=object)[clusters % width]
+    return survey, Column(within[0].name, own.astype(float), tuple(labels)).without_absent_levels()

@@ -1,0 +1,113 @@
+"""The columns and files that a method's options name."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+
+from mixfw.base.errors import InputError, under
+from mixfw.base.names import select_names
+from mixfw.data.assembly.files import Files
+from mixfw.data.assembly.sheet import Sheet
+from mixfw.data.prepare.other_rows import new_rows
+from mixfw.data.prepare.prepared import Prepared
+from mixfw.data.prepare.sample import Selector
+from mixfw.data.prepare.values import typed_column
+from mixfw.data.readers.table import Table
+from mixfw.plugin import Method, NewRows, OtherFeatures, SameRows, WholeFile
+from mixfw.plugin.blocks import Block
+from mixfw.plugin.options import FeatureFile
+from mixfw.plugin.problem import Problem
+from mixfw.spec.registry import blaming
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """One method's, by option."""
+
+    named: dict[str, Sequence[str]] = field(default_factory=dict)
+    features: dict[str, Selector] = field(default_factory=dict)
+    same_rows: dict[str, Sheet] = field(default_factory=dict)
+    files: dict[str, Table] = field(default_factory=dict)
+    new_rows: dict[str, NewRows] = field(default_factory=dict)
+
+    @property
+    def columns(self) -> Iterator[str]:
+        for selector in (*self.named.values(), *self.features.values()):
+            yield from () if isinstance(selector, FeatureFile) else selector
+
+    @property
+    def feature_files(self) -> dict[str, FeatureFile]:
+        return {option: file for option, file in self.features.items() if isinstance(file, FeatureFile)}
+
+
+def under_option(option: str) -> AbstractContextManager[None]:
+    return under(*(int(step) if step.isdigit() else step for step in option.split(".")))
+
+
+def read_inputs(method: Method, sheet: Sheet, in_file: Sequence[str], files: Files) -> Inputs:
+    """`in_file` names the data's features, where they come from a file of their own."""
+    inputs = Inputs()
+    with blaming(method):
+        asked = method.inputs()
+    for option, wanted in asked.items():
+        with under_option(option):
+            match wanted:
+                case OtherFeatures(FeatureFile() as file):
+                    inputs.features[option] = file
+                case OtherFeatures([*stated]):
+                    names = list(dict.fromkeys([*sheet.names, *in_file]))
+                    inputs.features[option] = select_names(stated, names, sheet.source)
+                case SameRows(file):
+                    inputs.same_rows[option] = _same_rows(files.table(file), sheet)
+                case WholeFile(file, row_labels):
+                    table = files.table(file, labelled=row_labels)
+                    inputs.files[option] = _with_row_labels(table) if row_labels else table
+                case NewRows():
+                    inputs.new_rows[option] = wanted
+                case [*named]:
+                    inputs.named[option] = list(map(sheet.name_of, named))
+    return inputs
+
+
+def with_columns(prepared: Prepared, inputs: Inputs) -> Problem:
+    """The problem with what a method asked for of its own rows, and the whole files."""
+    problem = prepared.problem
+    blocks = {option: prepared.sample.block(stated) for option, stated in (inputs.named | inputs.features).items()}
+    for option in inputs.features:
+        if problem.outcome.name in blocks[option].names:
+            with under_option(option):
+                raise InputError(f"{problem.outcome.name} is the outcome, so it cannot be a feature. Leave it out.")
+    rows = prepared.sample.rows
+    for option, sheet in inputs.same_rows.items():
+        with under_option(option):
+            for name in sheet.names:
+                sheet.refuse_gaps(sheet.cells(name), rows)
+            blocks[option] = Block.of(typed_column(sheet.cells(name), rows, sheet, {}) for name in sheet.names)
+    whole = prepared.whole
+    whole_inputs = {option: whole.sample.block(names) for option, names in inputs.named.items()} if whole else {}
+    return replace(problem, inputs=blocks, files=inputs.files, whole_inputs=whole_inputs)
+
+
+def with_new_rows(problem: Problem, prepared: Prepared, inputs: Inputs, files: Files, refit: bool = False) -> Problem:
+    """A `refit` gets only those that are part of the model."""
+    kept = tuple(option for option, wanted in inputs.new_rows.items() if not wanted.with_covariates)
+    rows = {}
+    for option in kept if refit else inputs.new_rows:
+        with under_option(option):
+            rows[option] = new_rows(prepared, inputs.new_rows[option], inputs.features, files)
+    return replace(problem, new_rows=rows, kept_in_refits=kept)
+
+
+def _same_rows(file: Table, data: Sheet) -> Sheet:
+    if len(file) != len(data):
+        raise InputError(
+            f"{file.source} has {len(file)} rows and {data.source} has {len(data)}. "
+            "It needs one row for each row of the data, the incomplete ones too."
+        )
+    return Sheet.of(file)
+
+
+def _with_row_labels(table: Table) -> Table:
+    if table.row_labels is None:
+        return table
+    return replace(table, names=["(row labels)", *table.names], columns=[table.row_labels, *table.columns])

@@ -1,0 +1,80 @@
+"""Which columns play which part."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+
+from mixfw.base.errors import InputError, under
+from mixfw.base.names import select_names
+from mixfw.base.wording import listing
+from mixfw.data.assembly.sheet import Sheet
+from mixfw.plugin.problem import DESIGN_KEYS
+from mixfw.spec.models import DataSpec, Outcome, outcome_columns
+
+
+@dataclass(frozen=True)
+class Roles:
+    names: Mapping[str, list[str]]
+    """The columns under each key of `data`."""
+    factors: Mapping[str, str | None]
+    """The columns declared categorical, each with its reference level if one is named."""
+    outcomes: tuple[str, ...]
+    """The columns of all the spec's outcomes, this one's included."""
+
+    def role_of(self, name: str) -> str | None:
+        return self._first_roles.get(name)
+
+    def under_role_of(self, name: str) -> AbstractContextManager[None]:
+        """Place the refusals raised inside under the key that names the column, if one does."""
+        return under(role) if (role := self.role_of(name)) else under()
+
+    @cached_property
+    def _first_roles(self) -> dict[str, str]:
+        return {name: role for role in reversed(list(self.names)) for name in self.names[role]}
+
+
+def outcome_labels(data: DataSpec, sheet: Sheet) -> list[str]:
+    """Each outcome's column. Survival outcomes that share their time are told apart as `time:event`."""
+    named = [[sheet.name_of(name) for name in outcome_columns(outcome)] for outcome in data.outcomes]
+    firsts = [names[0] for names in named]
+    labels = [names[0] if firsts.count(names[0]) == 1 else ":".join(names) for names in named]
+    if twice := [label for label in labels if labels.count(label) > 1]:
+        raise InputError(f"{twice[0]} is listed twice. Keep one.")
+    return labels
+
+
+def assign_roles(data: DataSpec, outcome: Outcome, sheet: Sheet, in_file: Iterable[str]) -> Roles:
+    """`in_file` names the features, where they come from a file of their own."""
+    with under("outcome"):
+        names = {"outcome": list(map(sheet.name_of, outcome_columns(outcome)))}
+    with under("features"):
+        stated = data.features
+        names["features"] = select_names(stated, sheet.names, sheet.source) if isinstance(stated, list) else [*in_file]
+    with under("covariates"):
+        names["covariates"] = select_names(data.covariates, sheet.names, sheet.source)
+    for role in DESIGN_KEYS:
+        with under(role):
+            names[role] = [sheet.name_of(column)] if (column := getattr(data, role)) else []
+    _refuse_two_parts(names)
+    outcomes = dict.fromkeys(sheet.name_of(name) for listed in data.outcomes for name in outcome_columns(listed))
+    with under("categorical"):
+        factors = dict.fromkeys(sheet.declared_factors) | _factors(data, sheet)
+    return Roles(names, factors, tuple(outcomes))
+
+
+def _factors(data: DataSpec, sheet: Sheet) -> dict[str, str | None]:
+    if isinstance(data.categorical, dict):
+        references = {sheet.name_of(name): reference for name, reference in data.categorical.items()}
+        return {name: reference and sheet.level(name, reference) for name, reference in references.items()}
+    return dict.fromkeys(select_names(data.categorical, sheet.names, sheet.source))
+
+
+def _refuse_two_parts(names: Mapping[str, list[str]]) -> None:
+    for first, second in combinations(("outcome", "features", "covariates"), 2):
+        if both := sorted({*names[first]} & {*names[second]}):
+            raise InputError(
+                f"{listing(both)} is under both `{first}` and `{second}`. A column can play only one part.",
+                second,
+            )

@@ -1,0 +1,59 @@
+"""NONMEM's output tables, whose title and column names may come again further down."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from mixfw.base.errors import InputError
+from mixfw.data.readers.delimited import read_delimited
+from mixfw.data.readers.table import Table
+
+OPENING_BYTES = 10_000
+
+_TITLE = rb"TABLE NO\.[^\n]*"
+_FORTRAN_ROW = rb"(?:[ \t,]*-?[0-9]\.[0-9]+(?:E[-+][0-9]{2}|E?[-+][0-9]{3})){2,}[ \t]*(?:[\r\n]|$)"
+_SPACED_NUMBERS = rb"(?: *[-0-9.E+]+ )+ *[-0-9.E+]+ *[\r\n]"
+_OPENING = re.compile(rb"%b|[^\n]*\n(?:%b|%b)" % (_TITLE, _FORTRAN_ROW, _SPACED_NUMBERS))
+_HEADER = re.compile(rb"(?:\s*%b)?(?:[ \t]*\n)*([^\n]*)" % _TITLE)
+# Fortran drops the E to make room for an exponent of three digits.
+_LONG_EXPONENT = re.compile(rb"[-+](?=[0-9]{3}\b)(?:%b)" % b"|".join(rb"(?<=\.[0-9]{%d}.)" % n for n in range(3, 18)))
+
+
+def is_nonmem(content: bytes) -> bool:
+    return bool(_OPENING.match(content[:OPENING_BYTES].lstrip()))
+
+
+def read_nonmem(content: bytes, source: str, labelled: bool = False) -> Table:
+    table = read_delimited(_under_one_header(content, source), source, labelled)
+    first = {name: position for position, name in reversed(list(enumerate(table.names)))}
+    kept = [
+        position
+        for position, name in enumerate(table.names)
+        if position == first[name] or not _agree(table, position, first[name])
+    ]
+    return replace(table, names=[table.names[at] for at in kept], columns=[table.columns[at] for at in kept])
+
+
+def _agree(table: Table, *positions: int) -> bool:
+    one, other = map(table.cells_at, positions)
+    words = [[cells.shown(int(row)) for row in np.flatnonzero(np.isnan(cells.numbers))] for cells in (one, other)]
+    return np.array_equal(one.numbers, other.numbers, equal_nan=True) and words[0] == words[1]
+
+
+def _under_one_header(content: bytes, source: str) -> bytes:
+    """Titles and repeated names become blank lines, so that every row keeps its number."""
+    found = _HEADER.match(content)
+    assert found is not None
+    header, opening, body = found[1], found[0], content[found.end() :]
+    if re.match(_FORTRAN_ROW, header):
+        raise InputError(f"{source} has no column names. Write the table without NOHEADER and NOLABEL.")
+    for later in re.finditer(rb"%b\s+([A-Za-z][^\n]*)" % _TITLE, content):
+        if later[1].split() != header.split():
+            row = content.count(b"\n", 0, later.start(1)) + 1
+            raise InputError(
+                f"a table with other columns starts on row {row} of {source}. Give each $TABLE its own FILE."
+            )
+    if re.search(rb"[A-Za-z]", header):
+        body = re.sub(rb"\n%b(?=\n|$)" % re.escape(header), b"\n", body)
+    return re.sub(_TITLE, b"", opening + _LONG_EXPONENT.sub(rb"E\g<0>", body))

@@ -1,0 +1,41 @@
+"""Excel workbooks."""
+
+import io
+from dataclasses import replace
+from typing import Any
+
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
+
+from mixfw.base.errors import InputError
+from mixfw.data.readers.choice import chosen
+from mixfw.data.readers.delimited import VOTING_ROWS, decimal_mark
+from mixfw.data.readers.grid import Grid, column_names, table_from_grid
+from mixfw.data.readers.table import Table
+from mixfw.plugin.columns import number_label
+
+
+def read_workbook(content: bytes, source: str, sheet: str | None, holding: str | None) -> Table:
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        names = [found.name for found in book.sheets_metadata if found.typ == SheetTypeEnum.WorkSheet]
+        sheets = {name: _rows(book, name) if sheet in (None, name) else [] for name in names}
+    except CalamineError as error:
+        raise InputError(f"{source} cannot be read as a workbook ({error}). Save it again as xlsx.") from None
+    columns = {name: column_names(_grid(rows[:VOTING_ROWS], ".")) for name, rows in sheets.items()}
+    name = chosen(columns, sheet, holding, source, "sheet")
+    if sheet is None and sum(map(bool, columns.values())) > 1:
+        source, sheet = f"{source} (sheet {name})", name
+    # Numbers that were pasted in as text may have decimal commas.
+    decimal = decimal_mark(_grid(sheets[name][:VOTING_ROWS], ".").cells.combine_chunks(), "", source)
+    return replace(table_from_grid(_grid(sheets[name], decimal), source, decimal), sheet=sheet)
+
+
+def _rows(book: CalamineWorkbook, sheet: str) -> list[list[Any]]:
+    return book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False)
+
+
+def _grid(rows: list[list[Any]], decimal: str) -> Grid:
+    def text(cell: Any) -> str:
+        return number_label(cell).replace(".", decimal) if isinstance(cell, float) else str(cell)
+
+    return Grid.of([list(map(text, row)) for row in rows])

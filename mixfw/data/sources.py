@@ -1,0 +1,101 @@
+"""Where a spec's table comes from: files, a data frame or a simulator."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from mixfw.base.errors import InputError, under
+from mixfw.base.names import tidy
+from mixfw.data.assembly.combining import joined, open_main
+from mixfw.data.assembly.files import Files
+from mixfw.data.assembly.sheet import Sheet
+from mixfw.data.readers.frame import read_frame
+from mixfw.data.readers.table import Table
+from mixfw.numerics.threads import one_blas_thread
+from mixfw.plugin import Simulator
+from mixfw.plugin.columns import count_rows
+from mixfw.plugin.context import Context
+from mixfw.plugin.options import File
+from mixfw.plugin.simulator import Request, Simulation, WantedOutcome
+from mixfw.spec.models import DataSpec, outcome_columns
+from mixfw.spec.registry import Registry, blaming
+
+
+@dataclass(frozen=True)
+class Simulated:
+    simulator: Simulator
+    simulation: Simulation
+    entry: dict[str, object]
+    """As the resolved spec states it."""
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Origin:
+    sheet: Sheet
+    simulated: Simulated | None = None
+
+
+def data_origin(data: DataSpec, seed: int, files: Files, registry: Registry, frame: pd.DataFrame | None) -> Origin:
+    origin = _main_table(data, seed, files, registry, frame)
+    sheet = origin.sheet
+    if data.join and data.id is None:
+        raise InputError("files are joined on `id`. Name the column that they share.", "join")
+    for index, file in enumerate(data.join):
+        with under("id"):
+            key = sheet.name_of(data.id or "")
+        with under("join", index):
+            sheet = joined(sheet, file, key, files)
+    return Origin(sheet, origin.simulated)
+
+
+def _main_table(data: DataSpec, seed: int, files: Files, registry: Registry, frame: pd.DataFrame | None) -> Origin:
+    if data.simulate is not None:
+        with under("simulate"):
+            if frame is not None or data.path or data.sheet:
+                other = "a data frame" if frame is not None else "`path`" if data.path else "`sheet`"
+                raise InputError(f"the table comes from {other} or from `simulate`, not both. Remove one.")
+            return _simulated(registry.create(Simulator, data.simulate), data, files, Context(seed, ("data",)))
+    with under("path"):
+        if frame is not None:
+            table = read_frame(frame)
+            files.record({table.source: table.sha256})
+            return Origin(Sheet.of(table))
+        if data.path is None:
+            raise InputError("this key is required. Name the data file, or state `simulate`.")
+        holding = outcome_columns(data.outcomes[0])[0]
+        return Origin(open_main(File(path=data.path, sheet=data.sheet), files, holding))
+
+
+def _simulated(simulator: Simulator, data: DataSpec, files: Files, ctx: Context) -> Origin:
+    tables = {}
+    for option, file in simulator.inputs().items():
+        with under(option):
+            tables[option] = files.table(file)
+    request = Request(_wanted(data), data.offset and tidy(data.offset), data.cluster and tidy(data.cluster), tables)
+    unused = simulator.unused(request)
+    for option, reason in unused.items():
+        if option in simulator.model_fields_set and getattr(simulator, option) is not None:
+            raise InputError(f"`{option}` has no use here: {reason}. Remove it.", option)
+    with blaming(simulator), one_blas_thread():
+        try:
+            simulation = simulator.draw(request, ctx)
+        except MemoryError:
+            raise InputError("this table does not fit in memory. Draw fewer rows or columns.", "rows") from None
+    table = Table(
+        f"the simulated table ({simulator.use})",
+        list(simulation.table),
+        list(simulation.table.values()),
+        range(count_rows(simulation.table)),
+        notes=(*(note for file in tables.values() for note in file.notes), *ctx.warnings),
+    )
+    entry = {key: value for key, value in simulator.entry().items() if key not in unused and value is not None}
+    return Origin(Sheet.of(table), Simulated(simulator, simulation, entry, table.notes))
+
+
+def _wanted(data: DataSpec) -> tuple[WantedOutcome, ...]:
+    wanted = []
+    for outcome in data.outcomes:
+        name, *event = map(tidy, outcome_columns(outcome))
+        wanted.append(WantedOutcome(name, data.family or ("survival" if event else "gaussian"), *event))
+    return tuple(wanted)

@@ -1,0 +1,126 @@
+"""Finished work, kept under the output folder by a digest of all that went into it."""
+
+import hashlib
+import platform
+import time
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields, is_dataclass
+from functools import cache, cached_property
+from pathlib import Path, PurePath
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+from mixfw.data.readers.table import Table
+from mixfw.engine.packing import pack, unpack
+from mixfw.engine.versions import core_versions, extension_packages, packages_of, plugin_versions
+from mixfw.plugin import Plugin
+
+FOLDER = ".mixfw-cache"
+SUFFIX = ".kept"
+CHECKSUM_BYTES = hashlib.sha256().digest_size
+MOST_UNUSED_BYTES = 10**9
+MOST_UNUSED_SECONDS = 30 * 24 * 3600
+
+
+class Cache:
+    """One run's view of the entries. Without an output folder it finds nothing and keeps nothing."""
+
+    def __init__(self, out: Path | None) -> None:
+        self._folder = out and out / FOLDER
+        self._used: set[str] = set()
+        self._code_of = cache(lambda package: plugin_versions([package]))
+
+    def __bool__(self) -> bool:
+        return self._folder is not None
+
+    def key(self, *inputs: Any) -> str:
+        """Changes with any of the inputs, with the code of any plugin among them, and with that of the core."""
+        if not self:
+            return ""
+        digest = hashlib.sha256()
+        for piece in self._pieces([self._core, *inputs]):
+            digest.update(piece)
+        return digest.hexdigest()
+
+    def read(self, key: str) -> Any:
+        """None for an entry that is absent or damaged."""
+        if self._folder is None or not (path := self._folder / f"{key}{SUFFIX}").is_file():
+            return None
+        with path.open("rb") as file:
+            checksum, packed = file.read(CHECKSUM_BYTES), file.read()
+        if _checksum(key, packed) != checksum:
+            return None
+        self.spare(key)
+        return unpack(packed)
+
+    def spare(self, key: str) -> None:
+        """Count the entry as one that this run used."""
+        if self._folder and (path := self._folder / f"{key}{SUFFIX}").is_file():
+            path.touch()
+            self._used.add(path.name)
+
+    def write(self, key: str, value: Any) -> None:
+        if self._folder is None:
+            return
+        packed = pack(value)
+        self._folder.mkdir(parents=True, exist_ok=True)
+        unfinished = self._folder / f"unfinished-{uuid.uuid4().hex}{SUFFIX}"
+        try:
+            with unfinished.open("wb") as file:
+                file.writelines([_checksum(key, packed), packed])
+            self._used.add(unfinished.replace(self._folder / f"{key}{SUFFIX}").name)
+        finally:
+            unfinished.unlink(missing_ok=True)
+
+    def prune(self) -> None:
+        """Of the entries that this run did not use, keep the latest few: the next may go back to them."""
+        entries = self._folder.glob(f"*{SUFFIX}") if self._folder else ()
+        unused = {path: path.stat() for path in entries if path.name not in self._used}
+        size = 0
+        for path, status in sorted(unused.items(), key=lambda entry: -entry[1].st_mtime):
+            size += status.st_size
+            if size > MOST_UNUSED_BYTES or time.time() - status.st_mtime > MOST_UNUSED_SECONDS:
+                path.unlink()
+
+    @cached_property
+    def _core(self) -> str:
+        return repr([core_versions(), plugin_versions(extension_packages()), platform.system(), platform.machine()])
+
+    def _pieces(self, value: Any) -> Iterator[Any]:
+        """Bytes that no other value gives."""
+        yield f"<{type(value).__qualname__} ".encode()
+        if value is None or isinstance(value, str | int | float | PurePath | np.generic):
+            yield ascii(value).encode()
+        elif isinstance(value, np.ndarray) and value.dtype.kind != "O":
+            yield f"{value.dtype.str}{value.shape}".encode()
+            yield np.ascontiguousarray(value).reshape(-1).view(np.uint8)
+        else:
+            for part in self._parts(value):
+                yield from self._pieces(part)
+        yield b">"
+
+    def _parts(self, value: Any) -> Iterator[Any] | Sequence[Any]:
+        if isinstance(value, Plugin):
+            return [value.use, dict(value), *map(self._code_of, sorted(packages_of(value)))]
+        if isinstance(value, BaseModel):
+            return [dict(value)]
+        if isinstance(value, Table):
+            return [value.sha256, value.source, value.sheet, value.names]
+        if is_dataclass(value):
+            return [getattr(value, field.name) for field in fields(value)]
+        if isinstance(value, np.ndarray):
+            return [ascii(value.tolist())]
+        if isinstance(value, Mapping):
+            return list(value.items())
+        if isinstance(value, Sequence | Iterator):
+            return value
+        return [uuid.uuid4().hex]  # such as a function given from Python, of which nothing shows a change
+
+
+def _checksum(key: str, packed: bytes) -> bytes:
+    digest = hashlib.sha256(key.encode())
+    digest.update(packed)
+    return digest.digest()

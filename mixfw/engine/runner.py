@@ -1,0 +1,153 @@
+"""Carries out a plan, and puts its results into one tree."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from mixfw.engine.cache import Cache
+from mixfw.engine.compare import compare
+from mixfw.engine.fitting import Step, Value, context_for, failure, first_alike, fitted, selected, take_step
+from mixfw.engine.outcomes import stack
+from mixfw.engine.store import analysis_attrs, check_storable, json_attrs, root_attrs
+from mixfw.engine.validation import cv_errors, held_out_predictions
+from mixfw.numerics.arrays import Floats
+from mixfw.numerics.threads import one_blas_thread
+from mixfw.plan import Fit, OutcomePlan, Plan
+from mixfw.plan.truth import data_group, description
+from mixfw.plugin import Problem, RefitRule
+from mixfw.plugin.context import Context, Executor, Progress
+from mixfw.plugin.method import may_predict
+from mixfw.plugin.options import options_of
+
+Groups = dict[str, xr.DataTree]
+
+
+@dataclass(frozen=True)
+class Runner:
+    executor: Executor
+    cache: Cache
+    progress: Progress | None = None
+    reused: list[str] = field(default_factory=list)
+    """What came from the cache."""
+
+    def run(self, plan: Plan) -> xr.DataTree:
+        """A method that fails leaves a group with the attribute `error`, and the others run on."""
+        with one_blas_thread():
+            groups = self._analysis(plan)
+            variants = {path: self._variant(path, variant) for path, variant in plan.variants.items()}
+        if plan.simulated:
+            truths = groups["simulation"].to_dataset() if "simulation" in groups else xr.Dataset()
+            drawn = description(plan.simulated.simulation, plan.outcomes[0].analysis.features)
+            groups["simulation"] = xr.DataTree(truths.merge(drawn, compat="equals", join="exact"))
+            groups["data"] = xr.DataTree(data_group(plan.simulated.simulation.table))
+        if variants:
+            groups["variants"] = xr.DataTree.from_dict(variants)
+        attrs = root_attrs(plan.resolved_spec, plan.analyses, plan.files.sha256, plan.versions)
+        return xr.DataTree(xr.Dataset(attrs=attrs), groups)
+
+    def _variant(self, path: str, plan: Plan) -> xr.DataTree:
+        attrs = analysis_attrs(plan.resolved_spec, plan.analyses)
+        return xr.DataTree(xr.Dataset(attrs=attrs), self._analysis(plan, f"{path}: "))
+
+    def _analysis(self, plan: Plan, prefix: str = "") -> Groups:
+        runs = {outcome.label: self._outcome(plan, outcome, prefix) for outcome in plan.outcomes}
+        groups = _stacked(runs) if plan.listed else runs[plan.outcomes[0].label]
+        return {name: group for name, group in groups.items() if not group.is_empty}
+
+    def _outcome(self, plan: Plan, outcome: OutcomePlan, prefix: str) -> Groups:
+        groups, predictions = {}, {}
+        shared: dict[int, dict[str, Step[Any]]] = {}
+        for fit, first in zip(outcome.fits, first_alike([fit.entry for fit in outcome.fits]), strict=True):
+            name = prefix + plan.naming(fit.entry.name, outcome)
+            ctx = context_for(fit, plan.seed, self.executor, self.progress and partial(self.progress, name))
+            model = _Model(self, name, fit, ctx, shared.setdefault(first, {}))
+            group = groups[fit.entry.name] = model.group()
+            if outcome.folds and "error" not in group.attrs:
+                predictions[fit.entry.name] = model.held_out(outcome)
+            group.attrs |= json_attrs(warnings=ctx.warnings)
+        results = {name: group.to_dataset() for name, group in groups.items() if "error" not in group.attrs}
+        comparison = compare(results, outcome.truth) if results else None
+        if comparison and outcome.folds:
+            comparison = comparison.assign(cv_errors(outcome, predictions, Context(plan.seed)))
+        return {"comparison": xr.DataTree(comparison), **groups, "simulation": xr.DataTree(outcome.truth)}
+
+
+@dataclass(frozen=True)
+class _Model:
+    """One entry on one outcome. `shared` holds the steps of the entries that differ only in `name` and `select`."""
+
+    runner: Runner
+    name: str
+    fit: Fit
+    ctx: Context
+    shared: dict[str, Step[Any]]
+
+    def group(self) -> xr.DataTree:
+        fit, method = self.fit, self.fit.entry.method
+        if self.ctx.progress:
+            self.ctx.progress("fitting", 0, 1)
+        try:
+            group = self._once("fit", partial(fitted, fit), self.ctx).copy()
+            select = partial(selected, fit, group.to_dataset())
+            if isinstance(fit.entry.rule, RefitRule):
+                group.dataset = self._kept("selection", select, self.ctx, fit.entry.rule).value
+            else:
+                group.dataset = select(self.ctx)
+            check_storable(group)
+        except Exception as error:
+            group = xr.DataTree(xr.Dataset(attrs={"error": failure(error)}))
+        group.attrs |= {"method": method.use, **json_attrs(options=options_of(method), ignored=fit.ignored)}
+        return group
+
+    def held_out(self, outcome: OutcomePlan) -> list[Floats] | None:
+        if not may_predict(self.fit.entry.method):
+            return None
+        ctx, folds = self.ctx, replace(self.ctx, warnings=[])
+        predict = partial(held_out_predictions, self.fit, outcome.folds)
+        try:
+            predictions = self._once("folds", predict, folds, outcome.folds, self._learnt_on_each_fold(outcome))
+        except Exception as error:  # the fit to all the rows stands without it
+            ctx.warn(f"It has no `cv_error`, because a fold failed: {failure(error)}")
+            return None
+        for message in folds.warnings:
+            if message not in ctx.warnings:
+                ctx.warn(f"In a fold of `validate`: {message}")
+        if predictions is None:
+            ctx.warn("As stated here it predicts no outcome, so it has no `cv_error`.")
+        return predictions
+
+    def _learnt_on_each_fold(self, outcome: OutcomePlan) -> Iterator[Problem]:
+        for split, folds in zip(self.fit.splits, outcome.folds, strict=True):
+            yield from (split(np.flatnonzero(folds != fold)) for fold in np.unique(folds))
+
+    def _once(self, stage: str, work: Callable[[Context], Value], ctx: Context, *inputs: Any) -> Value:
+        if stage not in self.shared:
+            self.shared[stage] = self._kept(stage, work, ctx, *inputs)
+        return self.shared[stage].replay(ctx)
+
+    def _kept(self, stage: str, work: Callable[[Context], Value], ctx: Context, *inputs: Any) -> Step[Value]:
+        cache = self.runner.cache
+        key = cache.key(stage, self.fit.entry.method, self.fit.problems, ctx.seed, ctx.path, *inputs)
+        if found := cache.read(key):
+            step: Step[Value] = Step(*found)
+            step.replay(ctx)
+            if step.value is not None:
+                self.runner.reused.append(self.name if stage == "fit" else f"the {stage} of {self.name}")
+        else:
+            cache.write(key, step := take_step(work, ctx))
+        return step
+
+
+def _stacked(runs: dict[str, Groups]) -> Groups:
+    names = list(next(iter(runs.values())))
+    models = [name for name in names if any("score" in run[name] for run in runs.values()) and name != "comparison"]
+    by_outcome = {name: {label: run[name] for label, run in runs.items()} for name in names}
+    return {
+        name: stack(groups, {"model": models} if name == "comparison" else {})
+        for name, groups in by_outcome.items()
+        if not all(group.is_empty for group in groups.values())
+    }

@@ -1,0 +1,40 @@
+"""Applies a selection rule to a method's result."""
+
+import xarray as xr
+
+from mixfw.engine.store import json_attrs
+from mixfw.plugin import Context, Method, Problem, RefitRule, Rule, Selection, selectable
+from mixfw.plugin.options import options_of
+from mixfw.plugin.results import MEANINGS, variable
+
+RULES_OWN_PREFIX = "selection_"
+
+
+def select_in_run(result: xr.Dataset, rule: Rule, method: Method, problem: Problem, ctx: Context) -> xr.Dataset:
+    """Apply any rule, with the refits that it needs."""
+    if caution := rule.caution():
+        ctx.warn(caution)
+    if isinstance(rule, RefitRule):
+        return _with_selection(result, rule, rule.select_by_refits(result, method, problem, ctx))
+    return apply_rule(result, rule)
+
+
+def apply_rule(result: xr.Dataset, rule: Rule) -> xr.Dataset:
+    """Apply a rule to a result alone. One that needs refits refuses."""
+    return _with_selection(result, rule, rule.applied_to(result))
+
+
+def _with_selection(result: xr.Dataset, rule: Rule, selection: Selection) -> xr.Dataset:
+    selected = selection.selected & selectable(result)
+    about = {
+        "rule": rule.use,
+        "description": selection.description or rule.describe(),
+        "guarantee": rule.guarantee() or "",
+        **json_attrs(options=options_of(rule)),
+    }
+    of_earlier_rule = [name for name in result.data_vars if str(name).startswith(RULES_OWN_PREFIX)]
+    chosen = {
+        "selected": variable("feature", selected, MEANINGS["selected"], **about),
+        "threshold": variable((), float(selection.threshold), MEANINGS["threshold"]),
+    }
+    return (result.drop_vars(of_earlier_rule) if of_earlier_rule else result).assign(chosen | selection.variables)

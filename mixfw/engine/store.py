@@ -1,0 +1,96 @@
+"""The stored form of a run: a DataTree in netCDF4, whose structured attributes are JSON."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import xarray as xr
+
+from mixfw.base.errors import FitError, InputError
+from mixfw.data.provenance import Analysis
+from mixfw.engine.versions import numerical_versions
+from mixfw.plugin.results import OUTCOME
+
+FORMAT_VERSION = 1
+FILE_NAME = "results.nc"
+TABLE = "data"
+
+
+def json_attrs(**values: Any) -> dict[str, str]:
+    """netCDF attributes hold no mappings, booleans or None."""
+    return {key: json.dumps(value, ensure_ascii=False) for key, value in values.items()}
+
+
+def analysis_attrs(spec: Mapping[str, Any], analyses: Iterable[Analysis]) -> dict[str, str]:
+    return json_attrs(spec=spec, analyses=list(map(asdict, analyses)))
+
+
+def root_attrs(
+    spec: Mapping[str, Any], analyses: Iterable[Analysis], sha256: Mapping[str, str], versions: Mapping[str, str]
+) -> dict[str, Any]:
+    provenance = json_attrs(sha256=sha256, versions={**versions, **numerical_versions()})
+    return {"format_version": FORMAT_VERSION, **analysis_attrs(spec, analyses), **provenance}
+
+
+def warnings_of(result: xr.DataTree | xr.Dataset) -> list[str]:
+    return json.loads(result.attrs.get("warnings", "[]"))
+
+
+def check_storable(group: xr.DataTree) -> None:
+    """Fail one method now for what would later fail the writing of the whole run."""
+    for node in group.subtree:
+        if OUTCOME in {*node.variables, *node.dims} or "layout" in node.attrs:
+            raise FitError(f"its result may have no variable or dimension {OUTCOME!r}, and no attribute 'layout'.")
+        for name, array in node.variables.items():
+            if len(set(array.dims)) < array.ndim:
+                raise FitError(f"its variable {name!r} has one dimension twice. Give the second another name.")
+            is_text = array.dtype.kind == "O" and all(isinstance(item, str) for item in array.values.flat)
+            if "/" in str(name) or not (array.dtype.kind in "biufUM" or is_text):
+                raise FitError(f"its variable {name!r} cannot be stored. Use numbers or text, and no '/' in the name.")
+        for attrs in (node.attrs, *(array.attrs for array in node.variables.values())):
+            if unfit := [key for key, value in attrs.items() if np.asarray(value).dtype.kind not in "iufU"]:
+                raise FitError(f"its attribute {unfit[0]!r} cannot be stored. Use numbers or text.")
+
+
+def save(tree: xr.DataTree, path: Path) -> None:
+    # With its inherited coordinates written out, a child group such as `posterior` opens on its own. The labels go
+    # first: writing them after a group's variables takes a time that grows as the square of those.
+    labels = tree.map_over_datasets(
+        lambda dataset: xr.Dataset(coords={dim: dataset[dim].variable for dim in dataset.indexes})
+    )
+    labels.to_netcdf(path, engine="h5netcdf", write_inherited_coords=True)
+    rest = tree.drop_nodes(TABLE, errors="ignore")
+    rest.to_netcdf(path, mode="a", engine="h5netcdf", write_inherited_coords=True)
+    if TABLE in tree.children:
+        _save_columns(tree.children[TABLE].to_dataset(), path)
+
+
+def _save_columns(table: xr.Dataset, path: Path) -> None:
+    """A simulated table may have thousands of variables, which h5py writes several times as fast as h5netcdf."""
+    with h5py.File(path, "a") as file:
+        group = file[TABLE]
+        rows = group["row"]
+        for name in table.data_vars:
+            values = table.variables[name].values
+            is_text = values.dtype.kind in "OU"
+            column = group.create_dataset(name, data=values.astype(h5py.string_dtype()) if is_text else values)
+            column.attrs.update(table.variables[name].attrs)
+            column.dims[0].attach_scale(rows)
+
+
+def load(path: Path) -> xr.DataTree:
+    file = path / FILE_NAME if path.is_dir() else path
+    try:
+        with xr.open_datatree(file, engine="h5netcdf") as tree:
+            tree.load()
+    except OSError as error:
+        raise InputError(f"cannot read results from {file}: {error}") from None
+    if "format_version" not in tree.attrs:
+        raise InputError(f"{file} was not written by mixfw.")
+    if (version := tree.attrs["format_version"]) > FORMAT_VERSION:
+        raise InputError(f"{file} has format {version}, and this mixfw reads up to {FORMAT_VERSION}. Upgrade mixfw.")
+    return tree

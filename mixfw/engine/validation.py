@@ -1,0 +1,130 @@
+"""Held-out prediction error of each method, and of the covariates alone, on common folds."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from mixfw.base.errors import FitError
+from mixfw.base.wording import listing
+from mixfw.data.prepare.prepared import Prepared
+from mixfw.numerics.arrays import Bools, Floats, Ints
+from mixfw.numerics.families import Binomial, Gaussian, Poisson
+from mixfw.numerics.glm import Glm
+from mixfw.numerics.linear import independent_columns
+from mixfw.plan import Fit, OutcomePlan
+from mixfw.plugin.blocks import Block, Column
+from mixfw.plugin.context import Context
+from mixfw.plugin.problem import Problem
+from mixfw.plugin.results import Variables, variable
+
+SHRINKAGE = 1e-6
+"""Of the baseline's outcome toward its mean, so that a level with no event in a fold still has an estimate."""
+
+Predictor = Callable[[Problem, Problem, Context], Floats | None]
+
+
+def held_out_predictions(fit: Fit, folds: Sequence[Ints], ctx: Context) -> list[Floats] | None:
+    """For each imputation, every row's prediction from the other folds. None if the method gives none."""
+    return _predictions(fit.entry.method.predict_held_out, fit.splits, folds, ctx)
+
+
+def cv_errors(plan: OutcomePlan, predictions: Mapping[str, list[Floats] | None], ctx: Context) -> Variables:
+    """`predictions` are by model, in the comparison's order."""
+    splits = [partial(_as_it_is, replace(prepared.problem, weights=_weights(prepared))) for prepared in plan.prepared]
+    baseline = _predictions(_covariates_alone, splits, plan.folds, ctx)
+    (whole, by_fold), *models = (_errors(plan, each) for each in (baseline, *predictions.values()))
+    meaning = "root mean squared error of held-out predictions"
+    return {
+        "cv_error": variable("model", [error for error, _ in models], meaning),
+        "cv_error_baseline": variable((), whole, f"{meaning} from the covariates alone"),
+        "cv_fold_error": variable(("model", "fold"), [errors for _, errors in models], f"{meaning} in each fold"),
+        "cv_fold_error_baseline": variable("fold", by_fold, f"{meaning} from the covariates alone in each fold"),
+        "fold": variable("fold", np.arange(len(by_fold)) + 1, "the fold held out"),
+    }
+
+
+def _weights(prepared: Prepared) -> Column:
+    """The sampling weights, if any. Where each cluster has one outcome, its rows share one row's weight."""
+    problem, subject = prepared.problem, prepared.subject_rows
+    weights = problem.weights.values if problem.weights else np.ones(problem.n_rows)
+    return Column("weights", weights if subject is None else weights / np.bincount(subject)[subject])
+
+
+def _as_it_is(problem: Problem, training: Ints) -> Problem:
+    """Centring or scaling a covariate changes no prediction, so the baseline has nothing to learn anew."""
+    return problem
+
+
+def _predictions(
+    predictor: Predictor, splits: Sequence[Callable[[Ints], Problem]], folds: Sequence[Ints], ctx: Context
+) -> list[Floats] | None:
+    predictions: list[Floats] = []
+    for imputation, (split, fold_of_row) in enumerate(zip(splits, folds, strict=True)):
+        held_out = [fold_of_row == fold for fold in range(fold_of_row.max() + 1)]
+        pairs = [parted(split(np.flatnonzero(~rows)), rows, ctx) for rows in held_out]
+        label = "held-out folds" + (f" of imputation {imputation + 1}" if len(folds) > 1 else "")
+        predicted = np.empty(len(fold_of_row))
+        for rows, values in zip(held_out, ctx.map(label, partial(_predicted, predictor), pairs), strict=True):
+            if values is None:
+                return None
+            if np.shape(values) != (rows.sum(),):
+                raise FitError(f"it gave predictions of shape {np.shape(values)} for {rows.sum()} held-out rows.")
+            predicted[rows] = values
+        if not np.isfinite(predicted).all():
+            raise FitError("some of its held-out predictions are not finite.")
+        predictions.append(predicted)
+    return predictions
+
+
+def _predicted(predictor: Predictor, pair: tuple[Problem, Problem], ctx: Context) -> Floats | None:
+    return predictor(*pair, ctx)
+
+
+def parted(problem: Problem, held_out: Bools, ctx: Context) -> tuple[Problem, Problem]:
+    """The training rows, and the others in their terms and without their outcome."""
+    training, rest = problem.subset(np.flatnonzero(~held_out)), problem.take(np.flatnonzero(held_out))
+
+    def like(column: Column, levels: tuple[str, ...] | None) -> Column:
+        if levels is None or column.levels is None:
+            return column
+        codes = np.array([levels.index(level) if level in levels else np.nan for level in column.levels])
+        if unseen := [level for level in column.without_absent_levels().levels or () if level not in levels]:
+            ctx.warn(f"Only one fold has {column.name} {listing(unseen)}, so there it counts as {levels[0]}.")
+        return Column(column.name, np.nan_to_num(codes[column.values.astype(int)]), levels)
+
+    def block_like(block: Block, fitted: Block) -> Block:
+        return Block.of(like(column, fitted.levels.get(column.name)) for column in block) if block.levels else block
+
+    covariates = {column.name: column for column in rest.covariates}
+    return training, replace(
+        rest,
+        outcome=replace(rest.outcome, values=np.full(rest.n_rows, np.nan)),
+        features=block_like(rest.features, training.features),
+        inputs={option: block_like(block, training.inputs[option]) for option, block in rest.inputs.items()},
+        covariates=tuple(like(covariates[column.name], column.levels) for column in training.covariates),
+    )
+
+
+def _covariates_alone(training: Problem, held_out: Problem, ctx: Context) -> Floats:
+    # A count's mean is estimated rightly by the Poisson likelihood, whatever its spread.
+    family = {"gaussian": Gaussian(), "binomial": Binomial()}.get(training.family, Poisson())
+    offsets = [problem.offset.values if problem.offset else None for problem in (training, held_out)]
+    observed, terms = training.outcome.values, independent_columns(training.design)
+    outcome = observed if family.quadratic else observed + SHRINKAGE * (observed.mean() - observed)
+    model = Glm(family, outcome, training.design[:, terms], offset=offsets[0])
+    fit = model.fit(training.weights.values if training.weights else None)
+    return family.mean([held_out.design[:, terms] @ fit.coef + (0 if offsets[1] is None else offsets[1])])
+
+
+def _errors(plan: OutcomePlan, predictions: list[Floats] | None) -> tuple[float, Floats]:
+    """Over all the rows, and in each fold. Imputations are averaged."""
+    squares = weights = np.zeros(plan.folds[0].max() + 1)
+    if predictions is None:
+        return np.nan, squares * np.nan
+    for prepared, fold, predicted in zip(plan.prepared, plan.folds, predictions, strict=True):
+        problem, weight = prepared.problem, _weights(prepared).values
+        squares = squares + np.bincount(fold, weight * (problem.outcome.values - predicted) ** 2)
+        weights = weights + np.bincount(fold, weight)
+    return float(np.sqrt(squares.sum() / weights.sum())), np.sqrt(squares / weights)

@@ -1,0 +1,173 @@
+"""Worker processes behind `Context.map` and studies."""
+
+import os
+import signal
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextlib import closing
+from functools import partial
+from itertools import islice
+from typing import Any, Generic, NamedTuple, Self, TypeVar
+
+import loky
+import psutil
+
+from mixfw.base.errors import FitError
+from mixfw.numerics.threads import one_blas_thread
+
+Value = TypeVar("Value")
+Task = Callable[[], Value]
+
+# About twice what it takes to start the workers.
+PATIENCE_SECONDS = 3.0
+# Short tasks travel in batches, which carry the data that they share only once.
+BATCH_SECONDS = 0.5
+MOST_IN_A_BATCH = 64
+BATCHES_PER_WORKER = 2
+SECONDS_BETWEEN_COUNTS = 5.0
+
+
+class Batch(NamedTuple, Generic[Value]):
+    values: list[Value]
+    seconds: float
+
+
+Finished = Generator[tuple[int, Callable[[], Batch[Value]]], None, None]
+"""For each batch as it finishes: the place of its first task, and what gives its values or raises its error."""
+
+
+def run_batch(tasks: Sequence[Task[Value]]) -> Batch[Value]:
+    started = time.perf_counter()
+    return Batch([task() for task in tasks], time.perf_counter() - started)
+
+
+class Workers(ABC):
+    """Draws tasks only as workers come free, so that neither tasks nor values pile up."""
+
+    lost: tuple[type[BaseException], ...]
+    """What a batch raises when it is the workers that failed."""
+    remedy: str
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __call__(self, tasks: Sequence[Task[Value]]) -> Iterator[Value]:
+        """The values in order, so that of several failures the first is raised."""
+        early: dict[int, Callable[[], Batch[Value]]] = {}
+        turn = 0
+        with closing(self._batches(iter(tasks), len(tasks))) as batches:
+            for first, batch in batches:
+                early[first] = batch
+                while turn in early:
+                    values = early.pop(turn)().values
+                    turn += len(values)
+                    yield from values
+
+    def as_finished(self, tasks: Iterable[Task[Value]], count: int) -> Iterator[Value]:
+        with closing(self._batches(iter(tasks), count)) as batches:
+            for _, batch in batches:
+                yield from batch().values
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def _width(self) -> int:
+        """How many tasks can run at once."""
+
+    @abstractmethod
+    def _submit(self, tasks: list[Task[Value]]) -> Future[Batch[Value]]: ...
+
+    @abstractmethod
+    def _abandon(self, running: Iterable[Future[Any]]) -> None: ...
+
+    def _batches(self, tasks: Iterator[Task[Value]], count: int, sent: int = 0) -> Finished[Value]:
+        running: dict[Future[Batch[Value]], int] = {}
+        size = 1
+        try:
+            while sent < count or running:
+                room = BATCHES_PER_WORKER * self._width()
+                while sent < count and len(running) < room:
+                    batch = list(islice(tasks, max(1, min(size, (count - sent) // room))))
+                    running[self._submit(batch)], sent = sent, sent + len(batch)
+                for future in wait(running, SECONDS_BETWEEN_COUNTS, FIRST_COMPLETED).done:
+                    if isinstance(error := future.exception(), self.lost):
+                        raise error
+                    if error is None:
+                        size = _next_size(future.result())
+                    yield running.pop(future), future.result
+        except self.lost as error:
+            self._abandon(running)
+            raise FitError(f"{self.remedy} ({type(error).__name__})") from None
+        except BaseException:
+            self._abandon(running)  # a failed method's tasks must not hold up the next
+            raise
+
+
+def _next_size(batch: Batch[Any]) -> int:
+    return int(min(MOST_IN_A_BATCH, len(batch.values) * BATCH_SECONDS / max(batch.seconds, BATCH_SECONDS / 4)))
+
+
+class LocalWorkers(Workers):
+    """Runs tasks inline until the work proves long enough to pay for starting workers."""
+
+    lost = (BrokenExecutor,)
+    remedy = "a worker process died, as happens when memory runs out. Run again with fewer `--jobs`."
+
+    def __init__(self, jobs: int | None, patience: float = PATIENCE_SECONDS) -> None:
+        self._jobs: int = jobs or loky.cpu_count()
+        self._patience = patience
+        self._pool: loky.ProcessPoolExecutor | None = None
+        self._other_threads = set(threading.enumerate())
+
+    def close(self) -> None:
+        if self._pool:
+            feeders = {thread for thread in threading.enumerate() if thread.name == "QueueFeederThread"}
+            self._pool.shutdown(kill_workers=True)
+            self._pool = None
+            # loky does not wait for this thread, which frees semaphores as it ends. An exit meanwhile warns of a leak.
+            for thread in feeders - self._other_threads:
+                thread.join(timeout=1)
+
+    def _width(self) -> int:
+        return self._jobs
+
+    def _submit(self, tasks: list[Task[Value]]) -> Future[Batch[Value]]:
+        self._pool = self._pool or loky.ProcessPoolExecutor(
+            self._jobs, initializer=_start_worker, initargs=(os.getpid(),)
+        )
+        return self._pool.submit(run_batch, tasks)
+
+    def _abandon(self, running: Iterable[Future[Any]]) -> None:
+        self.close()
+
+    def _batches(self, tasks: Iterator[Task[Value]], count: int, sent: int = 0) -> Finished[Value]:
+        fastest = 0.0
+        for done in range(sent, count):
+            left = count - done
+            if self._jobs > 1 and left > 1 and (self._pool or fastest * left >= self._patience):
+                yield from super()._batches(tasks, count, done)
+                return
+            batch = run_batch([next(tasks)])
+            self._patience -= batch.seconds
+            # The first task may have compiled or loaded code, so it foretells nothing.
+            fastest = 0.0 if done == 0 else batch.seconds if done == 1 else min(fastest, batch.seconds)
+            yield done, partial(Batch, *batch)
+
+
+def _start_worker(driver: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the driver, which then stops the workers
+    threading.Thread(target=_end_with, args=(psutil.Process(driver),), daemon=True).start()
+    one_blas_thread()
+
+
+def _end_with(driver: psutil.Process) -> None:
+    """A driver that is killed outright cannot stop its workers."""
+    driver.wait()
+    os._exit(1)

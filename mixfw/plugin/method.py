@@ -1,0 +1,147 @@
+"""Methods, and what they may ask of the core."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, Self
+
+import pandas as pd
+import xarray as xr
+
+from mixfw.numerics.arrays import Floats
+from mixfw.plugin.context import Context
+from mixfw.plugin.figures import Plot
+from mixfw.plugin.options import FeatureFile, File, Plugin
+from mixfw.plugin.problem import DesignKey, Family, Problem
+from mixfw.plugin.results import ScoreKind
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    """What a method can take and what it gives. The core refuses the rest on its behalf."""
+
+    score_kind: ScoreKind
+    families: tuple[Family, ...] = ("gaussian",)
+    honours: tuple[DesignKey, ...] = ()
+    factor_features: bool = False
+    constant_features: bool = False
+    unobserved_rows: bool = False
+    """Whether it is to get `problem.unobserved`."""
+    scores_quantiles: bool = False
+    """Whether its `joint` compares bins, and not points."""
+
+
+@dataclass(frozen=True)
+class SameRows:
+    """All the columns of a file that has one row for each row of the data file."""
+
+    file: File
+
+
+@dataclass(frozen=True)
+class OtherFeatures:
+    """Columns chosen as `data.features` are: by names, globs and ranges, or as a file joined on `id`."""
+
+    stated: Sequence[str] | FeatureFile
+
+
+@dataclass(frozen=True)
+class WholeFile:
+    """A table as it was read. It arrives in `problem.files`."""
+
+    file: File
+    row_labels: bool = False
+    """Whether its first column labels the rows, and so counts even where it has no name."""
+
+
+@dataclass(frozen=True)
+class NewRows:
+    """Other rows, in raw units. They arrive in `problem.new_rows`, transformed as the data were.
+
+    They hold the features, any `OtherFeatures`, and the covariates. Each is found by name in `features` or `file`.
+    """
+
+    file: File
+    features: FeatureFile | None = None
+    with_covariates: bool = True
+    """False for points that are part of the model, and not to be predicted. Folds and half-samples get them too."""
+
+
+Wanted = Sequence[str] | SameRows | OtherFeatures | WholeFile | NewRows
+
+
+DataKind = Literal["exposures", "many features", "omics", "genotypes", "parameters", "random effects"]
+
+
+class Method(Plugin):
+    drafted_for: ClassVar[Mapping[DataKind, Mapping[str, Any]]] = {}
+    """The kinds of table whose first spec `mixfw init` lists it in, each with the options to state."""
+
+    @abstractmethod
+    def capabilities(self) -> Capabilities: ...
+
+    @abstractmethod
+    def default_rule(self) -> str | Mapping[str, Any]:
+        """The selection rule for an entry without `select`, as a spec would state it."""
+
+    def inputs(self) -> Mapping[str, Wanted]:
+        """The columns or the file that each option names; `learners.0.kernel` is a nested one.
+
+        Columns arrive in `problem.inputs`, and their gaps drop rows for all methods alike.
+        """
+        return {}
+
+    def check(self, problem: Problem) -> None:
+        """Raise `InputError(message, option)` for what cannot be fitted. Runs before any method starts."""
+
+    @abstractmethod
+    def fit(self, problem: Problem, ctx: Context) -> xr.Dataset | xr.DataTree:
+        """Return at least `evidence(...)`. A tree's children, such as `posterior`, are stored with it."""
+
+    def after_pooling(self, result: xr.Dataset) -> xr.Dataset:
+        """With imputations: the pooled result, with what follows from its other variables worked out anew."""
+        return result
+
+    def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
+        """Scores for rules that refit many times. Each need only rise with the evidence for its feature."""
+        return self.fit(problem, Context(ctx.seed, ctx.path)).variables["score"].values
+
+    def rough_text(self) -> str:
+        """What `rough_scores` gives, as it follows "Its statistic was"."""
+        is_full_fit = type(self).rough_scores is Method.rough_scores
+        return "the feature's score" if is_full_fit else "a quick stand-in for the feature's score"
+
+    def without_extras(self) -> Self:
+        """For refits of which only the selection counts: without the options that change no score."""
+        return self
+
+    def predict_held_out(self, training: Problem, held_out: Problem, ctx: Context) -> Floats | None:
+        """Fit the training rows, and give the held-out rows' expected outcome, which is NaN in `held_out`.
+
+        For a binomial outcome that is a probability. None says that the method, as stated, predicts nothing.
+        """
+        return None
+
+    def methods_text(self, problem: Problem) -> str:
+        """How it is fitted with these options, in the past tense, for a paper's methods paragraph."""
+        return self.summary()
+
+    def findings(self, result: xr.DataTree) -> Iterable[str]:
+        """The main results in a few sentences, for the terminal and the report."""
+        return ()
+
+    def plots(self, result: xr.DataTree) -> Iterable[Plot]:
+        return ()
+
+    def plots_across_outcomes(self, results: Mapping[str, xr.DataTree]) -> Iterable[Plot]:
+        """Where `data.outcome` is a list: figures of all its results, which are given by outcome."""
+        return ()
+
+    def extra_tables(self, result: xr.DataTree) -> Mapping[str, pd.DataFrame]:
+        """Files for `tables/` in a layout of its own, by name, beside those that the core makes of every variable."""
+        return {}
+
+
+def may_predict(method: Method) -> bool:
+    """Whether its class defines `predict_held_out`. With some options it may still predict nothing."""
+    return type(method).predict_held_out is not Method.predict_held_out

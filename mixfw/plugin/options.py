@@ -1,0 +1,166 @@
+"""Options as users type them: the base of every model in a spec, and its refusals in plain words."""
+
+from abc import ABC
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
+from pydantic_core import ErrorDetails, PydanticCustomError
+
+from mixfw.base.errors import InputError, Key
+from mixfw.base.wording import suggestion
+
+
+class Options(BaseModel):
+    """Frozen, and with no room for unknown keys. A field's docstring is its help text."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+    )
+
+    @classmethod
+    def parse(cls, given: Any) -> Self:
+        """Validate, and refuse the first fault with its place in `given`."""
+        try:
+            return cls.model_validate(given)
+        except ValidationError as invalid:
+            raise _refusal(invalid.errors(), given) from None
+
+    @classmethod
+    def _valid_keys(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if isinstance(given, Mapping):
+            try:
+                refuse_unknown_keys(given, cls._valid_keys())
+            except InputError as error:
+                context = {"message": str(error), "key": error.key}
+                raise PydanticCustomError("unknown_key", "{message}", context) from None
+        return given
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _true_is_no_number(cls, given: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        value = validate(given)
+        _refuse_true_as_number(given, value)
+        return value
+
+
+def _refuse_true_as_number(given: Any, value: Any) -> None:
+    if isinstance(given, list) and isinstance(value, list | tuple):
+        for pair in zip(given, value, strict=False):
+            _refuse_true_as_number(*pair)
+    elif isinstance(given, bool) and isinstance(value, int | float) and not isinstance(value, bool):
+        raise ValueError(f"should be a number, not {str(given).lower()}.")
+
+
+def _as_list(given: Any) -> Any:
+    return [given] if isinstance(given, str | int | float) else [] if given is None else given
+
+
+Names = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=str | list[str])]
+"""One name, or a list of them."""
+
+
+class File(Options):
+    path: Path
+    """Relative to the spec."""
+    sheet: str | None = None
+    """The sheet, in a workbook that has several."""
+
+
+class FeatureFile(File):
+    """A PLINK .bed, or a matrix whose first column holds the `id` values."""
+
+    transpose: bool = False
+    """Whether the features are in rows, with the `id` values in the header."""
+
+
+def as_file(given: Any) -> Any:
+    return {"path": given} if isinstance(given, str | Path) else given
+
+
+FileOrPath = Annotated[File, BeforeValidator(as_file, json_schema_input_type=str | File)]
+"""For an option where a bare word could not mean a column."""
+
+
+def refuse_unknown_keys(given: Iterable[Any], valid: Iterable[str]) -> None:
+    valid = list(valid)
+    for key in given:
+        if key not in valid:
+            hint = "Put a space after the colon." if ":" in str(key) else suggestion(str(key), valid)
+            raise InputError(f"unknown key {key!r}. {hint}", key)
+
+
+def _refusal(errors: list[ErrorDetails], given: Any) -> InputError:
+    """Each branch of a union reports a fault of its own: keep those of the branch that got furthest."""
+    placed = [(_place(error, given), error) for error in errors]
+    first = placed[0][0]
+    key = max((place for place, _ in placed if place[: len(first)] == first), key=len)
+    faults = [error for place, error in placed if place == key]
+    for fault in faults:
+        if fault["type"] == "missing":
+            return InputError("this key is required.", *key)
+        if fault["type"] in ("unknown_key", "value_error"):
+            return InputError(fault["msg"].removeprefix("Value error, "), *key)
+    wanted = " or ".join(dict.fromkeys(_expectation(fault) for fault in faults))
+    found = faults[0]["input"]
+    return InputError(f"should {wanted}, not {'empty' if found is None else f'{found!r:.60}'}.", *key)
+
+
+def _place(error: ErrorDetails, given: Any) -> Key:
+    """pydantic's location, without the names that it gives to the branches of a union."""
+    key: list[str | int] = []
+    for step in error["loc"]:
+        in_list = isinstance(given, list) and isinstance(step, int)
+        if in_list or (isinstance(given, Mapping) and step in given):
+            given = given[step]
+            key.append(step)
+    last = error["loc"][-1:] if error["type"] == "missing" else error.get("ctx", {}).get("key", ())
+    return (*key, *last)
+
+
+def _expectation(fault: ErrorDetails) -> str:
+    if fault["type"] in ("model_type", "dict_type"):
+        return "be a mapping of keys to values"
+    if fault["type"] == "path_type":
+        return "be the path of one file"
+    if fault["type"] == "too_short":
+        return f"list at least {fault['ctx']['min_length']}"
+    return fault["msg"].partition("should ")[2].partition(", unable")[0].partition(", got")[0] or fault["msg"]
+
+
+class Plugin(Options, ABC):
+    use: ClassVar[str]
+    """The name that a spec calls it by."""
+    citations: ClassVar[tuple[str, ...]] = ()
+    """Its sources, each as a paper would list it."""
+
+    @classmethod
+    def summary(cls) -> str:
+        return (cls.__doc__ or "").strip().partition("\n")[0]
+
+    def entry(self) -> dict[str, Any]:
+        """As a spec would state it, with every default filled in."""
+        return {"use": self.use, **options_of(self)}
+
+
+def options_of(plugin: Plugin) -> dict[str, Any]:
+    """As JSON holds them. A function, or the like, stands by its name."""
+    return plugin.model_dump(mode="json", fallback=lambda value: getattr(value, "__name__", type(value).__name__))

@@ -1,0 +1,124 @@
+"""What a method is given: complete, transformed rows as read-only arrays with labels."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, Self, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mixfw.numerics.arrays import Floats, Ints
+from mixfw.numerics.survey import Survey
+from mixfw.plugin.blocks import Block, Column
+from mixfw.plugin.columns import SourceTable
+
+Family = Literal["gaussian", "binomial", "poisson", "negative_binomial", "multinomial", "survival"]
+DesignKey = Literal["weights", "offset", "cluster", "strata"]
+DESIGN_KEYS: tuple[DesignKey, ...] = get_args(DesignKey)
+
+_SINGLE_COLUMNS = ("outcome", "event", "weights", "offset", "cluster")
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One outcome and what may explain it.
+
+    A binomial outcome is 0 or 1; a survival outcome is the time, with `event` beside it. `rows` labels the rows.
+    """
+
+    family: Family
+    outcome: Column
+    features: Block
+    covariates: tuple[Column, ...]
+    rows: NDArray[Any]
+    event: Column | None = None
+    weights: Column | None = None
+    offset: Column | None = None
+    cluster: Column | None = None
+    strata: Survey | None = None
+    inputs: Mapping[str, Block] = field(default_factory=dict)
+    """The columns that the method asked for, by option."""
+    files: Mapping[str, SourceTable] = field(default_factory=dict)
+    """What it asked for as `WholeFile`."""
+    new_rows: Mapping[str, "Problem"] = field(default_factory=dict)
+    """What it asked for as `NewRows`. Their outcome is NaN."""
+    kept_in_refits: tuple[str, ...] = ()
+    """Those of `new_rows` that are part of the model, and so stay with any `subset`."""
+    unobserved: "Problem | None" = None
+    """The rows whose only gap is the outcome, if there are any and its capabilities ask for them."""
+    positions: Ints | None = None
+    """Where each row stands, counted from 0, among the `rows_read` of the table as written, or of its imputation."""
+    rows_read: int = 0
+    whole_sample: Block | None = None
+    """For a subgroup, the features of all the groups."""
+    whole_inputs: Mapping[str, Block] = field(default_factory=dict)
+    """For a subgroup, the columns that the method asked for by name, in the rows of `whole_sample`."""
+    common_range: Floats | None = None
+    """With imputations, the ends (2, feature) of the values that all of them cover."""
+    id: str | None = None
+    """The column that `rows` come from, if they are not positions."""
+    all_outcomes: tuple[str, ...] = ()
+    """The columns of all the spec's outcomes."""
+    transformed: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The names of the transforms applied to each column that had any."""
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.rows)
+
+    @property
+    def feature_names(self) -> list[str]:
+        return list(self.features.names)
+
+    @property
+    def feature_matrix(self) -> Floats:
+        """(row, feature)"""
+        return self.features.matrix
+
+    @property
+    def reference_matrix(self) -> Floats:
+        """(row, feature): the rows to take quantile cuts and percentiles from, so that subgroups share them."""
+        return (self.whole_sample or self.features).matrix
+
+    @property
+    def feature_range(self) -> Floats:
+        """(2, feature): the ends of a grid of values, which imputations share so that curves over it can be pooled."""
+        return self.features.ends() if self.common_range is None else self.common_range
+
+    @property
+    def terms(self) -> list[str]:
+        return ["Intercept", *(term for covariate in self.covariates for term in covariate.terms)]
+
+    @cached_property
+    def design(self) -> Floats:
+        """(row, term): the intercept, then the covariates with their factors as indicators."""
+        matrix = np.column_stack([np.ones(self.n_rows), *(covariate.design for covariate in self.covariates)])
+        matrix.setflags(write=False)
+        return matrix
+
+    def take(self, rows: Ints) -> Self:
+        """These rows, with every factor's levels as they are, so that the terms stay the same."""
+        return replace(
+            self._mapped(lambda columns: columns.take(rows)),
+            rows=self.rows[rows],
+            strata=self.strata and self.strata.take(rows),
+            positions=None if self.positions is None else self.positions[rows],
+        )
+
+    def subset(self, rows: Ints) -> Self:
+        """These rows as a problem to fit on its own: levels and covariates that no longer vary are gone."""
+        part = self.take(rows)._mapped(lambda columns: columns.without_absent_levels())
+        covariates = tuple(column for column in part.covariates if np.ptp(column.values) > 0)
+        new_rows = {option: self.new_rows[option] for option in self.kept_in_refits}
+        return replace(part, covariates=covariates, new_rows=new_rows, unobserved=None)
+
+    def _mapped(self, change: Callable[[Any], Any]) -> Self:
+        single = {role: change(column) for role in _SINGLE_COLUMNS if (column := getattr(self, role))}
+        return replace(
+            self,
+            features=change(self.features),
+            covariates=tuple(map(change, self.covariates)),
+            inputs={option: change(block) for option, block in self.inputs.items()},
+            **single,
+        )

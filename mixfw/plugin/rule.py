@@ -1,0 +1,113 @@
+"""Selection rules."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, ClassVar, Self, get_args
+
+import numpy as np
+import xarray as xr
+from pydantic import PlainSerializer
+
+from mixfw.base.errors import InputError, under
+from mixfw.numerics.arrays import Bools
+from mixfw.plugin.context import Context
+from mixfw.plugin.method import Method
+from mixfw.plugin.options import Plugin
+from mixfw.plugin.problem import Problem
+from mixfw.plugin.results import MEANINGS, ScoreKind, Variables, conform, variable
+
+_AS_ENTRY = PlainSerializer(lambda rule: rule.entry() if isinstance(rule, Plugin) else rule)
+NestedRule = Annotated[Any, _AS_ENTRY]
+"""An option that states another rule. The core replaces the entry by that rule, and None by the method's own."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    selected: Bools
+    threshold: float
+    """NaN where the rule has no single cut on the score."""
+    variables: Variables = field(default_factory=dict)
+    """To store beside `selected`, under names that begin with `selection_`."""
+    description: str | None = None
+    """In place of the rule's own, where this result made it select otherwise."""
+
+
+class Rule(Plugin):
+    kinds: ClassVar[tuple[ScoreKind, ...]] = get_args(ScoreKind)
+    """The kinds of score that it fits."""
+    methods: ClassVar[tuple[str, ...] | None] = None
+    """The methods that it fits, if it needs more of a result than the score."""
+
+    @abstractmethod
+    def select(self, result: xr.Dataset) -> Selection: ...
+
+    @abstractmethod
+    def describe(self) -> str:
+        """What it selects, in a few words."""
+
+    def guarantee(self) -> str | None:
+        """The error rate that it controls, if any."""
+        return None
+
+    def methods_text(self, method: Method) -> str | None:
+        """What a paper must say of it beyond `describe`, in the past tense."""
+        return None
+
+    def caution(self) -> str | None:
+        """A warning to give wherever it is used."""
+        return None
+
+    def check(self, method: Method, problem: Problem) -> None:
+        """Raise `InputError(message, option)` for what it cannot do. Runs before any method starts."""
+
+    def cost(self, problem: Problem) -> str | None:
+        """A sentence on the work that it adds to the fit, shown before the run."""
+        return None
+
+    def applied_to(self, result: xr.Dataset) -> Selection:
+        """What `select` makes of the features that may be selected at all."""
+        allowed = selectable(result)
+        selection = self.select(result if allowed.all() else result.assign(score=result["score"].where(allowed)))
+        return replace(selection, selected=selection.selected & allowed)
+
+    def with_nested(self, create: Callable[[Any], "Rule"]) -> Self:
+        """With the entry of each `NestedRule` option replaced by the rule that `create` makes of it."""
+        rules = {}
+        for option, declared in type(self).model_fields.items():
+            if _AS_ENTRY in declared.metadata:
+                with under(option):
+                    rules[option] = rule = create(getattr(self, option))
+                    if isinstance(rule, RefitRule):
+                        raise InputError(f"the rule {rule.use} refits, so it cannot stand in {self.use}. Name another.")
+        return self.model_copy(update=rules)
+
+
+class RefitRule(Rule):
+    """A rule that fits the method again, so that a stored result is not enough for it."""
+
+    @abstractmethod
+    def select_by_refits(self, result: xr.Dataset, method: Method, problem: Problem, ctx: Context) -> Selection: ...
+
+    def select(self, result: xr.Dataset) -> Selection:
+        raise InputError(
+            f"the rule {self.use} needs refits, and a result does not hold the data. "
+            f"State it as the method's `select` in a spec, or call mixfw.fit(..., select={self.use!r})."
+        )
+
+
+def selectable(result: xr.Dataset) -> Bools:
+    """The features that have a score, less any that the method set aside by a false `tested`."""
+    return ~np.isnan(result.variables["score"].values) & np.asarray(result.variables.get("tested", True), dtype=bool)
+
+
+def fit_for_rule(method: Method, problem: Problem, ctx: Context) -> xr.DataTree:
+    """A method's result as a rule is given it: checked, with the score's kind and `n_obs`."""
+    returned = method.fit(problem, ctx)
+    result = returned.to_dataset() if isinstance(returned, xr.DataTree) else returned
+    conform(result, problem.feature_names)
+    if "n_obs" not in result:
+        result = result.assign(n_obs=variable((), problem.n_rows, MEANINGS["n_obs"]))
+    group = xr.DataTree(result, returned.children if isinstance(returned, xr.DataTree) else {})
+    group.variables["score"].attrs["kind"] = method.capabilities().score_kind
+    return group

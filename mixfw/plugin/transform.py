@@ -1,0 +1,42 @@
+"""Transforms of columns."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from mixfw.numerics.arrays import Bools, Floats
+from mixfw.plugin.options import Names, Plugin
+
+
+class Transform(Plugin):
+    columns: Annotated[Names, Field(min_length=1)] | None = None
+    """Names, globs or ranges. Default: the features."""
+
+    def inputs(self) -> Mapping[str, str]:
+        """The column that each option names. The learnt function gets their values as keywords."""
+        return {}
+
+    @abstractmethod
+    def learn(self, values: Floats) -> Callable[..., Floats]:
+        """The function for one column, with any constants taken from `values`."""
+
+    @abstractmethod
+    def remedy(self) -> str:
+        """What to tell a user whose value it turns into no finite number."""
+
+    def methods_text(self) -> str:
+        """What was done to its columns, as it follows "Values of lead and mercury were"."""
+        return f"transformed by {self.use}"
+
+
+class FillsNonDetects(Transform):
+    """Lets its columns hold cells such as `<0.05` and `<LOD`, and the core counts the non-detects.
+
+    Such a cell is NaN among the values. The learnt function also gets `limits`: what each cell states, else NaN.
+    """
+
+    def is_under_limit(self, values: Floats) -> Bools:
+        return np.isnan(values)

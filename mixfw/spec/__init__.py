@@ -1,0 +1,1 @@
+"""A spec: its YAML, its keys, and the installed plugins that its entries name."""

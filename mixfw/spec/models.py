@@ -1,0 +1,202 @@
+"""The keys of a spec. A field's docstring is its help text."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+from mixfw.plugin.options import FeatureFile, File, Names, Options, as_file
+from mixfw.plugin.problem import DesignKey, Family
+from mixfw.plugin.results import RESERVED_GROUPS
+
+MOST_FOLDS = 100
+
+
+def _one_or_many(given: Any) -> Any:
+    return [given] if isinstance(given, str | Mapping) else given
+
+
+Entries = Annotated[list[Any], BeforeValidator(_one_or_many)]
+
+
+class SurvivalOutcome(Options):
+    time: str
+    """The column of follow-up times."""
+    event: str
+    """The column that is 1 where follow-up ended in the event."""
+
+
+Outcome = str | SurvivalOutcome
+
+
+def outcome_columns(outcome: Outcome) -> list[str]:
+    return [outcome] if isinstance(outcome, str) else [outcome.time, outcome.event]
+
+
+class JoinedFile(File):
+    columns: Names = Field(default=[])
+    """The columns to take from it. Default: all."""
+
+
+def _named_conditions(given: Any) -> Any:
+    """A bare condition names itself."""
+    listed = [given] if isinstance(given, str) else given
+    is_bare = isinstance(listed, list) and all(isinstance(text, str) for text in listed)
+    return dict(zip(listed, listed, strict=True)) if is_bare else given
+
+
+Join = Annotated[JoinedFile, BeforeValidator(as_file, json_schema_input_type=str | JoinedFile)]
+Joins = Annotated[list[Join], BeforeValidator(_one_or_many, json_schema_input_type=Join | list[Join])]
+Conditions = Annotated[
+    dict[str, str], BeforeValidator(_named_conditions, json_schema_input_type=dict[str, str] | str | list[str])
+]
+
+
+def _logical_as_level(given: Any) -> Any:
+    return str(given) if isinstance(given, bool) else given
+
+
+Reference = Annotated[str | None, BeforeValidator(_logical_as_level, json_schema_input_type=str | bool | None)]
+TablePath = Annotated[Path | None, BeforeValidator(lambda given: given, json_schema_input_type=Path | File | None)]
+"""This tells editors of the form {path: FILE}, which `DataSpec` unpacks."""
+
+
+class DataSpec(Options):
+    path: TablePath = None
+    """The data file, relative to the spec. A glob stacks the files that it matches, and adds the column `file`."""
+    sheet: str | None = None
+    """The workbook's sheet, or the table of an R workspace. Default: the one that holds the outcome."""
+    simulate: Any = None
+    """A simulator, in place of `path`."""
+    join: Joins = Field(default=[])
+    """Files or globs to join on `id`. Every row of the main table stays."""
+    missing: dict[str, Names] = Field(default={})
+    """The codes that mean missing, by column."""
+    derive: dict[str, str] = Field(default={})
+    """New columns, in order, each from an expression."""
+    where: Conditions = Field(default={})
+    """The conditions that a row must meet. Each name is a step in the participant flow."""
+    outcome: Outcome | Annotated[list[Outcome], Field(min_length=1)]
+    """The outcome's column, {time, event}, or a list of those to analyse in turn."""
+    features: Annotated[Names, Field(min_length=1)] | FeatureFile
+    """The candidates to select among: names, globs or a:b ranges; or a matrix or PLINK file, joined on `id`."""
+    covariates: Names = Field(default=[])
+    """Columns that are adjusted for, and never selected."""
+    categorical: dict[str, Reference] | Names = Field(default=[])
+    """Columns of codes to treat as levels. A mapping names each one's reference level."""
+    transform: Entries = Field(default=[])
+    """Transforms, in order."""
+    family: Family | None = None
+    """Default: binomial for an outcome with two values, survival for {time, event}, else gaussian."""
+    id: str | None = None
+    """The column that labels the rows, and joins other files to the table."""
+    weights: str | None = None
+    """The column of sampling weights."""
+    offset: str | None = None
+    """The column of offsets on the link scale."""
+    cluster: str | None = None
+    """The column that names each row's cluster or subject."""
+    strata: str | None = None
+    """The column of a survey's strata."""
+    imputations: str | None = None
+    """The column that numbers the imputations of a stacked table. 0 marks the original rows, which are left out."""
+    labels: dict[str, str] = Field(default={})
+    """What tables and figures call each column."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _path_as_any_other_file(cls, given: Any) -> Any:
+        file = given.get("path") if isinstance(given, Mapping) else None
+        return {**given, **file} if isinstance(file, Mapping) and {*file} <= {*File.model_fields} else given
+
+    @model_validator(mode="after")
+    def _survival_has_two_columns(self) -> Self:
+        if self.family and any((self.family == "survival") == isinstance(one, str) for one in self.outcomes):
+            raise ValueError("the family survival, and no other, takes `outcome: {time: COLUMN, event: COLUMN}`.")
+        return self
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        return self.outcome if isinstance(self.outcome, list) else [self.outcome]
+
+
+def _group_name(name: str) -> str:
+    if "/" in name or not name.strip(". ") or not name.isprintable():
+        raise ValueError(f"{name!r} cannot label a group of the results. Use a word without '/'.")
+    if name in RESERVED_GROUPS:
+        raise ValueError(f"{name!r} is a group of the results. Choose another name.")
+    return name
+
+
+class Variant(Options):
+    """Its other keys replace those of `data`, but `derive` and `where` add to theirs."""
+
+    model_config = ConfigDict(extra="allow")
+
+    by: str | None = None
+    """A column whose levels are analysed apart, with the transforms and quantile cuts of the whole sample."""
+    methods: Entries | None = None
+    """Names of the spec's methods, or entries of its own. Default: all the spec's."""
+
+    @classmethod
+    def _valid_keys(cls) -> list[str]:
+        return [*cls.model_fields, *DataSpec.model_fields]
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        return self.model_extra or {}
+
+
+class Validation(Options):
+    folds: int | str = 5
+    """How many folds to deal the rows or clusters into, or the column that labels them."""
+
+    @field_validator("folds")
+    @classmethod
+    def _within_limits(cls, folds: int | str) -> int | str:
+        if isinstance(folds, int) and not 2 <= folds <= MOST_FOLDS:
+            raise ValueError(f"should be from 2 to {MOST_FOLDS}, not {folds}.")
+        return folds
+
+
+GridValue = Annotated[Any, BeforeValidator(lambda given: given.item() if isinstance(given, np.generic) else given)]
+
+
+class StudySpec(Options):
+    replicates: int = Field(default=100, ge=1)
+    """Data sets to draw for each scenario."""
+    grid: dict[str, Annotated[list[GridValue], Field(min_length=1)]] = Field(default={})
+    """The values to try of the simulator's options. Each combination is a scenario."""
+
+
+class Spec(Options):
+    seed: int = Field(default=0, ge=0)
+    """Fixes every random number."""
+    data: DataSpec
+    """The table, and the part that each column plays."""
+    methods: Entries
+    """The methods to fit and compare."""
+    variants: dict[str, Variant] = Field(default={})
+    """Sensitivity and subgroup analyses, by name."""
+    validation: Validation | None = Field(default=None, alias="validate")
+    """Held-out prediction error of every method that predicts, on the same folds."""
+    study: StudySpec | None = None
+    """Fit every method to many data sets from `data.simulate`, and measure how well it does."""
+
+    @field_validator("variants")
+    @classmethod
+    def _names_are_groups(cls, variants: dict[str, Variant]) -> dict[str, Variant]:
+        return {_group_name(name): variant for name, variant in variants.items()}
+
+
+class EntryKeys(Options):
+    """What any method's entry may carry beside the method's own options."""
+
+    name: Annotated[str, AfterValidator(_group_name)] | None = None
+    """Its label in the results. Default: the value of `use`."""
+    select: Any = None
+    """The selection rule. Default: the method's own."""
+    ignore: list[DesignKey] = Field(default=[])
+    """Keys of `data` that this method is to fit without. Its results say so."""

@@ -1,0 +1,158 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+
+import mixfw
+from mixfw.engine import store
+from mixfw.engine.outcomes import one_outcome, stack
+
+DATA = {"features": "a:c", "covariates": ["age", "sex"]}
+
+
+@pytest.fixture
+def frame(cohort):
+    """Each outcome has gaps of its own, and z lacks every row of one site."""
+    cohort["site"] = np.resize(["east", "north", "west"], len(cohort))
+    cohort["z"] = (np.exp(cohort["y"] / 3) + cohort["c"]).where(cohort["site"] != "north")
+    cohort["ill"] = (cohort["y"] > 1).astype(int)
+    cohort.loc[:4, "y"] = None
+    return cohort
+
+
+def run(frame, outcome, methods, out=None, **data):
+    return mixfw.run({"data": DATA | {"outcome": outcome, **data}, "methods": methods}, frame, out, jobs=1)
+
+
+def test_each_outcome_has_the_numbers_of_a_run_of_its_own(frame, stranger, tmp_path):
+    methods = ["qgcomp", {"use": "correlation", "draws": True}]
+    data = {"covariates": ["age", "site"], "transform": "standardize"}
+    run(frame, ["y", "z"], methods, tmp_path, **data)
+    both = mixfw.load(tmp_path)
+    assert both["qgcomp/n_obs"].values.tolist() == [115, 80]
+    assert all("outcome" in array.dims for group in both.subtree for array in group.data_vars.values())
+    assert np.isnan(both["qgcomp/coef"].sel(outcome="z", term="site[north]"))
+    assert both["correlation/posterior/r"].dims == ("chain", "draw", "outcome", "feature")
+    for outcome in "yz":
+        alone = run(frame, outcome, methods, **data)
+        for name, group in mixfw.one_outcome(both, outcome).children.items():
+            xr.testing.assert_identical(group, alone[name])
+
+
+def test_a_method_may_fail_on_one_outcome(frame, stranger, command, write_spec, tmp_path):
+    spec = write_spec("[{use: correlation, fails_on: y}, qgcomp]", frame=frame)
+    spec.write_text(spec.read_text().replace("outcome: y", "outcome: [y, z]"))
+    said = command("run", spec, "--out", tmp_path / "out")
+    assert (said.exit_code, "correlation (y) failed: no answer" in said.output) == (1, True)
+    tree = mixfw.load(tmp_path / "out")
+    assert tree["correlation"].attrs["error"] == "y: no answer was found."
+    assert tree["comparison/model"].values.tolist() == ["correlation", "qgcomp"]
+    assert tree["comparison/kind"].values.tolist() == ["weight", "abs_z"]
+    for failed in (tree["correlation"].sel(outcome="y"), tree["comparison"].sel(outcome="y", model="correlation")):
+        assert failed["selected"].dtype == bool
+        assert not failed["selected"].any()
+        assert failed["score"].isnull().all()
+    assert mixfw.select(tree["correlation"], "top", k=2)["selected"].sum("feature").values.tolist() == [0, 2]
+
+
+def test_every_method_may_fail_on_every_outcome(frame, stranger, tmp_path):
+    tree = run(frame, ["y", "z"], [{"use": "correlation", "fault": "gives_up"}], tmp_path)
+    assert list(tree.children) == ["correlation"]
+
+
+def test_select_uses_each_outcomes_own_degrees_of_freedom(frame):
+    frame["few"] = frame["y"].where(frame.index < 16)
+    both = mixfw.fit("qgcomp", frame, outcome=["y", "few"], **DATA)
+    for level in (0.001, 0.05, 0.3):
+        chosen = mixfw.select(both, "fdr", level=level)
+        for outcome in ("y", "few"):
+            alone = mixfw.select(mixfw.fit("qgcomp", frame, outcome=outcome, **DATA), "fdr", level=level)
+            xr.testing.assert_identical(mixfw.one_outcome(chosen, outcome), alone)
+            xr.testing.assert_identical(mixfw.select(both.sel(outcome=outcome), "fdr", level=level), alone)
+
+
+def test_families_and_transforms_follow_the_outcome_and_the_resolved_spec_runs_again(frame, stranger):
+    tree = run(frame, ["z", "ill"], ["correlation"], transform=[{"use": "log", "columns": "z"}])
+    assert [analysis["family"] for analysis in json.loads(tree.attrs["analyses"])] == ["gaussian", "binomial"]
+    xr.testing.assert_identical(mixfw.run(json.loads(tree.attrs["spec"]), frame), tree)
+
+
+def test_events_that_share_a_time_are_told_apart(frame):
+    frame["other"] = 1 - frame["ill"]
+    outcomes = [{"time": "z", "event": "ill"}, {"time": "z", "event": "other"}]
+    assert len(json.loads(run(frame, outcomes, []).attrs["analyses"])) == 2
+
+
+def test_the_report_the_figures_and_the_tables_stand_by_outcome(frame, tmp_path):
+    run(frame, ["y", "z"], ["qgcomp"], tmp_path, covariates=["site"])
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert page.index("115 of 120") < page.index('id="outcome-2-comparison"')
+    assert "a figure failed" not in page
+    assert {"y_comparison_joint.png", "z_comparison_joint.png"} <= {path.name for path in tmp_path.glob("figures/*")}
+    terms = pd.read_csv(tmp_path / "tables/qgcomp_outcome_term.csv")
+    assert terms.loc[terms["term"] == "site[north]", "outcome"].tolist() == ["y"]
+
+
+@pytest.mark.parametrize(
+    ("outcome", "cause"),
+    [
+        (["y", "Y"], "y is listed twice"),
+        ([], "at least 1"),
+        (["y", "a"], r"both `outcome` and `features`.*With the outcome a"),
+        (["y", "zz"], "no column 'zz'"),
+    ],
+)
+def test_refusals(frame, outcome, cause):
+    with pytest.raises(mixfw.InputError, match=cause):
+        run(frame, outcome, [])
+
+
+def test_one_outcome_refuses_what_has_none(frame):
+    with pytest.raises(mixfw.InputError, match="no dimension `outcome`"):
+        mixfw.one_outcome(run(frame, "y", ["qgcomp"]), "y")
+    with pytest.raises(mixfw.InputError, match="no outcome 'q'"):
+        mixfw.one_outcome(run(frame, ["y"], ["qgcomp"]), "q")
+
+
+@st.composite
+def groups(draw):
+    terms = draw(st.lists(st.sampled_from(["a", "b/c", "long label"]), min_size=1, max_size=4))
+    rows = draw(st.lists(st.integers(0, 5), max_size=4, unique=True))
+    draws = draw(st.integers(1, 3))
+    offered = {
+        "count": ("term", np.arange(len(terms)), {"df": draw(st.integers(1, 2))}),
+        "flag": ("row", np.ones(len(rows), bool)),
+        "text": ("term", np.array(terms)),
+        "psi": draw(st.sampled_from([((), 1.5), ("term", np.arange(len(terms)) / 2)])),
+    }
+    names = draw(st.lists(st.sampled_from(sorted(offered)), unique=True))
+    coords = {"term": terms, "row": np.array(rows, int), "scale": draw(st.sampled_from(["log", "outcome"]))}
+    posterior = xr.Dataset({"coef": (("chain", "draw", "term"), np.ones((2, draws, len(terms))))})
+    children = {"posterior": xr.DataTree(posterior)} if draw(st.booleans()) else {}
+    return xr.DataTree(xr.Dataset({name: offered[name] for name in names}, coords, {"n": len(rows)}), children)
+
+
+@settings(max_examples=30, phases=[Phase.generate])
+@given(st.lists(groups(), min_size=1, max_size=3))
+def test_stacking_loses_nothing(listed):
+    stacked = stack({f"y{index}": group for index, group in enumerate(listed)})
+    for index, group in enumerate(listed):
+        back = one_outcome(stacked, f"y{index}")
+        xr.testing.assert_identical(back, group)
+        assert {name: back[name].dtype for name in back.variables} == {
+            name: group[name].dtype for name in group.variables
+        }
+
+
+def test_labels_that_repeat_or_hold_a_slash_survive_storing(tmp_path):
+    def group(terms):
+        return xr.DataTree(xr.Dataset({"coef": ("term", np.arange(len(terms)) / 2)}, {"term": terms}))
+
+    own = {"a/b": group(["x[1]", "µg/L", "x[1]"]), "z": group(["µg/L"])}
+    store.save(xr.DataTree(xr.Dataset(attrs={"format_version": 1}), {"m": stack(own)}), tmp_path / "results.nc")
+    for outcome, expected in own.items():
+        xr.testing.assert_identical(one_outcome(mixfw.load(tmp_path)["m"], outcome).to_dataset(), expected.to_dataset())
