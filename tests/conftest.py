@@ -1,3 +1,4 @@
+import os
 import textwrap
 from pathlib import Path
 
@@ -54,7 +55,7 @@ def stranger(monkeypatch):
     """Installs the plugins of tests/stranger, in this process and in those that it starts."""
     folder = str(Path(__file__).parent / "stranger")
     monkeypatch.syspath_prepend(folder)
-    monkeypatch.setenv("PYTHONPATH", folder)
+    monkeypatch.setenv("PYTHONPATH", folder, prepend=os.pathsep)
     installed.cache_clear()
     yield
     installed.cache_clear()

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from mixfw.plugin.family import FAMILIES
+
 COMPLETE = "complete"
 """The step of the flow that drops the rows with a gap. Those of `where` precede it, and only a subgroup's follows."""
 
@@ -58,5 +60,5 @@ class Analysis:
 
     def event_text(self, label: Callable[[str], str] = str) -> str:
         """Such as `died = 1`, for a survival or a binomial outcome, and else empty."""
-        column = self.outcome if self.family == "binomial" else self.event
-        return f"{label(column)} = {self.levels[column][-1]}" if column else ""
+        column = self.event or self.outcome
+        return f"{label(column)} = {self.levels[column][-1]}" if FAMILIES[self.family].has_event else ""

@@ -15,6 +15,7 @@ from mixfw.numerics.threads import one_blas_thread
 from mixfw.plugin import Simulator
 from mixfw.plugin.columns import count_rows
 from mixfw.plugin.context import Context
+from mixfw.plugin.family import family_for
 from mixfw.plugin.options import File
 from mixfw.plugin.simulator import Request, Simulation, WantedOutcome
 from mixfw.spec.models import DataSpec, outcome_columns
@@ -97,5 +98,5 @@ def _wanted(data: DataSpec) -> tuple[WantedOutcome, ...]:
     wanted = []
     for outcome in data.outcomes:
         name, *event = map(tidy, outcome_columns(outcome))
-        wanted.append(WantedOutcome(name, data.family or ("survival" if event else "gaussian"), *event))
+        wanted.append(WantedOutcome(name, family_for(data.family, bool(event)), *event))
     return tuple(wanted)

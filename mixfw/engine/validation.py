@@ -10,9 +10,7 @@ from mixfw.base.errors import FitError
 from mixfw.base.wording import listing
 from mixfw.data.prepare.prepared import Prepared
 from mixfw.numerics.arrays import Bools, Floats, Ints
-from mixfw.numerics.families import Binomial, Gaussian, Poisson
-from mixfw.numerics.glm import Glm
-from mixfw.numerics.linear import independent_columns
+from mixfw.numerics.regression import GlmRegression
 from mixfw.plan import Fit, OutcomePlan
 from mixfw.plugin.blocks import Block, Column
 from mixfw.plugin.context import Context
@@ -107,15 +105,14 @@ def parted(problem: Problem, held_out: Bools, ctx: Context) -> tuple[Problem, Pr
     )
 
 
-def _covariates_alone(training: Problem, held_out: Problem, ctx: Context) -> Floats:
-    # A count's mean is estimated rightly by the Poisson likelihood, whatever its spread.
-    family = {"gaussian": Gaussian(), "binomial": Binomial()}.get(training.family, Poisson())
-    offsets = [problem.offset.values if problem.offset else None for problem in (training, held_out)]
-    observed, terms = training.outcome.values, independent_columns(training.design)
-    outcome = observed if family.quadratic else observed + SHRINKAGE * (observed.mean() - observed)
-    model = Glm(family, outcome, training.design[:, terms], offset=offsets[0])
-    fit = model.fit(training.weights.values if training.weights else None)
-    return family.mean([held_out.design[:, terms] @ fit.coef + (0 if offsets[1] is None else offsets[1])])
+def _covariates_alone(training: Problem, held_out: Problem, ctx: Context) -> Floats | None:
+    known, new = training.regression(), held_out.regression()
+    assert isinstance(known, GlmRegression)
+    assert isinstance(new, GlmRegression)
+    distribution, observed = known.distribution.for_the_mean, known.outcome
+    outcome = observed if distribution.quadratic else observed + SHRINKAGE * (observed.mean() - observed)
+    fit = replace(known, outcome=outcome, distribution=distribution).without_aliased_terms().fit()
+    return fit.predict(replace(new, distribution=distribution))
 
 
 def _errors(plan: OutcomePlan, predictions: list[Floats] | None) -> tuple[float, Floats]:

@@ -1,4 +1,4 @@
-"""Generalised linear models: a family's row terms, summed over the designs."""
+"""Generalised linear models: a distribution's row terms, summed over the designs."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.numerics.families import Family, RowTerms
+from mixfw.numerics.distributions import Distribution, RowTerms
 from mixfw.numerics.likelihood import Likelihood
 from mixfw.numerics.newton import Surface
 
@@ -14,16 +14,16 @@ LARGEST_TABLE = 2**22
 
 
 class Glm(Likelihood):
-    """`Glm(...).fit(weights)` estimates it.
+    """The likelihood of a generalised linear model. `Glm(...).fit(weights)` maximises it.
 
-    The coefficients are those of `design` (once for each category but the first), then the log of the dispersion
-    if the family has one, then those of `zero_design` for a two-part family. `terms` names them all, for errors.
-    The offset enters the first predictor. A list of designs gives each category its own.
+    The parameters are the coefficients of `design` (once for each category but the first), then the log of the
+    dispersion if there is one, then the coefficients of `zero_design` for a two-part distribution. `terms` names them
+    all, for messages. The offset enters the first predictor. A list of designs gives each category its own.
     """
 
     def __init__(
         self,
-        family: Family,
+        distribution: Distribution,
         outcome: Floats,
         design: Floats | Sequence[Floats],
         *,
@@ -31,21 +31,21 @@ class Glm(Likelihood):
         offset: Floats | None = None,
         terms: Sequence[str] | None = None,
     ) -> None:
-        means = [design] * family.roles.count("mean") if isinstance(design, np.ndarray) else design
+        means = [design] * distribution.roles.count("mean") if isinstance(design, np.ndarray) else design
         others = {"dispersion": np.ones((len(means[0]), 1)), "zero": means[0] if zero_design is None else zero_design}
-        super().__init__([*means, *(others[role] for role in family.roles[len(means) :])], terms)
-        self.family, self.outcome, self.offset = family, family.coded(outcome), offset
-        self.quadratic = family.quadratic
+        super().__init__([*means, *(others[role] for role in distribution.roles[len(means) :])], terms)
+        self.distribution, self.outcome, self.offset = distribution, distribution.coded(outcome), offset
+        self.quadratic = distribution.quadratic
         self._products: dict[tuple[int, int], CrossProducts] = {}
-        if "dispersion" in family.roles:
-            self.ceiling[self.parts[family.roles.index("dispersion")]] = np.log(family.largest_dispersion)
+        if "dispersion" in distribution.roles:
+            self.ceiling[self.parts[distribution.roles.index("dispersion")]] = np.log(distribution.largest_dispersion)
 
     def dispersion(self, coef: Floats) -> float:
         """Such as the negative binomial's theta."""
-        return float(np.exp(coef[self.parts[self.family.roles.index("dispersion")].start]))
+        return float(np.exp(coef[self.parts[self.distribution.roles.index("dispersion")].start]))
 
     def start(self) -> Floats:
-        rough = [np.broadcast_to(eta, self.n_rows) for eta in self.family.start(self.outcome)]
+        rough = [np.broadcast_to(eta, self.n_rows) for eta in self.distribution.start(self.outcome)]
         if self.offset is not None:
             rough[0] = rough[0] - self.offset
         return np.concatenate(list(map(np.matmul, rough, self.columns))) / self.n_rows
@@ -53,7 +53,7 @@ class Glm(Likelihood):
     def surface(self, position: Floats, weights: Floats, outcome: Floats | None = None) -> Surface:
         """With `outcome`, each fit has one of its own."""
         eta = self.predictors(position[:1] if (position == position[0]).all() else position)  # refits share a start
-        return self.summed(self.family.terms(self.outcome if outcome is None else outcome, eta), weights)
+        return self.summed(self.distribution.terms(self.outcome if outcome is None else outcome, eta), weights)
 
     def summed(self, rows: RowTerms, weights: Floats) -> Surface:
         """The surface that these row terms give, for each row of `weights`."""
@@ -67,13 +67,13 @@ class Glm(Likelihood):
         return Surface(np.vecdot(weights, rows.value), gradient, information)
 
     def row_scores(self, position: Floats, weights: Floats) -> Floats:
-        scores = self.family.terms(self.outcome, self.predictors(position)).score
+        scores = self.distribution.terms(self.outcome, self.predictors(position)).score
         return np.hstack([(weights * score)[:, None] * self.columns[j] for j, score in enumerate(scores)])
 
     def predictors(self, position: Floats) -> list[Floats]:
         eta = [
             position[..., part] if role == "dispersion" else position[..., part] @ columns.T
-            for role, part, columns in zip(self.family.roles, self.parts, self.columns, strict=True)
+            for role, part, columns in zip(self.distribution.roles, self.parts, self.columns, strict=True)
         ]
         if self.offset is not None:
             eta[0] += self.offset

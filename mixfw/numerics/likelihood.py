@@ -56,7 +56,7 @@ class Likelihood(ABC):
     def row_scores(self, position: Floats, weights: Floats) -> Floats:
         """(row, parameter): each row's share of the gradient at one position."""
 
-    def fit(self, weights: Floats | None = None, start: Floats | None = None) -> "Fit":
+    def fit(self, weights: Floats | None = None, start: Floats | None = None) -> "Maximum":
         """The weights are scaled to mean 1, and `start` holds coefficients. Raises `NoMaximum`."""
         weights = np.ones(self.n_rows) if weights is None else weights / weights.mean()
         (position,), (drift,) = self._maximise(start, [weights[None]])
@@ -66,7 +66,7 @@ class Likelihood(ABC):
                 "not determined. This happens when terms separate the outcome, as a level with no events does. "
                 "Merge rare levels, remove those terms, or fit a simpler model."
             )
-        return Fit(self, weights, position)
+        return Maximum(self, weights, position)
 
     def refit(self, start: Floats, weights: Floats, *data: Floats, tolerance: float = CONVERGED) -> Floats:
         """Coefficients (fit, parameter) for each row of `weights`, as they are; NaN where there is no maximum."""
@@ -102,7 +102,7 @@ def _whitening(design: Floats, terms: Sequence[str]) -> Floats:
 
 
 @dataclass(frozen=True)
-class Fit:
+class Maximum:
     """A maximum. All but the coefficients is computed when first asked for."""
 
     model: Likelihood

@@ -45,18 +45,19 @@ def collinear_columns(columns: Floats) -> Ints:
 
 def independent_columns(design: Floats) -> Ints:
     """The columns that add to the span of those before them."""
-    basis = np.empty((len(design), 0))
-    kept = []
-    for index, column in enumerate(design.T):
-        rest = column - basis @ (basis.T @ column)
-        rest -= basis @ (basis.T @ rest)  # a second pass removes what rounding left of the first
+    triangle = np.asarray(np.linalg.qr(design, mode="r"))
+    if is_full_rank(triangle):
+        return np.arange(len(triangle))
+    basis, kept = np.empty((len(triangle), 0)), []
+    for index, column in enumerate(triangle.T):
+        rest = residualize(basis, residualize(basis, column))  # a second pass removes what rounding left of the first
         if (length := np.linalg.norm(rest)) > ALIASED * np.linalg.norm(column):
             basis = np.column_stack([basis, rest / length])
             kept.append(index)
     return np.array(kept, dtype=np.intp)
 
 
-def left_by(basis: Floats, values: Floats) -> Floats:
+def residualize(basis: Floats, values: Floats) -> Floats:
     """The residuals of a regression on orthonormal columns."""
     return values - basis @ (basis.T @ values)
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,6 +14,8 @@ MOST_HALVINGS = 40
 CONVERGED = 1e-12
 SINGULAR = 1e-10
 ROUNDING = 1e-10
+
+Point = TypeVar("Point", bound=tuple[Floats, ...])
 
 
 class Surface(NamedTuple):
@@ -43,6 +46,10 @@ def maximise(
     A step of length 1 should be a large one. A `quadratic` objective is solved in one step. A fit whose steps
     are shrinking fast ends once its gain is within `tolerance`. It is then about that many standard errors off.
     """
+
+    def moved(position: Floats, data: Sequence[Floats], step: Floats, fits: Bools | slice) -> Surface:
+        return objective(np.minimum(position[fits] + step, ceiling), *(array[fits] for array in data))
+
     found = Optimum(np.full(start.shape, np.nan), np.zeros(start.shape))
     running, position, last_length = np.arange(len(start)), start, np.full(len(start), np.inf)
     with np.errstate(all="ignore"):  # a trial step may overflow, and is then halved
@@ -65,7 +72,8 @@ def maximise(
                 running, position, step, length, value, *data = (
                     array[going] for array in (running, position, step, length, value, *data)
                 )
-            position, surface = _climb(objective, position, step, value, data, ceiling)
+            surface = halve_until(value - ROUNDING * (1 + np.abs(value)), partial(moved, position, data), step)
+            position = np.minimum(position + step, ceiling)
             last_length = length
     return found
 
@@ -100,23 +108,16 @@ def _newton_step(surface: Surface, final: bool) -> tuple[Floats, Floats, Bools]:
     return np.where(singular[:, None], np.vecdot(axes, flat[:, None]), step) / scale, gain, singular
 
 
-def _climb(
-    objective: Callable[..., Surface],
-    position: Floats,
-    step: Floats,
-    value: Floats,
-    data: Sequence[Floats],
-    ceiling: Floats | float,
-) -> tuple[Floats, Surface]:
-    """Take each step, halved until the likelihood does not fall."""
-    floor = value - ROUNDING * (1 + np.abs(value))
-    trial = np.minimum(position + step, ceiling)
-    surface = objective(trial, *data)
+def halve_until(floor: Floats, evaluate: Callable[[Floats, Bools | slice], Point], step: Floats) -> Point:
+    """Halve each fit's step, in place, until its height reaches `floor`. Returns what `evaluate` gives there.
+
+    `evaluate(step, fits)` returns arrays with one entry for each of those fits, the first of which is the height.
+    """
+    point = evaluate(step, slice(None))
     for _ in range(MOST_HALVINGS):
-        if not (fell := ~(surface.value >= floor)).any():
+        if not (fell := ~(point[0] >= floor)).any():
             break
         step[fell] /= 2
-        trial = np.minimum(position + step, ceiling)
-        for whole, part in zip(surface, objective(trial[fell], *(array[fell] for array in data)), strict=True):
+        for whole, part in zip(point, evaluate(step[fell], fell), strict=True):
             whole[fell] = part
-    return trial, surface
+    return point

@@ -12,7 +12,7 @@ from mixfw.data.assembly.files import Files
 from mixfw.data.assembly.matrices import FeatureMatrix
 from mixfw.data.assembly.shaping import Shaped, shape
 from mixfw.data.prepare import Extras, prepare
-from mixfw.data.prepare.folds import PREDICTABLE_FAMILIES, deal_folds
+from mixfw.data.prepare.folds import common_folds
 from mixfw.data.prepare.inputs import Inputs, read_inputs, under_option
 from mixfw.data.prepare.prepared import Prepared
 from mixfw.data.prepare.roles import Roles, outcome_labels
@@ -139,14 +139,14 @@ class Analyses:
         for index, entry in self.entries.items():
             with under("methods", index):
                 fits.append(checked_fit(entry, imputations, self.inputs[index], self.setting.files))
-        if (validation := self.setting.validation) and analysis.family not in PREDICTABLE_FAMILIES:
+        if (validation := self.setting.validation) and not imputations[0].problem.family.predictable:
             analysis.warnings.append(
                 f"`validate` skips a {analysis.family} outcome: it has no single value to predict."
             )
         elif validation:
             stated, ctx = self._folds(validation), Context(self.setting.seed, ("validate", label))
             with under("validate"):
-                folds = [deal_folds(prepared, stated, ctx.rng()) for prepared in imputations]
+                folds = [common_folds(prepared, stated, ctx.rng()) for prepared in imputations]
             if not any(may_predict(entry.method) for entry in self.entries.values()):
                 analysis.warnings.append("No method predicts, so `validate` gives only the covariates' own error.")
         return OutcomePlan(label, fits, analysis, imputations, folds, _truth(self.origin, imputations[0], analysis))

@@ -67,20 +67,18 @@ def _without(problem: Problem, keys: Sequence[DesignKey]) -> Problem:
 def _refuse_beyond_capabilities(entry: MethodEntry, problem: Problem) -> None:
     use, can = entry.method.use, entry.method.capabilities()
     if problem.family not in can.families:
-        why = ", which has two values" if problem.family == "binomial" else ""
-        remedy = "state another `family` under `data`"
-        if problem.family == "binomial" and "gaussian" in can.families:
-            remedy = "state `family: gaussian` under `data` to fit its values as numbers"
-        elif problem.family == "multinomial" and "binomial" in can.families:
-            remedy = "give a list of 0/1 outcomes"
         raise InputError(
-            f"{use} cannot fit the family {problem.family} of {problem.outcome.name}{why}; it fits "
-            f"{listing(can.families)}. Remove the method, or {remedy}."
+            f"{use} cannot fit the family {problem.family} of {problem.outcome.name}; it fits "
+            f"{listing(can.families)}. Remove the method, or {problem.family.remedy(can.families)}."
         )
     if beyond := [key for key in DESIGN_KEYS if getattr(problem, key) and key not in can.honours]:
         raise InputError(
             f"{use} cannot honour {' or '.join(f'`data.{key}`' for key in beyond)}. "
             f"Remove the method, or add `ignore: [{listing(beyond)}]` to its entry to fit without."
+        )
+    if problem.offset and not problem.family.takes_offset:
+        raise InputError(
+            f"a {problem.family} fit has no place for `data.offset`. Remove it, or add `ignore: [offset]`."
         )
     factors = list(problem.features.levels.items())
     if factors and not can.factor_features:

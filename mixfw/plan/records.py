@@ -8,7 +8,6 @@ from mixfw.base.errors import InputError, under
 from mixfw.base.names import select_names
 from mixfw.base.wording import listing
 from mixfw.data.assembly.sheet import Sheet
-from mixfw.data.prepare.checks import levels_present
 from mixfw.data.prepare.prepared import Prepared
 from mixfw.data.provenance import Analysis
 from mixfw.data.sources import Origin
@@ -25,7 +24,7 @@ def analysis_of(imputations: Sequence[Prepared], labels: Mapping[str, str]) -> A
     named = {column.name: column.levels for column in (problem.outcome, *problem.covariates)}
     levels = {name: list(own) for name, own in {**named, **problem.features.levels}.items() if own}
     if problem.event:
-        levels[problem.event.name] = list(levels_present(prepared.sample.column(problem.event.name)))
+        levels[problem.event.name] = list(prepared.sample.column(problem.event.name).as_factor().levels or ())
     warnings = list(dict.fromkeys(message for each in imputations for message in each.warnings))
     if len(sizes := {each.problem.n_rows for each in imputations}) > 1:
         warnings.append(
@@ -37,7 +36,7 @@ def analysis_of(imputations: Sequence[Prepared], labels: Mapping[str, str]) -> A
         source=sheet.source,
         outcome=problem.outcome.name,
         event=problem.event.name if problem.event else None,
-        family=problem.family,
+        family=str(problem.family),
         features=problem.feature_names,
         covariates=[covariate.name for covariate in problem.covariates],
         levels=levels,
@@ -80,7 +79,7 @@ def resolved_data(data: DataSpec, origin: Origin, outcomes: Sequence[OutcomePlan
     """With its columns by name and its defaults filled in. Keys that state nothing are left out."""
     families = {outcome.analysis.family for outcome in outcomes}
     # Stating a family that was only inferred from the draws would change the simulator's law.
-    is_known = len(families) == 1 and not (origin.simulated and "binomial" in families)
+    is_known = len(families) == 1 and not (origin.simulated and outcomes[0].prepared[0].problem.family.has_levels)
     in_file = outcomes[0].analysis.features if isinstance(data.features, FeatureFile) else None
     transforms = []
     for alike in zip(*(outcome.transforms for outcome in outcomes), strict=True):

@@ -10,7 +10,8 @@ from mixfw.data.prepare.prepared import Prepared
 from mixfw.numerics.arrays import Bools, Floats
 from mixfw.numerics.moments import Moments, spearman
 from mixfw.plugin.columns import Columns, Values, count_rows, gaps, is_text
-from mixfw.plugin.results import JOINT_PERCENTILES, MEANINGS, OUTCOME_SCALE, Variables, percentile_axis, variable
+from mixfw.plugin.family import OUTCOME_SCALE
+from mixfw.plugin.results import JOINT_PERCENTILES, MEANINGS, Variables, percentile_axis, variable
 from mixfw.plugin.simulator import Simulation, Truth, groups_of
 
 MOST_COLUMNS_CORRELATED = 100
@@ -114,7 +115,7 @@ def truth_of(truth: Truth, table: Columns, prepared: Prepared) -> xr.Dataset:
 def scale_of(truth: Truth, prepared: Prepared) -> str:
     """A signal shares the methods' axis only if the transforms leave the outcome on its scale, or bring it there."""
     problem, kept = prepared.problem, prepared.raw.sheet.positions[prepared.raw.rows]
-    if truth.response is None or problem.family != "gaussian":
+    if truth.response is None or problem.family.scale != OUTCOME_SCALE:
         return truth.scale
     if np.allclose(truth.response[kept], problem.outcome.values, rtol=1e-9, atol=1e-12):
         return OUTCOME_SCALE

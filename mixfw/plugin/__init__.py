@@ -11,6 +11,7 @@ import pluggy
 from mixfw.base.errors import FitError, InputError, under
 from mixfw.base.names import select_names, spelling, tidy
 from mixfw.base.wording import listing, suggestion
+from mixfw.numerics.designs import Design
 from mixfw.numerics.moments import Moments, spearman
 from mixfw.plugin.blocks import MISSING_CALL, Block, Column, Markers
 from mixfw.plugin.columns import (
@@ -27,17 +28,15 @@ from mixfw.plugin.columns import (
 )
 from mixfw.plugin.common import (
     at_joint_percentiles,
-    categories_of,
     chains_text,
     folds_or_column,
     folds_text,
     named_columns,
-    refuse_multinomial_offset,
-    sampling_of,
     scoring_variables,
 )
 from mixfw.plugin.context import Context
 from mixfw.plugin.expressions import Expression
+from mixfw.plugin.family import FAMILIES, LINK_SCALES, OUTCOME_SCALE, Family
 from mixfw.plugin.figures import (
     COLOURS,
     GREY,
@@ -56,11 +55,9 @@ from mixfw.plugin.figures import (
 )
 from mixfw.plugin.method import Capabilities, DataKind, Method, NewRows, OtherFeatures, SameRows, Wanted, WholeFile
 from mixfw.plugin.options import FeatureFile, File, FileOrPath, Names, Options, Plugin, as_file
-from mixfw.plugin.problem import Family, Problem
+from mixfw.plugin.problem import Problem
 from mixfw.plugin.results import (
     JOINT_PERCENTILES,
-    LINK_SCALES,
-    OUTCOME_SCALE,
     ScoreKind,
     Variables,
     estimate,
@@ -76,6 +73,7 @@ from mixfw.plugin.transform import FillsNonDetects, Transform
 
 __all__ = [
     "COLOURS",
+    "FAMILIES",
     "GREY",
     "INK",
     "JOINT_PERCENTILES",
@@ -91,6 +89,7 @@ __all__ = [
     "Columns",
     "Context",
     "DataKind",
+    "Design",
     "Expression",
     "Family",
     "FeatureFile",
@@ -129,7 +128,6 @@ __all__ = [
     "as_file",
     "as_text",
     "at_joint_percentiles",
-    "categories_of",
     "chains_text",
     "correlation_map",
     "count_rows",
@@ -156,8 +154,6 @@ __all__ = [
     "panel_grid",
     "parse_number",
     "ratio_of",
-    "refuse_multinomial_offset",
-    "sampling_of",
     "scoring_variables",
     "select_names",
     "selectable",

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
+from mixfw.plugin.columns import number_label
 
 MISSING_CALL = -1
 CELLS_AT_A_TIME = 2**23
@@ -38,6 +39,13 @@ class Column:
 
     def take(self, rows: Ints) -> Self:
         return replace(self, values=self.values[rows])
+
+    def as_factor(self) -> Self:
+        """With one level for each value that occurs, whether the values are codes or numbers."""
+        if self.levels is not None:
+            return self.without_absent_levels()
+        distinct, codes = np.unique(self.values, return_inverse=True)
+        return replace(self, values=codes.astype(float), levels=tuple(map(number_label, distinct.tolist())))
 
     def without_absent_levels(self) -> Self:
         if self.levels is None:

@@ -5,10 +5,8 @@ from typing import Any
 import xarray as xr
 from pydantic import BeforeValidator
 
-from mixfw.base.errors import InputError
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.quantiles import count_levels, quantile_cuts
-from mixfw.numerics.sampling import Sampling
 from mixfw.plugin.problem import Problem
 from mixfw.plugin.results import CHAIN, DRAW, JOINT_PERCENTILES, Variables, variable
 
@@ -31,21 +29,6 @@ def folds_text(folds: int | str) -> str:
 def named_columns(**options: object) -> dict[str, list[str]]:
     """For `Method.inputs`: those of the options whose value is the name of a column."""
     return {option: [value] for option, value in options.items() if isinstance(value, str)}
-
-
-def sampling_of(problem: Problem) -> Sampling:
-    weights, cluster = (column.values if column else None for column in (problem.weights, problem.cluster))
-    return Sampling.of(problem.n_rows, weights, cluster, problem.strata)
-
-
-def categories_of(problem: Problem) -> tuple[str, ...]:
-    """A multinomial outcome's levels without the first. Any other outcome has none."""
-    return (problem.outcome.levels or ())[1:] if problem.family == "multinomial" else ()
-
-
-def refuse_multinomial_offset(problem: Problem) -> None:
-    if problem.family == "multinomial" and problem.offset:
-        raise InputError("a multinomial fit has no place for `data.offset`. Remove it, or add `ignore: [offset]`.")
 
 
 def at_joint_percentiles(problem: Problem) -> Floats:

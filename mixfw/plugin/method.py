@@ -12,7 +12,7 @@ from mixfw.numerics.arrays import Floats
 from mixfw.plugin.context import Context
 from mixfw.plugin.figures import Plot
 from mixfw.plugin.options import FeatureFile, File, Plugin
-from mixfw.plugin.problem import DesignKey, Family, Problem
+from mixfw.plugin.problem import DesignKey, Problem
 from mixfw.plugin.results import ScoreKind
 
 
@@ -21,7 +21,7 @@ class Capabilities:
     """What a method can take and what it gives. The core refuses the rest on its behalf."""
 
     score_kind: ScoreKind
-    families: tuple[Family, ...] = ("gaussian",)
+    families: tuple[str, ...] = ("gaussian",)
     honours: tuple[DesignKey, ...] = ()
     factor_features: bool = False
     constant_features: bool = False

@@ -1,6 +1,6 @@
 """What a method is given: complete, transformed rows as read-only arrays with labels."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self, get_args
@@ -8,15 +8,18 @@ from typing import Any, Literal, Self, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from mixfw.base.wording import counted
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.numerics.survey import Survey
+from mixfw.numerics.designs import Design, Strata, design_of
+from mixfw.numerics.regression import Regression
 from mixfw.plugin.blocks import Block, Column
 from mixfw.plugin.columns import SourceTable
+from mixfw.plugin.family import FAMILIES, Family
 
-Family = Literal["gaussian", "binomial", "poisson", "negative_binomial", "multinomial", "survival"]
 DesignKey = Literal["weights", "offset", "cluster", "strata"]
 DESIGN_KEYS: tuple[DesignKey, ...] = get_args(DesignKey)
 
+FEW_EVENTS_PER_COEFFICIENT = 10
 _SINGLE_COLUMNS = ("outcome", "event", "weights", "offset", "cluster")
 
 
@@ -36,7 +39,7 @@ class Problem:
     weights: Column | None = None
     offset: Column | None = None
     cluster: Column | None = None
-    strata: Survey | None = None
+    strata: Strata | None = None
     inputs: Mapping[str, Block] = field(default_factory=dict)
     """The columns that the method asked for, by option."""
     files: Mapping[str, SourceTable] = field(default_factory=dict)
@@ -62,6 +65,10 @@ class Problem:
     """The columns of all the spec's outcomes."""
     transformed: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The names of the transforms applied to each column that had any."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.family, Family):
+            object.__setattr__(self, "family", FAMILIES[self.family])
 
     @property
     def n_rows(self) -> int:
@@ -96,6 +103,37 @@ class Problem:
         matrix = np.column_stack([np.ones(self.n_rows), *(covariate.design for covariate in self.covariates)])
         matrix.setflags(write=False)
         return matrix
+
+    @property
+    def categories(self) -> tuple[str, ...]:
+        """A multinomial outcome's levels without the first. Any other outcome has none."""
+        return self.family.categories(self.outcome)
+
+    @cached_property
+    def sampling(self) -> Design:
+        """The sampling design that `weights`, `cluster` and `strata` describe."""
+        weights, cluster = (column.values if column else None for column in (self.weights, self.cluster))
+        return design_of(self.n_rows, weights, cluster, self.strata)
+
+    def regression(self, columns: Floats | None = None, terms: Sequence[str] = ()) -> Regression:
+        """The family's regression on the covariates and any `columns` (row, term), with the offset and the design.
+
+        `terms` names the columns in messages. `.fit()` gives the coefficients, with those of `columns` last.
+        """
+        offset = self.offset.values if self.offset else np.zeros(self.n_rows)
+        covariates = self.family.regression(self.outcome, self.event, self.design, self.terms, offset, self.sampling)
+        if columns is None:
+            return covariates
+        return covariates.adding(columns, terms or [f"column {place + 1}" for place in range(columns.shape[1])])
+
+    def cautions(self, slopes: int) -> Iterator[str]:
+        """Warnings for a regression with so many coefficients beside its intercept: few clusters, or few events."""
+        yield from self.sampling.cautions()
+        if (events := self.family.count_events(self.outcome, self.event)) < FEW_EVENTS_PER_COEFFICIENT * slopes:
+            yield (
+                f"There are {events:.0f} events (or rows of the rarest outcome) for {counted(slopes, 'coefficient')}. "
+                f"With under {FEW_EVENTS_PER_COEFFICIENT} for each, estimates may be biased away from 0."
+            )
 
     def take(self, rows: Ints) -> Self:
         """These rows, with every factor's levels as they are, so that the terms stay the same."""

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from mixfw.base.errors import FitError
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.wald import Estimate
+from mixfw.plugin.family import OUTCOME_SCALE
 
 ScoreKind = Literal["probability", "weight", "vote_share", "abs_z"]
 Dims = str | tuple[str, ...]
@@ -22,16 +23,6 @@ UNCERTAINTIES = ("_se", "_sd", "_lower", "_upper", "_p")
 CHAIN, DRAW = "chain", "draw"
 OUTCOME = "outcome"
 """The dimension that the core adds for a list of outcomes."""
-OUTCOME_SCALE = "outcome"
-LINK_SCALES = {
-    "gaussian": OUTCOME_SCALE,
-    "binomial": "log odds ratio",
-    "multinomial": "log odds ratio",
-    "poisson": "log rate ratio",
-    "negative_binomial": "log rate ratio",
-    "survival": "log hazard ratio",
-}
-"""The scale of an effect under each family's usual link. Effects share a figure only if they name one scale."""
 RESERVED_GROUPS = frozenset({"comparison", "data", "performance", "replicates", "simulation", "variants"})
 
 MEANINGS = {

@@ -9,9 +9,9 @@ import xarray as xr
 from mixfw.numerics.arrays import Bools, Floats
 from mixfw.plugin.columns import Columns, SourceTable, levels_of
 from mixfw.plugin.context import Context
+from mixfw.plugin.family import Family
 from mixfw.plugin.figures import Plot
 from mixfw.plugin.options import File, Plugin
-from mixfw.plugin.problem import Family
 
 WHOLE_TABLE = "all"
 

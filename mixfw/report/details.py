@@ -11,7 +11,8 @@ import pandas as pd
 import xarray as xr
 
 from mixfw.numerics.arrays import Ints
-from mixfw.plugin.results import OUTCOME_SCALE, UNCERTAINTIES, limits_text
+from mixfw.plugin.family import OUTCOME_SCALE
+from mixfw.plugin.results import UNCERTAINTIES, limits_text
 from mixfw.report.digits import cell_text
 from mixfw.report.labels import NO_LABELS, Labels
 from mixfw.report.tables import is_row_level, variables_by_dims

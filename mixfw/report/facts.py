@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from mixfw.base.wording import counted, listing
 from mixfw.plan import OutcomePlan, Plan
-from mixfw.plugin import Problem, Transform
+from mixfw.plugin import Transform
 from mixfw.report.flow import rows_used
 
 MOST_NAMED = 30
@@ -41,27 +40,13 @@ def transforms_text(plan: OutcomePlan, separator: str = "; ") -> str:
     return separator.join(applied(transform) for transform in plan.transforms if transform.columns)
 
 
-def survey_size(problem: Problem) -> str:
-    if not (survey := problem.strata):
-        return ""
-    clusters = len(survey.stratum_of_cluster)
-    return f"{clusters:,} clusters in {counted(clusters - int(survey.df), 'stratum', 'strata')}"
-
-
-def cluster_size(problem: Problem) -> str:
-    """A survey's clusters are counted with its strata."""
-    if problem.cluster is None or problem.strata:
-        return ""
-    return counted(len(np.unique(problem.cluster.values)), "cluster")
-
-
 def _variant_rows(variant: tuple[str, Plan]) -> str:
     path, plan = variant
     return f"{path} ({listing(dict.fromkeys(f'{own.analysis.rows_used:,}' for own in plan.outcomes))} rows)"
 
 
 def _facts(plan: OutcomePlan, data: Mapping[str, Any]) -> dict[str, str]:
-    analysis, problem = plan.analysis, plan.prepared[0].problem
+    analysis, size = plan.analysis, plan.prepared[0].problem.sampling.size_text()
 
     def described(names: list[str]) -> str:
         levels = analysis.levels
@@ -85,8 +70,8 @@ def _facts(plan: OutcomePlan, data: Mapping[str, Any]) -> dict[str, str]:
         "Truth": _acting(plan.truth) if plan.truth else "",
         "Covariates": described(analysis.covariates) or "none",
         **{key.capitalize(): data.get(key, "") for key in ("weights", "offset")},
-        "Cluster": data.get("cluster", "") + (f": {size}" if (size := cluster_size(problem)) else ""),
-        "Strata": f"{data['strata']}: {survey_size(problem)}" if problem.strata else "",
+        "Cluster": data.get("cluster", "") + (f": {size}" if size and "strata" not in data else ""),
+        "Strata": f"{data['strata']}: {size}" if "strata" in data else "",
         "Transforms": transforms_text(plan),
         "Methods": listing(fit.entry.name for fit in plan.fits) or "none",
         "Validation": counted(int(plan.folds[0].max()) + 1, "fold") if plan.folds else "",

@@ -8,7 +8,8 @@ from typing import Any
 
 from mixfw.base.wording import counted, series
 from mixfw.plan import Fit, OutcomePlan, Plan
-from mixfw.report.facts import MOST_NAMED, cluster_size, survey_size
+from mixfw.plugin.family import FAMILIES
+from mixfw.report.facts import MOST_NAMED
 from mixfw.report.labels import Labels
 from mixfw.report.summary import OutcomeSummary, Summary
 from mixfw.report.variants import changes
@@ -17,14 +18,6 @@ POOLING_SOURCES = (
     "Rubin DB (1987). Multiple Imputation for Nonresponse in Surveys. New York: Wiley.",
     "Barnard J, Rubin DB (1999). Small-sample degrees of freedom with multiple imputation. Biometrika 86, 948-955.",
 )
-FAMILY_WORDS = {
-    "gaussian": "continuous",
-    "binomial": "binary",
-    "poisson": "a count",
-    "negative_binomial": "an overdispersed count",
-    "multinomial": "categorical",
-    "survival": "a time to an event",
-}
 DESIGN_WORDS = {"weights": "sampling weights", "offset": "offset", "cluster": "clusters", "strata": "strata"}
 
 
@@ -114,7 +107,7 @@ def _outcomes(summary: Summary) -> Iterator[str]:
     for outcome in summary.outcomes:
         analysis, labels = outcome.plan.analysis, outcome.labels
         meaning = f", with {event} as the event" if (event := analysis.event_text(labels)) else ""
-        names_by_model.setdefault(FAMILY_WORDS[analysis.family] + meaning, []).append(labels(analysis.outcome))
+        names_by_model.setdefault(FAMILIES[analysis.family].outcome_kind + meaning, []).append(labels(analysis.outcome))
     if summary.outcomes[1:]:
         yield f"We analysed {len(summary.outcomes)} outcomes in turn."
     for model, names in names_by_model.items():
@@ -138,13 +131,7 @@ def _columns(outcome: OutcomeSummary, plan: Plan) -> Iterator[str]:
     if design := [f"the {words} in {labels(data[key])}" for key, words in DESIGN_WORDS.items() if key in data]:
         unless = ", except where stated below" * any(fit.ignored for fit in outcome.plan.fits)
         yield f"The analysis took account of {series(design)}{unless}."
-    if clusters := cluster_size(problem):
-        yield f"The rows formed {clusters}."
-    if survey := problem.strata:
-        yield (
-            f"The survey design had {survey_size(problem)}, and so {survey.df:,.0f} degrees of freedom. "
-            "Clusters whose rows were all excluded still counted in it."
-        )
+    yield from filter(None, [problem.sampling.methods_text()])
 
 
 def _transforms(plan: OutcomePlan, labels: Labels) -> Iterator[str]:

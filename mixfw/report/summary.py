@@ -12,7 +12,8 @@ from mixfw.engine.outcomes import one_outcome
 from mixfw.engine.store import warnings_of
 from mixfw.numerics.arrays import Floats
 from mixfw.plan import Fit, OutcomePlan, Plan
-from mixfw.plugin.results import JOINT_VARIABLES, OUTCOME_SCALE, caveats_of, limits_text
+from mixfw.plugin.family import FAMILIES, OUTCOME_SCALE, RATIO_NAMES
+from mixfw.plugin.results import JOINT_VARIABLES, caveats_of, limits_text
 from mixfw.report.digits import cell_text, three_digits
 from mixfw.report.facts import transforms_text
 from mixfw.report.flow import rows_used
@@ -38,9 +39,9 @@ class Joint:
     def text(self) -> str:
         limits = np.array([self.value, self.lower, self.upper])
         text = limits_text(*limits) + _on_scale(self.scale)
-        if self.scale.startswith("log ") and self.scale.endswith(" ratio") and all(abs(limits) < LARGEST_LOG_RATIO):
+        if self.scale in RATIO_NAMES and all(abs(limits) < LARGEST_LOG_RATIO):
             ratio = "{} ({} to {})".format(*map(cell_text, np.exp(limits)))
-            return f"{text}; {self.scale.removeprefix('log ')} {ratio}"
+            return f"{text}; {RATIO_NAMES[self.scale]} {ratio}"
         return text
 
 
@@ -216,11 +217,9 @@ def _outcome_as_analysed(plan: OutcomePlan, labels: Labels) -> str:
 
 def _quantity(plan: OutcomePlan, labels: Labels) -> str:
     analysis = plan.analysis
-    if event := analysis.event_text(labels):
-        return f"the {'hazard' if analysis.event else 'chance'} of {event}"
-    if analysis.family == "multinomial":
-        return f"the odds against {labels(plan.label)} = {analysis.levels[analysis.outcome][0]}"
-    return _outcome_as_analysed(plan, labels)
+    reference = f"{labels(plan.label)} = {analysis.levels.get(analysis.outcome, [''])[0]}"
+    words = {"outcome": _outcome_as_analysed(plan, labels), "event": analysis.event_text(labels)}
+    return FAMILIES[analysis.family].quantity.format(reference=reference, **words)
 
 
 def _model(fit: Fit, group: xr.DataTree, comparison: xr.Dataset, labels: Labels) -> Model:

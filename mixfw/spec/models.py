@@ -7,8 +7,9 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
+from mixfw.plugin.family import FAMILIES, FamilyName
 from mixfw.plugin.options import FeatureFile, File, Names, Options, as_file
-from mixfw.plugin.problem import DesignKey, Family
+from mixfw.plugin.problem import DesignKey
 from mixfw.plugin.results import RESERVED_GROUPS
 
 MOST_FOLDS = 100
@@ -88,7 +89,7 @@ class DataSpec(Options):
     """Columns of codes to treat as levels. A mapping names each one's reference level."""
     transform: Entries = Field(default=[])
     """Transforms, in order."""
-    family: Family | None = None
+    family: FamilyName | None = None
     """Default: binomial for an outcome with two values, survival for {time, event}, else gaussian."""
     id: str | None = None
     """The column that labels the rows, and joins other files to the table."""
@@ -113,7 +114,7 @@ class DataSpec(Options):
 
     @model_validator(mode="after")
     def _survival_has_two_columns(self) -> Self:
-        if self.family and any((self.family == "survival") == isinstance(one, str) for one in self.outcomes):
+        if self.family and any(FAMILIES[self.family].has_time == isinstance(one, str) for one in self.outcomes):
             raise ValueError("the family survival, and no other, takes `outcome: {time: COLUMN, event: COLUMN}`.")
         return self
 

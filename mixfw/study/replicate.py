@@ -178,7 +178,7 @@ def _binned(truth: Truth, table: Columns, problem: Problem, partners: set[str]) 
     signal = signal - truth.signal({**table, **{name: still[name] for name in still.keys() - (covariates - moving)}})
     matrix = problem.feature_matrix
     cuts = quantile_cuts(matrix, QUARTILES)
-    root = np.sqrt(problem.weights.values) if problem.weights else np.ones(problem.n_rows)
+    root = np.sqrt(problem.sampling.weights)
     design = np.column_stack([quantile_scores(matrix, cuts), problem.design]) * root[:, None]
     slopes = np.linalg.lstsq(design, signal * root)[0][: len(features)]
     along = quantile_scores(np.percentile(matrix, JOINT_PERCENTILES, axis=0), cuts) @ slopes

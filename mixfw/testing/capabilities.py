@@ -10,8 +10,9 @@ import xarray as xr
 from mixfw.base.errors import InputError
 from mixfw.engine.validation import parted
 from mixfw.plugin.context import Context
+from mixfw.plugin.family import FAMILIES, Family
 from mixfw.plugin.method import may_predict
-from mixfw.plugin.problem import DesignKey, Family
+from mixfw.plugin.problem import DesignKey
 from mixfw.testing.trial import OUTCOME, Trial
 
 ADDED = "added"
@@ -28,7 +29,7 @@ def checks_for(trial: Trial) -> dict[str, Callable[[], None]]:
         predicts_held_out_rows: may_predict(trial.method),
     }
     return {
-        **{f"fits_{family}": partial(fits, trial, family) for family in can.families if family != "gaussian"},
+        **{f"fits_{family}": partial(fits, trial, FAMILIES[family]) for family in can.families if family != "gaussian"},
         **{f"honours_{key}": partial(honours, trial, key) for key in can.honours if key not in trial.data},
         **{test.__name__: partial(test, trial) for test, applies in optional.items() if applies},
     }
@@ -36,15 +37,13 @@ def checks_for(trial: Trial) -> dict[str, Callable[[], None]]:
 
 def fits(trial: Trial, family: Family) -> None:
     share = trial.table[OUTCOME].rank(pct=True).to_numpy()
-    outcomes = {
-        "binomial": share > 0.5,
-        "multinomial": np.ceil(3 * share),
-        "survival": 1.01 - share,
-    }
-    counts = np.floor(-4 * np.log(1.005 - share) + 0.1)
-    table = trial.table.assign(**{OUTCOME: 1.0 * outcomes.get(family, counts), ADDED: 1 * (trial.units() % 4 > 0)})
-    outcome = {"time": OUTCOME, "event": ADDED} if family == "survival" else OUTCOME
-    score = trial.fit(trial.problem(table, outcome=outcome, family=family)).to_dataset()["score"]
+    if family.has_levels:
+        values = 1.0 * (share > 0.5) if family.has_event else np.ceil(3 * share)
+    else:
+        values = np.floor(-4 * np.log(1.005 - share) + 0.1) if family.is_count else 1.01 - share
+    table = trial.table.assign(**{OUTCOME: values, ADDED: 1 * (trial.units() % 4 > 0)})
+    outcome = {"time": OUTCOME, "event": ADDED} if family.has_time else OUTCOME
+    score = trial.fit(trial.problem(table, outcome=outcome, family=str(family))).to_dataset()["score"]
     assert np.isfinite(score).any(), f"It gives no score for the family {family}."
 
 

@@ -8,8 +8,8 @@ import xarray as xr
 from pydantic import Field
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.numerics.folds import dealt
-from mixfw.numerics.regressions import MODEL_NAMES
+from mixfw.numerics.designs import codes
+from mixfw.numerics.regression import GlmRegression
 from mixfw.plugin import (
     Capabilities,
     Context,
@@ -24,7 +24,6 @@ from mixfw.plugin import (
 )
 from mixfw_baselines.net_results import findings, labelled
 from mixfw_baselines.plots import path_plot
-from mixfw_baselines.rows import Rows
 
 if TYPE_CHECKING:
     from mixfw_baselines.tuning import Tuned
@@ -72,7 +71,7 @@ class ElasticNet(Method):
     def check(self, problem: Problem) -> None:
         if isinstance(self.penalty, str):
             with under("folds"):
-                self._check_folds(problem, Rows.of(problem))
+                self._check_folds(problem)
         elif self.folds != ElasticNet.model_fields["folds"].default:
             raise InputError("a `penalty` given as a number needs no folds. Remove one of the two.", "folds")
         elif problem.cluster:
@@ -83,7 +82,8 @@ class ElasticNet(Method):
             )
 
     def fit(self, problem: Problem, ctx: Context) -> xr.Dataset:
-        Rows.of(problem).covariates_alone()  # fails, and names them, where they separate the outcome
+        if (covariates := problem.regression()).terms:
+            covariates.fit()  # fails, and names them, where they separate the outcome
         tuned = self._tuned(problem, ctx)
         if not tuned.converged:
             ctx.warn("Some fits along the path did not converge. Lower `mixing`, or remove near copies of features.")
@@ -95,23 +95,23 @@ class ElasticNet(Method):
     def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
         from mixfw_baselines.tuning import rough_evidence
 
-        return rough_evidence(Rows.of(problem), _terms(problem), self.mixing)[len(problem.terms) - 1 :]
+        return rough_evidence(problem.regression(), _terms(problem), self.mixing)[len(problem.terms) - 1 :]
 
     def rough_text(self) -> str:
         return "the size of the feature's standardised coefficient plus that of its gradient, at one fixed penalty"
 
     def predict_held_out(self, training: Problem, held_out: Problem, ctx: Context) -> Floats | None:
-        new = Rows.of(held_out)
-        if new.family is None:
+        new = held_out.regression()
+        if not isinstance(new, GlmRegression):
             return None
         tuned = self._tuned(training, ctx)
-        return new.family.mean([tuned.path.predict(_terms(held_out))[:, tuned.step] + new.offset])
+        return new.distribution.mean([tuned.path.predict(_terms(held_out))[:, tuned.step] + new.offset])
 
     def methods_text(self, problem: Problem) -> str:
         penalty = "lasso" if self.mixing == 1 else f"elastic net (mixing {self.mixing:g})"
         free = ", with the covariates unpenalised" if problem.covariates else ""
         model = (
-            f"The standardised features entered together in a {MODEL_NAMES[problem.family]} under the {penalty}{free}."
+            f"The standardised features entered together in a {problem.family.model_name} under the {penalty}{free}."
         )
         if not isinstance(self.penalty, str):
             return f"{model} The penalty was fixed at {self.penalty:g}."
@@ -130,34 +130,34 @@ class ElasticNet(Method):
     def _tuned(self, problem: Problem, ctx: Context) -> "Tuned":
         from mixfw_baselines.tuning import at_penalty, cross_validated  # they import numba
 
-        rows, terms = Rows.of(problem), _terms(problem)
+        regression, terms = problem.regression(), _terms(problem)
         if not isinstance(self.penalty, str):
-            return at_penalty(rows, terms, self.mixing, self.penalty)
-        folds = self._folds(problem, rows, ctx.rng("folds"))
-        return cross_validated(rows, terms, self.mixing, folds, self.penalty == "one_se", ctx)
+            return at_penalty(regression, terms, self.mixing, self.penalty)
+        folds = self._folds(problem, ctx.rng("folds"))
+        return cross_validated(regression, terms, self.mixing, folds, self.penalty == "one_se", ctx)
 
-    def _folds(self, problem: Problem, rows: Rows, rng: np.random.Generator) -> Ints:
+    def _folds(self, problem: Problem, rng: np.random.Generator) -> Ints:
         if isinstance(self.folds, str):
             return _given_folds(problem)
-        units, marked = rows.sampling.units, _events(problem)
-        balanced = None if marked is None else np.bincount(units, marked) / np.bincount(units)
-        return dealt(rows.sampling.n_units, self.folds, rng, balanced)[units]
+        sampling, marked = problem.sampling, _events(problem)
+        return sampling.assign_folds(self.folds, rng, None if marked is None else sampling.unit_means(marked))
 
-    def _check_folds(self, problem: Problem, rows: Rows) -> None:
-        parts, kind = rows.sampling.units, "clusters" if problem.cluster else "rows"
+    def _check_folds(self, problem: Problem) -> None:
+        sampling = problem.sampling
+        parts, kind = sampling.units, sampling.unit_name
         if isinstance(self.folds, str):
             parts, kind = _given_folds(problem), "folds"
             if parts.max() + 1 < FEWEST_FOLDS:
                 raise InputError(f"{self.folds} makes only {parts.max() + 1} folds. Give {FEWEST_FOLDS} or more.")
-            if np.unique([rows.sampling.units, parts], axis=1).shape[1] > rows.sampling.n_units:
+            if sampling.count_divided(parts):
                 raise InputError(f"{self.folds} parts the rows of a cluster. Give each cluster one label, or a number.")
-        elif self.folds > rows.sampling.n_units:
+        elif self.folds > sampling.n_units:
             raise InputError(
-                f"{self.folds} folds need as many {kind}, and there are {rows.sampling.n_units}. Ask for fewer folds."
+                f"{self.folds} folds need as many {kind}, and there are {sampling.n_units}. Ask for fewer folds."
             )
         if (marked := _events(problem)) is None:
             return
-        for side in (marked, 1 - marked) if problem.family == "binomial" else (marked,):
+        for side in (marked, 1 - marked) if problem.family.has_levels else (marked,):
             if len(np.unique(parts[side > 0])) < 2:
                 raise InputError(
                     f"the events (or the rows of one outcome) are all in one of the {kind}, so the fit without it has "
@@ -175,8 +175,10 @@ def _terms(problem: Problem) -> Floats:
 
 def _events(problem: Problem) -> Floats | None:
     """1 for the rows that every fit needs some of."""
-    return None if problem.family == "gaussian" else 1.0 * ((problem.event or problem.outcome).values > 0)
+    if not (problem.family.has_event or problem.family.is_count):
+        return None
+    return 1.0 * ((problem.event or problem.outcome).values > 0)
 
 
 def _given_folds(problem: Problem) -> Ints:
-    return np.unique(problem.inputs["folds"][0].values, return_inverse=True)[1]
+    return codes(problem.inputs["folds"][0].values)

@@ -7,8 +7,8 @@ from scipy import special
 
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.cox import Hazards, RiskSets
-from mixfw.numerics.families import Binomial, Family, Poisson
-from mixfw_baselines.rows import Rows
+from mixfw.numerics.distributions import Binomial, Distribution, Poisson
+from mixfw.numerics.regression import CoxRegression, GlmRegression, Regression
 
 # Training rows can hold a rare level with no events. Its held-out rows must not then decide the penalty.
 LEAST_CHANCE = 1e-5
@@ -23,10 +23,10 @@ class Point(Protocol):
 
 
 class GlmPoint:
-    def __init__(self, family: Family, outcome: Floats, eta: Floats, weights: Floats) -> None:
-        rows = family.terms(outcome, [eta])
-        self.value, self.score = float(weights @ rows.value), weights * rows.score[0]
-        self.curvature = weights * rows.information[0][0]
+    def __init__(self, distribution: Distribution, outcome: Floats, eta: Floats, weights: Floats) -> None:
+        regression = distribution.terms(outcome, [eta])
+        self.value, self.score = float(weights @ regression.value), weights * regression.score[0]
+        self.curvature = weights * regression.information[0][0]
 
     def information(self, x: Floats) -> Floats:
         rooted = x * np.sqrt(self.curvature)[:, None]
@@ -36,29 +36,33 @@ class GlmPoint:
 class GlmLoss:
     """The mean log likelihood. Predictors come without the offset."""
 
-    def __init__(self, rows: Rows, family: Family) -> None:
-        self.rows, self.family, self.shares = rows, family, rows.weights / len(rows.weights)
+    def __init__(self, regression: GlmRegression) -> None:
+        self.regression, self.distribution, self.shares = (
+            regression,
+            regression.distribution,
+            regression.sampling.weights / len(regression.sampling.weights),
+        )
 
     def __call__(self, eta: Floats) -> Point:
-        return GlmPoint(self.family, self.rows.outcome, eta + self.rows.offset, self.shares)
+        return GlmPoint(self.distribution, self.regression.outcome, eta + self.regression.offset, self.shares)
 
     @property
     def saturated(self) -> float:
-        return float(self.shares @ self._saturated(self.rows.outcome))
+        return float(self.shares @ self._saturated(self.regression.outcome))
 
     def held_out_deviance(self, eta: Floats, held: Ints) -> Floats:
         """The mean over the rows `held`, for each predictor (penalty, row)."""
-        outcome, eta = self.rows.outcome[held], eta[:, held] + self.rows.offset[held]
-        if isinstance(self.family, Binomial):
+        outcome, eta = self.regression.outcome[held], eta[:, held] + self.regression.offset[held]
+        if isinstance(self.distribution, Binomial):
             eta = np.clip(eta, special.logit(LEAST_CHANCE), -special.logit(LEAST_CHANCE))
-        if isinstance(self.family, Poisson):
-            eta = np.maximum(eta, np.log(LEAST_CHANCE * self.rows.outcome.mean()))
+        if isinstance(self.distribution, Poisson):
+            eta = np.maximum(eta, np.log(LEAST_CHANCE * self.regression.outcome.mean()))
         with np.errstate(over="ignore"):
-            deviance = 2 * (self._saturated(outcome) - self.family.terms(outcome, [eta]).value)
+            deviance = 2 * (self._saturated(outcome) - self.distribution.terms(outcome, [eta]).value)
         return np.average(deviance, axis=1, weights=self.shares[held])
 
     def _saturated(self, outcome: Floats) -> Floats:
-        if isinstance(self.family, Poisson):
+        if isinstance(self.distribution, Poisson):
             return special.xlogy(outcome, outcome) - outcome - special.gammaln(outcome + 1)
         return np.zeros(len(outcome))
 
@@ -66,11 +70,15 @@ class GlmLoss:
 class CoxLoss:
     """The log partial likelihood, divided by the number of rows."""
 
-    def __init__(self, rows: Rows) -> None:
-        self.rows, self.sets, self.shares = rows, RiskSets(rows.outcome, rows.event), rows.weights / len(rows.weights)
+    def __init__(self, regression: CoxRegression) -> None:
+        self.regression, self.sets, self.shares = (
+            regression,
+            RiskSets(regression.outcome, regression.event),
+            regression.sampling.weights / len(regression.sampling.weights),
+        )
 
     def __call__(self, eta: Floats) -> Point:
-        return Hazards(self.sets, eta + self.rows.offset, self.shares)
+        return Hazards(self.sets, eta + self.regression.offset, self.shares)
 
     @property
     def saturated(self) -> float:
@@ -83,12 +91,15 @@ class CoxLoss:
         """What those rows add to the deviance of the others (Verweij and van Houwelingen): alone, they are too few."""
         eta = np.clip(eta - np.median(eta, axis=1, keepdims=True), np.log(LEAST_CHANCE), -np.log(LEAST_CHANCE))
         rest = np.delete(np.arange(eta.shape[1]), held)
-        others, share = CoxLoss(self.rows.take(rest)), self.shares[held].sum()
+        others, share = CoxLoss(self.regression.take(rest)), self.shares[held].sum()
         return 2 * (self._shortfall(eta) - (1 - share) * others._shortfall(eta[:, rest])) / share
 
     def _shortfall(self, eta: Floats) -> Floats:
         return self.saturated - np.array([self(each).value for each in eta])
 
 
-def loss_for(rows: Rows) -> GlmLoss | CoxLoss:
-    return GlmLoss(rows, rows.family) if rows.family else CoxLoss(rows)
+def loss_for(regression: Regression) -> GlmLoss | CoxLoss:
+    if isinstance(regression, GlmRegression):
+        return GlmLoss(regression)
+    assert isinstance(regression, CoxRegression)
+    return CoxLoss(regression)

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from mixfw.numerics.arrays import Floats
-from mixfw.plugin import LINK_SCALES, Problem, Variables, evidence, variable
+from mixfw.plugin import Problem, Variables, evidence, variable
 
 if TYPE_CHECKING:
     from mixfw_baselines.tuning import Tuned
@@ -16,11 +16,11 @@ MOST_FEATURES_ON_PATH = 1000
 
 
 def labelled(tuned: "Tuned", problem: Problem) -> xr.Dataset:
-    path, covariates, scale = tuned.path, len(problem.terms) - 1, LINK_SCALES[problem.family]
+    path, covariates, scale = tuned.path, len(problem.terms) - 1, problem.family.scale
     effect, spread = path.coef[tuned.step, covariates:], path.scale[covariates:]
     size = np.abs(effect) * spread
     coef = np.append(path.intercept[tuned.step], path.coef[tuned.step, :covariates])
-    first = int(problem.family == "survival")
+    first = int(problem.family.has_time)
     variables = {
         **evidence(size / (size.sum() or 1), np.sign(effect)),
         "effect": variable("feature", effect, "shrunken change on the link scale for one unit", scale=scale),

@@ -12,8 +12,8 @@ import numpy as np
 from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.lasso import TERMS_AT_A_TIME, ElasticNet, Path, Scaled, descend, penalty_grid
 from mixfw.numerics.newton import MOST_HALVINGS, MOST_STEPS, ROUNDING
+from mixfw.numerics.regression import GlmRegression, Regression
 from mixfw_baselines.losses import Point, loss_for
-from mixfw_baselines.rows import Rows
 
 # The curvature-weighted square of the last step. Newton's method then leaves an error of about this size.
 CONVERGED = 1e-7
@@ -29,9 +29,13 @@ SHORTEST_PATH = 5
 class LinearNet:
     """Least squares with few terms, whose whole path one Gram matrix gives."""
 
-    def __init__(self, rows: Rows, terms: Floats, mixing: float) -> None:
-        self.net = ElasticNet(mixing, 1.0 * (np.arange(terms.shape[1]) >= len(rows.terms) - 1))
-        self.terms, self.outcome, self.weights = terms, rows.outcome - rows.offset, rows.weights
+    def __init__(self, regression: Regression, terms: Floats, mixing: float) -> None:
+        self.net = ElasticNet(mixing, 1.0 * (np.arange(terms.shape[1]) >= len(regression.terms) - 1))
+        self.terms, self.outcome, self.weights = (
+            terms,
+            regression.outcome - regression.offset,
+            regression.sampling.weights,
+        )
 
     def grid(self) -> Floats:
         return self.net.grid(self.terms, self.outcome, self.weights)
@@ -52,21 +56,25 @@ class NewtonNet:
     Its coefficients are those of standardised columns: any intercept, the covariates, and then the features.
     """
 
-    def __init__(self, rows: Rows, terms: Floats, mixing: float) -> None:
-        self.unit, self.quadratic = 1.0, bool(rows.family and rows.family.quadratic)
+    def __init__(self, regression: Regression, terms: Floats, mixing: float) -> None:
+        self.unit, self.quadratic = 1.0, _is_least_squares(regression)
         if self.quadratic:  # penalties are in the outcome's units, as in LinearNet
-            outcome = rows.outcome - rows.offset
-            self.unit = float(Scaled.of(outcome[:, None], rows.weights).divisor[0])
-            rows = replace(rows, outcome=outcome / self.unit, offset=0 * rows.offset)
-        self.loss, self.mixing, self.intercepts = loss_for(rows), mixing, int(rows.family is not None)
-        self.free = self.intercepts + len(rows.terms) - 1
-        scaled = Scaled.of(terms, rows.weights)
+            outcome = regression.outcome - regression.offset
+            self.unit = float(Scaled.of(outcome[:, None], regression.sampling.weights).divisor[0])
+            regression = replace(regression, outcome=outcome / self.unit, offset=0 * regression.offset)
+        self.loss, self.mixing, self.intercepts = (
+            loss_for(regression),
+            mixing,
+            int(isinstance(regression, GlmRegression)),
+        )
+        self.free = len(regression.terms)
+        scaled = Scaled.of(terms, regression.sampling.weights)
         self.centre, self.scale, self.divisor = scaled.centre, scaled.scale, scaled.divisor
         self.columns = np.ones((self.intercepts + terms.shape[1], len(terms)))
         np.divide(scaled.values.T, np.sqrt(self.loss.shares), out=self.columns[self.intercepts :])
         start = np.zeros(len(self.columns))
-        if rows.family:
-            start[0] = np.mean(rows.family.start(rows.outcome)[0] - rows.offset)
+        if isinstance(regression, GlmRegression):
+            start[0] = np.mean(regression.distribution.start(regression.outcome)[0] - regression.offset)
         self.null = self._fit(_Solution(start, self.loss(start @ self.columns), True), np.arange(self.free), 0)
 
     def grid(self) -> Floats:
@@ -151,6 +159,10 @@ class NewtonNet:
         return float(self.mixing * np.abs(own).sum() + (1 - self.mixing) * (own @ own) / 2)
 
 
-def net_for(rows: Rows, terms: Floats, mixing: float) -> LinearNet | NewtonNet:
+def net_for(regression: Regression, terms: Floats, mixing: float) -> LinearNet | NewtonNet:
     narrow = terms.shape[1] <= TERMS_AT_A_TIME
-    return (LinearNet if narrow and rows.family and rows.family.quadratic else NewtonNet)(rows, terms, mixing)
+    return (LinearNet if narrow and _is_least_squares(regression) else NewtonNet)(regression, terms, mixing)
+
+
+def _is_least_squares(regression: Regression) -> bool:
+    return isinstance(regression, GlmRegression) and regression.distribution.quadratic

@@ -7,10 +7,10 @@ import numpy as np
 import xarray as xr
 
 from mixfw.numerics.arrays import Floats
-from mixfw.numerics.regressions import MODEL_NAMES, event_cautions
+from mixfw.numerics.slopes import OneAtATime
 from mixfw.numerics.wald import Estimate
 from mixfw.plugin import (
-    LINK_SCALES,
+    FAMILIES,
     OUTCOME_SCALE,
     Block,
     Capabilities,
@@ -21,19 +21,16 @@ from mixfw.plugin import (
     Plot,
     Problem,
     Variables,
-    categories_of,
     estimate,
     evidence,
     interval_text,
     listing,
     ratio_of,
-    refuse_multinomial_offset,
     strongest,
     variable,
 )
 from mixfw_baselines.plots import forests
-from mixfw_baselines.rows import Rows
-from mixfw_baselines.scan import COLLINEAR, CONSTANT, FITTED, NO_MAXIMUM, Effects, Scanner, own_parts
+from mixfw_baselines.scan import COLLINEAR, CONSTANT, FITTED, NO_MAXIMUM, Effects, own_parts, scan, scan_block
 
 MOST_WORDED = 3
 FAULTS = {
@@ -52,7 +49,7 @@ class Single(Method):
     def capabilities(self) -> Capabilities:
         return Capabilities(
             "abs_z",
-            families=("gaussian", "binomial", "poisson", "negative_binomial", "multinomial", "survival"),
+            families=tuple(FAMILIES),
             honours=("weights", "offset", "cluster", "strata"),
             constant_features=True,
         )
@@ -61,30 +58,27 @@ class Single(Method):
         return "fdr"
 
     def check(self, problem: Problem) -> None:
-        refuse_multinomial_offset(problem)
-        if (parameters := (len(problem.terms) + 1) * max(1, len(categories_of(problem)))) >= problem.n_rows:
+        if (parameters := (len(problem.terms) + 1) * max(1, len(problem.categories))) >= problem.n_rows:
             raise InputError(
                 f"each regression has {parameters} coefficients to fit and only {problem.n_rows} rows. "
                 "Use fewer covariates."
             )
-        Rows.of(problem).sampling.check()
+        problem.sampling.check()
 
     def fit(self, problem: Problem, ctx: Context) -> xr.Dataset:
-        rows = Rows.of(problem)
-        events = (problem.event or problem.outcome).values
-        for caution in (*rows.sampling.cautions(), *event_cautions(problem.family, events, len(rows.terms))):
+        for caution in problem.cautions(len(problem.terms)):
             ctx.warn(caution)
-        scanner = Scanner(rows)
-        effects = scanner.scan(problem.features, ctx)
+        add = OneAtATime(problem.regression())
+        effects = scan(add, problem.features, ctx)
         _report_failures(effects, problem.feature_names, ctx)
-        variables = _labelled(effects, scanner.df, problem)
-        variables["effect"].attrs["variance"] = rows.sampling.variance
+        variables = _labelled(effects, add.df, problem)
+        variables["effect"].attrs["variance"] = problem.sampling.variance
         return xr.Dataset(variables, {"feature": problem.feature_names})
 
     def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
         """Of each feature's own part: its correlates' effects could cancel its own in the plain score."""
         own = own_parts(problem.feature_matrix, problem.design)
-        return Scanner(Rows.of(problem)).of_block(Block(problem.features.names, own.T), ctx).score
+        return scan_block(OneAtATime(problem.regression()), Block(problem.features.names, own.T), ctx).score
 
     def rough_text(self) -> str:
         return "the |z| of the part of the feature that the other features do not explain"
@@ -92,8 +86,8 @@ class Single(Method):
     def methods_text(self, problem: Problem) -> str:
         adjusted = ", with the covariates but without the other features" if problem.covariates else ""
         return (
-            f"Each feature was entered on its own in a {MODEL_NAMES[problem.family]}{adjusted}. "
-            f"Standard errors {Rows.of(problem).sampling.wording()}."
+            f"Each feature was entered on its own in a {problem.family.model_name}{adjusted}. "
+            f"Standard errors {problem.sampling.variance_text()}."
         )
 
     def findings(self, result: xr.DataTree) -> Iterator[str]:
@@ -124,8 +118,8 @@ def _report_failures(effects: Effects, names: list[str], ctx: Context) -> None:
 
 
 def _labelled(effects: Effects, df: float, problem: Problem) -> Variables:
-    scale, meaning = LINK_SCALES[problem.family], "change on the link scale for one unit of this feature, fitted alone"
-    if categories := categories_of(problem):
+    scale, meaning = problem.family.scale, "change on the link scale for one unit of this feature, fitted alone"
+    if categories := problem.categories:
         unsigned = np.zeros(len(effects.score))
         found = {
             "category": variable("category", categories, "category of the outcome, against the first"),

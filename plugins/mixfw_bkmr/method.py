@@ -11,6 +11,7 @@ import xarray as xr
 
 from mixfw.numerics.arrays import Floats
 from mixfw.plugin import (
+    FAMILIES,
     JOINT_PERCENTILES,
     Capabilities,
     Context,
@@ -90,7 +91,7 @@ class Bkmr(BkmrOptions):
 
     def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
         """A binary outcome's 0 and 1 are taken as numbers."""
-        units = Units.of(replace(problem, family="gaussian"), standardize=True, intercept=True)
+        units = Units.of(replace(problem, family=FAMILIES["gaussian"]), standardize=True, intercept=True)
         features, outcome = units.features(problem.feature_matrix), units.outcome(problem.outcome.values)
         prior = Sigma2Prior()
         data = replace(Data.of(features, problem.design, (prior.shape, prior.rate)), clusters=_clusters(problem))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
-from mixfw.numerics.folds import dealt
+from mixfw.numerics.designs import assign_folds
 from mixfw.plugin import Context
 from mixfw_mlcov.boruta import Decision, boruta
 from mixfw_mlcov.options import MlcovOptions
@@ -43,7 +43,7 @@ class Search:
 
 def search(options: MlcovOptions, sample: Sample, ctx: Context) -> Search:
     if isinstance(options.folds, int):
-        fold_of = dealt(len(sample.y), options.folds, ctx.shared_rng("folds")) + 1
+        fold_of = assign_folds(len(sample.y), options.folds, ctx.shared_rng("folds")) + 1
     else:
         fold_of = labels_of(sample.subjects.inputs["folds"][0])
     folds = np.unique(fold_of)
@@ -58,7 +58,7 @@ def _screen(options: MlcovOptions, sample: Sample, training: Bools, ctx: Context
 
     y, offered = sample.y[training], sample.candidate[sample.owner]
     if isinstance(options.lasso_folds, int):
-        inner = dealt(len(y), options.lasso_folds, ctx.rng("lasso"))
+        inner = assign_folds(len(y), options.lasso_folds, ctx.rng("lasso"))
     else:
         inner = labels_of(sample.subjects.inputs["lasso_folds"][0])[training]
     lasso = ElasticNet().cross_validate(sample.lasso_terms[training][:, offered], y, inner)

@@ -31,7 +31,7 @@ def bootstrap(estimator: GlmEstimator | CoxEstimator, replicates: int, ctx: Cont
 
 
 def _replicate(estimator: GlmEstimator | CoxEstimator, count: int, ctx: Context) -> list[list[Floats]]:
-    rng, sampling = ctx.rng(), estimator.model.sampling
+    rng, sampling = ctx.rng(), estimator.model.regression.sampling
     batch = max(1, BATCH // max(len(sampling.weights), len(estimator.fit.coef) ** 2 // 16))
     with np.errstate(all="ignore"):  # what overflows is dropped and counted
         return [estimator.refit(sampling.resample(size, rng)) for size in _portions(count, batch)]

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from mixfw.numerics.quantiles import count_levels
-from mixfw.numerics.regressions import event_cautions
 from mixfw.plugin import Problem, listing
 from mixfw_qgcomp.model import OutcomeModel
 from mixfw_qgcomp.options import QgcompOptions
@@ -25,14 +24,12 @@ def cautions(options: QgcompOptions, problem: Problem, scoring: Scoring, model: 
             f"The marginal model sets every feature from {levels[0]:.3g} to {levels[-1]:.3g}, beyond the range of "
             f"{listing(outside)}. Put the features on one scale, or score them with `q`."
         )
-    yield from model.sampling.cautions()
-    slopes = len(model.design.terms) - (problem.family != "survival")
-    yield from event_cautions(problem.family, (problem.event or problem.outcome).values, slopes)
+    yield from problem.cautions(len(model.design.terms) - (not problem.family.has_time))
     if 0 < (replicates := options.replicates(problem)) < FEW_REPLICATES:
         yield f"With {replicates} replicates, standard errors vary by {(2 * replicates) ** -0.5:.0%} from seed to seed."
-    if isinstance(options.split, str) and (cluster := model.sampling.cluster) is not None:
+    if isinstance(options.split, str):
         training = given_training_rows(problem.inputs["split"][0])
-        if shared := len(np.intersect1d(cluster[training], cluster[~training])):
+        if shared := problem.sampling.count_divided(training.astype(int)):
             yield (
                 f"{shared} clusters have rows on both sides of {options.split}, so split_psi is not free of the "
                 "choice of signs. Give `split` a share, which keeps clusters whole."

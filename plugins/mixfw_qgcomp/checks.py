@@ -3,12 +3,13 @@
 import numpy as np
 
 from mixfw.numerics.linear import collinear_columns
-from mixfw.plugin import InputError, Problem, listing, refuse_multinomial_offset, under
+from mixfw.numerics.regression import GlmRegression
+from mixfw.plugin import InputError, Problem, listing, under
 from mixfw_qgcomp.laws import Tobit
 from mixfw_qgcomp.model import OutcomeModel, modifier_of, outcome_model
 from mixfw_qgcomp.options import SURVIVAL_REPLICATES, QgcompOptions
 from mixfw_qgcomp.scoring import scoring_for
-from mixfw_qgcomp.split import given_training_rows
+from mixfw_qgcomp.split import given_training_rows, lacks_events
 
 FAMILIES_OF_OPTION = {"risk_ratio": ("binomial",), "zeros": ("poisson", "negative_binomial"), "censor": ("gaussian",)}
 
@@ -30,7 +31,7 @@ def refuse_unfit(options: QgcompOptions, problem: Problem) -> None:
             "degree",
         )
     _check_rows(model, "")
-    model.sampling.check()
+    problem.sampling.check()
     with under("split"):
         _check_split(options, problem, model)
 
@@ -43,10 +44,9 @@ def _check_family(options: QgcompOptions, problem: Problem) -> None:
                 "Remove the option, or state another `family` under `data`.",
                 option,
             )
-    refuse_multinomial_offset(problem)
-    if problem.family == "multinomial" and options.split is not None:
+    if problem.categories and options.split is not None:
         raise InputError("`split` needs one sign for each feature, which a multinomial fit lacks. Remove it.", "split")
-    if problem.family == "survival" and options.marginal and options.bootstrap == 0:
+    if problem.family.has_time and options.marginal and options.bootstrap == 0:
         raise InputError(
             f"a marginal survival fit takes its variance from the bootstrap. Ask for {SURVIVAL_REPLICATES} "
             "replicates or more, or leave `bootstrap` out.",
@@ -69,9 +69,10 @@ def _check_modifier(problem: Problem) -> None:
 
 def _check_rows(model: OutcomeModel, where: str) -> None:
     """`where` names the rows, if they are not all."""
-    if (parameters := len(model.terms)) >= len(model.outcome):
+    regression = model.regression
+    if (parameters := len(regression.parameter_names)) >= len(regression.outcome):
         raise InputError(
-            f"{where}qgcomp has {parameters} coefficients to fit and only {len(model.outcome)} rows. "
+            f"{where}qgcomp has {parameters} coefficients to fit and only {len(regression.outcome)} rows. "
             "Use fewer features, covariates or terms."
         )
     varying = np.array(model.design.terms) != "Intercept"
@@ -79,11 +80,12 @@ def _check_rows(model: OutcomeModel, where: str) -> None:
         fault = "are collinear: one follows exactly from the rest. Remove one"
         fault = fault if collinear.size > 1 else "is constant. Remove it, or merge its level with another"
         raise InputError(f"{where}once scored, {listing(collinear)} {fault}.")
-    if not model.event.any():
+    if lacks_events(regression):
         raise InputError(f"{where}there are no events. Choose other rows.")
-    if "zero" in model.roles and model.outcome.all():
+    if "zero" in regression.roles and regression.outcome.all():
         raise InputError(f"{where}the outcome has no zeros to model. Remove `zeros`.", *([] if where else ["zeros"]))
-    if isinstance(model.law.family, Tobit) and not model.law.family.seen(model.outcome).any():
+    distribution = regression.distribution if isinstance(regression, GlmRegression) else None
+    if isinstance(distribution, Tobit) and not distribution.seen(regression.outcome).any():
         raise InputError(
             f"{where}the limits in `censor` leave no outcome uncensored. Give them on the transformed scale."
         )
@@ -92,19 +94,19 @@ def _check_rows(model: OutcomeModel, where: str) -> None:
 def _check_split(options: QgcompOptions, problem: Problem, model: OutcomeModel) -> None:
     if isinstance(options.split, str):
         training = given_training_rows(problem.inputs["split"][0])
-        units = [len(np.unique(model.sampling.units[side])) for side in (training, ~training)]
+        units = [len(np.unique(problem.sampling.units[side])) for side in (training, ~training)]
     elif options.split is not None:
-        total = model.sampling.n_units
+        total = problem.sampling.n_units
         units = [round(options.split * total), total - round(options.split * total)]
-        if (rows := min(units) * problem.n_rows // total) <= len(model.terms):
+        if (rows := min(units) * problem.n_rows // total) <= (parameters := len(model.regression.parameter_names)):
             raise InputError(
-                f"this share leaves about {rows} rows on one side, for {len(model.terms)} coefficients. "
+                f"this share leaves about {rows} rows on one side, for {parameters} coefficients. "
                 "Use a share nearer to 0.5, or fewer terms."
             )
     else:
         return
     if units[0] < 1 or units[1] < 2:
-        kind = "rows" if model.sampling.cluster is None else "clusters"
+        kind = problem.sampling.unit_name
         raise InputError(f"{units[0]} {kind} would train, and {units[1]} would be left. Give each side more.")
     if isinstance(options.split, str):
         for code, side in ((1, training), (0, ~training)):

@@ -18,7 +18,7 @@ COMPLEX_STEP = 1e-30
 
 
 @dataclass(frozen=True)
-class Design:
+class ScoreDesign:
     """Each column is a product of scores times a product of covariate columns, its carrier."""
 
     terms: list[str]
@@ -58,21 +58,13 @@ class Design:
     def take(self, rows: Ints) -> Self:
         return replace(self, scores=self.scores[rows], covariates=self.covariates[rows])
 
-    def with_terms(self, kept: Ints) -> Self:
-        return replace(
-            self,
-            terms=[self.terms[term] for term in kept.tolist()],
-            score_factors=self.score_factors[:, kept],
-            covariate_factors=self.covariate_factors[:, kept],
-        )
-
 
 def _products(values: Floats, factors: Ints) -> Floats:
     padded = np.concatenate([values, np.ones((*values.shape[:-1], 1))], axis=-1)
     return prod((padded[..., factor] for factor in factors[1:]), start=padded[..., factors[0]])
 
 
-def build_design(problem: Problem, scores: Floats, terms: Sequence[Term], modifier: Column | None) -> Design:
+def build_design(problem: Problem, scores: Floats, terms: Sequence[Term], modifier: Column | None) -> ScoreDesign:
     features, count = problem.feature_names, len(problem.features)
     modifiers = [modifier] if modifier else []
     covariates = [column for column in problem.covariates if not modifier or column.name != modifier.name] + modifiers
@@ -82,7 +74,7 @@ def build_design(problem: Problem, scores: Floats, terms: Sequence[Term], modifi
         places[column.name] = range(len(labels), len(labels) + len(column.terms))
         labels += column.terms
     named = [
-        *([] if problem.family == "survival" else [()]),
+        *([] if problem.family.has_time else [()]),
         *((column.name,) for column in (*covariates, *problem.features)),
         *_spelt_out(terms, features),
         *((feature, column.name) for column in modifiers for feature in features),
@@ -93,7 +85,7 @@ def build_design(problem: Problem, scores: Floats, terms: Sequence[Term], modifi
             "terms",
         )
     columns = dict.fromkeys(tuple(sorted(each)) for names in named for each in product(*map(places.__getitem__, names)))
-    return Design(
+    return ScoreDesign(
         [":".join(labels[place] for place in column) or "Intercept" for column in columns],
         scores,
         np.column_stack([np.empty((len(scores), 0)), *(column.design for column in covariates)]),

@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.numerics.cox import Cox
 from mixfw.numerics.likelihood import NoMaximum
+from mixfw.numerics.regression import CoxRegression, Regression
+from mixfw.plugin import Design
 from mixfw_qgcomp.layouts import Layout
 from mixfw_qgcomp.marginal import MarginalMeans, predictions
 from mixfw_qgcomp.model import OutcomeModel
@@ -23,17 +24,17 @@ class GlmEstimator:
 
     def __init__(self, model: OutcomeModel, layouts: Sequence[Layout]) -> None:
         self.model = model
-        self.fit = model.likelihood.fit(model.weights)
+        self.fit = model.regression.fit()
         self.marginals = [MarginalMeans(model, layout, self.fit.coef) for layout in layouts]
         self.marginal_coefs = [marginal.coef for marginal in self.marginals]
 
     def marginal_influences(self) -> list[Floats]:
-        return [marginal.influence(self.fit.influence) for marginal in self.marginals]
+        return [marginal.influence(self.fit.maximum.influence) for marginal in self.marginals]
 
     def refit(self, counts: Ints) -> list[Floats]:
         """Each model's coefficients (resample, parameter), for counts (resample, row). A failure leaves NaN."""
-        weights = counts * self.model.sampling.resample_weights
-        coef = self.model.likelihood.refit(self.fit.coef, weights, tolerance=REPLICATE_TOLERANCE)
+        weights = counts * self.model.regression.sampling.resample_weights
+        coef = self.model.regression.likelihood.refit(self.fit.coef, weights, tolerance=REPLICATE_TOLERANCE)
         predict = predictions(self.model, np.where(np.isnan(coef), self.fit.coef, coef))
         return [coef, *(marginal.refit(predict, weights) for marginal in self.marginals)]
 
@@ -43,8 +44,8 @@ class CoxEstimator:
 
     def __init__(self, model: OutcomeModel, layouts: Sequence[Layout]) -> None:
         self.model, self.layouts = model, layouts
-        self.fit = model.likelihood.fit(model.weights)
-        self.times, self.log_baseline = _baseline(model, self.fit.coef)
+        self.fit = model.regression.fit()
+        self.times, self.log_baseline = _baseline(model.regression, self.fit.coef)
         self.marginal_coefs = self._marginal(self.fit.coef, self.log_baseline, model.weights)
 
     def marginal_influences(self) -> list[Floats]:
@@ -54,14 +55,16 @@ class CoxEstimator:
     def refit(self, counts: Ints) -> list[Floats]:
         """Rows are repeated and not weighted, since Efron's rule counts the tied events."""
         draws = [np.full((len(counts), len(coef)), np.nan) for coef in (self.fit.coef, *self.marginal_coefs)]
-        model = replace(self.model, sampling=replace(self.model.sampling, weights=self.model.sampling.resample_weights))
+        whole, weights = self.model.regression, self.model.regression.sampling.resample_weights
+        assert isinstance(whole, CoxRegression)
+        whole = replace(whole, sampling=Design(weights))
         for index, count in enumerate(counts):
-            if not model.event @ count:
+            if not whole.event @ count:
                 continue
-            resample = model.take(np.repeat(np.arange(len(count)), count))
+            resample = whole.take(np.repeat(np.arange(len(count)), count))
             with suppress(NoMaximum):
-                coef = resample.likelihood.fit(resample.weights, self.fit.coef).coef
-                marginal = self._marginal(coef, _baseline(resample, coef)[1], count * model.weights)
+                coef = resample.fit(self.fit.coef).coef
+                marginal = self._marginal(coef, _baseline(resample, coef)[1], count * weights)
                 for draw, found in zip(draws, (coef, *marginal), strict=True):
                     draw[index] = found
         return draws
@@ -70,7 +73,7 @@ class CoxEstimator:
         return [marginal_hazard(self.model, layout, coef, log_baseline, weights) for layout in self.layouts]
 
 
-def _baseline(model: OutcomeModel, coef: Floats) -> tuple[Floats, Floats]:
+def _baseline(regression: Regression, coef: Floats) -> tuple[Floats, Floats]:
     """The event times, and the log cumulative hazard at each."""
-    assert isinstance(model.likelihood, Cox)
-    return model.likelihood.sets.times, model.likelihood.log_baseline(coef, model.weights)
+    assert isinstance(regression, CoxRegression)
+    return regression.likelihood.sets.times, regression.likelihood.log_baseline(coef, regression.sampling.weights)

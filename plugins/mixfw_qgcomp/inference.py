@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.numerics.sampling import Variance
 from mixfw.numerics.wald import Estimate, all_zero_p, combine, z_with_p
 from mixfw.plugin import Context
 from mixfw_qgcomp.bootstrap import bootstrap
@@ -60,7 +59,7 @@ class Inference:
     parameters: Coefficients
     """All those of the outcome model."""
     marginal: Mapping[str, Coefficients]
-    variance: Variance
+    variance: str
     replicates_used: int
 
     @property
@@ -69,7 +68,7 @@ class Inference:
         model = self.estimator.model
         places = [
             np.r_[part]
-            for role, part in zip(model.roles, model.likelihood.parts, strict=True)
+            for role, part in zip(model.regression.roles, model.regression.likelihood.parts, strict=True)
             if role == "mean" or (role == "zero" and model.zero_part_is_full)
         ]
         return self.parameters[np.array(places) if model.categories or len(places) > 1 else places[0]]
@@ -77,17 +76,15 @@ class Inference:
 
 def infer(model: OutcomeModel, layouts: Mapping[str, Layout], replicates: int, ctx: Context, label: str) -> Inference:
     """`label` names the bootstrap's random stream."""
-    estimator = (GlmEstimator if model.law.family else CoxEstimator)(model, list(layouts.values()))
-    fit, sampling, used = estimator.fit, model.sampling, 0
-    variance = sampling.variance
+    estimator = (GlmEstimator if model.marginal_distribution else CoxEstimator)(model, list(layouts.values()))
+    fit, sampling, used = estimator.fit, model.regression.sampling, 0
+    variance, df = sampling.variance, fit.df
     if replicates:
         draws = bootstrap(estimator, replicates, ctx, label)
-        variance, used = "bootstrap", len(draws[0])
+        variance, df, used = "bootstrap", sampling.df(), len(draws[0])
         covariances = [np.atleast_2d(np.cov(each, rowvar=False)) for each in draws]
     else:
-        covariances = [sampling.covariance(fit.influence) if sampling.robust else fit.covariance]
-        covariances += map(sampling.covariance, estimator.marginal_influences())
-    df = fit.df if variance == "model" else sampling.df
+        covariances = [fit.covariance, *map(sampling.sandwich, estimator.marginal_influences())]
     shape = (len(model.categories), -1) if model.categories else (-1,)
     marginal = {
         name: _without_rounding_error(Coefficients(coef.reshape(shape), covariance, df), layouts[name])

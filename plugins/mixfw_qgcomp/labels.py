@@ -7,6 +7,7 @@ import xarray as xr
 from scipy import special
 
 from mixfw.numerics.arrays import Floats
+from mixfw.numerics.regression import GlmRegression
 from mixfw.numerics.wald import Estimate
 from mixfw.plugin import OUTCOME_SCALE, Variables, estimate, evidence, joint_effect, ratio_of, variable
 from mixfw_qgcomp.collinearity import Collinearity, diagnose
@@ -38,7 +39,7 @@ class Results:
         self.parts: Dims = ("category",) if model.categories else ("part",) if model.zero_part_is_full else ()
         self.psi_parts: Dims = () if self.marginal and not model.categories else self.parts
         self.power: Dims = ("power",) if degree > 1 else ()
-        self.psi_scale = model.law.marginal_scale if self.marginal else model.law.scale
+        self.psi_scale = model.marginal_scale if self.marginal else model.scale
         self.slope_terms = np.eye(degree + 1)[1:] if degree > 1 else np.eye(2)[1]
 
     @cached_property
@@ -68,7 +69,7 @@ class Results:
         return found
 
     def features(self) -> Variables:
-        dims, scale, collinearity = (*self.parts, "feature"), self.model.law.scale, self.collinearity
+        dims, scale, collinearity = (*self.parts, "feature"), self.model.scale, self.collinearity
         weight, positive, negative = signed_weights(self.effect.value)
         block_effect = self.coef.combine(np.equal.outer(collinearity.block, collinearity.block) @ self.effects)
         return {
@@ -100,16 +101,17 @@ class Results:
         coef = self.coef.combine(np.eye(len(terms)))
         found = {
             "term": variable("term", terms, "column of the outcome model"),
-            **estimate("coef", (*self.parts, "term"), coef, "coefficient in the outcome model", scale=model.law.scale),
+            **estimate("coef", (*self.parts, "term"), coef, "coefficient in the outcome model", scale=model.scale),
         }
         if self.parts:
             labels = model.categories or ("count", "zero")
             found[self.parts[0]] = variable(self.parts, labels, "linear predictor of the outcome model")
-        if model.law.family and "dispersion" in model.roles:
-            dispersion = np.exp(parameters.value[model.likelihood.parts[1].start])
-            found[model.law.family.dispersion_name] = variable((), dispersion, "dispersion of the outcome's law")
-        if "zero" in model.roles and not model.zero_part_is_full:
-            zero = parameters.combine(np.eye(len(parameters.value))[model.likelihood.parts[-1]])
+        regression = model.regression
+        if isinstance(regression, GlmRegression) and "dispersion" in regression.roles:
+            dispersion = np.exp(parameters.value[regression.likelihood.parts[1].start])
+            found[regression.distribution.dispersion_name] = variable((), dispersion, "dispersion of the outcome's law")
+        if "zero" in regression.roles and not model.zero_part_is_full:
+            zero = parameters.combine(np.eye(len(parameters.value))[regression.likelihood.parts[-1]])
             found["zero_term"] = variable(
                 "zero_term", np.array(terms)[model.zero_columns], "column of the zeros' model"
             )
@@ -138,10 +140,10 @@ class Results:
             return found | self._survival(estimator)
         curve = coef.combine(rows)
         if self.marginal:
-            means = self.model.law.linked(estimator.marginals[0].glm.outcome)
+            means = estimator.marginals[0].link.link(estimator.marginals[0].glm.outcome)
             found["level_mean"] = variable("level", means, "mean prediction at the level, on the link scale")
         else:
-            np.atleast_2d(curve.value)[0] += np.average(self.model.offset, weights=self.model.weights)
+            np.atleast_2d(curve.value)[0] += np.average(self.model.regression.offset, weights=self.model.weights)
         # Scheffe's band, for as many dimensions as the curve has. With few clusters, t can be the wider.
         dimensions = (
             self.degree + 1 if self.marginal else np.linalg.matrix_rank(rows / np.abs(rows).max(0).clip(1e-300))
@@ -183,7 +185,7 @@ class Results:
             **of_psi("stratum_psi", "stratum", psi(strata.values), "psi with the modifier fixed"),
             **of_psi("interaction", "modifier_term", change, "change in psi from the first level, or per unit"),
             "interaction_zero_p": _test(coef.zero_p(change), coef.combine(change).value.size, "no interaction exists"),
-            **_scaled("stratum_effect", dims, effect, "effect with the modifier fixed", self.model.law.scale),
+            **_scaled("stratum_effect", dims, effect, "effect with the modifier fixed", self.model.scale),
             "stratum_weight": variable(dims, signed_weights(effect.value)[0], "weight with the modifier fixed"),
         }
 
@@ -191,7 +193,7 @@ class Results:
         meaning = "summed effect, in the other rows, of the features that had this sign in the training rows"
         return {
             "direction": variable("direction", ["positive", "negative"], "sign in the training rows"),
-            **_scaled("split_psi", ("direction",), sums, meaning, self.model.law.scale),
+            **_scaled("split_psi", ("direction",), sums, meaning, self.model.scale),
             "split_sign": variable("feature", sign.astype(np.int8), "sign of the effect in the training rows"),
         }
 

@@ -1,4 +1,4 @@
-"""What each kind of outcome is fitted with, and the scales on which its effects stand."""
+"""The distributions that only this method's options ask for."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from mixfw.numerics import families
+from mixfw.numerics import distributions
 from mixfw.numerics.arrays import Floats
-from mixfw.numerics.families import Family, Role, RowTerms
-from mixfw.numerics.regressions import family_named
-from mixfw.plugin import LINK_SCALES, OUTCOME_SCALE, Problem
-from mixfw_qgcomp.options import Censor, QgcompOptions
+from mixfw.numerics.distributions import Role, RowTerms
+from mixfw.plugin import LINK_SCALES
+from mixfw_qgcomp.options import Censor
 
 LOG_ODDS_RATIO = LINK_SCALES["binomial"]
 LOG_RISK_RATIO = "log risk ratio"
@@ -19,7 +18,7 @@ LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2
 
 
 @dataclass(frozen=True)
-class Tobit(families.Gaussian):
+class Tobit(distributions.Gaussian):
     """A normal outcome that is seen only between two limits. Its mean is that of the uncensored outcome."""
 
     left: float
@@ -71,7 +70,7 @@ class Tobit(families.Gaussian):
         return eta[0] + raised - lowered
 
 
-class LogBinomial(families.Poisson):
+class LogBinomial(distributions.Poisson):
     """Risks with a log link. Beyond a risk of 1 the likelihood is NaN, which the optimiser steps back from."""
 
     def terms(self, outcome: Floats, eta: Sequence[Floats]) -> RowTerms:
@@ -81,29 +80,3 @@ class LogBinomial(families.Poisson):
 
     def start(self, outcome: Floats) -> Sequence[Floats | float]:
         return [np.log(outcome.mean())]
-
-
-@dataclass(frozen=True)
-class Law:
-    """A survival outcome has neither family."""
-
-    family: Family | None
-    scale: str
-    link: Family | None
-    """The family whose score equations define the marginal model."""
-    marginal_scale: str
-
-    def linked(self, means: Floats) -> Floats:
-        """On the marginal model's scale. Not for categories."""
-        return {OUTCOME_SCALE: np.positive, LOG_ODDS_RATIO: special.logit}.get(self.marginal_scale, np.log)(means)
-
-
-def law_for(options: QgcompOptions, problem: Problem) -> Law:
-    family = family_named(problem.family, len(problem.outcome.levels or ()))
-    link = families.Poisson() if isinstance(family, families.Poisson) else family
-    if options.censor:
-        family = Tobit.within(options.censor)
-    if options.zeros and isinstance(family, families.Poisson):
-        family = families.Hurdle(family) if options.zeros == "hurdle" else families.ZeroInflated(family)
-    scale = LINK_SCALES[problem.family]
-    return Law(family, scale, *((LogBinomial(), LOG_RISK_RATIO) if options.risk_ratio else (link, scale)))

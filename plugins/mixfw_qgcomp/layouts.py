@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mixfw.numerics.arrays import Floats, Ints
-from mixfw.numerics.sandwich import group_sums
+from mixfw.numerics.arrays import Floats, Ints, group_sums
 from mixfw.plugin import JOINT_PERCENTILES, Column
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.glm import Glm
+from mixfw.numerics.regression import GlmRegression
 from mixfw_qgcomp.design import COMPLEX_STEP
 from mixfw_qgcomp.layouts import Layout
 from mixfw_qgcomp.model import OutcomeModel
@@ -19,8 +20,8 @@ def predictions(model: OutcomeModel, coef: Floats) -> Predict:
 
     @lru_cache(maxsize=4)
     def predict(scores: tuple[float, ...]) -> Floats:
-        assert model.law.family
-        return model.law.family.mean(model.predictors(coef, np.array(scores)))
+        assert isinstance(model.regression, GlmRegression)
+        return model.regression.distribution.mean(model.predictors(coef, np.array(scores)))
 
     return predict
 
@@ -29,9 +30,9 @@ class MarginalMeans:
     """Its equations are linear in the predictions, so it is a GLM of each cell's mean."""
 
     def __init__(self, model: OutcomeModel, layout: Layout, outcome_coef: Floats) -> None:
-        assert model.law.family
-        assert model.law.link
-        self.family, self.link = model.law.family, model.law.link
+        assert isinstance(model.regression, GlmRegression)
+        assert model.marginal_distribution
+        self.family, self.link = model.regression.distribution, model.marginal_distribution
         self.model, self.layout, self.outcome_coef = model, layout, outcome_coef
         (self.cell_weights,), (means,) = self._cells(predictions(model, outcome_coef[None]), model.weights[None])
         self.glm = Glm(self.link, means, layout.design, terms=layout.terms * len(self.link.roles))
@@ -42,7 +43,7 @@ class MarginalMeans:
         """Coefficients for each fit's predictions and weights."""
         cell_weights, means = self._cells(predict, weights)
         if self.layout.group is None and means.shape[1:] == self.coef.shape:  # saturated, so it fits every mean
-            return np.linalg.solve(self.layout.design, self.model.law.linked(means).T).T
+            return np.linalg.solve(self.layout.design, self.link.link(means).T).T
         return self.glm.refit(self.coef, cell_weights, means)
 
     def influence(self, on_outcome_coef: Floats) -> Floats:
@@ -60,7 +61,7 @@ class MarginalMeans:
                 stepped = list(map(np.add, eta, 1j * COMPLEX_STEP * np.eye(len(eta))[index]))
                 slopes = self._equations(stepped, fitted, weighted).imag / COMPLEX_STEP
                 design = np.broadcast_to(carriers, (len(weights), len(products)))
-                derivative[:, self.model.likelihood.parts[index]] += slopes.T @ design * products
+                derivative[:, self.model.regression.likelihood.parts[index]] += slopes.T @ design * products
         return (equations + on_outcome_coef @ derivative.T) @ self.fit.inverse_information / self.cell_weights.mean()
 
     def _equations(self, eta: list[Floats], fitted: list[Floats], weighted: Floats) -> Floats:

@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 import xarray as xr
 
 from mixfw.numerics.arrays import Floats
-from mixfw.plugin import Capabilities, Context, Plot, Problem, named_columns
+from mixfw.plugin import FAMILIES, Capabilities, Context, Plot, Problem, named_columns
 from mixfw_qgcomp.analysis import analyse
 from mixfw_qgcomp.checks import refuse_unfit
 from mixfw_qgcomp.findings import findings
@@ -29,7 +29,7 @@ class Qgcomp(QgcompOptions):
     def capabilities(self) -> Capabilities:
         return Capabilities(
             "abs_z",
-            families=("gaussian", "binomial", "poisson", "negative_binomial", "multinomial", "survival"),
+            families=tuple(FAMILIES),
             honours=("weights", "offset", "cluster", "strata"),
             scores_quantiles=self.q is not None or self.breaks is not None,
         )

@@ -1,71 +1,46 @@
-"""The outcome model: its rows, its likelihood, and its predictions with the scores set."""
+"""The outcome model: its regression, and its predictions with the scores set."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.numerics.cox import Cox
-from mixfw.numerics.families import Role
-from mixfw.numerics.glm import Glm
-from mixfw.numerics.sampling import Sampling
-from mixfw.plugin import Column, Problem, categories_of, sampling_of
-from mixfw_qgcomp.design import Design, build_design
-from mixfw_qgcomp.laws import Law, law_for
+from mixfw.numerics.distributions import Distribution, Hurdle, Role, ZeroInflated
+from mixfw.numerics.regression import GlmRegression, Regression
+from mixfw.plugin import Column, Design, Problem
+from mixfw_qgcomp.design import ScoreDesign, build_design
+from mixfw_qgcomp.laws import LOG_RISK_RATIO, LogBinomial, Tobit
 from mixfw_qgcomp.options import QgcompOptions
 from mixfw_qgcomp.scoring import Scoring
 
 
 @dataclass(frozen=True)
 class OutcomeModel:
-    law: Law
-    design: Design
-    zero_columns: Ints
-    """The design's columns that a model of the zeros holds."""
+    regression: Regression
+    design: ScoreDesign
+    """The regression's columns, in a form that can be rebuilt with other scores."""
     categories: tuple[str, ...]
     """Those of a multinomial outcome, without the first."""
-    outcome: Floats
-    event: Floats
-    offset: Floats
-    sampling: Sampling
+    scale: str
+    marginal_scale: str
+    marginal_distribution: Distribution | None
+    """The one whose score equations define the marginal model. None for a survival outcome."""
 
     @property
     def weights(self) -> Floats:
-        return self.sampling.weights
+        return self.regression.sampling.weights
 
     @property
-    def roles(self) -> tuple[Role, ...]:
-        return self.law.family.roles if self.law.family else ("mean",)
-
-    @property
-    def terms(self) -> list[str]:
-        """A name for each parameter."""
-        names = self.design.terms
-        if self.categories:
-            return [f"{name} (category {category})" for category in self.categories for name in names]
-        by_role = {
-            "mean": names,
-            "dispersion": [self.law.family.dispersion_name if self.law.family else ""],
-            "zero": [f"{names[column]} (zero part)" for column in self.zero_columns.tolist()],
-        }
-        return [name for role in self.roles for name in by_role[role]]
+    def zero_columns(self) -> Ints:
+        """The design's columns that a model of the zeros holds."""
+        return np.flatnonzero(self.regression.held[-1])
 
     @property
     def zero_part_is_full(self) -> bool:
-        return "zero" in self.roles and len(self.zero_columns) == len(self.design.terms)
+        return "zero" in self.regression.roles and bool(self.regression.held.all())
 
-    @cached_property
-    def likelihood(self) -> Glm | Cox:
-        matrix = self.design.matrix
-        if self.law.family is None:
-            return Cox(self.outcome, self.event, matrix, self.offset, self.terms)
-        zero_design = matrix[:, self.zero_columns] if "zero" in self.roles and not self.zero_part_is_full else None
-        offset = self.offset if self.offset.any() else None
-        return Glm(self.law.family, self.outcome, matrix, zero_design=zero_design, offset=offset, terms=self.terms)
-
-    def mean_carriers(self, design: Design | None = None) -> Floats:
+    def mean_carriers(self, design: ScoreDesign | None = None) -> Floats:
         return self.weights @ (design or self.design).carriers / len(self.weights)
 
     def factors(self, scores: Floats) -> list[tuple[Floats, Floats]]:
@@ -79,31 +54,20 @@ class OutcomeModel:
                 return carriers[:, self.zero_columns], products[self.zero_columns]
             return carriers, products
 
-        return [of(role) for role in self.roles]
+        return [of(role) for role in self.regression.roles]
 
     def predictors(self, coef: Floats, scores: Floats) -> list[Floats]:
         """Each predictor (..., row) for coefficients (..., parameter), with every row at these scores."""
         eta: list[Floats] = [
             coef[..., part] * products @ carriers.T
-            for part, (carriers, products) in zip(self.likelihood.parts, self.factors(scores), strict=True)
+            for part, (carriers, products) in zip(self.regression.likelihood.parts, self.factors(scores), strict=True)
         ]
-        if self.offset.any():
-            eta[0] += self.offset
+        if self.regression.offset.any():
+            eta[0] += self.regression.offset
         return eta
 
     def take(self, rows: Ints) -> Self:
-        return replace(
-            self,
-            design=self.design.take(rows),
-            outcome=self.outcome[rows],
-            event=self.event[rows],
-            offset=self.offset[rows],
-            sampling=self.sampling.take(rows),
-        )
-
-    def with_terms(self, kept: Ints) -> Self:
-        zero_columns = np.flatnonzero(np.isin(kept, self.zero_columns))
-        return replace(self, design=self.design.with_terms(kept), zero_columns=zero_columns)
+        return replace(self, regression=self.regression.take(rows), design=self.design.take(rows))
 
 
 def modifier_of(problem: Problem) -> Column | None:
@@ -111,27 +75,27 @@ def modifier_of(problem: Problem) -> Column | None:
 
 
 def outcome_model(options: QgcompOptions, problem: Problem, scoring: Scoring) -> OutcomeModel:
-    def values(column: Column | None, default: float) -> Floats:
-        return column.values if column else np.full(problem.n_rows, default)
-
     design = build_design(problem, scoring(problem.feature_matrix), options.terms, modifier_of(problem))
-    zero_columns = {
-        "full": np.arange(len(design.terms)),
-        "covariates": np.flatnonzero(design.free_of_scores),
-        "constant": np.arange(1),
-    }
-    return OutcomeModel(
-        law_for(options, problem),
-        design,
-        zero_columns[options.zero_model],
-        categories_of(problem),
-        problem.outcome.values,
-        values(problem.event, 1.0),
-        values(problem.offset, 0.0),
-        sampling_for(options, problem),
-    )
+    regression = replace(problem.regression().on(design.matrix, design.terms), sampling=sampling_for(options, problem))
+    scale, marginal = problem.family.scale, None
+    if isinstance(regression, GlmRegression):
+        marginal = LogBinomial() if options.risk_ratio else regression.distribution.for_the_mean
+        regression = _with_options(regression, options, design)
+    marginal_scale = LOG_RISK_RATIO if options.risk_ratio else scale
+    return OutcomeModel(regression, design, problem.categories, scale, marginal_scale, marginal)
 
 
-def sampling_for(options: QgcompOptions, problem: Problem) -> Sampling:
-    sampling = sampling_of(problem)
-    return replace(sampling, robust=True) if options.marginal else sampling
+def _with_options(regression: GlmRegression, options: QgcompOptions, design: ScoreDesign) -> GlmRegression:
+    """With the distribution that `censor` or `zeros` asks for."""
+    if options.censor:
+        return replace(regression, distribution=Tobit.within(options.censor))
+    if not options.zeros:
+        return regression
+    term = np.arange(len(design.terms))
+    in_zero_part = {"full": term >= 0, "covariates": design.free_of_scores, "constant": term == 0}[options.zero_model]
+    distribution = (Hurdle if options.zeros == "hurdle" else ZeroInflated)(regression.distribution)
+    return replace(regression, distribution=distribution, used=np.array([term >= 0, in_zero_part]))
+
+
+def sampling_for(options: QgcompOptions, problem: Problem) -> Design:
+    return problem.sampling.with_sandwich() if options.marginal else problem.sampling

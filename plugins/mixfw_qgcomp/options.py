@@ -117,5 +117,5 @@ class QgcompOptions(Method):
 
     def replicates(self, problem: Problem) -> int:
         if self.bootstrap is None:
-            return SURVIVAL_REPLICATES if self.marginal and problem.family == "survival" else 0
+            return SURVIVAL_REPLICATES if self.marginal and problem.family.has_time else 0
         return self.bootstrap

@@ -1,9 +1,11 @@
 """The outcome model alone, for rules that refit and for held-out prediction."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from mixfw.numerics.arrays import Floats
-from mixfw.numerics.linear import independent_columns
+from mixfw.numerics.regression import GlmRegression
 from mixfw.plugin import Context, Problem
 from mixfw_qgcomp.inference import infer
 from mixfw_qgcomp.laws import Tobit
@@ -53,16 +55,11 @@ def _least_squares_scores(options: QgcompOptions, problem: Problem, scores: Floa
 
 def predict(options: QgcompOptions, training: Problem, held_out: Problem) -> Floats | None:
     """The cuts are those of the training rows. A term that those cannot determine, as of a level they lack, is 0."""
-    if training.family in ("multinomial", "survival"):
+    if not training.family.predictable:
         return None
     scoring = scoring_for(options, training)
-    known, new = (outcome_model(options, rows, scoring) for rows in (training, held_out))
-    kept = independent_columns(known.design.matrix)
-    known, new = known.with_terms(kept), new.with_terms(kept)
-    coef, matrix = known.likelihood.fit(known.weights).coef, new.design.matrix
-    designs = {"mean": matrix, "dispersion": np.ones((1, 1)), "zero": matrix[:, new.zero_columns]}
-    eta = [designs[role] @ coef[part] for role, part in zip(known.roles, known.likelihood.parts, strict=True)]
-    eta[0] += new.offset
-    family = known.law.family
-    assert family
-    return family.censored_mean(eta) if isinstance(family, Tobit) else family.mean(eta)
+    known, new = (outcome_model(options, rows, scoring).regression for rows in (training, held_out))
+    fit = known.without_aliased_terms().fit()
+    if isinstance(new, GlmRegression) and isinstance(new.distribution, Tobit):
+        return new.distribution.censored_mean(replace(new, used=fit.regression.used).predictors(fit.coef))
+    return fit.predict(new)

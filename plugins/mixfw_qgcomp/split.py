@@ -4,6 +4,7 @@ import numpy as np
 
 from mixfw.numerics.arrays import Bools, Floats
 from mixfw.numerics.likelihood import NoMaximum
+from mixfw.numerics.regression import CoxRegression, Regression
 from mixfw.numerics.wald import Estimate
 from mixfw.plugin import Column, Context, FitError, InputError
 from mixfw_qgcomp.inference import infer
@@ -23,8 +24,8 @@ def given_training_rows(column: Column) -> Bools:
 
 def random_training_rows(model: OutcomeModel, share: float, rng: np.random.Generator) -> Bools:
     """Whole clusters, where there are any."""
-    total = model.sampling.n_units
-    return (rng.permutation(total) < round(share * total))[model.sampling.units]
+    total = model.regression.sampling.n_units
+    return (rng.permutation(total) < round(share * total))[model.regression.sampling.units]
 
 
 def partial_effects(
@@ -33,10 +34,10 @@ def partial_effects(
     """Each feature's sign in the training rows, and the positive and negative sums in the others."""
     columns = np.arange(len(model.design.terms))  # in a two-part model, the count part
     first, second = model.take(np.flatnonzero(training)), model.take(np.flatnonzero(~training))
-    if not (first.event.any() and second.event.any()):
+    if lacks_events(first.regression) or lacks_events(second.regression):
         raise FitError("one side of `split` has no events. Change the share or the seed.")
     try:
-        sign = np.where(slopes @ first.likelihood.fit(first.weights).coef[columns] > 0, 1.0, -1.0)
+        sign = np.where(slopes @ first.regression.fit().coef[columns] > 0, 1.0, -1.0)
         coef = infer(second, {}, replicates, ctx, "split bootstrap").parameters[columns]
     except NoMaximum as failure:
         raise FitError(f"on one side of `split`, {failure}") from None
@@ -44,3 +45,7 @@ def partial_effects(
     sums = coef.combine(sides @ slopes)
     missing = np.where(sides.any(axis=1), 0, np.nan)
     return sign, Estimate(sums.value + missing, sums.se + missing, sums.df)
+
+
+def lacks_events(regression: Regression) -> bool:
+    return isinstance(regression, CoxRegression) and not regression.event.any()

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from mixfw.numerics.regressions import MODEL_NAMES
 from mixfw.plugin import Problem
 from mixfw_qgcomp.model import sampling_for
 from mixfw_qgcomp.options import QgcompOptions
@@ -25,7 +24,7 @@ def sentences(options: QgcompOptions, problem: Problem) -> Iterator[str]:
     if options.split is not None:
         training = f"the rows marked by {options.split}"
         if not isinstance(options.split, str):
-            training = f"a random {options.split:.0%} of the {'clusters' if problem.cluster else 'rows'}"
+            training = f"a random {options.split:.0%} of the {problem.sampling.unit_name}"
         yield f"For partial effects, signs were chosen in {training}, and the effects of each sign summed in the rest."
     yield f"Standard errors {_variance(options, problem)}."
 
@@ -40,7 +39,7 @@ def _model(options: QgcompOptions, problem: Problem) -> str:
     if options.censor:
         limits = [f"on the {side} at {limit:g}" for side, limit in options.censor if limit is not None]
         return f"tobit regression, censored {' and '.join(limits)}"
-    return {None: "", "inflated": "zero-inflated ", "hurdle": "hurdle "}[options.zeros] + MODEL_NAMES[problem.family]
+    return {None: "", "inflated": "zero-inflated ", "hurdle": "hurdle "}[options.zeros] + problem.family.model_name
 
 
 def _estimand(options: QgcompOptions, problem: Problem) -> str:
@@ -54,7 +53,5 @@ def _estimand(options: QgcompOptions, problem: Problem) -> str:
 def _variance(options: QgcompOptions, problem: Problem) -> str:
     sampling = sampling_for(options, problem)
     if not (replicates := options.replicates(problem)):
-        return sampling.wording()
-    if sampling.survey:
-        return f"came from {replicates} replicates of Rao and Wu's bootstrap for the survey design"
-    return f"came from {replicates} bootstrap resamples of the {'rows' if sampling.cluster is None else 'clusters'}"
+        return sampling.variance_text()
+    return f"came from {replicates} {sampling.bootstrap_text()}"

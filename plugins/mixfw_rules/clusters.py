@@ -23,9 +23,7 @@ class Clusters:
     @classmethod
     def of(cls, problem: Problem) -> Self:
         """Without `data.cluster`, each row is its own."""
-        if problem.cluster is None:
-            return cls(np.arange(problem.n_rows))
-        return cls(np.unique(problem.cluster.values, return_inverse=True)[1])
+        return cls(problem.sampling.units)
 
     @classmethod
     def or_copies(cls, problem: Problem) -> Self:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.numerics.linear import left_by
+from mixfw.numerics.linear import residualize
 from mixfw.plugin import Column
 from mixfw_rules.clusters import Clusters
 from mixfw_rules.latent import latent_scores
@@ -30,7 +30,7 @@ class Conditional:
         """Whether the predictors leave nothing of it to redraw."""
         basis = basis_of(self._tiers, self._informative)
         forms = (standardised(self._column.design), standardised(scored(self._column)))
-        return any(np.square(left_by(basis, form)).sum() < ALIASED_VARIANCE * len(form) for form in forms)
+        return any(np.square(residualize(basis, form)).sum() < ALIASED_VARIANCE * len(form) for form in forms)
 
     def draw_latent(self, rng: np.random.Generator) -> list[Floats]:
         """Numbers have one latent score. A factor has one for each level, against the commoner levels."""

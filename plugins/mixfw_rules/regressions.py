@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.numerics.linear import left_by
+from mixfw.numerics.linear import residualize
 from mixfw_rules.clusters import Clusters
 from mixfw_rules.predictors import ALIASED_VARIANCE, Tiers, basis_of
 
@@ -34,7 +34,7 @@ class Independent:
         self._basis = basis_of(tiers, informative)
 
     def draw_law(self, scores: Floats, rng: np.random.Generator) -> tuple[Floats, float]:
-        residuals = left_by(self._basis, scores)
+        residuals = residualize(self._basis, scores)
         sd = _sd(residuals, len(scores))
         return scores - residuals + sd * _noise_within(self._basis, rng), sd
 
@@ -56,11 +56,11 @@ class Clustered:
     def draw_law(self, scores: Floats, rng: np.random.Generator) -> tuple[Floats, float]:
         means, deviations = self._clusters.means(scores), self._clusters.deviations(scores)
         sd, spread = self._spreads(means, deviations)
-        fitted = means - left_by(self._between, means) + spread * _noise_within(self._between, rng)
+        fitted = means - residualize(self._between, means) + spread * _noise_within(self._between, rng)
         noise = sd**2 / self._clusters.sizes
         trust = 1 - noise / spread**2
         levels = rng.normal(fitted + trust * (means - fitted), np.sqrt(np.maximum(trust, 0) * noise))
-        slopes = deviations - left_by(self._within, deviations) + sd * _noise_within(self._within, rng)
+        slopes = deviations - residualize(self._within, deviations) + sd * _noise_within(self._within, rng)
         return levels[self._clusters.codes] + slopes, sd
 
     def redraw(self, scores: Floats) -> Draw:
@@ -74,9 +74,9 @@ class Clustered:
 
     def _spreads(self, means: Floats, deviations: Floats) -> tuple[float, Floats]:
         """By moments: the sd within clusters, and that of each one's mean, which is the larger in a small cluster."""
-        sd = _sd(left_by(self._within, deviations), self._n_deviations)
+        sd = _sd(residualize(self._within, deviations), self._n_deviations)
         noise = sd**2 / self._clusters.sizes
-        return sd, np.sqrt(max(float(np.mean(left_by(self._between, means) ** 2 - noise)), 0) + noise)
+        return sd, np.sqrt(max(float(np.mean(residualize(self._between, means) ** 2 - noise)), 0) + noise)
 
 
 def _sd(residuals: Floats, count: int) -> float:
@@ -93,11 +93,11 @@ def _with_shuffled_residuals(scores: Floats, basis: Floats, shuffle: Shuffle) ->
 
     So every draw has the regression that the data have, and the error in its coefficients does not matter.
     """
-    residuals = left_by(basis, scores)
+    residuals = residualize(basis, scores)
     fitted, squares = scores - residuals, residuals @ residuals
 
     def draw(rng: np.random.Generator) -> Floats:
-        shuffled = left_by(basis, residuals[shuffle(rng)])
+        shuffled = residualize(basis, residuals[shuffle(rng)])
         if (left := shuffled @ shuffled) <= ALIASED_VARIANCE * squares:
             return scores
         return fitted + np.sqrt(squares / left) * shuffled

@@ -8,7 +8,7 @@ import xarray as xr
 from pydantic import Field
 
 from mixfw.numerics.arrays import Bools, Ints
-from mixfw.numerics.folds import dealt
+from mixfw.numerics.designs import assign_folds
 from mixfw.plugin import (
     Context,
     FitError,
@@ -64,7 +64,7 @@ class Stability(RefitRule):
         refuse_survey(self.use, problem)
         if (units := len(Clusters.of(problem))) < FEWEST_UNITS:
             raise InputError(
-                f"the rule stability halves the {'clusters' if problem.cluster else 'rows'}, and needs "
+                f"the rule stability halves the {problem.sampling.unit_name}, and needs "
                 f"{FEWEST_UNITS} of them, not {units}. Choose a rule without refits."
             )
         self.base.check(method, problem)
@@ -115,7 +115,7 @@ def _halves(problem: Problem, rng: np.random.Generator) -> list[Ints]:
     """Two sets of whole clusters, which share the events or the outcome's levels evenly."""
     clusters = Clusters.of(problem)
     balanced = problem.event or (problem.outcome if problem.outcome.levels else None)
-    side = dealt(len(clusters), 2, rng, clusters.means(balanced.values) if balanced else None)
+    side = assign_folds(len(clusters), 2, rng, clusters.means(balanced.values) if balanced else None)
     return [np.flatnonzero(side[clusters.codes] == half) for half in (0, 1)]
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.numerics.linear import left_by
+from mixfw.numerics.linear import residualize
 from mixfw.plugin import Context, Method, Problem
 from mixfw_rules.clusters import Clusters
 from mixfw_rules.conditional import Conditional
@@ -99,7 +99,7 @@ class _TieBreak:
     @cached_property
     def _unexplained(self) -> Floats:
         outcome = np.hstack([scored(column) for column in (self.problem.outcome, self.problem.event) if column])
-        return left_by(basis_of(self.predictors.of_feature(self.feature), len(outcome)), standardised(outcome))
+        return residualize(basis_of(self.predictors.of_feature(self.feature), len(outcome)), standardised(outcome))
 
 
 def _with_feature_from(problem: Problem, feature: int, rows: Ints) -> Problem:

@@ -6,7 +6,7 @@ from typing import Annotated
 import xarray as xr
 from pydantic import Field
 
-from mixfw.plugin import Family, InputError, Plot, Request, Simulation, Simulator, Values, listing
+from mixfw.plugin import InputError, Plot, Request, Simulation, Simulator, Values, listing
 from mixfw_simulators.plots import correlation_maps, histograms
 
 FEWEST_ROWS, DEFAULT_ROWS = 3, 500
@@ -20,7 +20,7 @@ class Plotted(Simulator):
         yield from histograms(simulation, result)
         yield from correlation_maps(simulation, result)
 
-    def refuse_other_families(self, request: Request, families: Iterable[Family]) -> None:
+    def refuse_other_families(self, request: Request, families: Iterable[str]) -> None:
         for outcome in request.outcomes:
             if outcome.family not in families:
                 raise InputError(

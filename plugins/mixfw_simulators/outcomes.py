@@ -190,7 +190,7 @@ class WithOutcomes(Plotted):
     def _drawn(
         self, outcome: WantedOutcome, eta: Floats, values: Floats, signal: Signal, rng: np.random.Generator
     ) -> Drawn:
-        scale = LINK_SCALES[outcome.family]
+        scale = outcome.family.scale
         match outcome.family:
             case "gaussian":
                 return self.gaussian(eta, self._noise_for_r2(values), rng)
@@ -206,6 +206,7 @@ class WithOutcomes(Plotted):
                 return Drawn([times, ended.astype(np.int8)], scale)
             case "multinomial":
                 return Drawn([np.array(signal.categories)[laws.categories(eta, rng)]], scale)
+        raise InputError(f"{self.use} cannot draw the family {outcome.family}. State another under `data.family`.")
 
     def _noise_for_r2(self, signal: Floats) -> float | None:
         if self.r2 is None:

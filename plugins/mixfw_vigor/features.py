@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.linalg import blas
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.numerics.linear import left_by
+from mixfw.numerics.linear import residualize
 from mixfw.plugin import MISSING_CALL
 from mixfw_vigor import loops
 
@@ -166,7 +166,7 @@ class ProjectedFeatures:
 
         def visit(order: Ints, residual: Floats) -> Floats:
             drifted = loops.sweep(*matrix, step.variance, log_odds, step.tau, order, slab_mean, inclusion, residual)
-            return left_by(self.basis, drifted)
+            return residualize(self.basis, drifted)
 
         residual = visit(step.rng.permutation(len(effect)), residual)
         if step.log_odds is not None and (count := len(effect) // RESTLESS_ONE_IN):
@@ -177,7 +177,7 @@ class ProjectedFeatures:
         return slab_mean, inclusion, residual
 
     def times(self, effect: Floats) -> Floats:
-        return left_by(self.basis, self.features.times(effect))
+        return residualize(self.basis, self.features.times(effect))
 
     def weights(self, effect: Floats) -> Floats:
         return effect

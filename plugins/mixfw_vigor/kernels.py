@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.numerics.linear import left_by
+from mixfw.numerics.linear import residualize
 from mixfw_vigor.components import Components
 from mixfw_vigor.features import Features
 
@@ -30,7 +30,7 @@ class FactoredKernel:
         return self.factor @ weights
 
     def projected(self, basis: Floats) -> Components:
-        vectors, roots, _ = linalg.svd(left_by(basis, self.factor), full_matrices=False, overwrite_a=True)
+        vectors, roots, _ = linalg.svd(residualize(basis, self.factor), full_matrices=False, overwrite_a=True)
         kept = np.count_nonzero(roots**2 > SMALLEST_COMPONENT * roots[0] ** 2)
         lifted = partial(np.matmul, self.factor.T)
         return Components(vectors[:, :kept], roots[:kept] ** 2, basis, self.times(lifted(basis)), lifted)

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.numerics.linear import ALIASED, independent_columns, is_full_rank, left_by
+from mixfw.numerics.linear import ALIASED, independent_columns, is_full_rank, residualize
 from mixfw.plugin import Context, FitError
 from mixfw_vigor.components import Components
 from mixfw_vigor.features import Features
@@ -77,7 +77,7 @@ def _factorised(fixed: Floats) -> tuple[Ints, Floats, Floats]:
 def varying_part(basis: Floats, outcome: Floats) -> Floats | None:
     """What the basis, which spans the intercept, leaves of the outcome, unless that is only rounding."""
     centred = outcome - outcome.mean()
-    left = left_by(basis, centred)
+    left = residualize(basis, centred)
     return left if np.ptp(outcome) and left @ left > ALIASED**2 * (centred @ centred) else None
 
 

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.numerics.folds import dealt
+from mixfw.numerics.designs import assign_folds
 from mixfw.plugin import Context, listing
 from mixfw_vigor.options import Metric
 from mixfw_vigor.training import Effort, Fit, Projection, Sample, Setting, train
@@ -47,7 +47,7 @@ class Fold:
 
 def split(folds: int | Ints, rows: int, rng: np.random.Generator) -> list[Ints]:
     """The rows of each fold."""
-    membership = dealt(rows, folds, rng) if isinstance(folds, int) else folds
+    membership = assign_folds(rows, folds, rng) if isinstance(folds, int) else folds
     return [np.flatnonzero(membership == fold) for fold in np.unique(membership)]
 
 

@@ -11,7 +11,6 @@ from pydantic import Field
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.mcmc import Summary, ess_bulk, ess_tail, rhat
 from mixfw.plugin import (
-    LINK_SCALES,
     Capabilities,
     Context,
     InputError,
@@ -112,7 +111,7 @@ class Bwqs(IndexMethod):
 
     def _draws(self, model: Model, ctx: Context) -> Draws:
         sample, side = model.sample, SIGNS[self.direction]
-        posterior = Posterior(sample, model.terms, np.full(sample.n_features, self.concentration, dtype=float))
+        posterior = Posterior(sample, np.full(sample.n_features, self.concentration, dtype=float))
         starts = np.resize([side] if side else plausible_signs(sample), self.chains).tolist()
         return Draws(*map(np.array, zip(*ctx.map("chains", partial(self._chain, posterior), starts), strict=True)))
 
@@ -139,14 +138,14 @@ class Bwqs(IndexMethod):
             **estimate("weight", "feature", weight, "the feature's share of the index"),
             **estimate("coef", "term", Summary.of(draws.coef), "coefficient of a covariate"),
             **(estimate("sigma", (), Summary.of(draws.sigma), "residual standard deviation") if sample.linear else {}),
-            **joint_effect(joint, LINK_SCALES[problem.family]),
+            **joint_effect(joint, problem.family.scale),
             "waic": variable((), waic(sample, draws), "widely applicable information criterion, as a deviance"),
             "exposure_index": variable("row", sample.scores @ weight.value, "the index under the mean weights"),
             **scoring_variables(sample.scores, model.scoring.cuts),
             **_diagnostics(list(watched.values())),
         }
         labels = {"feature": problem.feature_names, "term": model.terms, "row": problem.rows, "parameter": [*watched]}
-        return xr.Dataset(variables, labels, {"family": problem.family})
+        return xr.Dataset(variables, labels, {"family": str(problem.family)})
 
     def _warnings(self, model: Model, result: xr.Dataset, draws: Draws) -> Iterator[str]:
         if not result["converged"]:

@@ -10,7 +10,7 @@ from mixfw.numerics.quantiles import count_levels
 from mixfw.plugin import FitError, listing
 from mixfw_wqs.holdout import Holdout, Split
 from mixfw_wqs.model import Model
-from mixfw_wqs.validation import Regression
+from mixfw_wqs.validation import ValidationFit
 
 MOST_UNCONVERGED_FITS = 0.5
 MOST_FAILED_SPLITS = 0.1
@@ -35,7 +35,7 @@ def about_splits(model: Model, holdout: Holdout, splits: Sequence[Split]) -> Ite
         yield f"In {summary}, so the slopes pool the others: {failures[0]}"
 
 
-def _failure(model: Model, holdout: Holdout, regression: Regression | str) -> str | None:
+def _failure(model: Model, holdout: Holdout, regression: ValidationFit | str) -> str | None:
     if isinstance(regression, str):
         hint = " With few excess zeros, choose a simpler `zero_model`, or remove `zeros`."
         return regression + (hint if holdout.validation.zero_model else "")

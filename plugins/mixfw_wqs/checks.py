@@ -59,10 +59,6 @@ def check_clusters(cluster: Column, training: Bools) -> None:
             )
 
 
-def divides_clusters(cluster: Column, training: Bools) -> bool:
-    return bool(np.intersect1d(cluster.values[training], cluster.values[~training]).size)
-
-
 def _check_levels(column: Column, rows: Bools, side: str) -> None:
     for code, level in enumerate(column.levels or ()):
         if (count := np.sum(column.values[rows] == code)) < FEWEST_ROWS:

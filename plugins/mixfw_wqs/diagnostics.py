@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from mixfw.numerics.arrays import Bools, Floats
-from mixfw.numerics.families import Poisson
+from mixfw.numerics.distributions import Poisson
 from mixfw.numerics.likelihood import NoMaximum
 from mixfw.numerics.wald import combine
 from mixfw_wqs.sample import Sample

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from mixfw.numerics.arrays import Bools, Floats, Ints, tally
+from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw_wqs.constraints import Absent, Constraint, Modified, Signed, Spanned, index_basis, shares
 from mixfw_wqs.resamples import Columns, IteratedResamples, LinearResamples, Optimum, Resamples
 from mixfw_wqs.sample import Sample
@@ -172,11 +172,7 @@ class Training:
         """(fit, row): how often each row is drawn, alone or with its cluster."""
         if not self._ensemble.bootstrap:
             return np.ones((1, self._n_rows))
-        cluster = self._sample.cluster
-        unit = None if cluster is None else np.unique(cluster[self._rows], return_inverse=True)[1]
-        n_units = self._n_rows if unit is None else int(unit.max()) + 1
-        counts = tally(rng.integers(n_units, size=(n_fits, n_units)), n_units).astype(float)
-        return counts if unit is None else counts[:, unit]
+        return self._sample.regression.sampling.take(np.flatnonzero(self._rows)).resample(n_fits, rng).astype(float)
 
     def _subset_fits(self, n_fits: int, start: tuple[Floats, Floats], rng: np.random.Generator) -> Fits:
         n_distinct = len(self._sample.distinct)

@@ -5,19 +5,11 @@ from itertools import product
 
 import xarray as xr
 
-from mixfw.plugin import chains_text, interval_text, listing
-
-TARGETS = {
-    "gaussian": "the outcome",
-    "binomial": "the log odds",
-    "multinomial": "the log odds",
-    "poisson": "the log rate",
-    "negative_binomial": "the log rate",
-}
+from mixfw.plugin import FAMILIES, chains_text, interval_text, listing
 
 
 def of_wqs(result: xr.Dataset, step: str, modifier: str | None, stratify: str | None) -> Iterator[str]:
-    target = TARGETS[result.attrs["family"]] + (" of the count part" if "zero_coef" in result else "")
+    target = FAMILIES[result.attrs["family"]].linked_outcome + (" of the count part" if "zero_coef" in result else "")
     for labels, part in parts(result, ("category", "stratum")):
         where = f" where {stratify} is {labels['stratum']}" if stratify else ""
         where = f" where {modifier} is 0 or at its first level" if modifier else where
@@ -44,7 +36,7 @@ def of_wqs(result: xr.Dataset, step: str, modifier: str | None, stratify: str | 
 
 def of_bwqs(result: xr.DataTree, step: str) -> Iterator[str]:
     found = result.to_dataset()
-    target = TARGETS[found.attrs["family"]]
+    target = FAMILIES[found.attrs["family"]].linked_outcome
     yield f"Raising every feature by one {step} changes {target} by {interval_text(found, 'beta')}."
     yield f"{chains_text(result)}."
 

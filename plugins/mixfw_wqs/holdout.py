@@ -7,12 +7,12 @@ from typing import Literal
 import numpy as np
 
 from mixfw.numerics.arrays import Bools, Floats
-from mixfw.numerics.families import Binomial
+from mixfw.numerics.distributions import Binomial
 from mixfw.numerics.likelihood import NoMaximum
 from mixfw.numerics.wald import Estimate
 from mixfw_wqs.ensemble import Ensemble, Learned, learn
 from mixfw_wqs.sample import Sample
-from mixfw_wqs.validation import Regression, Validation, index_designs, index_values
+from mixfw_wqs.validation import Validation, ValidationFit, index_designs, index_values
 
 Average = Literal["mean", "median"]
 
@@ -22,7 +22,7 @@ FALSE_POSITIVE_RATES = np.linspace(0, 1, 101)
 @dataclass(frozen=True)
 class Split:
     learned: Learned
-    regression: Regression | str
+    regression: ValidationFit | str
     """Or the reason why the validation rows gave none."""
     validation_share: float
     roc: Floats | None = None
@@ -53,7 +53,7 @@ class Holdout:
         predictions = [
             self.validation.expected(new, index_designs(new, index_values(new, learned.weights)), regression)
             for learned, regression in ((split.learned, split.regression) for split in splits)
-            if isinstance(regression, Regression)
+            if isinstance(regression, ValidationFit)
         ]
         return np.mean(predictions, axis=0) if average == "mean" else np.median(predictions, axis=0)
 
@@ -73,11 +73,11 @@ class Pooled:
     """
 
     def __init__(
-        self, regressions: Sequence[Regression | str], share: float, average: Average = "mean", tested: bool = True
+        self, regressions: Sequence[ValidationFit | str], share: float, average: Average = "mean", tested: bool = True
     ) -> None:
         """Some split must have a regression. Unless `tested`, estimates get no standard errors."""
-        self.succeeded = np.array([isinstance(regression, Regression) for regression in regressions])
-        self.fits = [regression for regression in regressions if isinstance(regression, Regression)]
+        self.succeeded = np.array([isinstance(regression, ValidationFit) for regression in regressions])
+        self.fits = [regression for regression in regressions if isinstance(regression, ValidationFit)]
         self._share, self._average, self._tested = share, average, tested
         self._coef = np.array([fit.coef.ravel() for fit in self.fits])
         self._unknown = np.array([~fit.estimable.ravel() for fit in self.fits])

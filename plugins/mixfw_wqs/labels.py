@@ -8,9 +8,7 @@ import xarray as xr
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.wald import Estimate
 from mixfw.plugin import (
-    LINK_SCALES,
     Variables,
-    categories_of,
     estimate,
     evidence,
     joint_effect,
@@ -41,7 +39,7 @@ class Labeller:
         variables = self._weights() | self._slopes() | self._rest_of_model()
         variables |= scoring_variables(self._sample.scores, self._model.scoring.cuts)
         if with_joint:
-            variables |= joint_effect(self._joint(), LINK_SCALES[self._model.problem.family])
+            variables |= joint_effect(self._joint(), self._model.problem.family.scale)
         return self.labelled(variables)
 
     def described(self, description: Description) -> xr.Dataset:
@@ -66,7 +64,7 @@ class Labeller:
         labels = {
             "feature": problem.feature_names,
             "direction": [DIRECTIONS[sign] for sign in self._holdout.ensemble.directions],
-            "category": list(categories_of(problem)) or None,
+            "category": list(problem.categories) or None,
             "stratum": list(by.levels or ()) if by and self._sample.stratified else None,
             "modifier_term": by.terms if by else None,
             "term": self._model.terms,

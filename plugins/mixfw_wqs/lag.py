@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 
 from mixfw.numerics.arrays import Bools, Floats
-from mixfw.numerics.families import Gaussian
+from mixfw.numerics.distributions import Gaussian
 from mixfw.numerics.likelihood import NoMaximum
 from mixfw_wqs.sample import Sample
-from mixfw_wqs.validation import Regression, Validation
+from mixfw_wqs.validation import Validation, ValidationFit
 
 
 @dataclass(frozen=True)
@@ -25,15 +25,20 @@ class LagModel:
     def of(cls, whole: Sample, time: Floats, knots: int) -> Self:
         times, when = np.unique(time, return_inverse=True)
         spline = natural_spline(times, np.quantile(times, np.linspace(0, 1, knots)))
-        by_subject = whole.outcome[np.unique(np.asarray(whole.cluster), return_index=True)[1]]
+        by_subject = whole.outcome[np.unique(whole.regression.sampling.units, return_index=True)[1]]
         standardised = (whole.outcome - by_subject.mean()) / by_subject.std(ddof=1)
         design = np.column_stack([np.eye(len(times))[when], whole.design[:, 1:], spline[when] * standardised[:, None]])
-        return cls(replace(whole, family=Gaussian(), design=design), spline)
+        return cls(
+            replace(
+                whole, regression=replace(whole.regression.on(design, [""] * design.shape[1]), distribution=Gaussian())
+            ),
+            spline,
+        )
 
-    def fit(self, index: Floats, rows: Bools) -> Regression | str:
-        sample = replace(self.sample, outcome=index).take(rows)
+    def fit(self, index: Floats, rows: Bools) -> ValidationFit | str:
+        sample = replace(self.sample, regression=replace(self.sample.regression, outcome=index)).take(rows)
         try:
-            return Validation([""] * sample.n_terms, robust=True).fit(sample, sample.design[None])
+            return Validation([""] * sample.n_terms).fit(sample, sample.design[None])
         except NoMaximum as failure:
             return str(failure)
 

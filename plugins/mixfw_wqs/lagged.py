@@ -35,7 +35,7 @@ from mixfw_wqs.options import SIGNS, HoldoutMethod
 from mixfw_wqs.sample import Sample
 from mixfw_wqs.screening import combined, feature_z
 from mixfw_wqs.splits import Splitter
-from mixfw_wqs.validation import Regression, Validation
+from mixfw_wqs.validation import Validation, ValidationFit
 
 DEFAULT_KNOTS = 6
 
@@ -79,7 +79,7 @@ class Lwqs(HoldoutMethod):
     def check(self, problem: Problem) -> None:
         subject, visits = _checked_subjects(problem), self._visits(problem)
         for training in checks.example_splits(self._splitters(problem)):
-            if checks.divides_clusters(subject, training):
+            if problem.sampling.count_divided(training.astype(int)):
                 raise InputError(f"all rows of one {subject.name} must lie on one side of a split.", "split")
             for visit in visits:
                 with self._at(visit):
@@ -91,7 +91,7 @@ class Lwqs(HoldoutMethod):
 
     def fit(self, problem: Problem, ctx: Context) -> xr.Dataset:
         visits, whole = self._visits(problem), Model.of(problem, None)
-        validation = Validation(whole.column_names([self.direction]), robust=bool(problem.weights))
+        validation = Validation(whole.column_names([self.direction]))
         holdout = Holdout(Ensemble((SIGNS[self.direction],), self.bootstrap, self.signal), validation)
         knots = min(self.knots, len(visits))
         if knots < self.knots != DEFAULT_KNOTS:
@@ -108,7 +108,7 @@ class Lwqs(HoldoutMethod):
         )
         for message in cautions.about_result(result, "Fit the other direction too."):
             ctx.warn(message)
-        return with_evidence(result).assign_attrs(family=problem.family)
+        return with_evidence(result).assign_attrs(family=str(problem.family))
 
     def after_pooling(self, result: xr.Dataset) -> xr.Dataset:
         return with_pooled_support(result)
@@ -209,7 +209,7 @@ def _rows_at(problem: Problem, time: float) -> Problem:
 
 def _fit_split(
     holdout: Holdout, visits: Sequence[tuple[Bools, Sample]], lag: LagModel, splitter: Splitter, ctx: Context
-) -> tuple[list[Split], Regression | str, float]:
+) -> tuple[list[Split], ValidationFit | str, float]:
     rng = ctx.rng()
     training = splitter.draw(rng)
     splits, index = [], np.empty(len(training))

@@ -10,17 +10,16 @@ from pydantic import Discriminator, Field, StrictBool, Tag, ValidationInfo, fiel
 
 from mixfw.numerics.arrays import Floats
 from mixfw.plugin import (
+    FAMILIES,
     Capabilities,
     Column,
     Context,
-    Family,
     InputError,
     Plot,
     Problem,
     Wanted,
     listing,
     named_columns,
-    refuse_multinomial_offset,
     variable,
 )
 from mixfw_wqs import cautions, checks, findings, plots, wording
@@ -107,7 +106,7 @@ class Wqs(HoldoutMethod):
         return self
 
     def capabilities(self) -> Capabilities:
-        families: tuple[Family, ...] = ("gaussian", "binomial", "poisson", "negative_binomial", "multinomial")
+        families = tuple(name for name, family in FAMILIES.items() if not family.has_time)
         return Capabilities("weight", families, honours=("weights", "offset", "cluster"), scores_quantiles=bool(self.q))
 
     def inputs(self) -> Mapping[str, Wanted]:
@@ -133,7 +132,7 @@ class Wqs(HoldoutMethod):
         splits = ctx.map("splits", partial(_fit_split, holdout, sample), splitters)
         warnings = [*cautions.about_splits(model, holdout, splits), *cautions.about_scores(model)]
         labeller = Labeller(model, holdout, splits, self.average)
-        result = labeller.dataset(with_joint=problem.family != "multinomial" and not self.zeros)
+        result = labeller.dataset(with_joint=not problem.categories and not self.zeros)
         if description := Description.of(holdout.validation, sample, labeller.weight):
             result.update(labeller.described(description))
         if self.direction != "both":
@@ -146,7 +145,7 @@ class Wqs(HoldoutMethod):
             ctx.warn(message)
         for message in self._about_errors(problem, result, holdout, splitters):
             ctx.warn(message)
-        return with_evidence(result).assign_attrs(family=problem.family)
+        return with_evidence(result).assign_attrs(family=str(problem.family))
 
     def after_pooling(self, result: xr.Dataset) -> xr.Dataset:
         return with_pooled_support(result)
@@ -156,7 +155,7 @@ class Wqs(HoldoutMethod):
         return combined(feature_z(model.sample, [self._signs(model)]))
 
     def predict_held_out(self, training: Problem, held_out: Problem, ctx: Context) -> Floats | None:
-        if training.family == "multinomial":
+        if not training.family.predictable:
             return None
         model, by = self._model(training), self._by(held_out)
         holdout = self._holdout(model)
@@ -177,8 +176,8 @@ class Wqs(HoldoutMethod):
         return plots.of_wqs(result.to_dataset())
 
     def _check_family(self, problem: Problem) -> None:
-        multinomial = problem.family == "multinomial"
-        if self.zeros and problem.family not in ("poisson", "negative_binomial"):
+        multinomial = bool(problem.categories)
+        if self.zeros and not problem.family.is_count:
             raise InputError(
                 f"`zeros` is for counts, not the family {problem.family}. "
                 "State `family: poisson` or `negative_binomial` under `data`, or remove it.",
@@ -188,7 +187,6 @@ class Wqs(HoldoutMethod):
             raise InputError(f"{problem.outcome.name} has no zeros. Remove `zeros`.", "zeros")
         if multinomial and self.modifier:
             raise InputError("a multinomial outcome takes no `modifier`. Use `stratify`, or remove it.", "modifier")
-        refuse_multinomial_offset(problem)
         barriers = {"`data.weights`": problem.weights, "`data.cluster`": problem.cluster}
         barriers["a multinomial outcome"] = problem.outcome if multinomial else None
         if self.split == 1 and (barrier := next(filter(barriers.get, barriers), None)):
@@ -214,13 +212,13 @@ class Wqs(HoldoutMethod):
         subset = max(2, round(len(model.sample.distinct) ** 0.5)) if self.subset is True else self.subset or None
         ensemble = Ensemble(self._signs(model), self.bootstrap, self.signal, subset, self.penalty, self.constrain)
         names = model.column_names([DIRECTIONS[sign] for sign in ensemble.directions])
-        robust = bool(self.robust or problem.weights or problem.cluster)
+        robust = self.robust or problem.sampling.robust
         return Holdout(ensemble, Validation(names, self.zero_model, robust))
 
     def _signs(self, model: Model) -> tuple[int, ...]:
         if isinstance(self.direction, str):
             return (SIGNS[self.direction],) * model.sample.n_categories
-        if model.problem.family != "multinomial":
+        if not model.problem.categories:
             raise InputError("only a multinomial outcome has a direction for each level. Name one.", "direction")
         reference, *levels = model.problem.outcome.levels or ()
         if set(self.direction) != set(levels):
@@ -255,7 +253,7 @@ class Wqs(HoldoutMethod):
             yield from cautions.about_dispersion(float(result["dispersion"]), remedy)
         if cluster := problem.cluster:
             examples = checks.example_splits(splitters)
-            if any(checks.divides_clusters(cluster, training) for training in examples):
+            if any(problem.sampling.count_divided(training.astype(int)) for training in examples):
                 yield f"`split` puts rows of one {cluster.name} on both sides, so the slope's test is too optimistic."
             if (count := min(len(np.unique(cluster.values[~rows])) for rows in examples)) < cautions.FEW_CLUSTERS:
                 yield f"The standard errors rest on only {count} clusters of {cluster.name} in a split, and may be off."

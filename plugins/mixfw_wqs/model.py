@@ -1,13 +1,13 @@
 """A problem as the arrays that the three methods fit, with the names to put back on the results."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from mixfw.numerics.arrays import Floats
-from mixfw.numerics.regressions import family_named
-from mixfw.plugin import Column, Problem, at_joint_percentiles, sampling_of
+from mixfw.numerics.regression import GlmRegression
+from mixfw.plugin import Column, Problem, at_joint_percentiles
 from mixfw_wqs.sample import Sample, first_twins
 from mixfw_wqs.scoring import Scoring
 
@@ -36,23 +36,17 @@ class Model:
         if by:
             covariates += [] if by.name in [covariate.name for covariate in covariates] else [by]
             factors = np.column_stack([1 - by.design.sum(axis=1) if stratified else ones, by.design])
-        family, sampling = family_named(problem.family, len(problem.outcome.levels or ())), sampling_of(problem)
-        assert family
+        regression = replace(problem, covariates=tuple(covariates)).regression()
+        assert isinstance(regression, GlmRegression)
         sample = Sample(
-            family=family,
-            outcome=problem.outcome.values,
-            design=np.column_stack([ones, *(covariate.design for covariate in covariates)]),
+            regression=regression,
             scores=scores,
-            offset=problem.offset.values if problem.offset else 0 * ones,
-            weights=sampling.weights,
-            cluster=sampling.cluster,
             factors=factors,
             stratified=stratified,
             levels=np.hstack([np.empty((problem.n_rows, 0)), *map(_level_indicators, covariates)]) > 0,
             twin=first_twins(scores),
         )
-        terms = ["Intercept", *(term for covariate in covariates for term in covariate.terms)]
-        return cls(problem, scoring, sample, terms, by)
+        return cls(problem, scoring, sample, list(regression.terms), by)
 
     @property
     def joint_steps(self) -> Floats:

@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, StrictStr, ValidationInfo, field_validator
 
-from mixfw.plugin import Column, File, InputError, Method, Problem, SameRows, Wanted, sampling_of
+from mixfw.plugin import Column, File, InputError, Method, Problem, SameRows, Wanted
 from mixfw_wqs.ensemble import Signal
 from mixfw_wqs.splits import GivenSplit, RandomSplit, Splitter
 
@@ -59,7 +59,7 @@ class HoldoutMethod(IndexMethod):
         if isinstance(self.split, float):
             factors = [column.values for column in (problem.outcome, by) if column and column.levels]
             cells = np.column_stack([np.zeros(problem.n_rows), *factors])
-            return [RandomSplit.of(self.split, cells, sampling_of(problem).cluster)] * (self.repeats or 1)
+            return [RandomSplit.of(self.split, cells, problem.sampling.units)] * (self.repeats or 1)
         columns = problem.inputs["split"]
         if self.repeats not in (None, len(columns)):
             raise InputError(f"`split` gives {len(columns)} split(s) of its own. Remove `repeats`.", "repeats")

@@ -32,7 +32,7 @@ class PermutationTest:
             order[stratum] = rng.permutation(order[stratum])
         change = self.residuals[order] - self.residuals
         if sample.linear:
-            sample = replace(sample, outcome=sample.outcome + change)
+            sample = replace(sample, regression=replace(sample.regression, outcome=sample.outcome + change))
         else:
             sample = replace(sample, scores=sample.scores + change)
         return self.statistic(self.holdout.fit(sample, np.ones(sample.n_rows, dtype=bool), rng))

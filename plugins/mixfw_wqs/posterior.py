@@ -7,8 +7,7 @@ import numpy as np
 from scipy import special
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.numerics.families import Binomial
-from mixfw.numerics.glm import Glm
+from mixfw.numerics.distributions import Binomial
 from mixfw_wqs.ensemble import Ensemble, Training
 from mixfw_wqs.sample import Sample, orthonormal
 from mixfw_wqs.sampler import Quadratic, Rows, gaussian_chain, glm_chain
@@ -28,10 +27,10 @@ class Draws(NamedTuple):
 
 
 class Posterior:
-    def __init__(self, sample: Sample, terms: list[str], concentration: Floats) -> None:
+    def __init__(self, sample: Sample, concentration: Floats) -> None:
         """Raises `NoMaximum` where the covariates alone separate the outcome."""
         self._concentration = concentration
-        null = Glm(sample.family, sample.outcome, sample.design, offset=sample.offset, terms=terms).fit()
+        null = sample.regression.fit()
         eta = sample.design @ null.coef + sample.offset
         variance = np.broadcast_to(sample.family.terms(sample.outcome, [eta]).information[0][0], len(eta)).copy()
         covariates = orthonormal(sample.design, variance)

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixfw.numerics.arrays import Floats, Ints
-from mixfw.numerics.families import LARGEST_THETA, Family
+from mixfw.numerics.arrays import Bools, Floats, Ints
+from mixfw.numerics.distributions import LARGEST_THETA, Distribution
+from mixfw.numerics.newton import halve_until
 from mixfw_wqs.constraints import SETTLED, Constraint
 from mixfw_wqs.solver import sweep_out, weighted_grams
 
 MOST_STEPS = 50
-MOST_HALVINGS = 20
 LONGEST_LOG_THETA_STEP = 2
 LEAST_GAIN = 1e-9
 """A gain in log likelihood too small to count."""
@@ -92,7 +92,7 @@ class IteratedResamples(Resamples):
     """A position holds each predictor's covariates, then each predictor's scores, then log theta if there is one."""
 
     def __init__(
-        self, columns: Columns, n_terms: int, weights: Floats, family: Family, outcome: Floats, offset: Floats
+        self, columns: Columns, n_terms: int, weights: Floats, family: Distribution, outcome: Floats, offset: Floats
     ) -> None:
         self._columns, self._weights = columns, weights
         self._family, self._outcome, self._offset = family, family.coded(outcome), offset
@@ -169,13 +169,12 @@ class IteratedResamples(Resamples):
     ) -> tuple[Floats, _Local]:
         """Take each step, halved until it does not raise the penalised loss."""
         scores = slice(self._n_free, self._size)
+
+        def evaluate(step: Floats, some: Bools | slice) -> tuple[Floats, ...]:
+            trial = position[some] + step
+            local = self._local(trial, fits[some])
+            return -local.loss - constraint.cost(trial[:, scores], fits[some]), *local
+
         ceiling = loss + constraint.cost(position[:, scores], fits) + LEAST_GAIN * (1 + np.abs(loss))
-        local = self._local(position + step, fits)
-        for _ in range(MOST_HALVINGS):
-            rose = ~(local.loss + constraint.cost((position + step)[:, scores], fits) <= ceiling)
-            if not rose.any():
-                break
-            step[rose] /= 2
-            for whole, part in zip(local, self._local((position + step)[rose], fits[rose]), strict=True):
-                whole[rose] = part
-        return position + step, local
+        _, *local = halve_until(-ceiling, evaluate, step)
+        return position + step, _Local(*local)

@@ -7,19 +7,15 @@ from typing import Self
 import numpy as np
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
-from mixfw.numerics.families import Family, Gaussian
+from mixfw.numerics.distributions import Distribution
+from mixfw.numerics.regression import GlmRegression
 
 
 @dataclass(frozen=True)
 class Sample:
-    family: Family
-    outcome: Floats
-    design: Floats
-    """(row, term), with the intercept first and the main effect of a modifier or of strata included."""
+    regression: GlmRegression
+    """On the covariates alone: the intercept first, and with the main effect of a modifier or of strata."""
     scores: Floats
-    offset: Floats
-    weights: Floats
-    cluster: Ints | None
     factors: Floats
     """(row, slope): what multiplies an index for each of its slopes.
 
@@ -30,6 +26,26 @@ class Sample:
     """(row, level): the levels of the categorical covariates, reference levels included."""
     twin: Ints
     """For each feature, the first with the same scores. Such features share one weight equally."""
+
+    @property
+    def family(self) -> Distribution:
+        return self.regression.distribution
+
+    @property
+    def outcome(self) -> Floats:
+        return self.regression.outcome
+
+    @property
+    def design(self) -> Floats:
+        return self.regression.columns
+
+    @property
+    def offset(self) -> Floats:
+        return self.regression.offset
+
+    @property
+    def weights(self) -> Floats:
+        return self.regression.sampling.weights
 
     @property
     def n_rows(self) -> int:
@@ -62,7 +78,7 @@ class Sample:
 
     @property
     def linear(self) -> bool:
-        return isinstance(self.family, Gaussian)
+        return self.family.quadratic
 
     @cached_property
     def distinct(self) -> Ints:
@@ -86,9 +102,8 @@ class Sample:
         return np.column_stack([self.design[:, 0], _centred(self.design[:, 1:]), *blocks, *outcome])
 
     def take(self, rows: Bools) -> Self:
-        by_row = ("outcome", "design", "scores", "offset", "weights", "factors", "levels")
-        cluster = None if self.cluster is None else self.cluster[rows]
-        return replace(self, cluster=cluster, **{name: getattr(self, name)[rows] for name in by_row})
+        by_row = {name: getattr(self, name)[rows] for name in ("scores", "factors", "levels")}
+        return replace(self, regression=self.regression.take(np.flatnonzero(rows)), **by_row)
 
     def by_feature(self, by_distinct: Floats) -> Floats:
         """Share the weights of the distinct scores, on the last axis, among the features that have them."""

@@ -19,10 +19,9 @@ class RandomSplit:
     """Each unit's group."""
 
     @classmethod
-    def of(cls, share: float, cells: Floats, cluster: Ints | None) -> Self:
+    def of(cls, share: float, cells: Floats, unit: Ints) -> Self:
         """Balance the distinct rows of `cells` (row, column). A cluster counts for the rarest that it holds."""
         _, cell, sizes = np.unique(cells, axis=0, return_inverse=True, return_counts=True)
-        unit = np.arange(len(cells)) if cluster is None else cluster
         group = np.full(unit.max() + 1, len(sizes))
         np.minimum.at(group, unit, np.argsort(np.argsort(sizes, kind="stable"))[cell])
         return cls(share, unit, group)

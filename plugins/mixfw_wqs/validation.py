@@ -1,17 +1,15 @@
 """The ordinary regression on fixed indices, which gives their slopes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from mixfw.numerics.arrays import Bools, Floats
-from mixfw.numerics.families import Binomial, Family, Poisson, ZeroInflated
-from mixfw.numerics.glm import Glm
-from mixfw.numerics.likelihood import Fit, NoMaximum
-from mixfw.numerics.linear import independent_columns, is_full_rank
-from mixfw.numerics.sandwich import sandwich
+from mixfw.numerics.distributions import Binomial, Poisson, ZeroInflated
+from mixfw.numerics.likelihood import NoMaximum
+from mixfw.numerics.regression import GlmRegression
 from mixfw_wqs.sample import Sample
 
 ZeroModel = Literal["full", "covariates", "constant"]
@@ -23,7 +21,7 @@ IN_NO_RELATION = 1e-5
 
 
 @dataclass(frozen=True)
-class Regression:
+class ValidationFit:
     coef: Floats
     """(predictor, column): each category's columns, then the zero part's. 0 for a column that was left out."""
     covariance: Floats
@@ -33,6 +31,9 @@ class Regression:
     df: float
     aic: float
     log_theta: float
+    parameters: Floats
+    used: Bools
+    """(predictor, column): the columns that `parameters` belong to."""
     rows: Bools
     """The rows that were fitted."""
 
@@ -43,78 +44,53 @@ class Validation:
     """For messages: those of the terms, then of each direction's slopes."""
     zero_model: ZeroModel | None = None
     robust: bool = False
+    """Whether to use a sandwich even where the sampling design does not ask for one."""
 
-    def fit(self, sample: Sample, designs: Floats) -> Regression:
+    def fit(self, sample: Sample, designs: Floats) -> ValidationFit:
         """Regress on designs (category, row, column), whose first columns are the terms. Raises `NoMaximum`."""
         rows = informative_rows(sample)
         if not rows.all():
             sample, designs = sample.take(rows), designs[:, rows]
         if not sample.n_rows:
             raise NoMaximum("the covariates' levels separate the outcome. Merge rare levels, or remove those terms.")
-        designs = self._with_zero_part(sample, designs)
-        kept = np.array(list(map(_independent, designs)))
-        if kept.sum() >= sample.n_rows:
-            raise NoMaximum(f"{sample.n_rows} rows are too few for {kept.sum()} coefficients. Train on fewer rows.")
-        fit, is_theta = self._maximum(sample, designs, kept)
-        variance, df = self._variance(sample, fit)
-        coef, covariance = np.zeros(kept.shape), np.zeros((kept.size, kept.size))
-        coef[kept] = fit.coef[~is_theta]
-        covariance[np.ix_(kept.ravel(), kept.ravel())] = variance[~is_theta][:, ~is_theta]
-        estimable = np.array(list(map(_estimable, designs, kept)))
-        return Regression(coef, covariance, estimable, df, fit.aic, fit.coef[is_theta].sum(), rows)
+        whole = self._regression(sample, designs)
+        regression = whole.without_aliased_terms()
+        if (count := (used := regression.held).sum()) >= sample.n_rows:
+            raise NoMaximum(f"{sample.n_rows} rows are too few for {count} coefficients. Train on fewer rows.")
+        fit = regression.fit()
+        if fit.df < 1:
+            raise NoMaximum("all the rows fitted lie in one cluster. Use a finer `cluster`.")
+        sizes = [part.stop - part.start for part in regression.likelihood.parts]
+        is_theta = np.repeat(regression.roles, sizes) == "dispersion"
+        coef, covariance = np.zeros(used.shape), np.zeros((used.size, used.size))
+        coef[used] = fit.coef[~is_theta]
+        covariance[np.ix_(used.ravel(), used.ravel())] = fit.covariance[~is_theta][:, ~is_theta]
+        estimable = np.array(list(map(_estimable, whole.columns * whole.held[:, None], used)))
+        log_theta = fit.coef[is_theta].sum()
+        return ValidationFit(coef, covariance, estimable, fit.df, fit.maximum.aic, log_theta, fit.coef, used, rows)
 
-    def predictors(self, sample: Sample, designs: Floats, regression: Regression) -> list[Floats]:
-        eta = list(np.vecdot(self._with_zero_part(sample, designs), regression.coef[:, None]))
-        eta[0] = eta[0] + sample.offset
-        if "dispersion" in sample.family.roles:
-            eta.insert(1, np.array([regression.log_theta]))
-        return eta
+    def predictors(self, sample: Sample, designs: Floats, fit: ValidationFit) -> list[Floats]:
+        return replace(self._regression(sample, designs), used=fit.used).predictors(fit.parameters)
 
-    def expected(self, sample: Sample, designs: Floats, regression: Regression) -> Floats:
+    def expected(self, sample: Sample, designs: Floats, fit: ValidationFit) -> Floats:
         """The mean outcome of any rows."""
-        return self._family(sample).mean(self.predictors(sample, designs, regression))
+        return replace(self._regression(sample, designs), used=fit.used).mean(fit.parameters)
 
-    def means(self, sample: Sample, designs: Floats, regression: Regression) -> Floats:
+    def means(self, sample: Sample, designs: Floats, regression: ValidationFit) -> Floats:
         """(category, row). A row of a level that separates the outcome is fitted exactly."""
         fitted = self.expected(sample, designs, regression)
         return np.atleast_2d(np.where(regression.rows, fitted, sample.family.coded(sample.outcome)))
 
-    def _maximum(self, sample: Sample, designs: Floats, kept: Bools) -> tuple[Fit, Bools]:
-        family = self._family(sample)
-        parts = [design[:, own] for design, own in zip(designs, kept, strict=True)]
-        names = [[name for name, used in zip(self.names, own, strict=True) if used] for own in kept]
-        if self.zero_model:
-            names[-1] = [f"{name} (zero part)" for name in names[-1]]
-        is_theta = np.zeros(kept.sum(), dtype=bool)
-        if "dispersion" in family.roles:
-            is_theta = np.insert(is_theta, len(names[0]), True)
-            names[0].append("theta")
-        model = Glm(
-            family,
-            sample.outcome,
-            parts[: sample.n_categories],
-            zero_design=parts[-1],
-            offset=sample.offset,
-            terms=[name for part in names for name in part],
-        )
-        return model.fit(sample.weights), is_theta
-
-    def _variance(self, sample: Sample, fit: Fit) -> tuple[Floats, float]:
-        if not self.robust:
-            return fit.covariance, fit.df
-        df = fit.df if sample.cluster is None else len(np.unique(sample.cluster)) - 1
-        if df < 1:
-            raise NoMaximum("all the rows fitted lie in one cluster. Use a finer `cluster`.")
-        return sandwich(fit.influence, sample.cluster, hc1=True), df
-
-    def _family(self, sample: Sample) -> Family:
-        return ZeroInflated(sample.family) if self.zero_model and isinstance(sample.family, Poisson) else sample.family
-
-    def _with_zero_part(self, sample: Sample, designs: Floats) -> Floats:
+    def _regression(self, sample: Sample, designs: Floats) -> GlmRegression:
+        regression = sample.regression.on(designs, self.names)
+        if self.robust or regression.sampling.robust:
+            regression = replace(regression, sampling=regression.sampling.with_sandwich(hc1=True))
         if not self.zero_model:
-            return designs
-        width = {"full": designs.shape[2], "covariates": sample.n_terms, "constant": 1}[self.zero_model]
-        return np.concatenate([designs, designs * (np.arange(designs.shape[2]) < width)])
+            return regression
+        columns = np.arange(designs.shape[2])
+        width = {"full": len(columns), "covariates": sample.n_terms, "constant": 1}[self.zero_model]
+        two_parts = regression.on(np.concatenate([designs, designs]), self.names, columns < [[len(columns)], [width]])
+        return replace(two_parts, distribution=ZeroInflated(regression.distribution))
 
 
 def index_values(sample: Sample, weights: Floats) -> Floats:
@@ -140,14 +116,6 @@ def informative_rows(sample: Sample) -> Bools:
     while (separated := rows & (sample.levels @ ~((needed & rows) @ sample.levels).all(axis=0))).any():
         rows &= ~separated
     return rows
-
-
-def _independent(design: Floats) -> Bools:
-    """The columns that add to the span of those before them. Mostly all do, which one factorisation shows."""
-    triangle = np.asarray(np.linalg.qr(design, mode="r"))
-    if is_full_rank(triangle):
-        return np.ones(len(triangle), dtype=bool)
-    return np.isin(np.arange(design.shape[1]), independent_columns(triangle))
 
 
 def _estimable(design: Floats, kept: Bools) -> Bools:

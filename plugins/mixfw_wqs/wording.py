@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from mixfw.numerics.regressions import MODEL_NAMES
 from mixfw.plugin import Problem, listing
 from mixfw_wqs.options import HoldoutMethod, IndexMethod
 
@@ -65,7 +64,7 @@ def of_wqs(method: "Wqs", problem: Problem) -> Iterator[str]:
         return
     if _n_splits(method, problem) > 1:
         yield f"Estimates are {method.average}s over the splits, with standard errors that allow for their overlap."
-    if method.robust or problem.weights or problem.cluster:
+    if method.robust or problem.sampling.robust:
         clustered = f", clustered by {problem.cluster.name}" if problem.cluster else ""
         yield f"Variances were of the sandwich kind (HC1){clustered}."
 
@@ -97,11 +96,11 @@ def _setting(method: IndexMethod, problem: Problem) -> str:
     scores = f"the features' scores in {method.q} quantile groups" if method.q else "the features as they were"
     weighted = f" weighted by {problem.weights.name}" if problem.weights else ""
     offset = f" with the offset {problem.offset.name}" if problem.offset else ""
-    return f"of {scores}, in a {MODEL_NAMES[problem.family]}{weighted}{offset}"
+    return f"of {scores}, in a {problem.family.model_name}{weighted}{offset}"
 
 
 def _holdout(method: HoldoutMethod, problem: Problem, subset: int | None = None) -> Iterator[str]:
-    count, units = _n_splits(method, problem), "clusters" if problem.cluster else "rows"
+    count, units = _n_splits(method, problem), problem.sampling.unit_name
     splits = f"each of {count:,} {{}} splits" if count > 1 else "one {} split"
     if method.split == 1:
         yield "All rows gave both the weights and the slope."

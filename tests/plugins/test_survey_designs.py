@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import mixfw
-from mixfw.numerics.survey import Survey
+from mixfw.numerics.designs import Strata, design_of
 
 DF = 12
 SURVIVAL = {"outcome": {"time": "months", "event": "died"}}
@@ -61,7 +61,8 @@ def test_the_survey_bootstrap_agrees_with_linearisation(fit, options, replicates
 
 def test_for_a_total_the_survey_bootstrap_has_the_linearised_mean_and_variance():
     rng = np.random.default_rng(0)
-    survey, values = Survey(rng.integers(8, size=40), np.array([0, 1, 2, 1, 0, 2, 2, 2, 1])), rng.normal(1, 1, 40)
-    totals = survey.resample(40_000, rng) @ (survey.inflation * values)
+    strata, values = Strata(rng.integers(8, size=40), np.array([0, 1, 2, 1, 0, 2, 2, 2, 1])), rng.normal(1, 1, 40)
+    survey = design_of(40, None, None, strata)
+    totals = survey.resample(40_000, rng) @ (survey.resample_weights * values)
     linearised = np.sum(survey.deviations(values[:, None]) ** 2)
     assert_allclose([totals.mean(), totals.var()], [values.sum(), linearised], rtol=0.02)

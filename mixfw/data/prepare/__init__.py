@@ -20,7 +20,7 @@ from mixfw.data.prepare.values import doubtful_levels, key_column, row_labels, t
 from mixfw.data.provenance import COMPLETE, FlowStep
 from mixfw.data.readers.table import Cells
 from mixfw.numerics.arrays import Bools, Ints
-from mixfw.numerics.survey import Survey
+from mixfw.numerics.designs import Strata
 from mixfw.plugin import FillsNonDetects, Transform
 from mixfw.plugin.blocks import Column
 from mixfw.plugin.options import FeatureFile
@@ -100,7 +100,7 @@ def _row_key(name: str | None, cluster: Column | None) -> str | None:
     return None if repeats else name
 
 
-def _design(roles: Roles, kept: Ints, sheet: Sheet) -> tuple[Survey | None, Column | None]:
+def _design(roles: Roles, kept: Ints, sheet: Sheet) -> tuple[Strata | None, Column | None]:
     strata, cluster = (next(iter(roles.names[role]), None) for role in ("strata", "cluster"))
     with under("strata" if strata else "cluster"):
         if strata:

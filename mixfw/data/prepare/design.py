@@ -8,11 +8,11 @@ from mixfw.base.wording import listing
 from mixfw.data.assembly.sheet import Sheet
 from mixfw.data.prepare.values import key_column
 from mixfw.numerics.arrays import Ints
-from mixfw.numerics.survey import Survey
+from mixfw.numerics.designs import Strata
 from mixfw.plugin.blocks import Column
 
 
-def survey_design(sheet: Sheet, strata: str, cluster: str | None, kept: Ints) -> tuple[Survey, Column | None]:
+def survey_design(sheet: Sheet, strata: str, cluster: str | None, kept: Ints) -> tuple[Strata, Column | None]:
     """Also returns the kept rows' clusters, told apart where strata reuse their codes. Without any, each row is one."""
     named = [sheet.cells(name) for name in (strata, cluster) if name]
     placed = np.flatnonzero(~np.any([cells.missing for cells in named], axis=0))
@@ -30,7 +30,7 @@ def survey_design(sheet: Sheet, strata: str, cluster: str | None, kept: Ints) ->
             "one cluster, which gives no variance. Merge it with a neighbour through `derive`."
         )
     # A lone cluster with none of the rows used adds nothing to a variance or to its degrees of freedom.
-    survey = Survey(np.cumsum(~is_alone)[own] - 1, pd.factorize(stratum_of_cluster[~is_alone], sort=True)[0])
+    survey = Strata(np.cumsum(~is_alone)[own] - 1, pd.factorize(stratum_of_cluster[~is_alone], sort=True)[0])
     if not within:
         return survey, None
     labels = names[stratum_of_cluster] + ":" + np.array(within[0].levels, dtype=object)[clusters % width]

@@ -18,15 +18,15 @@ from mixfw.data.prepare.sample import Sample, Selector
 from mixfw.data.prepare.transforms import Step, apply_steps, learn_steps
 from mixfw.data.provenance import FlowStep
 from mixfw.numerics.arrays import Bools, Ints
-from mixfw.numerics.survey import Survey
+from mixfw.numerics.designs import Strata
 from mixfw.plugin import FillsNonDetects, Transform
 from mixfw.plugin.options import FeatureFile
-from mixfw.plugin.problem import Family, Problem
+from mixfw.plugin.problem import Problem
 
 
 @dataclass(frozen=True)
 class Prepared:
-    family: Family | None
+    family: str | None
     roles: Roles
     raw: Sample
     sample: Sample
@@ -36,7 +36,7 @@ class Prepared:
     missing_codes: Codes
     derive: Mapping[str, str]
     """As `data` states them, for new rows."""
-    survey: Survey | None
+    survey: Strata | None
     transforms: list[Transform]
     steps: Sequence[Step]
     matrices: Mapping[FeatureFile, FeatureMatrix]
@@ -103,7 +103,7 @@ class Prepared:
     def problem_of(self, sample: Sample) -> Problem:
         names = self.roles.names
         with under("outcome"):
-            family, outcome, event = coded_outcome(self.family, list(map(sample.column, names["outcome"])))
+            family, outcome, event = coded_outcome(self.family, *map(sample.column, names["outcome"]))
         design: dict[str, Any] = {role: sample.column(names[role][0]) for role in ("weights", "offset") if names[role]}
         transformed: dict[str, tuple[str, ...]] = {}
         for step in self.steps:
@@ -138,7 +138,7 @@ class Prepared:
         if self.problem.event and not self.problem.event.values[rows].any():
             raise InputError(f"there is no event where {step.condition}. Leave those rows out with `where`.")
         outcome = self.problem.outcome
-        if self.problem.family == "multinomial" and outcome.levels and outcome.values[rows].all():
+        if self.problem.categories and outcome.levels and outcome.values[rows].all():
             raise InputError(
                 f"{outcome.name} is never {outcome.levels[0]} where {step.condition}, and that is the category which "
                 "the others are compared with. Under `categorical`, name one that every subgroup has."

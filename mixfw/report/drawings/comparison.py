@@ -11,8 +11,9 @@ from matplotlib.lines import Line2D
 
 from mixfw.base.wording import listing
 from mixfw.numerics.arrays import Bools, Floats
+from mixfw.plugin.family import OUTCOME_SCALE
 from mixfw.plugin.figures import COLOURS, GREY, INK, MARKERS, Plot, new_figure
-from mixfw.plugin.results import JOINT_PERCENTILES, OUTCOME_SCALE
+from mixfw.plugin.results import JOINT_PERCENTILES
 from mixfw.report.diagnostics import BASELINE
 from mixfw.report.summary import Model, OutcomeSummary
 

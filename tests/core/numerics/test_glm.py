@@ -6,10 +6,18 @@ from scipy import optimize, special, stats
 from statsmodels.discrete.truncated_model import TruncatedLFNegativeBinomialP, TruncatedLFPoisson
 from statsmodels.tools.numdiff import approx_fprime
 
-from mixfw.numerics.families import Binomial, Gaussian, Hurdle, Multinomial, NegativeBinomial, Poisson, ZeroInflated
+from mixfw.numerics.designs import Clustered, Weighted
+from mixfw.numerics.distributions import (
+    Binomial,
+    Gaussian,
+    Hurdle,
+    Multinomial,
+    NegativeBinomial,
+    Poisson,
+    ZeroInflated,
+)
 from mixfw.numerics.glm import Glm
 from mixfw.numerics.likelihood import NoMaximum
-from mixfw.numerics.sandwich import sandwich
 from mixfw.numerics.wald import all_zero_p
 
 ROWS = 400
@@ -68,10 +76,10 @@ def test_canonical_families_agree_with_statsmodels(name):
     weighted, theirs = model.fit(WEIGHTS), sm.GLM(y, X, law, offset=OFFSET, var_weights=WEIGHTS)
     assert_allclose(weighted.coef, theirs.fit().params)
     robust = theirs.fit(cov_type="HC0", tol=1e-12).cov_params()
-    assert_allclose(sandwich(weighted.influence), robust, rtol=1e-6)
-    assert_allclose(sandwich(weighted.influence, hc1=True), robust * ROWS / (ROWS - 3), rtol=1e-6)
+    assert_allclose(Weighted(weighted.weights).covariance(weighted), robust, rtol=1e-6)
+    assert_allclose(Weighted(weighted.weights, hc1=True).covariance(weighted), robust * ROWS / (ROWS - 3), rtol=1e-6)
     clustered = theirs.fit(cov_type="cluster", cov_kwds={"groups": CLUSTER}, tol=1e-12).cov_params()
-    assert_allclose(sandwich(weighted.influence, CLUSTER * 7.0, hc1=True), clustered, rtol=1e-6)
+    assert_allclose(Clustered(weighted.weights, CLUSTER, hc1=True).covariance(weighted), clustered, rtol=1e-6)
 
 
 def test_negative_binomial_and_multinomial_agree_with_statsmodels():

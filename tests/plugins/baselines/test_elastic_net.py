@@ -10,7 +10,6 @@ from sklearn import linear_model
 import mixfw
 from mixfw.plugin import Block, Column, Context, Problem
 from mixfw_baselines.elastic_net import ElasticNet
-from mixfw_baselines.rows import Rows
 
 OUTCOMES = {
     "gaussian": {"outcome": "y_linear"},
@@ -134,7 +133,7 @@ def test_a_penalty_that_keeps_nothing_selects_nothing(fit):
 def test_folds_keep_clusters_whole_and_share_out_the_events():
     problem = replace(simulated("binomial", 200, 2), outcome=Column("y", 1.0 * (np.arange(200) % 40 == 0)))
     problem = replace(problem, cluster=Column("home", np.arange(200.0) // 4))
-    folds = pd.Series(ElasticNet(folds=5)._folds(problem, Rows.of(problem), np.random.default_rng(0)))
+    folds = pd.Series(ElasticNet(folds=5)._folds(problem, np.random.default_rng(0)))
     assert (folds.groupby(problem.cluster.values).nunique() == 1).all()
     assert folds.value_counts().tolist() == [40] * 5
     assert sorted(folds[problem.outcome.values == 1]) == [0, 1, 2, 3, 4]

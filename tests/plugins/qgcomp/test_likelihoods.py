@@ -5,8 +5,8 @@ from statsmodels.duration.hazard_regression import PHReg
 from statsmodels.tools.numdiff import approx_fprime
 
 from mixfw.numerics.cox import Cox
+from mixfw.numerics.designs import Clustered
 from mixfw.numerics.glm import Glm
-from mixfw.numerics.sandwich import sandwich
 from mixfw_qgcomp import survival
 from mixfw_qgcomp.laws import LogBinomial, Tobit
 from mixfw_qgcomp.layouts import polynomial
@@ -52,7 +52,7 @@ def test_cox_with_ties_and_an_offset_agrees_with_statsmodels():
 def test_cox_influence_is_the_derivative_in_the_weights():
     model, cluster = Cox(TIME, EVENT, X, OFFSET, ["a", "b"]), np.arange(150) % 5
     slopes = approx_fprime(np.zeros(5), lambda d: model.fit(WEIGHTS * (1 + d[cluster])).coef, 1e-4, centered=True)
-    assert_allclose(sandwich(model.fit(WEIGHTS).influence, cluster), slopes @ slopes.T, rtol=1e-5)
+    assert_allclose(Clustered(WEIGHTS, cluster).covariance(model.fit(WEIGHTS)), slopes @ slopes.T, rtol=1e-5)
 
 
 def test_interpolated_survival_curves_equal_the_exact_ones(fit, scored):

@@ -7,7 +7,7 @@ import pytest
 import xarray as xr
 
 from mixfw.engine.selection import select_in_run
-from mixfw.numerics.survey import Survey
+from mixfw.numerics.designs import Strata
 from mixfw.plugin import Block, Capabilities, Context, FitError, InputError, Method, evidence
 from mixfw_rules import Permutation
 from problems import problem_of
@@ -155,7 +155,7 @@ def test_refusals(exposures, problem):
         "needs 120 rows, and there are 100. Use the rule `fdr`": problem_of(wide[:100], wide.columns[:60]),
         "needs 20 rows, and there are 19": problem.take(np.arange(19)),
         "needs 20 clusters .* as is d, and there are 12": problem_of(by_region, "abcd", cluster="region"),
-        "cannot honour `data.strata`": replace(problem, strata=Survey(np.arange(240), np.arange(240) % 2)),
+        "cannot honour `data.strata`": replace(problem, strata=Strata(np.arange(240), np.arange(240) % 2)),
     }
     for message, refused in refusals.items():
         with pytest.raises(InputError, match=message):

@@ -7,7 +7,9 @@ import pytest
 import statsmodels.api as sm
 from scipy import optimize, special, stats
 
-from mixfw.numerics.families import Binomial, Gaussian, Multinomial, NegativeBinomial, Poisson
+from mixfw.numerics.designs import Design
+from mixfw.numerics.distributions import Binomial, Gaussian, Multinomial, NegativeBinomial, Poisson
+from mixfw.numerics.regression import GlmRegression
 from mixfw_wqs.ensemble import Ensemble, Training, learn
 from mixfw_wqs.sample import Sample
 from mixfw_wqs.solver import signed_least_squares
@@ -32,9 +34,8 @@ def simulated(seed, family):
     }[type(family)]
     ones, levels = np.ones(ROWS), np.empty((ROWS, 0), dtype=bool)
     offset *= not isinstance(family, Multinomial)
-    sample = Sample(
-        family, outcome * 1.0, design, scores, offset, ones, None, ones[:, None], False, levels, np.arange(FEATURES)
-    )
+    regression = GlmRegression(outcome * 1.0, design, ["one", "z"], offset, Design(ones), family)
+    sample = Sample(regression, scores, ones[:, None], False, levels, np.arange(FEATURES))
     return sample, rng.multinomial(ROWS, ones / ROWS)
 
 
@@ -158,14 +159,14 @@ def test_without_the_constraint_only_the_better_direction_is_kept(family):
 def test_a_column_that_is_constant_in_the_resample_is_skipped(family):
     sample, counts = simulated(0, FAMILIES[family])
     sample.scores[counts > 0, 3] = 2
-    sample = replace(sample, design=np.column_stack([sample.design, counts == 0]))
+    sample = replace(sample, regression=sample.regression.adding(counts == 0, ["absent"]))
     assert one_fit(sample, counts, 0)[0].any(axis=(0, 1)).tolist() == [feature != 3 for feature in range(FEATURES)]
 
 
 def test_a_level_without_events_leaves_the_weights_of_the_other_rows():
     sample, counts = simulated(0, Binomial())
     level = (sample.outcome == 0) & (np.arange(ROWS) < 20)
-    separated = replace(sample, design=np.column_stack([sample.design, level]))
+    separated = replace(sample, regression=sample.regression.adding(level, ["level"]))
     np.testing.assert_allclose(one_fit(separated, counts, 0)[0], one_fit(sample, counts * ~level, 0)[0], atol=1e-6)
 
 

@@ -14,20 +14,20 @@ def survey(cohort):
 def test_clusters_are_nested_and_count_even_where_no_row_is_left(planned, survey):
     plan = planned(DESIGN | {"where": "stratum > 0 or psu == 1"}, {"cohort.csv": survey})
     problem = plan.outcomes[0].prepared[0].problem
-    assert problem.strata.df == 12 - 4
+    assert problem.sampling.df() == 12 - 4
     assert problem.cluster.levels[:3] == ("0:1", "1:0", "1:1")
     assert np.bincount(problem.strata.cluster_of_row).tolist() == [0, 10, 0, *[10] * 9]
 
 
 def test_without_clusters_each_row_is_one(planned, survey):
-    assert planned({"strata": "stratum"}, {"cohort.csv": survey}).outcomes[0].prepared[0].problem.strata.df == 116
+    assert planned({"strata": "stratum"}, {"cohort.csv": survey}).outcomes[0].prepared[0].problem.sampling.df() == 116
 
 
 def test_a_lone_cluster_is_refused_only_if_its_rows_are_used(planned, survey):
     files = {"cohort.csv": survey.assign(psu=survey["psu"].where(survey["stratum"] != 2, 0))}
     with pytest.raises(InputError, match="the stratum 2 of stratum has one cluster"):
         planned(DESIGN, files)
-    assert planned(DESIGN | {"where": "stratum != 2"}, files).outcomes[0].prepared[0].problem.strata.df == 9 - 3
+    assert planned(DESIGN | {"where": "stratum != 2"}, files).outcomes[0].prepared[0].problem.sampling.df() == 9 - 3
 
 
 def test_a_method_refuses_strata_unless_it_is_told_to_ignore_them(planned, survey):

@@ -29,7 +29,7 @@ class RowTerms(NamedTuple):
     """The lower triangle: [j][k] for k <= j."""
 
 
-class Family(ABC):
+class Distribution(ABC):
     quadratic = False
     """Whether the likelihood is a sum of squares."""
     dispersion_name = "dispersion"
@@ -50,12 +50,21 @@ class Family(ABC):
     @abstractmethod
     def mean(self, eta: Sequence[Floats]) -> Floats: ...
 
+    def link(self, mean: Floats) -> Floats:
+        """The linear predictor that gives this mean, where there is only one."""
+        return mean
+
     @abstractmethod
     def start(self, outcome: Floats) -> Sequence[Floats | float]:
         """A rough value of each predictor."""
 
+    @property
+    def for_the_mean(self) -> "Distribution":
+        """The simplest distribution with the same link, whose fit estimates the mean rightly whatever the spread."""
+        return self
 
-class Gaussian(Family):
+
+class Gaussian(Distribution):
     """With unit variance: the coefficients do not depend on it, and a fit estimates it afterwards."""
 
     quadratic = True
@@ -71,7 +80,7 @@ class Gaussian(Family):
         return [outcome]
 
 
-class Binomial(Family):
+class Binomial(Distribution):
     def terms(self, outcome: Floats, eta: Sequence[Floats]) -> RowTerms:
         log_odds = np.minimum(eta[0], LARGEST_LOG)
         odds = np.exp(log_odds)
@@ -82,17 +91,23 @@ class Binomial(Family):
     def mean(self, eta: Sequence[Floats]) -> Floats:
         return 1 / (1 + np.exp(-eta[0]))
 
+    def link(self, mean: Floats) -> Floats:
+        return special.logit(mean)
+
     def start(self, outcome: Floats) -> Sequence[Floats | float]:
         return [special.logit((outcome.sum() + 0.5) / (outcome.size + 1))]
 
 
-class Poisson(Family):
+class Poisson(Distribution):
     def terms(self, outcome: Floats, eta: Sequence[Floats]) -> RowTerms:
         mean = np.exp(eta[0])
         return RowTerms(outcome * eta[0] - mean - special.loggamma(outcome + 1), [outcome - mean], [[mean]])
 
     def mean(self, eta: Sequence[Floats]) -> Floats:
         return np.exp(eta[0])
+
+    def link(self, mean: Floats) -> Floats:
+        return np.log(mean)
 
     def start(self, outcome: Floats) -> Sequence[Floats | float]:
         return [np.log((outcome + outcome.mean()) / 2 + 1e-8)]
@@ -128,6 +143,10 @@ class NegativeBinomial(Poisson):
     def start(self, outcome: Floats) -> Sequence[Floats | float]:
         return [*super().start(outcome), 1.0]
 
+    @property
+    def for_the_mean(self) -> Distribution:
+        return Poisson()
+
 
 def _gamma_differences(counts: Floats, theta: Floats) -> tuple[Floats, Floats, Floats]:
     """log[Γ(θ + y) / (Γ(θ) θ^y y!)], and the changes in digamma and trigamma from θ to θ + y.
@@ -149,7 +168,7 @@ def _gamma_differences(counts: Floats, theta: Floats) -> tuple[Floats, Floats, F
 
 
 @dataclass(frozen=True)
-class Multinomial(Family):
+class Multinomial(Distribution):
     """One predictor for each category but the first. Means and coded outcomes are (..., other category, row)."""
 
     categories: int
@@ -181,10 +200,10 @@ class Multinomial(Family):
 
 
 @dataclass(frozen=True)
-class TwoPart(Family):
+class TwoPart(Distribution):
     """Counts whose zeros have a model of their own. Its predictor, the log odds of a zero, comes last."""
 
-    count: Poisson
+    count: Distribution
     dispersion_name = NegativeBinomial.dispersion_name
     largest_dispersion = LARGEST_THETA
 

@@ -1,0 +1,222 @@
+"""The kinds of outcome. A family owns its outcome's coding and checks, its regression, its scale and its words."""
+
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+import numpy as np
+
+from mixfw.base.errors import InputError
+from mixfw.base.wording import listing
+from mixfw.numerics import distributions
+from mixfw.numerics.arrays import Floats
+from mixfw.numerics.designs import Design
+from mixfw.numerics.distributions import Distribution
+from mixfw.numerics.regression import CoxRegression, GlmRegression, Regression
+from mixfw.plugin.blocks import Column
+
+OUTCOME_SCALE = "outcome"
+"""The scale of an effect that is in the outcome's own units."""
+
+
+class Family(str):
+    """A continuous outcome under a linear regression. Other families override what differs.
+
+    A family is equal to the name that a spec calls it by, as in `problem.family == "binomial"`.
+    """
+
+    outcome_kind: ClassVar[str] = "continuous"
+    """As it follows "We modelled the outcome as"."""
+    model_name: ClassVar[str] = "linear regression"
+    scale: ClassVar[str] = OUTCOME_SCALE
+    """The scale of an effect. Effects share a figure only if they name the same one."""
+    linked_outcome: ClassVar[str] = "the outcome"
+    """What a linear predictor describes."""
+    quantity: ClassVar[str] = "{outcome}"
+    """What rises with a positive effect. It may name the `outcome`, its `event` or its `reference` category."""
+    has_levels: ClassVar[bool] = False
+    """Whether the outcome is coded as a factor."""
+    has_event: ClassVar[bool] = False
+    """Whether one level, of the outcome or of its second column, is the event."""
+    has_time: ClassVar[bool] = False
+    """Whether the outcome is two columns, a time and an event. Its regression then has no intercept."""
+    is_count: ClassVar[bool] = False
+    predictable: ClassVar[bool] = True
+    """Whether each row has one expected value, which `validate` can compare with the observed one."""
+    takes_offset: ClassVar[bool] = True
+
+    def code(self, outcome: Column, event: Column | None) -> tuple[Column, Column | None]:
+        """The outcome and any event column as methods are given them. Refuses values that the family cannot have."""
+        if outcome.levels is not None:
+            raise InputError(
+                f"the family {self} needs numbers, but {outcome.name} has the levels {listing(outcome.levels)}. "
+                "For categories, state `family: multinomial`, or give a list of 0/1 outcomes."
+            )
+        return outcome, event
+
+    def categories(self, outcome: Column) -> tuple[str, ...]:
+        """The outcome's levels that have a linear predictor each. Empty where there is a single predictor."""
+        return ()
+
+    def distribution(self, outcome: Column) -> Distribution:
+        """The likelihood of one row, with its derivatives."""
+        return distributions.Gaussian()
+
+    def regression(
+        self, outcome: Column, event: Column | None, design: Floats, terms: Sequence[str], offset: Floats, rows: Design
+    ) -> Regression:
+        """The family's usual regression on `design` (row, term), whose first column is the intercept."""
+        distribution, categories = self.distribution(outcome), self.categories(outcome)
+        return GlmRegression(outcome.values, design, terms, offset, rows, distribution, categories)
+
+    def count_events(self, outcome: Column, event: Column | None) -> float:
+        """The number that limits how many coefficients can be estimated well. Infinite if only the rows do."""
+        return np.inf
+
+    def remedy(self, fitted: Collection[str]) -> str:
+        """What else a user can do with a method that fits only the families `fitted`."""
+        return "state another `family` under `data`"
+
+    def _refuse_negative(self, outcome: Column) -> None:
+        if (lowest := outcome.values.min()) < 0:
+            raise InputError(f"the family {self} has no negative values, but {outcome.name} holds {lowest:g}.")
+
+
+class Categorical(Family):
+    """Unordered categories, each compared with the first."""
+
+    outcome_kind = "categorical"
+    model_name = "multinomial logistic regression"
+    scale = "log odds ratio"
+    linked_outcome = "the log odds"
+    quantity = "the odds against {reference}"
+    has_levels, predictable, takes_offset = True, False, False
+
+    def code(self, outcome: Column, event: Column | None) -> tuple[Column, Column | None]:
+        return outcome.as_factor(), event
+
+    def categories(self, outcome: Column) -> tuple[str, ...]:
+        return (outcome.levels or ())[1:]
+
+    def distribution(self, outcome: Column) -> Distribution:
+        return distributions.Multinomial(len(outcome.levels or ()))
+
+    def count_events(self, outcome: Column, event: Column | None) -> float:
+        return float(np.bincount(outcome.values.astype(int)).min())
+
+    def remedy(self, fitted: Collection[str]) -> str:
+        return "give a list of 0/1 outcomes" if "binomial" in fitted else super().remedy(fitted)
+
+
+class Binary(Categorical):
+    """Two values, coded 0 and 1. The later one is the event."""
+
+    outcome_kind = "binary"
+    model_name = "logistic regression"
+    quantity = "the chance of {event}"
+    has_event = predictable = takes_offset = True
+
+    def code(self, outcome: Column, event: Column | None) -> tuple[Column, Column | None]:
+        if (count := len(np.unique(outcome.values))) > 2:
+            raise InputError(f"the family {self} needs two values, but {outcome.name} has {count}.")
+        return super().code(outcome, event)
+
+    def categories(self, outcome: Column) -> tuple[str, ...]:
+        return ()
+
+    def distribution(self, outcome: Column) -> Distribution:
+        return distributions.Binomial()
+
+    def remedy(self, fitted: Collection[str]) -> str:
+        as_numbers = "state `family: gaussian` under `data` to fit its two values as numbers"
+        return as_numbers if "gaussian" in fitted else super().remedy(fitted)
+
+
+class Counts(Family):
+    """Counts whose variance equals their mean."""
+
+    outcome_kind = "a count"
+    model_name = "Poisson regression"
+    scale = "log rate ratio"
+    linked_outcome = "the log rate"
+    is_count = True
+
+    def code(self, outcome: Column, event: Column | None) -> tuple[Column, Column | None]:
+        self._refuse_negative(super().code(outcome, event)[0])
+        if (fractions := outcome.values[outcome.values % 1 != 0]).size:
+            raise InputError(
+                f"the family {self} needs counts, but {outcome.name} holds {fractions.min():g}. "
+                "For a rate, give the count as the outcome and the log of its denominator as `offset`."
+            )
+        return outcome, event
+
+    def distribution(self, outcome: Column) -> Distribution:
+        return distributions.Poisson()
+
+    def count_events(self, outcome: Column, event: Column | None) -> float:
+        return float(outcome.values.sum())
+
+
+class OverdispersedCounts(Counts):
+    """Counts whose variance may exceed their mean."""
+
+    outcome_kind = "an overdispersed count"
+    model_name = "negative binomial regression"
+
+    def distribution(self, outcome: Column) -> Distribution:
+        return distributions.NegativeBinomial()
+
+
+class Survival(Family):
+    """A time of follow-up, beside a column that is 1 where it ended in the event."""
+
+    outcome_kind = "a time to an event"
+    model_name = "Cox regression with Efron's rule for ties"
+    scale = "log hazard ratio"
+    linked_outcome = "the log hazard"
+    quantity = "the hazard of {event}"
+    has_event, has_time, predictable = True, True, False
+
+    def code(self, outcome: Column, event: Column | None) -> tuple[Column, Column | None]:
+        self._refuse_negative(super().code(outcome, event)[0])
+        assert event
+        distinct = np.unique(event.values)
+        if len(distinct) != 2 and (event.levels or distinct.tolist() != [1]):
+            raise InputError(f"{event.name} must be 1 where the event happened and 0 elsewhere, with some events.")
+        return outcome, Column(event.name, (event.values == distinct[-1]).astype(float))
+
+    def regression(
+        self, outcome: Column, event: Column | None, design: Floats, terms: Sequence[str], offset: Floats, rows: Design
+    ) -> Regression:
+        assert event
+        return CoxRegression(outcome.values, design[:, 1:], terms[1:], offset, rows, event.values)
+
+    def count_events(self, outcome: Column, event: Column | None) -> float:
+        return float(event.values.sum()) if event else 0
+
+
+FAMILIES: dict[str, Family] = {
+    str(family): family
+    for family in (
+        Family("gaussian"),
+        Binary("binomial"),
+        Counts("poisson"),
+        OverdispersedCounts("negative_binomial"),
+        Categorical("multinomial"),
+        Survival("survival"),
+    )
+}
+"""Every family, by the name that a spec calls it."""
+LINK_SCALES = {name: family.scale for name, family in FAMILIES.items()}
+"""The scale of an effect under each family's usual link, by the family's name."""
+RATIO_NAMES = {f"log {kind} ratio": f"{kind} ratio" for kind in ("odds", "rate", "hazard", "risk")}
+"""For each scale that is the logarithm of a ratio, the name of that ratio."""
+
+if TYPE_CHECKING:
+    FamilyName = str
+else:
+    FamilyName = Literal[tuple(FAMILIES)]
+
+
+def family_for(stated: str | None, has_event: bool, n_values: int | None = None) -> Family:
+    """The family stated, or else survival for a time and an event, binomial for two values, and gaussian."""
+    return FAMILIES[stated or ("survival" if has_event else "binomial" if n_values == 2 else "gaussian")]
