@@ -11,8 +11,8 @@ import xarray as xr
 from mixfw.base.errors import AnalysisWarning, FitError, InputError
 from mixfw.commands.run import Execution, plan_work
 from mixfw.engine import outcomes, store
+from mixfw.engine.older_runs import with_declarations
 from mixfw.engine.selection import apply_rule
-from mixfw.plan import make_plan
 from mixfw.plugin.results import OUTCOME
 from mixfw.spec.entries import rule_for
 from mixfw.spec.models import DataSpec
@@ -44,11 +44,11 @@ def fit(method: str, data: pd.DataFrame, /, *, seed: int = 0, jobs: int | None =
     """Fit one method. `options` are the keys of a spec's `data` and those of the method's entry."""
     keys = {key: options.pop(key) for key in DataSpec.model_fields if key in options}
     spec = {"seed": seed, "data": keys, "methods": [{"use": method, **options}]}
-    summary = Execution(jobs=jobs).analysis(make_plan(open_spec(spec), installed(), data))
+    summary = Execution(jobs=jobs).run(plan_work(open_spec(spec), data), described=False)
     if summary.failures:
         raise FitError(summary.failures[0])
     _warn(summary.warnings)
-    return summary.tree[summary.outcomes[0].models[0].name].to_dataset()
+    return summary.tree[summary.record.model_names[0]].to_dataset()
 
 
 def select(result: xr.Dataset | xr.DataTree, rule: str | Mapping[str, Any], /, **options: Any) -> xr.Dataset:
@@ -60,11 +60,15 @@ def select(result: xr.Dataset | xr.DataTree, rule: str | Mapping[str, Any], /, *
     with open_spec(entry).located():
         chosen = rule_for(dataset.attrs.get("method", ""), dataset["score"].attrs["kind"], entry, installed())
     _warn([caution] if (caution := chosen.caution()) else [])
+
+    def reselected(one: xr.Dataset) -> xr.Dataset:
+        return apply_rule(with_declarations(xr.DataTree(one)).to_dataset(), chosen)
+
     if OUTCOME not in dataset.coords:
-        return apply_rule(dataset, chosen)
+        return reselected(dataset)
     group = xr.DataTree(dataset if OUTCOME in dataset.dims else dataset.expand_dims(OUTCOME))
     results = {label: outcomes.one_outcome(group, label).to_dataset() for label in group.indexes[OUTCOME]}
-    selected = {label: apply_rule(one, chosen) if "score" in one else one for label, one in results.items()}
+    selected = {label: reselected(one) if "score" in one else one for label, one in results.items()}
     if OUTCOME not in dataset.dims:
         return selected[dataset[OUTCOME].item()]
     return outcomes.stack({label: xr.DataTree(one) for label, one in selected.items()}).to_dataset()

@@ -13,6 +13,8 @@ from mixfw.base.errors import FitError, InputError
 
 if TYPE_CHECKING:
     from mixfw.plan import Plan
+    from mixfw.report.study.summary import StudySummary
+    from mixfw.report.summary import RunSummary
     from mixfw.study.planning import Study
 
 EXIT_FAILED = 1
@@ -57,14 +59,33 @@ def run(spec: Path, out: Path | None, jobs: int | None, cluster: str | None) -> 
     """
     from mixfw.commands.run import Execution
     from mixfw.report import terminal
-    from mixfw.report.folder import REPORT
-    from mixfw.report.study.summary import StudySummary
-    from mixfw.report.study.terminal import show_performance
 
     out = out or Path("results", spec.stem)
     work = _planned_and_shown(spec)
     with terminal.progress_bars() as progress:
         summary = Execution(out, jobs, cluster, progress, _say).run(work)
+    _show_results(summary, out)
+    sys.exit(EXIT_FAILED if summary.failures else 0)
+
+
+@main.command()
+@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+def report(folder: Path) -> None:
+    """Write the page, the tables and the figures anew from DIR/results.nc.
+
+    It needs neither the spec nor the data, fits nothing, and leaves results.nc as it is.
+    """
+    from mixfw.commands.run import rebuild_report
+
+    _show_results(rebuild_report(folder), folder)
+
+
+def _show_results(summary: "RunSummary | StudySummary", out: Path) -> None:
+    from mixfw.report import terminal
+    from mixfw.report.folder import REPORT
+    from mixfw.report.study.summary import StudySummary
+    from mixfw.report.study.terminal import show_performance
+
     if isinstance(summary, StudySummary):
         show_performance(summary)
     else:
@@ -72,19 +93,17 @@ def run(spec: Path, out: Path | None, jobs: int | None, cluster: str | None) -> 
     terminal.show_warnings(summary.warnings)
     terminal.show_failures(summary.failures)
     click.echo(f"\nReport: {out / REPORT}")
-    sys.exit(EXIT_FAILED if summary.failures else 0)
 
 
 @main.command()
 @click.argument("spec", type=click.Path(path_type=Path))
 def check(spec: Path) -> None:
     """Check SPEC against its data, and fit nothing."""
-    from mixfw.plan import Plan
     from mixfw.report import terminal
     from mixfw.report.summary import data_warnings
 
     work = _planned_and_shown(spec)
-    terminal.show_warnings(data_warnings(work) if isinstance(work, Plan) else work.warnings)
+    terminal.show_warnings(data_warnings(work.record))
     click.echo("\nThe spec is ready to run.")
 
 
@@ -97,7 +116,7 @@ def _planned_and_shown(spec: Path) -> "Plan | Study":
     from mixfw.study.planning import Study
 
     work = plan_work(open_spec(spec))
-    terminal.show_facts(study_facts(work) if isinstance(work, Study) else facts(work))
+    terminal.show_facts((study_facts if isinstance(work, Study) else facts)(work.record))
     if costs := list(work.costs):
         terminal.show_facts({"Cost": costs})
     return work

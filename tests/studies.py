@@ -24,4 +24,4 @@ def studied(spec, out=None, workers=None, progress=lambda *_: None):
     """The tree, and what the terminal was told."""
     told = []
     with workers or LocalWorkers(1) as own:
-        return run_study(plan_work(open_spec(spec)), own, Cache(out), progress, told.append).tree, told
+        return run_study(plan_work(open_spec(spec)), own, Cache(out), progress, told.append), told

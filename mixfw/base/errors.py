@@ -26,7 +26,7 @@ class AnalysisWarning(UserWarning):
 
 
 @contextmanager
-def under(*key: str | int) -> Iterator[None]:
+def at_key(*key: str | int) -> Iterator[None]:
     """Place the refusals raised inside under one entry of the spec."""
     try:
         yield
@@ -36,7 +36,7 @@ def under(*key: str | int) -> Iterator[None]:
 
 
 @contextmanager
-def noting(circumstance: str) -> Iterator[None]:
+def with_context(circumstance: str) -> Iterator[None]:
     """Say in which of several analyses the refusals raised inside were met."""
     try:
         yield

@@ -1,18 +1,14 @@
 """A file's bytes and text, or a refusal."""
 
 import io
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+from bs4 import UnicodeDammit
 
 from mixfw.base.errors import InputError
 from mixfw.base.wording import suggestion
-
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-"""By preference. The library's own ranking looks for prose, and would take UTF-8 with many symbols for Windows text."""
 
 
 @contextmanager
@@ -33,14 +29,11 @@ def read_bytes(path: Path) -> bytes:
         return file.read()
 
 
-def decode(content: bytes, name: str) -> str:
-    readings = from_bytes(content, cp_isolation=ENCODINGS, threshold=math.inf)
-    text = min(readings, key=lambda reading: ENCODINGS.index(reading.encoding), default=None)
-    if text is None:
-        raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    return str(text)
+def decode(content: bytes) -> str:
+    """The text of a file in UTF-8, in UTF-16 with its mark, or in Windows-1252."""
+    return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
-def plain_text(content: bytes, name: str) -> bytes:
+def plain_text(content: bytes) -> bytes:
     """UTF-8, with a line feed for every kind of line end."""
-    return io.IncrementalNewlineDecoder(None, translate=True).decode(decode(content, name), final=True).encode()
+    return io.IncrementalNewlineDecoder(None, translate=True).decode(decode(content), final=True).encode()

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from mixfw.base.errors import InputError, under
+from mixfw.base.errors import InputError, at_key
 from mixfw.base.wording import listing, suggestion
 
 
@@ -35,7 +35,7 @@ def select_names(selectors: Sequence[str], names: Sequence[str], owner: str) -> 
     chosen: list[str] = []
     exact = set(names)
     for index, selector in enumerate(selectors):
-        with under(index):
+        with at_key(index):
             chosen += [selector] if selector in exact else _matches(spelling(selector, names), list(names), owner)
     return list(dict.fromkeys(chosen))
 

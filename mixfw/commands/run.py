@@ -1,4 +1,4 @@
-"""From a spec to its results and their folder, for Python and the command line alike."""
+"""From a spec to its results and their folder, for Python and the command line alike; and the report alone."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -8,16 +8,17 @@ import pandas as pd
 
 from mixfw.base.errors import InputError
 from mixfw.base.wording import listing
+from mixfw.engine import store
 from mixfw.engine.cache import Cache
 from mixfw.engine.cluster import ClusterWorkers
 from mixfw.engine.runner import Runner
 from mixfw.engine.workers import LocalWorkers, Workers
 from mixfw.plan import Plan, make_plan
-from mixfw.plugin import Plugin
+from mixfw.plugin import Method, Plugin
 from mixfw.plugin.context import Progress
 from mixfw.report.folder import check_folder, refuse_replacing, write_folder
-from mixfw.report.study.summary import StudySummary, summarise_study
-from mixfw.report.summary import Summary, summarise
+from mixfw.report.study.summary import StudySummary, summarise
+from mixfw.report.summary import RunSummary
 from mixfw.spec.registry import installed
 from mixfw.spec.source import Source
 from mixfw.study.planning import Study, plan_study
@@ -25,6 +26,7 @@ from mixfw.study.running import run_study
 
 
 def plan_work(source: Source, frame: pd.DataFrame | None = None) -> Plan | Study:
+    """Check a spec against its data, and work out what to fit. `frame` stands in for `data.path`."""
     with source.located():
         is_study = source.spec.study is not None
     return plan_study(source, installed(), frame) if is_study else make_plan(source, installed(), frame)
@@ -52,40 +54,25 @@ class Execution:
         if self.out:
             check_folder(self.out)
 
-    def run(self, work: Plan | Study) -> Summary | StudySummary:
+    def run(self, work: Plan | Study, described: bool = True) -> RunSummary | StudySummary:
+        """Do the work, and write its folder if there is one. `described` is as for `Runner.run`."""
+        plan, cache = work.example if isinstance(work, Study) else work, Cache(self.out)
         if self.out:
-            refuse_replacing((work.example if isinstance(work, Study) else work).files.paths, self.out)
-        return self.study(work) if isinstance(work, Study) else self.analysis(work)
-
-    def analysis(self, plan: Plan) -> Summary:
-        cache = Cache(self.out)
+            refuse_replacing(plan.files.paths, self.out)
         with self._workers(plan) as workers:
-            runner = Runner(workers, cache, self.progress)
-            tree = runner.run(plan)
-        if runner.reused:
-            self.tell(f"Reused from earlier runs: {listing(runner.reused)}.")
-        summary = summarise(tree, plan)
-        self._write(summary, cache)
+            if isinstance(work, Study):
+                tree = run_study(work, workers, cache, self.progress, self.tell)
+            else:
+                runner = Runner(workers, cache, self.progress)
+                tree = runner.run(work, described)
+                if runner.reused:
+                    self.tell(f"Reused from earlier runs: {listing(runner.reused)}.")
+        summary = summarise(tree, [plugin for plugin in _plugins(plan) if isinstance(plugin, Method)])
+        if self.out:
+            self.progress("report", "drawing", 0, 1)
+            write_folder(self.out, summary)
+            cache.prune()
         return summary
-
-    def study(self, study: Study) -> StudySummary:
-        cache = Cache(self.out)
-        with self._workers(study.example) as workers:
-            tree = run_study(study, workers, cache, self.progress, self.tell)
-        summary = summarise_study(study, tree)
-        self._write(summary, cache)
-        return summary
-
-    def _write(self, summary: Summary | StudySummary, cache: Cache) -> None:
-        if self.out is None:
-            return
-        from mixfw.report.contents import run_page  # matplotlib is slow to import, and many runs write no folder
-        from mixfw.report.study.page import study_page
-
-        self.progress("report", "drawing", 0, 1)
-        page = study_page(summary) if isinstance(summary, StudySummary) else run_page(summary)
-        write_folder(self.out, summary.tree, page)
-        cache.prune()
 
     def _workers(self, plan: Plan) -> Workers:
         if self.cluster is None:
@@ -93,6 +80,14 @@ class Execution:
         workers = ClusterWorkers(self.cluster, _plugins(plan))
         self.tell(workers.describe())
         return workers
+
+
+def rebuild_report(folder: Path) -> RunSummary | StudySummary:
+    """Write the page, the tables and the figures anew from the folder's results.nc, which stays as it is."""
+    summary = summarise(store.load(folder / store.FILE_NAME))
+    check_folder(folder, with_results=False)
+    write_folder(folder, summary, with_results=False)
+    return summary
 
 
 def _plugins(plan: Plan) -> Iterator[Plugin]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from mixfw.base.errors import InputError, under
+from mixfw.base.errors import InputError, at_key
 from mixfw.base.wording import listing
 from mixfw.data.assembly.files import Files
 from mixfw.data.sources import Simulated, data_origin
@@ -29,7 +29,7 @@ def export_table(source: Source, registry: Registry, out: Path) -> tuple[pd.Data
     with source.located():
         spec, files = source.spec, Files(source.folder)
         entries = method_entries(spec.methods, registry)
-        with under("data"):
+        with at_key("data"):
             simulated = spec.data.simulate and data_origin(spec.data, spec.seed, files, registry, None).simulated
             if not simulated:
                 raise InputError("there is nothing to draw. State a simulator under `simulate`.")

@@ -1,9 +1,13 @@
-"""What a run records of the rows and the columns that it analysed."""
+"""What a run records of the rows and the columns that it analysed. A report needs these records, and no data."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
+from mixfw.base.wording import listing
 from mixfw.plugin.family import FAMILIES
+from mixfw.plugin.labels import Labels
 
 COMPLETE = "complete"
 """The step of the flow that drops the rows with a gap. Those of `where` precede it, and only a subgroup's follows."""
@@ -21,9 +25,22 @@ class FlowStep:
 
 
 @dataclass(frozen=True)
-class Analysis:
-    """The columns and the rows that the methods were given."""
+class AppliedTransform:
+    """A transform, with the columns that it changed and the options that differ from its defaults."""
 
+    use: str
+    columns: list[str]
+    options: dict[str, Any]
+    reads: list[str] = field(default_factory=list)
+    """The options that name a column."""
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """The columns and the rows that the methods were given for one outcome."""
+
+    label: str
+    """The outcome's column, or `time:event` where several outcomes share their time."""
     source: str
     outcome: str
     event: str | None
@@ -36,9 +53,23 @@ class Analysis:
     missing: dict[str, int]
     warnings: list[str]
     flow: list[FlowStep]
-    non_detects: dict[str, int]
-    labels: dict[str, str]
-    imputations: int
+    transforms: list[AppliedTransform]
+    non_detects: dict[str, int] = field(default_factory=dict)
+    labels: dict[str, str] = field(default_factory=dict)
+    imputations: int = 0
+    subgroup: list[str] | None = None
+    """For a subgroup, its column and its level."""
+    design_size: str = ""
+    """Such as `12 clusters`."""
+    folds: int = 0
+    """Those of `validate`."""
+    acting: list[str] | None = None
+    """In a simulated table, the features that act on the outcome."""
+
+    @cached_property
+    def shown(self) -> Labels:
+        """Gives what readers see a column called."""
+        return Labels(self.labels, [self.outcome, *self.features, *self.covariates])
 
     @property
     def filters(self) -> list[FlowStep]:
@@ -47,18 +78,102 @@ class Analysis:
 
     @property
     def rows_eligible(self) -> int:
+        """The rows that `where` kept."""
         return self.filters[-1].rows if self.filters else self.rows_read
 
     @property
     def rows_complete(self) -> int:
+        """The eligible rows that have no gap, in all subgroups together."""
         return self.flow[len(self.filters)].rows
 
     @property
-    def subgroup(self) -> str:
+    def rows_text(self) -> str:
+        """Such as `cohort.csv: 98 of 120 rows used, 22 not eligible`."""
+        losses = {
+            "not eligible": self.rows_read - self.rows_eligible,
+            "dropped for missing values": self.rows_eligible - self.rows_complete,
+        }
+        used = f"{self.source}: {self.rows_used:,} of {self.rows_read:,} rows used"
+        return used + "".join(f", {count:,} {why}" for why, count in losses.items() if count)
+
+    @property
+    def subgroup_text(self) -> str:
         """Such as `sex is F`, or empty for the whole sample."""
+        if self.subgroup:
+            return f"{self.shown(self.subgroup[0])} is {self.subgroup[1]}"
         return "" if self.flow[-1].name == COMPLETE else self.flow[-1].condition
 
-    def event_text(self, label: Callable[[str], str] = str) -> str:
-        """Such as `died = 1`, for a survival or a binomial outcome, and else empty."""
+    @property
+    def title(self) -> str:
+        """The outcome as it was analysed, such as `log(IQ)`."""
+        title = self.shown.term(self.label, ":")
+        for transform in self.transforms:
+            if self.outcome in transform.columns:
+                title = f"{transform.use}({title})"
+        return title
+
+    @property
+    def quantity(self) -> str:
+        """What rises with a positive effect, such as `the chance of died = 1`."""
+        reference = f"{self.shown(self.outcome)} = {self.levels.get(self.outcome, [''])[0]}"
+        words = {"outcome": self.title, "event": self.event_text(self.shown), "reference": reference}
+        return FAMILIES[self.family].quantity.format(**words)
+
+    def event_text(self, labels: Callable[[str], str] = str) -> str:
+        """Such as `died = 1`. Empty for an outcome that has no event."""
         column = self.event or self.outcome
-        return f"{label(column)} = {self.levels[column][-1]}" if FAMILIES[self.family].has_event else ""
+        has_event = FAMILIES[self.family].has_event and column in self.levels
+        return f"{labels(column)} = {self.levels[column][-1]}" if has_event else ""
+
+    def transforms_text(self, labels: Labels, separator: str = "; ") -> str:
+        """Such as `log of the features (base 2)`."""
+
+        def applied(transform: AppliedTransform) -> str:
+            stated = transform.options | {option: labels(transform.options[option]) for option in transform.reads}
+            options = listing(f"{key} {f'{own:g}' if isinstance(own, float) else own}" for key, own in stated.items())
+            targets = "the features" if transform.columns == self.features else listing(map(labels, transform.columns))
+            return f"{transform.use} of {targets}" + (f" ({options})" if options else "")
+
+        return separator.join(map(applied, self.transforms))
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    """A run or one of its variants: the resolved spec, and the analysis of each outcome."""
+
+    spec: Mapping[str, Any]
+    analyses: list[Analysis]
+    variants: Mapping[str, "RunRecord"] = field(default_factory=dict)
+    """By their path under the group `variants`: the name, and with `by` also the level."""
+
+    @property
+    def listed(self) -> bool:
+        """Whether `data.outcome` is a list, which gives the results the dimension `outcome`."""
+        return isinstance(self.spec["data"]["outcome"], list)
+
+    @property
+    def model_names(self) -> list[str]:
+        """The `name` of each entry under `methods`."""
+        return [entry["name"] for entry in self.spec["methods"]]
+
+    @property
+    def warnings(self) -> list[str]:
+        """About the data. One that does not hold for every outcome names those for which it does."""
+        raised: dict[str, list[str]] = {}
+        for analysis in self.analyses:
+            for message in analysis.warnings:
+                raised.setdefault(message, []).append(analysis.label)
+        return [
+            message if len(labels) == len(self.analyses) else f"{listing(labels)}: {message}"
+            for message, labels in raised.items()
+        ]
+
+    def naming(self, model: str, outcome: str) -> str:
+        """A method's name in a message, with its outcome if there is a list of them."""
+        return f"{model} ({outcome})" if self.listed else model
+
+
+def labels_of_outcomes(columns: list[list[str]]) -> list[str]:
+    """Each outcome's label, given its columns. Survival outcomes that share their time are `time:event`."""
+    firsts = [names[0] for names in columns]
+    return [names[0] if firsts.count(names[0]) == 1 else ":".join(names) for names in columns]

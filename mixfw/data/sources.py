@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from mixfw.base.errors import InputError, under
+from mixfw.base.errors import InputError, at_key
 from mixfw.base.names import tidy
 from mixfw.data.assembly.combining import joined, open_main
 from mixfw.data.assembly.files import Files
@@ -19,7 +19,7 @@ from mixfw.plugin.family import family_for
 from mixfw.plugin.options import File
 from mixfw.plugin.simulator import Request, Simulation, WantedOutcome
 from mixfw.spec.models import DataSpec, outcome_columns
-from mixfw.spec.registry import Registry, blaming
+from mixfw.spec.registry import Registry, naming_plugin_on_error
 
 
 @dataclass(frozen=True)
@@ -43,21 +43,21 @@ def data_origin(data: DataSpec, seed: int, files: Files, registry: Registry, fra
     if data.join and data.id is None:
         raise InputError("files are joined on `id`. Name the column that they share.", "join")
     for index, file in enumerate(data.join):
-        with under("id"):
+        with at_key("id"):
             key = sheet.name_of(data.id or "")
-        with under("join", index):
+        with at_key("join", index):
             sheet = joined(sheet, file, key, files)
     return Origin(sheet, origin.simulated)
 
 
 def _main_table(data: DataSpec, seed: int, files: Files, registry: Registry, frame: pd.DataFrame | None) -> Origin:
     if data.simulate is not None:
-        with under("simulate"):
+        with at_key("simulate"):
             if frame is not None or data.path or data.sheet:
                 other = "a data frame" if frame is not None else "`path`" if data.path else "`sheet`"
                 raise InputError(f"the table comes from {other} or from `simulate`, not both. Remove one.")
             return _simulated(registry.create(Simulator, data.simulate), data, files, Context(seed, ("data",)))
-    with under("path"):
+    with at_key("path"):
         if frame is not None:
             table = read_frame(frame)
             files.record({table.source: table.sha256})
@@ -71,14 +71,14 @@ def _main_table(data: DataSpec, seed: int, files: Files, registry: Registry, fra
 def _simulated(simulator: Simulator, data: DataSpec, files: Files, ctx: Context) -> Origin:
     tables = {}
     for option, file in simulator.inputs().items():
-        with under(option):
+        with at_key(option):
             tables[option] = files.table(file)
     request = Request(_wanted(data), data.offset and tidy(data.offset), data.cluster and tidy(data.cluster), tables)
     unused = simulator.unused(request)
     for option, reason in unused.items():
         if option in simulator.model_fields_set and getattr(simulator, option) is not None:
             raise InputError(f"`{option}` has no use here: {reason}. Remove it.", option)
-    with blaming(simulator), one_blas_thread():
+    with naming_plugin_on_error(simulator), one_blas_thread():
         try:
             simulation = simulator.draw(request, ctx)
         except MemoryError:

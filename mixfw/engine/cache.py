@@ -110,7 +110,7 @@ class Cache:
         if isinstance(value, Table):
             return [value.sha256, value.source, value.sheet, value.names]
         if is_dataclass(value):
-            return [getattr(value, field.name) for field in fields(value)]
+            return [getattr(value, field.name) for field in fields(value) if field.compare]
         if isinstance(value, np.ndarray):
             return [ascii(value.tolist())]
         if isinstance(value, Mapping):

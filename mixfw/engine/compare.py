@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from mixfw.numerics.arrays import Bools
+from mixfw.numerics.arrays import Bools, Ints
 from mixfw.plugin.results import JOINT_PERCENTILES, JOINT_VARIABLES, MEANINGS, Variables, caveats_of, variable
 
 
@@ -54,3 +54,11 @@ def _hits_and_misses(selected: Bools, acts: Bools) -> Variables:
         "false_positives": variable("model", (selected & ~acts).sum(axis=1), "selected features that do not act"),
         "false_negatives": variable("model", (~selected & acts).sum(axis=1), "features that act and were not selected"),
     }
+
+
+def strongest_features(comparison: xr.Dataset, truth: xr.Dataset | None) -> Ints:
+    """The features' positions: those with the most votes first, then those known to act, then by mean rank."""
+    votes = comparison["votes"].values
+    mean_rank = np.nan_to_num(comparison["rank"].values, nan=len(votes)).mean(axis=0)
+    acts = truth["truth"].values if truth else np.zeros(len(votes), dtype=bool)
+    return np.lexsort((mean_rank, ~acts, -votes))

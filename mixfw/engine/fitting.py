@@ -14,10 +14,11 @@ import xarray as xr
 from mixfw.base.errors import FitError, InputError
 from mixfw.engine.pooling import pool, shortfalls
 from mixfw.engine.selection import select_in_run
-from mixfw.engine.store import check_storable
+from mixfw.engine.store import make_storable
 from mixfw.plan import Fit
-from mixfw.plugin import Method, Problem, fit_for_rule
+from mixfw.plugin import Method, Problem
 from mixfw.plugin.context import Context, Executor, inline
+from mixfw.plugin.rule import fit_for_rule
 from mixfw.spec.entries import MethodEntry
 
 Value = TypeVar("Value")
@@ -67,7 +68,7 @@ def first_alike(entries: Sequence[MethodEntry]) -> list[int]:
 
 def fitted(fit: Fit, ctx: Context) -> xr.DataTree:
     group = _pooled(fit, ctx) if len(fit.problems) > 1 else fit_for_rule(fit.entry.method, fit.problem, ctx)
-    check_storable(group)
+    make_storable(group)
     return group
 
 

@@ -2,16 +2,19 @@
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from mixfw.base.errors import FitError
 from mixfw.base.wording import listing
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.rubin import between_variance, normal_score, pooled_wald_p, rubin
 from mixfw.numerics.wald import Estimate, two_sided_p, z_with_p
-from mixfw.plugin.results import CHAIN, DRAW, UNCERTAINTIES, variable
+from mixfw.plugin.declarations import declared, estimates_in, role_of, undeclared_parts
+from mixfw.plugin.results import CHAIN, DRAW, variable
 
 Z_95 = 1.959964
 UNPOOLED = "unpooled"
@@ -47,13 +50,13 @@ def _scored_estimate(datasets: Sequence[xr.Dataset], signed_scores: Floats, resi
     """The one that the score names, or else the score itself, as an estimate with an error of 1."""
     attrs = datasets[0]["score"].attrs
     if (name := attrs.get("estimate")) and datasets[0][name].dims == ("feature",):
-        return _rubin(datasets, name, residual_df)
+        return _rubin(datasets, name, estimates_in(datasets[0])[name]["se"], residual_df)
     return rubin(signed_scores, np.ones_like(signed_scores), attrs.get("df", np.inf))
 
 
 def shortfalls(pooled: xr.Dataset, each: Sequence[xr.Dataset]) -> Iterator[str]:
     """Of the estimates with limits: those that could not be pooled."""
-    estimates = [str(name) for name in pooled.data_vars if f"{name}_lower" in pooled.variables]
+    estimates = [name for name, parts in estimates_in(pooled).items() if "lower" in parts]
     if first := [name for name in estimates if UNPOOLED in pooled.variables[name].attrs]:
         yield f"The imputations differ in the axes of {listing(first)}, so tables and figures show the first's alone."
 
@@ -84,7 +87,8 @@ def _pooled_group(groups: Sequence[xr.DataTree], residual_df: float) -> xr.DataT
 
 def _with_common_terms(datasets: Sequence[xr.Dataset]) -> list[xr.Dataset]:
     """A rare level may be absent from some imputations."""
-    dims = [dim for dim in datasets[0].indexes if "term" in str(dim) and all(dim in each.indexes for each in datasets)]
+    dims = [dim for dim in datasets[0].dims if role_of(datasets[0], dim) == "terms"]
+    dims = [dim for dim in dims if all(dim in each.indexes for each in datasets)]
     common = {
         dim: reduce(partial(pd.Index.intersection, sort=False), (each.indexes[dim] for each in datasets))
         for dim in dims
@@ -94,25 +98,27 @@ def _with_common_terms(datasets: Sequence[xr.Dataset]) -> list[xr.Dataset]:
 
 def _pooled_dataset(datasets: Sequence[xr.Dataset], residual_df: float) -> xr.Dataset:
     first = datasets[0]
+    if names := undeclared_parts(first):
+        raise FitError(
+            f"imputations cannot be pooled, since its result does not say what {listing(names)} is. "
+            "Its author should make it with `estimate`, or give `variable` a `role` or a `pool`."
+        )
     shared = {dim for dim in first.dims if all(dim in each.dims and each[dim].equals(first[dim]) for each in datasets)}
     shared -= {dim for dim in first.dims if PER_FIT in first[dim].attrs}
-    pooled: dict[str, xr.Variable] = {}
+    pooled: dict[Hashable, xr.Variable] = {}
     for name, own in first.variables.items():
         each = [dataset.variables[name] for dataset in datasets if name in dataset.variables]
         is_common = len(each) == len(datasets) and shared.issuperset(dim for other in each for dim in other.dims)
+        if (about := declared(first, name)).get("pool") == "drop":
+            continue
         if is_common and CHAIN in own.dims:
             chains = np.concatenate([other.values for other in each], axis=own.dims.index(CHAIN))
-            pooled[str(name)] = xr.Variable(own.dims, np.arange(len(chains)) if name == CHAIN else chains, own.attrs)
-        elif is_common and not _are_other_labels(name, each):
-            pooled[str(name)] = xr.Variable(own.dims, _combined(str(name), each), own.attrs)
+            pooled[name] = xr.Variable(own.dims, np.arange(len(chains)) if name == CHAIN else chains, own.attrs)
+        elif is_common and (values := _combined([other.values for other in each], about)) is not None:
+            pooled[name] = xr.Variable(own.dims, values, own.attrs)
         elif CHAIN not in own.dims:
-            pooled[str(name)] = _unpooled(own)
-    for name, own in list(pooled.items()):
-        if CHAIN not in own.dims and UNPOOLED not in own.attrs:
-            for part, values in _uncertainty(datasets, name, residual_df).items():
-                pooled[part] = pooled[part].copy(data=values)
-                pooled[part].attrs.pop("df", None)
-    pooled = _with_ratios({name: own for name, own in pooled.items() if not _is_lone_limit(name, pooled)})
+            pooled[name] = _unpooled(own)
+    _pool_estimates(pooled, datasets, residual_df)
     coords = {name: own for name, own in pooled.items() if name in first.coords}
     return xr.Dataset({name: own for name, own in pooled.items() if name not in coords}, coords, first.attrs)
 
@@ -123,68 +129,63 @@ def _unpooled(own: xr.Variable) -> xr.Variable:
     return xr.Variable(own.dims, own.values, {**own.attrs, **meaning, UNPOOLED: whose})
 
 
-def _are_other_labels(name: Hashable, each: Sequence[xr.Variable]) -> bool:
-    """Text and whole numbers, such as the set that tuning chose, have no mean."""
-    is_label = each[0].dtype.kind in "iuOU" and name not in ("sign", "n_obs")
-    return is_label and not all(np.array_equal(other.values, each[0].values) for other in each)
-
-
-def _is_lone_limit(name: str, variables: Mapping[str, xr.Variable]) -> bool:
-    """Without their estimate, limits cannot be widened, and their mean would be too narrow."""
-    return name.endswith(("_lower", "_upper")) and name.rpartition("_")[0] not in variables
-
-
-def _with_ratios(pooled: dict[str, xr.Variable]) -> dict[str, xr.Variable]:
-    """A variable with the attribute `exp_of` follows the estimate that it names, and so do its limits."""
-    return pooled | {
-        name + suffix: pooled[name + suffix].copy(data=np.exp(pooled[own.attrs["exp_of"] + suffix].values))
-        for name, own in pooled.items()
-        for suffix in ("", "_lower", "_upper")
-        if "exp_of" in own.attrs and name + suffix in pooled
-    }
-
-
-def _combined(name: str, variables: Sequence[xr.Variable]) -> np.ndarray:
-    values = [own.values for own in variables]
-    first = values[0]
-    if first.dtype.kind not in "biuf" or all(np.array_equal(each, first) for each in values):
+def _combined(values: Sequence[np.ndarray], about: Mapping[str, Any]) -> np.ndarray | None:
+    """One variable's values, pooled as it declares. None for those that have no pooled value."""
+    first, rule = values[0], about.get("pool")
+    if all(np.array_equal(each, first) for each in values):
         return first
-    if first.dtype.kind == "b":  # a verdict on the whole fit, such as `converged`, must hold in every imputation
+    kind = np.result_type(*values).kind
+    if rule == "first" or kind not in "biuf" or (kind in "iu" and rule is None):
+        return None  # text and whole numbers, such as the set that tuning chose, have no mean
+    if kind == "b" and rule is None:
         return np.mean(values, axis=0) > 0.5 if first.ndim else np.array(np.all(values))
-    if name == "rhat" or name.endswith("_mcse"):
-        return np.max(values, axis=0)
-    if name.startswith("ess_"):
-        return np.min(values, axis=0)
-    if constraints := variables[0].attrs.get("constraints"):
+    if constraints := about.get("constraints"):
         return pooled_wald_p(np.array(values), constraints)
     # The median of p-values is nearer to a valid test than their mean (Eekhout and others, 2017).
-    if "p" in name.split("_"):
+    if rule == "median" or (rule is None and about.get("role") == "p"):
         is_untested = np.isnan(values).all(axis=0)
         return np.where(is_untested, np.nan, np.nanmedian(np.where(is_untested, 0, values), axis=0))
-    return np.asarray(np.mean(values, axis=0))
+    return np.asarray(getattr(np, rule or "mean")(values, axis=0))
 
 
-def _uncertainty(datasets: Sequence[xr.Dataset], name: str, residual_df: float) -> Mapping[str, Floats]:
-    has = {suffix for suffix in UNCERTAINTIES if all(name + suffix in dataset.variables for dataset in datasets)}
-    parts = {}
-    if "_se" in has:
-        estimate = _rubin(datasets, name, residual_df)
-        parts = {suffix: getattr(estimate, suffix[1:]) for suffix in has - {"_sd"}}
-    elif has - {"_p"}:
-        values = _stacked(datasets, name)
-        mean, between = values.mean(axis=0), between_variance(values)
-        if "_sd" in has:
-            parts["_sd"] = np.sqrt(np.mean(_stacked(datasets, f"{name}_sd") ** 2, axis=0) + between)
-        # Each side is widened on its own, and no further than a mixture of the imputations' laws could reach.
-        for suffix, side, furthest in (("_lower", -1, np.min), ("_upper", 1, np.max)):
-            if suffix in has:
-                limits = _stacked(datasets, name + suffix)
-                reach = np.sqrt(np.mean((limits - values) ** 2, axis=0) + Z_95**2 * between)
-                parts[suffix] = mean + side * np.minimum(reach, side * (furthest(limits, axis=0) - mean))
-    return {name + suffix: np.asarray(values) for suffix, values in parts.items()}
+def _pool_estimates(pooled: dict[Hashable, xr.Variable], datasets: Sequence[xr.Dataset], residual_df: float) -> None:
+    """Replace the estimates' parts, so far pooled one by one, by those that allow for the imputations' spread."""
+    estimates = {
+        name: {role: part for role, part in parts.items() if part in pooled and all(part in one for one in datasets)}
+        for name, parts in estimates_in(datasets[0]).items()
+        if name in pooled
+    }
+    for name, parts in estimates.items():
+        if CHAIN not in pooled[name].dims and UNPOOLED not in pooled[name].attrs:
+            for role, values in _uncertainty(datasets, name, parts, residual_df).items():
+                pooled[parts[role]] = pooled[parts[role]].copy(data=np.asarray(values))
+                pooled[parts[role]].attrs.pop("df", None)
+    for name, parts in estimates.items():
+        if source := pooled[name].attrs.get("exp_of"):
+            for ratio, logarithm in {name: source, **{parts[role]: estimates[source][role] for role in parts}}.items():
+                pooled[ratio] = pooled[ratio].copy(data=np.exp(pooled[logarithm].values))
 
 
-def _rubin(datasets: Sequence[xr.Dataset], name: str, residual_df: float) -> Estimate:
-    values, errors = _stacked(datasets, name), _stacked(datasets, f"{name}_se")
-    df = min(each.variables[f"{name}_se"].attrs.get("df", np.inf) for each in datasets)
-    return rubin(values, errors, df if np.isfinite(df) else residual_df)
+def _uncertainty(
+    datasets: Sequence[xr.Dataset], name: str, parts: Mapping[str, str], residual_df: float
+) -> Mapping[str, Floats]:
+    """The pooled parts of one estimate, by their roles."""
+    if "se" in parts:
+        estimate = _rubin(datasets, name, parts["se"], residual_df)
+        return {role: getattr(estimate, role) for role in parts.keys() - {"sd"}}
+    values, found = _stacked(datasets, name), {}
+    mean, between = values.mean(axis=0), between_variance(values)
+    if "sd" in parts:
+        found["sd"] = np.sqrt(np.mean(_stacked(datasets, parts["sd"]) ** 2, axis=0) + between)
+    # Each side is widened on its own, and no further than a mixture of the imputations' distributions could reach.
+    for role, side, furthest in (("lower", -1, np.min), ("upper", 1, np.max)):
+        if role in parts:
+            limits = _stacked(datasets, parts[role])
+            reach = np.sqrt(np.mean((limits - values) ** 2, axis=0) + Z_95**2 * between)
+            found[role] = mean + side * np.minimum(reach, side * (furthest(limits, axis=0) - mean))
+    return found
+
+
+def _rubin(datasets: Sequence[xr.Dataset], name: str, errors: str, residual_df: float) -> Estimate:
+    df = min(each.variables[errors].attrs.get("df", np.inf) for each in datasets)
+    return rubin(_stacked(datasets, name), _stacked(datasets, errors), df if np.isfinite(df) else residual_df)

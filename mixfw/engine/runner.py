@@ -1,7 +1,7 @@
 """Carries out a plan, and puts its results into one tree."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -10,9 +10,11 @@ import xarray as xr
 
 from mixfw.engine.cache import Cache
 from mixfw.engine.compare import compare
+from mixfw.engine.description import Groups, describe_samples
 from mixfw.engine.fitting import Step, Value, context_for, failure, first_alike, fitted, selected, take_step
+from mixfw.engine.methods_text import methods_text
 from mixfw.engine.outcomes import stack
-from mixfw.engine.store import analysis_attrs, check_storable, json_attrs, root_attrs
+from mixfw.engine.store import json_attrs, make_storable, record_attrs, root_attrs
 from mixfw.engine.validation import cv_errors, held_out_predictions
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.threads import one_blas_thread
@@ -23,8 +25,6 @@ from mixfw.plugin.context import Context, Executor, Progress
 from mixfw.plugin.method import may_predict
 from mixfw.plugin.options import options_of
 
-Groups = dict[str, xr.DataTree]
-
 
 @dataclass(frozen=True)
 class Runner:
@@ -34,35 +34,39 @@ class Runner:
     reused: list[str] = field(default_factory=list)
     """What came from the cache."""
 
-    def run(self, plan: Plan) -> xr.DataTree:
-        """A method that fails leaves a group with the attribute `error`, and the others run on."""
+    def run(self, plan: Plan, described: bool = True) -> xr.DataTree:
+        """A method that fails leaves a group with the attribute `error`, and the others run on.
+
+        Unless `described` is false, the tree also gets Table 1 and the methods text, so that a report needs no data.
+        """
         with one_blas_thread():
-            groups = self._analysis(plan)
-            variants = {path: self._variant(path, variant) for path, variant in plan.variants.items()}
+            runs = {
+                path: [self._outcome(own, outcome, path and f"{path}: ") for outcome in own.outcomes]
+                for path, own in {"": plan, **plan.variants}.items()
+            }
+        groups = _stacked(plan, runs[""])
         if plan.simulated:
             truths = groups["simulation"].to_dataset() if "simulation" in groups else xr.Dataset()
-            drawn = description(plan.simulated.simulation, plan.outcomes[0].analysis.features)
+            drawn = description(plan.simulated, plan.outcomes[0].analysis.features)
             groups["simulation"] = xr.DataTree(truths.merge(drawn, compat="equals", join="exact"))
             groups["data"] = xr.DataTree(data_group(plan.simulated.simulation.table))
-        if variants:
-            groups["variants"] = xr.DataTree.from_dict(variants)
-        attrs = root_attrs(plan.resolved_spec, plan.analyses, plan.files.sha256, plan.versions)
+        if plan.variants:
+            groups["variants"] = xr.DataTree.from_dict(
+                {
+                    path: xr.DataTree(xr.Dataset(attrs=record_attrs(own.record)), _stacked(own, runs[path]))
+                    for path, own in plan.variants.items()
+                }
+            )
+        attrs = root_attrs(plan.record, plan.files.sha256, plan.versions)
+        if described:
+            attrs |= json_attrs(samples=describe_samples(plan, runs), methods_text=asdict(methods_text(plan, runs)))
         return xr.DataTree(xr.Dataset(attrs=attrs), groups)
-
-    def _variant(self, path: str, plan: Plan) -> xr.DataTree:
-        attrs = analysis_attrs(plan.resolved_spec, plan.analyses)
-        return xr.DataTree(xr.Dataset(attrs=attrs), self._analysis(plan, f"{path}: "))
-
-    def _analysis(self, plan: Plan, prefix: str = "") -> Groups:
-        runs = {outcome.label: self._outcome(plan, outcome, prefix) for outcome in plan.outcomes}
-        groups = _stacked(runs) if plan.listed else runs[plan.outcomes[0].label]
-        return {name: group for name, group in groups.items() if not group.is_empty}
 
     def _outcome(self, plan: Plan, outcome: OutcomePlan, prefix: str) -> Groups:
         groups, predictions = {}, {}
         shared: dict[int, dict[str, Step[Any]]] = {}
         for fit, first in zip(outcome.fits, first_alike([fit.entry for fit in outcome.fits]), strict=True):
-            name = prefix + plan.naming(fit.entry.name, outcome)
+            name = prefix + plan.record.naming(fit.entry.name, outcome.label)
             ctx = context_for(fit, plan.seed, self.executor, self.progress and partial(self.progress, name))
             model = _Model(self, name, fit, ctx, shared.setdefault(first, {}))
             group = groups[fit.entry.name] = model.group()
@@ -97,7 +101,7 @@ class _Model:
                 group.dataset = self._kept("selection", select, self.ctx, fit.entry.rule).value
             else:
                 group.dataset = select(self.ctx)
-            check_storable(group)
+            make_storable(group)
         except Exception as error:
             group = xr.DataTree(xr.Dataset(attrs={"error": failure(error)}))
         group.attrs |= {"method": method.use, **json_attrs(options=options_of(method), ignored=fit.ignored)}
@@ -142,7 +146,11 @@ class _Model:
         return step
 
 
-def _stacked(runs: dict[str, Groups]) -> Groups:
+def _stacked(plan: Plan, by_place: list[Groups]) -> Groups:
+    """The groups as they are stored: over the dimension `outcome` if the outcome is a list, and none empty."""
+    if not plan.record.listed:
+        return {name: group for name, group in by_place[0].items() if not group.is_empty}
+    runs = {outcome.label: groups for outcome, groups in zip(plan.outcomes, by_place, strict=True)}
     names = list(next(iter(runs.values())))
     models = [name for name in names if any("score" in run[name] for run in runs.values()) and name != "comparison"]
     by_outcome = {name: {label: run[name] for label, run in runs.items()} for name in names}

@@ -1,7 +1,7 @@
 """The stored form of a run: a DataTree in netCDF4, whose structured attributes are JSON."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,10 @@ import numpy as np
 import xarray as xr
 
 from mixfw.base.errors import FitError, InputError
-from mixfw.data.provenance import Analysis
+from mixfw.data.provenance import Analysis, AppliedTransform, FlowStep, RunRecord, labels_of_outcomes
+from mixfw.engine.older_runs import with_all_fields
 from mixfw.engine.versions import numerical_versions
+from mixfw.plugin.family import Family
 from mixfw.plugin.results import OUTCOME
 
 FORMAT_VERSION = 1
@@ -25,23 +27,46 @@ def json_attrs(**values: Any) -> dict[str, str]:
     return {key: json.dumps(value, ensure_ascii=False) for key, value in values.items()}
 
 
-def analysis_attrs(spec: Mapping[str, Any], analyses: Iterable[Analysis]) -> dict[str, str]:
-    return json_attrs(spec=spec, analyses=list(map(asdict, analyses)))
+def record_attrs(record: RunRecord) -> dict[str, str]:
+    """The attributes in which a run, or one of its variants, keeps its record."""
+    return json_attrs(spec=record.spec, analyses=list(map(asdict, record.analyses)))
 
 
-def root_attrs(
-    spec: Mapping[str, Any], analyses: Iterable[Analysis], sha256: Mapping[str, str], versions: Mapping[str, str]
-) -> dict[str, Any]:
+def record_of(run: xr.DataTree) -> RunRecord:
+    """The record of a stored run, with its variants, or that of one variant."""
+    spec, stored = json.loads(run.attrs["spec"]), json.loads(run.attrs["analyses"])
+    labels = labels_of_outcomes([[one["outcome"], *filter(None, [one["event"]])] for one in stored])
+    analyses = []
+    for one, label in zip(stored, labels, strict=True):
+        fields = with_all_fields(one, label, spec["data"])
+        fields["flow"] = [FlowStep(**step) for step in fields["flow"]]
+        fields["transforms"] = [AppliedTransform(**transform) for transform in fields["transforms"]]
+        analyses.append(Analysis(**fields))
+    return RunRecord(spec, analyses, {path: record_of(variant) for path, variant in variants_of(run).items()})
+
+
+def variants_of(run: xr.DataTree) -> dict[str, xr.DataTree]:
+    """Each variant's group by its path: the variant's name, and with `by` also the level."""
+    found: dict[str, xr.DataTree] = {}
+    for name in json.loads(run.attrs["spec"])["variants"] if "variants" in run.children else ():
+        variant = run.children["variants"].children[name]
+        subgroups = {f"{name}/{level}": group for level, group in variant.children.items()}
+        found |= {name: variant} if "analyses" in variant.attrs else subgroups
+    return found
+
+
+def root_attrs(record: RunRecord, sha256: Mapping[str, str], versions: Mapping[str, str]) -> dict[str, Any]:
+    """The attributes of a run or a study. `versions` are those of the plugins' packages."""
     provenance = json_attrs(sha256=sha256, versions={**versions, **numerical_versions()})
-    return {"format_version": FORMAT_VERSION, **analysis_attrs(spec, analyses), **provenance}
+    return {"format_version": FORMAT_VERSION, **record_attrs(record), **provenance}
 
 
 def warnings_of(result: xr.DataTree | xr.Dataset) -> list[str]:
     return json.loads(result.attrs.get("warnings", "[]"))
 
 
-def check_storable(group: xr.DataTree) -> None:
-    """Fail one method now for what would later fail the writing of the whole run."""
+def make_storable(group: xr.DataTree) -> None:
+    """Fail one method now for what would later fail the writing of the whole run. A family becomes its plain name."""
     for node in group.subtree:
         if OUTCOME in {*node.variables, *node.dims} or "layout" in node.attrs:
             raise FitError(f"its result may have no variable or dimension {OUTCOME!r}, and no attribute 'layout'.")
@@ -54,6 +79,7 @@ def check_storable(group: xr.DataTree) -> None:
         for attrs in (node.attrs, *(array.attrs for array in node.variables.values())):
             if unfit := [key for key, value in attrs.items() if np.asarray(value).dtype.kind not in "iufU"]:
                 raise FitError(f"its attribute {unfit[0]!r} cannot be stored. Use numbers or text.")
+            attrs.update({key: str(value) for key, value in attrs.items() if isinstance(value, Family)})
 
 
 def save(tree: xr.DataTree, path: Path) -> None:

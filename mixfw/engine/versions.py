@@ -1,12 +1,13 @@
 """Which code computes a result: a digest of the core's and the plugins' files, and the libraries' versions."""
 
+import ast
 import hashlib
 import os
 import platform
-import re
 import sys
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 from importlib import metadata
 from importlib.util import find_spec
@@ -15,23 +16,25 @@ from pathlib import Path
 from mixfw.plugin import Plugin
 
 CORE = "mixfw"
+COMPUTING = ("base", "numerics", "plugin", "spec", "data", "plan", "engine", "study")
+"""The packages below the report, whose changes could change a number."""
 NUMERICAL_PACKAGES = ("numpy", "scipy", "numba", "pandas", "xarray")
 INSTALLED_UNDER = {"site-packages", "dist-packages"}
 DIGEST_CHARACTERS = 16
 LOADED_AT = time.time()
 
-_IMPORT = re.compile(r"^[ \t]*(?:from +(\w+)[\w.]* +import\b|import +([\w., ]+))", re.MULTILINE)
-_FIRST_NAME = re.compile(r"(?:^|,) *(\w+)")
-
 
 @cache
 def numerical_versions() -> dict[str, str]:
+    """The versions of Python and of the libraries that all results rest on."""
     libraries = {package: metadata.version(package) for package in NUMERICAL_PACKAGES}
     return {"python": platform.python_version(), **libraries}
 
 
 def core_versions() -> dict[str, str]:
-    return {CORE: _digest([path for path in _files(CORE) if path.suffix == ".py"]), **numerical_versions()}
+    """The digest of the core's packages that compute results, and the versions of Python and the libraries."""
+    files = [path for package in COMPUTING for path in _files(f"{CORE}.{package}") if path.suffix == ".py"]
+    return {CORE: _digest(files), **numerical_versions()}
 
 
 def plugin_versions(packages: Iterable[str]) -> dict[str, str]:
@@ -95,9 +98,14 @@ def _this_process() -> str:
 
 
 def _imports(files: list[Path]) -> Iterator[str]:
-    for path in files:
-        for source, listed in _IMPORT.findall(path.read_text("latin-1")) if path.suffix == ".py" else ():
-            yield from [source] if source else _FIRST_NAME.findall(listed)
+    """The top-level packages that the files import, also within functions."""
+    for path in (path for path in files if path.suffix == ".py"):
+        with suppress(SyntaxError, ValueError):  # a file that is no valid module imports nothing
+            for node in ast.walk(ast.parse(path.read_bytes())):
+                if isinstance(node, ast.Import):
+                    yield from (alias.name.partition(".")[0] for alias in node.names)
+                elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                    yield node.module.partition(".")[0]
 
 
 @cache

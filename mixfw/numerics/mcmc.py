@@ -1,5 +1,6 @@
 """Summaries of draws of shape (chain, draw), and the convergence diagnostics of Vehtari and others (2021)."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Self
 
@@ -27,6 +28,25 @@ class Summary:
     def rescaled(self, unit: float, origin: float = 0) -> Self:
         value, lower, upper = (origin + unit * each for each in (self.value, self.lower, self.upper))
         return type(self)(value, unit * self.sd, lower, upper)
+
+
+@dataclass(frozen=True)
+class Convergence:
+    """`rhat`, `ess_bulk` and `ess_tail` of several parameters."""
+
+    rhat: Floats
+    ess_bulk: Floats
+    ess_tail: Floats
+
+    @classmethod
+    def of(cls, parameters: Collection[Floats]) -> Self:
+        """From each parameter's draws (chain, draw)."""
+        return cls(*(np.array(list(map(measure, parameters))) for measure in (rhat, ess_bulk, ess_tail)))
+
+    @property
+    def ess(self) -> Floats:
+        """The smaller of each parameter's two effective sizes."""
+        return np.minimum(self.ess_bulk, self.ess_tail)
 
 
 def rhat(draws: Floats) -> float:

@@ -2,18 +2,18 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 import xarray as xr
 
-from mixfw.base.errors import InputError, noting, under
+from mixfw.base.errors import InputError, at_key, with_context
 from mixfw.data.assembly.files import Files
 from mixfw.data.assembly.matrices import FeatureMatrix
 from mixfw.data.assembly.shaping import Shaped, shape
 from mixfw.data.prepare import Extras, prepare
 from mixfw.data.prepare.folds import common_folds
-from mixfw.data.prepare.inputs import Inputs, read_inputs, under_option
+from mixfw.data.prepare.inputs import Inputs, at_option, read_inputs
 from mixfw.data.prepare.prepared import Prepared
 from mixfw.data.prepare.roles import Roles, outcome_labels
 from mixfw.data.prepare.subgroups import subgroups
@@ -52,9 +52,9 @@ class Analyses:
         self, data: DataSpec, entries: Mapping[int, MethodEntry], setting: Setting, spare: Collection[str] = ()
     ) -> None:
         self.data, self.entries, self.setting = data, entries, setting
-        with under("data"):
+        with at_key("data"):
             self.origin = data_origin(data, setting.seed, setting.files, setting.registry, setting.frame)
-            with under("features"):
+            with at_key("features"):
                 own = {data.features: self._matrix(data.features)} if isinstance(data.features, FeatureFile) else {}
             in_file = [name for matrix in own.values() for name in matrix.block.names]
             imputations = shape(self.origin.sheet, data, in_file)
@@ -79,19 +79,19 @@ class Analyses:
         return self._plan(self.prepared)
 
     def by(self, column: str) -> dict[str, Plan]:
-        with under("by"):
+        with at_key("by"):
             split = {label: [subgroups(one, column) for one in each] for label, each in self.prepared.items()}
             levels = [list(groups) for each in split.values() for groups in each]
             if any(own != levels[0] for own in levels):
                 raise InputError(f"the outcomes or imputations differ in their levels of {column}. Merge rare ones.")
         plans = {}
         for level in levels[0]:
-            with noting(f"Where {column} is {level}."):
+            with with_context(f"Where {column} is {level}."):
                 plans[level] = self._plan({label: [groups[level] for groups in each] for label, each in split.items()})
         return plans
 
     def _inputs(self, index: int, in_file: Sequence[str]) -> Inputs:
-        with under("methods", index):
+        with at_key("methods", index):
             return read_inputs(self.entries[index].method, self.sheet, in_file, self.setting.files)
 
     def _further_columns(self) -> list[str]:
@@ -105,16 +105,16 @@ class Analyses:
         matrices = {}
         for index, inputs in self.inputs.items():
             for option, file in inputs.feature_files.items():
-                with under("methods", index), under_option(option):
+                with at_key("methods", index), at_option(option):
                     matrices[file] = self._matrix(file)
         return matrices
 
     def _prepared(self, imputations: Sequence[Shaped], extras: Extras) -> dict[str, list[Prepared]]:
         data, prepared = self.data, {}
-        with under("data", "outcome"):
+        with at_key("data", "outcome"):
             labels = outcome_labels(data, self.sheet)
         for label, outcome in zip(labels, data.outcomes, strict=True):
-            with self._naming(label), under("data"):
+            with self._naming(label), at_key("data"):
                 prepared[label] = [prepare(data, outcome, one, extras, self.setting.registry) for one in imputations]
         return prepared
 
@@ -129,15 +129,14 @@ class Analyses:
             "methods": [entry.resolved() for entry in self.entries.values()],
             **({"validate": setting.validation.model_dump(mode="json")} if setting.validation else {}),
         }
-        listed, versions = isinstance(self.data.outcome, list), setting.registry.versions
-        return Plan(setting.seed, outcomes, listed, self.origin.simulated, resolved, setting.files, versions)
+        return Plan(setting.seed, outcomes, self.origin.simulated, resolved, setting.files, setting.registry.versions)
 
     def _outcome_plan(self, label: str, imputations: Sequence[Prepared]) -> OutcomePlan:
-        with under("data"):
-            analysis = analysis_of(imputations, self.column_labels)
+        with at_key("data"):
+            analysis = analysis_of(label, imputations, self.column_labels)
         fits, folds = [], []
         for index, entry in self.entries.items():
-            with under("methods", index):
+            with at_key("methods", index):
                 fits.append(checked_fit(entry, imputations, self.inputs[index], self.setting.files))
         if (validation := self.setting.validation) and not imputations[0].problem.family.predictable:
             analysis.warnings.append(
@@ -145,11 +144,14 @@ class Analyses:
             )
         elif validation:
             stated, ctx = self._folds(validation), Context(self.setting.seed, ("validate", label))
-            with under("validate"):
+            with at_key("validate"):
                 folds = [common_folds(prepared, stated, ctx.rng()) for prepared in imputations]
             if not any(may_predict(entry.method) for entry in self.entries.values()):
                 analysis.warnings.append("No method predicts, so `validate` gives only the covariates' own error.")
-        return OutcomePlan(label, fits, analysis, imputations, folds, _truth(self.origin, imputations[0], analysis))
+        truth = _truth(self.origin, imputations[0], analysis)
+        acting = truth["feature"].values[truth["truth"].values].tolist() if truth else None
+        analysis = replace(analysis, acting=acting, folds=int(folds[0].max()) + 1 if folds else 0)
+        return OutcomePlan(fits, analysis, imputations, folds, truth)
 
     def _matrix(self, file: FeatureFile) -> FeatureMatrix:
         if self.data.id is None:
@@ -161,11 +163,11 @@ class Analyses:
 
     def _folds(self, validation: Validation) -> int | str:
         """Their number, or their column as the table spells it."""
-        with under("validate", "folds"):
+        with at_key("validate", "folds"):
             return self.sheet.name_of(validation.folds) if isinstance(validation.folds, str) else validation.folds
 
     def _naming(self, outcome: str) -> AbstractContextManager[None]:
-        return noting(f"With the outcome {outcome}." if isinstance(self.data.outcome, list) else "")
+        return with_context(f"With the outcome {outcome}." if isinstance(self.data.outcome, list) else "")
 
 
 def _truth(origin: Origin, prepared: Prepared, analysis: Analysis) -> xr.Dataset | None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mixfw.base.errors import InputError, under
+from mixfw.base.errors import InputError, at_key
 from mixfw.base.wording import listing
 from mixfw.data.assembly.files import Files
 from mixfw.data.prepare.inputs import Inputs, with_columns, with_new_rows
@@ -18,7 +18,7 @@ from mixfw.plan.parts import Fit
 from mixfw.plugin import RefitRule
 from mixfw.plugin.problem import DESIGN_KEYS, DesignKey, Problem
 from mixfw.spec.entries import MethodEntry
-from mixfw.spec.registry import blaming
+from mixfw.spec.registry import naming_plugin_on_error
 
 
 def checked_fit(entry: MethodEntry, imputations: Sequence[Prepared], inputs: Inputs, files: Files) -> Fit:
@@ -39,9 +39,9 @@ def checked_fit(entry: MethodEntry, imputations: Sequence[Prepared], inputs: Inp
             unobserved, found = unobserved_rows(prepared, inputs.features, inputs.named)
             problem = replace(problem, unobserved=unobserved)
             warnings += found
-        with blaming(entry.method):
+        with naming_plugin_on_error(entry.method):
             entry.method.check(problem)
-        with under("select"), blaming(entry.rule):
+        with at_key("select"), naming_plugin_on_error(entry.rule):
             entry.rule.check(entry.method, problem)
         problems.append(problem)
     if len(problems) > 1:

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import xarray as xr
 
-from mixfw.base.wording import listing
 from mixfw.data.assembly.files import Files
 from mixfw.data.prepare.prepared import Prepared
-from mixfw.data.provenance import Analysis
+from mixfw.data.provenance import Analysis, RunRecord
 from mixfw.data.sources import Simulated
 from mixfw.numerics.arrays import Ints
 from mixfw.plugin import Transform
@@ -37,7 +37,6 @@ class Fit:
 
 @dataclass(frozen=True)
 class OutcomePlan:
-    label: str
     fits: list[Fit]
     analysis: Analysis
     prepared: Sequence[Prepared]
@@ -45,6 +44,10 @@ class OutcomePlan:
     folds: Sequence[Ints]
     """With `validate`, each row's fold for each of `prepared`."""
     truth: xr.Dataset | None
+
+    @property
+    def label(self) -> str:
+        return self.analysis.label
 
     @property
     def transforms(self) -> list[Transform]:
@@ -55,8 +58,6 @@ class OutcomePlan:
 class Plan:
     seed: int
     outcomes: list[OutcomePlan]
-    listed: bool
-    """Whether `data.outcome` is a list, which gives the results the dimension `outcome`."""
     simulated: Simulated | None
     resolved_spec: dict[str, Any]
     files: Files
@@ -65,26 +66,16 @@ class Plan:
     variants: Mapping[str, "Plan"] = field(default_factory=dict)
     """By their path under the group `variants`: the name, and with `by` also the level."""
 
-    @property
-    def analyses(self) -> list[Analysis]:
-        return [outcome.analysis for outcome in self.outcomes]
+    @cached_property
+    def record(self) -> RunRecord:
+        """What the results will store of the spec and the rows."""
+        variants = {path: variant.record for path, variant in self.variants.items()}
+        return RunRecord(self.resolved_spec, [outcome.analysis for outcome in self.outcomes], variants)
 
     @property
     def validated(self) -> OutcomePlan | None:
         """The first outcome that has folds, here or in a variant."""
         return next((own for plan in (self, *self.variants.values()) for own in plan.outcomes if own.folds), None)
-
-    @property
-    def warnings(self) -> list[str]:
-        """About the data. One that does not hold for every outcome names those for which it does."""
-        raised: dict[str, list[str]] = {}
-        for outcome in self.outcomes:
-            for message in outcome.analysis.warnings:
-                raised.setdefault(message, []).append(outcome.label)
-        return [
-            message if len(labels) == len(self.outcomes) else f"{listing(labels)}: {message}"
-            for message, labels in raised.items()
-        ]
 
     @property
     def costs(self) -> Iterator[str]:
@@ -94,8 +85,4 @@ class Plan:
             for outcome in plan.outcomes:
                 for fit in outcome.fits:
                     if cost := fit.entry.rule.cost(fit.problem):
-                        yield f"{prefix}{plan.naming(fit.entry.name, outcome)}: {cost}"
-
-    def naming(self, name: str, outcome: OutcomePlan) -> str:
-        """A method's name in a message."""
-        return f"{name} ({outcome.label})" if self.listed else name
+                        yield f"{prefix}{plan.record.naming(fit.entry.name, outcome.label)}: {cost}"

@@ -4,20 +4,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
-from mixfw.base.errors import InputError, under
+from mixfw.base.errors import InputError, at_key
 from mixfw.base.names import select_names
 from mixfw.base.wording import listing
 from mixfw.data.assembly.sheet import Sheet
 from mixfw.data.prepare.prepared import Prepared
-from mixfw.data.provenance import Analysis
+from mixfw.data.provenance import Analysis, AppliedTransform
 from mixfw.data.sources import Origin
 from mixfw.plan.parts import OutcomePlan
-from mixfw.plugin.options import FeatureFile
+from mixfw.plugin.options import FeatureFile, options_of
 from mixfw.plugin.problem import Problem
+from mixfw.plugin.transform import Transform
 from mixfw.spec.models import DataSpec
 
 
-def analysis_of(imputations: Sequence[Prepared], labels: Mapping[str, str]) -> Analysis:
+def analysis_of(label: str, imputations: Sequence[Prepared], labels: Mapping[str, str]) -> Analysis:
     """The counts are the first imputation's."""
     prepared = imputations[0]
     problem, sheet = prepared.problem, prepared.raw.sheet
@@ -33,6 +34,7 @@ def analysis_of(imputations: Sequence[Prepared], labels: Mapping[str, str]) -> A
         )
     warnings += _about_absent_levels([each.problem for each in imputations])
     return Analysis(
+        label=label,
         source=sheet.source,
         outcome=problem.outcome.name,
         event=problem.event.name if problem.event else None,
@@ -48,7 +50,17 @@ def analysis_of(imputations: Sequence[Prepared], labels: Mapping[str, str]) -> A
         non_detects={name: int(rows.sum()) for name, rows in prepared.non_detects.items()},
         labels=dict(labels),
         imputations=len(imputations) if len(imputations) > 1 else 0,
+        transforms=[_applied(transform) for transform in prepared.transforms if transform.columns],
+        subgroup=list(prepared.level) if prepared.level else None,
+        design_size=problem.sampling.size_text(),
     )
+
+
+def _applied(transform: Transform) -> AppliedTransform:
+    stated = transform.model_dump(exclude_defaults=True, exclude={"columns"})
+    options = {option: value for option, value in options_of(transform).items() if option in stated}
+    reads = [option for option in transform.inputs() if option in options]
+    return AppliedTransform(transform.use, transform.columns or [], options, reads)
 
 
 def _about_absent_levels(imputations: Sequence[Problem]) -> Iterator[str]:
@@ -70,7 +82,7 @@ def column_labels(stated: Mapping[str, str], sheet: Sheet, in_file: Sequence[str
     names = [*sheet.names, *in_file]
     labels: dict[str, str] = {}
     for selector, label in stated.items():
-        with under("labels", selector):
+        with at_key("labels", selector):
             labels |= dict.fromkeys(select_names([selector], names, sheet.source), label)
     return labels
 

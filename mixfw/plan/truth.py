@@ -1,18 +1,21 @@
 """A simulation as results: its table, its description, and the truth in the methods' own terms."""
 
+import json
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from mixfw.base.wording import listing
 from mixfw.data.prepare.prepared import Prepared
+from mixfw.data.sources import Simulated
 from mixfw.numerics.arrays import Bools, Floats
 from mixfw.numerics.moments import Moments, spearman
 from mixfw.plugin.columns import Columns, Values, count_rows, gaps, is_text
 from mixfw.plugin.family import OUTCOME_SCALE
 from mixfw.plugin.results import JOINT_PERCENTILES, MEANINGS, Variables, percentile_axis, variable
-from mixfw.plugin.simulator import Simulation, Truth, groups_of
+from mixfw.plugin.simulator import Truth, groups_of
 
 MOST_COLUMNS_CORRELATED = 100
 
@@ -27,9 +30,10 @@ def data_group(table: Columns) -> xr.Dataset:
     return xr.Dataset(variables, {"row": np.arange(count_rows(table))})
 
 
-def description(simulation: Simulation, features: list[str]) -> xr.Dataset:
+def description(simulated: Simulated, features: list[str]) -> xr.Dataset:
     """The drawn table's estimates, beside the simulator's own details."""
-    table, details = simulation.table, simulation.details
+    simulation = simulated.simulation
+    table, details = simulation.table, simulation.details.merge(simulated.simulator.describe(simulation), join="left")
     columns = [name for name, values in table.items() if not is_text(values)]
     groups = groups_of(table, simulation.by)
     labels = details["group"].values.tolist() if "group" in details.coords else list(groups)
@@ -46,7 +50,13 @@ def description(simulation: Simulation, features: list[str]) -> xr.Dataset:
         )
     axes = {"group": labels, "column": columns, "column2": columns, "feature": features}
     whole = details.reindex({dim: axis for dim, axis in axes.items() if dim in details.dims}).assign(variables)
-    return whole.assign_coords({dim: axis for dim, axis in axes.items() if dim in whole.dims})
+    drawn: dict[str, Any] = {"by": simulation.by or "", "outcomes": json.dumps(list(simulation.truths))}
+    coords = {
+        "group": variable("group", labels, "group of rows", **drawn),
+        **{dim: variable(dim, columns, "numeric column of the table", role="columns") for dim in ("column", "column2")},
+        "feature": features,
+    }
+    return whole.assign_coords({dim: axis for dim, axis in coords.items() if dim in whole.dims})
 
 
 def acting(truth: Truth, prepared: Prepared) -> Bools:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from mixfw.base.errors import InputError, under
+from mixfw.base.errors import InputError, at_key
 from mixfw.base.wording import listing
 from mixfw.plan.analysis import Analyses, Setting
 from mixfw.plan.parts import Plan
@@ -20,7 +20,7 @@ def plan_variant(
 ) -> tuple[dict[str, Plan], dict[str, Any]]:
     """Its plans by their path, and its entry in the resolved spec. `stated` and `resolved` are the spec's `data`."""
     changes = variant.changes
-    with under("variants", name):
+    with at_key("variants", name):
         own = DataSpec.parse({**stated, **changes})
         data = own.model_copy(update={key: getattr(main.data, key) | getattr(own, key) for key in ADDITIVE_KEYS})
         entries = _entries(variant, main)

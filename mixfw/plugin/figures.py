@@ -1,8 +1,13 @@
-"""One look for every figure, and the drawings that several methods need."""
+"""One look for every figure, and the drawings that methods need.
+
+Each `draw_` function records what it draws, and that becomes the CSV file beside the figure. Their `style` is
+matplotlib's, and its `label` names the series.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import xarray as xr
@@ -10,7 +15,10 @@ import xarray as xr
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
+    from matplotlib.collections import PathCollection
+    from matplotlib.container import BarContainer
     from matplotlib.figure import Figure
+    from matplotlib.lines import Line2D
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -23,6 +31,8 @@ MARKERS = "osD^vP"
 """To tell series apart in print, beside their colours."""
 WIDTH_INCHES = 8.0
 
+RECORDED: "WeakKeyDictionary[Axes, list[dict[str, Any]]]" = WeakKeyDictionary()
+
 
 @dataclass(frozen=True)
 class Plot:
@@ -34,10 +44,11 @@ class Plot:
     row_level: bool = False
     """Whether it shows the values of single rows, which the report then says."""
     data: "pd.DataFrame | None" = None
-    """For the CSV beside it. Default: the points, bars and cells that the figure draws."""
+    """For the CSV beside it. Default: what the `draw_` functions and `record` recorded."""
 
 
 def new_figure(height: float, width: float = WIDTH_INCHES) -> "Figure":
+    """An empty figure of this size in inches, which lays itself out."""
     from matplotlib.figure import Figure  # slow to import, and workers never draw
 
     return Figure(figsize=(width, height), layout="constrained")
@@ -71,20 +82,64 @@ def panel_grid(count: int, across: int, height: float, **sharing: Any) -> tuple[
     return figure, panels[:count]
 
 
+def record(axes: "Axes", mark: str, series: str | None = None, **columns: Any) -> None:
+    """Add what was drawn by other means to the figure's CSV file, with one row for each entry of the columns.
+
+    `mark` is a word such as `point`. The columns are any of `x`, `y`, `x_end`, `y_end`, `value` and `text`.
+    """
+    RECORDED.setdefault(axes, []).append({"mark": mark, "series": series, **columns})
+
+
+def draw_line(axes: "Axes", x: Any, y: Any, **style: Any) -> "Line2D":
+    """A line through the points."""
+    record(axes, "line", style.get("label"), x=x, y=y)
+    return axes.plot(x, y, **style)[0]
+
+
+def draw_points(axes: "Axes", x: Any, y: Any, value: Any = None, **style: Any) -> "PathCollection":
+    """A scatter of points, coloured by `value` if it is given."""
+    record(axes, "point", style.get("label"), x=x, y=y, **({} if value is None else {"value": value}))
+    return axes.scatter(x, y, **style, **({} if value is None else {"c": value}))
+
+
+def draw_bars(axes: "Axes", rows: Any, lengths: Any, left: Any = 0, **style: Any) -> "BarContainer":
+    """Horizontal bars, one to a row of `feature_panels`."""
+    record(axes, "bar", style.get("label"), x=left, x_end=np.add(left, lengths), y=rows)
+    return axes.barh(rows, lengths, left=left, **style)
+
+
+def draw_histogram(axes: "Axes", heights: Any, edges: Any, **style: Any) -> None:
+    """Steps of these heights between the edges, as `numpy.histogram` gives both."""
+    record(axes, "step", style.get("label"), x=edges[:-1], x_end=edges[1:], y=heights)
+    axes.stairs(heights, edges, **style)
+
+
+def draw_reference(axes: "Axes", x: float | None = None, y: float | None = None, **style: Any) -> None:
+    """A thin line across the panel: upright at `x`, or level at `y`."""
+    record(axes, "position", style.get("label"), **({"y": y} if x is None else {"x": x}))
+    style = {"color": GREY, "linewidth": 0.8, **style}
+    if x is None:
+        axes.axhline(y or 0, **style)
+    else:
+        axes.axvline(x, **style)
+
+
 def draw_intervals(axes: "Axes", result: xr.Dataset, name: str, shift: float = 0.0, **style: Any) -> None:
-    """Estimates with their limits, one to a row of `feature_panels`."""
-    rows = np.arange(result[name].size) + shift
+    """The `estimate` of this name with its limits, one to a row of `feature_panels`, moved down by `shift` rows."""
+    rows, lower, upper = np.arange(result[name].size) + shift, result[f"{name}_lower"], result[f"{name}_upper"]
     colour = style.setdefault("color", COLOURS[0])
-    axes.axvline(0, color=GREY, linewidth=0.8, zorder=0)
-    axes.hlines(rows, result[f"{name}_lower"], result[f"{name}_upper"], color=colour, linewidth=1.3)
-    axes.scatter(result[name], rows, s=14, zorder=3, **style)
+    draw_reference(axes, x=0, zorder=0)
+    record(axes, "segment", style.get("label"), x=lower, x_end=upper, y=rows, y_end=rows)
+    axes.hlines(rows, lower, upper, color=colour, linewidth=1.3)
+    draw_points(axes, result[name], rows, s=14, zorder=3, **style)
 
 
 def draw_band(axes: "Axes", x: Any, result: xr.Dataset, name: str, **style: Any) -> None:
-    """A curve within its limits."""
-    colour = style.setdefault("color", COLOURS[0])
-    axes.fill_between(x, result[f"{name}_lower"], result[f"{name}_upper"], color=colour, alpha=0.18, lw=0)
-    axes.plot(x, result[name], **style)
+    """The `estimate` of this name as a curve over `x`, within its limits."""
+    colour, lower, upper = style.setdefault("color", COLOURS[0]), result[f"{name}_lower"], result[f"{name}_upper"]
+    record(axes, "band", style.get("label"), x=x, y=lower, y_end=upper)
+    axes.fill_between(x, lower, upper, color=colour, alpha=0.18, lw=0)
+    draw_line(axes, x, result[name], **style)
 
 
 def correlation_map(correlation: Any, names: Sequence[Any], meaning: str) -> "Figure":
@@ -100,6 +155,8 @@ def correlation_map(correlation: Any, names: Sequence[Any], meaning: str) -> "Fi
 
 def draw_correlations(axes: "Axes", correlation: Any, names: Sequence[Any]) -> None:
     """A square matrix from -1 to 1. A NaN is grey."""
+    down, across = np.indices(np.shape(correlation))
+    record(axes, "cell", x=across, y=down, value=correlation)
     axes.imshow(correlation, cmap="RdBu_r", vmin=-1, vmax=1)
     size = "medium" if len(names) <= MOST_FEATURES_SHOWN / 2 else "x-small"
     axes.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor", size=size)

@@ -15,6 +15,7 @@ from mixfw.numerics.regression import Regression
 from mixfw.plugin.blocks import Block, Column
 from mixfw.plugin.columns import SourceTable
 from mixfw.plugin.family import FAMILIES, Family
+from mixfw.plugin.labels import Labels
 
 DesignKey = Literal["weights", "offset", "cluster", "strata"]
 DESIGN_KEYS: tuple[DesignKey, ...] = get_args(DesignKey)
@@ -65,6 +66,8 @@ class Problem:
     """The columns of all the spec's outcomes."""
     transformed: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The names of the transforms applied to each column that had any."""
+    labels: Labels = field(default_factory=Labels, compare=False)
+    """In `methods_text`, what readers see each column called: `problem.labels(name)`."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.family, Family):

@@ -1,16 +1,19 @@
 """The vocabulary that all methods' results share, and helpers that label arrays with it."""
 
 import json
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, get_args
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
 from mixfw.base.errors import FitError
+from mixfw.base.wording import listing
 from mixfw.numerics.arrays import Floats
+from mixfw.numerics.mcmc import Convergence
 from mixfw.numerics.wald import Estimate
-from mixfw.plugin.family import OUTCOME_SCALE
+from mixfw.plugin.declarations import Pool, Role
+from mixfw.plugin.family import OUTCOME_SCALE, RATIO_NAMES
 
 ScoreKind = Literal["probability", "weight", "vote_share", "abs_z"]
 Dims = str | tuple[str, ...]
@@ -18,8 +21,6 @@ Variables = dict[str, xr.Variable]
 
 JOINT_PERCENTILES = (12.5, 37.5, 62.5, 87.5)
 JOINT_VARIABLES = ("joint", "joint_lower", "joint_upper")
-UNCERTAINTIES = ("_se", "_sd", "_lower", "_upper", "_p")
-"""The endings under which an estimate's uncertainty stands beside it."""
 CHAIN, DRAW = "chain", "draw"
 OUTCOME = "outcome"
 """The dimension that the core adds for a list of outcomes."""
@@ -48,47 +49,78 @@ class Posterior(Protocol):
     def upper(self) -> Floats: ...
 
 
-def variable(dims: Dims, values: ArrayLike, meaning: str, **attrs: Any) -> xr.Variable:
-    """An array that says what it means. `dims` is () for a single value."""
-    return xr.Variable(dims, np.asarray(values), {"long_name": meaning, **attrs})
+def variable(
+    dims: Dims,
+    values: ArrayLike,
+    meaning: str,
+    *,
+    label: str | None = None,
+    role: Role | None = None,
+    pool: Pool | None = None,
+    row_level: bool = False,
+    **attrs: Any,
+) -> xr.Variable:
+    """An array that says what it means and how the core is to treat it.
+
+    Args:
+        dims: Its dimensions, or `()` for a single value.
+        values: Numbers, flags or text.
+        meaning: A phrase that explains it, stored as `long_name`.
+        label: Its heading in the report, in a journal's words. Default: its name.
+        role: For a part of an estimate, `se`, `sd`, `lower`, `upper` or `p`, with the estimate's name as `of=`.
+            For an axis, what it lists: `columns` or `terms`, which get the user's labels, or `rows`.
+            An axis of products of terms also states their `separator=`.
+        pool: How imputations are pooled: `mean`, `median`, `max`, `min`, `first` or `drop`. By default numbers are
+            averaged, p-values take their median, and whole numbers and text are the first imputation's. A single flag
+            must hold in every imputation, and an array of flags follows the majority.
+        row_level: Whether it holds values of single rows although it lies along no axis of `rows`.
+        **attrs: Further attributes, as numbers or text.
+    """
+    stated = {"label": label, "role": role, "pool": pool, "row_level": int(row_level)}
+    declarations = {key: value for key, value in stated.items() if value}
+    return xr.Variable(dims, np.asarray(values), {"long_name": meaning, **declarations, **attrs})
 
 
-def estimate(name: str, dims: Dims, result: Estimate | Posterior, meaning: str, **attrs: Any) -> Variables:
-    """The variable `name` with its 95% limits, and `_se` and `_p` or, for a posterior, `_sd`."""
-    spread = (
-        {
-            f"{name}_se": variable(dims, result.se, f"standard error of {name}", df=float(np.min(result.df))),
-            f"{name}_p": variable(dims, result.p, f"two-sided p-value of {name}"),
-        }
-        if isinstance(result, Estimate)
-        else {f"{name}_sd": variable(dims, result.sd, f"posterior standard deviation of {name}")}
-    )
-    return {
-        name: variable(dims, result.value, meaning, **attrs),
-        f"{name}_lower": variable(dims, result.lower, f"lower 95% limit of {name}"),
-        f"{name}_upper": variable(dims, result.upper, f"upper 95% limit of {name}"),
-        **spread,
-    }
+def estimate(name: str, dims: Dims, result: Estimate | Posterior, meaning: str, **declarations: Any) -> Variables:
+    """The variable `name` with its parts, which imputations pool together and the report shows together.
+
+    The parts are the 95% limits `name_lower` and `name_upper`, and `name_se` and `name_p` or, for a posterior,
+    `name_sd`. `declarations` are those of `variable`, such as a `label`, and a `scale`.
+    """
+
+    def part(role: Role, values: Floats, what: str, **attrs: Any) -> Variables:
+        return {f"{name}_{role}": variable(dims, values, f"{what} of {name}", role=role, of=name, **attrs)}
+
+    found = {name: variable(dims, result.value, meaning, **declarations)}
+    found |= part("lower", result.lower, "lower 95% limit") | part("upper", result.upper, "upper 95% limit")
+    if not isinstance(result, Estimate):
+        return found | part("sd", result.sd, "posterior standard deviation")
+    found |= part("se", result.se, "standard error", df=float(np.min(result.df)))
+    return found | part("p", result.p, "two-sided p-value")
 
 
 def ratio_of(name: str, variables: Variables) -> Variables:
-    """`name_ratio` with its limits, for an estimate that is the logarithm of a ratio."""
-    dims = tuple(map(str, variables[name].dims))
-    with np.errstate(over="ignore"):
-        ratios = {
-            f"{name}_ratio{limit}": variable(dims, np.exp(variables[name + limit].values), f"exp({name}{limit})")
-            for limit in ("", "_lower", "_upper")
-        }
-    ratios[f"{name}_ratio"].attrs["exp_of"] = name
-    return ratios
+    """`name_ratio` with its limits, for the estimate `name` among `variables`, which is the logarithm of a ratio."""
+    dims, ratio = tuple(map(str, variables[name].dims)), f"{name}_ratio"
+    label = RATIO_NAMES.get(variables[name].attrs.get("scale", ""), "ratio").capitalize()
+
+    def exp(source: str, **declarations: Any) -> xr.Variable:
+        with np.errstate(over="ignore"):
+            return variable(dims, np.exp(variables[source].values), f"exp({source})", **declarations)
+
+    limits = {f"{ratio}_{side}": exp(f"{name}_{side}", role=side, of=ratio) for side in ("lower", "upper")}
+    return {ratio: exp(name, label=label, exp_of=name), **limits}
 
 
 def evidence(score: ArrayLike, sign: ArrayLike, **attrs: Any) -> Variables:
-    """What every method returns.
+    """`score` and `sign`, which every method returns, each with one value for each feature.
 
-    Give t statistics their `df`, which the rule `fdr` then uses. Where the score is |x / x_se| for a variable of
-    the result, name it as `estimate="x"`: imputations are then pooled through it. Where it is the z with the p-value of
-    a Wald test of several coefficients, give their number as `constraints`.
+    A higher score is stronger evidence. A sign is -1, +1, or 0 where the method cannot say.
+    A score of the kind `abs_z` may state how it came about:
+
+    - `df=` for t statistics, which the rule `fdr` then uses.
+    - `estimate="x"` where it is |x / x_se|. Imputations are then pooled through that estimate.
+    - `constraints=k` where it is the z that has the p-value of a Wald test of k coefficients.
     """
     return {
         "score": variable("feature", np.asarray(score, dtype=float), MEANINGS["score"], **attrs),
@@ -101,7 +133,17 @@ def joint_effect(result: Estimate | Posterior, scale: str = OUTCOME_SCALE) -> Va
     return percentile_axis() | estimate("joint", "percentile", result, MEANINGS["joint"], scale=scale)
 
 
+def chain_diagnostics(found: Convergence, dim: str = "parameter") -> Variables:
+    """`rhat`, `ess_bulk` and `ess_tail`, which the report's table of diagnostics shows."""
+    return {
+        "rhat": variable(dim, found.rhat, "rank-normalised split R-hat"),
+        "ess_bulk": variable(dim, found.ess_bulk, "effective draws, in the bulk"),
+        "ess_tail": variable(dim, found.ess_tail, "effective draws, in the tails"),
+    }
+
+
 def percentile_axis() -> Variables:
+    """The coordinate of `joint`."""
     return {"percentile": variable("percentile", JOINT_PERCENTILES, "percentile at which every feature stands")}
 
 
@@ -136,6 +178,9 @@ def caveats_of(result: xr.Dataset) -> list[str]:
 
 def conform(result: xr.Dataset, features: list[str]) -> None:
     """Check a result as it leaves its plugin."""
+    for name, array in result.variables.items():
+        if array.attrs.get("pool", "mean") not in get_args(Pool):
+            raise FitError(f"its variable {name} must pool by one of {listing(get_args(Pool))}.")
     expected = {"score": "feature", "sign": "feature"}
     if "joint" in result:
         expected |= dict.fromkeys(JOINT_VARIABLES, "percentile")

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 from pydantic import PlainSerializer
 
-from mixfw.base.errors import InputError, under
+from mixfw.base.errors import InputError, at_key
 from mixfw.numerics.arrays import Bools
 from mixfw.plugin.context import Context
 from mixfw.plugin.method import Method
@@ -28,7 +28,11 @@ class Selection:
     threshold: float
     """NaN where the rule has no single cut on the score."""
     variables: Variables = field(default_factory=dict)
-    """To store beside `selected`, under names that begin with `selection_`."""
+    """To store beside `selected`, under names that no method uses, such as `selection_p`.
+
+    One over the features may give a `note`, such as `p`, a `note_format`, such as `.2g`, and a `note_if_selected`.
+    Its values then stand under the scores in the comparison, and its `label` explains them.
+    """
     description: str | None = None
     """In place of the rule's own, where this result made it select otherwise."""
 
@@ -76,7 +80,7 @@ class Rule(Plugin):
         rules = {}
         for option, declared in type(self).model_fields.items():
             if _AS_ENTRY in declared.metadata:
-                with under(option):
+                with at_key(option):
                     rules[option] = rule = create(getattr(self, option))
                     if isinstance(rule, RefitRule):
                         raise InputError(f"the rule {rule.use} refits, so it cannot stand in {self.use}. Name another.")

@@ -88,6 +88,13 @@ class Simulator(Plugin):
     def draw(self, request: Request, ctx: Context) -> Simulation:
         """Draw the table, outcomes included, or raise `InputError(message, option)`."""
 
-    def plots(self, simulation: Simulation, result: xr.Dataset) -> Iterable[Plot]:
-        """`result` is the group `simulation`."""
+    def describe(self, simulation: Simulation) -> xr.Dataset:
+        """More variables for the group `simulation`, such as those that `plots` needs. Studies never ask for them."""
+        return xr.Dataset()
+
+    def plots(self, table: Columns, result: xr.Dataset) -> Iterable[Plot]:
+        """Figures of the drawn table, given the stored group `simulation`. Both go by the columns' labels.
+
+        The coordinate `group` has the attributes `by`, the column of the groups, and `outcomes`, a JSON list.
+        """
         return ()

@@ -1,115 +1,116 @@
 """A method's own estimates as tables for the page, whatever dimensions they have."""
 
-from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass
 from itertools import product
 from math import prod
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from mixfw.numerics.arrays import Ints
+from mixfw.plugin.declarations import estimates_in, is_row_level, label_of, role_of
 from mixfw.plugin.family import OUTCOME_SCALE
-from mixfw.plugin.results import UNCERTAINTIES, limits_text
+from mixfw.plugin.results import limits_text
 from mixfw.report.digits import cell_text
-from mixfw.report.labels import NO_LABELS, Labels
-from mixfw.report.tables import is_row_level, variables_by_dims
+from mixfw.report.tables import variables_by_dims
 
-SHOWN_ELSEWHERE = ("score", "sign", "selected", "joint", *(f"joint{ending}" for ending in UNCERTAINTIES))
-LONG_DIMS = {"feature": "Results by feature", "term": "Coefficients"}
-INTERVAL = " (95% interval)"
+SHOWN_ELSEWHERE = ("score", "sign", "selected", "joint")
+TITLES = {"columns": "Results by feature", "terms": "Coefficients"}
+"""For a table, by the role of its long axis."""
 MOST_OPEN_ROWS = 15
 MOST_ROWS = 200
 MOST_REPEATS = 12
 """More rows than this to a feature or a term are a curve or a resampling, which a figure shows better."""
 
+Intervals = Mapping[str, Mapping[str, str]]
+"""For each estimate that has limits, the names of its parts by their role."""
+
 
 @dataclass(frozen=True)
 class Detail:
+    """One table. Its rows begin with a label for each of `axes`."""
+
     title: str
-    dims: list[str]
+    axes: list[str]
     headings: list[str]
     meanings: dict[str, str]
     rows: list[list[str]]
     rows_in_all: int
-
-    @property
-    def is_main(self) -> bool:
-        """Whether it holds the main estimates with their limits, and few enough to stand open on the page."""
-        has_limits = any(heading.endswith(INTERVAL) for heading in self.headings)
-        return has_limits and self.dims in ([], ["feature"]) and len(self.rows) <= MOST_OPEN_ROWS
+    is_main: bool
+    """Whether it holds the main estimates with their limits, and few enough to stand open on the page."""
 
 
-def details(group: xr.DataTree, labels: Labels = NO_LABELS) -> Iterator[Detail]:
-    """Of a method's group and its children, with the strongest features first."""
-    order = np.argsort(-group.variables["score"].values, kind="stable")
+def details(group: xr.DataTree) -> Iterator[Detail]:
+    """The tables of a method's group and its children, with the strongest features first.
+
+    They hold what runs over the features or the terms alone, and the estimates with limits over any short dimensions.
+    """
+    strongest = np.argsort(-group.variables["score"].values, kind="stable")[:MOST_ROWS]
     for node in group.subtree:
-        part = "" if node is group else f" of {node.name}"
-        for detail in _details(node.to_dataset(), order[:MOST_ROWS], labels):
-            yield replace(detail, title=detail.title + part)
+        result = node.to_dataset()
+        intervals = _intervals(result)
+        hidden = {*SHOWN_ELSEWHERE, *intervals.get("joint", {}).values()}
+        hidden |= {part for parts in intervals.values() for role, part in parts.items() if role != "p"}
+        for dims, variables in sorted(variables_by_dims(result).items(), key=lambda table: len(table[0])):
+            names = [str(name) for name in variables if name not in hidden and not is_row_level(result, name)]
+            if not dims:
+                names = [name for name in names if _is_of_interval(name, intervals)]
+            long = next((dim for dim in dims if role_of(result, dim) in TITLES), None)
+            repeats = prod(result.sizes[dim] for dim in dims if dim != long)
+            if names and (intervals.keys() & names or dims == (long,)) and 0 < repeats <= MOST_REPEATS:
+                ordered = sorted(dims, key=lambda dim: dim != long)
+                yield _detail(result, ordered, names, intervals, strongest, "" if node is group else f" of {node.name}")
 
 
 def single_values(group: xr.DataTree) -> pd.DataFrame:
-    """Those that are no part of an estimate with limits."""
-    rows = [
-        (f"{'' if node is group else f'{node.name}: '}{name}", array.attrs.get("long_name", ""), array.values.item())
-        for node in group.subtree
-        for name, array in node.variables.items()
-        if array.ndim == 0
-        and name in node.data_vars
-        and not any(f"{str(name).removesuffix(end)}_lower" in node.variables for end in UNCERTAINTIES)
-    ]
+    """The values that have no dimension, and are no part of an estimate with limits."""
+    rows = []
+    for node in group.subtree:
+        result, prefix = node.to_dataset(), "" if node is group else f"{node.name}: "
+        intervals = _intervals(result)
+        for name in variables_by_dims(result).get((), ()):
+            if not _is_of_interval(str(name), intervals):
+                array = result.variables[name]
+                rows.append((prefix + label_of(result, name), array.attrs.get("long_name", ""), array.values.item()))
     return pd.DataFrame(rows, columns=["Name", "Meaning", "Value"], dtype=object)
 
 
-def _details(result: xr.Dataset, strongest: Ints, labels: Labels) -> Iterator[Detail]:
-    """What runs over the features or the terms alone, and the estimates with limits over any short dimensions."""
-    for dims, variables in sorted(variables_by_dims(result).items(), key=lambda table: len(table[0])):
-        names = [str(name) for name in variables if name not in SHOWN_ELSEWHERE]
-        intervals = [name for name in names if {f"{name}_lower", f"{name}_upper"} <= {*names}]
-        long = next((dim for dim in dims if dim in LONG_DIMS or str(dim).endswith("_feature")), None)
-        repeats = prod(result.sizes[dim] for dim in dims if dim != long)
-        if names and (intervals or dims == (long,)) and 0 < repeats <= MOST_REPEATS and not is_row_level(dims):
-            if not dims:
-                names = [name for name in names if name in intervals or name.removesuffix("_p") in intervals]
-            ordered = sorted(dims, key=lambda dim: dim != long)
-            table = result[list(dict.fromkeys(names + _limits(intervals)))].transpose(*ordered, ...)
-            detail = _detail(table.isel(feature=strongest, missing_dims="ignore"), ordered, names, intervals, labels)
-            yield replace(detail, rows_in_all=prod(result.sizes[dim] for dim in dims))
+def _intervals(result: xr.Dataset) -> Intervals:
+    return {name: parts for name, parts in estimates_in(result).items() if {"lower", "upper"} <= parts.keys()}
 
 
-def _limits(intervals: list[str]) -> list[str]:
-    return [f"{name}_{part}" for name in intervals for part in ("lower", "upper")]
+def _is_of_interval(name: str, intervals: Intervals) -> bool:
+    return name in intervals or any(name in parts.values() for parts in intervals.values())
 
 
-def _detail(table: xr.Dataset, dims: list[Hashable], names: list[str], intervals: list[str], labels: Labels) -> Detail:
-    def text(value: Any) -> str:
-        return labels.in_text(value) if isinstance(value, str) else cell_text(value)
+def _detail(
+    result: xr.Dataset, dims: list[Hashable], names: list[str], intervals: Intervals, strongest: Ints, whose: str
+) -> Detail:
+    def values(name: Hashable) -> list[float]:
+        array = result[name].isel(feature=strongest, missing_dims="ignore").transpose(*dims, missing_dims="ignore")
+        return array.values.ravel()[:MOST_ROWS].tolist()
 
-    folded = {*_limits(intervals), *(f"{name}_{part}" for name in intervals for part in ("se", "sd"))}
-    names = [name for name in names if name not in folded]
-    values = {name: array.values.ravel()[:MOST_ROWS].tolist() for name, array in table.data_vars.items()}
-    columns = [
-        map(limits_text, values[name], *(values[limit] for limit in _limits([name])))
-        if name in intervals
-        else map(text, values[name])
-        for name in names
-    ]
-    keys = product(*(table[dim].values[:MOST_ROWS].tolist() for dim in dims))
-    title = LONG_DIMS.get(str(dims[0]).rpartition("_")[-1], "") if dims else ""
-    others = ", ".join(str(dim) for dim in dims[bool(title) :])
-    return Detail(
-        title=(title or "Estimates") + (f", by {others}" if others else ""),
-        dims=list(map(str, dims)),
-        headings=[name + INTERVAL if name in intervals else name for name in names],
-        meanings={name: _meaning(table[name]) for name in names},
-        rows=[[*map(text, key), *cells] for key, *cells in zip(keys, *columns, strict=False)],
-        rows_in_all=prod(table.sizes[dim] for dim in dims),
-    )
-
-
-def _meaning(array: xr.DataArray) -> str:
-    scale = array.attrs.get("scale", OUTCOME_SCALE)
-    return array.attrs.get("long_name", "") + ("" if scale == OUTCOME_SCALE else f" ({scale})")
+    headings, meanings, columns = [], {}, []
+    for name in names:
+        attrs, label = result.variables[name].attrs, label_of(result, name)
+        if name in intervals:
+            columns.append(
+                map(limits_text, values(name), *(values(intervals[name][end]) for end in ("lower", "upper")))
+            )
+        else:
+            columns.append(map(cell_text, values(name)))
+        if attrs.get("role") == "p" and attrs.get("of") in names:
+            headings.append("p")
+            continue
+        headings.append(label + " (95% interval)" * (name in intervals))
+        scale = attrs.get("scale", OUTCOME_SCALE)
+        meanings[label] = attrs.get("long_name", "") + ("" if scale == OUTCOME_SCALE else f" ({scale})")
+    keys = product(*map(values, dims))
+    rows = [[*map(cell_text, key), *cells] for key, *cells in zip(keys, *columns, strict=False)]
+    axes, title = [label_of(result, dim) for dim in dims], TITLES.get(str(role_of(result, dims[0])), "") if dims else ""
+    others = " and ".join(axis[0].lower() + axis[1:] for axis in axes[bool(title) :])
+    is_main = dims in ([], ["feature"]) and bool(intervals.keys() & names) and len(rows) <= MOST_OPEN_ROWS
+    title = (title or "Estimates") + (f", for each {others}" if others else "") + whose
+    return Detail(title, axes, headings, meanings, rows, prod(result.sizes[dim] for dim in dims), is_main)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from mixfw.base.wording import listing
-from mixfw.report.summary import Model, OutcomeSummary
+from mixfw.report.summary import ModelSummary, OutcomeSummary
 
 BASELINE = "covariates alone"
 
@@ -17,7 +17,7 @@ def diagnostics_table(outcome: OutcomeSummary) -> pd.DataFrame:
     return table.dropna(axis="columns", how="all")
 
 
-def _diagnostics(model: Model) -> dict[str, Any]:
+def _diagnostics(model: ModelSummary) -> dict[str, Any]:
     values = {name: array.values for name, array in model.result.variables.items()}
     sizes = [values[name] for name in ("ess_bulk", "ess_tail") if name in values and np.isfinite(values[name]).any()]
     rhat, by_imputation = values.get("rhat", np.nan), values.get("imputation_score", np.full((1, 1), np.nan))

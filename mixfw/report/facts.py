@@ -1,22 +1,21 @@
-"""A plan in a few lines: the columns as resolved, and the rows kept."""
+"""A run's record in a few lines and tables: the columns as resolved, and the participant flow."""
 
 from collections.abc import Mapping
 from typing import Any
 
-import xarray as xr
+import pandas as pd
 
 from mixfw.base.wording import counted, listing
-from mixfw.plan import OutcomePlan, Plan
-from mixfw.plugin import Transform
-from mixfw.report.flow import rows_used
+from mixfw.data.provenance import Analysis, RunRecord
+from mixfw.plugin.labels import Labels
 
 MOST_NAMED = 30
 MOST_LEVELS = 6
 
 
-def facts(plan: Plan) -> dict[str, list[str]]:
-    """One line under each heading where the outcomes agree, else one for each."""
-    stated = {outcome.label: _facts(outcome, plan.resolved_spec["data"]) for outcome in plan.outcomes}
+def facts(record: RunRecord) -> dict[str, list[str]]:
+    """Lines by their heading: one where the outcomes agree, and else one for each. Columns go by their own names."""
+    stated = {analysis.label: _facts(analysis, record.spec["data"], record.model_names) for analysis in record.analyses}
     lines = {}
     for heading in next(iter(stated.values())):
         texts = {label: own[heading] for label, own in stated.items()}
@@ -24,39 +23,25 @@ def facts(plan: Plan) -> dict[str, list[str]]:
             lines[heading] = [text for text in dict.fromkeys(texts.values()) if text]
         else:
             lines[heading] = [f"for {label}: {text or 'none'}" for label, text in texts.items()]
-    lines["Variants"] = [listing(map(_variant_rows, plan.variants.items()), MOST_NAMED)] if plan.variants else []
+    sizes = {path: dict.fromkeys(f"{one.rows_used:,}" for one in own.analyses) for path, own in record.variants.items()}
+    if sizes:
+        lines["Variants"] = [listing((f"{path} ({listing(rows)} rows)" for path, rows in sizes.items()), MOST_NAMED)]
     return {heading: texts for heading, texts in lines.items() if texts}
 
 
-def transforms_text(plan: OutcomePlan, separator: str = "; ") -> str:
-    def applied(transform: Transform) -> str:
-        stated = transform.model_dump(exclude_defaults=True, exclude={"columns"})
-        options = listing(
-            f"{key} {f'{value:g}' if isinstance(value, float) else value}" for key, value in stated.items()
-        )
-        targets = "the features" if transform.columns == plan.analysis.features else listing(transform.columns or ())
-        return f"{transform.use} of {targets}" + (f" ({options})" if options else "")
-
-    return separator.join(applied(transform) for transform in plan.transforms if transform.columns)
-
-
-def _variant_rows(variant: tuple[str, Plan]) -> str:
-    path, plan = variant
-    return f"{path} ({listing(dict.fromkeys(f'{own.analysis.rows_used:,}' for own in plan.outcomes))} rows)"
-
-
-def _facts(plan: OutcomePlan, data: Mapping[str, Any]) -> dict[str, str]:
-    analysis, size = plan.analysis, plan.prepared[0].problem.sampling.size_text()
-
+def _facts(analysis: Analysis, data: Mapping[str, Any], models: list[str]) -> dict[str, str]:
     def described(names: list[str]) -> str:
         levels = analysis.levels
         return listing((f"{n} ({listing(levels[n], MOST_LEVELS)})" if n in levels else n for n in names), MOST_NAMED)
 
-    under_limit = (
-        f"{name} {count:,} ({count / analysis.rows_used:.1%})" for name, count in analysis.non_detects.items()
-    )
+    under_limit = (f"{name} {n:,} ({n / analysis.rows_used:.1%})" for name, n in analysis.non_detects.items())
+    design = {key.capitalize(): data.get(key, "") for key in ("weights", "offset", "cluster", "strata")}
+    if analysis.design_size:
+        design["Strata" if "strata" in data else "Cluster"] += f": {analysis.design_size}"
+    acting = analysis.acting or []
+    truth = f"{listing(acting, MOST_NAMED) or 'no feature'} {'act' if len(acting) > 1 else 'acts'}"
     return {
-        "Data": rows_used(analysis),
+        "Data": analysis.rows_text,
         "Flow": "; ".join(
             f"{step.name} leaves {step.rows:,}" + (f" (missing for {step.unknown:,})" if step.unknown else "")
             for step in analysis.filters
@@ -64,20 +49,36 @@ def _facts(plan: OutcomePlan, data: Mapping[str, Any]) -> dict[str, str]:
         "Missing": listing((f"{name} {count:,}" for name, count in analysis.missing.items()), MOST_NAMED),
         "Non-detects": listing(under_limit, MOST_NAMED),
         "Imputations": f"{analysis.imputations}, each fitted and then pooled" if analysis.imputations else "",
-        "Outcome": f"{described([plan.label])}, {analysis.family}"
+        "Outcome": f"{described([analysis.label])}, {analysis.family}"
         + (f", with the event {event}" if (event := analysis.event_text()) else ""),
         "Features": f"{len(analysis.features):,}: {described(analysis.features)}",
-        "Truth": _acting(plan.truth) if plan.truth else "",
+        "Truth": "" if analysis.acting is None else truth,
         "Covariates": described(analysis.covariates) or "none",
-        **{key.capitalize(): data.get(key, "") for key in ("weights", "offset")},
-        "Cluster": data.get("cluster", "") + (f": {size}" if size and "strata" not in data else ""),
-        "Strata": f"{data['strata']}: {size}" if "strata" in data else "",
-        "Transforms": transforms_text(plan),
-        "Methods": listing(fit.entry.name for fit in plan.fits) or "none",
-        "Validation": counted(int(plan.folds[0].max()) + 1, "fold") if plan.folds else "",
+        **design,
+        "Transforms": analysis.transforms_text(Labels()),
+        "Methods": listing(models) or "none",
+        "Validation": counted(analysis.folds, "fold") if analysis.folds else "",
     }
 
 
-def _acting(truth: xr.Dataset) -> str:
-    names = truth["feature"].values[truth["truth"].values]
-    return f"{listing(names, MOST_NAMED) or 'no feature'} {'act' if len(names) > 1 else 'acts'}"
+def flow_table(analysis: Analysis) -> pd.DataFrame:
+    """The rows that each step of the participant flow left out. Conditions stand as the spec states them."""
+    steps = analysis.flow
+    left = [analysis.rows_read, *(step.rows for step in steps)]
+    conditions = [f"in {analysis.source}", *(step.condition for step in steps)]
+    return pd.DataFrame(
+        {
+            "Step": ["read", *(step.name for step in steps)],
+            "Condition": [*conditions[:-1], analysis.subgroup_text or conditions[-1]],
+            "Excluded": [0, *(before - step.rows for before, step in zip(left, steps, strict=False))],
+            "Of those, condition missing": [0, *(step.unknown for step in steps)],
+            "Rows left": left,
+        }
+    )
+
+
+def gaps_table(analysis: Analysis) -> pd.DataFrame:
+    """The missing values of each column that has any."""
+    return pd.DataFrame(
+        {"Column": list(map(analysis.shown, analysis.missing)), "Missing": [*analysis.missing.values()]}
+    )

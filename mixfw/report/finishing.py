@@ -1,17 +1,17 @@
-"""Readies any plugin's figure for its files: labels in place of names, and a layout that is worked out once."""
+"""Readies any plugin's figure for its files: a table of its data, and a layout that is worked out once."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axis import Axis
 from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
 from matplotlib.text import Text
-from matplotlib.ticker import FixedFormatter, FixedLocator, LogFormatter, LogLocator, NullLocator
+from matplotlib.ticker import FixedFormatter, FixedLocator, LogFormatter, LogLocator, NullLocator, ScalarFormatter
 
-from mixfw.plugin.figures import WIDTH_INCHES
-from mixfw.report.artists import named_ticks
-from mixfw.report.labels import Labels
+from mixfw.plugin.figures import RECORDED, WIDTH_INCHES
 
 SHORT_TICK, LONGEST_TICK = 12, 42
 CHARACTER_INCHES = 0.065
@@ -20,10 +20,47 @@ MOST_VECTOR_MARKS = 2000
 """More points or cells than this go into the PDF as a picture. The text and the axes stay editable."""
 
 
-def finish(figure: Figure, labels: Labels) -> None:
-    if labels:
-        for text in figure.findobj(Text):
-            text.set_text(labels.in_text(text.get_text()))
+NAMES = ("panel", "x_axis", "y_axis", "series", "mark", "x_name", "y_name")
+NUMBERS = ("x", "x_end", "y", "y_end", "value")
+
+
+def figure_data(figure: Figure) -> pd.DataFrame | None:
+    """A row for each mark that was recorded as it was drawn, in the units of its axes. None if there are none."""
+    panels, parts = [axes for axes in figure.axes if axes.get_label() != "<colorbar>"], []
+    for number, axes in enumerate(panels, 1):
+        title = " ".join((axes.get_title() or axes.get_title("left")).split())
+        sides = {"x": axes.xaxis, "y": axes.yaxis}
+        about = {f"{side}_axis": " ".join(axis.get_label_text().split()) for side, axis in sides.items()}
+        about["panel"] = f"{number}: {title}" if title else str(number)
+        ticks = {side: named for side, axis in sides.items() if (named := _named_ticks(axis))}
+        for place, marks in enumerate(RECORDED.get(axes, ()), 1):
+            names = {f"{side}_name": _nearest(ticks[side], marks[side]) for side in ticks.keys() & marks.keys()}
+            columns = {**about, **marks, **names, "series": marks["series"] or str(place)}
+            parts.append(dict(zip(columns, np.broadcast_arrays(*map(np.ravel, columns.values())), strict=True)))
+
+    def joined(name: str) -> Any:
+        gap, kind = (np.nan, float) if name in NUMBERS else ("", object)
+        return np.concatenate([own.get(name, np.full(len(own["mark"]), gap)).astype(kind) for own in parts])
+
+    present = [name for name in (*NAMES, *NUMBERS, "text") if any(name in own for own in parts)]
+    return pd.DataFrame({name: joined(name) for name in present}) if parts else None
+
+
+def _named_ticks(axis: Axis) -> dict[float, str]:
+    """By their place. An axis of numbers has none."""
+    formatter, places = axis.get_major_formatter(), list(axis.get_majorticklocs())
+    if isinstance(formatter, ScalarFormatter | LogFormatter):
+        return {}
+    return dict(sorted(zip(places, formatter.format_ticks(places), strict=True)))
+
+
+def _nearest(ticks: dict[float, str], places: Any) -> Any:
+    found = pd.Index(list(ticks), float).get_indexer(pd.Index(np.ravel(places), float), "nearest", tolerance=0.5)
+    return np.array([*ticks.values(), ""], object)[found]
+
+
+def finish(figure: Figure) -> None:
+    """Fix the ticks and the layout, make room for long names, and turn dense layers into pictures."""
     fixed = set()
     for axes in figure.axes:
         for mark in axes.collections:
@@ -39,7 +76,7 @@ def finish(figure: Figure, labels: Labels) -> None:
                 axis.set_label_coords(0, 0)  # or its ticks are measured to place it, at every pass
             if axis.major not in fixed:  # panels may share their ticks
                 fixed.add(axis.major)
-                _fix_ticks(axis, labels)
+                _fix_ticks(axis)
     figure.set_size_inches(figure.get_size_inches() + _room_for_names(figure))
     if engine := figure.get_layout_engine():
         engine.execute(figure)
@@ -59,10 +96,10 @@ def _room_for_names(figure: Figure) -> tuple[float, float]:
     return min(across, max(0, WIDTH_INCHES - figure.get_figwidth())), down
 
 
-def _fix_ticks(axis: Axis, labels: Labels) -> None:
+def _fix_ticks(axis: Axis) -> None:
     """Matplotlib would else choose and word them anew, a dozen times over."""
     formatter, (low, high) = axis.get_major_formatter(), sorted(axis.get_view_interval())
-    ticks = {place: _shortened(labels.in_text(name)) for place, name in named_ticks(axis).items()}
+    ticks = {place: _shortened(name) for place, name in _named_ticks(axis).items()}
     if isinstance(formatter, LogFormatter):  # its own texts need mathtext
         steps = LogLocator(subs=(1, 2, 5) if high < FEW_DECADES * low else (1,), numticks=MOST_LOG_TICKS)
         ticks = {place: f"{place:g}" for place in steps.tick_values(low, high) if low <= place <= high}

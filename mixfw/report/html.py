@@ -12,7 +12,7 @@ import yaml
 
 from mixfw.report.digits import cell_text
 from mixfw.report.images import Image
-from mixfw.report.tables import Table
+from mixfw.report.tables import CsvTable
 
 MOST_LISTED = 200
 
@@ -24,7 +24,7 @@ class Page:
     template: str
     """It extends base.html."""
     context: Mapping[str, Any]
-    tables: Sequence[Table]
+    tables: Sequence[CsvTable]
     images: Sequence[Image]
     warnings: Sequence[str] = ()
     failures: Sequence[str] = ()
@@ -32,7 +32,7 @@ class Page:
     """Text files, by their stem."""
 
 
-def render_html(page: Page, tree: xr.DataTree, names: Mapping[Table | Image | str, str]) -> str:
+def render_html(page: Page, tree: xr.DataTree, names: Mapping[CsvTable | Image | str, str]) -> str:
     """`names` says where each table, figure and text is saved, without its suffix."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("mixfw.report"),

@@ -18,9 +18,7 @@ from matplotlib.text import Text
 from matplotlib.transforms import Bbox
 
 from mixfw.plugin.figures import COLOURS, Plot
-from mixfw.report.artists import figure_data
-from mixfw.report.finishing import finish
-from mixfw.report.labels import NO_LABELS, Labels
+from mixfw.report.finishing import figure_data, finish
 
 DOTS_PER_INCH = 180
 STAMP_INCHES = 0.22
@@ -53,8 +51,6 @@ class Drawing:
     draw: Callable[[], Iterable[Plot]]
     place: Hashable = None
     """What a template asks for its figures by. Default: `stem`."""
-    labels: Labels = NO_LABELS
-    """For figures that were drawn with the columns' own names."""
     stamp: str = ""
     """What must stay with the figure when it is taken out of the report, such as `ignores weights`."""
 
@@ -69,7 +65,7 @@ class Image:
     inches: float
     png: bytes
     pdf: bytes
-    data: pd.DataFrame
+    data: pd.DataFrame | None
 
 
 def draw_images(drawings: Iterable[Drawing]) -> tuple[list[Image], list[str]]:
@@ -104,22 +100,21 @@ def _without_old_garbage() -> Iterator[None]:
 
 
 def _image(plot: Plot, drawing: Drawing) -> Image:
-    figure, labels = plot.figure, drawing.labels
+    figure = plot.figure
     FigureCanvasAgg(figure)
-    data = figure_data(figure, labels) if plot.data is None else plot.data
-    finish(figure, labels)
+    data = figure_data(figure) if plot.data is None else plot.data
+    finish(figure)
     width, height = figure.get_size_inches()
     saving: dict[str, Any] = {"dpi": DOTS_PER_INCH}
     if drawing.stamp:
-        data = data.assign(caveats=drawing.stamp)
+        data = None if data is None else data.assign(caveats=drawing.stamp)
         figure.text(0.005, -STAMP_INCHES / 2 / height, drawing.stamp, color=STAMP_COLOUR, size="small", va="center")
         saving["bbox_inches"] = Bbox.from_extents(0, -STAMP_INCHES, width, height)
     png = _saved(figure, format="png", pil_kwargs={"compress_level": 3}, **saving)
     with _pdf_fonts(figure):
         pdf = _saved(figure, format="pdf", metadata={"CreationDate": None}, **saving)
     place = drawing.stem if drawing.place is None else drawing.place
-    caption = labels.in_text(plot.caption)
-    return Image(place, plot.name, f"{drawing.stem}_{plot.name}", caption, plot.row_level, width, png, pdf, data)
+    return Image(place, plot.name, f"{drawing.stem}_{plot.name}", plot.caption, plot.row_level, width, png, pdf, data)
 
 
 def _saved(figure: Figure, **options: Any) -> bytes:

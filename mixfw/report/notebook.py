@@ -1,24 +1,24 @@
 """A run at a glance, for a notebook or a prompt."""
 
-import json
 from dataclasses import dataclass
 from html import escape
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
 from mixfw.base.errors import InputError
-from mixfw.engine.outcomes import one_outcome
-from mixfw.engine.store import warnings_of
-from mixfw.plugin.results import JOINT_VARIABLES, OUTCOME, limits_text
+from mixfw.base.wording import listing
+from mixfw.report.scores import SIGNS
+from mixfw.report.study.summary import MEASURES, UNDEFINED, OutcomePerformance, StudySummary, summarise
+from mixfw.report.summary import OutcomeSummary
 
 MOST_ROWS = 30
-SIGNS = {1: " +", -1: " -", 0: ""}
 
 
 @dataclass(frozen=True, repr=False)
 class Overview:
+    """Tables that show as text at a prompt, and as HTML in a notebook."""
+
     tables: dict[str, pd.DataFrame]
     """By caption."""
     warnings: list[str]
@@ -38,53 +38,46 @@ class Overview:
 
 
 def overview(results: xr.DataTree) -> Overview:
-    """The comparison, or a study's performance, with every warning. It takes a run, or one of its variants."""
-    groups = {name: group.to_dataset() for name, group in getattr(results, "children", {}).items()}
-    tables = {}
-    if "performance" in groups:
-        tables["Performance (Monte Carlo standard error)"] = _measured(groups["performance"])
-    elif "comparison" not in groups and "analyses" not in results.attrs:
+    """The comparison of the methods, or a study's performance, with every warning.
+
+    Args:
+        results: What `run` or `load` returns, or one of its variants.
+    """
+    if not isinstance(results, xr.DataTree) or "analyses" not in results.attrs:
         raise InputError("overview needs a run: what `run` or `load` returns, or one of its variants.")
-    elif OUTCOME in groups.get("comparison", xr.Dataset()).dims:
-        for outcome in groups["comparison"][OUTCOME].values.tolist():
-            if own := one_outcome(xr.DataTree(groups["comparison"]), outcome).to_dataset():
-                tables |= {f"{outcome}: {caption}": table for caption, table in _compared(own).items()}
-    elif "comparison" in groups:
-        tables = _compared(groups["comparison"])
-    of_data = (
-        message for analysis in json.loads(results.attrs.get("analyses", "[]")) for message in analysis["warnings"]
-    )
-    warnings = [
-        *(f"{name} failed: {group.attrs['error']}" for name, group in groups.items() if "error" in group.attrs),
-        *dict.fromkeys(of_data),
-        *(f"{name}: {message}" for name, group in groups.items() for message in warnings_of(group)),
-    ]
-    return Overview(tables, warnings)
-
-
-def _measured(performance: xr.Dataset) -> pd.DataFrame:
-    frame = performance.drop_dims("feature", errors="ignore").to_dataframe()
-    cells = {
-        name: [
-            "" if np.isnan(value) else f"{value:z.3g} ({error:.2g})" for value, error in frame[[name, errors]].values
-        ]
-        for name in frame.columns
-        if (errors := f"{name}_mcse") in frame and frame[name].notna().any()
+    summary = summarise(results)
+    if isinstance(summary, StudySummary):
+        by_outcome = {own.label: _measured(own) for own in summary.outcomes}
+    else:
+        by_outcome = {own.analysis.label: _compared(own) for own in summary.outcomes if own.models}
+    tables = {
+        f"{label}: {caption}" if summary.record.listed else caption: table
+        for label, own in by_outcome.items()
+        for caption, table in own.items()
     }
-    return pd.DataFrame(cells, frame.index).assign(caveats=frame["caveats"])
+    return Overview(tables, [*summary.failures, *summary.warnings])
 
 
-def _compared(comparison: xr.Dataset) -> dict[str, pd.DataFrame]:
-    n_features = comparison.sizes["feature"]
-    mean_rank = comparison["rank"].fillna(n_features).mean("model")
-    strongest = comparison.isel(feature=np.lexsort((mean_rank, -comparison["votes"]))[:MOST_ROWS])
-    cell = np.vectorize(lambda score, sign, chosen: f"{'* ' * bool(chosen)}{score:.2f}{SIGNS[sign]}", otypes=[object])
-    cells = xr.apply_ufunc(cell, *(strongest[name] for name in ("score", "sign", "selected")))
-    scores = cells.transpose("feature", "model").to_pandas().assign(votes=strongest["votes"].values)
-    models = comparison[["kind", "scale", "caveats"]].to_dataframe()
-    limits = (comparison[name].isel(percentile=-1).values for name in JOINT_VARIABLES)
-    models.insert(1, "joint (95% interval)", [limits_text(*each) for each in zip(*limits, strict=True)])
-    if "cv_error" in comparison:
-        models["cv_error"] = comparison["cv_error"].values
-    shown = f"the strongest {MOST_ROWS} of {n_features:,}; " if n_features > MOST_ROWS else ""
+def _measured(outcome: OutcomePerformance) -> dict[str, pd.DataFrame]:
+    cells = {(scenario, row.model): row.cells for scenario, rows in outcome.rows.items() for row in rows}
+    table = pd.DataFrame.from_dict(cells, orient="index")[list(MEASURES)].rename_axis(["scenario", "model"])
+    return {"Performance (Monte Carlo standard error)": table.loc[:, (table != UNDEFINED).any()]}
+
+
+def _compared(outcome: OutcomeSummary) -> dict[str, pd.DataFrame]:
+    rows, names = outcome.rows[:MOST_ROWS], pd.Index([model.name for model in outcome.models], name="model")
+    cells = [
+        [f"{'* ' * one.selected}{one.score} {SIGNS[one.sign]} {one.note}".strip() for one in row.cells] for row in rows
+    ]
+    scores = pd.DataFrame(cells, pd.Index([row.label for row in rows], name="feature"), names)
+    scores.insert(len(names), "votes", [row.votes for row in rows], allow_duplicates=True)
+    described = [
+        (own.kind, own.joint.text if own.joint else "", own.joint.scale if own.joint else "", listing(own.caveats))
+        for own in outcome.models
+    ]
+    models = pd.DataFrame(described, names, ["kind", "joint (95% interval)", "scale", "caveats"])
+    if "cv_error" in outcome.comparison:
+        models["cv_error"] = outcome.comparison["cv_error"].values
+    total = len(outcome.analysis.features)
+    shown = f"the strongest {MOST_ROWS} of {total:,}; " if total > MOST_ROWS else ""
     return {f"Scores ({shown}* selected; + and - give the direction)": scores, "Methods": models}

@@ -6,20 +6,21 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
+from mixfw.engine.compare import strongest_features
 from mixfw.numerics.arrays import Floats, Ints
+from mixfw.plugin.labels import Labels
 from mixfw.report.digits import three_digits
-from mixfw.report.labels import Labels
 
 MOST_FEATURES = 200
+SIGNS = {1: "+", -1: "-", 0: " "}
 SMALL_SCORES = 0.1
 """Two decimals would hide the order of scores that are all below this, as are the weights of many features."""
-RULES_EVIDENCE = {"selection_p": ("p {:.2g}", "p ≤ {:.2g}"), "selection_share": ("in {:.0%}", "in {:.0%}")}
-"""For a feature that is not selected, and for one that is: its test may have stopped once it was settled."""
-RULES_MARKS = {"selection_p": "p", "selection_share": "%"}
 
 
 @dataclass(frozen=True)
 class Cell:
+    """One method's evidence for one feature."""
+
     score: str
     sign: int = 0
     selected: bool = False
@@ -29,6 +30,8 @@ class Cell:
 
 @dataclass(frozen=True)
 class FeatureRow:
+    """One feature's cells, and the number of them that are selected."""
+
     feature: str
     label: str
     cells: list[Cell]
@@ -40,12 +43,10 @@ class FeatureRow:
 def feature_rows(
     comparison: xr.Dataset, results: Sequence[xr.Dataset], truth: xr.Dataset | None, labels: Labels
 ) -> list[FeatureRow]:
-    """The features with the most votes first, then those known to act, then by mean rank; `MOST_FEATURES` at most."""
+    """A row for each of the strongest features, with a cell for each of the results."""
     names, votes = comparison["feature"].values, comparison["votes"].values
-    mean_rank = np.nan_to_num(comparison["rank"].values, nan=len(names)).mean(axis=0)
-    acts = truth["truth"].values if truth else np.zeros(len(names), dtype=bool)
-    effects = truth["effect"].values if truth else None
-    shown = np.lexsort((mean_rank, ~acts, -votes))[:MOST_FEATURES]
+    acts, effects = (truth["truth"].values, truth["effect"].values) if truth else (np.empty(0), None)
+    shown = strongest_features(comparison, truth)[:MOST_FEATURES]
     return [
         FeatureRow(
             str(names[at]),
@@ -62,20 +63,27 @@ def cells(result: xr.Dataset, positions: Ints) -> list[Cell]:
     """A position of -1 is a feature that the result lacks."""
     score, sign, selected = (result.variables[name].values for name in ("score", "sign", "selected"))
     style = ".2g" if 0 < np.nanmax(score, initial=0) < SMALL_SCORES else ".2f"
-    evidence = {wording: result.variables[name].values for name, wording in RULES_EVIDENCE.items() if name in result}
+    evidence = _noted(result)
+
+    def note(found: xr.Variable, at: int) -> str:
+        opening = found.attrs.get("note_if_selected", found.attrs["note"]) if selected[at] else found.attrs["note"]
+        return f"{opening} {found.values[at]:{found.attrs.get('note_format', '.2g')}}"
 
     def cell(at: int) -> Cell:
-        is_selected = bool(selected[at])
-        found = {wordings[is_selected]: values[at] for wordings, values in evidence.items()}
-        note = " ".join(wording.format(value) for wording, value in found.items() if not np.isnan(value))
-        return Cell(f"{score[at]:{style}}", int(sign[at]), is_selected, note)
+        notes = " ".join(note(found, at) for found in evidence if not np.isnan(found.values[at]))
+        return Cell(f"{score[at]:{style}}", int(sign[at]), bool(selected[at]), notes)
 
     return [Cell("") if at < 0 or np.isnan(score[at]) else cell(at) for at in positions]
 
 
 def rule_notes(result: xr.Dataset) -> list[str]:
     """What the notes in its cells mean."""
-    return [f"{mark}: {result[name].attrs['long_name']}." for name, mark in RULES_MARKS.items() if name in result]
+    return [f"{own.attrs.get('label', own.attrs['note'])}: {own.attrs['long_name']}." for own in _noted(result)]
+
+
+def _noted(result: xr.Dataset) -> list[xr.Variable]:
+    """What the rule found for each feature, and asks to have shown under the scores."""
+    return [own for own in result.variables.values() if own.attrs.get("role") == "selection" and "note" in own.attrs]
 
 
 def _true_cell(effect: Floats, acts: bool) -> Cell:

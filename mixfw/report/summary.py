@@ -1,34 +1,37 @@
-"""What the terminal and the page both say about a run."""
+"""What the terminal, the page and the notebook all say about a run. It is read from the stored tree alone."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from mixfw.base.errors import InputError
 from mixfw.base.wording import listing
+from mixfw.data.provenance import Analysis, RunRecord
+from mixfw.engine.older_runs import with_declarations
 from mixfw.engine.outcomes import one_outcome
-from mixfw.engine.store import warnings_of
+from mixfw.engine.store import record_of, variants_of, warnings_of
 from mixfw.numerics.arrays import Floats
-from mixfw.plan import Fit, OutcomePlan, Plan
-from mixfw.plugin.family import FAMILIES, OUTCOME_SCALE, RATIO_NAMES
+from mixfw.plugin import Method
+from mixfw.plugin.family import OUTCOME_SCALE, RATIO_NAMES
+from mixfw.plugin.labels import Labels
 from mixfw.plugin.results import JOINT_VARIABLES, caveats_of, limits_text
 from mixfw.report.digits import cell_text, three_digits
-from mixfw.report.facts import transforms_text
-from mixfw.report.flow import rows_used
-from mixfw.report.labels import Labels
 from mixfw.report.scores import FeatureRow, feature_rows, rule_notes
+from mixfw.spec.registry import Kind, installed
 
 KIND_NAMES = {"probability": "probability", "weight": "weight", "vote_share": "vote share", "abs_z": "|z|"}
 NO_SCORES = "It scores no feature, and so selects none."
-FEW_FEATURES = 20
 LARGEST_LOG_RATIO = 20
 
 
 @dataclass(frozen=True)
 class Joint:
-    """From the 12.5th to the 87.5th percentile."""
+    """The effect of all features together, from the 12.5th to the 87.5th percentile."""
 
     value: float
     lower: float
@@ -37,140 +40,164 @@ class Joint:
 
     @property
     def text(self) -> str:
+        """With its interval and its scale. The logarithm of a ratio is also given as that ratio."""
         limits = np.array([self.value, self.lower, self.upper])
         text = limits_text(*limits) + _on_scale(self.scale)
         if self.scale in RATIO_NAMES and all(abs(limits) < LARGEST_LOG_RATIO):
-            ratio = "{} ({} to {})".format(*map(cell_text, np.exp(limits)))
-            return f"{text}; {RATIO_NAMES[self.scale]} {ratio}"
+            return "{}; {} {} ({} to {})".format(text, RATIO_NAMES[self.scale], *map(cell_text, np.exp(limits)))
         return text
 
 
 @dataclass(frozen=True)
-class Model:
-    fit: Fit
-    group: xr.DataTree
-    result: xr.Dataset
-    name: str
-    kind: str
-    rule: str
-    guarantee: str
-    caveats: list[str]
-    """A few words each, shown wherever the model's numbers are."""
-    selected: list[str]
-    """By their labels."""
-    findings: list[str]
-    warnings: list[str]
-    joint: Joint | None
-    hits: str | None
-    """With a known truth, such as `2 of 3 found, 1 false`."""
-
-    @property
-    def has_scores(self) -> bool:
-        return bool(self.result["score"].notnull().any())
-
-    @property
-    def flagged(self) -> str:
-        return self.with_caveats(self.name)
-
-    def with_caveats(self, name: str) -> str:
-        return f"{name} ({listing(self.caveats)})" if self.caveats else name
-
-
-@dataclass(frozen=True)
 class TrueJoint:
+    """A simulation's joint effect at each of the percentiles."""
+
     values: Floats
     scale: str
 
     @property
     def text(self) -> str:
+        """The effect at the last percentile, with its scale."""
         return three_digits(self.values[-1]) + _on_scale(self.scale)
 
 
-@dataclass(frozen=True)
+class ModelSummary:
+    """One method's result for one outcome."""
+
+    def __init__(self, name: str, run: xr.DataTree, labels: Labels, at_hand: Sequence[Method]) -> None:
+        self.name, self.group, self._labels, self._at_hand = name, run.children[name], labels, at_hand
+        self.result = result = self.group.to_dataset()
+        self.kind = KIND_NAMES[result["score"].attrs["kind"]]
+        self.rule, self.guarantee = (result["selected"].attrs[key] for key in ("description", "guarantee"))
+        self.caveats = caveats_of(result)
+        self.warnings = warnings_of(result)
+        self.has_scores = bool(result["score"].notnull().any())
+        self.selected = list(map(labels, result["feature"].values[result["selected"].values].tolist()))
+        self.joint, self.hits = None, None
+        if "joint" in result:
+            value, lower, upper = (float(result.variables[part].values[-1]) for part in JOINT_VARIABLES)
+            self.joint = Joint(value, lower, upper, result["joint"].attrs["scale"])
+        if "true_positives" in (comparison := run.children["comparison"].to_dataset()):
+            counts = comparison[["true_positives", "false_positives", "false_negatives"]].sel(model=name)
+            found, false, missed = map(int, counts.values())
+            self.hits = f"{found} of {found + missed} found, {false} false"
+
+    @cached_property
+    def method(self) -> Method | None:
+        """The plugin with its stored options, which words and draws its own results. None if it is not installed."""
+        entry = {"use": self.group.attrs["method"], **json.loads(self.group.attrs["options"])}
+        return next((own for own in self._at_hand if own.entry() == entry), None) or recreate(Method, entry)
+
+    @cached_property
+    def labelled(self) -> xr.DataTree:
+        """Its group, with the user's labels in place of the columns' names."""
+        return self._labels.applied_to(self.group)
+
+    @cached_property
+    def findings(self) -> list[str]:
+        """The method's own sentences on its result."""
+        try:
+            return list(self.method.findings(self.labelled)) if self.method else []
+        except Exception as error:  # a fault in a plugin's wording must not cost the fitted results
+            return [f"Its findings could not be worded ({type(error).__name__}: {error})."]
+
+    @property
+    def flagged(self) -> str:
+        """Its name with its caveats, such as `bkmr (not converged)`."""
+        return self.with_caveats(self.name)
+
+    def with_caveats(self, name: str) -> str:
+        """Any name, with this result's caveats in brackets."""
+        return f"{name} ({listing(self.caveats)})" if self.caveats else name
+
+
 class OutcomeSummary:
-    plan: OutcomePlan
-    comparison: xr.Dataset
-    """As this outcome alone would have given it. It is empty if no method has a result."""
-    labels: Labels
-    title: str
-    """The outcome as analysed, such as log(IQ)."""
-    quantity: str
-    """What rises with a positive effect."""
-    rows_used: str
-    transforms: str
-    models: list[Model]
-    rows: list[FeatureRow]
-    n_true: int | None
-    true_joint: TrueJoint | None
+    """One outcome's results. `run` holds them as that outcome alone would have given them."""
+
+    def __init__(self, analysis: Analysis, run: xr.DataTree, names: list[str], at_hand: Sequence[Method]) -> None:
+        self.analysis, self.labels = analysis, analysis.shown
+        self.run = run = xr.DataTree(children={name: with_declarations(group) for name, group in run.children.items()})
+        self.comparison, simulation = (
+            run.children[name].to_dataset() if name in run.children else xr.Dataset()
+            for name in ("comparison", "simulation")
+        )
+        self.truth = simulation if "truth" in simulation else None
+        self.n_true = int(self.truth["n_true"]) if self.truth else None
+        fitted = (name for name in names if "error" not in run.children[name].attrs)
+        self.models = [ModelSummary(name, run, self.labels, at_hand) for name in fitted]
+
+    @cached_property
+    def rows(self) -> list[FeatureRow]:
+        """The table of features by methods, with the strongest features first."""
+        results = [model.result for model in self.models]
+        return feature_rows(self.comparison, results, self.truth, self.labels) if results else []
+
+    @property
+    def true_joint(self) -> TrueJoint | None:
+        """None unless a simulation knows a single one."""
+        joint = self.truth.get("joint") if self.truth else None
+        is_known = joint is not None and joint.ndim == 1 and joint.notnull().any()
+        return TrueJoint(joint.values, joint.attrs["scale"]) if joint is not None and is_known else None
 
     @property
     def rule_notes(self) -> list[str]:
+        """What the notes in the cells of `rows` mean."""
         return list(dict.fromkeys(note for model in self.models for note in rule_notes(model.result)))
 
-    def model(self, name: str) -> Model | None:
+    def model(self, name: str) -> ModelSummary | None:
         """None for one that failed, or is not among this analysis's."""
         return next((model for model in self.models if model.name == name), None)
 
-    def featured(self, most: int) -> list[str]:
-        """All the features if they are at most so many, and else the strongest few."""
-        features = self.plan.analysis.features
-        return features if len(features) <= most else ([row.feature for row in self.rows] or features)[:FEW_FEATURES]
 
+class RunSummary:
+    """A run, or one of its variants.
 
-@dataclass(frozen=True)
-class Summary:
-    plan: Plan
-    tree: xr.DataTree
-    outcomes: list[OutcomeSummary]
-    variants: dict[str, "Summary"]
-    """By their path under the group `variants`."""
-    warnings: list[str]
-    """With those of the variants, as are the failures."""
-    failures: list[str]
+    `at_hand` gives the methods that have just been fitted. Those with a function among their options could not be
+    made again from what is stored.
+    """
+
+    def __init__(self, tree: xr.DataTree, at_hand: Sequence[Method] = ()) -> None:
+        self.tree, self.record = tree, record_of(tree)
+        names, own = self.record.model_names, tree.drop_nodes("variants", errors="ignore")
+        self.outcomes = [
+            OutcomeSummary(analysis, one_outcome(own, analysis.label) if self.record.listed else own, names, at_hand)
+            for analysis in self.record.analyses
+        ]
+        self.variants = {path: RunSummary(group, at_hand) for path, group in variants_of(tree).items()}
+        groups = {
+            self.record.naming(name, outcome.analysis.label): outcome.run.children[name]
+            for outcome in self.outcomes
+            for name in names
+        }
+        warnings = [f"{name}: {message}" for name, group in groups.items() for message in warnings_of(group)]
+        failures = [f"{name} failed: {own.attrs['error']}" for name, own in groups.items() if "error" in own.attrs]
+        of_variants = {path: own.warnings for path, own in self.variants.items()}
+        self.warnings: list[str] = _all_warnings(self.record, warnings, of_variants)
+        self.failures: list[str] = _merged(failures, {path: own.failures for path, own in self.variants.items()})
 
     @property
     def n_features(self) -> int:
-        return len(self.plan.outcomes[0].analysis.features)
+        """The number of features in the analysis."""
+        return len(self.record.analyses[0].features)
 
 
-def _on_scale(scale: str) -> str:
-    return "" if scale == OUTCOME_SCALE else f", {scale} scale"
+def recreate(kind: type[Kind], entry: Mapping[str, Any]) -> Kind | None:
+    """The plugin that a stored entry states. None if none is installed that takes those options."""
+    try:
+        return installed().create(kind, entry)
+    except InputError:
+        return None
 
 
-def summarise(tree: xr.DataTree, plan: Plan) -> Summary:
-    parts = [(one_outcome(_without_variants(tree), own.label) if plan.listed else tree, own) for own in plan.outcomes]
-    groups = {plan.naming(fit.entry.name, own): run.children[fit.entry.name] for run, own in parts for fit in own.fits}
-    warnings = [f"{name}: {message}" for name, group in groups.items() for message in warnings_of(group)]
-    failures = [f"{name} failed: {group.attrs['error']}" for name, group in groups.items() if "error" in group.attrs]
-    variants = {path: summarise(_subtree(tree, f"variants/{path}"), own) for path, own in plan.variants.items()}
-    return Summary(
-        plan=plan,
-        tree=tree,
-        outcomes=[_outcome(run, own) for run, own in parts],
-        variants=variants,
-        warnings=_all_warnings(plan, warnings, {path: own.warnings for path, own in variants.items()}),
-        failures=_merged(failures, {path: own.failures for path, own in variants.items()}),
-    )
+def data_warnings(record: RunRecord) -> list[str]:
+    """The warnings that are known before any fit, with those of the variants."""
+    return _all_warnings(record, [], {path: own.warnings for path, own in record.variants.items()})
 
 
-def data_warnings(plan: Plan) -> list[str]:
-    """Those known before any fit, with the variants'."""
-    return _all_warnings(plan, [], {path: own.warnings for path, own in plan.variants.items()})
-
-
-def _all_warnings(plan: Plan, of_fits: list[str], of_variants: Mapping[str, list[str]]) -> list[str]:
-    of_data = plan.warnings
+def _all_warnings(record: RunRecord, of_fits: list[str], of_variants: Mapping[str, list[str]]) -> list[str]:
+    of_data = record.warnings
     new = {path: [line for line in lines if line not in of_data] for path, lines in of_variants.items()}
     return of_data + _merged(of_fits, new)
-
-
-def _without_variants(tree: xr.DataTree) -> xr.DataTree:
-    """They may have other outcomes."""
-    return tree.drop_nodes("variants", errors="ignore")
-
-
-def _subtree(tree: xr.DataTree, path: str) -> xr.DataTree:
-    return reduce(lambda group, name: group.children[name], path.split("/"), tree)
 
 
 def _merged(main: list[str], by_variant: Mapping[str, list[str]]) -> list[str]:
@@ -187,75 +214,5 @@ def _merged(main: list[str], by_variant: Mapping[str, list[str]]) -> list[str]:
     return [placed(message, paths) if paths else message for message, paths in raised.items()]
 
 
-def _outcome(tree: xr.DataTree, plan: OutcomePlan) -> OutcomeSummary:
-    groups = [(fit, tree.children[fit.entry.name]) for fit in plan.fits]
-    comparison = tree.children["comparison"].to_dataset() if "comparison" in tree.children else xr.Dataset()
-    labels, truth = Labels(plan.analysis.labels), plan.truth
-    models = [_model(fit, group, comparison, labels) for fit, group in groups if "error" not in group.attrs]
-    return OutcomeSummary(
-        plan=plan,
-        comparison=comparison,
-        labels=labels,
-        title=_outcome_as_analysed(plan, labels),
-        quantity=_quantity(plan, labels),
-        rows_used=rows_used(plan.analysis),
-        transforms=labels.in_text(transforms_text(plan)),
-        models=models,
-        rows=feature_rows(comparison, [model.result for model in models], truth, labels) if models else [],
-        n_true=int(truth["n_true"]) if truth else None,
-        true_joint=_true_joint(truth),
-    )
-
-
-def _outcome_as_analysed(plan: OutcomePlan, labels: Labels) -> str:
-    label = labels.in_text(plan.label)
-    for transform in plan.transforms:
-        if plan.analysis.outcome in (transform.columns or ()):
-            label = f"{transform.use}({label})"
-    return label
-
-
-def _quantity(plan: OutcomePlan, labels: Labels) -> str:
-    analysis = plan.analysis
-    reference = f"{labels(plan.label)} = {analysis.levels.get(analysis.outcome, [''])[0]}"
-    words = {"outcome": _outcome_as_analysed(plan, labels), "event": analysis.event_text(labels)}
-    return FAMILIES[analysis.family].quantity.format(reference=reference, **words)
-
-
-def _model(fit: Fit, group: xr.DataTree, comparison: xr.Dataset, labels: Labels) -> Model:
-    result = group.to_dataset()
-    try:
-        findings = list(map(labels.in_text, fit.entry.method.findings(group)))
-    except Exception as error:  # a fault in a plugin's wording must not cost the fitted results
-        findings = [f"Its findings could not be worded ({type(error).__name__}: {error})."]
-    return Model(
-        fit=fit,
-        group=group,
-        result=result,
-        name=fit.entry.name,
-        kind=KIND_NAMES[result["score"].attrs["kind"]],
-        rule=result["selected"].attrs["description"],
-        guarantee=result["selected"].attrs["guarantee"],
-        caveats=caveats_of(result),
-        selected=list(map(labels, result["feature"].values[result["selected"].values].tolist())),
-        findings=findings,
-        warnings=warnings_of(group),
-        joint=_joint(result) if "joint" in result else None,
-        hits=_hits(comparison.sel(model=fit.entry.name)) if "true_positives" in comparison else None,
-    )
-
-
-def _joint(result: xr.Dataset) -> Joint:
-    value, lower, upper = (float(result.variables[name].values[-1]) for name in JOINT_VARIABLES)
-    return Joint(value, lower, upper, result["joint"].attrs["scale"])
-
-
-def _hits(counts: xr.Dataset) -> str:
-    found, false, missed = (int(counts[name]) for name in ("true_positives", "false_positives", "false_negatives"))
-    return f"{found} of {found + missed} found, {false} false"
-
-
-def _true_joint(truth: xr.Dataset | None) -> TrueJoint | None:
-    if truth is None or "joint" not in truth or truth["joint"].ndim > 1 or truth["joint"].isnull().all():
-        return None
-    return TrueJoint(truth["joint"].values, truth["joint"].attrs["scale"])
+def _on_scale(scale: str) -> str:
+    return "" if scale == OUTCOME_SCALE else f", {scale} scale"

@@ -13,14 +13,13 @@ from mixfw.base.wording import listing
 from mixfw.plugin.context import Progress
 from mixfw.report.diagnostics import validation_table
 from mixfw.report.digits import cell_text
-from mixfw.report.scores import Cell
-from mixfw.report.summary import NO_SCORES, OutcomeSummary, Summary
+from mixfw.report.scores import SIGNS, Cell
+from mixfw.report.summary import NO_SCORES, OutcomeSummary, RunSummary
 from mixfw.report.variants import side_by_side
 
 MOST_FEATURES = 25
 MODEL_WIDTH, VOTES_WIDTH = 14, 10
 """About the characters that their columns take. Models that do not fit go into a further table."""
-SIGNS = {1: "+", -1: "-", 0: " "}
 
 
 def console(stderr: bool = False) -> Console:
@@ -52,10 +51,10 @@ def progress_bars() -> Iterator[Progress]:
         yield update
 
 
-def show_summary(summary: Summary) -> None:
+def show_summary(summary: RunSummary) -> None:
     for outcome in summary.outcomes:
-        if summary.plan.listed and outcome.models:
-            _show_heading(outcome.title)
+        if summary.record.listed and outcome.models:
+            _show_heading(outcome.analysis.title)
         _show_outcome(outcome, summary.n_features)
     for analyses in side_by_side(summary):
         _show_heading(f"Variants for {analyses.label}" if analyses.label else "Variants")
@@ -79,7 +78,9 @@ def _show_outcome(summary: OutcomeSummary, n_features: int) -> None:
     if summary.models:
         hidden = n_features - MOST_FEATURES
         more = f"   {hidden:,} more features are in the report's tables" if hidden > 0 else ""
-        screen.print(f"* selected   + goes with a rise in {summary.quantity}   - with a fall{more}", style="dim")
+        screen.print(
+            f"* selected   + goes with a rise in {summary.analysis.quantity}   - with a fall{more}", style="dim"
+        )
     for note in summary.rule_notes:
         screen.print(note, style="dim")
     if summary.models and summary.n_true is not None:

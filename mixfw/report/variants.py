@@ -1,23 +1,19 @@
 """The main analysis and its variants side by side."""
 
-from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass
 from typing import Any
 
 import pandas as pd
 
-from mixfw.base.wording import as_stated, listing, series
-from mixfw.plan import Plan
+from mixfw.base.wording import listing
+from mixfw.data.changes import changes
 from mixfw.plugin.results import JOINT_VARIABLES
-from mixfw.report.facts import transforms_text
-from mixfw.report.labels import Labels
 from mixfw.report.scores import FeatureRow, cells
-from mixfw.report.summary import Model, OutcomeSummary, Summary
+from mixfw.report.summary import ModelSummary, OutcomeSummary, RunSummary
 
 MAIN = "main analysis"
 MOST_FEATURES = 25
 MOST_SELECTED_NAMED = 8
-LONGEST_VALUE = 160
 
 
 @dataclass(frozen=True)
@@ -30,7 +26,13 @@ class Arm:
     outcome: OutcomeSummary
 
     @property
+    def variant(self) -> str:
+        """The variant's name, without a subgroup's level."""
+        return self.path.partition("/")[0]
+
+    @property
     def is_subgroup(self) -> bool:
+        """Whether it is one level of a variant that has `by`."""
         return "/" in self.path
 
 
@@ -44,7 +46,7 @@ class SideBySide:
     def model_names(self) -> list[str]:
         return list(dict.fromkeys(model.name for arm in self.arms for model in arm.outcome.models))
 
-    def having(self, name: str) -> list[tuple[Arm, Model]]:
+    def having(self, name: str) -> list[tuple[Arm, ModelSummary]]:
         return [(arm, model) for arm in self.arms if (model := arm.outcome.model(name))]
 
     def feature_rows(self, name: str) -> list[FeatureRow]:
@@ -74,82 +76,30 @@ class SideBySide:
         return pd.DataFrame(rows, columns=columns, dtype=object).dropna(axis="columns", how="all")
 
 
-def side_by_side(summary: Summary) -> list[SideBySide]:
+def side_by_side(summary: RunSummary) -> list[SideBySide]:
     """One for each outcome of a list. Else a variant with another outcome stands beside the main analysis too."""
     if not summary.variants:
         return []
     arms = [Arm("", MAIN, "", outcome) for outcome in summary.outcomes]
     for path, variant in summary.variants.items():
         arms += [_arm(path, outcome, summary) for outcome in variant.outcomes]
-    if not summary.plan.listed:
+    if not summary.record.listed:
         return [SideBySide("", arms)]
-    labels = dict.fromkeys(arm.outcome.plan.label for arm in arms)
-    return [SideBySide(label, [arm for arm in arms if arm.outcome.plan.label == label]) for label in labels]
+    labels = dict.fromkeys(arm.outcome.analysis.label for arm in arms)
+    return [SideBySide(label, [arm for arm in arms if arm.outcome.analysis.label == label]) for label in labels]
 
 
-def _arm(path: str, outcome: OutcomeSummary, main: Summary) -> Arm:
+def _arm(path: str, outcome: OutcomeSummary, main: RunSummary) -> Arm:
     name, _, level = path.partition("/")
-    details = [outcome.labels.in_text(outcome.plan.analysis.subgroup)] if level else []
-    if outcome.title not in (own.title for own in main.outcomes):
-        details.append(outcome.title)
-    return Arm(path, name + (f" ({listing(details)})" if details else ""), changes(main.plan, name), outcome)
+    details = [outcome.analysis.subgroup_text] if level else []
+    if outcome.analysis.title not in (own.analysis.title for own in main.outcomes):
+        details.append(outcome.analysis.title)
+    return Arm(path, name + (f" ({listing(details)})" if details else ""), changes(main.record, name), outcome)
 
 
-def subgroups(summary: Summary) -> dict[str, list[Summary]]:
-    """The variants that have `by`, each with its subgroups."""
-    names = dict.fromkeys(path.partition("/")[0] for path in summary.variants if "/" in path)
-    return {name: [own for path, own in summary.variants.items() if path.startswith(f"{name}/")] for name in names}
-
-
-def changes(main: Plan, name: str) -> str:
-    """How a variant departs from the main analysis."""
-    entry, labels = main.resolved_spec["variants"][name], Labels(main.outcomes[0].analysis.labels)
-    data = {**main.resolved_spec["data"], "features": main.outcomes[0].analysis.features}
-    parts = [part for key, value in entry.items() if key != "transform" for part in _change(key, value, data, labels)]
-    follows_columns = ("features" in entry or "outcome" in entry) and _steps(entry) == _steps(data)
-    if "transform" in entry and not follows_columns:
-        own = next(plan for path, plan in main.variants.items() if path.partition("/")[0] == name)
-        applied, replaced = (labels.in_text(transforms_text(plan.outcomes[0], ", then ")) for plan in (own, main))
-        instead = f", in place of {replaced}" if replaced else ""
-        parts.append(f"with {applied}{instead}" if applied else "without transforms")
-    return "; ".join(parts) or "the same data"
-
-
-def _steps(data: Mapping[str, Any]) -> list[dict[str, Any]]:
-    return [{**step, "columns": None} for step in data.get("transform", ())]
-
-
-def _change(key: str, value: Any, main: Mapping[str, Any], labels: Labels) -> Iterator[str]:
-    if key in ("covariates", "features") and isinstance(value, list) and value:
-        yield from _column_changes(key, value, main.get(key, []), labels)
-    elif key == "by":
-        yield f"separately for each level of {labels(value)}"
-    elif key == "methods":
-        yield f"fitted by {series(entry['name'] for entry in value) or 'no method'}"
-    elif key in ("where", "derive"):
-        new = {name: text for name, text in value.items() if main.get(key, {}).get(name) != text}
-        for name, text in new.items():
-            yield f"only where {labels.in_text(text)}" if key == "where" else f"{labels(name)} = {text}"
-    elif key == "outcome" and isinstance(value, Mapping):
-        yield f"outcome {labels(value['time'])}, with the event in {labels(value['event'])}"
-    elif key == "categorical" and value and isinstance(value, list):
-        yield f"with {series(map(labels, value), MOST_SELECTED_NAMED)} as categorical"
-    elif not value and main.get(key):
-        yield f"without {key}"
-    elif value and key != "labels":
-        text = labels(value) if isinstance(value, str) else as_stated(value)
-        yield f"{key} {text[:LONGEST_VALUE]}{'…' * (len(text) > LONGEST_VALUE)}"
-
-
-def _column_changes(role: str, own: Sequence[str], main: Sequence[str], labels: Labels) -> Iterator[str]:
-    for wording, listed, others in (("without", main, {*own}), ("also with", own, {*main})):
-        if names := [labels(name) for name in listed if name not in others]:
-            yield f"{wording} the {role if len(names) > 1 else role[:-1]} {series(names, MOST_SELECTED_NAMED)}"
-
-
-def joint_record(arm: Arm, model: Model) -> dict[str, Any]:
+def joint_record(arm: Arm, model: ModelSummary) -> dict[str, Any]:
     """Unrounded, for a file."""
-    record = {"variant": arm.path, "analysis": arm.name, "outcome": arm.outcome.plan.label, "model": model.name}
+    record = {"variant": arm.path, "analysis": arm.name, "outcome": arm.outcome.analysis.label, "model": model.name}
     counts = {"n_obs": round(model.result["n_obs"].item()), "n_selected": len(model.selected)}
     joint = dict(zip((*JOINT_VARIABLES, "scale"), astuple(model.joint), strict=True)) if model.joint else {}
     return {**record, **counts, **joint, "caveats": listing(model.caveats)}

@@ -4,14 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mixfw.base.errors import InputError, under
+from mixfw.base.errors import InputError, at_key
 from mixfw.base.wording import listing
-from mixfw.plugin import Method, Rule, ScoreKind
+from mixfw.plugin import Method, Rule
 from mixfw.plugin.problem import DesignKey
+from mixfw.plugin.results import ScoreKind
 from mixfw.spec.models import (
     EntryKeys,
 )
-from mixfw.spec.registry import Registry, blaming
+from mixfw.spec.registry import Registry, naming_plugin_on_error
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class MethodEntry:
 def method_entries(stated: Sequence[Any], registry: Registry) -> list[MethodEntry]:
     entries: list[MethodEntry] = []
     for index, given in enumerate(stated):
-        with under("methods", index):
+        with at_key("methods", index):
             entry = _method_entry(given, registry)
             if entry.name in (earlier.name for earlier in entries):
                 raise InputError(f"two methods are labelled {entry.name!r}. Give this one a `name` of its own.")
@@ -41,9 +42,9 @@ def _method_entry(given: Any, registry: Registry) -> MethodEntry:
     method = registry.create(Method, given, list(EntryKeys.model_fields))
     stated = given if isinstance(given, Mapping) else {}
     keys = EntryKeys.parse({key: stated[key] for key in EntryKeys.model_fields if key in stated})
-    with blaming(method):
+    with naming_plugin_on_error(method):
         kind, default = method.capabilities().score_kind, method.default_rule()
-    with under("select"):
+    with at_key("select"):
         rule = rule_for(method.use, kind, default if keys.select is None else keys.select, registry, default)
     return MethodEntry(keys.name or method.use, method, rule, tuple(keys.ignore))
 

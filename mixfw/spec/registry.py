@@ -1,18 +1,15 @@
 """The installed plugins, by kind and name."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from importlib.metadata import entry_points
 from typing import Any, TypeVar
 
-import pluggy
-
-from mixfw import plugin
 from mixfw.base.errors import InputError
-from mixfw.base.wording import listing, suggestion
+from mixfw.base.wording import listing
 from mixfw.plugin import Plugin
+from mixfw.plugin.hooks import call_hook, choose, mixfw_plugins
 from mixfw.plugin.options import refuse_unknown_keys
 
 Kind = TypeVar("Kind", bound=Plugin)
@@ -22,26 +19,23 @@ class Registry:
     """A plugin that fails to load, or shares its name, harms only the specs that use it."""
 
     def __init__(self) -> None:
-        self._manager = pluggy.PluginManager("mixfw")
-        self._manager.add_hookspecs(plugin)
-        self._by_name: dict[str, list[type[Plugin]]] = defaultdict(list)
-        self.broken: dict[str, str] = {}
-        self.versions: dict[str, str] = {}
+        answers, self.broken = call_hook(mixfw_plugins, list)
+        self.versions = {own.dist.name: own.dist.version for own in entry_points(group="mixfw") if own.dist}
+        self._classes: list[type[Plugin]] = []
+        for offered in answers.values():
+            self.add(offered)
 
-    def add(self, module: object) -> None:
-        earlier = self._manager.get_plugins()
-        self._manager.register(module)
-        if hasattr(module, "mixfw_plugins") and not self._manager.parse_hookimpl_opts(module, "mixfw_plugins"):
-            raise TypeError("its function mixfw_plugins lacks the decorator @hookimpl")
-        for offered in self._manager.subset_hook_caller("mixfw_plugins", earlier)():
-            for plugin_class in offered:
-                if fault := _fault(plugin_class):
-                    self.broken[getattr(plugin_class, "__name__", repr(plugin_class))] = fault
-                else:
-                    self._by_name[plugin_class.use].append(plugin_class)
+    def add(self, offered: Iterable[Any]) -> None:
+        """Take a package's plugin classes. One that is incomplete goes into `broken`, with its fault."""
+        for plugin_class in offered:
+            if fault := _fault(plugin_class):
+                self.broken[getattr(plugin_class, "__name__", repr(plugin_class))] = fault
+            else:
+                self._classes.append(plugin_class)
 
     def classes(self, kind: type[Kind]) -> list[type[Kind]]:
-        return [cls for name in sorted(self._by_name) for cls in self._by_name[name] if issubclass(cls, kind)]
+        """The plugins of one kind, such as `Method`, in the order of their names."""
+        return sorted((cls for cls in self._classes if issubclass(cls, kind)), key=lambda cls: cls.use)
 
     def create(self, kind: type[Kind], entry: Any, other_keys: Sequence[str] = ()) -> Kind:
         """The plugin that an entry states: a bare name, or a mapping of `use` and options."""
@@ -49,21 +43,10 @@ class Registry:
             entry = {"use": entry}
         if not isinstance(entry, Mapping) or not isinstance(entry.get("use"), str):
             raise InputError(f"write a {kind.__name__.lower()} as a bare name, or as {{use: NAME, option: value}}.")
-        plugin_class = self._find(kind, entry["use"])
+        offers = ((cls.use, cls.__module__, cls) for cls in self.classes(kind))
+        plugin_class = choose(kind.__name__.lower(), entry["use"], offers, self.broken, ("use",))
         refuse_unknown_keys(entry, [*plugin_class.model_fields, "use", *other_keys])
         return plugin_class.parse({key: entry[key] for key in entry if key not in ("use", *other_keys)})
-
-    def _find(self, kind: type[Kind], name: str) -> type[Kind]:
-        noun = kind.__name__.lower()
-        matches = [cls for cls in self.classes(kind) if cls.use == name]
-        if len(matches) > 1:
-            modules = listing(cls.__module__ for cls in matches)
-            raise InputError(f"the {noun} {name!r} is offered by each of {modules}. Keep one installed.", "use")
-        if not matches:
-            hint = suggestion(name, (cls.use for cls in self.classes(kind)))
-            failures = "".join(f" The plugin {key} failed to load: {why}." for key, why in self.broken.items())
-            raise InputError(f"no {noun} {name!r} is installed. {hint}{failures}", "use")
-        return matches[0]
 
 
 def _fault(offered: Any) -> str | None:
@@ -79,7 +62,7 @@ def _fault(offered: Any) -> str | None:
 
 
 @contextmanager
-def blaming(plugin: Plugin) -> Iterator[None]:
+def naming_plugin_on_error(plugin: Plugin) -> Iterator[None]:
     """Name the plugin whose code fails while a spec is being planned."""
     try:
         yield
@@ -94,12 +77,5 @@ def blaming(plugin: Plugin) -> Iterator[None]:
 
 @cache
 def installed() -> Registry:
-    registry = Registry()
-    for entry_point in entry_points(group="mixfw"):
-        try:
-            registry.add(entry_point.load())
-        except (Exception, SystemExit) as error:
-            registry.broken[entry_point.value] = f"{type(error).__name__}: {error}"
-        if entry_point.dist:
-            registry.versions[entry_point.dist.name] = entry_point.dist.version
-    return registry
+    """The registry of this process, which is filled on first use."""
+    return Registry()

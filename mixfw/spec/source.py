@@ -143,4 +143,4 @@ def open_spec(spec: str | Path | Mapping[str, Any]) -> Source:
     if isinstance(spec, Mapping):
         return Source(Document(dict(spec), {}))
     path = Path(spec)
-    return Source(parse_yaml(decode(read_bytes(path), path.name), str(path)), path)
+    return Source(parse_yaml(decode(read_bytes(path)), str(path)), path)

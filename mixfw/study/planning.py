@@ -6,14 +6,14 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import product
 from typing import Any, Self
 
 import pandas as pd
 
-from mixfw.base.errors import InputError, noting, under
-from mixfw.base.wording import as_stated, listing
+from mixfw.base.errors import InputError, at_key, with_context
+from mixfw.base.wording import listing
 from mixfw.data.assembly.files import Files
+from mixfw.data.provenance import RunRecord
 from mixfw.plan import Plan
 from mixfw.plan.analysis import Analyses, Setting
 from mixfw.plugin import Simulator, Transform
@@ -22,10 +22,10 @@ from mixfw.spec.entries import MethodEntry, method_entries
 from mixfw.spec.models import DataSpec, Spec, StudySpec
 from mixfw.spec.registry import Registry
 from mixfw.spec.source import Source
+from mixfw.study.grid import label_of, scenarios_of
 
 # Few enough for a spreadsheet to keep every digit.
 SEED_BYTES = 6
-ONLY_SCENARIO = "all"
 
 MOST_SCENARIOS = 1000
 MOST_SCORES = 10**9
@@ -86,7 +86,8 @@ class Study:
     scenarios: Sequence[Scenario]
     example: Plan
     """One data set of the first scenario."""
-    resolved_spec: dict[str, Any]
+    record: RunRecord
+    """The study's resolved spec, with the analyses of `example`."""
 
     @property
     def entries(self) -> Sequence[MethodEntry]:
@@ -116,17 +117,6 @@ class Study:
         costs = dict.fromkeys(cost for scenario in self.scenarios for cost in scenario.costs)
         return [f"In each replicate, {cost}" for cost in costs]
 
-    @property
-    def warnings(self) -> list[str]:
-        return self.example.warnings
-
-    def is_numeric(self, key: str) -> bool:
-        return all(type(value) in (int, float) for value in self.grid[key])
-
-
-def label_of(values: Mapping[str, Any]) -> str:
-    return ", ".join(f"{key}={as_stated(value)}" for key, value in values.items()) or ONLY_SCENARIO
-
 
 def plan_study(source: Source, registry: Registry, frame: pd.DataFrame | None = None) -> Study:
     with source.located():
@@ -145,7 +135,7 @@ def plan_study(source: Source, registry: Registry, frame: pd.DataFrame | None = 
         assert example is not None
         resolved = {"data": _resolved_data(spec.data, scenarios), "study": stated.model_dump(mode="json")}
         whole = {**example.resolved_spec, "seed": spec.seed, **resolved}
-        study = Study(stated.replicates, stated.grid, scenarios, example, whole)
+        study = Study(stated.replicates, stated.grid, scenarios, example, RunRecord(whole, example.record.analyses))
         if (scores := study.n_results * len(study.features)) > MOST_SCORES:
             raise InputError(
                 f"this study would hold {scores:,} scores, and the limit is {MOST_SCORES:,}. "
@@ -184,18 +174,17 @@ def _cells(
     base = {"use": simulate} if isinstance(simulate, str) else simulate
     named = [cls for cls in registry.classes(Simulator) if isinstance(base, Mapping) and cls.use == base.get("use")]
     if len(named) != 1:
-        with under("data", "simulate"):
+        with at_key("data", "simulate"):
             registry.create(Simulator, base)
-    with under("study", "grid"):
+    with at_key("study", "grid"):
         refuse_unknown_keys(grid, named[0].model_fields)
         if (count := math.prod(map(len, grid.values()))) > MOST_SCENARIOS:
             raise InputError(f"its keys cross to {count:,} scenarios, and the limit is {MOST_SCENARIOS:,}. List fewer.")
     cells = []
     seen: dict[str, str] = {}
-    for combination in product(*grid.values()):
-        values = dict(zip(grid, combination, strict=True))
+    for values in scenarios_of(grid):
         entry = {key: value for key, value in {**base, **values}.items() if value is not None or key not in values}
-        with _in_scenario(values, grid), under("data", "simulate"):
+        with _in_scenario(values, grid), at_key("data", "simulate"):
             simulator = registry.create(Simulator, entry)
         cells.append((values, entry, simulator))
         for sameness in (simulator.model_dump_json(), label_of(values)):
@@ -240,7 +229,7 @@ def _refuse_features_without_truth(analyses: Analyses) -> None:
 def _in_scenario(values: Mapping[str, Any], grid: Mapping[str, Sequence[Any]]) -> Iterator[None]:
     """Name the scenario, and place the refusal of a value from the grid at that value."""
     try:
-        with noting(f"In the scenario {label_of(values)}." if values else ""):
+        with with_context(f"In the scenario {label_of(values)}." if values else ""):
             yield
     except InputError as error:
         match error.key:

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from mixfw.data.prepare.prepared import Prepared
 from mixfw.engine.fitting import FORESEEN, Step, context_for, failure, fitted, selected, take_step
 from mixfw.engine.packing import pack, unpack
-from mixfw.engine.selection import RULES_OWN_PREFIX
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.quantiles import quantile_cuts, quantile_scores
 from mixfw.plan import Fit
@@ -133,7 +132,7 @@ class ReplicateTask:
 
 
 def _is_kept(name: str, own: xr.Variable) -> bool:
-    is_the_rules = name.startswith(RULES_OWN_PREFIX) and own.dims == ("feature",) and own.dtype.kind in "biuf"
+    is_the_rules = own.attrs.get("role") == "selection" and own.dims == ("feature",) and own.dtype.kind in "biuf"
     return name in KEPT_VARIABLES or is_the_rules
 
 

@@ -7,12 +7,13 @@ import xarray as xr
 from mixfw.base.wording import as_stated
 from mixfw.engine.cache import Cache
 from mixfw.engine.outcomes import stack
-from mixfw.engine.store import root_attrs
+from mixfw.engine.store import json_attrs, root_attrs
 from mixfw.engine.workers import Workers
 from mixfw.numerics.threads import one_blas_thread
 from mixfw.plugin.context import Progress
 from mixfw.plugin.results import OUTCOME, Variables, variable
 from mixfw.study.collector import Collector
+from mixfw.study.grid import is_numeric
 from mixfw.study.ledger import Ledger
 from mixfw.study.performance import performance
 from mixfw.study.planning import Study
@@ -55,9 +56,10 @@ def _finished(study: Study, replicates: dict[str, xr.Dataset]) -> xr.DataTree:
         outcomes[outcome] = {name: dataset.assign_coords(grid) for name, dataset in zip(GROUPS, datasets, strict=True)}
     by_outcome = {name: {outcome: xr.DataTree(own[name]) for outcome, own in outcomes.items()} for name in GROUPS}
     groups = {
-        name: stack(each) if study.example.listed else each[study.outcomes[0]] for name, each in by_outcome.items()
+        name: stack(each) if study.record.listed else each[study.outcomes[0]] for name, each in by_outcome.items()
     }
-    attrs = root_attrs(study.resolved_spec, study.example.analyses, study.example.files.sha256, study.example.versions)
+    attrs = root_attrs(study.record, study.example.files.sha256, study.example.versions)
+    attrs |= json_attrs(rules={own.name: [own.rule.describe(), own.rule.guarantee()] for own in study.entries})
     return xr.DataTree(xr.Dataset(attrs=attrs), groups)
 
 
@@ -65,6 +67,6 @@ def _grid_coordinates(study: Study, taken: Collection[object]) -> Variables:
     coordinates = {}
     for key in study.grid:
         values = [scenario.values[key] for scenario in study.scenarios]
-        labels = values if study.is_numeric(key) else list(map(as_stated, values))
+        labels = values if is_numeric(values) else list(map(as_stated, values))
         coordinates[f"grid_{key}" if key in taken else key] = variable("scenario", labels, f"the simulator's {key}")
     return coordinates

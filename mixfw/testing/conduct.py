@@ -18,6 +18,9 @@ from mixfw.engine import store
 from mixfw.engine.cache import Cache
 from mixfw.numerics.arrays import Floats
 from mixfw.plugin.context import Context
+from mixfw.plugin.declarations import estimates_in, is_row_level, undeclared_parts
+from mixfw.plugin.labels import Labels
+from mixfw.plugin.results import DRAW
 from mixfw.spec.entries import method_entries
 from mixfw.spec.registry import installed
 from mixfw.testing.trial import Trial
@@ -68,12 +71,20 @@ def input_is_untouched(trial: Trial) -> None:
 
 def results_use_the_vocabulary(trial: Trial) -> None:
     for group in trial.result.subtree:
-        variables = group.to_dataset(inherit=False).data_vars
-        unexplained = [name for name, array in variables.items() if not array.attrs.get("long_name")]
+        result = group.to_dataset()
+        unexplained = [name for name, array in result.data_vars.items() if not array.attrs.get("long_name")]
         assert not unexplained, f"These variables need a meaning, as `variable` gives them: {unexplained}."
-        for name in (str(name).removesuffix("_lower") for name in variables if str(name).endswith("_lower")):
-            assert f"{name}_upper" in variables, f"{name}_lower has no {name}_upper."
-            assert not (variables[f"{name}_lower"] > variables[f"{name}_upper"]).any(), f"{name}'s limits are swapped."
+        undeclared = list(undeclared_parts(result))
+        assert not undeclared, f"These look like parts of estimates, but declare no `role` or `pool`: {undeclared}."
+        for name, parts in estimates_in(result).items():
+            assert ("lower" in parts) == ("upper" in parts), f"{name} has only one of its limits."
+            is_swapped = "lower" in parts and (result[parts["lower"]] > result[parts["upper"]]).any()
+            assert not is_swapped, f"{name}'s limits are swapped."
+        by_row = [name for name in result.data_vars if len(trial.table) in result[name].shape]
+        unmarked = [
+            name for name in by_row if not is_row_level(result, name) and not {"feature", DRAW} & {*result[name].dims}
+        ]
+        assert not unmarked, f"These have a value for each row. Give their axis the role `rows`: {unmarked}."
     score, kind = _scores(trial.result), trial.method.capabilities().score_kind
     highest = np.inf if kind == "abs_z" else 1 + ROUNDING
     assert not ((score < 0) | (score > highest)).any(), f"A score of kind {kind} lies from 0 to {highest:.0f}."
@@ -88,7 +99,9 @@ def results_can_be_told_and_drawn(trial: Trial) -> None:
     assert all(isinstance(text, str) and text for text in sentences), "Its texts must be sentences."
     tables = method.extra_tables(trial.result)
     assert all(isinstance(one, pd.DataFrame) for one in tables.values()), "`extra_tables` gives data frames by name."
-    names = [plot.name for plot in method.plots(trial.result)]
+    shown = Labels({str(name): f"Label of {name}" for name in trial.table}).applied_to(trial.result)
+    names = [plot.name for plot in method.plots(shown)]
+    assert len(list(method.findings(shown))) == len(sentences) - 2, "Labels for the columns change its findings."
     assert len(set(names)) == len(names), f"Its plots need names of their own, not {names}."
 
 

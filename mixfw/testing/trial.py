@@ -12,8 +12,9 @@ import xarray as xr
 from mixfw.engine.selection import select_in_run
 from mixfw.numerics.arrays import Ints
 from mixfw.plan import make_plan
-from mixfw.plugin import Method, Problem, fit_for_rule
+from mixfw.plugin import Method, Problem
 from mixfw.plugin.context import Context, Executor, inline
+from mixfw.plugin.rule import fit_for_rule
 from mixfw.spec.entries import MethodEntry, method_entries
 from mixfw.spec.registry import installed
 from mixfw.spec.source import open_spec

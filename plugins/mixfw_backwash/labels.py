@@ -1,6 +1,7 @@
 """A fit as labelled results."""
 
 import json
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -51,7 +52,13 @@ def _effects(sample: Sample, fit: Fit) -> Variables:
     return {
         **estimate("effect", "feature", effect, "posterior mean change in the feature per unit of the outcome"),
         "ols": variable("feature", sample.ols, "least-squares estimate, without the confounders"),
-        "ols_se": variable("feature", fit.errors, "standard error of ols from residual_variance, without inflation"),
+        "ols_se": variable(
+            "feature",
+            fit.errors,
+            "standard error of ols from residual_variance, without inflation",
+            role="se",
+            of="ols",
+        ),
         "adjusted": variable("feature", fit.scale * fit.adjusted, "ols less the confounding, not shrunk"),
         "residual_variance": variable("feature", fit.factors.variances, "variance of the feature's noise, as used"),
     }
@@ -102,8 +109,8 @@ def _prior(fit: Fit) -> Variables:
 def _confounders(problem: Problem, sample: Sample, fit: Fit) -> Variables:
     outcome, confounding = problem.outcome, fit.confounding
     confounders = sample.rotation.join(confounding, fit.factors.scores)
-    key = {} if problem.id is None else {"id": problem.id}
-    coding = {"column": outcome.name, "levels": json.dumps(outcome.levels or [], ensure_ascii=False)}
+    key: dict[str, Any] = {} if problem.id is None else {"id": problem.id}
+    coding: dict[str, Any] = {"column": outcome.name, "levels": json.dumps(outcome.levels or [], ensure_ascii=False)}
     return {
         "confounders": variable(("row", "factor"), confounders, "the estimated hidden factor", **key),
         "confounding": variable("factor", confounding, "the factor's coordinate along the outcome"),

@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from mixfw.numerics.arrays import Floats
-from mixfw.plugin import Capabilities, Context, Plot, Problem, under
+from mixfw.plugin import Capabilities, Context, Plot, Problem, at_key
 from mixfw_backwash import analysis, cautions, sample, wording
 from mixfw_backwash.extensions import factor_analysis
 from mixfw_backwash.labels import labelled, over_all_features
@@ -27,7 +27,7 @@ class Wash(WashOptions):
         return "fdr"
 
     def check(self, problem: Problem) -> None:
-        with under("factor_analysis"):
+        with at_key("factor_analysis"):
             factor_analysis(self.factor_analysis.use, self.factor_analysis.options)
         sample.rotated_sample(self, problem)
 

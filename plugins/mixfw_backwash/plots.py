@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from mixfw.plugin import COLOURS, GREY, Plot, draw_intervals, feature_panels, new_figure, panel_grid, strongest
+from mixfw.plugin import Plot, feature_panels, panel_grid
+from mixfw.plugin.figures import COLOURS, GREY, draw_intervals, new_figure, strongest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

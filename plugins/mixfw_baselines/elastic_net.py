@@ -17,11 +17,11 @@ from mixfw.plugin import (
     Method,
     Plot,
     Problem,
+    at_key,
     folds_or_column,
-    folds_text,
     named_columns,
-    under,
 )
+from mixfw.plugin.helpers import folds_text
 from mixfw_baselines.net_results import findings, labelled
 from mixfw_baselines.plots import path_plot
 
@@ -70,7 +70,7 @@ class ElasticNet(Method):
 
     def check(self, problem: Problem) -> None:
         if isinstance(self.penalty, str):
-            with under("folds"):
+            with at_key("folds"):
                 self._check_folds(problem)
         elif self.folds != ElasticNet.model_fields["folds"].default:
             raise InputError("a `penalty` given as a number needs no folds. Remove one of the two.", "folds")

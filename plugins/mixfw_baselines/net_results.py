@@ -54,6 +54,7 @@ def _along_path(tuned: "Tuned", covariates: int) -> Variables:
     if tuned.curve:
         found["path_deviance"] = along(tuned.curve.mean, "cross-validated mean deviance")
         found["path_deviance_mcse"] = along(tuned.curve.se, "standard error of path_deviance over the folds")
+        found["path_deviance_mcse"].attrs["pool"] = "max"
     return found
 
 

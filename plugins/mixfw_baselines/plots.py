@@ -5,18 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from mixfw.plugin import (
-    COLOURS,
-    GREY,
-    INK,
-    OUTCOME_SCALE,
-    Plot,
-    draw_band,
-    draw_intervals,
-    feature_panels,
-    new_figure,
-    strongest,
-)
+from mixfw.plugin import OUTCOME_SCALE, Plot, feature_panels
+from mixfw.plugin.figures import COLOURS, GREY, INK, draw_band, draw_intervals, new_figure, strongest
 
 LIMITS = ("effect", "effect_lower", "effect_upper")
 

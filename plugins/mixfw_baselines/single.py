@@ -26,9 +26,9 @@ from mixfw.plugin import (
     interval_text,
     listing,
     ratio_of,
-    strongest,
     variable,
 )
+from mixfw.plugin.figures import strongest
 from mixfw_baselines.plots import forests
 from mixfw_baselines.scan import COLLINEAR, CONSTANT, FITTED, NO_MAXIMUM, Effects, own_parts, scan, scan_block
 

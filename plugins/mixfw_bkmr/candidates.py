@@ -7,7 +7,7 @@ from typing import Literal, Self
 import numpy as np
 
 from mixfw.numerics.arrays import Floats
-from mixfw.plugin import InputError, select_names, under
+from mixfw.plugin import InputError, at_key, select_names
 from mixfw_bkmr.priors import Slab, Slot
 
 
@@ -19,12 +19,12 @@ class Candidates:
 
     @classmethod
     def of(cls, features: list[str], groups: Mapping[str, Sequence[str]], force: Sequence[str]) -> Self:
-        with under("force"):
+        with at_key("force"):
             forced = features if list(force) == ["all"] else select_names(force, features, "`features`")
         owner = dict.fromkeys(forced, "forced")
         members: dict[str, list[str]] = {}
         for group, selectors in groups.items():
-            with under("groups", group):
+            with at_key("groups", group):
                 members[group] = select_names(selectors, features, "`features`")
                 if not members[group]:
                     raise InputError("the group is empty. List its features, or remove it.")

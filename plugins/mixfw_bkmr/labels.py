@@ -151,7 +151,7 @@ def _diagnostics(run: Run, n_features: int) -> Variables:
     found = run.diagnostics
     return {
         "converged": variable((), found.converged, "whether the chains met every criterion"),
-        "pip_mcse": variable("feature", found.pip_mcse[:n_features], "Monte Carlo error of pip"),
+        "pip_mcse": variable("feature", found.pip_mcse[:n_features], "Monte Carlo error of pip", pool="max"),
         "rhat": variable("parameter", found.rhat, "rank-normalised split R-hat"),
         "ess_bulk": variable("parameter", found.ess_bulk, "effective draws, in the bulk"),
         "ess_tail": variable("parameter", found.ess_tail, "effective draws, in the tails"),

@@ -12,7 +12,6 @@ import xarray as xr
 from mixfw.numerics.arrays import Floats
 from mixfw.plugin import (
     FAMILIES,
-    JOINT_PERCENTILES,
     Capabilities,
     Context,
     FitError,
@@ -20,9 +19,10 @@ from mixfw.plugin import (
     NewRows,
     Plot,
     Problem,
+    at_key,
     select_names,
-    under,
 )
+from mixfw.plugin.results import JOINT_PERCENTILES
 from mixfw_bkmr import cautions, plots, wording
 from mixfw_bkmr.candidates import Candidates
 from mixfw_bkmr.checks import check_data
@@ -127,7 +127,7 @@ class Bkmr(BkmrOptions):
         return slice(0 if self.intercept else 1, None)
 
     def _prior(self, problem: Problem) -> Prior:
-        with under("r_prior"):
+        with at_key("r_prior"):
             slabs = self.r_prior.slabs(problem.feature_names)
         slots, fixed_r = Candidates.of(problem.feature_names, self.groups, self.force).slots(slabs, self.forced_r)
         return Prior(slots, fixed_r, self.lambda_prior.law(), (self.inclusion_prior.a, self.inclusion_prior.b))
@@ -172,7 +172,7 @@ class Bkmr(BkmrOptions):
         if not isinstance(stated, list):
             pairs = list(combinations(np.argsort(-pip, kind="stable")[: None if stated else TOP_PAIRED].tolist(), 2))
         else:
-            with under("summaries", "pairs"):
+            with at_key("summaries", "pairs"):
                 members = [select_names(pair, names, "`features`") for pair in stated]
                 if any(len(pair) != 2 for pair in members):
                     raise InputError("each pair must name two different features, as in [lead, zinc].")

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, model_validator
 
-from mixfw.plugin import FileOrPath, InputError, Method, Names, Options, listing, select_names, under
+from mixfw.plugin import InputError, Method, Names, Options, at_key, listing, select_names
+from mixfw.plugin.options import FileOrPath
 from mixfw_bkmr.priors import GammaLaw, InverseUniformLaw, Slab, UniformLaw
 
 SLAB_DEFAULTS = {
@@ -75,7 +76,7 @@ class RPrior(Options):
             return [default if stated is None else stated] * len(features)
         numbers: dict[str, Any] = dict.fromkeys(features, default)
         for selector, number in stated.items():
-            with under(key):
+            with at_key(key):
                 numbers |= dict.fromkeys(select_names([selector], features, "`features`"), number)
         return list(numbers.values())
 

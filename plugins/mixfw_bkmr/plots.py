@@ -8,20 +8,8 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from mixfw.plugin import (
-    COLOURS,
-    GREY,
-    INK,
-    MARKERS,
-    OUTCOME_SCALE,
-    Plot,
-    draw_band,
-    draw_intervals,
-    feature_panels,
-    new_figure,
-    panel_grid,
-    strongest,
-)
+from mixfw.plugin import OUTCOME_SCALE, Plot, feature_panels, panel_grid
+from mixfw.plugin.figures import COLOURS, GREY, INK, MARKERS, draw_band, draw_intervals, new_figure, strongest
 from mixfw_bkmr.priors import Slab
 
 if TYPE_CHECKING:

@@ -6,7 +6,8 @@ import numpy as np
 import xarray as xr
 from pydantic import Field, model_validator
 
-from mixfw.plugin import Rule, ScoreKind, Selection
+from mixfw.plugin import Rule, Selection
+from mixfw.plugin.results import ScoreKind
 
 
 class DynamicPip(Rule):

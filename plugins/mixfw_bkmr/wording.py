@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import xarray as xr
 
-from mixfw.plugin import Problem, chains_text, listing
+from mixfw.plugin import Problem, listing
+from mixfw.plugin.helpers import chains_text
 from mixfw_bkmr.candidates import Candidates
 from mixfw_bkmr.options import SLAB_DEFAULTS, BkmrOptions, GammaPrior, RPrior
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from mixfw.numerics.arrays import Bools
 from mixfw.numerics.linear import ALIASED
-from mixfw.plugin import InputError, Problem, listing, spelling, suggestion, under
+from mixfw.plugin import InputError, Problem, at_key, listing, spelling, suggestion
 from mixfw_mlcov.options import FEWEST_FOLDS, FEWEST_LASSO_FOLDS, MlcovOptions, too_few_voters
 from mixfw_mlcov.sample import (
     Sample,
@@ -46,9 +46,9 @@ def _check_names(options: MlcovOptions, problem: Problem) -> None:
     if isinstance(options.log_outcome, list):
         _require_outcomes("log_outcome", options.log_outcome, problem)
     if (key := stated_candidates(options, problem)) is not None:
-        with under("candidates", key):
+        with at_key("candidates", key):
             named_features(options.candidates[key], problem)
-    with under("plot_trends"):
+    with at_key("plot_trends"):
         named_features(options.plot_trends, problem)
 
 

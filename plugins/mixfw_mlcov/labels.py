@@ -72,7 +72,9 @@ def _trends(subjects: Problem, residual: Floats, outside: Bools, level: float) -
         p[index] = trend_p(residual, feature.values, feature.levels is not None)
     adjusted = holm(p)
     return {
-        "trend_p": variable("feature", p, "p-value of the residuals' trend with a candidate outside the model"),
-        "trend_p_adjusted": variable("feature", adjusted, "trend_p, adjusted by Holm's method"),
+        "trend_p": variable(
+            "feature", p, "p-value of the residuals' trend with a candidate outside the model", role="p"
+        ),
+        "trend_p_adjusted": variable("feature", adjusted, "trend_p, adjusted by Holm's method", role="p"),
         "trend": variable("feature", adjusted <= level, "whether the residuals' trend is flagged"),
     }

@@ -9,7 +9,8 @@ import xarray as xr
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.linear import least_squares
-from mixfw.plugin import COLOURS, GREY, Plot, feature_panels, new_figure, panel_grid, select_names
+from mixfw.plugin import Plot, feature_panels, panel_grid, select_names
+from mixfw.plugin.figures import COLOURS, GREY, new_figure
 from mixfw_mlcov.boruta import Decision
 from mixfw_mlcov.trends import trend_p
 

@@ -5,7 +5,8 @@ from typing import ClassVar
 import xarray as xr
 from pydantic import Field
 
-from mixfw.plugin import Rule, ScoreKind, Selection
+from mixfw.plugin import Rule, Selection
+from mixfw.plugin.results import ScoreKind
 
 
 class Votes(Rule):

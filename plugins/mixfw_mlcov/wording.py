@@ -5,7 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from mixfw.plugin import Problem, folds_text, listing, strongest
+from mixfw.plugin import Problem, listing
+from mixfw.plugin.figures import strongest
+from mixfw.plugin.helpers import folds_text
 from mixfw_mlcov.boruta import DEPTH, LEARNING_RATE, TREES, Decision
 from mixfw_mlcov.options import MlcovOptions
 from mixfw_mlcov.sample import is_logged, named_features, stated_candidates

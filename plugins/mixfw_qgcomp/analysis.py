@@ -2,7 +2,8 @@
 
 import xarray as xr
 
-from mixfw.plugin import Context, Problem, at_joint_percentiles, scoring_variables
+from mixfw.plugin import Context, Problem
+from mixfw.plugin.helpers import at_joint_percentiles, scoring_variables
 from mixfw_qgcomp import layouts
 from mixfw_qgcomp.cautions import cautions
 from mixfw_qgcomp.inference import infer

@@ -4,7 +4,7 @@ import numpy as np
 
 from mixfw.numerics.linear import collinear_columns
 from mixfw.numerics.regression import GlmRegression
-from mixfw.plugin import InputError, Problem, listing, under
+from mixfw.plugin import InputError, Problem, at_key, listing
 from mixfw_qgcomp.laws import Tobit
 from mixfw_qgcomp.model import OutcomeModel, modifier_of, outcome_model
 from mixfw_qgcomp.options import SURVIVAL_REPLICATES, QgcompOptions
@@ -32,7 +32,7 @@ def refuse_unfit(options: QgcompOptions, problem: Problem) -> None:
         )
     _check_rows(model, "")
     problem.sampling.check()
-    with under("split"):
+    with at_key("split"):
         _check_split(options, problem, model)
 
 

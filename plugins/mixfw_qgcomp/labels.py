@@ -100,7 +100,7 @@ class Results:
         model, terms, parameters = self.model, self.model.design.terms, self.inference.parameters
         coef = self.coef.combine(np.eye(len(terms)))
         found = {
-            "term": variable("term", terms, "column of the outcome model"),
+            "term": variable("term", terms, "column of the outcome model", separator=":"),
             **estimate("coef", (*self.parts, "term"), coef, "coefficient in the outcome model", scale=model.scale),
         }
         if self.parts:
@@ -113,7 +113,11 @@ class Results:
         if "zero" in regression.roles and not model.zero_part_is_full:
             zero = parameters.combine(np.eye(len(parameters.value))[regression.likelihood.parts[-1]])
             found["zero_term"] = variable(
-                "zero_term", np.array(terms)[model.zero_columns], "column of the zeros' model"
+                "zero_term",
+                np.array(terms)[model.zero_columns],
+                "column of the zeros' model",
+                role="terms",
+                separator=":",
             )
             found |= estimate("zero_coef", "zero_term", zero, "coefficient in the zeros' model", scale=LOG_ODDS_RATIO)
         return found
@@ -151,8 +155,8 @@ class Results:
         margin = np.maximum(np.sqrt(special.chdtri(dimensions, ALPHA)) * curve.se, curve.upper - curve.value)
         return found | {
             **estimate("curve", dims, curve, "outcome, on the link scale, with every score at the level", scale=scale),
-            "band_lower": variable(dims, curve.value - margin, "lower limit of the simultaneous 95% band"),
-            "band_upper": variable(dims, curve.value + margin, "upper limit of the simultaneous 95% band"),
+            "band_lower": variable(dims, curve.value - margin, "lower limit of the simultaneous 95% band", pool="drop"),
+            "band_upper": variable(dims, curve.value + margin, "upper limit of the simultaneous 95% band", pool="drop"),
         }
 
     def _survival(self, estimator: CoxEstimator) -> Variables:
@@ -181,7 +185,9 @@ class Results:
         effect, dims = self.coef.combine(effects(strata.values)), (*self.parts, "stratum", "feature")
         return {
             "stratum": variable("stratum", strata.labels, "level or quartile of the modifier"),
-            "modifier_term": variable("modifier_term", strata.terms, "the modifier, or a level other than its first"),
+            "modifier_term": variable(
+                "modifier_term", strata.terms, "the modifier, or a level other than its first", role="terms"
+            ),
             **of_psi("stratum_psi", "stratum", psi(strata.values), "psi with the modifier fixed"),
             **of_psi("interaction", "modifier_term", change, "change in psi from the first level, or per unit"),
             "interaction_zero_p": _test(coef.zero_p(change), coef.combine(change).value.size, "no interaction exists"),
@@ -217,4 +223,4 @@ def _scaled(name: str, dims: Dims, result: Estimate, meaning: str, scale: str) -
 
 
 def _test(p: float, constraints: int, hypothesis: str) -> xr.Variable:
-    return variable((), p, f"p-value of the test that {hypothesis}", constraints=constraints)
+    return variable((), p, f"p-value of the test that {hypothesis}", role="p", constraints=constraints)

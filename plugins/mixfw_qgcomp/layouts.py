@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mixfw.numerics.arrays import Floats, Ints, group_sums
-from mixfw.plugin import JOINT_PERCENTILES, Column
+from mixfw.plugin import Column
+from mixfw.plugin.results import JOINT_PERCENTILES
 
 
 @dataclass(frozen=True)

@@ -6,21 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import xarray as xr
 
-from mixfw.plugin import (
-    COLOURS,
-    GREY,
-    INK,
-    LINK_SCALES,
-    OUTCOME_SCALE,
-    SIGN_COLOURS,
-    Plot,
-    correlation_map,
-    draw_band,
-    draw_intervals,
-    feature_panels,
-    new_figure,
-    strongest,
-)
+from mixfw.plugin import LINK_SCALES, OUTCOME_SCALE, Plot, correlation_map, feature_panels
+from mixfw.plugin.figures import COLOURS, GREY, INK, SIGN_COLOURS, draw_band, draw_intervals, new_figure, strongest
 from mixfw_qgcomp.findings import pieces, scale_of
 from mixfw_qgcomp.laws import LOG_ODDS_RATIO, LOG_RISK_RATIO
 

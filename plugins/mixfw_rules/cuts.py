@@ -9,7 +9,9 @@ from pydantic import Field
 
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.wald import two_sided_p
-from mixfw.plugin import Rule, ScoreKind, Selection, selectable
+from mixfw.plugin import Rule, Selection
+from mixfw.plugin.results import ScoreKind
+from mixfw.plugin.rule import selectable
 from mixfw_rules.sequential import ROUNDING
 
 

@@ -9,18 +9,8 @@ import xarray as xr
 from pydantic import Field
 
 from mixfw.numerics.arrays import Bools, Floats
-from mixfw.plugin import (
-    Context,
-    FitError,
-    InputError,
-    Method,
-    Problem,
-    RefitRule,
-    Selection,
-    listing,
-    selectable,
-    variable,
-)
+from mixfw.plugin import Context, FitError, InputError, Method, Problem, RefitRule, Selection, listing, variable
+from mixfw.plugin.rule import selectable
 from mixfw_rules.clusters import Clusters
 from mixfw_rules.predictors import Predictors, inputs_left_out
 from mixfw_rules.refits import FAILURES, NO_SINGLE_CUT, quiet, refuse_survey
@@ -123,6 +113,10 @@ class Permutation(RefitRule):
                 "feature",
                 np.where(tested, p, np.nan),
                 "p-value given the other features, before adjustment; for a selected feature, an upper bound",
+                label="p",
+                note="p",
+                note_if_selected="p ≤",
+                note_format=".2g",
             ),
             "selection_refits": variable("feature", [tally.refits for tally in tallies], "refits in the test"),
             "selection_failures": variable("feature", [tally.failures for tally in tallies], "refits that failed"),

@@ -9,20 +9,8 @@ from pydantic import Field
 
 from mixfw.numerics.arrays import Bools, Ints
 from mixfw.numerics.designs import assign_folds
-from mixfw.plugin import (
-    Context,
-    FitError,
-    InputError,
-    Method,
-    NestedRule,
-    Problem,
-    RefitRule,
-    Rule,
-    Selection,
-    fit_for_rule,
-    listing,
-    variable,
-)
+from mixfw.plugin import Context, FitError, InputError, Method, Problem, RefitRule, Rule, Selection, listing, variable
+from mixfw.plugin.rule import NestedRule, fit_for_rule
 from mixfw_rules.clusters import Clusters
 from mixfw_rules.refits import FAILURES, NO_SINGLE_CUT, quiet, refuse_survey
 
@@ -91,7 +79,14 @@ class Stability(RefitRule):
             ctx.warn(f"{unconverged} of the {self.refits} refits of the rule stability did not converge, yet count.")
         share = np.sum([choice.selected for choice in choices], axis=0) / self.refits
         variables = {
-            "selection_share": variable("feature", share, "share of the half-samples in which the feature was chosen"),
+            "selection_share": variable(
+                "feature",
+                share,
+                "share of the half-samples in which the feature was chosen",
+                label="%",
+                note="in",
+                note_format=".0%",
+            ),
             "selection_failures": variable("feature", np.full(len(share), len(failures)), "refits that failed"),
         }
         return Selection(share >= self.share, NO_SINGLE_CUT, variables)

@@ -1,13 +1,15 @@
 """What all the simulators share."""
 
+import json
 from collections.abc import Iterable, Iterator
 from typing import Annotated
 
 import xarray as xr
 from pydantic import Field
 
-from mixfw.plugin import InputError, Plot, Request, Simulation, Simulator, Values, listing
-from mixfw_simulators.plots import correlation_maps, histograms
+from mixfw.plugin import InputError, Plot, Request, Simulation, Simulator, labels_of, listing
+from mixfw.plugin.columns import Columns, Values
+from mixfw_simulators.plots import DrawnTable, correlation_maps, histograms, real_summaries
 
 FEWEST_ROWS, DEFAULT_ROWS = 3, 500
 
@@ -16,9 +18,15 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Plotted(Simulator):
-    def plots(self, simulation: Simulation, result: xr.Dataset) -> Iterator[Plot]:
-        yield from histograms(simulation, result)
-        yield from correlation_maps(simulation, result)
+    def describe(self, simulation: Simulation) -> xr.Dataset:
+        return real_summaries(simulation)
+
+    def plots(self, table: Columns, result: xr.Dataset) -> Iterator[Plot]:
+        labels, about = labels_of(result), result["group"].attrs
+        outcomes = list(map(labels, json.loads(about.get("outcomes", "[]"))))
+        drawn = DrawnTable(table, labels(about.get("by", "")), outcomes)
+        yield from histograms(drawn, result)
+        yield from correlation_maps(drawn, result)
 
     def refuse_other_families(self, request: Request, families: Iterable[str]) -> None:
         for outcome in request.outcomes:

@@ -10,25 +10,11 @@ import xarray as xr
 from pydantic import Field, model_validator
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.plugin import (
-    WHOLE_TABLE,
-    Context,
-    File,
-    FileOrPath,
-    InputError,
-    Moments,
-    Names,
-    Options,
-    Request,
-    Simulation,
-    Values,
-    as_text,
-    parse_number,
-    spearman,
-    tidy,
-    under,
-    variable,
-)
+from mixfw.numerics.moments import Moments, spearman
+from mixfw.plugin import Context, File, InputError, Names, Options, Request, Simulation, at_key, tidy, variable
+from mixfw.plugin.columns import Values, as_text, parse_number
+from mixfw.plugin.options import FileOrPath
+from mixfw.plugin.simulator import WHOLE_TABLE
 from mixfw_simulators.base import DEFAULT_ROWS, Rows, add_column, numbered
 from mixfw_simulators.dependence import Dependence, from_spearman, repaired, root, stated_matrix, to_spearman
 from mixfw_simulators.outcomes import NAMELESS, WithOutcomes
@@ -132,7 +118,7 @@ class Copula(WithOutcomes):
             blocks.append(self.from_scores(scores, group.marginals))
         table = dict(zip(names, np.concatenate(blocks).T.copy(), strict=True))
         if by:
-            with under("by"):
+            with at_key("by"):
                 labels = np.repeat(_typed(list(groups)), [group.rows for group in groups.values()])
                 add_column(table, by, labels, "`by`")
         return Simulation(table, details=_parameters(groups, names), by=by, real=real)
@@ -173,7 +159,7 @@ class Copula(WithOutcomes):
                 raise InputError(f"it lists {len(value)} values for {size} columns. Give one, or one for each.", *key)
             per_column.append(np.full(size, value, dtype=float))
         value, key = setting("spearman", "correlation")
-        with under(*key):
+        with at_key(*key):
             matrix = stated_matrix(value, size)
             correlation = from_spearman(matrix) if key[-1] == "spearman" else matrix
             if (factor := root(correlation)) is None:

@@ -4,7 +4,8 @@ import numpy as np
 import xarray as xr
 from pydantic import Field, NonNegativeInt
 
-from mixfw.plugin import Context, Request, Simulation, Truth, Values, variable
+from mixfw.plugin import Context, Request, Simulation, Truth, variable
+from mixfw.plugin.columns import Values
 from mixfw_simulators.base import Plotted, Rows, Share, add_column, numbered
 
 

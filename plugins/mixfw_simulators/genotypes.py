@@ -11,19 +11,17 @@ from scipy.special import ndtri
 from mixfw.numerics.arrays import Floats
 from mixfw.plugin import (
     OUTCOME_SCALE,
-    Columns,
     Context,
     InputError,
     Names,
     Request,
     Simulation,
     Truth,
-    Values,
-    count_rows,
+    at_key,
     listing,
     select_names,
-    under,
 )
+from mixfw.plugin.columns import Columns, Values, count_rows
 from mixfw_simulators.base import DEFAULT_ROWS, Plotted, Rows, Share, add_column, numbered
 
 NO_SPREAD = 1e-9
@@ -83,7 +81,7 @@ class Genotypes(Plotted):
 
     def _effects(self, markers: Columns, rng: np.random.Generator) -> dict[str, float]:
         """Per allele, for each QTL."""
-        with under("qtl"):
+        with at_key("qtl"):
             qtl = self._qtl(markers, rng)
             if self.heritability == 0:
                 return {}

@@ -9,7 +9,9 @@ from pydantic import Field, PositiveFloat
 from scipy.special import gammainccinv, gammaincinv, ndtr
 
 from mixfw.numerics.arrays import Floats
-from mixfw.plugin import InputError, Moments, Request, gaps
+from mixfw.numerics.moments import Moments
+from mixfw.plugin import InputError, Request
+from mixfw.plugin.columns import gaps
 from mixfw_simulators.copula import Copula, GroupOptions, Marginals
 from mixfw_simulators.samples import Sample
 

@@ -11,7 +11,6 @@ from pydantic import Field
 from mixfw.numerics.arrays import Floats
 from mixfw.plugin import (
     LINK_SCALES,
-    Columns,
     Context,
     Expression,
     InputError,
@@ -19,15 +18,13 @@ from mixfw.plugin import (
     Request,
     Simulation,
     Truth,
-    Values,
-    WantedOutcome,
-    count_rows,
-    is_text,
+    at_key,
     spelling,
     suggestion,
     tidy,
-    under,
 )
+from mixfw.plugin.columns import Columns, Values, count_rows, is_text
+from mixfw.plugin.simulator import WantedOutcome
 from mixfw_simulators import laws
 from mixfw_simulators.base import FEWEST_ROWS, Plotted, add_column
 from mixfw_simulators.signals import Signal, Stated, signals_by_outcome
@@ -88,7 +85,7 @@ class WithOutcomes(Plotted):
         """The table before the outcome layer."""
 
     def signals(self, request: Request) -> dict[str, Stated]:
-        with under("signal"):
+        with at_key("signal"):
             return signals_by_outcome(self.signal, request.outcomes)
 
     def unused(self, request: Request) -> dict[str, str]:
@@ -106,13 +103,13 @@ class WithOutcomes(Plotted):
         simulation = self.draw_columns(request, ctx)
         table = dict(simulation.table)
         if self.clusters:
-            with under("clusters"):
+            with at_key("clusters"):
                 if request.cluster is None:
                     raise InputError("name the column that they are to be written to, under `data.cluster`.")
                 add_column(table, request.cluster, self._cluster_of_rows(table) + 1, "`data.cluster`")
         sources: dict[str, set[str]] = {}
         for name, text in self.derive.items():
-            with under("derive", name):
+            with at_key("derive", name):
                 if tidy(name) in (NAMELESS, simulation.by, self.clusters and request.cluster):
                     raise InputError("this name is empty, or that of the groups or the clusters. Choose another.")
                 expression = Expression.parse(text, list(table), ctx.rng(f"derive {name}"))
@@ -120,11 +117,11 @@ class WithOutcomes(Plotted):
                 sources[tidy(name)] = {*expression.columns, *_sources(expression.columns, sources)}
         table.pop(NAMELESS, None)
         signals, before, truths = self.signals(request), dict(table), {}
-        with under("signal"):
+        with at_key("signal"):
             for outcome in request.outcomes:
                 self._make_room(outcome, table, outcome.name in signals, ctx)
                 if outcome.name in signals:
-                    with under(*([outcome.name] if len(request.outcomes) > 1 else [])):
+                    with at_key(*([outcome.name] if len(request.outcomes) > 1 else [])):
                         signal = Signal.parse(signals[outcome.name], outcome, before)
                         truth = self._add_outcome(table, outcome, signal, request, ctx)
                         truths[outcome.name] = replace(truth, sources=_sources(truth.active, sources))

@@ -1,27 +1,20 @@
 """The drawn table beside the law or the real table that it should follow."""
 
-from collections.abc import Iterator
-from itertools import cycle
+from collections.abc import Collection, Iterator
+from itertools import cycle, product
 from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 from scipy.special import gammaln, xlogy
 
 from mixfw.numerics.arrays import Floats
-from mixfw.plugin import (
-    COLOURS,
-    Columns,
-    Plot,
-    Simulation,
-    Values,
-    draw_correlations,
-    groups_of,
-    is_text,
-    new_figure,
-    panel_grid,
-    spearman,
-)
+from mixfw.numerics.moments import spearman
+from mixfw.plugin import Plot, Simulation, panel_grid, variable
+from mixfw.plugin.columns import Columns, Values, is_text
+from mixfw.plugin.figures import COLOURS, draw_correlations, new_figure
+from mixfw.plugin.simulator import groups_of
 
 MOST_HISTOGRAMS = 12
 MOST_CORRELATED = 30
@@ -30,13 +23,47 @@ ACROSS = 4
 BINS = 30
 
 
-def histograms(simulation: Simulation, result: xr.Dataset) -> Iterator[Plot]:
+class DrawnTable(NamedTuple):
+    table: Columns
+    by: str | None
+    """The column of the groups."""
+    outcomes: Collection[str]
+
+
+def real_summaries(simulation: Simulation) -> xr.Dataset:
+    """What the figures show of the table that was imitated, so that a report can do without its rows."""
+    if not (real := simulation.real):
+        return xr.Dataset()
+    drawn = DrawnTable(simulation.table, simulation.by, simulation.truths)
+    shown, groups = _with_histograms(drawn), _by_group(real, simulation.by)
+    density = np.full((len(groups), len(shown), BINS), np.nan)
+    for (row, columns), (place, name) in product(enumerate(groups.values()), enumerate(shown)):
+        if name in columns and not is_text(columns[name]):
+            heights = _heights(columns[name], _edges(simulation.table[name]))
+            density[row, place, : len(heights)] = heights
+    paired = [name for name in _numeric(drawn) if name in real and name not in drawn.outcomes][:MOST_CORRELATED]
+    pairs, axes = ("real_column", "real_column2"), {"histogram": shown, "real_column": paired, "real_column2": paired}
+    return xr.Dataset(
+        {
+            "real_density": variable(("real_group", "histogram", "bin"), density, "histogram of the real column"),
+            "real_spearman": variable(pairs, spearman([real[name] for name in paired]), "real rank correlation"),
+        },
+        {"real_group": list(groups)}
+        | {dim: variable(dim, np.array(names, str), "column", role="columns") for dim, names in axes.items()},
+    )
+
+
+def _with_histograms(simulation: DrawnTable) -> list[str]:
     numeric = _numeric(simulation)
-    outcomes = [name for name in numeric if name in simulation.truths][:ACROSS]
-    names = [name for name in numeric if name not in outcomes][: MOST_HISTOGRAMS - len(outcomes)] + outcomes
-    if not names:
+    outcomes = [name for name in numeric if name in simulation.outcomes][:ACROSS]
+    return [name for name in numeric if name not in outcomes][: MOST_HISTOGRAMS - len(outcomes)] + outcomes
+
+
+def histograms(simulation: DrawnTable, result: xr.Dataset) -> Iterator[Plot]:
+    if not (names := _with_histograms(simulation)):
         return
-    drawn, real = _by_group(simulation.table, simulation.by), _by_group(simulation.real or {}, simulation.by)
+    numeric, drawn = _numeric(simulation), _by_group(simulation.table, simulation.by)
+    real = result["real_group"].values.tolist() if "real_density" in result else []
     figure, panels = panel_grid(len(names), ACROSS, 1.75)
     for axes, name in zip(panels, names, strict=True):
         edges = _edges(simulation.table[name])
@@ -45,11 +72,11 @@ def histograms(simulation: Simulation, result: xr.Dataset) -> Iterator[Plot]:
             heights = _heights(columns[name], edges)
             axes.stairs(heights, edges, fill=True, color=colour, alpha=0.3, label=label)
             tallest = max(tallest, heights.max())
-            if name in real.get(label, {}):
-                heights = _heights(real[label][name], edges)
+            if label in real:
+                heights = result["real_density"].sel(real_group=label, histogram=name).values[: len(edges) - 1]
                 axes.stairs(heights, edges, color=colour, linewidth=0.8, linestyle=(0, (2, 1)))
-                tallest = max(tallest, heights.max())
-            if "mean" in result:
+                tallest = float(np.nanmax(heights, initial=tallest))
+            if "mean" in result and label in result["group"]:
                 at = np.linspace(edges[0], edges[-1], 200)[1:]
                 axes.plot(at, _density(at, result.sel(group=label, column=name)), color=colour, linewidth=1.1)
         axes.set(title=name, yticks=[], ylim=(0, 1.15 * tallest or 1))
@@ -68,21 +95,21 @@ def histograms(simulation: Simulation, result: xr.Dataset) -> Iterator[Plot]:
     yield Plot("columns", figure, caption + _shown(len(names), len(numeric), len(drawn), result.sizes["group"]))
 
 
-def correlation_maps(simulation: Simulation, result: xr.Dataset) -> Iterator[Plot]:
-    numeric = [name for name in _numeric(simulation) if name not in simulation.truths]
+def correlation_maps(simulation: DrawnTable, result: xr.Dataset) -> Iterator[Plot]:
+    numeric = [name for name in _numeric(simulation) if name not in simulation.outcomes]
     if "spearman" in result:
         numeric = [name for name in numeric if result["mean"].sel(column=name).notnull().any()]
-    elif simulation.real:
-        numeric = [name for name in numeric if name in simulation.real]
+    elif "real_spearman" in result:
+        numeric = result["real_column"].values.tolist()
     if len(names := numeric[:MOST_CORRELATED]) < 2:
         return
     drawn, maps = _by_group(simulation.table, simulation.by), {}
     for label, columns in drawn.items():
         where = f", {simulation.by} {label}" if simulation.by else ""
-        if "spearman" in result:
+        if "spearman" in result and label in result["group"]:
             maps[f"Target{where}"] = result["spearman"].sel(group=label, column=names, column2=names).values
-        elif simulation.real:
-            maps["Real"] = spearman([simulation.real[name] for name in names])
+        elif "real_spearman" in result:
+            maps["Real"] = result["real_spearman"].values
         maps[f"Drawn{where}"] = spearman([columns[name] for name in names])
     figure = new_figure(0.3 + min(4.0, 2.2 + 0.15 * len(names)) * len(drawn))
     figure.set_layout_engine("compressed")
@@ -95,7 +122,7 @@ def correlation_maps(simulation: Simulation, result: xr.Dataset) -> Iterator[Plo
     yield Plot("correlations", figure, f"Rank correlations among the columns.{shown}")
 
 
-def _numeric(simulation: Simulation) -> list[str]:
+def _numeric(simulation: DrawnTable) -> list[str]:
     table = simulation.table
     return [name for name in table if name != simulation.by and not is_text(table[name]) and _finite(table[name]).size]
 

@@ -1,6 +1,8 @@
 """The simulator `resample`."""
 
-from mixfw.plugin import Context, File, FileOrPath, Request, Simulation, count_rows, under
+from mixfw.plugin import Context, File, Request, Simulation, at_key
+from mixfw.plugin.columns import count_rows
+from mixfw.plugin.options import FileOrPath
 from mixfw_simulators.base import Rows
 from mixfw_simulators.outcomes import WithOutcomes
 
@@ -21,7 +23,7 @@ class Resample(WithOutcomes):
 
     def draw_columns(self, request: Request, ctx: Context) -> Simulation:
         file = request.files["like"]
-        with under("like"):
+        with at_key("like"):
             real = {name: file.values(name) for name in file.names}
         rows = slice(None) if self.rows is None else ctx.rng("rows").integers(count_rows(real), size=self.rows)
         return Simulation({name: values[rows] for name, values in real.items()}, real=real)

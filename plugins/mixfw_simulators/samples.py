@@ -5,19 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mixfw.plugin import (
-    Columns,
-    Context,
-    InputError,
-    SourceTable,
-    first_word,
-    gaps,
-    groups_of,
-    is_text,
-    select_names,
-    spelling,
-    under,
-)
+from mixfw.plugin import Context, InputError, at_key, select_names, spelling
+from mixfw.plugin.columns import Columns, SourceTable, first_word, gaps, is_text
+from mixfw.plugin.simulator import groups_of
 
 FEWEST_VALUES = 3
 
@@ -34,9 +24,9 @@ def real_columns(
 ) -> tuple[list[str], str | None, Columns]:
     """The columns to imitate and the one of the groups, as the file spells them, and their values."""
     by = by and spelling(by, file.names)
-    with under("by"):
+    with at_key("by"):
         labels = {by: file.values(by)} if by else {}
-    with under("columns"):
+    with at_key("columns"):
         if isinstance(selectors, int):
             raise InputError(f"with `like`, name the columns of {file.source}: a count cannot choose among them.")
         names = select_names(selectors, file.names, file.source) if selectors else file.names

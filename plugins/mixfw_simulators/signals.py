@@ -7,20 +7,9 @@ from typing import Self
 import numpy as np
 
 from mixfw.numerics.arrays import Floats
-from mixfw.plugin import (
-    Columns,
-    Expression,
-    InputError,
-    Values,
-    WantedOutcome,
-    first_word,
-    is_text,
-    level_order,
-    listing,
-    spelling,
-    suggestion,
-    under,
-)
+from mixfw.plugin import Expression, InputError, at_key, listing, spelling, suggestion
+from mixfw.plugin.columns import Columns, Values, first_word, is_text, level_order
+from mixfw.plugin.simulator import WantedOutcome
 
 Stated = str | dict[str, str]
 """One outcome's expression or, for a multinomial one, each level's."""
@@ -66,7 +55,7 @@ class Signal:
             raise InputError("for the family multinomial, map each of two or more levels to its own expression.")
         levels, expressions = sorted(stated, key=level_order), []
         for level in levels:
-            with under(level):
+            with at_key(level):
                 expressions.append(Expression.parse(stated[level], list(table)))
         return cls(table, expressions, levels)
 

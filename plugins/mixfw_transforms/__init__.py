@@ -7,7 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from mixfw.numerics.arrays import Bools, Floats
-from mixfw.plugin import FillsNonDetects, Plugin, Transform, hookimpl
+from mixfw.plugin import Plugin, Transform, hookimpl
+from mixfw.plugin.transform import FillsNonDetects
 
 MAD_TO_SD = 1.4826
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from mixfw.numerics.arrays import Ints
 from mixfw.numerics.linear import independent_columns
-from mixfw.plugin import InputError, Problem, listing, under
+from mixfw.plugin import InputError, Problem, at_key, listing
 from mixfw_vigor.folds import outer_folds, search_of
 from mixfw_vigor.learners import Ensemble, KernelLearner
 from mixfw_vigor.options import VigorOptions
@@ -25,13 +25,13 @@ def _check_other_rows(ensemble: Ensemble) -> None:
     for learner in ensemble.learners:
         if isinstance(learner, KernelLearner):
             for rows in ensemble.new_rows:
-                with under("predict"):
+                with at_key("predict"):
                     learner.file.places(rows)
-            with under(*learner.stated.place, "kernel"):
+            with at_key(*learner.stated.place, "kernel"):
                 learner.file.refuse_unless_covariance(everyone)
         elif learner.stated.options.coding == "dominance":
             for rows in everyone:
-                with under(*learner.stated.place, "coding"):
+                with at_key(*learner.stated.place, "coding"):
                     learner.on(rows)
 
 

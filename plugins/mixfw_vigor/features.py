@@ -10,7 +10,7 @@ from scipy.linalg import blas
 
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.linear import residualize
-from mixfw.plugin import MISSING_CALL
+from mixfw.plugin.blocks import MISSING_CALL
 from mixfw_vigor import loops
 
 CALLS = np.arange(3)

@@ -5,20 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from mixfw.numerics.arrays import Ints
-from mixfw.plugin import (
-    InputError,
-    Problem,
-    SourceTable,
-    Values,
-    as_text,
-    first_word,
-    gaps,
-    is_text,
-    level_order,
-    listing,
-    parse_number,
-    under,
-)
+from mixfw.plugin import InputError, Problem, at_key, listing
+from mixfw.plugin.columns import SourceTable, Values, as_text, first_word, gaps, is_text, level_order, parse_number
 from mixfw_vigor.learners import Ensemble
 from mixfw_vigor.options import LEAVE_ONE_OUT, PADDING, Partition, VigorOptions
 from mixfw_vigor.validation import Fold, Search, split
@@ -41,7 +29,7 @@ def outer_folds(
 ) -> list[Fold]:
     """Those of `cv`. Only a column or a file can put a row without an outcome in one."""
     if isinstance(options.cv, Partition):
-        with under("cv", "partition"):
+        with at_key("cv", "partition"):
             return _from_file(problem.files["cv.partition"], problem, warn)
     if options.cv is None:
         return []

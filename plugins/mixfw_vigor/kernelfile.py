@@ -9,18 +9,8 @@ import numpy as np
 from scipy import linalg
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.plugin import (
-    InputError,
-    Problem,
-    SourceTable,
-    Values,
-    as_text,
-    first_word,
-    gaps,
-    is_text,
-    listing,
-    parse_number,
-)
+from mixfw.plugin import InputError, Problem, listing
+from mixfw.plugin.columns import SourceTable, Values, as_text, first_word, gaps, is_text, parse_number
 
 ROUNDING = 1e-6
 """How far a kernel may be from symmetric, and its eigenvalues below 0, as a share of the largest."""

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from scipy import linalg
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.plugin import JOINT_PERCENTILES, Block, Problem, Variables, evidence, joint_effect
+from mixfw.plugin import Block, Problem, Variables, evidence, joint_effect
+from mixfw.plugin.results import JOINT_PERCENTILES
 from mixfw_vigor.folds import positions
 from mixfw_vigor.kernels import SMALLEST_COMPONENT
 from mixfw_vigor.learners import Ensemble, FeatureLearner, Learner

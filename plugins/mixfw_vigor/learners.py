@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mixfw.numerics.arrays import Floats
-from mixfw.plugin import Block, InputError, Problem, listing, under
+from mixfw.plugin import Block, InputError, Problem, at_key, listing
 from mixfw_vigor.features import Features, as_calls, heterozygous
 from mixfw_vigor.hyperparameters import completed, total_variance
 from mixfw_vigor.kernelfile import KernelFile
@@ -139,10 +139,10 @@ class Ensemble:
         learners: list[Learner] = []
         for stated in options.stated():
             if stated.options.kernel:
-                with under(*stated.place, "kernel"):
+                with at_key(*stated.place, "kernel"):
                     learners.append(KernelLearner(stated, problem, KernelFile.of(problem.files[stated.key("kernel")])))
             else:
-                with under(*stated.place):
+                with at_key(*stated.place):
                     learners.append(FeatureLearner.of(stated, problem))
         return cls(options, problem, learners)
 

@@ -1,5 +1,7 @@
 """What each result means."""
 
+from typing import Any
+
 from numpy.typing import ArrayLike
 
 from mixfw.plugin import Variables, variable
@@ -65,6 +67,9 @@ MEANINGS = {
     **HYPERPARAMETER_MEANINGS,
     **{f"set_{name}": f"{meaning}, in each set" for name, meaning in HYPERPARAMETER_MEANINGS.items()},
 }
+DECLARED: dict[str, dict[str, Any]] = {
+    f"{name}_sd": {"role": "sd", "of": name} for name in ("effect", "coef", "contribution")
+}
 _OF_EVERY_METHOD = (
     "score sign selected threshold n_obs outcome posterior "
     "imputation imputation_score "
@@ -75,4 +80,4 @@ TAKEN_NAMES = frozenset({*MEANINGS, *_OF_EVERY_METHOD.split()})
 
 
 def labelled(dims: str | tuple[str, ...], **arrays: ArrayLike) -> Variables:
-    return {name: variable(dims, values, MEANINGS[name]) for name, values in arrays.items()}
+    return {name: variable(dims, values, MEANINGS[name], **DECLARED.get(name, {})) for name, values in arrays.items()}

@@ -7,18 +7,8 @@ import pandas as pd
 import xarray as xr
 
 from mixfw.numerics.arrays import Floats
-from mixfw.plugin import (
-    Capabilities,
-    Context,
-    File,
-    NewRows,
-    OtherFeatures,
-    Plot,
-    Problem,
-    Wanted,
-    WholeFile,
-    named_columns,
-)
+from mixfw.plugin import Capabilities, Context, File, NewRows, OtherFeatures, Plot, Problem, WholeFile, named_columns
+from mixfw.plugin.method import Wanted
 from mixfw_vigor.models import MODELS
 from mixfw_vigor.options import LEAVE_ONE_OUT, Partition, VigorOptions
 from mixfw_vigor.plots import all_plots

@@ -8,7 +8,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, model_validator
 
-from mixfw.plugin import FeatureFile, File, FileOrPath, Method, Names, Options, as_file, folds_or_column, listing
+from mixfw.plugin import File, Method, Names, Options, folds_or_column, listing
+from mixfw.plugin.options import FeatureFile, FileOrPath, as_file
 from mixfw_vigor.meanings import TAKEN_NAMES
 from mixfw_vigor.models import HYPERPARAMETERS, MODELS, Model
 

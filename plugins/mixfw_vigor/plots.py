@@ -8,7 +8,9 @@ import numpy as np
 import xarray as xr
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.plugin import COLOURS, GREY, Plot, Values, level_order, new_figure
+from mixfw.plugin import Plot
+from mixfw.plugin.columns import Values, level_order
+from mixfw.plugin.figures import COLOURS, GREY, new_figure
 from mixfw_vigor.wording import METRICS, listed_set
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from mixfw.plugin import folds_text
+from mixfw.plugin.helpers import folds_text
 from mixfw_vigor.models import HYPERPARAMETERS, MODELS
 from mixfw_vigor.options import LEAVE_ONE_OUT, Partition, Stated, VigorOptions
 

@@ -20,9 +20,9 @@ from mixfw.plugin import (
     estimate,
     evidence,
     joint_effect,
-    scoring_variables,
     variable,
 )
+from mixfw.plugin.helpers import scoring_variables
 from mixfw_wqs import cautions, checks, findings, plots, wording
 from mixfw_wqs.diagnostics import Description, opposed_features
 from mixfw_wqs.model import Model

@@ -5,7 +5,8 @@ from itertools import product
 
 import xarray as xr
 
-from mixfw.plugin import FAMILIES, chains_text, interval_text, listing
+from mixfw.plugin import FAMILIES, interval_text, listing
+from mixfw.plugin.helpers import chains_text
 
 
 def of_wqs(result: xr.Dataset, step: str, modifier: str | None, stratify: str | None) -> Iterator[str]:

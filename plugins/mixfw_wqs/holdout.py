@@ -9,6 +9,7 @@ import numpy as np
 from mixfw.numerics.arrays import Bools, Floats
 from mixfw.numerics.distributions import Binomial
 from mixfw.numerics.likelihood import NoMaximum
+from mixfw.numerics.roc import roc_curve
 from mixfw.numerics.wald import Estimate
 from mixfw_wqs.ensemble import Ensemble, Learned, learn
 from mixfw_wqs.sample import Sample
@@ -60,9 +61,7 @@ class Holdout:
 
 def _roc(sample: Sample, risk: Floats) -> Floats:
     """The true positive rate at each of `FALSE_POSITIVE_RATES`."""
-    rank = np.unique(-risk, return_inverse=True)[1] + 1
-    true, false = (np.bincount(rank, sample.weights * case).cumsum() for case in (sample.outcome, 1 - sample.outcome))
-    return np.interp(FALSE_POSITIVE_RATES, false / false[-1], true / true[-1])
+    return np.interp(FALSE_POSITIVE_RATES, *roc_curve(risk, sample.outcome == 1, sample.weights))
 
 
 class Pooled:

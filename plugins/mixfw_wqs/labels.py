@@ -7,14 +7,8 @@ import xarray as xr
 
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.wald import Estimate
-from mixfw.plugin import (
-    Variables,
-    estimate,
-    evidence,
-    joint_effect,
-    scoring_variables,
-    variable,
-)
+from mixfw.plugin import Variables, estimate, evidence, joint_effect, variable
+from mixfw.plugin.helpers import scoring_variables
 from mixfw_wqs.diagnostics import Description
 from mixfw_wqs.holdout import FALSE_POSITIVE_RATES, Average, Holdout, Pooled, Split, average_weights
 from mixfw_wqs.model import Model

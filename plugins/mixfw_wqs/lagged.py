@@ -11,19 +11,8 @@ import xarray as xr
 from pydantic import Field, model_validator
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
-from mixfw.plugin import (
-    Block,
-    Capabilities,
-    Column,
-    Context,
-    FitError,
-    InputError,
-    Plot,
-    Problem,
-    Wanted,
-    estimate,
-    variable,
-)
+from mixfw.plugin import Block, Capabilities, Column, Context, FitError, InputError, Plot, Problem, estimate, variable
+from mixfw.plugin.method import Wanted
 from mixfw_wqs import cautions, checks, findings, plots, wording
 from mixfw_wqs.diagnostics import opposed_features
 from mixfw_wqs.ensemble import Ensemble

@@ -17,11 +17,11 @@ from mixfw.plugin import (
     InputError,
     Plot,
     Problem,
-    Wanted,
     listing,
     named_columns,
     variable,
 )
+from mixfw.plugin.method import Wanted
 from mixfw_wqs import cautions, checks, findings, plots, wording
 from mixfw_wqs.diagnostics import Description, opposed_features
 from mixfw_wqs.ensemble import Ensemble
@@ -237,8 +237,8 @@ class Wqs(HoldoutMethod):
         p, meaning = one_sided_p(observed, permuted), "one-sided p-value, by permutation"
         statistic = "slope" if test.sample.linear else "t"
         variables = {
-            "beta_p": variable(INDEX, p[None, None], meaning),
-            "beta_total_p": variable("stratum", p, meaning),
+            "beta_p": variable(INDEX, p[None, None], meaning, role="p", of="beta"),
+            "beta_total_p": variable("stratum", p, meaning, role="p", of="beta_total"),
             "supported": variable((), np.any(p < LEVEL), "whether the permutation test finds an effect"),
             "statistic": variable("stratum", observed, f"the index's {statistic}, in its direction"),
             "permuted_statistic": variable(("permutation", "stratum"), permuted, "statistic in one permutation"),

@@ -7,7 +7,8 @@ import numpy as np
 
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.regression import GlmRegression
-from mixfw.plugin import Column, Problem, at_joint_percentiles
+from mixfw.plugin import Column, Problem
+from mixfw.plugin.helpers import at_joint_percentiles
 from mixfw_wqs.sample import Sample, first_twins
 from mixfw_wqs.scoring import Scoring
 

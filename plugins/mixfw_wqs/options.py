@@ -6,7 +6,8 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, StrictStr, ValidationInfo, field_validator
 
-from mixfw.plugin import Column, File, InputError, Method, Problem, SameRows, Wanted
+from mixfw.plugin import Column, File, InputError, Method, Problem, SameRows
+from mixfw.plugin.method import Wanted
 from mixfw_wqs.ensemble import Signal
 from mixfw_wqs.splits import GivenSplit, RandomSplit, Splitter
 

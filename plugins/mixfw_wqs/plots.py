@@ -7,19 +7,8 @@ import numpy as np
 import xarray as xr
 
 from mixfw.numerics.arrays import Floats
-from mixfw.plugin import (
-    COLOURS,
-    GREY,
-    INK,
-    SIGN_COLOURS,
-    Plot,
-    draw_band,
-    feature_panels,
-    interval_text,
-    new_figure,
-    panel_grid,
-    strongest,
-)
+from mixfw.plugin import Plot, feature_panels, interval_text, panel_grid
+from mixfw.plugin.figures import COLOURS, GREY, INK, SIGN_COLOURS, draw_band, new_figure, strongest
 from mixfw_wqs.findings import parts
 from mixfw_wqs.options import SIGNS
 

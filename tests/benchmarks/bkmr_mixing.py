@@ -38,7 +38,7 @@ def run_mixfw(frame, arguments, seed):
     begun = {}
     plan = make_plan(open_spec(spec | {"methods": ["bkmr"]}), installed(), frame)
     execution = Execution(jobs=1, progress=lambda _, stage, *__: begun.setdefault(stage, time.process_time()))
-    tree = execution.analysis(plan).tree
+    tree = execution.run(plan).tree
     print(f"mixfw's summaries took a further {time.process_time() - begun['summaries']:.0f} CPU s")
     return tree["bkmr/posterior/included"].values, begun["summaries"] - begun["fitting"]
 

@@ -16,12 +16,8 @@ from bed_reader import to_bed
 
 import mixfw
 from mixfw.engine import store
-from mixfw.plan import make_plan
-from mixfw.report.contents import run_page
 from mixfw.report.folder import write_folder
-from mixfw.report.summary import summarise
-from mixfw.spec.registry import installed
-from mixfw.spec.source import open_spec
+from mixfw.report.summary import RunSummary
 
 ROWS, MARKERS = 200, 100_000
 
@@ -36,10 +32,10 @@ def genome_spec(folder):
 
 
 def measure(name, spec, out):
-    tree, plan = mixfw.run(spec, jobs=1), make_plan(open_spec(spec), installed())
+    tree = mixfw.run(spec, jobs=1)
     start = time.process_time()
     with mock.patch.object(store, "save", lambda _, path: path.touch()):
-        write_folder(out, tree, run_page(summarise(tree, plan)))
+        write_folder(out, RunSummary(tree))
     print(f"{name}: {len(list(out.glob('figures/*.png')))} figures, {time.process_time() - start:.1f} CPU s")
 
 

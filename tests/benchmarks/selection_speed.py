@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from mixfw.numerics.threads import one_blas_thread
-from mixfw.plugin import Block, Column, Context, Method, Problem, fit_for_rule
+from mixfw.plugin import Block, Column, Context, Method, Problem
+from mixfw.plugin.rule import fit_for_rule
 from mixfw.spec.registry import installed
 from mixfw_rules import Permutation
 

@@ -39,10 +39,10 @@ def read_memory(name, _, done, total):
 
 
 if __name__ == "__main__":
-    installed().add(cheap_method)
+    installed().add(cheap_method.mixfw_plugins())
     study = plan_work(open_spec(spec(int(sys.argv[1]) if sys.argv[1:] else REPLICATES)))
     with tempfile.TemporaryDirectory() as folder:
-        tree = Execution(Path(folder), jobs=2, progress=read_memory).study(study).tree
+        tree = Execution(Path(folder), jobs=2, progress=read_memory).run(study).tree
         assert not tree["replicates/failed"].any()
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         kept = [path.stat().st_size for path in Path(folder, FOLDER).iterdir()]

@@ -1,5 +1,6 @@
 import hashlib
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ import xarray as xr
 
 import mixfw
 from mixfw.engine import store
+from mixfw.plugin import hooks
 from mixfw.spec.registry import Registry
 
 DATA = {"outcome": "y", "features": "a:c", "covariates": ["age", "sex"]}
@@ -129,6 +131,7 @@ def test_a_grid_may_be_an_array():
     assert performance["r2"].values.tolist() == [0.25, 0.5] * 2
 
 
-def test_a_hook_without_its_decorator_is_named():
-    with pytest.raises(TypeError, match="@hookimpl"):
-        Registry().add(type("Module", (), {"mixfw_plugins": list}))
+def test_a_hook_without_its_decorator_is_named(monkeypatch):
+    module = SimpleNamespace(mixfw_plugins=lambda: [])
+    monkeypatch.setattr(hooks, "entry_points", lambda group: [SimpleNamespace(value="mine", load=lambda: module)])
+    assert "@hookimpl" in Registry().broken["mine"]

@@ -59,7 +59,7 @@ class Package:
 
 @pytest.fixture(autouse=True)
 def faulty():
-    installed().add(Package)
+    installed().add(Package.mixfw_plugins())
     yield
     installed.cache_clear()
 

@@ -10,18 +10,8 @@ from typing import Any, Literal
 import numpy as np
 import xarray as xr
 
-from mixfw.plugin import (
-    Capabilities,
-    FileOrPath,
-    FitError,
-    Method,
-    SameRows,
-    Simulation,
-    Simulator,
-    evidence,
-    hookimpl,
-    variable,
-)
+from mixfw.plugin import Capabilities, FitError, Method, SameRows, Simulation, Simulator, evidence, hookimpl, variable
+from mixfw.plugin.options import FileOrPath
 
 Fault = Literal[
     "raises", "exits", "bad_check", "gives_up", "no_score", "unstorable", "square", "bad_plot", "kills_worker"

@@ -16,8 +16,9 @@ from mixfw.data.readers import read_table
 from mixfw.data.readers.matrix import Matrix, read_matrix
 from mixfw.data.readers.table import Table
 from mixfw.plan import make_plan
-from mixfw.plugin import DataKind, Method
+from mixfw.plugin import Method
 from mixfw.plugin.columns import as_text
+from mixfw.plugin.method import DataKind
 from mixfw.spec.registry import installed
 from mixfw.spec.source import Source, parse_yaml
 

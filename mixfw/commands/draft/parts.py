@@ -13,7 +13,7 @@ from mixfw.commands.draft.profile import Profile
 from mixfw.data.readers.matrix import Matrix
 from mixfw.data.readers.table import Table
 from mixfw.numerics.arrays import Ints
-from mixfw.plugin import DataKind
+from mixfw.plugin.method import DataKind
 
 WIDE = 100
 LEAST_COMPLETE_SHARE = 0.5

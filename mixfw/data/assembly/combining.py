@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from mixfw.base.errors import InputError, under
+from mixfw.base.errors import InputError, at_key
 from mixfw.base.names import select_names, spelling
 from mixfw.base.wording import listing
 from mixfw.data.assembly.files import Files
@@ -41,7 +41,7 @@ def joined(sheet: Sheet, file: JoinedFile, key: str, files: Files) -> Sheet:
         else Sheet.of(files.table(File(path=file.path, sheet=file.sheet), key))
     )
     rows, notes = match_ids(keys(sheet.cells(key)), sheet.source, _distinct_keys(other, key), other.source)
-    with under("columns"):
+    with at_key("columns"):
         wanted = select_names(file.columns, other.names, other.source) if file.columns else other.names
     added = [name for name in wanted if name != other.name_of(key)]
     if clashes := [name for name in added if name in sheet.columns]:

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from mixfw.base.errors import InputError, under
+from mixfw.base.errors import InputError, at_key
 from mixfw.base.names import select_names, tidy
 from mixfw.base.wording import counted, listing
 from mixfw.data.assembly.codes import refuse_run_together, sheet_without
@@ -34,10 +34,10 @@ class Shaped:
 def shape(sheet: Sheet, data: DataSpec, in_file: Sequence[str] = ()) -> list[Shaped]:
     """The table, or each of its imputations. `in_file` names the features of another file."""
     for selector, codes in data.missing.items():
-        with under("missing", selector):
+        with at_key("missing", selector):
             refuse_run_together(codes, select_names([selector], [*sheet.names, *in_file], sheet.source), sheet)
     sheet = sheet_without(sheet, data.missing, data.id)
-    with under("imputations"):
+    with at_key("imputations"):
         parts = _imputations(sheet, data.imputations) if data.imputations else [sheet]
     return [_filtered(*_derived(part, data.derive), data.where) for part in parts]
 
@@ -80,7 +80,7 @@ def _derived(sheet: Sheet, derive: Mapping[str, str]) -> tuple[Sheet, dict[str, 
     """Also returns each new column's key and expression. A value that is not finite is a gap until it is needed."""
     made = {}
     for stated, text in derive.items():
-        with under("derive", stated):
+        with at_key("derive", stated):
             name = tidy(stated)
             if name in sheet.columns:
                 raise InputError(f"the table has a column {name} already. Give the new one another name.")
@@ -110,15 +110,15 @@ def _filtered(sheet: Sheet, derived: Mapping[str, tuple[str, Expression]], where
             needed.update(expression.columns if name in needed else ())
         for name, (stated, expression) in derived.items():
             if name in needed:
-                with under("derive", stated):
+                with at_key("derive", stated):
                     evaluated(expression, sheet, eligible)
 
     eligible, flow = np.ones(len(sheet), dtype=bool), []
     for name, text in where.items():
-        with under("where", name):
+        with at_key("where", name):
             condition = Expression.parse(text, sheet.names)
         require_finite(condition.columns)
-        with under("where", name):
+        with at_key("where", name):
             holds = evaluated(condition, sheet, eligible)
             if is_text(holds) or not np.isin(holds[eligible & ~np.isnan(holds)], (0, 1)).all():
                 raise InputError(f"{text:.80} is no condition. Write a comparison, such as age >= 20.")

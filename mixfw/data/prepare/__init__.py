@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from mixfw.base.errors import InputError, under
+from mixfw.base.errors import InputError, at_key
 from mixfw.base.wording import listing
 from mixfw.data.assembly.matrices import FeatureMatrix
 from mixfw.data.assembly.shaping import Shaped
@@ -21,10 +21,11 @@ from mixfw.data.provenance import COMPLETE, FlowStep
 from mixfw.data.readers.table import Cells
 from mixfw.numerics.arrays import Bools, Ints
 from mixfw.numerics.designs import Strata
-from mixfw.plugin import FillsNonDetects, Transform
+from mixfw.plugin import Transform
 from mixfw.plugin.blocks import Column
 from mixfw.plugin.options import FeatureFile
 from mixfw.plugin.problem import DESIGN_KEYS
+from mixfw.plugin.transform import FillsNonDetects
 from mixfw.spec.models import DataSpec, Outcome
 from mixfw.spec.registry import Registry
 
@@ -63,7 +64,7 @@ def prepare(data: DataSpec, outcome: Outcome, shaped: Shaped, extras: Extras, re
     matrices = {stated: matrix.at(positions) for stated, matrix in extras.matrices.items()}
     raw = replace(raw, matrices=matrices, feature_file=file, cluster=cluster).filled_from()
     sample, steps = learn_steps(transforms, raw)
-    with under("id"):
+    with at_key("id"):
         key = _row_key(data.id and sheet.name_of(data.id), cluster)
         labels = row_labels(sheet.cells(key), kept, sheet) if key else kept
     modelled = (name for role in ("features", "covariates", "outcome") for name in roles.names[role] if name in cells)
@@ -102,7 +103,7 @@ def _row_key(name: str | None, cluster: Column | None) -> str | None:
 
 def _design(roles: Roles, kept: Ints, sheet: Sheet) -> tuple[Strata | None, Column | None]:
     strata, cluster = (next(iter(roles.names[role]), None) for role in ("strata", "cluster"))
-    with under("strata" if strata else "cluster"):
+    with at_key("strata" if strata else "cluster"):
         if strata:
             return survey_design(sheet, strata, cluster, kept)
         return None, key_column(sheet.cells(cluster), kept) if cluster else None
@@ -111,7 +112,7 @@ def _design(roles: Roles, kept: Ints, sheet: Sheet) -> tuple[Strata | None, Colu
 def _cells(names: Iterable[str], roles: Roles, sheet: Sheet) -> dict[str, Cells]:
     cells = {}
     for name in names:
-        with roles.under_role_of(name):
+        with roles.at_role_of(name):
             cells[name] = sheet.cells(name)
     return cells
 
@@ -142,7 +143,7 @@ def _typed(cells: Mapping[str, Cells], kept: Ints, roles: Roles, transforms: lis
     for name, whole in cells.items():
         # A fault in a row that `where` leaves out does no harm.
         role, found = roles.role_of(name), whole if shaped.eligible.all() else blanked(whole, ~shaped.eligible)
-        with roles.under_role_of(name):
+        with roles.at_role_of(name):
             if role in ("cluster", "strata"):
                 columns[name] = key_column(found, kept)
             elif name in censored and name not in roles.factors:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 
-from mixfw.base.errors import InputError, under
+from mixfw.base.errors import InputError, at_key
 from mixfw.base.names import select_names
 from mixfw.data.assembly.files import Files
 from mixfw.data.assembly.sheet import Sheet
@@ -17,7 +17,7 @@ from mixfw.plugin import Method, NewRows, OtherFeatures, SameRows, WholeFile
 from mixfw.plugin.blocks import Block
 from mixfw.plugin.options import FeatureFile
 from mixfw.plugin.problem import Problem
-from mixfw.spec.registry import blaming
+from mixfw.spec.registry import naming_plugin_on_error
 
 
 @dataclass(frozen=True)
@@ -40,17 +40,17 @@ class Inputs:
         return {option: file for option, file in self.features.items() if isinstance(file, FeatureFile)}
 
 
-def under_option(option: str) -> AbstractContextManager[None]:
-    return under(*(int(step) if step.isdigit() else step for step in option.split(".")))
+def at_option(option: str) -> AbstractContextManager[None]:
+    return at_key(*(int(step) if step.isdigit() else step for step in option.split(".")))
 
 
 def read_inputs(method: Method, sheet: Sheet, in_file: Sequence[str], files: Files) -> Inputs:
     """`in_file` names the data's features, where they come from a file of their own."""
     inputs = Inputs()
-    with blaming(method):
+    with naming_plugin_on_error(method):
         asked = method.inputs()
     for option, wanted in asked.items():
-        with under_option(option):
+        with at_option(option):
             match wanted:
                 case OtherFeatures(FeatureFile() as file):
                     inputs.features[option] = file
@@ -75,11 +75,11 @@ def with_columns(prepared: Prepared, inputs: Inputs) -> Problem:
     blocks = {option: prepared.sample.block(stated) for option, stated in (inputs.named | inputs.features).items()}
     for option in inputs.features:
         if problem.outcome.name in blocks[option].names:
-            with under_option(option):
+            with at_option(option):
                 raise InputError(f"{problem.outcome.name} is the outcome, so it cannot be a feature. Leave it out.")
     rows = prepared.sample.rows
     for option, sheet in inputs.same_rows.items():
-        with under_option(option):
+        with at_option(option):
             for name in sheet.names:
                 sheet.refuse_gaps(sheet.cells(name), rows)
             blocks[option] = Block.of(typed_column(sheet.cells(name), rows, sheet, {}) for name in sheet.names)
@@ -93,7 +93,7 @@ def with_new_rows(problem: Problem, prepared: Prepared, inputs: Inputs, files: F
     kept = tuple(option for option, wanted in inputs.new_rows.items() if not wanted.with_covariates)
     rows = {}
     for option in kept if refit else inputs.new_rows:
-        with under_option(option):
+        with at_option(option):
             rows[option] = new_rows(prepared, inputs.new_rows[option], inputs.features, files)
     return replace(problem, new_rows=rows, kept_in_refits=kept)
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from mixfw.base.errors import InputError, under
+from mixfw.base.errors import InputError, at_key
 from mixfw.base.wording import listing
 from mixfw.data.assembly.codes import sheet_without
 from mixfw.data.assembly.files import Files
@@ -102,7 +102,7 @@ def new_rows(prepared: Prepared, wanted: NewRows, features: Mapping[str, Selecto
     needs = _Needs.of(prepared, [prepared.features, *features.values(), covariates])
     sheet = _new_sheet(prepared, files.table(wanted.file), needs)
     rows = _of_subgroup(sheet, prepared.level) if wanted.with_covariates else sheet.positions
-    with under("features"):
+    with at_key("features"):
         stated = wanted.features and _matrix_for(sheet, wanted.features, prepared, files)
     in_stated = set(stated.block.names) if stated else set()
     from_stated = [name for name in needs.columns if name in in_stated and name not in covariates]

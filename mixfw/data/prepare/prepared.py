@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from mixfw.base.errors import InputError, noting, under
+from mixfw.base.errors import InputError, at_key, with_context
 from mixfw.base.wording import listing
 from mixfw.data.assembly.codes import Codes
 from mixfw.data.assembly.matrices import FeatureMatrix
@@ -19,9 +19,10 @@ from mixfw.data.prepare.transforms import Step, apply_steps, learn_steps
 from mixfw.data.provenance import FlowStep
 from mixfw.numerics.arrays import Bools, Ints
 from mixfw.numerics.designs import Strata
-from mixfw.plugin import FillsNonDetects, Transform
+from mixfw.plugin import Transform
 from mixfw.plugin.options import FeatureFile
 from mixfw.plugin.problem import Problem
+from mixfw.plugin.transform import FillsNonDetects
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,10 @@ class Prepared:
         problem = self.problem_of(self.sample)
         gaps = listing(f"{name} {count:,}" for name, count in self.missing.items())
         are_most_lost = sum(self.missing.values()) > problem.n_rows
-        with under("covariates"), noting(f"Rows were dropped for missing values: {gaps}." if are_most_lost else ""):
+        with (
+            at_key("covariates"),
+            with_context(f"Rows were dropped for missing values: {gaps}." if are_most_lost else ""),
+        ):
             check_covariates(problem)
         check_design(problem)
         return problem
@@ -102,7 +106,7 @@ class Prepared:
 
     def problem_of(self, sample: Sample) -> Problem:
         names = self.roles.names
-        with under("outcome"):
+        with at_key("outcome"):
             family, outcome, event = coded_outcome(self.family, *map(sample.column, names["outcome"]))
         design: dict[str, Any] = {role: sample.column(names[role][0]) for role in ("weights", "offset") if names[role]}
         transformed: dict[str, tuple[str, ...]] = {}

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
 
-from mixfw.base.errors import InputError, under
+from mixfw.base.errors import InputError, at_key
 from mixfw.base.names import select_names
 from mixfw.base.wording import listing
 from mixfw.data.assembly.sheet import Sheet
+from mixfw.data.provenance import labels_of_outcomes
 from mixfw.plugin.problem import DESIGN_KEYS
 from mixfw.spec.models import DataSpec, Outcome, outcome_columns
 
@@ -26,9 +27,9 @@ class Roles:
     def role_of(self, name: str) -> str | None:
         return self._first_roles.get(name)
 
-    def under_role_of(self, name: str) -> AbstractContextManager[None]:
+    def at_role_of(self, name: str) -> AbstractContextManager[None]:
         """Place the refusals raised inside under the key that names the column, if one does."""
-        return under(role) if (role := self.role_of(name)) else under()
+        return at_key(role) if (role := self.role_of(name)) else at_key()
 
     @cached_property
     def _first_roles(self) -> dict[str, str]:
@@ -36,10 +37,8 @@ class Roles:
 
 
 def outcome_labels(data: DataSpec, sheet: Sheet) -> list[str]:
-    """Each outcome's column. Survival outcomes that share their time are told apart as `time:event`."""
-    named = [[sheet.name_of(name) for name in outcome_columns(outcome)] for outcome in data.outcomes]
-    firsts = [names[0] for names in named]
-    labels = [names[0] if firsts.count(names[0]) == 1 else ":".join(names) for names in named]
+    """What the results call each outcome."""
+    labels = labels_of_outcomes([[sheet.name_of(name) for name in outcome_columns(one)] for one in data.outcomes])
     if twice := [label for label in labels if labels.count(label) > 1]:
         raise InputError(f"{twice[0]} is listed twice. Keep one.")
     return labels
@@ -47,19 +46,19 @@ def outcome_labels(data: DataSpec, sheet: Sheet) -> list[str]:
 
 def assign_roles(data: DataSpec, outcome: Outcome, sheet: Sheet, in_file: Iterable[str]) -> Roles:
     """`in_file` names the features, where they come from a file of their own."""
-    with under("outcome"):
+    with at_key("outcome"):
         names = {"outcome": list(map(sheet.name_of, outcome_columns(outcome)))}
-    with under("features"):
+    with at_key("features"):
         stated = data.features
         names["features"] = select_names(stated, sheet.names, sheet.source) if isinstance(stated, list) else [*in_file]
-    with under("covariates"):
+    with at_key("covariates"):
         names["covariates"] = select_names(data.covariates, sheet.names, sheet.source)
     for role in DESIGN_KEYS:
-        with under(role):
+        with at_key(role):
             names[role] = [sheet.name_of(column)] if (column := getattr(data, role)) else []
     _refuse_two_parts(names)
     outcomes = dict.fromkeys(sheet.name_of(name) for listed in data.outcomes for name in outcome_columns(listed))
-    with under("categorical"):
+    with at_key("categorical"):
         factors = dict.fromkeys(sheet.declared_factors) | _factors(data, sheet)
     return Roles(names, factors, tuple(outcomes))
 

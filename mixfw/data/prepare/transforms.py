@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from mixfw.base.errors import InputError, under
+from mixfw.base.errors import InputError, at_key
 from mixfw.base.names import select_names
 from mixfw.base.wording import and_more_rows, listing
 from mixfw.data.assembly.sheet import Sheet
 from mixfw.data.prepare.roles import Roles
 from mixfw.data.prepare.sample import Sample
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.plugin import FillsNonDetects, Transform
+from mixfw.plugin import Transform
 from mixfw.plugin.blocks import Column
+from mixfw.plugin.transform import FillsNonDetects
 from mixfw.spec.registry import Registry
 
 
@@ -61,17 +62,17 @@ def resolve_transforms(
     names = list(dict.fromkeys([*sheet.names, *roles.names["features"]]))
     created = []
     for index, entry in enumerate(entries):
-        with under("transform", index):
+        with at_key("transform", index):
             transform = registry.create(Transform, entry)
             found = {}
             for option, name in transform.inputs().items():
-                with under(option):
+                with at_key(option):
                     found[option] = sheet.name_of(name)
             created.append(transform.model_copy(update=found))
     used = {*used, *(name for transform in created for name in transform.inputs().values())}
     resolved: list[Transform] = []
     for index, transform in enumerate(created):
-        with under("transform", index, "columns"):
+        with at_key("transform", index, "columns"):
             stated = transform.columns
             targets = roles.names["features"] if stated is None else select_names(stated, names, sheet.source)
             targets = [name for name in targets if name in used or name not in spare]
@@ -99,7 +100,7 @@ def learn_steps(
     columns = dict(sample.columns)
     sample, steps = replace(sample, columns=columns), []
     for index, transform in enumerate(transforms):
-        with under("transform", index):
+        with at_key("transform", index):
             for name in transform.columns or ():
                 for read in (name, *transform.inputs().values()):
                     _refuse_levels(transform, sample.column(read))

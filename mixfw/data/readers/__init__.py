@@ -42,7 +42,7 @@ def read_table(path: Path, sheet: str | None = None, holding: str | None = None,
     elif sheet is not None:
         raise InputError(f"{path.name} is not a workbook, so it has no sheets. Remove `sheet`.")
     elif suffix in ("", *DELIMITED) or is_nonmem(content):
-        content = plain_text(content, path.name)
+        content = plain_text(content)
         table = (read_nonmem if is_nonmem(content) else read_delimited)(content, path.name, labelled)
     elif suffix in PARQUET:
         table = read_parquet(content, path.name)

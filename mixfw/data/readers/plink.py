@@ -62,7 +62,7 @@ def _sha256(path: Path) -> str:
 @contextmanager
 def _fields(path: Path) -> Iterator[list[NDArray[np.str_]]]:
     """The columns of a .bim or .fam. bed-reader's own parser wants tabs in the one, and takes # for a comment."""
-    lines = [line.split() for line in decode(read_bytes(path), path.name).splitlines() if line.strip()]
+    lines = [line.split() for line in decode(read_bytes(path)).splitlines() if line.strip()]
     try:
         if {len(line) for line in lines} != {FIELDS}:
             raise ValueError(f"it needs {FIELDS} fields on each line")

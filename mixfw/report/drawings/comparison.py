@@ -10,12 +10,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from mixfw.base.wording import listing
-from mixfw.numerics.arrays import Bools, Floats
+from mixfw.numerics.arrays import Floats
+from mixfw.numerics.roc import roc_curve
 from mixfw.plugin.family import OUTCOME_SCALE
-from mixfw.plugin.figures import COLOURS, GREY, INK, MARKERS, Plot, new_figure
+from mixfw.plugin.figures import COLOURS, GREY, INK, MARKERS, Plot, draw_line, new_figure
 from mixfw.plugin.results import JOINT_PERCENTILES
 from mixfw.report.diagnostics import BASELINE
-from mixfw.report.summary import Model, OutcomeSummary
+from mixfw.report.summary import ModelSummary, OutcomeSummary
 
 MANY_FEATURES = 25
 MOST_PAIRS = 3
@@ -58,7 +59,7 @@ def joint_plots(outcome: OutcomeSummary) -> Iterator[Plot]:
             axes.plot(JOINT_PERCENTILES, truth.values, color="black", linestyle="--", linewidth=1.4, label="truth")
             tables.append({"model": "truth", "percentile": JOINT_PERCENTILES, "joint": truth.values})
         axes.set_xticks(JOINT_PERCENTILES)
-        axes.set(xlabel="Percentile of every feature", ylabel=change_label(outcome.quantity, scale))
+        axes.set(xlabel="Percentile of every feature", ylabel=change_label(outcome.analysis.quantity, scale))
         add_legend(figure, axes.lines[1:])
         yield Plot(
             "joint" if scale == OUTCOME_SCALE else f"joint_{scale}",
@@ -102,24 +103,28 @@ def agreement_plots(outcome: OutcomeSummary) -> Iterator[Plot]:
     yield Plot("agreement", figure, caption + more, data=pd.DataFrame(columns))
 
 
-def _axis_label(model: Model, what: str) -> str:
+def _axis_label(model: ModelSummary, what: str) -> str:
     return f"{model.name}: {what}" + (f"\n({listing(model.caveats)})" if model.caveats else "")
 
 
 def roc_plots(outcome: OutcomeSummary) -> Iterator[Plot]:
-    if not outcome.models or not outcome.plan.truth:
+    if not outcome.models or not outcome.truth:
         return
-    if (acts := outcome.plan.truth["truth"].values).all() or not acts.any():
+    if (acts := outcome.truth["truth"].values).all() or not acts.any():
         return
     figure = new_figure(3.3, width=6.5)
     axes = figure.subplots()
     axes.axline((0, 0), slope=1, color=GREY, linewidth=0.8)
     for place, model in enumerate(outcome.models):
-        false, true = roc_curve(model.result["score"].values, acts)
+        false, true = _corners(*roc_curve(model.result["score"].values, acts))
         style, selected = series_style(place), model.result["selected"].values
-        axes.plot(false, true, color=style["color"], label=f"{model.flagged}: area {np.trapezoid(true, false):.2f}")
+        draw_line(
+            axes, false, true, color=style["color"], label=f"{model.flagged}: area {np.trapezoid(true, false):.2f}"
+        )
         rates = selected[~acts].mean(), selected[acts].mean()
-        axes.plot(*rates, markersize=6, linestyle="", clip_on=False, zorder=3, label=f"{model.name}: selected", **style)
+        draw_line(
+            axes, *rates, markersize=6, linestyle="", clip_on=False, zorder=3, label=f"{model.name}: selected", **style
+        )
     axes.set(xlabel="Share of the null features", ylabel="Share of the features that act", aspect="equal")
     curves = axes.lines[1::2]
     keys = [str(curve.get_label()) for curve in curves]
@@ -128,10 +133,7 @@ def roc_plots(outcome: OutcomeSummary) -> Iterator[Plot]:
     yield Plot("roc", figure, caption)
 
 
-def roc_curve(scores: Floats, acts: Bools) -> tuple[Floats, Floats]:
-    """The false and true positive rates at its corners. Ties enter together, and NaN last."""
-    _, steps = np.unique(np.where(np.isnan(scores), np.inf, -scores), return_inverse=True)
-    false, true = (np.append(0, np.bincount(steps, counted).cumsum() / counted.sum()) for counted in (~acts, acts))
+def _corners(false: Floats, true: Floats) -> tuple[Floats, Floats]:
     is_straight = (false[2:] == false[:-2]) | (true[2:] == true[:-2])
     corners = np.concatenate([[True], ~is_straight, [True]])
     return false[corners], true[corners]
@@ -143,10 +145,19 @@ def validation_plots(outcome: OutcomeSummary) -> Iterator[Plot]:
         return
     figure = new_figure(2.8)
     axes, folds = figure.subplots(), errors["fold"].values
-    axes.plot(folds, errors["cv_fold_error_baseline"], "x--", color=INK, linewidth=0.7, label=BASELINE)
+    draw_line(
+        axes,
+        folds,
+        errors["cv_fold_error_baseline"],
+        marker="x",
+        linestyle="--",
+        color=INK,
+        linewidth=0.7,
+        label=BASELINE,
+    )
     for place, model in enumerate(outcome.models):
         if (own := errors["cv_fold_error"].sel(model=model.name)).notnull().any():
-            axes.plot(folds, own, linewidth=0.7, markersize=4, label=model.flagged, **series_style(place))
+            draw_line(axes, folds, own, linewidth=0.7, markersize=4, label=model.flagged, **series_style(place))
     axes.locator_params(axis="x", integer=True)
     axes.set(xlabel="Fold held out", ylabel="Root mean squared error")
     add_legend(figure, axes.lines)

@@ -1,35 +1,33 @@
 """The rows analysed: how they were reached, and their features."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mixfw.base.wording import listing
-from mixfw.numerics.arrays import Floats, Ints
-from mixfw.plugin.figures import COLOURS, GREY, INK, Plot, correlation_map, feature_panels, new_figure
-from mixfw.plugin.problem import Problem
-from mixfw.report.flow import flow_table
+from mixfw.data.provenance import Analysis
+from mixfw.engine.description import ALL, MOST_IN_FIGURES, PERCENTILES, UNDER_LIMIT
+from mixfw.plugin.figures import COLOURS, GREY, INK, Plot, correlation_map, draw_histogram, feature_panels, new_figure
+from mixfw.report.facts import flow_table
 from mixfw.report.summary import OutcomeSummary
-from mixfw.report.table_one import ALL, PERCENTILES, UNDER_LIMIT, TableOne
+from mixfw.report.table_one import TableOne
 
-MOST_FEATURES = 50
-MOST_ROWS_CORRELATED = 20_000
 MOST_GAPS_NAMED = 6
 WIDE_RANGE = 30
 """Positive values whose largest is this many times their smallest get a logarithmic axis."""
 BOX_CHARACTERS = 46
 STEP_INCHES, LINE_INCHES = 0.6, 0.15
-CALL_BINS = 40
 
 
-def flow_diagram(outcome: OutcomeSummary) -> Iterator[Plot]:
-    analysis = outcome.plan.analysis
+def flow_diagram(analysis: Analysis) -> Iterator[Plot]:
+    """The participant flow, if any row was left out."""
     if analysis.rows_used == analysis.rows_read:
         return
     table, complete = flow_table(analysis), len(analysis.filters) + 1
-    gaps = listing((f"{outcome.labels(name)} {count:,}" for name, count in analysis.missing.items()), MOST_GAPS_NAMED)
+    gaps = listing((f"{analysis.shown(name)} {count:,}" for name, count in analysis.missing.items()), MOST_GAPS_NAMED)
     boxes = [("", f"{analysis.rows_read:,} rows read")]
     for place, (name, condition, excluded, unknown, left) in enumerate(table.values[1:].tolist(), 1):
         why = f"with missing values ({gaps})" if place == complete else f"not meeting {condition}"
@@ -54,13 +52,13 @@ def flow_diagram(outcome: OutcomeSummary) -> Iterator[Plot]:
     yield Plot("flow", figure, "Participant flow. A row may lack several values.", data=table)
 
 
-def distributions(outcome: OutcomeSummary, described: TableOne) -> Iterator[Plot]:
-    features = outcome.plan.prepared[0].problem.features
-    if features.means is not None:
-        yield _mean_calls(features.means)
+def distributions(outcome: OutcomeSummary, features: Mapping[str, Any], described: TableOne) -> Iterator[Plot]:
+    """The features' percentiles, or the markers' mean calls. `features` is as the root's `samples` holds it."""
+    if features["mean_calls"]:
+        yield _mean_calls(*features["mean_calls"])
         return
     values = described.values.query("role == 'Features' and group == @ALL and not weighted", local_dict={"ALL": ALL})
-    shown = values[values["column"].isin(outcome.featured(MOST_FEATURES))].set_index("column")
+    shown = values[values["column"].isin(features["shown"])].set_index("column")
     data = shown[shown["level"] == ""].reindex(columns=["label", *PERCENTILES])
     if data.empty:
         return
@@ -83,23 +81,19 @@ def distributions(outcome: OutcomeSummary, described: TableOne) -> Iterator[Plot
     yield Plot("features", figure, caption + _of_all(len(data), outcome), data=data.reset_index())
 
 
-def _mean_calls(means: Floats) -> Plot:
+def _mean_calls(counts: list[int], edges: list[float]) -> Plot:
     figure = new_figure(2.4)
     axes = figure.subplots()
-    axes.stairs(*np.histogram(means, CALL_BINS), fill=True, color=COLOURS[0])
+    draw_histogram(axes, counts, edges, fill=True, color=COLOURS[0])
     axes.set(xlabel="Mean call: for counts of an allele, twice its frequency", ylabel="Markers")
-    return Plot("features", figure, f"The mean calls of all {len(means):,} markers.")
+    return Plot("features", figure, f"The mean calls of all {sum(counts):,} markers.")
 
 
-def correlations(outcome: OutcomeSummary) -> Iterator[Plot]:
-    analysis = outcome.plan.analysis
-    names = [name for name in outcome.featured(MOST_FEATURES) if len(analysis.levels.get(name, ())) <= 2]
+def correlations(outcome: OutcomeSummary, features: Mapping[str, Any]) -> Iterator[Plot]:
+    """The map of the features' correlations."""
+    names, matrix, every = features["correlated"], np.array(features["correlation"], float), features["one_row_in"]
     if len(names) < 2:
         return
-    positions = pd.Index(analysis.features).get_indexer(pd.Index(names))
-    samples = [(one.problem, np.flatnonzero(one.describing_rows(names))) for one in outcome.plan.prepared]
-    every = -(-len(samples[0][1]) // MOST_ROWS_CORRELATED)
-    matrix = np.mean([_rank_correlation(problem, positions, rows[::every]) for problem, rows in samples], axis=0)
     labels = list(map(outcome.labels, names))
     caption = (
         "Spearman correlations of the features as analysed, unweighted."
@@ -110,12 +104,7 @@ def correlations(outcome: OutcomeSummary) -> Iterator[Plot]:
     yield Plot("correlations", correlation_map(matrix, labels, "Spearman correlation"), caption, data=data)
 
 
-def _rank_correlation(problem: Problem, positions: Ints, rows: Ints) -> Floats:
-    ranks = pd.DataFrame({at: problem.features[at].values[rows] for at in positions}).rank()
-    return ranks.corr().to_numpy()
-
-
 def _of_all(shown: int, outcome: OutcomeSummary) -> str:
-    total = len(outcome.plan.analysis.features)
-    which = "" if total <= MOST_FEATURES else "the strongest " if outcome.rows else "the first "
+    total = len(outcome.analysis.features)
+    which = "" if total <= MOST_IN_FIGURES else "the strongest " if outcome.rows else "the first "
     return f" Shown are {which}{shown} of {total:,} features." if shown < total else ""

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from mixfw.numerics.arrays import Floats
+from mixfw.plugin.declarations import estimates_in, label_of
 from mixfw.plugin.figures import GREY, Plot, feature_panels
 from mixfw.report.drawings.comparison import add_legend, change_label, series_style
-from mixfw.report.summary import Model
+from mixfw.report.summary import ModelSummary
 from mixfw.report.variants import Arm, SideBySide, joint_record
 
 MOST_FEATURES = 12
@@ -21,7 +22,7 @@ ROW_FILL = 0.7
 def joint_forests(analyses: SideBySide) -> Iterator[Plot]:
     """A figure for each outcome and scale, since only then are the effects comparable."""
     records = pd.DataFrame(
-        {"quantity": arm.outcome.quantity, **joint_record(arm, model)}
+        {"quantity": arm.outcome.analysis.quantity, **joint_record(arm, model)}
         for arm in analyses.arms
         for model in arm.outcome.models
         if model.joint
@@ -55,7 +56,8 @@ def feature_forest(analyses: SideBySide, name: str) -> Iterator[Plot]:
         return
     shown = analyses.feature_rows(name)[: max(1, min(MOST_FEATURES, MOST_LINES // len(having)))]
     estimate = _common_estimate(having)
-    variables = ["score", *([estimate, f"{estimate}_lower", f"{estimate}_upper"] if estimate else [])]
+    limits = [estimates_in(having[0][1].result)[estimate][end] for end in ("lower", "upper")] if estimate else []
+    variables = ["score", *([estimate, *limits] if estimate else [])]
     figure, (axes,) = feature_panels([row.label for row in shown])
     figure.set_figheight(MARGIN_INCHES + len(shown) * LINE_INCHES * (1 + len(having)))
     axes.axvline(0, color=GREY, linewidth=0.8)
@@ -65,27 +67,28 @@ def feature_forest(analyses: SideBySide, name: str) -> Iterator[Plot]:
         own = own.reindex([row.feature for row in shown])
         style, rows = series_style(analyses.arms.index(arm)), np.arange(len(shown)) + shift
         if estimate:
-            axes.hlines(rows, own[f"{estimate}_lower"], own[f"{estimate}_upper"], color=style["color"], linewidth=1.1)
+            axes.hlines(rows, own[limits[0]], own[limits[1]], color=style["color"], linewidth=1.1)
         faces = np.where(own["selected"].eq(True), style["color"], "white")
         axes.scatter(
             own[estimate or "score"], rows, 22, faces, marker=style["marker"], edgecolors=style["color"], zorder=3
         )
         keys += axes.plot([], [], linestyle="", label=model.with_caveats(arm.name), **style)
         tables.append(own.assign(label=[row.label for row in shown], analysis=str(keys[-1].get_label())))
-    axes.set_xlabel(f"{name}: {estimate or having[0][1].kind}" + ", with 95% interval" * bool(estimate))
+    shown_as = label_of(having[0][1].result, estimate) if estimate else having[0][1].kind
+    axes.set_xlabel(f"{name}: {shown_as}" + ", with 95% interval" * bool(estimate))
     add_legend(figure, keys)
     meaning = having[0][1].result[estimate or "score"].attrs.get("long_name", "")
     caption = f"{name} in each analysis: {meaning}. Filled marks were selected."
     yield Plot(f"{name}_features", figure, caption, data=pd.concat(tables).reset_index())
 
 
-def _common_estimate(having: Sequence[tuple[Arm, Model]]) -> str | None:
-    def described(arm: Arm, model: Model) -> tuple[str, ...] | None:
+def _common_estimate(having: Sequence[tuple[Arm, ModelSummary]]) -> str | None:
+    def described(arm: Arm, model: ModelSummary) -> tuple[str, ...] | None:
         name = model.result["score"].attrs.get("estimate")
-        if f"{name}_lower" not in model.result or model.result[name].dims != ("feature",):
+        if "lower" not in estimates_in(model.result).get(str(name), ()) or model.result[name].dims != ("feature",):
             return None
-        units = str([transform.model_dump(exclude={"columns"}) for transform in arm.outcome.plan.transforms])
-        return str(name), model.result[name].attrs.get("scale", ""), arm.outcome.quantity, units
+        units = str([(transform.use, transform.options) for transform in arm.outcome.analysis.transforms])
+        return str(name), model.result[name].attrs.get("scale", ""), arm.outcome.analysis.quantity, units
 
     first, *others = (described(arm, model) for arm, model in having)
     return first[0] if first and all(other == first for other in others) else None

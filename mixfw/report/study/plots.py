@@ -16,7 +16,7 @@ from mixfw.numerics.arrays import Floats
 from mixfw.plugin.figures import GREY, MOST_FEATURES_SHOWN, Plot, feature_panels, new_figure
 from mixfw.report.drawings.comparison import series_style
 from mixfw.report.study.summary import HEADINGS, SHARES
-from mixfw.study.planning import Study, label_of
+from mixfw.study.grid import Grid, is_numeric, label_of, scenarios_of
 
 ERRORS_PER_BAR = 1.96
 PANELS_ACROSS = 3
@@ -47,28 +47,28 @@ AGAINST_GRID = {
 }
 
 
-def study_plots(study: Study, performance: xr.Dataset) -> Iterator[Plot]:
+def study_plots(grid: Grid, performance: xr.Dataset) -> Iterator[Plot]:
     for name in AGAINST_GRID:
-        yield from _grid_plots(name, study, performance)
+        yield from _grid_plots(name, grid, performance)
     caption = "How often each feature is selected. The shaded ones act on the outcome."
-    for suffix, places, note in _in_parts({one.label: place for place, one in enumerate(study.scenarios)}):
+    for suffix, places, note in _in_parts({label_of(one): place for place, one in enumerate(scenarios_of(grid))}):
         part = _most_telling(performance.isel(scenario=list(places.values())))
         data = _data(part, ["selection_rate"])
         yield Plot(f"features{suffix}", _by_feature(part), caption + BARS + note, data=data)
 
 
-def _grid_plots(name: str, study: Study, performance: xr.Dataset) -> Iterator[Plot]:
+def _grid_plots(name: str, grid: Grid, performance: xr.Dataset) -> Iterator[Plot]:
     """The key with the most values, if possible a numeric one, runs along the axis. The others make the panels."""
-    counts = {key: len(values) for key, values in study.grid.items()}
-    across = max(counts, key=lambda key: (study.is_numeric(key) and counts[key] > 1, counts[key]), default="")
+    counts = {key: len(values) for key, values in grid.items()}
+    across = max(counts, key=lambda key: (is_numeric(grid[key]) and counts[key] > 1, counts[key]), default="")
     panels: dict[str, list[int]] = {}
-    for place, scenario in enumerate(study.scenarios):
-        others = {key: value for key, value in scenario.values.items() if key != across}
+    for place, scenario in enumerate(scenarios_of(grid)):
+        others = {key: value for key, value in scenario.items() if key != across}
         panels.setdefault(label_of(others) if others else "", []).append(place)
     measures, caption = AGAINST_GRID[name]
     if defined := [measure for measure in measures if performance[measure].notnull().any()]:
         for suffix, part, note in _in_parts(panels):
-            figure = _against_grid(study, performance, defined, across, part)
+            figure = _against_grid(grid, performance, defined, across, part)
             data = _data(performance.isel(scenario=np.concatenate(list(part.values()))), defined)
             yield Plot(name + suffix, figure, caption + BARS + note, data=data)
 
@@ -88,14 +88,14 @@ def _in_parts(panels: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, Any], 
 
 
 def _against_grid(
-    study: Study, performance: xr.Dataset, measures: Sequence[str], across: str, panels: Mapping[str, list[int]]
+    grid: Grid, performance: xr.Dataset, measures: Sequence[str], across: str, panels: Mapping[str, list[int]]
 ) -> Figure:
     figure = new_figure(1.0 + 2.0 * len(measures))
-    grid = figure.subplots(len(measures), len(panels), sharex=True, sharey="row", squeeze=False)
-    values, is_numeric = study.grid.get(across, [""]), bool(across) and study.is_numeric(across)
-    x = np.array(values if is_numeric else range(len(values)), dtype=float)
+    rows = figure.subplots(len(measures), len(panels), sharex=True, sharey="row", squeeze=False)
+    values = grid.get(across, [""])
+    x = np.array(values if is_numeric(values) else range(len(values)), dtype=float)
     order = np.argsort(x)
-    for measure, row in zip(measures, grid, strict=True):
+    for measure, row in zip(measures, rows, strict=True):
         row[0].set_ylabel(HEADINGS[measure])
         for axes, places in zip(row, panels.values(), strict=True):
             if measure in REFERENCES:
@@ -104,11 +104,13 @@ def _against_grid(
             for model, shift, style in _models(own, measure, POINTS_APART):
                 value, error = _interval(model, measure)
                 moved = offset_copy(axes.transData, figure, x=shift, units="points")
-                axes.errorbar(x[order], value, error, transform=moved, linestyle="-" if is_numeric else "", **style)
+                axes.errorbar(
+                    x[order], value, error, transform=moved, linestyle="-" if is_numeric(values) else "", **style
+                )
                 axes.update_datalim([(x[0], end) for end in (*value - error[0], *value + error[1]) if np.isfinite(end)])
         if measure in SHARES and measure != "coverage":
             row[0].set_ylim(-0.03, 1.03 if measure != "fdr" else None)
-    for top, bottom, title in zip(grid[0], grid[-1], panels, strict=True):
+    for top, bottom, title in zip(rows[0], rows[-1], panels, strict=True):
         top.set_title(_wrapped(title, len(panels)))
         _label_grid(bottom, x, [_wrapped(as_stated(value), len(panels) * len(values)) for value in values], across)
     return _with_legend(figure)

@@ -1,20 +1,26 @@
 """A study in words and rounded numbers, for the terminal and the report."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 import xarray as xr
 
 from mixfw.base.wording import as_stated, counted, listing
+from mixfw.data.provenance import RunRecord
 from mixfw.engine.outcomes import one_outcome
-from mixfw.engine.store import warnings_of
+from mixfw.engine.store import record_of, warnings_of
+from mixfw.plugin import Method
 from mixfw.report.facts import facts
+from mixfw.report.summary import RunSummary
+from mixfw.study.grid import Grid, scenarios_of
 from mixfw.study.performance import TRUE_JOINTS
-from mixfw.study.planning import Study
 
 SELECTION_MEASURES = ("sensitivity", "specificity", "fdr", "fwer", "auc")
 EFFECT_MEASURES = ("bias", "empirical_se", "rmse", "coverage", "power")
+MEASURES = (*SELECTION_MEASURES, *EFFECT_MEASURES, "failure_rate", "seconds")
 SHARES = {*SELECTION_MEASURES, "coverage", "power", "failure_rate"}
 HEADINGS = {
     **{name: name.capitalize() for name in (*SHARES, "bias", "truth", "seconds")},
@@ -27,16 +33,21 @@ UNDEFINED = "-"
 
 @dataclass(frozen=True)
 class Row:
+    """One model in one scenario."""
+
     model: str
     cells: Mapping[str, str]
     """By measure: its value, and its Monte Carlo error in brackets."""
 
     def has(self, measures: Sequence[str]) -> bool:
+        """Whether any of these is defined."""
         return any(self.cells[name] != UNDEFINED for name in measures)
 
 
 @dataclass(frozen=True)
 class OutcomePerformance:
+    """One outcome's measures, unrounded and as they are printed."""
+
     label: str
     performance: xr.Dataset
     rows: Mapping[str, Sequence[Row]]
@@ -48,41 +59,50 @@ class OutcomePerformance:
         return {scenario: own for scenario, own in rows.items() if own}
 
 
-@dataclass(frozen=True)
 class StudySummary:
-    study: Study
-    tree: xr.DataTree
-    outcomes: Sequence[OutcomePerformance]
-    warnings: list[str]
-    failures: list[str]
-    """Of the models that failed on every replicate of a scenario."""
+    """What the terminal, the page and the notebook all say about a study. It is read from the stored tree alone."""
+
+    def __init__(self, tree: xr.DataTree) -> None:
+        self.tree, self.record = tree, record_of(tree)
+        self.grid: Grid = self.record.spec["study"]["grid"]
+        listed, labels = self.record.listed, [analysis.label for analysis in self.record.analyses]
+        self.runs = {label: one_outcome(tree, label) if listed else tree for label in labels}
+        self.outcomes: list[OutcomePerformance] = []
+        self.warnings: list[str] = []
+        self.failures: list[str] = []
+        for label, run in self.runs.items():
+            performance, prefix = run["performance"].to_dataset(), f"{label}: " if listed else ""
+            self.outcomes.append(OutcomePerformance(label, performance, _rows(performance)))
+            self.warnings += [prefix + message for group in run.children.values() for message in warnings_of(group)]
+            for name, fitted in zip(self.record.model_names, performance["n_fitted"].values.T, strict=True):
+                if lost := [f"[{scenario}]" for scenario in performance["scenario"].values[fitted == 0]]:
+                    where = f" of {listing(lost, 4)}" if self.grid else ""
+                    self.failures.append(f"{prefix}{name} failed on every replicate{where}. The warnings say why.")
+        self.caveats = dict(zip(self.record.model_names, performance["caveats"].values.tolist(), strict=True))
+
+    @property
+    def rules(self) -> dict[str, list[str]]:
+        """For each model, what its rule selects and the error rate that the rule controls."""
+        by_name = {own["name"]: [own["select"]["use"], "not recorded"] for own in self.record.spec["methods"]}
+        return by_name | json.loads(self.tree.attrs.get("rules", "{}"))
 
 
-def summarise_study(study: Study, tree: xr.DataTree) -> StudySummary:
-    outcomes, warnings, failures = [], [], []
-    for label in study.outcomes:
-        run = one_outcome(tree, label) if study.example.listed else tree
-        own = {name: group.to_dataset() for name, group in run.children.items()}
-        performance, prefix = own["performance"], f"{label}: " if study.example.listed else ""
-        outcomes.append(OutcomePerformance(label, performance, _rows(performance)))
-        warnings += [prefix + message for group in own.values() for message in warnings_of(group)]
-        for entry, fitted in zip(study.entries, performance["n_fitted"].values.T, strict=True):
-            if lost := [f"[{one.label}]" for one, count in zip(study.scenarios, fitted, strict=True) if not count]:
-                where = f" of {listing(lost, 4)}" if study.grid else ""
-                failures.append(f"{prefix}{entry.name} failed on every replicate{where}. The warnings say why.")
-    return StudySummary(study, tree, outcomes, warnings, failures)
+def summarise(tree: xr.DataTree, at_hand: Sequence[Method] = ()) -> RunSummary | StudySummary:
+    """The summary of a stored run or study. `at_hand` is as for `RunSummary`."""
+    return StudySummary(tree) if "performance" in tree.children else RunSummary(tree, at_hand)
 
 
-def study_facts(study: Study) -> dict[str, list[str]]:
+def study_facts(record: RunRecord) -> dict[str, list[str]]:
     """The size of the work, then the columns as they are resolved in the first scenario."""
-    sizes = {"scenario": len(study.scenarios), "replicate": study.replicates, "method": len(study.entries)}
-    sizes |= {"outcome": len(study.outcomes)} if study.example.listed else {}
+    stated = record.spec["study"]
+    sizes = {"scenario": len(scenarios_of(stated["grid"])), "replicate": stated["replicates"]}
+    sizes |= {"method": len(record.model_names)} | ({"outcome": len(record.analyses)} if record.listed else {})
     size = " x ".join(counted(count, noun) for noun, count in sizes.items())
     of_one_data_set = ("Missing", "Flow", "Non-detects", "Truth")
-    own = {heading: lines for heading, lines in facts(study.example).items() if heading not in of_one_data_set}
+    own = {heading: lines for heading, lines in facts(record).items() if heading not in of_one_data_set}
     own["Data"] = [f"{line}, in a first replicate" for line in own["Data"]]
-    grid = [f"{key}: {' | '.join(map(as_stated, values))}" for key, values in study.grid.items()]
-    return {"Study": [f"{size} = {study.n_results:,} results"], **({"Grid": grid} if grid else {}), **own}
+    grid = [f"{key}: {' | '.join(map(as_stated, values))}" for key, values in stated["grid"].items()]
+    return {"Study": [f"{size} = {prod(sizes.values()):,} results"], **({"Grid": grid} if grid else {}), **own}
 
 
 def _rows(performance: xr.Dataset) -> dict[str, list[Row]]:

@@ -6,7 +6,7 @@ from rich.text import Text
 
 from mixfw.report.study.summary import HEADINGS, SELECTION_MEASURES, Row, StudySummary
 from mixfw.report.terminal import console
-from mixfw.study.planning import ONLY_SCENARIO
+from mixfw.study.grid import ONLY_SCENARIO
 
 MOST_SCENARIOS = 12
 TABLES = {
@@ -16,14 +16,14 @@ TABLES = {
 
 
 def show_performance(summary: StudySummary) -> None:
-    screen, study = console(), summary.study
+    screen = console()
     for outcome in summary.outcomes:
         for title, measures in TABLES.items():
             if scenarios := dict(list(outcome.table(measures).items())[:MOST_SCENARIOS]):
                 failed = ["failure_rate"] if outcome.performance["failure_rate"].any() else []
-                screen.print(f"\n{title} ({outcome.label})" if study.example.listed else f"\n{title}", style="bold")
+                screen.print(f"\n{title} ({outcome.label})" if summary.record.listed else f"\n{title}", style="bold")
                 screen.print(_table(scenarios, [*measures, *failed]), soft_wrap=True)
-    hidden = len(study.scenarios) - MOST_SCENARIOS
+    hidden = len(summary.outcomes[0].rows) - MOST_SCENARIOS
     more = f" {hidden:,} more scenarios are in the report." if hidden > 0 else ""
     screen.print(f"\nMonte Carlo standard errors are in brackets.{more}", style="dim")
 

@@ -58,7 +58,7 @@ def test_the_long_format_of_mice_is_a_stack_of_imputations(drafted, cohort):
 def test_the_cases_are_the_event(drafted, cohort, tmp_path, levels):
     found = drafted(cohort.assign(y=np.where(cohort["y"] > 1, *levels), zone=[1, 2, 3] * 40))
     data = {key: value for key, value in found.items() if key not in ("methods", "text")} | {"path": tmp_path / "t.csv"}
-    (analysis,) = make_plan(open_spec({"data": data, "methods": []}), installed()).analyses
+    (analysis,) = make_plan(open_spec({"data": data, "methods": []}), installed()).record.analyses
     assert (analysis.event_text(), analysis.levels["zone"]) == (f"y = {levels[0]}", ["1", "2", "3"])
 
 

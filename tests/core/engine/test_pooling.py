@@ -9,7 +9,7 @@ from scipy import stats
 import mixfw
 from mixfw.engine.pooling import pool
 from mixfw.numerics.rubin import pooled_wald_p
-from mixfw.plugin import evidence
+from mixfw.plugin import evidence, variable
 
 DATA = {"outcome": "y", "features": "a:c", "covariates": "age"}
 
@@ -104,3 +104,32 @@ def test_a_warning_of_some_imputations_says_how_many(imputed):
     tied = imputed.assign(b=imputed["b"].where(imputed["imp"] > 1, imputed["b"].clip(lower=imputed["b"].quantile(0.6))))
     with pytest.warns(mixfw.AnalysisWarning, match="In imputation 1 of 3: Tied values"):
         mixfw.fit("wqs", tied, imputations="imp", repeats=2, bootstrap=0, **DATA)
+
+
+def pooled_values(name, values, **declarations):
+    def one(value):
+        return xr.DataTree(
+            xr.Dataset({**evidence([0.5], [1], kind="weight"), name: variable((), value, "", **declarations)})
+        )
+
+    return pool(list(map(one, values)), 10).to_dataset().get(name)
+
+
+@pytest.mark.parametrize(
+    ("name", "declarations", "expected"),
+    [
+        ("p_empty", {}, 0.3),
+        ("ess_of_something", {}, 0.3),
+        ("anything", {"role": "p"}, 0),
+        ("anything", {"pool": "max"}, 0.9),
+        ("x_p", {"pool": "mean"}, 0.3),
+    ],
+)
+def test_a_variable_pools_as_it_declares_whatever_its_name(name, declarations, expected):
+    assert pooled_values(name, [0, 0, 0.9], **declarations).item() == pytest.approx(expected)
+
+
+def test_limits_that_declare_nothing_are_refused_and_never_averaged():
+    with pytest.raises(mixfw.FitError, match="does not say what band_lower is"):
+        pooled_values("band_lower", [0.1, 0.2])
+    assert pooled_values("band_lower", [0.1, 0.2], pool="drop") is None

@@ -179,3 +179,12 @@ def test_a_module_installed_beside_a_plugin_counts_by_its_files(tmp_path, monkey
     before = versions.plugin_versions(["own"])
     (site / "sibling.py").write_text("POWER = 2\n")
     assert versions.plugin_versions(["own"]) != before
+
+
+def test_the_cores_digest_leaves_out_the_report(monkeypatch):
+    monkeypatch.setattr(versions, "_digest", lambda files: {path.parent.name for path in files})
+    digested = versions.core_versions()["mixfw"]
+    assert ({"engine", "numerics", "readers"} <= digested, {"report", "drawings", "commands"} & digested) == (
+        True,
+        set(),
+    )

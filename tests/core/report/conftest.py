@@ -1,10 +1,7 @@
 import pytest
 
 import mixfw
-from mixfw.plan import make_plan
-from mixfw.report.summary import summarise
-from mixfw.spec.registry import installed
-from mixfw.spec.source import open_spec
+from mixfw.report.summary import RunSummary
 
 
 @pytest.fixture
@@ -14,6 +11,6 @@ def summary_of(stranger, cohort):
     def run(frame=cohort, methods=("correlation",), spec=(), **data):
         data = {"outcome": "y", "features": ["a", "b", "c"], "covariates": ["age", "sex"], **data}
         whole = {"data": data, "methods": list(methods), **dict(spec)}
-        return summarise(mixfw.run(whole, frame, jobs=1), make_plan(open_spec(whole), installed(), frame))
+        return RunSummary(mixfw.run(whole, frame, jobs=1))
 
     return run

@@ -1,70 +1,49 @@
 import matplotlib
 import numpy as np
 import pytest
+import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
+from mixfw.numerics.roc import roc_curve
+from mixfw.plugin import figures
 from mixfw.plugin.figures import Plot, correlation_map, feature_panels
-from mixfw.report.artists import figure_data
-from mixfw.report.drawings.comparison import agreement_plots, roc_curve
+from mixfw.report.drawings.comparison import agreement_plots
+from mixfw.report.finishing import figure_data
 from mixfw.report.images import MISSING_GLYPHS, Drawing, draw_images
-from mixfw.report.labels import Labels
-
-LABELS = Labels({"LBXBPB": "Lead", "score": "IQ", "sex": "Sex", "1": "First", "u": "Twin", "v": "Twin"})
 
 
-@pytest.mark.parametrize(
-    ("text", "shown"),
-    [
-        ("score", "IQ"),
-        ("sex[M]", "Sex[M]"),
-        ("site[sex]", "site[sex]"),
-        ("LBXBPB|sex", "Lead|Sex"),
-        ("by sex", "by Sex"),
-        ("score (PIP 0.91)", "IQ (PIP 0.91)"),
-        ("LBXBPB raises it, and LBXBPB2 not", "Lead raises it, and LBXBPB2 not"),
-        ("every feature at one score, 1 of 2", "every feature at one score, 1 of 2"),
-        ("v", "Twin (v)"),
-    ],
-)
-def test_labels_replace_names_and_leave_prose_alone(text, shown):
-    assert LABELS.in_text(text) == shown
-
-
-def test_a_figures_data_are_read_off_what_it_draws():
-    figure, (left, right) = feature_panels(["LBXBPB", "other"], 2)
-    left.barh([0, 1], [0.7, -0.3], label="weight")
-    left.hlines([0, 1], [0.5, -0.4], [0.9, np.nan])
-    left.axvline(0.25)
-    right.scatter([3, 4], [0, 1], label="sex")
-    right.fill_between([1, 2], [10, 20], [11, 22])
-    right.imshow([[5, 6]])
-    marks = dict(iter(figure_data(figure, LABELS).groupby("mark")))
+def test_a_figures_data_are_what_the_helpers_drew():
+    figure, (left, right) = feature_panels(["lead", "other"], 2)
+    result = xr.Dataset({"x": ("a", [0.7, 2]), "x_lower": ("a", [0.5, 1]), "x_upper": ("a", [0.9, 4])})
+    figures.draw_bars(left, [0, 1], [0.7, -0.3], label="weight")
+    figures.draw_intervals(left, result, "x")
+    figures.draw_band(right, [1, 2], result, "x", label="curve")
+    figures.record(right, "cell", x=[0, 1], y=0, value=[5, 6])
+    marks = dict(iter(figure_data(figure).groupby("mark")))
     assert marks["bar"][["series", "y_name", "x_end"]].values.tolist() == [
-        ["weight", "Lead", 0.7],
+        ["weight", "lead", 0.7],
         ["weight", "other", -0.3],
     ]
-    assert marks["segment"][["y_name", "x", "x_end"]].values.tolist() == [["Lead", 0.5, 0.9]]
-    assert marks["position"]["x"].tolist() == [0.25]
-    assert marks["point"][["panel", "series", "y_name", "x"]].values.tolist() == [
-        ["2", "Sex", "Lead", 3],
-        ["2", "Sex", "other", 4],
-    ]
-    assert marks["band"][["x", "y", "y_end"]].values.tolist() == [[1, 10, 11], [2, 20, 22]]
+    assert marks["segment"][["y_name", "x", "x_end"]].values.tolist() == [["lead", 0.5, 0.9], ["other", 1, 4]]
+    assert marks["position"]["x"].tolist() == [0]
+    assert marks["point"][["panel", "y_name", "x"]].values.tolist() == [["1", "lead", 0.7], ["1", "other", 2]]
+    assert marks["band"][["panel", "series", "x", "y", "y_end"]].values.tolist()[1] == ["2", "curve", 2, 1, 4]
     assert marks["cell"][["x", "y", "value"]].values.tolist() == [[0, 0, 5], [1, 0, 6]]
+    assert figure_data(feature_panels(["lead"])[0]) is None
 
 
-def test_a_strangers_figure_gets_labels_its_stamp_and_real_fonts(monkeypatch):
+def test_a_strangers_figure_gets_its_stamp_and_real_fonts(monkeypatch):
     def plots():
         for name in ("$\\frac$", "β 鉛"):
-            figure, (axes,) = feature_panels(["LBXBPB", name])
-            axes.plot([1, 1000], [0, 1])
-            axes.set(xscale="log", xlabel="score")
-            yield Plot("dots", figure, "About LBXBPB.")
+            figure, (axes,) = feature_panels(["Lead", name])
+            figures.draw_line(axes, [1, 1000], [0, 1])
+            axes.set(xscale="log", xlabel="IQ")
+            yield Plot("dots", figure, "About Lead.")
 
     monkeypatch.setitem(matplotlib.rcParams, "pdf.compression", 0)
-    (latin, greek), faults = draw_images([Drawing("own", plots, labels=LABELS, stamp="ignores weights")])
+    (latin, greek), faults = draw_images([Drawing("own", plots, stamp="ignores weights")])
     assert faults == [MISSING_GLYPHS]
     assert latin.png.startswith(b"\x89PNG")
     assert all(f"({text})".encode() in latin.pdf for text in ("Lead", "IQ", "1000", "ignores weights", "$\\\\frac$"))
@@ -97,8 +76,8 @@ def test_scores_are_drawn_against_each_other_only_for_many_features(summary_of, 
 
 def test_a_long_label_leaves_the_panel_the_size_that_a_short_one_does():
     def width_of_map(label):
-        figure = correlation_map(np.eye(2), ["a", "b"], "Correlation")
-        draw_images([Drawing("own", lambda: [Plot("map", figure, "")], labels=Labels({"a": label}))])
+        figure = correlation_map(np.eye(2), [label, "b"], "Correlation")
+        draw_images([Drawing("own", lambda: [Plot("map", figure, "")])])
         return figure.axes[0].get_position().width * figure.get_figwidth()
 
     assert width_of_map("Lead in whole blood, micrograms per decilitre") > 0.9 * width_of_map("Lead (µg/dL)")

@@ -34,5 +34,5 @@ def test_a_study_shows_each_measure_with_its_error():
     (table,) = mixfw.overview(
         mixfw.run({"data": data, "study": {"replicates": 3}, "methods": ["single"]})
     ).tables.values()
-    assert table["sensitivity"].item() == "1 (0)"
+    assert table["sensitivity"].item() == "1.00 (0.00)"
     assert "bias" not in table

@@ -14,6 +14,7 @@ import pytest
 
 import mixfw
 from mixfw.plugin import Plot, feature_panels
+from mixfw.plugin.figures import draw_line
 from mixfw_baselines.single import Single
 
 SCRIPT, FORMULA, DOLLARS = "<script>document.title='ran'</script>", "=SUM(A1)", r"$\frac$ [bold]"
@@ -40,7 +41,7 @@ INSPECTOR = """<iframe src="out/report.html" width="1000" onload="
 
 def _rows_plot(*_):
     figure, (axes,) = feature_panels([FORMULA, "c"])
-    axes.plot([1, 2], [0, 1], label=FORMULA)
+    draw_line(axes, [1, 2], [0, 1], label=FORMULA)
     yield Plot("../../rows", figure, SCRIPT, row_level=True)
 
 

@@ -5,6 +5,8 @@ import pytest
 import xarray as xr
 
 import mixfw
+from mixfw.numerics.mcmc import Summary
+from mixfw.plugin import estimate
 from mixfw.plugin.results import limits_text
 from mixfw.report.details import details
 
@@ -56,13 +58,12 @@ def test_any_interval_can_be_worded(limits, text):
 def test_estimates_over_further_dimensions_get_their_tables():
     def estimates(name, **sizes):
         values = np.arange(np.prod([*sizes.values()], dtype=int), dtype=float).reshape([*sizes.values()])
-        parts = {"": values, "_lower": values - 2, "_upper": values + 2, "_se": values}
-        return {name + part: (tuple(sizes), array) for part, array in parts.items()}
+        return estimate(name, tuple(sizes), Summary(values, values, values - 2, values + 2), name, label=name.title())
 
     variables = estimates("coef", category=2, term=2) | estimates("psi", power=1) | estimates("curve", grid=50)
     coords = {"feature": ["a"], "category": ["x", "y"], "term": ["µg/L", "µg/L"], "power": [2]}
     psi, coef = details(xr.DataTree(xr.Dataset(variables | {"score": ("feature", [1.0])}, coords)))
-    assert (coef.title, coef.headings) == ("Coefficients, by category", ["coef (95% interval)"])
+    assert (coef.title, coef.headings) == ("Coefficients, for each category", ["Coef (95% interval)"])
     assert coef.rows[1] == ["µg/L", "y", "2.0 (0.0 to 4.0)"]
     assert psi.rows == [["2", "0.0 (-2.0 to 2.0)"]]
 

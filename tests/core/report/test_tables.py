@@ -7,7 +7,7 @@ import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mixfw.report.labels import Labels
+from mixfw.plugin.labels import Labels
 from mixfw.report.tables import as_csv, tree_tables
 
 TEXTS = st.text(st.sampled_from('=+-@\t\r\n ",a1µ'), min_size=1)
@@ -32,7 +32,7 @@ def test_child_groups_get_tables_but_draws_and_what_no_spreadsheet_opens_do_not(
     learner = xr.Dataset({"effect": ("feature", [3.0, 4.0]), "fitted": ("new_row", [5.0])})
     posterior = xr.Dataset({"effect": (("chain", "draw"), [[1.0]])})
     tree = xr.DataTree.from_dict({"m": result, "m/learner": learner, "m/posterior": posterior})
-    tables = {table.stem: table for table in tree_tables(tree, Labels({"a": "Arsenic"}))}
+    tables = {table.stem: table for table in tree_tables(tree, {"y": tree}, Labels({"a": "Arsenic"}))}
     assert {stem: table.row_level for stem, table in tables.items() if table.frame is not None} == {
         "m_feature": False,
         "m/learner_feature": False,

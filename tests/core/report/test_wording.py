@@ -1,12 +1,17 @@
+import json
 import re
 
 import numpy as np
 import pandas as pd
 
+from mixfw.report.contents import plain_methods_text
 from mixfw.report.diagnostics import validation_table
 from mixfw.report.drawings.comparison import agreement_plots
-from mixfw.report.paragraph import methods_text
 from mixfw.report.variants import side_by_side
+
+
+def methods_text(summary):
+    return plain_methods_text(json.loads(summary.tree.attrs["methods_text"]))
 
 
 def test_the_methods_text_follows_the_spec_and_numbers_its_sources(summary_of, cohort):
@@ -38,11 +43,10 @@ def test_the_methods_text_follows_the_spec_and_numbers_its_sources(summary_of, c
         f"numpy {np.__version__}",
         "[3] Keil AP",
     ):
-        assert said in str(text)
-    cited = {
-        number for group in re.findall(r"\[([\d, ]+)\]", " ".join(text.paragraphs)) for number in group.split(", ")
-    }
-    assert cited == {str(number + 1) for number in range(len(text.references))}
+        assert said in text
+    paragraphs, references = text.split("\nReferences\n")
+    cited = {number for group in re.findall(r"\[([\d, ]+)\]", paragraphs) for number in group.split(", ")}
+    assert cited == {str(number + 1) for number in range(len(references.strip().splitlines()))}
 
 
 def test_held_out_errors_stand_against_the_covariates_alone(summary_of):
@@ -75,20 +79,20 @@ def test_the_methods_text_names_the_statistic_that_a_permutation_test_used(summa
 def test_the_rule_nonzero_says_how_it_pooled(summary_of, cohort):
     frame = pd.concat([cohort.assign(imp=1), cohort.assign(imp=2, y=cohort["y"] + cohort["c"] / 10)])
     summary = summary_of(frame, [{"use": "correlation", "select": "nonzero"}], imputations="imp")
-    assert "by a score above 0 in at least half of the imputations" in str(methods_text(summary))
+    assert "by a score above 0 in at least half of the imputations" in methods_text(summary)
 
 
 def test_a_variant_that_transforms_the_outcome_says_so_beside_its_numbers(summary_of, cohort):
     variants = {"logged": {"transform": [{"use": "log", "columns": ["y"]}]}}
     summary = summary_of(cohort.assign(y=np.exp(cohort["y"])), spec={"variants": variants})
     assert [arm.name for arm in side_by_side(summary)[0].arms] == ["main analysis", "logged (log(y))"]
-    assert "logged (with log of y)" in str(methods_text(summary))
+    assert "logged (with log of y)" in methods_text(summary)
 
 
 def test_a_method_without_scores_claims_no_selection_and_spoils_no_figure(summary_of, cohort):
     noise = pd.DataFrame(np.random.default_rng(1).normal(size=(120, 30))).add_prefix("n")
     blind = {"use": "vigor", "name": "blind", "model": "brr", "features": ["a", "b"]}
     summary = summary_of(noise.join(cohort), ["single", blind, "correlation"], features="n*")
-    assert str(methods_text(summary)).count("It scored no feature.") == 1
+    assert methods_text(summary).count("It scored no feature.") == 1
     (plot,) = agreement_plots(summary.outcomes[0])
     assert not any("blind" in column for column in plot.data)

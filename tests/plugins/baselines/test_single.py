@@ -7,7 +7,8 @@ from scipy import stats
 from statsmodels.duration.hazard_regression import PHReg
 
 import mixfw
-from mixfw.plugin import MISSING_CALL, Block, Column, Context, Problem
+from mixfw.plugin import Block, Column, Context, Problem
+from mixfw.plugin.blocks import MISSING_CALL
 from mixfw_baselines.single import Single
 
 FEATURES = ["x1", "x2", "x3"]

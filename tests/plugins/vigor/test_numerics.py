@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from mixfw.plugin import MISSING_CALL
+from mixfw.plugin.blocks import MISSING_CALL
 from mixfw_vigor.features import Features, Step, heterozygous
 from mixfw_vigor.hyperparameters import completed
 from mixfw_vigor.kernels import StoredKernel

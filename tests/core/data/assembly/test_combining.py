@@ -27,7 +27,7 @@ def test_a_glob_stacks_files_in_sorted_order_and_names_them(planned, people):
 def test_a_used_column_that_one_file_lacks_is_named(planned, people):
     files = {"wave_1.csv": people[:70], "wave_2.csv": people[70:].drop(columns=["c", "age"])}
     plan = planned({"path": "wave_*.csv"}, files)
-    assert plan.warnings == ["c is not in wave_2.csv, so it is missing there."]
+    assert plan.record.warnings == ["c is not in wave_2.csv, so it is missing there."]
     assert plan.outcomes[0].analysis.missing == {"c": 50}
 
 
@@ -38,7 +38,7 @@ def test_a_join_goes_by_id_and_names_those_without_a_partner(planned, people):
     plan = planned({"id": "id", "join": "lab.csv"}, files)
     assert problem_of(plan).rows.tolist() == list(range(103, 220))
     np.testing.assert_array_equal(problem_of(plan).feature_matrix, people[["a", "b", "c"]][3:])
-    assert plan.warnings == [
+    assert plan.record.warnings == [
         "3 ids of cohort.csv are not in lab.csv: 100, 101, 102.",
         "1 id of lab.csv is not in cohort.csv: 7.",
     ]
@@ -98,18 +98,18 @@ def test_codes_for_yes_and_no_make_yes_the_event_and_a_doubtful_event_is_named(p
     frame = cohort.assign(y=2.0 - (cohort["y"] > 1))
     pyreadstat.write_sav(frame, tmp_path / "cohort.sav", variable_value_labels={"y": {1: "Yes", 2: "No"}})
     plan = planned({"path": "cohort.sav"}, {})
-    assert (plan.analyses[0].event_text(), plan.warnings) == ("y = Yes", [])
+    assert (plan.record.analyses[0].event_text(), plan.record.warnings) == ("y = Yes", [])
     files = {"cohort.csv": frame.replace({"y": {1: "case", 2: "control"}})}
-    assert "state `categorical: {y: control}`" in planned({}, files).warnings[0]
-    assert planned({"categorical": {"y": "control"}}, files).warnings == []
+    assert "state `categorical: {y: control}`" in planned({}, files).record.warnings[0]
+    assert planned({"categorical": {"y": "control"}}, files).record.warnings == []
 
 
 def test_files_that_label_a_code_differently_draw_a_warning_where_it_is_used(planned, cohort, tmp_path):
     frame = cohort.assign(sex=1.0 + cohort.index % 2)
     for wave, labels in enumerate(({1: "Male", 2: "Female"}, {1: "Man", 2: "Woman"})):
         pyreadstat.write_sav(frame, tmp_path / f"wave{wave}.sav", variable_value_labels={"sex": labels})
-    assert planned({"path": "wave*.sav"}, {}).warnings == []
-    (warning,) = planned({"path": "wave*.sav", "where": "sex == 'Male'"}, {}).warnings
+    assert planned({"path": "wave*.sav"}, {}).record.warnings == []
+    (warning,) = planned({"path": "wave*.sav", "where": "sex == 'Male'"}, {}).record.warnings
     assert "differently (Female, Male; Man, Woman)" in warning
 
 

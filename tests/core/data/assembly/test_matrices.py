@@ -29,7 +29,7 @@ def test_calls_are_joined_by_id_and_stay_in_eight_bits(planned, people, calls, t
     assert problem.features.values.dtype == np.int8
     assert problem.rows.tolist() == expected.index.tolist()
     np.testing.assert_allclose(problem.feature_matrix, expected.fillna(expected.mean()))
-    assert plan.warnings == ["2 ids of cohort.csv are not in geno.csv: p118, p119."]
+    assert plan.record.warnings == ["2 ids of cohort.csv are not in geno.csv: p118, p119."]
     assert plan.outcomes[0].analysis.missing == {"y": 3, "geno.csv": 2}
 
 
@@ -141,7 +141,7 @@ def test_other_codings_with_a_code_for_gaps_are_refused_too(planned, people, cal
 def test_gaps_in_centred_genotypes_and_a_forgotten_transpose_get_their_remedies(planned, people, calls):
     assert (
         "code them 0, 1 and 2"
-        in planned(DATA, {"cohort.csv": people, "geno.csv": (calls - 1).reset_index()}).warnings[0]
+        in planned(DATA, {"cohort.csv": people, "geno.csv": (calls - 1).reset_index()}).record.warnings[0]
     )
     with pytest.raises(InputError, match="state `transpose: true`"):
         planned(DATA, {"geno.csv": calls.T.reset_index()})

@@ -92,7 +92,7 @@ def test_true_and_false_are_one_and_zero(planned, cohort, where):
 
 def test_a_text_that_is_no_level_is_named(planned, cohort):
     plan = planned({"where": "sex != 'male'"}, {"cohort.csv": cohort})
-    assert plan.warnings == ["sex is compared with 'male', but its levels are F, M."]
+    assert plan.record.warnings == ["sex is compared with 'male', but its levels are F, M."]
 
 
 def test_a_transform_that_has_no_column_here_drops_no_rows(planned, cohort):
@@ -139,12 +139,12 @@ def test_missing_codes_that_yaml_ran_together_are_refused(planned, cohort, codes
 
 @pytest.mark.parametrize("codes", [["Refused", "Don't know, not sure"], "9999-99-99", "not known, or refused", "1e-9"])
 def test_a_missing_code_need_not_occur(planned, cohort, codes):
-    assert planned({"missing": {"sex": codes}}, {"cohort.csv": cohort}).analyses[0].missing == {}
+    assert planned({"missing": {"sex": codes}}, {"cohort.csv": cohort}).record.analyses[0].missing == {}
 
 
 def test_a_missing_code_may_have_the_files_decimal_comma(planned, cohort, tmp_path):
     cohort.assign(a=[-99.9, *cohort["a"][1:]]).to_csv(tmp_path / "cohort.csv", sep=";", decimal=",", index=False)
-    assert planned({"missing": {"a": "-99,9"}}, {}).analyses[0].missing == {"a": 1}
+    assert planned({"missing": {"a": "-99,9"}}, {}).record.analyses[0].missing == {"a": 1}
 
 
 def test_a_missing_code_may_look_like_a_list_and_a_glob_spares_the_id(planned, cohort):
@@ -159,7 +159,7 @@ def test_case_can_put_a_number_in_place_of_a_word(planned, cohort):
     data = {"derive": {"half": 'case(cd == "<LOD", 0.25, cd)'}, "covariates": "half"}
     (half,) = planned(data, {"cohort.csv": frame}).outcomes[0].prepared[0].problem.covariates
     assert half.values[:3].tolist() == [0.5, 0.25, 2]
-    assert "but its words are <LOD" in planned({"where": 'cd != "<lod"'}, {}).warnings[0]
+    assert "but its words are <LOD" in planned({"where": 'cd != "<lod"'}, {}).record.warnings[0]
     with pytest.raises(InputError, match="holds the text 'n/a'"):
         planned({"where": "lod(cd, 1) > 0"}, {"cohort.csv": frame.assign(cd=[*frame["cd"][:-1], "n/a"])})
 

@@ -95,12 +95,12 @@ def test_keys_stay_as_typed(cohort):
 
 def test_a_level_that_looks_like_a_gap_gets_a_warning(cohort):
     cohort.loc[:9, "sex"] = "N/A"
-    assert "'N/A' counts as a level of sex" in prepared(cohort, covariates="sex").warnings[0]
+    assert "'N/A' counts as a level of sex" in prepared(cohort, covariates="sex").record.warnings[0]
 
 
 def test_a_level_with_one_row_gets_a_warning(cohort):
     cohort.loc[0, "sex"] = "Mael"
-    assert "Only one row has the level 'Mael' of sex" in prepared(cohort, covariates="sex").warnings[0]
+    assert "Only one row has the level 'Mael' of sex" in prepared(cohort, covariates="sex").record.warnings[0]
 
 
 def test_a_method_cannot_change_its_input(cohort):

@@ -120,7 +120,7 @@ def test_any_dialect_reads_back(rows, label, dialect, quoting):
     rows = [(0.5, 1.0, 2.0), *rows]
     cells = [[*(repr(number).replace(".", decimal) for number in row), label] for row in rows]
     csv.writer(text, delimiter=separator, quoting=quoting).writerows([["a", "b", "c", "label"], *cells])
-    table = read_delimited(plain_text(text.getvalue().encode(), "t.csv"), "t.csv")
+    table = read_delimited(plain_text(text.getvalue().encode()), "t.csv")
     np.testing.assert_array_equal(np.column_stack([table.cells(name).numbers for name in "abc"]), rows)
     assert set(table.cells("label").text) == {label}
 
@@ -128,7 +128,7 @@ def test_any_dialect_reads_back(rows, label, dialect, quoting):
 @given(st.text('a1.,;\t"\n\r \0', max_size=40))
 def test_any_text_is_read_or_refused(text):
     with contextlib.suppress(InputError):
-        table = read_delimited(plain_text(text.encode(), "t.csv"), "t.csv")
+        table = read_delimited(plain_text(text.encode()), "t.csv")
         assert {len(column) for column in table.columns} == {len(table)}
 
 
@@ -238,4 +238,4 @@ def test_doubling_doses_and_a_note_that_ends_in_a_line_break_are_data(tmp_path):
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
 )
 def test_unicode_text_is_never_taken_for_another_encoding(text, encoding):
-    assert decode(text.encode(encoding), "t.csv") == text
+    assert decode(text.encode(encoding)) == text

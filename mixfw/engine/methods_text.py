@@ -1,32 +1,37 @@
 """The methods section of a paper, written from the resolved spec."""
 
-import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import Any
 
+import xarray as xr
+
 from mixfw.base.wording import counted, series
+from mixfw.data.changes import changes
+from mixfw.data.provenance import Analysis
+from mixfw.engine.description import Groups, Runs
+from mixfw.engine.versions import numerical_versions
 from mixfw.plan import Fit, OutcomePlan, Plan
 from mixfw.plugin.family import FAMILIES
-from mixfw.report.facts import MOST_NAMED
-from mixfw.report.labels import Labels
-from mixfw.report.summary import OutcomeSummary, Summary
-from mixfw.report.variants import changes
 
 POOLING_SOURCES = (
     "Rubin DB (1987). Multiple Imputation for Nonresponse in Surveys. New York: Wiley.",
     "Barnard J, Rubin DB (1999). Small-sample degrees of freedom with multiple imputation. Biometrika 86, 948-955.",
 )
+MOST_NAMED = 30
 DESIGN_WORDS = {"weights": "sampling weights", "offset": "offset", "cluster": "clusters", "strata": "strata"}
 
 
 @dataclass
 class MethodsText:
+    """Paragraphs, and the sources that they cite by number."""
+
     paragraphs: list[str] = field(default_factory=list)
     references: list[str] = field(default_factory=list)
 
     def add(self, sentences: Iterable[str]) -> None:
+        """Add a paragraph, unless it has no sentence."""
         if paragraph := " ".join(sentences):
             self.paragraphs.append(paragraph)
 
@@ -36,28 +41,24 @@ class MethodsText:
         self.references += [source for source in dict.fromkeys(cited) if source not in self.references]
         return f" {sorted({self.references.index(source) + 1 for source in cited})}" if cited else ""
 
-    def __str__(self) -> str:
-        numbered = "\n".join(f"[{number}] {source}" for number, source in enumerate(self.references, 1))
-        return "\n\n".join([*self.paragraphs, *(["References", numbered] if numbered else [])]) + "\n"
 
-
-def methods_text(summary: Summary) -> MethodsText:
-    text, plan = MethodsText(), summary.plan
-    text.add([*_sources(plan, text), *_for_each(summary, map(_rows, summary.outcomes))])
-    columns = _for_each(summary, (_columns(own, plan) for own in summary.outcomes))
-    text.add([*_outcomes(summary), *columns, *_pooling(plan, text)])
+def methods_text(plan: Plan, runs: Runs) -> MethodsText:
+    """The data, the columns, each method with its rule, the variants and the software, in the past tense."""
+    text = MethodsText()
+    text.add([*_sources(plan, text), *_for_each(plan, map(_rows, plan.record.analyses))])
+    columns = _for_each(plan, (_columns(outcome, plan) for outcome in plan.outcomes))
+    text.add([*_outcomes(plan.record.analyses), *columns, *_pooling(plan, text)])
     for place in range(len(plan.outcomes[0].fits)):
-        text.add(_method(summary, place, text))
-    text.add([*_joint(summary), *_validation(plan), *_variants(summary, text)])
-    versions = json.loads(summary.tree.attrs["versions"])
-    software = series(f"{name} {version}" for name, version in versions.items())
+        text.add(_method(plan, runs[""], place, text))
+    text.add([*_joint(plan, runs[""]), *_validation(plan), *_variants(plan, runs, text)])
+    software = series(f"{name} {version}" for name, version in {**plan.versions, **numerical_versions()}.items())
     text.add([f"The analysis ran with {software}, from the random seed {plan.seed}."])
     return text
 
 
-def _for_each(summary: Summary, by_outcome: Iterable[Iterable[str]]) -> Iterator[str]:
+def _for_each(plan: Plan, by_outcome: Iterable[Iterable[str]]) -> Iterator[str]:
     """What holds for all the outcomes is said once, and the rest of each by name."""
-    said = {own.title: list(sentences) for own, sentences in zip(summary.outcomes, by_outcome, strict=True)}
+    said = {own.title: list(sentences) for own, sentences in zip(plan.record.analyses, by_outcome, strict=True)}
     common = [sentence for sentence in next(iter(said.values())) if all(sentence in own for own in said.values())]
     yield from common
     for title, sentences in said.items():
@@ -67,7 +68,7 @@ def _for_each(summary: Summary, by_outcome: Iterable[Iterable[str]]) -> Iterator
 
 def _sources(plan: Plan, text: MethodsText) -> Iterator[str]:
     data, analysis = plan.resolved_spec["data"], plan.outcomes[0].analysis
-    labels, rows = Labels(analysis.labels), counted(analysis.rows_read, "row")
+    labels, rows = analysis.shown, counted(analysis.rows_read, "row")
     if drawn := plan.simulated:
         yield f"The simulator {drawn.simulator.use}{text.cite(drawn.simulator.citations)} drew {rows}."
     else:
@@ -86,12 +87,11 @@ def _file_name(file: Any) -> str:
     return PurePath(file["path"] if isinstance(file, Mapping) else file).name
 
 
-def _rows(outcome: OutcomeSummary) -> Iterator[str]:
-    analysis = outcome.plan.analysis
+def _rows(analysis: Analysis) -> Iterator[str]:
     complete = analysis.rows_complete
     if analysis.filters:
         kept = (
-            f"{outcome.labels.in_text(step.condition)} ({step.rows:,} left"
+            f"{step.condition} ({step.rows:,} left"
             + (f"; this was unknown for {step.unknown:,} of those excluded)" if step.unknown else ")")
             for step in analysis.filters
         )
@@ -102,26 +102,26 @@ def _rows(outcome: OutcomeSummary) -> Iterator[str]:
         yield f"All {complete:,} were complete in the columns used."
 
 
-def _outcomes(summary: Summary) -> Iterator[str]:
+def _outcomes(analyses: list[Analysis]) -> Iterator[str]:
     names_by_model: dict[str, list[str]] = {}
-    for outcome in summary.outcomes:
-        analysis, labels = outcome.plan.analysis, outcome.labels
+    for analysis in analyses:
+        labels = analysis.shown
         meaning = f", with {event} as the event" if (event := analysis.event_text(labels)) else ""
         names_by_model.setdefault(FAMILIES[analysis.family].outcome_kind + meaning, []).append(labels(analysis.outcome))
-    if summary.outcomes[1:]:
-        yield f"We analysed {len(summary.outcomes)} outcomes in turn."
+    if analyses[1:]:
+        yield f"We analysed {len(analyses)} outcomes in turn."
     for model, names in names_by_model.items():
         yield f"We modelled the outcome{'s' * (len(names) > 1)} {series(names)} as {model}."
 
 
-def _columns(outcome: OutcomeSummary, plan: Plan) -> Iterator[str]:
-    analysis, labels, problem = outcome.plan.analysis, outcome.labels, outcome.plan.prepared[0].problem
+def _columns(outcome: OutcomePlan, plan: Plan) -> Iterator[str]:
+    analysis, labels, problem = outcome.analysis, outcome.analysis.shown, outcome.prepared[0].problem
     features = analysis.features
-    named = f": {series(map(labels, features))}" if features == outcome.featured(MOST_NAMED) else ""
+    named = f": {series(map(labels, features))}" if len(features) <= MOST_NAMED else ""
     yield f"We studied {counted(len(features), 'feature')}{named}."
     if problem.features.holds_calls:
         yield "Any missing genotype call was replaced by its marker's mean."
-    yield from _transforms(outcome.plan, labels)
+    yield from _transforms(outcome)
     covariates = (
         labels(name) + (f" (reference {analysis.levels[name][0]})" if name in analysis.levels else "")
         for name in analysis.covariates
@@ -129,17 +129,18 @@ def _columns(outcome: OutcomeSummary, plan: Plan) -> Iterator[str]:
     yield f"We adjusted for {series(covariates) or 'no covariate'}."
     data = plan.resolved_spec["data"]
     if design := [f"the {words} in {labels(data[key])}" for key, words in DESIGN_WORDS.items() if key in data]:
-        unless = ", except where stated below" * any(fit.ignored for fit in outcome.plan.fits)
+        unless = ", except where stated below" * any(fit.ignored for fit in outcome.fits)
         yield f"The analysis took account of {series(design)}{unless}."
     yield from filter(None, [problem.sampling.methods_text()])
 
 
-def _transforms(plan: OutcomePlan, labels: Labels) -> Iterator[str]:
-    analysis = plan.analysis
+def _transforms(plan: OutcomePlan) -> Iterator[str]:
+    analysis, labels = plan.analysis, plan.analysis.shown
     for place, transform in enumerate(each for each in plan.transforms if each.columns):
         columns = transform.columns or []
         targets = "the features" if columns == analysis.features else series(map(labels, columns))
-        yield f"{'Next, values' if place else 'Values'} of {targets} were {labels.in_text(transform.methods_text())}."
+        labelled = transform.model_copy(update={option: labels(name) for option, name in transform.inputs().items()})
+        yield f"{'Next, values' if place else 'Values'} of {targets} were {labelled.methods_text()}."
     shares = (f"{count / analysis.rows_used:.1%} for {labels(name)}" for name, count in analysis.non_detects.items())
     if analysis.non_detects:
         yield f"The share of values under the limit of detection was {series(shares)}."
@@ -156,27 +157,29 @@ def _pooling(plan: Plan, text: MethodsText) -> Iterator[str]:
         )
 
 
-def _method(summary: Summary, place: int, text: MethodsText) -> Iterator[str]:
-    entry = summary.plan.outcomes[0].fits[place].entry
+def _method(plan: Plan, by_outcome: Sequence[Groups], place: int, text: MethodsText) -> Iterator[str]:
+    entry = plan.outcomes[0].fits[place].entry
     alias = "" if entry.name == entry.method.use else f" ({entry.method.use})"
     yield f"{entry.name}{alias}{text.cite(entry.method.citations)}."
-    yield from _for_each(summary, (_fit(own.plan.fits[place], own, text) for own in summary.outcomes))
+    fits = zip(plan.outcomes, (groups[entry.name] for groups in by_outcome), strict=True)
+    yield from _for_each(plan, (_fit(own.fits[place], own.analysis, result, text) for own, result in fits))
 
 
-def _fit(fit: Fit, outcome: OutcomeSummary, text: MethodsText) -> Iterator[str]:
-    rule, model = fit.entry.rule, outcome.model(fit.entry.name)
-    yield from _worded(lambda: outcome.labels.in_text(fit.entry.method.methods_text(fit.problem)))
+def _fit(fit: Fit, analysis: Analysis, group: xr.DataTree, text: MethodsText) -> Iterator[str]:
+    rule, result, failed = fit.entry.rule, group.variables, "error" in group.attrs
+    yield from _worded(lambda: fit.entry.method.methods_text(replace(fit.problem, labels=analysis.shown)))
     if fit.ignored:
         yield f"It ignored the {series(DESIGN_WORDS[key] for key in fit.ignored)}."
-    if model and not model.has_scores:
+    if not failed and result["score"].isnull().all():
         yield "It scored no feature."
     else:
-        yield f"Features were selected by {model.rule if model else rule.describe()}{text.cite(rule.citations)}."
+        selected_by = rule.describe() if failed else result["selected"].attrs["description"]
+        yield f"Features were selected by {selected_by}{text.cite(rule.citations)}."
         yield f"This controls {rule.guarantee()}." if rule.guarantee() else "This convention controls no error rate."
         yield from _worded(lambda: rule.methods_text(fit.entry.method))
-    if model is None:
+    if failed:
         yield "The fit failed, and has no results."
-    elif "converged" in model.result and not model.result["converged"].all():
+    elif "converged" in result and not result["converged"].all():
         yield "The fit did not converge."
 
 
@@ -187,14 +190,14 @@ def _worded(words: Callable[[], str | None]) -> Iterator[str]:
         yield f"Its description could not be worded ({type(error).__name__}: {error})."
 
 
-def _joint(summary: Summary) -> Iterator[str]:
-    models = [model for outcome in summary.outcomes for model in outcome.models if model.joint]
-    if models:
+def _joint(plan: Plan, by_outcome: Sequence[Groups]) -> Iterator[str]:
+    entries = [fit.entry for fit in plan.outcomes[0].fits]
+    if models := [entry for entry in entries if any("joint" in groups[entry.name] for groups in by_outcome)]:
         yield (
             "The joint effect is the change in the outcome as every feature moves from its 12.5th to its 87.5th "
             "percentile, with a 95% interval."
         )
-    if binned := dict.fromkeys(own.name for own in models if own.fit.entry.method.capabilities().scores_quantiles):
+    if binned := [entry.name for entry in models if entry.method.capabilities().scores_quantiles]:
         yield f"For {series(binned)}, it compares the quantile groups that hold those percentiles."
 
 
@@ -209,15 +212,15 @@ def _validation(plan: Plan) -> Iterator[str]:
         )
 
 
-def _variants(summary: Summary, text: MethodsText) -> Iterator[str]:
-    stated = summary.plan.resolved_spec.get("variants", {})
+def _variants(plan: Plan, runs: Runs, text: MethodsText) -> Iterator[str]:
+    stated = plan.resolved_spec.get("variants", {})
     if stated:
-        listed = series(f"{name} ({changes(summary.plan, name)})" for name in stated)
+        listed = series(f"{name} ({changes(plan.record, name)})" for name in stated)
         yield f"The analysis was repeated in {counted(len(stated), 'variant')}: {listed}."
     if any("by" in entry for entry in stated.values()):
         yield "Subgroups kept the transforms and the quantile cuts of the whole sample."
     for name in stated:
-        variant = next(own for path, own in summary.variants.items() if path.partition("/")[0] == name)
-        for place, entry in enumerate(variant.plan.resolved_spec["methods"]):
-            if entry not in summary.plan.resolved_spec["methods"]:
-                yield f"The variant {name} also used {' '.join(_method(variant, place, text))}"
+        path = next(path for path in plan.variants if path.partition("/")[0] == name)
+        for place, entry in enumerate(plan.variants[path].resolved_spec["methods"]):
+            if entry not in plan.resolved_spec["methods"]:
+                yield f"The variant {name} also used {' '.join(_method(plan.variants[path], runs[path], place, text))}"
