@@ -8,9 +8,8 @@ from mixfw.base.errors import InputError, at_key
 from mixfw.base.names import tidy
 from mixfw.data.assembly.combining import joined, open_main
 from mixfw.data.assembly.files import Files
-from mixfw.data.assembly.sheet import Sheet
 from mixfw.data.readers.frame import read_frame
-from mixfw.data.readers.table import Table
+from mixfw.data.table import Table
 from mixfw.numerics.threads import one_blas_thread
 from mixfw.plugin import Simulator
 from mixfw.plugin.columns import count_rows
@@ -33,21 +32,21 @@ class Simulated:
 
 @dataclass(frozen=True)
 class Origin:
-    sheet: Sheet
+    table: Table
     simulated: Simulated | None = None
 
 
 def data_origin(data: DataSpec, seed: int, files: Files, registry: Registry, frame: pd.DataFrame | None) -> Origin:
     origin = _main_table(data, seed, files, registry, frame)
-    sheet = origin.sheet
+    table = origin.table
     if data.join and data.id is None:
         raise InputError("files are joined on `id`. Name the column that they share.", "join")
     for index, file in enumerate(data.join):
         with at_key("id"):
-            key = sheet.name_of(data.id or "")
+            key = table.name_of(data.id or "")
         with at_key("join", index):
-            sheet = joined(sheet, file, key, files)
-    return Origin(sheet, origin.simulated)
+            table = joined(table, file, key, files)
+    return Origin(table, origin.simulated)
 
 
 def _main_table(data: DataSpec, seed: int, files: Files, registry: Registry, frame: pd.DataFrame | None) -> Origin:
@@ -61,7 +60,7 @@ def _main_table(data: DataSpec, seed: int, files: Files, registry: Registry, fra
         if frame is not None:
             table = read_frame(frame)
             files.record({table.source: table.sha256})
-            return Origin(Sheet.of(table))
+            return Origin(table)
         if data.path is None:
             raise InputError("this key is required. Name the data file, or state `simulate`.")
         holding = outcome_columns(data.outcomes[0])[0]
@@ -83,15 +82,11 @@ def _simulated(simulator: Simulator, data: DataSpec, files: Files, ctx: Context)
             simulation = simulator.draw(request, ctx)
         except MemoryError:
             raise InputError("this table does not fit in memory. Draw fewer rows or columns.", "rows") from None
-    table = Table(
-        f"the simulated table ({simulator.use})",
-        list(simulation.table),
-        list(simulation.table.values()),
-        range(count_rows(simulation.table)),
-        notes=(*(note for file in tables.values() for note in file.notes), *ctx.warnings),
-    )
+    source, drawn = f"the simulated table ({simulator.use})", simulation.table
+    table = Table.of(source, list(drawn), list(drawn.values()), range(count_rows(drawn)))
+    table = table.with_notes(*(note for file in tables.values() for note in file.notes), *ctx.warnings)
     entry = {key: value for key, value in simulator.entry().items() if key not in unused and value is not None}
-    return Origin(Sheet.of(table), Simulated(simulator, simulation, entry, table.notes))
+    return Origin(table, Simulated(simulator, simulation, entry, table.notes))
 
 
 def _wanted(data: DataSpec) -> tuple[WantedOutcome, ...]:

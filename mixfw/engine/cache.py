@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from mixfw.data.readers.table import Table
+from mixfw.data.table import Table
 from mixfw.engine.packing import pack, unpack
 from mixfw.engine.versions import core_versions, extension_packages, packages_of, plugin_versions
 from mixfw.plugin import Plugin

@@ -10,15 +10,15 @@ import xarray as xr
 from mixfw.base.errors import InputError, at_key, with_context
 from mixfw.data.assembly.files import Files
 from mixfw.data.assembly.matrices import FeatureMatrix
-from mixfw.data.assembly.shaping import Shaped, shape
+from mixfw.data.assembly.shaping import shape
 from mixfw.data.prepare import Extras, prepare
 from mixfw.data.prepare.folds import common_folds
 from mixfw.data.prepare.inputs import Inputs, at_option, read_inputs
 from mixfw.data.prepare.prepared import Prepared
 from mixfw.data.prepare.roles import Roles, outcome_labels
-from mixfw.data.prepare.subgroups import subgroups
 from mixfw.data.provenance import Analysis
 from mixfw.data.sources import Origin, data_origin
+from mixfw.data.table import Table
 from mixfw.plan.fits import checked_fit
 from mixfw.plan.parts import OutcomePlan, Plan
 from mixfw.plan.records import analysis_of, column_labels, resolved_data
@@ -57,9 +57,9 @@ class Analyses:
             with at_key("features"):
                 own = {data.features: self._matrix(data.features)} if isinstance(data.features, FeatureFile) else {}
             in_file = [name for matrix in own.values() for name in matrix.block.names]
-            imputations = shape(self.origin.sheet, data, in_file)
-            self.sheet = imputations[0].sheet
-            self.column_labels = column_labels(data.labels, self.sheet, in_file)
+            imputations = shape(self.origin.table, data, in_file)
+            self.table = imputations[0]
+            self.column_labels = column_labels(data.labels, self.table, in_file)
         self.inputs = {index: self._inputs(index, in_file) for index in entries}
         extras = Extras(self._further_columns(), own | self._further_matrices(), spare)
         self.prepared = self._prepared(imputations, extras)
@@ -80,7 +80,7 @@ class Analyses:
 
     def by(self, column: str) -> dict[str, Plan]:
         with at_key("by"):
-            split = {label: [subgroups(one, column) for one in each] for label, each in self.prepared.items()}
+            split = {label: [one.subgroups(column) for one in each] for label, each in self.prepared.items()}
             levels = [list(groups) for each in split.values() for groups in each]
             if any(own != levels[0] for own in levels):
                 raise InputError(f"the outcomes or imputations differ in their levels of {column}. Merge rare ones.")
@@ -92,7 +92,7 @@ class Analyses:
 
     def _inputs(self, index: int, in_file: Sequence[str]) -> Inputs:
         with at_key("methods", index):
-            return read_inputs(self.entries[index].method, self.sheet, in_file, self.setting.files)
+            return read_inputs(self.entries[index].method, self.table, in_file, self.setting.files)
 
     def _further_columns(self) -> list[str]:
         """Those that the methods' options name, and that of the folds."""
@@ -109,10 +109,10 @@ class Analyses:
                     matrices[file] = self._matrix(file)
         return matrices
 
-    def _prepared(self, imputations: Sequence[Shaped], extras: Extras) -> dict[str, list[Prepared]]:
+    def _prepared(self, imputations: Sequence[Table], extras: Extras) -> dict[str, list[Prepared]]:
         data, prepared = self.data, {}
         with at_key("data", "outcome"):
-            labels = outcome_labels(data, self.sheet)
+            labels = outcome_labels(data, self.table)
         for label, outcome in zip(labels, data.outcomes, strict=True):
             with self._naming(label), at_key("data"):
                 prepared[label] = [prepare(data, outcome, one, extras, self.setting.registry) for one in imputations]
@@ -159,12 +159,12 @@ class Analyses:
                 f"{file.path.name} is joined to the table on `id`, and never by position. "
                 "Name the column that holds its ids as `data.id`."
             )
-        return self.setting.files.matrix(file, self.origin.sheet, self.data.id, self.data.missing)
+        return self.setting.files.matrix(file, self.origin.table, self.data.id, self.data.missing)
 
     def _folds(self, validation: Validation) -> int | str:
         """Their number, or their column as the table spells it."""
         with at_key("validate", "folds"):
-            return self.sheet.name_of(validation.folds) if isinstance(validation.folds, str) else validation.folds
+            return self.table.name_of(validation.folds) if isinstance(validation.folds, str) else validation.folds
 
     def _naming(self, outcome: str) -> AbstractContextManager[None]:
         return with_context(f"With the outcome {outcome}." if isinstance(self.data.outcome, list) else "")

@@ -23,7 +23,7 @@ from mixfw.spec.registry import naming_plugin_on_error
 
 def checked_fit(entry: MethodEntry, imputations: Sequence[Prepared], inputs: Inputs, files: Files) -> Fit:
     ignored = tuple(key for key in entry.ignore if getattr(imputations[0].problem, key) is not None)
-    if "cluster" in ignored and imputations[0].survey and "strata" not in ignored:
+    if "cluster" in ignored and imputations[0].strata and "strata" not in ignored:
         raise InputError("a survey's strata are made of its clusters. Ignore `strata` too, or neither.", "ignore")
     if len(imputations) > 1 and isinstance(entry.rule, RefitRule):
         raise InputError(

@@ -7,10 +7,10 @@ from typing import Any
 from mixfw.base.errors import InputError, at_key
 from mixfw.base.names import select_names
 from mixfw.base.wording import listing
-from mixfw.data.assembly.sheet import Sheet
 from mixfw.data.prepare.prepared import Prepared
 from mixfw.data.provenance import Analysis, AppliedTransform
 from mixfw.data.sources import Origin
+from mixfw.data.table import Table
 from mixfw.plan.parts import OutcomePlan
 from mixfw.plugin.options import FeatureFile, options_of
 from mixfw.plugin.problem import Problem
@@ -21,11 +21,11 @@ from mixfw.spec.models import DataSpec
 def analysis_of(label: str, imputations: Sequence[Prepared], labels: Mapping[str, str]) -> Analysis:
     """The counts are the first imputation's."""
     prepared = imputations[0]
-    problem, sheet = prepared.problem, prepared.raw.sheet
+    problem, table = prepared.problem, prepared.table
     named = {column.name: column.levels for column in (problem.outcome, *problem.covariates)}
     levels = {name: list(own) for name, own in {**named, **problem.features.levels}.items() if own}
     if problem.event:
-        levels[problem.event.name] = list(prepared.sample.column(problem.event.name).as_factor().levels or ())
+        levels[problem.event.name] = list(prepared.column(problem.event.name).as_factor().levels or ())
     warnings = list(dict.fromkeys(message for each in imputations for message in each.warnings))
     if len(sizes := {each.problem.n_rows for each in imputations}) > 1:
         warnings.append(
@@ -35,14 +35,14 @@ def analysis_of(label: str, imputations: Sequence[Prepared], labels: Mapping[str
     warnings += _about_absent_levels([each.problem for each in imputations])
     return Analysis(
         label=label,
-        source=sheet.source,
+        source=table.source,
         outcome=problem.outcome.name,
         event=problem.event.name if problem.event else None,
         family=str(problem.family),
         features=problem.feature_names,
         covariates=[covariate.name for covariate in problem.covariates],
         levels=levels,
-        rows_read=len(sheet),
+        rows_read=len(table),
         rows_used=problem.n_rows,
         missing=dict(prepared.missing),
         warnings=warnings,
@@ -78,12 +78,12 @@ def _about_absent_levels(imputations: Sequence[Problem]) -> Iterator[str]:
             yield f"Some imputations lack the level {listing(rare)} of {name}, so it has no pooled coefficient."
 
 
-def column_labels(stated: Mapping[str, str], sheet: Sheet, in_file: Sequence[str]) -> dict[str, str]:
-    names = [*sheet.names, *in_file]
+def column_labels(stated: Mapping[str, str], table: Table, in_file: Sequence[str]) -> dict[str, str]:
+    names = [*table.names, *in_file]
     labels: dict[str, str] = {}
     for selector, label in stated.items():
         with at_key("labels", selector):
-            labels |= dict.fromkeys(select_names([selector], names, sheet.source), label)
+            labels |= dict.fromkeys(select_names([selector], names, table.source), label)
     return labels
 
 

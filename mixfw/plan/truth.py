@@ -61,7 +61,7 @@ def description(simulated: Simulated, features: list[str]) -> xr.Dataset:
 
 def acting(truth: Truth, prepared: Prepared) -> Bools:
     """A feature that `data.derive` makes from an active column acts too."""
-    active, sources = set(truth.active), prepared.raw.sheet.derived_from
+    active, sources = set(truth.active), prepared.table.derived_from
     return np.array([not active.isdisjoint(sources.get(name, [name])) for name in prepared.problem.feature_names])
 
 
@@ -94,7 +94,7 @@ def true_joint(truth: Truth, table: Columns, prepared: Prepared) -> Floats:
 
 
 def reference_table(table: Columns, prepared: Prepared) -> Columns:
-    rows = prepared.raw.sheet.positions[prepared.reference_rows]
+    rows = prepared.table.positions[(prepared.whole or prepared).rows]
     return table if len(rows) == count_rows(table) else {name: values[rows] for name, values in table.items()}
 
 
@@ -124,7 +124,7 @@ def truth_of(truth: Truth, table: Columns, prepared: Prepared) -> xr.Dataset:
 
 def scale_of(truth: Truth, prepared: Prepared) -> str:
     """A signal shares the methods' axis only if the transforms leave the outcome on its scale, or bring it there."""
-    problem, kept = prepared.problem, prepared.raw.sheet.positions[prepared.raw.rows]
+    problem, kept = prepared.problem, prepared.table.positions[prepared.rows]
     if truth.response is None or problem.family.scale != OUTCOME_SCALE:
         return truth.scale
     if np.allclose(truth.response[kept], problem.outcome.values, rtol=1e-9, atol=1e-12):

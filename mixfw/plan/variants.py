@@ -25,7 +25,7 @@ def plan_variant(
         data = own.model_copy(update={key: getattr(main.data, key) | getattr(own, key) for key in ADDITIVE_KEYS})
         entries = _entries(variant, main)
     with _in_variant(name, {*changes, *(["methods"] if variant.methods is not None else [])}):
-        used = {column for each in main.prepared.values() for column in each[0].sample.columns}
+        used = {column for each in main.prepared.values() for column in each[0].raw}
         analyses = Analyses(data, entries, _setting(main.setting, changes), () if "transform" in changes else used)
         if "covariates" not in changes:  # they were chosen for other rows, as `sex` is beside a variant of the men
             analyses.drop_constant_covariates()

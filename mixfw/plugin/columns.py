@@ -7,11 +7,10 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from mixfw.base.names import tidy
 from mixfw.numerics.arrays import Bools
 
 Values = NDArray[Any]
-"""Numbers, in which NaN is a gap, or NumPy strings, in which the empty one is."""
+"""Numbers, in which NaN is a gap; or text, in which the empty string is. Text of type `object` may hold numbers too."""
 Columns = Mapping[str, Values]
 
 _NUMBERS = {
@@ -41,12 +40,6 @@ def number_label(number: float) -> str:
     return str(int(number)) if number.is_integer() and abs(number) < 1e16 else repr(number)
 
 
-def level_label(typed: str) -> str:
-    """A level as a user may type it: 2.0 and 02 are 2."""
-    number = parse_number(tidy(typed))
-    return tidy(typed) if np.isnan(number) else number_label(number)
-
-
 def level_order(level: str) -> tuple[float, str, str]:
     """Numbers as numbers, then text as in a dictionary: `no` stands before `Yes`."""
     number = parse_number(level)
@@ -54,7 +47,7 @@ def level_order(level: str) -> tuple[float, str, str]:
 
 
 def is_text(values: Values) -> bool:
-    return values.dtype.kind == "U"
+    return values.dtype.kind in "OU"
 
 
 def gaps(values: Values) -> Bools:
@@ -81,5 +74,5 @@ def levels_of(values: Values) -> dict[str, Bools]:
 
 def first_word(text: Values) -> str:
     """An example for a message: a cell that is no number, if there is one."""
-    cells = [cell for cell in dict.fromkeys(text.tolist()) if cell]
+    cells = [str(cell) for cell in dict.fromkeys(text.tolist()) if cell != ""]
     return next((cell for cell in cells if np.isnan(parse_number(cell))), cells[0] if cells else "")

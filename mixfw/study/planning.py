@@ -69,7 +69,7 @@ class Scenario:
     def of(cls, values: Mapping[str, Any], recipe: Recipe, simulator: Simulator, plan: Plan) -> Self:
         """`plan` is that of one of its data sets."""
         first, resolved = plan.outcomes[0], plan.resolved_spec["data"]
-        columns = sorted({name for outcome in plan.outcomes for name in outcome.prepared[0].sample.columns})
+        columns = sorted({name for outcome in plan.outcomes for name in outcome.prepared[0].raw})
         return cls(
             values, recipe, simulator, first.transforms, columns, first.analysis.features, resolved, [*plan.costs]
         )

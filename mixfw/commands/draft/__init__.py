@@ -14,7 +14,7 @@ from mixfw.commands.draft.parts import guess_parts
 from mixfw.commands.draft.sections import comment, data_lines, quoted
 from mixfw.data.readers import read_table
 from mixfw.data.readers.matrix import Matrix, read_matrix
-from mixfw.data.readers.table import Table
+from mixfw.data.table import Table
 from mixfw.plan import make_plan
 from mixfw.plugin import Method
 from mixfw.plugin.columns import as_text

@@ -11,7 +11,7 @@ import pandas as pd
 from mixfw.base.errors import InputError
 from mixfw.commands.draft.profile import Profile
 from mixfw.data.readers.matrix import Matrix
-from mixfw.data.readers.table import Table
+from mixfw.data.table import Table
 from mixfw.numerics.arrays import Ints
 from mixfw.plugin.method import DataKind
 
@@ -71,7 +71,7 @@ def guess_parts(table: Table, outcomes: Sequence[str], matrix: Matrix | None, ke
     """`key` is the column that joins the table to `matrix`."""
     counts = Counter(table.names)
     single = (name for name in table.names if counts[name] == 1)
-    parts = Parts([Profile.of(table.cells(name), name in table.declared_factors) for name in single])
+    parts = Parts([Profile.of(table.cells(name)) for name in single])
     if stacked := parts.take_one(_numbers_imputations):
         first = stacked.cells.numbers == 1
         parts.imputations, parts.free = stacked.name, [column.within(first) for column in parts.free]

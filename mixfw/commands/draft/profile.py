@@ -7,8 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from mixfw.data.assembly.sheet import looked_up
-from mixfw.data.readers.table import Cells
+from mixfw.data.table import Cells
 from mixfw.numerics.arrays import Bools, Floats
 from mixfw.plugin.columns import parse_number
 
@@ -25,8 +24,6 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 @dataclass(frozen=True)
 class Profile:
     cells: Cells
-    is_factor: bool
-    """By its file's word."""
     missing_codes: list[float]
     missing: Bools
     """Those codes included."""
@@ -36,17 +33,17 @@ class Profile:
     """The distinct cells that are not numbers."""
 
     @classmethod
-    def of(cls, cells: Cells, is_factor: bool) -> Self:
+    def of(cls, cells: Cells) -> Self:
         distinct = np.unique(cells.numbers[~np.isnan(cells.numbers)])
-        codes = [] if is_factor else _missing_codes(distinct)
+        codes = [] if cells.is_factor else _missing_codes(distinct)
         words = [] if cells.text is None else list(dict.fromkeys(cells.text[cells.is_word]))
         if not codes:
-            return cls(cells, is_factor, codes, cells.missing, distinct, words)
+            return cls(cells, codes, cells.missing, distinct, words)
         missing = cells.missing | np.isin(cells.numbers, codes)
-        return cls(cells, is_factor, codes, missing, np.setdiff1d(distinct, codes), words)
+        return cls(cells, codes, missing, np.setdiff1d(distinct, codes), words)
 
     def within(self, rows: Bools) -> Self:
-        return self.of(looked_up(lambda: self.cells, np.flatnonzero(rows)), self.is_factor)
+        return self.of(self.cells.take(np.flatnonzero(rows)))
 
     @property
     def name(self) -> str:
@@ -77,7 +74,7 @@ class Profile:
 
     @property
     def is_text(self) -> bool:
-        return self.is_factor or not len(self.distinct)
+        return self.cells.is_factor or not len(self.distinct)
 
     @cached_property
     def is_coded(self) -> bool:
@@ -110,7 +107,7 @@ class Profile:
         if self.count < 2:
             return "one value only" if self.count else "empty"
         if self.is_text:
-            return "too many levels" if self.count > MOST_LEVELS and not self.is_factor else None
+            return "too many levels" if self.count > MOST_LEVELS and not self.cells.is_factor else None
         if self.words and not self.limits:
             return f"{next(word for word in self.words if not word.startswith('<'))!r} among the numbers"
         return "an infinite value" if np.isinf(self.distinct).any() else None

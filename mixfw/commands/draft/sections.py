@@ -12,7 +12,7 @@ import yaml
 from mixfw.base.wording import listing
 from mixfw.commands.draft.parts import Parts
 from mixfw.commands.draft.profile import Profile
-from mixfw.data.prepare.events import ends_in_no_event
+from mixfw.data.prepare.values import ends_in_no_event
 from mixfw.plugin.columns import level_order, number_label
 
 _FEATURES = {"genotypes": "the columns of 0, 1 and 2", "parameters": "all that is fixed within a subject"}

@@ -11,9 +11,8 @@ import pandas as pd
 
 from mixfw.base.errors import InputError
 from mixfw.base.names import select_names, spelling
-from mixfw.data.assembly.sheet import Sheet, blanked
 from mixfw.data.readers.matrix import as_calls_if_possible
-from mixfw.data.readers.table import Cells
+from mixfw.data.table import Cells, Table
 from mixfw.numerics.arrays import Bools
 from mixfw.plugin.blocks import MISSING_CALL, Block
 from mixfw.plugin.columns import parse_number
@@ -24,21 +23,21 @@ Codes = Mapping[str, Sequence[str]]
 _BETWEEN_CODES = re.compile(r"\s*(?:[,;:]|\bto\b|(?<=\d)-)\s*|(?<=\d) +")
 
 
-def sheet_without(sheet: Sheet, missing: Codes, key: str | None) -> Sheet:
+def table_without(table: Table, missing: Codes, key: str | None) -> Table:
     """A glob or a range spares the column `key`, since the id 99 is no gap."""
-    key = key and spelling(key, sheet.names)
-    is_named = key in {spelling(selector, sheet.names) for selector in missing}
-    by_column = _by_column(missing, sheet.names).items()
-    return sheet.with_columns(
-        {name: partial(_recoded, sheet, name, codes) for name, codes in by_column if name != key or is_named}
+    key = key and spelling(key, table.names)
+    is_named = key in {spelling(selector, table.names) for selector in missing}
+    by_column = _by_column(missing, table.names).items()
+    return table.with_columns(
+        {name: partial(_recoded, table, name, codes) for name, codes in by_column if name != key or is_named}
     )
 
 
-def refuse_run_together(codes: Sequence[str], names: Sequence[str], sheet: Sheet) -> None:
+def refuse_run_together(codes: Sequence[str], names: Sequence[str], table: Table) -> None:
     """YAML reads `7, 9` and `[7-9]` as one word, which would match nothing."""
 
     def occurs(code: str) -> bool:
-        return any(_is_coded(sheet.cells(name), [code], sheet).any() for name in names if name in sheet.columns)
+        return any(_is_coded(table.cells(name), [code]).any() for name in names if name in table)
 
     if len(codes) == 1 and len(parts := _BETWEEN_CODES.split(codes[0])) > 1 and not occurs(codes[0]):
         are_two_numbers = len(parts) == 2 and not np.isnan(list(map(parse_number, parts))).any()
@@ -67,13 +66,13 @@ def _by_column(missing: Codes, names: Sequence[str]) -> dict[str, list[str]]:
     return codes
 
 
-def _recoded(sheet: Sheet, name: str, codes: Sequence[str]) -> Cells:
-    cells = sheet.cells(name)
-    return blanked(cells, _is_coded(cells, codes, sheet))
+def _recoded(table: Table, name: str, codes: Sequence[str]) -> Cells:
+    cells = table.cells(name)
+    return cells.without(_is_coded(cells, codes))
 
 
-def _is_coded(cells: Cells, stated: Sequence[str], sheet: Sheet) -> Bools:
-    codes = [level for code in stated for level in sheet.levels(cells.name, code)]
-    marks = ".", sheet.decimal_of(cells.name)
+def _is_coded(cells: Cells, stated: Sequence[str]) -> Bools:
+    codes = [level for code in stated for level in cells.levels(code)]
+    marks = ".", cells.decimal
     coded = np.isin(cells.numbers, [parse_number(code, mark) for code in codes for mark in marks])
     return coded if cells.text is None else coded | pd.Index(cells.text, dtype=object).isin(codes)

@@ -12,135 +12,99 @@ from mixfw.base.names import select_names, spelling
 from mixfw.base.wording import listing
 from mixfw.data.assembly.files import Files
 from mixfw.data.assembly.matching import match_ids
-from mixfw.data.assembly.sheet import Sheet, Texts, cells_of, keys, level_labels, looked_up, texts
-from mixfw.data.readers.table import Cells, Table
-from mixfw.numerics.arrays import Ints
+from mixfw.data.table import Cells, Code, Table, Texts, rows_of
 from mixfw.plugin.options import File
 from mixfw.spec.models import JoinedFile
 
 FILE_COLUMN = "file"
 
 
-def open_main(file: File, files: Files, holding: str) -> Sheet:
+def open_main(file: File, files: Files, holding: str) -> Table:
+    """The table under `data.path`: one file, or the stack of those that a glob matches."""
     if not files.is_pattern(file.path):
-        return Sheet.of(files.table(file, holding))
+        return files.table(file, holding)
     tables = files.matching(file, holding)
-    sheet = _stacked(tables, file.path.name)
-    if FILE_COLUMN in sheet.columns:
-        raise InputError(f"stacking adds the column {FILE_COLUMN!r}, which {sheet.source} has already. Rename it.")
+    table = _stacked(tables, file.path.name)
+    if FILE_COLUMN in table:
+        raise InputError(f"stacking adds the column {FILE_COLUMN!r}, which {table.source} has already. Rename it.")
     names = np.repeat(list(tables), list(map(len, tables.values())))
-    sheet = sheet.with_columns({FILE_COLUMN: partial(cells_of, FILE_COLUMN, names)})
-    return replace(sheet, declared_factors=sheet.declared_factors | {FILE_COLUMN})
+    return table.with_columns({FILE_COLUMN: partial(Cells.of, FILE_COLUMN, names, table.place, is_factor=True)})
 
 
-def joined(sheet: Sheet, file: JoinedFile, key: str, files: Files) -> Sheet:
-    """A left join: every row of `sheet` stays."""
+def joined(table: Table, file: JoinedFile, key: str, files: Files) -> Table:
+    """A left join on the column `key`: every row of `table` stays."""
     other = (
         _stacked(files.matching(file, key), file.path.name)
         if files.is_pattern(file.path)
-        else Sheet.of(files.table(File(path=file.path, sheet=file.sheet), key))
+        else files.table(File(path=file.path, sheet=file.sheet), key)
     )
-    rows, notes = match_ids(keys(sheet.cells(key)), sheet.source, _distinct_keys(other, key), other.source)
+    rows, notes = match_ids(table.cells(key).keys, table.source, _distinct_keys(other, key), other.source)
     with at_key("columns"):
         wanted = select_names(file.columns, other.names, other.source) if file.columns else other.names
     added = [name for name in wanted if name != other.name_of(key)]
-    if clashes := [name for name in added if name in sheet.columns]:
+    if clashes := [name for name in added if name in table]:
         raise InputError(
             f"{other.source} has {listing(clashes)}, which the table has already. "
             "Name the columns to take from it: {path: FILE, columns: [...]}."
         )
-    return replace(
-        sheet.with_columns({name: partial(looked_up, other.columns[name], rows) for name in added}),
-        declared_factors=sheet.declared_factors | other.declared_factors.intersection(added),
-        notes=(*sheet.notes, *other.notes, *notes),
-        remarks={**other.remarks, **sheet.remarks},
-        value_labels={**other.value_labels, **sheet.value_labels},
-        disputed_codes={**other.disputed_codes, **sheet.disputed_codes},
-        joined={**sheet.joined, **dict.fromkeys(added, (other, rows))},
-    )
+    columns = {name: partial(rows_of, partial(other.cells, name), rows) for name in added}
+    return table.with_columns(columns).with_notes(*other.notes, *notes)
 
 
-def _distinct_keys(sheet: Sheet, key: str) -> Texts:
-    found = keys(sheet.cells(key))
+def _distinct_keys(table: Table, key: str) -> Texts:
+    found = table.cells(key).keys
     if (again := np.flatnonzero(pd.Index(found).duplicated() & (found != ""))).size:
         first = int(np.argmax(found == found[again[0]]))
         raise InputError(
-            f"{key} is {found[first]!r} on {sheet.place(first)} and again on {sheet.place(again[0])}. "
+            f"{key} is {found[first]!r} on {table.place(first)} and again on {table.place(again[0])}. "
             "A joined file may not repeat an id: keep one row for each."
         )
     return found
 
 
-def _stacked(tables: Mapping[str, Table], source: str) -> Sheet:
+def _stacked(tables: Mapping[str, Table], source: str) -> Table:
     """A column that a file lacks is missing in its rows. Names that differ only in letter case are one column."""
-    parts = list(tables.values())
-    spelt: dict[str, dict[int, str]] = {}
-    for index, table in enumerate(parts):
-        own = set(table.names)
-        unmatched = [name for name in spelt if name not in own]
+    parts, spelt = list(tables.values()), dict[str, dict[str, str]]()
+    for file, table in tables.items():
+        unmatched = [name for name in spelt if name not in table]
         for name in table.names:
-            spelt.setdefault(name if name in spelt else spelling(name, unmatched), {})[index] = name
-    lacking = {name: [file for index, file in enumerate(tables) if index not in own] for name, own in spelt.items()}
-    labels, disputed = {}, {}
-    for name, own_names in spelt.items():
-        labels[name], disputed[name] = _common_labels(parts, own_names)
-    remarks = {
-        name: f"{name} is not in {listing(files)}, so it is missing there." for name, files in lacking.items() if files
-    }
-    remarks |= {
-        name: remark for name, own in spelt.items() if disputed[name] and (remark := _reworded(name, parts, own))
-    }
+            spelt.setdefault(name if name in spelt else spelling(name, unmatched), {})[file] = name
     starts = np.cumsum([0, *map(len, parts)])
-    return Sheet(
-        source,
-        {name: partial(_stacked_cells, name, parts, own, labels[name]) for name, own in spelt.items()},
-        np.arange(starts[-1]),
-        partial(_stacked_place, parts, starts),
-        parts[0].decimal,
-        frozenset(name for name, own in spelt.items() if any(own[i] in parts[i].declared_factors for i in own)),
-        tuple(note for table in parts for note in table.notes),
-        remarks,
-        value_labels=labels,
-        disputed_codes=disputed,
-    )
+
+    def place(row: int) -> str:
+        index = int(np.searchsorted(starts, row, side="right")) - 1
+        return parts[index].place(row - starts[index])
+
+    def column(name: str) -> Cells:
+        found = {file: tables[file].cells(own) for file, own in spelt[name].items()}
+        each = [found.get(file) or Cells.of(name, np.full(len(table), np.nan), place) for file, table in tables.items()]
+        cells = replace(_one_below_the_other(name, each), place=place, decimal=next(iter(found.values())).decimal)
+        if cells.remark is None and (lacking := [file for file in tables if file not in found]):
+            return replace(cells, remark=f"{name} is not in {listing(lacking)}, so it is missing there.")
+        return cells
+
+    notes = tuple(note for table in parts for note in table.notes)
+    return Table(source, list(spelt), [partial(column, name) for name in spelt], np.arange(starts[-1]), place, notes)
 
 
-def _common_labels(tables: Sequence[Table], spelt: Mapping[int, str]) -> tuple[dict[str, str], dict[str, list[str]]]:
-    """By code: the label that the files agree on, and the labels where they differ."""
-    pairs = {pair for index, name in spelt.items() for pair in tables[index].value_labels.get(name, {}).items()}
-    labels: dict[str, list[str]] = {}
-    for code, label in sorted(pairs):
+def _one_below_the_other(name: str, parts: Sequence[Cells]) -> Cells:
+    """A code keeps the label that the files agree on. One that they label differently is disputed."""
+    labels: dict[Code, list[str]] = {}
+    for code, label in sorted({pair for part in parts for pair in part.value_labels.items()}, key=str):
         labels.setdefault(code, []).append(label)
-    disputed = {code: own for code, own in labels.items() if len(own) > 1}
-    return {code: own[0] for code, own in labels.items() if code not in disputed}, disputed
+    agreed = {code: own[0] for code, own in labels.items() if len(own) == 1}
+    disputed, remark = {code: own for code, own in labels.items() if code not in agreed}, None
+    if disputed and len(wordings := {frozenset(part.value_labels.values()) for part in parts} - {frozenset()}) > 1:
+        listed = "; ".join(sorted(listing(sorted(wording)) for wording in wordings))
+        remark = f"The files label the codes of {name} differently ({listed}). "
+        remark += "Each label is a level: merge them with case()."
+    is_factor = any(part.is_factor for part in parts)
+    if agreed:  # a file that lacks a label for one of its codes has kept them all as numbers
+        parts = [part if part.text is not None else _labelled(part, agreed) for part in parts]
+    numbers, missing = np.concatenate([own.numbers for own in parts]), np.concatenate([own.missing for own in parts])
+    text = None if all(part.text is None for part in parts) else np.concatenate([part.texts for part in parts])
+    return Cells(name, numbers, missing, text, parts[0].place, ".", is_factor, agreed, disputed, remark)
 
 
-def _reworded(name: str, tables: Sequence[Table], spelt: Mapping[int, str]) -> str | None:
-    wordings = {frozenset(tables[index].value_labels.get(own, {}).values()) for index, own in spelt.items()}
-    if len(wordings := wordings - {frozenset()}) < 2:
-        return None
-    listed = "; ".join(sorted(listing(sorted(wording)) for wording in wordings))
-    return f"The files label the codes of {name} differently ({listed}). Each label is a level: merge them with case()."
-
-
-def _stacked_cells(name: str, tables: Sequence[Table], spelt: Mapping[int, str], labels: Mapping[str, str]) -> Cells:
-    parts = [
-        table.cells(spelt[index]) if index in spelt else cells_of(name, np.full(len(table), np.nan))
-        for index, table in enumerate(tables)
-    ]
-    if labels:  # a file that lacks a label for one of its codes has kept them all as numbers
-        parts = [
-            cells_of(name, np.array([labels.get(code, code) for code in level_labels(part)]))
-            if part.text is None
-            else part
-            for part in parts
-        ]
-    text = None if all(part.text is None for part in parts) else np.concatenate(list(map(texts, parts)))
-    return Cells(
-        name, np.concatenate([part.numbers for part in parts]), np.concatenate([part.missing for part in parts]), text
-    )
-
-
-def _stacked_place(tables: Sequence[Table], starts: Ints, position: int) -> str:
-    index = int(np.searchsorted(starts, position, side="right")) - 1
-    return tables[index].place(position - starts[index])
+def _labelled(codes: Cells, labels: Mapping[Code, str]) -> Cells:
+    return Cells.of(codes.name, np.array([labels.get(code, code) for code in codes.mixed], object), codes.place)

@@ -10,9 +10,8 @@ from pathlib import Path
 from mixfw.base.errors import InputError
 from mixfw.data.assembly.codes import Codes
 from mixfw.data.assembly.matrices import FeatureMatrix, join_matrix
-from mixfw.data.assembly.sheet import Sheet, keys
 from mixfw.data.readers import read_table
-from mixfw.data.readers.table import Table
+from mixfw.data.table import Table
 from mixfw.plugin.options import FeatureFile, File
 
 EXCEL_LOCK_PREFIX = "~$"
@@ -52,11 +51,11 @@ class Files:
             for path in paths
         }
 
-    def matrix(self, file: FeatureFile, sheet: Sheet, id_column: str, missing: Codes) -> FeatureMatrix:
-        """The file's rows for the sheet's ids."""
-        key = file, tuple(keys(sheet.cells(id_column))), repr(missing)
+    def matrix(self, file: FeatureFile, table: Table, id_column: str, missing: Codes) -> FeatureMatrix:
+        """The file's rows for the table's ids."""
+        key = file, tuple(table.cells(id_column).keys), repr(missing)
         if key not in self._matrices:
-            self._matrices[key] = join_matrix(self.folder / file.path, file, sheet, id_column, missing)
+            self._matrices[key] = join_matrix(self.folder / file.path, file, table, id_column, missing)
             self.paths.add(self.folder / file.path)
             self.record(self._matrices[key].sha256)
         return self._matrices[key]

@@ -5,7 +5,7 @@ import pandas as pd
 
 from mixfw.base.errors import InputError
 from mixfw.base.wording import counted, listing
-from mixfw.data.assembly.sheet import ABSENT, Texts
+from mixfw.data.table import ABSENT, Texts
 from mixfw.numerics.arrays import Ints
 
 MOST_IDS_NAMED = 5

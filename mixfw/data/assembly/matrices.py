@@ -13,8 +13,8 @@ from mixfw.base.errors import InputError
 from mixfw.base.wording import listing
 from mixfw.data.assembly.codes import Codes, block_without
 from mixfw.data.assembly.matching import match_ids
-from mixfw.data.assembly.sheet import ABSENT, Sheet, cells_of, keys
 from mixfw.data.readers.matrix import read_matrix
+from mixfw.data.table import ABSENT, Cells, Table
 from mixfw.numerics.arrays import Bools, Ints
 from mixfw.plugin.blocks import Block
 from mixfw.plugin.options import FeatureFile
@@ -56,18 +56,18 @@ class FeatureMatrix:
         return self._taken[own.tobytes()]
 
 
-def join_matrix(path: Path, file: FeatureFile, sheet: Sheet, key: str, missing: Codes) -> FeatureMatrix:
-    ids = keys(sheet.cells(key))
+def join_matrix(path: Path, file: FeatureFile, table: Table, key: str, missing: Codes) -> FeatureMatrix:
+    ids = table.cells(key).keys
     hint = "" if file.transpose or path.suffix == ".bed" else " If they stand in its header, state `transpose: true`."
 
     def partners(others: NDArray[np.str_]) -> tuple[Ints, tuple[str, ...]]:
-        return match_ids(ids, sheet.source, keys(cells_of("id", others)), path.name, hint)
+        return match_ids(ids, table.source, Cells.of("id", others, str, gaps=[""]).keys, path.name, hint)
 
     def wanted(others: NDArray[np.str_]) -> Ints:
         rows = partners(others)[0]
         return pd.unique(rows[rows != ABSENT])
 
-    matrix = read_matrix(path, file.sheet, file.transpose, wanted, sheet.name_of(key))
+    matrix = read_matrix(path, file.sheet, file.transpose, wanted, table.name_of(key))
     rows, notes = partners(matrix.ids)
     row_of = pd.Index(wanted(matrix.ids)).get_indexer(pd.Index(rows))
     block = block_without(matrix.block, missing)

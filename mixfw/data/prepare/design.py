@@ -5,16 +5,16 @@ import pandas as pd
 
 from mixfw.base.errors import InputError
 from mixfw.base.wording import listing
-from mixfw.data.assembly.sheet import Sheet
 from mixfw.data.prepare.values import key_column
+from mixfw.data.table import Table
 from mixfw.numerics.arrays import Ints
 from mixfw.numerics.designs import Strata
 from mixfw.plugin.blocks import Column
 
 
-def survey_design(sheet: Sheet, strata: str, cluster: str | None, kept: Ints) -> tuple[Strata, Column | None]:
+def survey_design(table: Table, strata: str, cluster: str | None, kept: Ints) -> tuple[Strata, Column | None]:
     """Also returns the kept rows' clusters, told apart where strata reuse their codes. Without any, each row is one."""
-    named = [sheet.cells(name) for name in (strata, cluster) if name]
+    named = [table.cells(name) for name in (strata, cluster) if name]
     placed = np.flatnonzero(~np.any([cells.missing for cells in named], axis=0))
     stratum, *within = (key_column(cells, placed) for cells in named)
     of_row = stratum.values.astype(int)

@@ -21,7 +21,7 @@ def common_folds(prepared: Prepared, stated: int | str, rng: np.random.Generator
 def _folds(prepared: Prepared, stated: int | str, rng: np.random.Generator) -> Ints:
     problem, sampling = prepared.problem, prepared.problem.sampling
     if isinstance(stated, str):
-        folds = codes(prepared.raw.column(stated).values)
+        folds = codes(prepared.raw[stated].values)
         if not 2 <= (count := folds.max() + 1) <= MOST_FOLDS:
             raise InputError(f"{stated} labels {counted(count, 'fold')}. It must label 2 to {MOST_FOLDS}.", "folds")
         if sampling.count_divided(folds):

@@ -3,16 +3,15 @@
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from mixfw.base.errors import InputError, at_key
 from mixfw.base.names import select_names
 from mixfw.data.assembly.files import Files
-from mixfw.data.assembly.sheet import Sheet
 from mixfw.data.prepare.other_rows import new_rows
-from mixfw.data.prepare.prepared import Prepared
-from mixfw.data.prepare.sample import Selector
+from mixfw.data.prepare.prepared import Prepared, Selector
 from mixfw.data.prepare.values import typed_column
-from mixfw.data.readers.table import Table
+from mixfw.data.table import Table
 from mixfw.plugin import Method, NewRows, OtherFeatures, SameRows, WholeFile
 from mixfw.plugin.blocks import Block
 from mixfw.plugin.options import FeatureFile
@@ -26,7 +25,7 @@ class Inputs:
 
     named: dict[str, Sequence[str]] = field(default_factory=dict)
     features: dict[str, Selector] = field(default_factory=dict)
-    same_rows: dict[str, Sheet] = field(default_factory=dict)
+    same_rows: dict[str, Table] = field(default_factory=dict)
     files: dict[str, Table] = field(default_factory=dict)
     new_rows: dict[str, NewRows] = field(default_factory=dict)
 
@@ -44,7 +43,7 @@ def at_option(option: str) -> AbstractContextManager[None]:
     return at_key(*(int(step) if step.isdigit() else step for step in option.split(".")))
 
 
-def read_inputs(method: Method, sheet: Sheet, in_file: Sequence[str], files: Files) -> Inputs:
+def read_inputs(method: Method, table: Table, in_file: Sequence[str], files: Files) -> Inputs:
     """`in_file` names the data's features, where they come from a file of their own."""
     inputs = Inputs()
     with naming_plugin_on_error(method):
@@ -55,36 +54,36 @@ def read_inputs(method: Method, sheet: Sheet, in_file: Sequence[str], files: Fil
                 case OtherFeatures(FeatureFile() as file):
                     inputs.features[option] = file
                 case OtherFeatures([*stated]):
-                    names = list(dict.fromkeys([*sheet.names, *in_file]))
-                    inputs.features[option] = select_names(stated, names, sheet.source)
+                    names = list(dict.fromkeys([*table.names, *in_file]))
+                    inputs.features[option] = select_names(stated, names, table.source)
                 case SameRows(file):
-                    inputs.same_rows[option] = _same_rows(files.table(file), sheet)
+                    inputs.same_rows[option] = _same_rows(files.table(file), table)
                 case WholeFile(file, row_labels):
                     table = files.table(file, labelled=row_labels)
                     inputs.files[option] = _with_row_labels(table) if row_labels else table
                 case NewRows():
                     inputs.new_rows[option] = wanted
                 case [*named]:
-                    inputs.named[option] = list(map(sheet.name_of, named))
+                    inputs.named[option] = list(map(table.name_of, named))
     return inputs
 
 
 def with_columns(prepared: Prepared, inputs: Inputs) -> Problem:
     """The problem with what a method asked for of its own rows, and the whole files."""
     problem = prepared.problem
-    blocks = {option: prepared.sample.block(stated) for option, stated in (inputs.named | inputs.features).items()}
+    blocks = {option: prepared.block(stated) for option, stated in (inputs.named | inputs.features).items()}
     for option in inputs.features:
         if problem.outcome.name in blocks[option].names:
             with at_option(option):
                 raise InputError(f"{problem.outcome.name} is the outcome, so it cannot be a feature. Leave it out.")
-    rows = prepared.sample.rows
-    for option, sheet in inputs.same_rows.items():
+    rows = prepared.rows
+    for option, table in inputs.same_rows.items():
         with at_option(option):
-            for name in sheet.names:
-                sheet.refuse_gaps(sheet.cells(name), rows)
-            blocks[option] = Block.of(typed_column(sheet.cells(name), rows, sheet, {}) for name in sheet.names)
+            for name in table.names:
+                table.cells(name).refuse_gaps(rows)
+            blocks[option] = Block.of(typed_column(table.cells(name), rows, {}) for name in table.names)
     whole = prepared.whole
-    whole_inputs = {option: whole.sample.block(names) for option, names in inputs.named.items()} if whole else {}
+    whole_inputs = {option: whole.block(names) for option, names in inputs.named.items()} if whole else {}
     return replace(problem, inputs=blocks, files=inputs.files, whole_inputs=whole_inputs)
 
 
@@ -98,16 +97,17 @@ def with_new_rows(problem: Problem, prepared: Prepared, inputs: Inputs, files: F
     return replace(problem, new_rows=rows, kept_in_refits=kept)
 
 
-def _same_rows(file: Table, data: Sheet) -> Sheet:
+def _same_rows(file: Table, data: Table) -> Table:
     if len(file) != len(data):
         raise InputError(
             f"{file.source} has {len(file)} rows and {data.source} has {len(data)}. "
             "It needs one row for each row of the data, the incomplete ones too."
         )
-    return Sheet.of(file)
+    return file
 
 
 def _with_row_labels(table: Table) -> Table:
     if table.row_labels is None:
         return table
-    return replace(table, names=["(row labels)", *table.names], columns=[table.row_labels, *table.columns])
+    labels = partial(replace, table.row_labels, name="(row labels)")
+    return replace(table, names=["(row labels)", *table.names], columns=[labels, *table.columns])

@@ -1,7 +1,7 @@
-"""One outcome's rows as every method is to get them."""
+"""One outcome's complete rows, as typed columns before and after their transforms."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,81 +9,139 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mixfw.base.errors import InputError, at_key, with_context
-from mixfw.base.wording import listing
-from mixfw.data.assembly.codes import Codes
+from mixfw.base.wording import and_more_rows, counted, listing
 from mixfw.data.assembly.matrices import FeatureMatrix
 from mixfw.data.prepare.checks import check_covariates, check_design, coded_outcome
 from mixfw.data.prepare.roles import Roles
-from mixfw.data.prepare.sample import Sample, Selector
-from mixfw.data.prepare.transforms import Step, apply_steps, learn_steps
+from mixfw.data.prepare.transforms import Step, refuse_levels
 from mixfw.data.provenance import FlowStep
-from mixfw.numerics.arrays import Bools, Ints
+from mixfw.data.table import Table
+from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.designs import Strata
-from mixfw.plugin import Transform
+from mixfw.plugin import Block, Column, Problem, Transform
+from mixfw.plugin.columns import level_order
 from mixfw.plugin.options import FeatureFile
-from mixfw.plugin.problem import Problem
 from mixfw.plugin.transform import FillsNonDetects
+from mixfw.spec.models import DataSpec
+
+FEWEST_ROWS = 3
+MOST_SUBGROUPS = 30
+
+Selector = Sequence[str] | FeatureFile
+"""Columns by their names, or all those of a file of features."""
 
 
 @dataclass(frozen=True)
 class Prepared:
-    family: str | None
+    """It holds every column that the analysis uses, those that the methods' options name included."""
+
+    data: DataSpec
     roles: Roles
-    raw: Sample
-    sample: Sample
-    """After the transforms. It holds every column that is used, those that the methods' options name included."""
+    table: Table
+    rows: Ints
+    """Where they stand in `table`."""
     row_labels: NDArray[Any]
     id: str | None
-    missing_codes: Codes
-    derive: Mapping[str, str]
-    """As `data` states them, for new rows."""
-    survey: Strata | None
-    transforms: list[Transform]
-    steps: Sequence[Step]
+    """The column that `row_labels` come from, if they are not positions."""
+    raw: Mapping[str, Column]
+    """The table's columns before any transform."""
+    limits: Mapping[str, Floats]
+    """For the columns that may hold non-detects, the limit that each cell states."""
     matrices: Mapping[FeatureFile, FeatureMatrix]
+    """The files of features, joined to all the rows of `table`."""
+    blocks: Mapping[FeatureFile, Block]
+    """Their columns in these rows."""
+    cluster: Column | None
+    """As codes, since its column may also be a numeric covariate."""
+    strata: Strata | None
+    transforms: list[Transform]
     unobserved: Ints
-    """The rows of the sheet that `where` keeps, and that have no outcome."""
+    """The rows of `table` that `where` keeps, and that have no outcome."""
     flow: list[FlowStep]
     missing: Mapping[str, int]
     """Gaps by column, for the columns that have any."""
     warnings: list[str]
+    steps: Sequence[Step] = ()
+    """The transforms with their constants."""
+    transformed: Mapping[str, Column] = field(default_factory=dict)
+    """The columns that those have changed."""
     whole: "Prepared | None" = None
     """For a subgroup, all the groups."""
     level: tuple[str, str] | None = None
     """For a subgroup, its column and its level."""
 
     @property
-    def reference_rows(self) -> Ints:
-        """Those that percentiles are taken from."""
-        return (self.whole or self).raw.rows
+    def feature_file(self) -> FeatureFile | None:
+        """The file whose columns are the features, and may be called by name."""
+        return self.data.features if isinstance(self.data.features, FeatureFile) else None
 
     @property
     def features(self) -> Selector:
-        return self.raw.feature_file or self.roles.names["features"]
+        """What to ask `block` for to get the features."""
+        return self.feature_file or self.roles.names["features"]
+
+    def column(self, name: str) -> Column:
+        """One column, after its transforms."""
+        if found := self.transformed.get(name) or self.raw.get(name):
+            return found
+        assert self.feature_file
+        return self.blocks[self.feature_file][self._in_file[name]]
+
+    def block(self, selector: Selector) -> Block:
+        """Several columns, after their transforms. A file's columns stay as they are stored if none has any."""
+        if isinstance(selector, FeatureFile):
+            block = self.blocks[selector]
+            is_changed = selector == self.feature_file and not self.transformed.keys().isdisjoint(block.names)
+            return Block.of(map(self.column, block.names)) if is_changed else block
+        if self.feature_file and not any(name in self.raw or name in self.transformed for name in selector):
+            return self.blocks[self.feature_file].pick(np.array([self._in_file[name] for name in selector]))
+        return Block.of(map(self.column, selector))
 
     @cached_property
     def problem(self) -> Problem:
-        problem = self.problem_of(self.sample)
+        """What every method is given. Refuses what none could fit."""
+        names = self.roles.names
+        with at_key("outcome"):
+            family, outcome, event = coded_outcome(self.data.family, *map(self.column, names["outcome"]))
+        design: dict[str, Any] = {role: self.column(names[role][0]) for role in ("weights", "offset") if names[role]}
+        applied: dict[str, tuple[str, ...]] = {}
+        for step in self.steps:
+            applied[step.column] = (*applied.get(step.column, ()), step.transform.use)
+        problem = Problem(
+            family,
+            outcome,
+            self.block(self.features),
+            tuple(map(self.column, names["covariates"])),
+            self.row_labels,
+            event,
+            cluster=self.cluster,
+            strata=self.strata,
+            positions=self.rows,
+            rows_read=len(self.table),
+            whole_sample=self.whole.problem.features if self.whole else None,
+            id=self.id,
+            all_outcomes=self.roles.outcomes,
+            transformed=applied,
+            **design,
+        )
         gaps = listing(f"{name} {count:,}" for name, count in self.missing.items())
         are_most_lost = sum(self.missing.values()) > problem.n_rows
-        with (
-            at_key("covariates"),
-            with_context(f"Rows were dropped for missing values: {gaps}." if are_most_lost else ""),
-        ):
+        with at_key("covariates"), with_context(f"Rows were dropped for missing values: {gaps}." * are_most_lost):
             check_covariates(problem)
         check_design(problem)
         return problem
 
     @cached_property
-    def measured(self) -> Sample:
+    def measured(self) -> Self:
         """In the table's own units, with the non-detects filled in."""
-        fills = [step for step in self.steps if isinstance(step.transform, FillsNonDetects)]
-        return apply_steps(fills, self.raw, {step.column for step in fills})
+        return self.with_steps([step for step in self.steps if isinstance(step.transform, FillsNonDetects)])
 
     @cached_property
     def non_detects(self) -> dict[str, Bools]:
+        """The rows under the limit of detection, for each column that has a limit."""
+        untransformed = self.with_steps([])
         return {
-            step.column: step.transform.is_under_limit(self.raw.column(step.column).values)
+            step.column: step.transform.is_under_limit(untransformed.column(step.column).values)
             for step in self.steps
             if isinstance(step.transform, FillsNonDetects)
         }
@@ -91,80 +149,130 @@ class Prepared:
     @cached_property
     def subject_rows(self) -> Ints | None:
         """Where each cluster has one outcome, as a subject's records do: for each row, its cluster's first."""
-        if self.sample.cluster is None or self.survey:
+        if self.cluster is None or self.strata:
             return None
-        _, first, cluster = np.unique(self.sample.cluster.values, return_index=True, return_inverse=True)
-        outcomes = (self.sample.column(name).values for name in self.roles.names["outcome"])
+        _, first, cluster = np.unique(self.cluster.values, return_index=True, return_inverse=True)
+        outcomes = (self.column(name).values for name in self.roles.names["outcome"])
         return first[cluster] if all(np.array_equal(values, values[first[cluster]]) for values in outcomes) else None
 
     def describing_rows(self, names: Iterable[str] = ()) -> Bools:
-        """Those that describe these columns: one for each subject if none varies within a subject, and else all."""
-        rows, first = np.arange(len(self.row_labels)), self.subject_rows
+        """The rows that describe these columns: one for each subject if none varies within a subject, and else all."""
+        rows, first = np.arange(len(self.rows)), self.subject_rows
         columns = (self.measured.column(name).values for name in names)
         is_fixed = first is not None and all(np.array_equal(values, values[first]) for values in columns)
         return rows == (first if is_fixed else rows)
 
-    def problem_of(self, sample: Sample) -> Problem:
-        names = self.roles.names
-        with at_key("outcome"):
-            family, outcome, event = coded_outcome(self.family, *map(sample.column, names["outcome"]))
-        design: dict[str, Any] = {role: sample.column(names[role][0]) for role in ("weights", "offset") if names[role]}
-        transformed: dict[str, tuple[str, ...]] = {}
-        for step in self.steps:
-            transformed[step.column] = (*transformed.get(step.column, ()), step.transform.use)
-        return Problem(
-            family,
-            outcome,
-            sample.block(self.features),
-            tuple(map(sample.column, names["covariates"])),
-            self.row_labels,
-            event,
-            cluster=sample.cluster,
-            strata=self.survey,
-            positions=sample.rows,
-            rows_read=len(sample.sheet),
-            whole_sample=self.whole.problem.features if self.whole else None,
-            id=self.id,
-            all_outcomes=self.roles.outcomes,
-            transformed=transformed,
-            **design,
+    def learnt_on(self, rows: Ints | None = None) -> Self:
+        """All the rows, with the transforms' constants and the markers' mean calls taken from these. Default: all."""
+        changed, steps = dict[str, Column](), list[Step]()
+        blocks = {file: block.filled_from(rows) for file, block in self.blocks.items()}
+        learnt = replace(self, blocks=blocks, transformed=changed, steps=steps, whole=None)
+        for index, transform in enumerate(self.transforms):
+            with at_key("transform", index):
+                for name in transform.columns or ():
+                    refuse_levels(transform, map(learnt.column, (name, *transform.inputs().values())))
+                    values = learnt.column(name).values
+                    steps.append(Step(transform, name, transform.learn(values if rows is None else values[rows])))
+                    changed[name] = learnt._applied(steps[-1], strict=True)
+        if rows is not None:  # the outcome keeps its scale, so that the errors of all folds add up
+            changed |= {name: self.column(name) for name in self.roles.names["outcome"]}
+        return learnt
+
+    def with_steps(self, steps: Iterable[Step], strict: bool = True) -> Self:
+        """With these steps on the raw columns. A result that is not finite is refused, or NaN if not `strict`."""
+        changed: dict[str, Column] = {}
+        prepared = replace(self, transformed=changed)
+        for step in steps:
+            changed[step.column] = prepared._applied(step, strict)
+        return prepared
+
+    def take(self, rows: Ints) -> Self:
+        """These of its rows, with the levels and the transforms of all."""
+        return replace(
+            self,
+            rows=self.rows[rows],
+            row_labels=self.row_labels[rows],
+            raw={name: column.take(rows) for name, column in self.raw.items()},
+            transformed={name: column.take(rows) for name, column in self.transformed.items()},
+            blocks={file: block.take(rows) for file, block in self.blocks.items()},
+            limits={name: limits[rows] for name, limits in self.limits.items()},
+            cluster=self.cluster and self.cluster.take(rows),
+            strata=self.strata and self.strata.take(rows),
         )
 
-    def learnt_on(self, rows: Ints) -> Self:
-        """All the rows, transformed with constants from these. The outcome keeps its scale, so that errors add up."""
-        sample, steps = learn_steps(self.transforms, self.raw.filled_from(rows), rows)
-        outcome = {name: self.sample.columns[name] for name in self.roles.names["outcome"]}
-        return replace(self, sample=replace(sample, columns={**sample.columns, **outcome}), steps=steps, whole=None)
+    def subgroups(self, by: str) -> dict[str, Self]:
+        """The rows of each level of a column. They keep the transforms and the quantile cuts of all the rows."""
+        cells = self.table.cells(by)
+        if (role := self.roles.role_of(by := cells.name)) in ("outcome", "features"):
+            raise InputError(f"{by} is under `{role}`, so it cannot also split the rows. Choose another column.")
+        everyone = cells.level_labels
+        labels = everyone[self.rows]
+        levels = sorted(set(labels) - {""}, key=level_order)
+        if not 2 <= len(levels) <= MOST_SUBGROUPS:
+            raise InputError(
+                f"{by} has {counted(len(levels), 'value')} in the rows used, and `by` "
+                f"takes 2 to {MOST_SUBGROUPS}. For a measurement, `derive` its groups with cut() or case()."
+            )
+        if small := [level for level in levels if np.sum(labels == level) < FEWEST_ROWS]:
+            raise InputError(f"under {FEWEST_ROWS} rows have {by} {listing(small)}. Leave them out with `where`.")
+        unplaced = int(np.sum(labels == ""))
+        warnings = [f"{by} is missing in {unplaced:,} of the rows used, which are in no subgroup."] * bool(unplaced)
+        return {
+            level: replace(
+                self._subgroup(np.flatnonzero(labels == level), by, level),
+                unobserved=self.unobserved[everyone[self.unobserved] == level],
+                warnings=self.warnings + warnings,
+            ).without_constant_covariates()
+            for level in levels
+        }
 
-    def subgroup(self, rows: Ints, unobserved: Ints, by: str, level: str) -> Self:
-        """These rows, with the transforms and the quantile cuts of all."""
-        step = FlowStep("subgroup", f"{by} is {level}", len(rows))
-        if self.problem.event and not self.problem.event.values[rows].any():
+    def without_constant_covariates(self) -> Self:
+        """With a warning for each."""
+        constant = [name for name in self.roles.names["covariates"] if np.ptp(self.column(name).values) == 0]
+        warnings = [*self.warnings, *(f"{name} has one value here, so it is no covariate." for name in constant)]
+        return replace(self._without_covariates(constant), warnings=warnings)
+
+    def _subgroup(self, rows: Ints, by: str, level: str) -> Self:
+        step, problem = FlowStep("subgroup", f"{by} is {level}", len(rows)), self.problem
+        if problem.event and not problem.event.values[rows].any():
             raise InputError(f"there is no event where {step.condition}. Leave those rows out with `where`.")
-        outcome = self.problem.outcome
-        if self.problem.categories and outcome.levels and outcome.values[rows].all():
+        if problem.categories and (outcome := problem.outcome).levels and outcome.values[rows].all():
             raise InputError(
                 f"{outcome.name} is never {outcome.levels[0]} where {step.condition}, and that is the category which "
                 "the others are compared with. Under `categorical`, name one that every subgroup has."
             )
-        return replace(
-            self._without_covariates([by]),
-            family=self.problem.family,
-            raw=self.raw.take(rows).without_absent_levels(),
-            sample=self.sample.take(rows).without_absent_levels(),
-            row_labels=self.row_labels[rows],
-            survey=self.survey and self.survey.take(rows),
-            unobserved=unobserved,
-            flow=[*self.flow, step],
-            whole=self,
-            level=(by, level),
-        ).without_constant_covariates()
-
-    def without_constant_covariates(self) -> Self:
-        constant = [name for name in self.roles.names["covariates"] if np.ptp(self.sample.column(name).values) == 0]
-        warnings = [*self.warnings, *(f"{name} has one value here, so it is no covariate." for name in constant)]
-        return replace(self._without_covariates(constant), warnings=warnings)
+        part = self._without_covariates([by]).take(rows)
+        raw = {name: column.without_absent_levels() for name, column in part.raw.items()}
+        cluster = part.cluster and part.cluster.without_absent_levels()
+        data, flow = self.data.model_copy(update={"family": str(problem.family)}), [*self.flow, step]
+        return replace(part, data=data, raw=raw, cluster=cluster, flow=flow, whole=self, level=(by, level))
 
     def _without_covariates(self, names: Collection[str]) -> Self:
         kept = [name for name in self.roles.names["covariates"] if name not in names]
         return replace(self, roles=replace(self.roles, names={**self.roles.names, "covariates": kept}))
+
+    def _applied(self, step: Step, strict: bool) -> Column:
+        given, partners = self.column(step.column).values, step.transform.inputs()
+        others = {option: self.column(name).values for option, name in partners.items()}
+        if isinstance(step.transform, FillsNonDetects):
+            others["limits"] = self.limits.get(step.column, np.full(len(given), np.nan))
+        with np.errstate(all="ignore"):
+            values = step.function(given, **others)
+        if strict and (lost := np.flatnonzero(~np.isfinite(values))).size:
+            what = "the non-detect" if np.isnan(given[lost[0]]) else f"the value {given[lost[0]]:g}"
+            beside = "".join(f" (with {name} {others[option][lost[0]]:g})" for option, name in partners.items())
+            raise InputError(
+                f"{step.transform.use} of {step.column} is not defined for {what}{beside} on "
+                f"{self._place(self.rows[lost[0]], step.column)}{and_more_rows(lost.size)}. {step.transform.remedy()}"
+            )
+        return Column(step.column, np.where(np.isfinite(values), values, np.nan))
+
+    def _place(self, row: int, column: str) -> str:
+        if self.feature_file and column in self._in_file:
+            return f"the line of {self.feature_file.path.name} that is joined to {self.table.place(row)}"
+        return (self.table.cells(column) if column in self.table else self.table).place(row)
+
+    @cached_property
+    def _in_file(self) -> dict[str, int]:
+        names = self.blocks[self.feature_file].names if self.feature_file and self.feature_file in self.blocks else ()
+        return {name: index for index, name in enumerate(names)}

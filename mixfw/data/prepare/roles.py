@@ -9,8 +9,8 @@ from itertools import combinations
 from mixfw.base.errors import InputError, at_key
 from mixfw.base.names import select_names
 from mixfw.base.wording import listing
-from mixfw.data.assembly.sheet import Sheet
 from mixfw.data.provenance import labels_of_outcomes
+from mixfw.data.table import Table
 from mixfw.plugin.problem import DESIGN_KEYS
 from mixfw.spec.models import DataSpec, Outcome, outcome_columns
 
@@ -36,38 +36,38 @@ class Roles:
         return {name: role for role in reversed(list(self.names)) for name in self.names[role]}
 
 
-def outcome_labels(data: DataSpec, sheet: Sheet) -> list[str]:
+def outcome_labels(data: DataSpec, table: Table) -> list[str]:
     """What the results call each outcome."""
-    labels = labels_of_outcomes([[sheet.name_of(name) for name in outcome_columns(one)] for one in data.outcomes])
+    labels = labels_of_outcomes([[table.name_of(name) for name in outcome_columns(one)] for one in data.outcomes])
     if twice := [label for label in labels if labels.count(label) > 1]:
         raise InputError(f"{twice[0]} is listed twice. Keep one.")
     return labels
 
 
-def assign_roles(data: DataSpec, outcome: Outcome, sheet: Sheet, in_file: Iterable[str]) -> Roles:
+def assign_roles(data: DataSpec, outcome: Outcome, table: Table, in_file: Iterable[str]) -> Roles:
     """`in_file` names the features, where they come from a file of their own."""
     with at_key("outcome"):
-        names = {"outcome": list(map(sheet.name_of, outcome_columns(outcome)))}
+        names = {"outcome": list(map(table.name_of, outcome_columns(outcome)))}
     with at_key("features"):
         stated = data.features
-        names["features"] = select_names(stated, sheet.names, sheet.source) if isinstance(stated, list) else [*in_file]
+        names["features"] = select_names(stated, table.names, table.source) if isinstance(stated, list) else [*in_file]
     with at_key("covariates"):
-        names["covariates"] = select_names(data.covariates, sheet.names, sheet.source)
+        names["covariates"] = select_names(data.covariates, table.names, table.source)
     for role in DESIGN_KEYS:
         with at_key(role):
-            names[role] = [sheet.name_of(column)] if (column := getattr(data, role)) else []
+            names[role] = [table.name_of(column)] if (column := getattr(data, role)) else []
     _refuse_two_parts(names)
-    outcomes = dict.fromkeys(sheet.name_of(name) for listed in data.outcomes for name in outcome_columns(listed))
+    outcomes = dict.fromkeys(table.name_of(name) for listed in data.outcomes for name in outcome_columns(listed))
     with at_key("categorical"):
-        factors = dict.fromkeys(sheet.declared_factors) | _factors(data, sheet)
+        factors = _factors(data, table)
     return Roles(names, factors, tuple(outcomes))
 
 
-def _factors(data: DataSpec, sheet: Sheet) -> dict[str, str | None]:
+def _factors(data: DataSpec, table: Table) -> dict[str, str | None]:
     if isinstance(data.categorical, dict):
-        references = {sheet.name_of(name): reference for name, reference in data.categorical.items()}
-        return {name: reference and sheet.level(name, reference) for name, reference in references.items()}
-    return dict.fromkeys(select_names(data.categorical, sheet.names, sheet.source))
+        references = {table.name_of(name): reference for name, reference in data.categorical.items()}
+        return {name: reference and table.cells(name).level(reference) for name, reference in references.items()}
+    return dict.fromkeys(select_names(data.categorical, table.names, table.source))
 
 
 def _refuse_two_parts(names: Mapping[str, list[str]]) -> None:

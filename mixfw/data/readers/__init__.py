@@ -11,12 +11,12 @@ from mixfw.base.files import plain_text, read_bytes
 from mixfw.base.wording import listing
 from mixfw.data.readers.delimited import read_delimited
 from mixfw.data.readers.frame import read_parquet
-from mixfw.data.readers.grid import refuse_row_of_sums
+from mixfw.data.readers.layout import refuse_row_of_sums
 from mixfw.data.readers.nonmem import is_nonmem, read_nonmem
 from mixfw.data.readers.readstat import FORMATS, read_readstat
 from mixfw.data.readers.rfiles import read_r
-from mixfw.data.readers.table import Table
 from mixfw.data.readers.workbook import read_workbook
+from mixfw.data.table import Table
 
 DELIMITED = (".csv", ".tsv", ".tab", ".txt", ".dat", ".raw")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls")

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from mixfw.base.errors import InputError
-from mixfw.data.readers.grid import SAMPLE_ROWS, Grid, table_from_grid
-from mixfw.data.readers.table import Table
+from mixfw.data.readers.layout import SAMPLE_ROWS, Grid, table_from_grid
+from mixfw.data.table import Table
 
 # Arrow parses a block at a time. A small one stays in the processor's cache, but no row may be longer than one.
 LEAST_BLOCK_BYTES, MOST_BLOCK_BYTES = 2**20, 2**30
@@ -95,7 +95,7 @@ def _grid(regular: pa.Table, odd: dict[int, list[str]]) -> Grid:
     odd_numbers = np.array(list(odd), dtype=int)
     return Grid(
         pa.chunked_array(chunks, pa.string()),
-        numbers=np.r_[np.delete(np.arange(len(regular) + len(odd)) + 1, odd_numbers - 1), odd_numbers],
+        lines=np.r_[np.delete(np.arange(len(regular) + len(odd)) + 1, odd_numbers - 1), odd_numbers],
         widths=np.r_[np.full(len(regular), regular.num_columns), np.array([len(row) for row in odd.values()], int)],
     )
 
@@ -103,16 +103,16 @@ def _grid(regular: pa.Table, odd: dict[int, list[str]]) -> Grid:
 def _numbered_by_line(grid: Grid, separator: str, source: str) -> Grid:
     """Some quoted cells hold line breaks, as does one whose unclosed quote has swallowed the rows after it."""
     breaks = grid.shaped(pc.count_substring(grid.cells, "\n"))
-    order = np.argsort(grid.numbers)
+    order = np.argsort(grid.lines)
     extra_lines = breaks.sum(axis=0)[order]
-    numbers = grid.numbers + (extra_lines.cumsum() - extra_lines)[grid.numbers - 1]
+    numbers = grid.lines + (extra_lines.cumsum() - extra_lines)[grid.lines - 1]
     separators = grid.shaped(pc.count_substring(grid.cells, separator))
     # Ditto marks, one below the other, swallow exactly one row, from the end of a cell to the start of one.
     edge = f"[{separator}\n]"
     is_between_dittos = grid.shaped(pc.match_substring_regex(grid.cells, f"(?s)^{edge}.*{edge}$"))
     if (runs_on := ((breaks > 0) & (separators + is_between_dittos >= grid.widths)).any(axis=0)).any():
         raise _unclosed_quote(numbers[runs_on].min(), source, "a quoted cell runs on over other rows")
-    return replace(grid, numbers=numbers)
+    return replace(grid, lines=numbers)
 
 
 def _unclosed_quote(row: int, source: str, cause: str) -> InputError:

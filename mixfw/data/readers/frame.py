@@ -15,36 +15,48 @@ from pandas.api.types import is_any_real_numeric_dtype
 from mixfw.base.errors import InputError
 from mixfw.base.names import tidy
 from mixfw.base.wording import listing
-from mixfw.data.readers.table import Stored, Table
-from mixfw.plugin.columns import number_label
+from mixfw.data.table import Stored, Table, code_text
 
 LONGEST_EXACT = 2**53
 
-Labels = Mapping[Any, str]
+ValueLabels = Mapping[Any, str]
 
 
 def read_frame(frame: pd.DataFrame) -> Table:
+    """A user's frame, whose rows go by their labels in its index."""
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"the data must be a pandas DataFrame, not a {type(frame).__name__}.")
-    table = _table(frame, "the data frame", frame.index.tolist())
+    stored = _columns(frame)
+    table = _table(frame, stored, "the data frame", frame.index.tolist())
     digest = hashlib.sha256(repr(table.names).encode())
-    for column in table.columns:
+    for column in stored:
         digest.update(column.tobytes() if isinstance(column, np.ndarray) else repr(column.to_pylist()).encode())
     return replace(table, sha256=digest.hexdigest())
 
 
-def table_from_frame(frame: pd.DataFrame, source: str) -> Table:
+def table_from_frame(frame: pd.DataFrame, source: str, value_labels: Mapping[str, ValueLabels] | None = None) -> Table:
     """A file's frame. Its rows are counted from 1, and an index other than a count holds the row labels."""
     if frame.empty:
         raise InputError(f"{source} has no rows of data. Save it again with its rows.")
     labels = None if isinstance(frame.index, pd.RangeIndex) else _columns(frame.index.to_series().to_frame())[0]
-    return replace(_table(frame, source, range(1, len(frame) + 1)), row_labels=labels)
+    return _table(frame, _columns(frame), source, range(1, len(frame) + 1), labels, value_labels)
 
 
-def _table(frame: pd.DataFrame, source: str, row_names: Sequence[Any]) -> Table:
-    names = [tidy(str(name)) for name in frame.columns]
-    factors = (name for name, dtype in zip(names, frame.dtypes, strict=True) if isinstance(dtype, pd.CategoricalDtype))
-    return Table(source, names, _columns(frame), row_names, declared_factors=frozenset(factors))
+def _table(
+    frame: pd.DataFrame,
+    stored: list[Stored],
+    source: str,
+    row_names: Sequence[Any],
+    row_labels: Stored | None = None,
+    value_labels: Mapping[str, ValueLabels] | None = None,
+) -> Table:
+    names, labels = [tidy(str(name)) for name in frame.columns], value_labels or {}
+    factors = {name for name, dtype in zip(names, frame.dtypes, strict=True) if isinstance(dtype, pd.CategoricalDtype)}
+
+    def about(name: str) -> dict[str, Any]:
+        return {"is_factor": name in factors, "value_labels": labels.get(name, {})}
+
+    return Table.of(source, names, stored, row_names, row_labels, about)
 
 
 def _columns(frame: pd.DataFrame) -> list[Stored]:
@@ -63,36 +75,31 @@ def _text(series: pd.Series) -> pa.Array:
     return pa.array(series.astype("string").fillna(""), pa.large_string())
 
 
-def labelled_table(frame: pd.DataFrame, labels: Mapping[str, Labels], source: str) -> Table:
+def labelled_table(frame: pd.DataFrame, labels: Mapping[str, ValueLabels], source: str) -> Table:
     """Codes that all carry labels become levels. A column with a few labels, such as 99 for refused, stays as it is."""
     levels, partial = {}, []
     for name in frame.columns[~frame.columns.duplicated(keep=False)].intersection(list(labels)):
-        present = [code for code in frame[name].dropna().unique().tolist() if code != ""]
+        present = [
+            code if isinstance(code, str) else float(code) for code in frame[name].dropna().unique() if code != ""
+        ]
         found = {code: tidy(labels[name][code]) for code in present if labels[name].get(code, "").strip()}
         if found and len(found) == len(present):
             levels[name] = _told_apart(found)
             frame[name] = frame[name].map(levels[name]).astype("category")
         elif found:
             code = max(found)
-            partial.append(f"{name} ({_shown(code)} is {found[code]!r})")
+            partial.append(f"{name} ({code_text(code)} is {found[code]!r})")
     note = (
         f"{source}: only some codes carry a label, so all count as they stand, in {listing(partial, 5)}. "
         "List any that mark a gap under `missing`."
     )
-    return replace(
-        table_from_frame(frame, source),
-        notes=(note,) if partial else (),
-        value_labels={tidy(name): {_shown(code): level for code, level in levels[name].items()} for name in levels},
-    )
+    table = table_from_frame(frame, source, {tidy(name): own for name, own in levels.items()})
+    return table.with_notes(note) if partial else table
 
 
-def _told_apart(labels: Labels) -> Labels:
+def _told_apart(labels: ValueLabels) -> ValueLabels:
     counts = Counter(labels.values())
-    return {code: f"{label} ({_shown(code)})" if counts[label] > 1 else label for code, label in labels.items()}
-
-
-def _shown(code: Any) -> str:
-    return code if isinstance(code, str) else number_label(float(code))
+    return {code: f"{label} ({code_text(code)})" if counts[label] > 1 else label for code, label in labels.items()}
 
 
 def read_parquet(content: bytes, source: str) -> Table:

@@ -13,7 +13,7 @@ from mixfw.base.errors import InputError
 from mixfw.base.wording import listing
 from mixfw.data.readers import read_table
 from mixfw.data.readers.plink import Plink
-from mixfw.data.readers.table import Cells, Table, interpret
+from mixfw.data.table import Cells, Table
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.plugin.blocks import MISSING_CALL, Block
 
@@ -77,12 +77,11 @@ def _labelling_column(table: Table, key: str) -> tuple[Cells, int]:
     """
     if list(table.names[: len(PLINK_RAW_OPENING)]) == PLINK_RAW_OPENING:
         return table.cells("IID"), len(PLINK_RAW_OPENING)
-    first = table.cells_at(0)
+    first = table.columns[0]()
     if key in table.names[1:] and first.name != key:
         raise InputError(f"{table.source} has {key} among its features. Make that its first column.")
-    if table.row_labels is None:
+    if (unnamed := table.row_labels) is None:
         return first, 1
-    unnamed = interpret("", table.row_labels, table.decimal)
     is_word = first.is_word
     holds_ids = first.name.casefold() in ID_NAMES or is_word.all() or (is_word.any() and _counts_rows(unnamed))
     if first.name.casefold() == key.casefold() or (holds_ids and unnamed.text is None):
@@ -122,7 +121,7 @@ def _numbers(table: Table, start: int) -> Floats:
     """(column, row), from the column `start` on."""
     numbers = np.empty((len(table.names) - start, len(table)))
     for position in range(start, len(table.names)):
-        cells = table.cells_at(position)
+        cells = table.columns[position]()
         _refuse_other_than_numbers(cells, table)
         numbers[position - start] = cells.numbers
     return numbers

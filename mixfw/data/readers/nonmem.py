@@ -7,7 +7,7 @@ import numpy as np
 
 from mixfw.base.errors import InputError
 from mixfw.data.readers.delimited import read_delimited
-from mixfw.data.readers.table import Table
+from mixfw.data.table import Table
 
 OPENING_BYTES = 10_000
 
@@ -36,7 +36,7 @@ def read_nonmem(content: bytes, source: str, labelled: bool = False) -> Table:
 
 
 def _agree(table: Table, *positions: int) -> bool:
-    one, other = map(table.cells_at, positions)
+    one, other = (table.columns[position]() for position in positions)
     words = [[cells.shown(int(row)) for row in np.flatnonzero(np.isnan(cells.numbers))] for cells in (one, other)]
     return np.array_equal(one.numbers, other.numbers, equal_nan=True) and words[0] == words[1]
 

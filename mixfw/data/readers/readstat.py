@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mixfw.base.errors import InputError
 from mixfw.data.readers.frame import labelled_table
-from mixfw.data.readers.table import Table
+from mixfw.data.table import Table
 
 FORMATS = {
     ".xpt": ("SAS transport", "read_xport"),

@@ -12,8 +12,8 @@ import xarray as xr
 from mixfw.base.errors import InputError
 from mixfw.base.wording import listing
 from mixfw.data.readers.choice import chosen
-from mixfw.data.readers.frame import Labels, labelled_table
-from mixfw.data.readers.table import Table
+from mixfw.data.readers.frame import ValueLabels, labelled_table
+from mixfw.data.table import Table
 
 Attributes = Mapping[str, Any]
 
@@ -23,7 +23,7 @@ MISSING_INTEGER64 = np.iinfo(np.int64).min
 @dataclass(frozen=True)
 class _Labelled:
     codes: pd.Series
-    labels: Labels
+    labels: ValueLabels
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ def _table(found: _Frame, source: str) -> Table:
     table = labelled_table(frame, labels, source)
     if skipped := [name for at, (name, _) in enumerate(columns) if at not in usable]:
         note = f"{source}: skipped, as they do not hold one value per row: {listing(skipped)}."
-        return replace(table, notes=(*table.notes, note))
+        return table.with_notes(note)
     return table
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mixfw.data.readers.table import MISSING, Stored
+from mixfw.data.table import MISSING, Stored
 from mixfw.numerics.arrays import Bools, Floats, Ints
 
 CELLS_IN_A_BATCH = 2**16
@@ -23,10 +23,14 @@ class TextColumns(Sequence[Stored]):
     """Each column as numbers if nothing is lost that way, and otherwise as its text.
 
     A column is converted when it is first used, with its neighbours if it is short. `fetch` gives the cells of the
-    columns at some positions, one column after the other.
+    columns at some positions, one column after the other. `numbers` (column, row) are those that a workbook holds
+    as numbers, in cells that have no text.
     """
 
-    def __init__(self, fetch: Callable[[Ints], pa.Array], positions: Ints, height: int, decimal: str) -> None:
+    def __init__(
+        self, fetch: Callable[[Ints], pa.Array], positions: Ints, height: int, decimal: str, numbers: Floats | None
+    ) -> None:
+        self._numbers = numbers
         self._fetch, self._positions, self._height, self._decimal = fetch, positions, height, decimal
         self._step = max(1, CELLS_IN_A_BATCH // height)
         self._batches: dict[int, list[Stored]] = {}
@@ -39,7 +43,12 @@ class TextColumns(Sequence[Stored]):
         if batch not in self._batches:
             text = self._fetch(self._positions[batch * self._step : (batch + 1) * self._step])
             self._batches[batch] = list(self._converted(pc.utf8_trim_whitespace(text)))
-        return self._batches[batch][within]
+        column = self._batches[batch][within]
+        if self._numbers is None:
+            return column
+        numbers = self._numbers[self._positions[index]]
+        is_text = not isinstance(column, np.ndarray)
+        return np.where(np.isnan(numbers), as_array(column) if is_text else column, numbers)
 
     def _converted(self, text: pa.Array) -> Iterator[Stored]:
         count = len(text) // self._height

@@ -9,9 +9,8 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 from mixfw.base.errors import InputError
 from mixfw.data.readers.choice import chosen
 from mixfw.data.readers.delimited import VOTING_ROWS, decimal_mark
-from mixfw.data.readers.grid import Grid, column_names, table_from_grid
-from mixfw.data.readers.table import Table
-from mixfw.plugin.columns import number_label
+from mixfw.data.readers.layout import Grid, column_names, table_from_grid
+from mixfw.data.table import Table
 
 
 def read_workbook(content: bytes, source: str, sheet: str | None, holding: str | None) -> Table:
@@ -21,21 +20,14 @@ def read_workbook(content: bytes, source: str, sheet: str | None, holding: str |
         sheets = {name: _rows(book, name) if sheet in (None, name) else [] for name in names}
     except CalamineError as error:
         raise InputError(f"{source} cannot be read as a workbook ({error}). Save it again as xlsx.") from None
-    columns = {name: column_names(_grid(rows[:VOTING_ROWS], ".")) for name, rows in sheets.items()}
+    columns = {name: column_names(Grid.of(rows[:VOTING_ROWS])) for name, rows in sheets.items()}
     name = chosen(columns, sheet, holding, source, "sheet")
     if sheet is None and sum(map(bool, columns.values())) > 1:
         source, sheet = f"{source} (sheet {name})", name
     # Numbers that were pasted in as text may have decimal commas.
-    decimal = decimal_mark(_grid(sheets[name][:VOTING_ROWS], ".").cells.combine_chunks(), "", source)
-    return replace(table_from_grid(_grid(sheets[name], decimal), source, decimal), sheet=sheet)
+    decimal = decimal_mark(Grid.of(sheets[name][:VOTING_ROWS]).cells.combine_chunks(), "", source)
+    return replace(table_from_grid(Grid.of(sheets[name]), source, decimal), sheet=sheet)
 
 
 def _rows(book: CalamineWorkbook, sheet: str) -> list[list[Any]]:
     return book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False)
-
-
-def _grid(rows: list[list[Any]], decimal: str) -> Grid:
-    def text(cell: Any) -> str:
-        return number_label(cell).replace(".", decimal) if isinstance(cell, float) else str(cell)
-
-    return Grid.of([list(map(text, row)) for row in rows])

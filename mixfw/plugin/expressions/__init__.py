@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -46,7 +47,7 @@ class Expression:
     def reads_other_rows(self) -> bool:
         return any(node.kind == "call" and node.value in ("std", "quartile") for node in self.tree.walk())
 
-    @property
+    @cached_property
     def may_hold_non_detects(self) -> set[str]:
         """The columns that only lod() and missing() are given."""
         calls = (node for node in self.tree.walk() if node.kind == "call" and node.value in ("lod", "missing"))
@@ -54,7 +55,7 @@ class Expression:
         everywhere = Counter(self.spellings[node.value] for node in self.tree.walk() if node.kind == "name")
         return {name for name, count in given.items() if count == everywhere[name]}
 
-    @property
+    @cached_property
     def literals_beside(self) -> dict[str, list[str]]:
         """For each column that it compares or calculates with, the texts that stand beside it there."""
         found: dict[str, list[str]] = {}
@@ -67,14 +68,22 @@ class Expression:
                     found.setdefault(self.spellings[name], []).extend(words)
         return found
 
-    def values(self, table: Columns, needed: Bools | None = None, place: Callable[[int], str] | None = None) -> Values:
+    def values(
+        self,
+        table: Columns,
+        needed: Bools | None = None,
+        place: Callable[[int], str] | None = None,
+        limits: Columns | None = None,
+    ) -> Values:
         """Numbers or text for each row. A gap gives a gap; any other value that is not finite is refused.
 
-        Outside the rows `needed`, such a value is a gap too. `place` names a row in a refusal.
+        Outside the rows `needed`, such a value is a gap too. `place` names a row in a refusal, and `limits` gives
+        lod() the limit that each cell of a column states.
         """
         scope = self._scope(table, np.ones(count_rows(table), dtype=bool) if needed is None else needed)
+        stated = {name: limits[own] for name, own in self.spellings.items() if limits and own in limits}
         with np.errstate(all="ignore"):
-            return np.array(replace(scope, place=place or scope.place).value(self.tree))
+            return np.array(replace(scope, place=place or scope.place, limits=stated).value(self.tree))
 
     def values_at(self, points: Columns, table: Columns) -> Values:
         """Its values on other rows, with `std` and `quartile` as on `table`. What is not finite is NaN."""

@@ -1,7 +1,7 @@
 """A tree's value on each row of a table."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
@@ -62,6 +62,8 @@ class Scope:
     reference: "Scope | None" = None
     """The rows from which `std` and `quartile` take their constants, if not these."""
     place: Callable[[int], str] = "row {}".format
+    limits: Mapping[str, Floats] = field(default_factory=dict)
+    """For columns with non-detects, the limit that each cell states."""
 
     def value(self, node: Node) -> Values:
         rows = len(self.needed)
@@ -133,6 +135,9 @@ class Scope:
                     "Compare text with text in quotes, and numbers with numbers."
                 )
             left, right = parsed, numbers
+        elif "O" in (left.dtype.kind, right.dtype.kind):  # a number among the words equals the text that spells it
+            equal = (left.astype(object) == right) | (_parsed(left) == _parsed(right))
+            return np.where(gaps(left) | gaps(right), np.nan, equal == (operator == "=="))
         return self._checked(node, ARITHMETIC[operator], left, right)
 
     def _call(self, node: Node) -> Values:
@@ -165,14 +170,16 @@ class Scope:
         limits = given[0] if given else np.full(len(cells), np.nan)
         is_marked, values = np.zeros(len(cells), dtype=bool), cells
         if is_text(cells):
-            is_marked, values = np.char.startswith(cells, "<"), _parsed(np.char.lstrip(cells, "<"))
-        limits = np.where(is_marked & ~np.isnan(values), values, limits)
+            values = _parsed(cells, strip="<")
+            is_marked = np.array([isinstance(cell, str) and cell.startswith("<") for cell in cells.tolist()])
+        stated = self.limits.get(node.operands[0].value, values)
+        limits = np.where(is_marked & ~np.isnan(stated), stated, limits)
         filled = np.where(is_marked | (values < limits), limits / np.sqrt(2), values)
         return self._known(node, cells, filled, "Only a number or a non-detect will do, and <LOD needs lod(x, limit).")
 
     def _days(self, node: Node) -> Floats:
         dates = self.value(node.operands[0])
-        text = dates if is_text(dates) else np.full(len(dates), "")  # a bare number is no date
+        text = dates.astype(str) if is_text(dates) else np.full(len(dates), "")  # a bare number is no date
         times = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
         days = np.array((times - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1), dtype=float)
         return self._known(node, dates, days, "Write dates as 2001-02-03.")
@@ -219,9 +226,9 @@ class Scope:
         return _chosen(node, branches)
 
 
-def _parsed(text: Values) -> Floats:
-    distinct, codes = np.unique(text, return_inverse=True)
-    return np.array([parse_number(word) for word in distinct.tolist()])[codes]
+def _parsed(text: Values, strip: str = "") -> Floats:
+    codes, distinct = pd.factorize(text.astype(object))
+    return np.array([parse_number(cell.lstrip(strip)) if isinstance(cell, str) else cell for cell in distinct])[codes]
 
 
 def _chosen(node: Node, branches: Sequence[tuple[Bools, Values]]) -> Values:

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mixfw
-from mixfw.data.readers.table import Table
+from mixfw.data.table import Table
 from mixfw.plugin import Block, Column, Problem
 from mixfw_vigor.folds import outer_folds
 from mixfw_vigor.method import Vigor
@@ -129,7 +129,7 @@ def test_partitions(spec, lines, tmp_path, text, words):
 
 @given(st.lists(st.sampled_from(["1", "2", "5", "5.0", "-9", "", "NA", "0", "6", "-1", "1.5", "inf", "x"]), min_size=1))
 def test_a_fold_is_read_whole_or_refused(entries):
-    table = Table("folds.csv", ["fold"], [entries], range(len(entries)))
+    table = Table.of("folds.csv", ["fold"], [entries], range(len(entries)))
     outcome = Column("y", np.arange(5.0))
     problem = Problem("gaussian", outcome, Block.of([outcome]), (), np.arange(5), files={"cv.partition": table})
     arguments = Vigor(cv={"partition": "folds.csv"}), problem, None, pytest.fail

@@ -4,7 +4,6 @@ import pytest
 
 from mixfw import InputError
 from mixfw.data.assembly.shaping import shape
-from mixfw.data.assembly.sheet import Sheet
 from mixfw.data.prepare import Extras, prepare
 from mixfw.data.readers.frame import read_frame
 from mixfw.spec.models import DataSpec
@@ -13,7 +12,7 @@ from mixfw.spec.registry import installed
 
 def prepared(frame, also=(), **keys):
     data = DataSpec.parse({"outcome": "y", "features": "a"} | keys)
-    (shaped,) = shape(Sheet.of(read_frame(frame)), data)
+    (shaped,) = shape(read_frame(frame), data)
     ready = prepare(data, data.outcome, shaped, Extras(also), installed())
     assert ready.problem.n_rows
     return ready
@@ -95,12 +94,12 @@ def test_keys_stay_as_typed(cohort):
 
 def test_a_level_that_looks_like_a_gap_gets_a_warning(cohort):
     cohort.loc[:9, "sex"] = "N/A"
-    assert "'N/A' counts as a level of sex" in prepared(cohort, covariates="sex").record.warnings[0]
+    assert "'N/A' counts as a level of sex" in prepared(cohort, covariates="sex").warnings[0]
 
 
 def test_a_level_with_one_row_gets_a_warning(cohort):
     cohort.loc[0, "sex"] = "Mael"
-    assert "Only one row has the level 'Mael' of sex" in prepared(cohort, covariates="sex").record.warnings[0]
+    assert "Only one row has the level 'Mael' of sex" in prepared(cohort, covariates="sex").warnings[0]
 
 
 def test_a_method_cannot_change_its_input(cohort):

@@ -32,6 +32,10 @@ def saved(folder, suffix, frame, **options):
     return folder / f"t.{suffix}"
 
 
+def factors(table):
+    return {name for name in table.names if table.cells(name).is_factor}
+
+
 def shown(table, name):
     cells = table.cells(name)
     return [None if cells.missing[row] else cells.shown(row) for row in range(len(table))]
@@ -85,7 +89,7 @@ def test_codes_that_all_carry_labels_are_levels(tmp_path, suffix):
     assert shown(table, "sex") == ["F", None, "M"]
     assert shown(table, "arm") == ["drug (1)", "drug (2)", "10"]
     assert shown(table, "age") == ["30", "99", "40"]
-    assert (table.declared_factors, table.value_labels["sex"]) == ({"sex", "arm"}, {"1": "F", "2": "M"})
+    assert (factors(table), table.cells("sex").value_labels) == ({"sex", "arm"}, {1: "F", 2: "M"})
     assert "age (99 is 'refused')" in table.notes[0]
 
 
@@ -134,7 +138,7 @@ def test_parquet_types(tmp_path):
         *("a", "9007199254740993", "10", "True", "2001-02-03", "1.50")
     ]
     assert all(table.cells(name).missing[1] for name in table.names[1:6])
-    assert (table.declared_factors, table.place(0)) == ({"dose"}, "row 1 of t.parquet")
+    assert (factors(table), table.place(0)) == ({"dose"}, "row 1 of t.parquet")
 
 
 def test_the_kinds_of_column_in_r():
@@ -154,7 +158,7 @@ def test_the_kinds_of_column_in_r():
         "sex": ["F", None, "M"],
         "empty": [None, None, None],
     }
-    assert table.declared_factors == {"dose", "grade", "sex"}
+    assert factors(table) == {"dose", "grade", "sex"}
     assert "one value per row: letters" in table.notes[0]
 
 

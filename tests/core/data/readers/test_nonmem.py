@@ -28,7 +28,7 @@ def test_titles_and_repeated_names_are_skipped(tmp_path, name):
     assert (list(table.names), table.notes) == (["ID", "CL", "SEX"], ())
     assert table.cells("CL").numbers.tolist() == [-0.25, 1e-100]
     assert table.cells("SEX").shown(0) == "2"
-    assert table.row_names[-1] == len(TABLES[name].splitlines())
+    assert table.place(-1) == f"row {len(TABLES[name].splitlines())} of {name}"
 
 
 def test_copies_that_differ_are_refused_only_when_used(tmp_path):

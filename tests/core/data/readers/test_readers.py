@@ -13,7 +13,7 @@ from mixfw.base.errors import InputError
 from mixfw.base.files import decode, plain_text
 from mixfw.data.readers import read_table
 from mixfw.data.readers.delimited import read_delimited
-from mixfw.data.readers.table import MISSING
+from mixfw.data.table import MISSING
 from mixfw.plugin.columns import parse_number
 
 CLEAN = "id,Pb (µg/L),Âge,group\n1,0.25,61,a\n2,1.248,NA,None\n3,-1e-3,34,b\n"
@@ -129,7 +129,7 @@ def test_any_dialect_reads_back(rows, label, dialect, quoting):
 def test_any_text_is_read_or_refused(text):
     with contextlib.suppress(InputError):
         table = read_delimited(plain_text(text.encode()), "t.csv")
-        assert {len(column) for column in table.columns} == {len(table)}
+        assert {len(column().numbers) for column in table.columns} == {len(table)}
 
 
 @given(
@@ -142,7 +142,9 @@ def test_a_whole_column_means_what_its_cells_mean_one_by_one(cells, decimal):
     rows = "".join(f"0{decimal}5\t{cell}\n" * 2 for cell in ["1", *cells])
     table = read_delimited(f"a\tb\n{rows}".encode(), "t.csv")
     typed = np.repeat([cell.strip() for cell in ["1", *cells]], 2).tolist()
-    np.testing.assert_array_equal(table.cells("b").numbers, [parse_number(cell, table.decimal) for cell in typed])
+    np.testing.assert_array_equal(
+        table.cells("b").numbers, [parse_number(cell, table.cells("b").decimal) for cell in typed]
+    )
     assert table.cells("b").missing.tolist() == [cell in MISSING for cell in typed]
 
 
@@ -174,13 +176,13 @@ def test_a_workbook_of_text_with_decimal_commas(tmp_path):
 
 def test_a_row_is_numbered_by_its_first_line():
     table = read_delimited(b'Title\n\na,b\n1,"two\nlines"\n\n2,x,,\n3, "y, z"\n', "t.csv")
-    assert list(table.row_names) == [4, 7, 8]
+    assert list(map(table.place, range(3))) == [f"row {line} of t.csv" for line in (4, 7, 8)]
     assert table.cells("b").text.tolist() == ["two lines", "x", "y, z"]
 
 
 def test_a_file_of_many_blocks_keeps_its_row_numbers():
     rows = b"1.5,abcdefghijklmnop\n" * 120_000
-    assert read_delimited(b"a,b\n" + rows + b"\n2,x\n", "t.csv").row_names[-1] == 120_003
+    assert read_delimited(b"a,b\n" + rows + b"\n2,x\n", "t.csv").place(-1) == "row 120003 of t.csv"
     with pytest.raises(InputError, match=r"row 120002 of t\.csv has 3 cells"):
         read_delimited(b"a,b\n" + rows + b"1,2,3\n4,5\n", "t.csv")
     with pytest.raises(InputError, match=r"row 3 of t\.csv .* unclosed quote"):

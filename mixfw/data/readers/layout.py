@@ -14,10 +14,10 @@ import pyarrow.compute as pc
 from mixfw.base.errors import InputError
 from mixfw.base.names import tidy
 from mixfw.base.wording import listing
-from mixfw.data.readers.table import Table
 from mixfw.data.readers.text import TextColumns, as_array
+from mixfw.data.table import Table
 from mixfw.numerics.arrays import Bools, Floats, Ints
-from mixfw.plugin.columns import parse_number
+from mixfw.plugin.columns import as_text, parse_number
 
 SAMPLE_ROWS = 100
 NAMED_SHARE = 0.8
@@ -37,24 +37,30 @@ LEAST_LEAP = 2.5
 
 @dataclass(frozen=True)
 class Grid:
-    """A rectangle of text. Its rows may stand in any order."""
+    """A file's cells, before it is known which of them are the table. Its rows may stand in any order."""
 
     cells: pa.ChunkedArray
     """One column after the other, with empty cells where a row ends early."""
-    numbers: Ints
-    """Of each row in its file."""
+    lines: Ints
+    """The number of each row in its file."""
     widths: Ints
     """How many cells each row has in its file."""
 
+    numbers: Floats | None = None
+    """(column, row): a workbook's numbers, whose `cells` are empty. NaN in all other cells."""
+
     @classmethod
-    def of(cls, rows: Sequence[Sequence[str]]) -> Self:
+    def of(cls, rows: Sequence[Sequence[object]]) -> Self:
+        """From a workbook's rows."""
         cells = list(chain.from_iterable(zip_longest(*rows, fillvalue="")))
+        text = pa.chunked_array([["" if type(cell) in (int, float) else str(cell) for cell in cells]], pa.string())
+        numbers = np.array([cell if type(cell) in (int, float) else np.nan for cell in cells], dtype=float)
         widths = np.array([len(row) for row in rows], dtype=int)
-        return cls(pa.chunked_array([cells], pa.string()), np.arange(len(rows)) + 1, widths)
+        return cls(text, np.arange(len(rows)) + 1, widths, numbers.reshape(-1 if rows else 0, len(rows)))
 
     @property
     def height(self) -> int:
-        return len(self.numbers)
+        return len(self.lines)
 
     def shaped(self, values: pa.ChunkedArray) -> Any:
         """One value per cell, as (column, row)."""
@@ -62,16 +68,18 @@ class Grid:
 
     @cached_property
     def filled(self) -> Bools:
-        return self.shaped(pc.and_not(pc.not_equal(self.cells, ""), pc.utf8_is_space(self.cells)))
+        has_text = self.shaped(pc.and_not(pc.not_equal(self.cells, ""), pc.utf8_is_space(self.cells)))
+        return has_text if self.numbers is None else has_text | ~np.isnan(self.numbers)
 
     @cached_property
     def rows(self) -> Ints:
         """Those that are not blank, in the file's order."""
         rows = np.flatnonzero(self.filled.any(axis=0))
-        return rows[np.argsort(self.numbers[rows], kind="stable")]
+        return rows[np.argsort(self.lines[rows], kind="stable")]
 
     def row(self, row: int) -> list[str]:
-        return [self.cells[cell].as_py() for cell in range(row, len(self.cells), self.height)]
+        text = [self.cells[cell].as_py() for cell in range(row, len(self.cells), self.height)]
+        return text if self.numbers is None else np.char.add(text, as_text(self.numbers[:, row])).tolist()
 
     def part(self, columns: Ints, rows: Ints) -> pa.Array:
         span = self.cells[columns[0] * self.height : (columns[-1] + 1) * self.height].combine_chunks()
@@ -87,28 +95,29 @@ def table_from_grid(grid: Grid, source: str, decimal: str = ".") -> Table:
     repeats = _repeats_of(grid, header, below)
     body = below[~np.isin(below, repeats)]
     if not len(body):
-        raise InputError(f"{source} has no rows of data below the column names on row {grid.numbers[header]}.")
+        raise InputError(f"{source} has no rows of data below the column names on row {grid.lines[header]}.")
     named = np.flatnonzero(grid.filled[:, header])
     _refuse_ragged_rows(grid, header, body, source)
     _refuse_summary_row(grid, body, source)
     unnamed = [int(column) for column in np.flatnonzero(~grid.filled[:, header]) if grid.filled[column, body].any()]
     notes = []
-    if skipped := grid.numbers[np.r_[rows[:start], rows[end:]]].tolist():
+    if skipped := grid.lines[np.r_[rows[:start], rows[end:]]].tolist():
         notes.append(f"{source}: skipped as titles or footnotes: row {listing(skipped)}.")
-    if again := grid.numbers[repeats].tolist():
+    if again := grid.lines[repeats].tolist():
         notes.append(f"{source}: skipped as repeats of the column names: row {listing(again)}.")
     if nameless := [column + 1 for column in unnamed if column]:
         notes.append(f"{source}: skipped for want of a name: column {listing(nameless)}.")
-    columns = partial(TextColumns, partial(grid.part, rows=body), height=len(body), decimal=decimal)
-    return Table(
-        source,
-        names=[name for name, is_named in zip(column_names(grid), grid.filled[:, header], strict=True) if is_named],
-        columns=columns(named),
-        row_names=grid.numbers[body].tolist(),
-        decimal=decimal,
-        notes=tuple(notes),
-        row_labels=columns(np.array([0]))[0] if 0 in unnamed else None,
+    names = [name for name, is_named in zip(column_names(grid), grid.filled[:, header], strict=True) if is_named]
+
+    def columns(positions: Ints) -> TextColumns:
+        numbers = None if grid.numbers is None else grid.numbers[:, body]
+        return TextColumns(partial(grid.part, rows=body), positions, len(body), decimal, numbers)
+
+    row_labels = columns(np.array([0]))[0] if 0 in unnamed else None
+    table = Table.of(
+        source, names, columns(named), grid.lines[body].tolist(), row_labels, lambda name: {"decimal": decimal}
     )
+    return table.with_notes(*notes)
 
 
 def column_names(grid: Grid) -> list[str]:
@@ -147,8 +156,8 @@ def _refuse_ragged_rows(grid: Grid, header: int, body: Ints, source: str) -> Non
     lacks_a_name = len(body) > 1 and (grid.widths[body] == width + 1).all()
     for row in body[is_ragged[body]]:
         raise InputError(
-            f"row {grid.numbers[row]} of {source} has {grid.widths[row]} cells, but the column names on row "
-            f"{grid.numbers[header]} are {width}. "
+            f"row {grid.lines[row]} of {source} has {grid.widths[row]} cells, but the column names on row "
+            f"{grid.lines[header]} are {width}. "
             + (
                 "Add the name that is lacking. If R's write.table wrote the file, that is the first: its row names."
                 if lacks_a_name
@@ -162,13 +171,14 @@ def _refuse_summary_row(grid: Grid, body: Ints, source: str) -> None:
         label = grid.cells[grid.filled[:, row].argmax() * grid.height + row].as_py()
         if _SUMMARY.fullmatch(label.strip()) and grid.shaped(pc.equal(grid.cells, label)).any(axis=0)[body].sum() == 1:
             raise InputError(
-                f"row {grid.numbers[row]} of {source} is headed {label!r}, so it seems to sum up the others. Delete it."
+                f"row {grid.lines[row]} of {source} is headed {label!r}, so it seems to sum up the others. Delete it."
             )
 
 
 def refuse_row_of_sums(table: Table) -> None:
     columns = islice(table.columns, TRIED_COLUMNS) if len(table) in SUMMED_ROWS else ()
-    filled = [column for column in columns if isinstance(column, np.ndarray) and np.isfinite(column[-1])]
+    numeric = (cells.numbers for cells in (column() for column in columns) if cells.text is None)
+    filled = [numbers for numbers in numeric if np.isfinite(numbers[-1])]
     if sum(map(_ends_in_its_sum, filled)) >= max(2, len(filled) / 2):
         raise InputError(f"{table.place(len(table) - 1)} holds the sums of the rows above it. Delete it.")
 
