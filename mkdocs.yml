@@ -12,6 +12,17 @@ validation:
   absolute_links: warn
   unrecognized_links: warn
   anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_options: {warn_missing_types: false}
+            filters: ["!^_"]
+            members_order: source
+            show_root_heading: true
+            show_source: false
 nav:
   - index.md
   - Learning:
@@ -42,3 +53,8 @@ nav:
       - plugins.md
       - architecture.md
       - benchmarks.md
+  - Python API:
+      - api/mixfw.md
+      - api/plugin.md
+      - api/numerics.md
+      - api/testing.md

@@ -11,8 +11,8 @@ import xarray as xr
 from mixfw.base.errors import AnalysisWarning, FitError, InputError
 from mixfw.commands.run import Execution, plan_work
 from mixfw.engine import outcomes, store
+from mixfw.engine.fitting import apply_rule
 from mixfw.engine.older_runs import with_declarations
-from mixfw.engine.selection import apply_rule
 from mixfw.plugin.results import OUTCOME
 from mixfw.spec.entries import rule_for
 from mixfw.spec.models import DataSpec
@@ -29,11 +29,21 @@ def run(
     jobs: int | None = None,
     cluster: str | None = None,
 ) -> xr.DataTree:
-    """Run a spec, given as a file or a mapping, and return a group per method and `comparison`.
+    """Run a spec, and return its results.
 
-    `data` stands in for `data.path`. Files are written only with `out`. `jobs` caps the worker processes
-    (default: one per core), or `cluster` gives a Dask scheduler's address. A method that fails gives a warning,
-    and its group the attribute `error`. A spec with `study` returns the groups `replicates` and `performance`.
+    Args:
+        spec: The path of a YAML file, or a mapping with the same keys.
+        data: A data frame to use in place of `data.path`.
+        out: A folder for results.nc, the report, the tables and the figures. Without it nothing is written.
+        jobs: The most worker processes to use. Default: one for each core.
+        cluster: The address of a Dask scheduler, whose workers are to do the work.
+
+    Returns:
+        A tree with a group for each method, and `comparison`. A method that fails gives an `AnalysisWarning`, and
+            its group has only the attribute `error`. A spec with `study` gives `replicates` and `performance`.
+
+    Raises:
+        InputError: If the spec or the data is at fault. Nothing has been fitted then.
     """
     summary = Execution(Path(out) if out else None, jobs, cluster).run(plan_work(open_spec(spec), data))
     _warn([*summary.warnings, *summary.failures])
@@ -41,7 +51,22 @@ def run(
 
 
 def fit(method: str, data: pd.DataFrame, /, *, seed: int = 0, jobs: int | None = None, **options: Any) -> xr.Dataset:
-    """Fit one method. `options` are the keys of a spec's `data` and those of the method's entry."""
+    """Fit one method to a data frame, as in `fit("qgcomp", frame, outcome="y", features="pb:hg", q=5)`.
+
+    Args:
+        method: The method's name, as a spec's `use` gives it.
+        data: The table.
+        seed: Fixes every random number.
+        jobs: The most worker processes to use. Default: one for each core.
+        **options: The keys of a spec's `data`, the method's options, and `select`.
+
+    Returns:
+        The method's result, with at least `score`, `sign`, `selected` and `threshold`.
+
+    Raises:
+        InputError: If an option or the data is at fault.
+        FitError: If the method finds no answer.
+    """
     keys = {key: options.pop(key) for key in DataSpec.model_fields if key in options}
     spec = {"seed": seed, "data": keys, "methods": [{"use": method, **options}]}
     summary = Execution(jobs=jobs).run(plan_work(open_spec(spec), data), described=False)
@@ -52,7 +77,16 @@ def fit(method: str, data: pd.DataFrame, /, *, seed: int = 0, jobs: int | None =
 
 
 def select(result: xr.Dataset | xr.DataTree, rule: str | Mapping[str, Any], /, **options: Any) -> xr.Dataset:
-    """A copy of one method's result with `selected` and `threshold` from another rule. Nothing is refitted."""
+    """Apply another selection rule to a result, as in `select(result, "fdr", level=0.1)`. Nothing is refitted.
+
+    Args:
+        result: What `fit` returns, or one method's group of a run.
+        rule: The rule's name, or its entry as a spec would state it.
+        **options: The rule's options.
+
+    Returns:
+        A copy of the result, with new `selected` and `threshold`.
+    """
     dataset = result.to_dataset() if isinstance(result, xr.DataTree) else result
     if "score" not in dataset or "kind" not in dataset["score"].attrs:
         raise InputError("select needs one method's result: what `fit` returns, or that method's group of a run.")

@@ -13,6 +13,7 @@ from mixfw.base.wording import suggestion
 
 @contextmanager
 def opened(path: Path) -> Iterator[io.BufferedReader]:
+    """The file, open for reading bytes. One that is absent or unreadable is refused."""
     try:
         with path.open("rb") as file:
             yield file
@@ -25,6 +26,7 @@ def opened(path: Path) -> Iterator[io.BufferedReader]:
 
 
 def read_bytes(path: Path) -> bytes:
+    """The file's content. One that is absent or unreadable is refused."""
     with opened(path) as file:
         return file.read()
 

@@ -6,13 +6,14 @@ from difflib import get_close_matches
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:
+    """Such as `a, b, c and 9 more`."""
     shown = [str(name) for name in names]
     rest = f" and {len(shown) - most} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + rest
 
 
 def series(items: Iterable[str], most: int = 30) -> str:
-    """a, b and c"""
+    """Such as `a, b and c`."""
     names = list(items)
     return f"{', '.join(names[:-1])} and {names[-1]}" if 1 < len(names) <= most else listing(names, most)
 
@@ -26,6 +27,7 @@ def suggestion(name: str, valid: Iterable[str]) -> str:
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
+    """Such as `1 row` or `1,200 rows`."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 

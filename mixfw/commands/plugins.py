@@ -30,6 +30,8 @@ page. A dot marks a key within a mapping, or within each mapping of a list. An o
 
 
 class Option(NamedTuple):
+    """One key of a spec or a plugin, as the catalogue lists it."""
+
     name: str
     default: str
     meaning: str
@@ -38,6 +40,7 @@ class Option(NamedTuple):
 
 
 def options_of(model: type[Options]) -> Iterator[Option]:
+    """The model's keys, in the order of their declaration."""
     for name, field in model.model_fields.items():
         meaning = " ".join((field.description or "").split())
         yield Option(field.alias or name, _default(field), meaning, list(dict.fromkeys(_models(field.annotation))))
@@ -58,6 +61,7 @@ def _models(annotation: Any) -> Iterator[type[Options]]:
 
 
 def reference_page(registry: Registry) -> str:
+    """The manual's page that lists every key and option, in Markdown."""
     parts = [OPENING, "## The spec", _table(Spec), "## Any method's entry", _table(EntryKeys)]
     for heading, kind in KINDS.items():
         parts.append(f"## {heading}")
@@ -81,6 +85,7 @@ def _rows(model: type[Options], prefix: str = "") -> Iterator[str]:
 
 
 def show_catalogue(registry: Registry) -> None:
+    """Print the installed plugins with their options."""
     screen = terminal.console()
     for heading, kind in KINDS.items():
         screen.rule(heading, align="left")

@@ -21,6 +21,7 @@ class _Lenient(GenerateJsonSchema):
 
 
 def spec_schema(registry: Registry) -> dict[str, Any]:
+    """The schema, with the entries of all the installed plugins."""
     plugins = [plugin for kind in KINDS.values() for plugin in registry.classes(kind)]
     models: list[type[Options]] = [Spec, EntryKeys, *plugins]
     references, schema = models_json_schema([(model, "validation") for model in models], schema_generator=_Lenient)

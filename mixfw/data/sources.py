@@ -23,6 +23,8 @@ from mixfw.spec.registry import Registry, naming_plugin_on_error
 
 @dataclass(frozen=True)
 class Simulated:
+    """A simulator, with what it drew."""
+
     simulator: Simulator
     simulation: Simulation
     entry: dict[str, object]
@@ -32,11 +34,14 @@ class Simulated:
 
 @dataclass(frozen=True)
 class Origin:
+    """A spec's table before any recoding, and the simulation that it came from, if any."""
+
     table: Table
     simulated: Simulated | None = None
 
 
 def data_origin(data: DataSpec, seed: int, files: Files, registry: Registry, frame: pd.DataFrame | None) -> Origin:
+    """Read or draw the table, and join the files under `join` to it."""
     origin = _main_table(data, seed, files, registry, frame)
     table = origin.table
     if data.join and data.id is None:

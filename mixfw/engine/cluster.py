@@ -50,6 +50,7 @@ class ClusterWorkers(Workers):
         self._client.close()
 
     def describe(self) -> str:
+        """A sentence on the workers that the scheduler has now."""
         threads = self._client.nthreads()
         if not threads:
             return "The scheduler has no workers yet. The run waits for them."

@@ -11,6 +11,7 @@ from mixfw.plugin.results import JOINT_PERCENTILES, JOINT_VARIABLES, MEANINGS, V
 
 
 def compare(results: Mapping[str, xr.Dataset], truth: xr.Dataset | None = None) -> xr.Dataset:
+    """The group `comparison`, from each method's result by its name. With `truth` it counts hits and misses."""
     fitted = list(results.values())
     by_feature = {
         name: variable(("model", "feature"), [result[name].values for result in fitted], MEANINGS[name])

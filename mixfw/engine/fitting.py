@@ -1,4 +1,4 @@
-"""The steps of one method on one outcome, as a run and a study both take them."""
+"""One method on one outcome: its fit, its pooling and its selection, as a run and a study both make them."""
 
 import time
 import traceback
@@ -7,18 +7,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import xarray as xr
 
 from mixfw.base.errors import FitError, InputError
 from mixfw.engine.pooling import pool, shortfalls
-from mixfw.engine.selection import select_in_run
-from mixfw.engine.store import make_storable
-from mixfw.plan import Fit
-from mixfw.plugin import Method, Problem
-from mixfw.plugin.context import Context, Executor, inline
-from mixfw.plugin.rule import fit_for_rule
+from mixfw.engine.store import json_attrs, make_storable
+from mixfw.plan import PlannedFit
+from mixfw.plugin import Context, Method, Problem, RefitRule, Rule, Selection
+from mixfw.plugin.context import Executor, inline
+from mixfw.plugin.options import options_of
+from mixfw.plugin.results import MEANINGS, variable
+from mixfw.plugin.rule import fit_for_rule, selectable
 from mixfw.spec.entries import MethodEntry
 
 Value = TypeVar("Value")
@@ -26,7 +27,7 @@ Value = TypeVar("Value")
 FORESEEN = (FitError, InputError)
 
 
-class Step(NamedTuple, Generic[Value]):
+class FinishedWork(NamedTuple, Generic[Value]):
     """Finished work, with all that it takes to use it again."""
 
     value: Value
@@ -34,15 +35,17 @@ class Step(NamedTuple, Generic[Value]):
     seconds: float
 
     def replay(self, ctx: Context) -> Value:
+        """Give the work's warnings again, and return its value."""
         for message in self.warnings:
             ctx.warn(message)
         return self.value
 
 
-def take_step(work: Callable[[Context], Value], ctx: Context) -> Step[Value]:
+def do_work(work: Callable[[Context], Value], ctx: Context) -> FinishedWork[Value]:
+    """Do the work, and keep its warnings and its time with its value."""
     own, started = replace(ctx, warnings=[]), time.perf_counter()
     try:
-        return Step(work(own), own.warnings, time.perf_counter() - started)
+        return FinishedWork(work(own), own.warnings, time.perf_counter() - started)
     except SystemExit as stop:
         raise FitError(f"it tried to end the run, with sys.exit({stop.code!r}).") from None
     finally:
@@ -51,7 +54,7 @@ def take_step(work: Callable[[Context], Value], ctx: Context) -> Step[Value]:
 
 
 def context_for(
-    fit: Fit, seed: int, executor: Executor = inline, progress: Callable[[str, int, int], None] | None = None
+    fit: PlannedFit, seed: int, executor: Executor = inline, progress: Callable[[str, int, int], None] | None = None
 ) -> Context:
     """Streams follow the method and not its label, so renaming an entry changes no number."""
     ignoring = [f"Fitted without `data.{key}`, as its `ignore` asks." for key in fit.ignored]
@@ -66,13 +69,14 @@ def first_alike(entries: Sequence[MethodEntry]) -> list[int]:
     return [stated.index(own) for own in stated]
 
 
-def fitted(fit: Fit, ctx: Context) -> xr.DataTree:
+def fit_and_pool(fit: PlannedFit, ctx: Context) -> xr.DataTree:
+    """The method's result, pooled over any imputations."""
     group = _pooled(fit, ctx) if len(fit.problems) > 1 else fit_for_rule(fit.entry.method, fit.problem, ctx)
     make_storable(group)
     return group
 
 
-def _pooled(fit: Fit, ctx: Context) -> xr.DataTree:
+def _pooled(fit: PlannedFit, ctx: Context) -> xr.DataTree:
     method = fit.entry.method
     groups, warnings = zip(*ctx.map("imputations", partial(_with_warnings, method), fit.problems), strict=True)
     for message, count in Counter(chain(*warnings)).items():
@@ -92,12 +96,47 @@ def _with_warnings(method: Method, problem: Problem, ctx: Context) -> tuple[xr.D
     return fit_for_rule(method, problem, own), own.warnings
 
 
-def selected(fit: Fit, result: xr.Dataset, ctx: Context) -> xr.Dataset:
+def select_features(fit: PlannedFit, result: xr.Dataset, ctx: Context) -> xr.Dataset:
+    """The result, with the selection of the entry's rule."""
     return select_in_run(result, fit.entry.rule, fit.entry.method, fit.problem, ctx)
 
 
-def failure(error: Exception) -> str:
+def failure_text(error: Exception) -> str:
+    """Why a fit failed, for the user. An unforeseen error also gives its place in the code."""
     if isinstance(error, FORESEEN):
         return str(error)
     frame = traceback.extract_tb(error.__traceback__)[-1]
     return f"{type(error).__name__}: {error} (in {frame.name}, line {frame.lineno})"
+
+
+def select_in_run(result: xr.Dataset, rule: Rule, method: Method, problem: Problem, ctx: Context) -> xr.Dataset:
+    """Apply any rule, with the refits that it needs."""
+    if caution := rule.caution():
+        ctx.warn(caution)
+    if isinstance(rule, RefitRule):
+        return _with_selection(result, rule, rule.select_by_refits(result, method, problem, ctx))
+    return apply_rule(result, rule)
+
+
+def apply_rule(result: xr.Dataset, rule: Rule) -> xr.Dataset:
+    """Apply a rule to a result alone. One that needs refits refuses."""
+    return _with_selection(result, rule, rule.applied_to(result))
+
+
+def _with_selection(result: xr.Dataset, rule: Rule, selection: Selection) -> xr.Dataset:
+    selected = selection.selected & selectable(result)
+    about: dict[str, Any] = {
+        "rule": rule.use,
+        "description": selection.description or rule.describe(),
+        "guarantee": rule.guarantee() or "",
+        **json_attrs(options=options_of(rule)),
+    }
+    of_earlier_rule = [name for name, array in result.variables.items() if array.attrs.get("role") == "selection"]
+    chosen = {
+        "selected": variable("feature", selected, MEANINGS["selected"], **about),
+        "threshold": variable((), float(selection.threshold), MEANINGS["threshold"]),
+        **selection.variables,
+    }
+    for array in chosen.values():
+        array.attrs["role"] = "selection"
+    return (result.drop_vars(of_earlier_rule) if of_earlier_rule else result).assign(chosen)

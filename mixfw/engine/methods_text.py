@@ -12,7 +12,7 @@ from mixfw.data.changes import changes
 from mixfw.data.provenance import Analysis
 from mixfw.engine.description import Groups, Runs
 from mixfw.engine.versions import numerical_versions
-from mixfw.plan import Fit, OutcomePlan, Plan
+from mixfw.plan import OutcomePlan, Plan, PlannedFit
 from mixfw.plugin.family import FAMILIES
 
 POOLING_SOURCES = (
@@ -165,7 +165,7 @@ def _method(plan: Plan, by_outcome: Sequence[Groups], place: int, text: MethodsT
     yield from _for_each(plan, (_fit(own.fits[place], own.analysis, result, text) for own, result in fits))
 
 
-def _fit(fit: Fit, analysis: Analysis, group: xr.DataTree, text: MethodsText) -> Iterator[str]:
+def _fit(fit: PlannedFit, analysis: Analysis, group: xr.DataTree, text: MethodsText) -> Iterator[str]:
     rule, result, failed = fit.entry.rule, group.variables, "error" in group.attrs
     yield from _worded(lambda: fit.entry.method.methods_text(replace(fit.problem, labels=analysis.shown)))
     if fit.ignored:

@@ -11,14 +11,23 @@ import xarray as xr
 from mixfw.engine.cache import Cache
 from mixfw.engine.compare import compare
 from mixfw.engine.description import Groups, describe_samples
-from mixfw.engine.fitting import Step, Value, context_for, failure, first_alike, fitted, selected, take_step
+from mixfw.engine.fitting import (
+    FinishedWork,
+    Value,
+    context_for,
+    do_work,
+    failure_text,
+    first_alike,
+    fit_and_pool,
+    select_features,
+)
 from mixfw.engine.methods_text import methods_text
 from mixfw.engine.outcomes import stack
 from mixfw.engine.store import json_attrs, make_storable, record_attrs, root_attrs
 from mixfw.engine.validation import cv_errors, held_out_predictions
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.threads import one_blas_thread
-from mixfw.plan import Fit, OutcomePlan, Plan
+from mixfw.plan import OutcomePlan, Plan, PlannedFit
 from mixfw.plan.truth import data_group, description
 from mixfw.plugin import Problem, RefitRule
 from mixfw.plugin.context import Context, Executor, Progress
@@ -28,6 +37,8 @@ from mixfw.plugin.options import options_of
 
 @dataclass(frozen=True)
 class Runner:
+    """Fits what a plan lists, with `executor` for the methods' parallel tasks."""
+
     executor: Executor
     cache: Cache
     progress: Progress | None = None
@@ -64,7 +75,7 @@ class Runner:
 
     def _outcome(self, plan: Plan, outcome: OutcomePlan, prefix: str) -> Groups:
         groups, predictions = {}, {}
-        shared: dict[int, dict[str, Step[Any]]] = {}
+        shared: dict[int, dict[str, FinishedWork[Any]]] = {}
         for fit, first in zip(outcome.fits, first_alike([fit.entry for fit in outcome.fits]), strict=True):
             name = prefix + plan.record.naming(fit.entry.name, outcome.label)
             ctx = context_for(fit, plan.seed, self.executor, self.progress and partial(self.progress, name))
@@ -86,24 +97,24 @@ class _Model:
 
     runner: Runner
     name: str
-    fit: Fit
+    fit: PlannedFit
     ctx: Context
-    shared: dict[str, Step[Any]]
+    shared: dict[str, FinishedWork[Any]]
 
     def group(self) -> xr.DataTree:
         fit, method = self.fit, self.fit.entry.method
         if self.ctx.progress:
             self.ctx.progress("fitting", 0, 1)
         try:
-            group = self._once("fit", partial(fitted, fit), self.ctx).copy()
-            select = partial(selected, fit, group.to_dataset())
+            group = self._once("fit", partial(fit_and_pool, fit), self.ctx).copy()
+            select = partial(select_features, fit, group.to_dataset())
             if isinstance(fit.entry.rule, RefitRule):
                 group.dataset = self._kept("selection", select, self.ctx, fit.entry.rule).value
             else:
                 group.dataset = select(self.ctx)
             make_storable(group)
         except Exception as error:
-            group = xr.DataTree(xr.Dataset(attrs={"error": failure(error)}))
+            group = xr.DataTree(xr.Dataset(attrs={"error": failure_text(error)}))
         group.attrs |= {"method": method.use, **json_attrs(options=options_of(method), ignored=fit.ignored)}
         return group
 
@@ -115,7 +126,7 @@ class _Model:
         try:
             predictions = self._once("folds", predict, folds, outcome.folds, self._learnt_on_each_fold(outcome))
         except Exception as error:  # the fit to all the rows stands without it
-            ctx.warn(f"It has no `cv_error`, because a fold failed: {failure(error)}")
+            ctx.warn(f"It has no `cv_error`, because a fold failed: {failure_text(error)}")
             return None
         for message in folds.warnings:
             if message not in ctx.warnings:
@@ -133,16 +144,16 @@ class _Model:
             self.shared[stage] = self._kept(stage, work, ctx, *inputs)
         return self.shared[stage].replay(ctx)
 
-    def _kept(self, stage: str, work: Callable[[Context], Value], ctx: Context, *inputs: Any) -> Step[Value]:
+    def _kept(self, stage: str, work: Callable[[Context], Value], ctx: Context, *inputs: Any) -> FinishedWork[Value]:
         cache = self.runner.cache
         key = cache.key(stage, self.fit.entry.method, self.fit.problems, ctx.seed, ctx.path, *inputs)
         if found := cache.read(key):
-            step: Step[Value] = Step(*found)
+            step: FinishedWork[Value] = FinishedWork(*found)
             step.replay(ctx)
             if step.value is not None:
                 self.runner.reused.append(self.name if stage == "fit" else f"the {stage} of {self.name}")
         else:
-            cache.write(key, step := take_step(work, ctx))
+            cache.write(key, step := do_work(work, ctx))
         return step
 
 

@@ -62,6 +62,7 @@ def root_attrs(record: RunRecord, sha256: Mapping[str, str], versions: Mapping[s
 
 
 def warnings_of(result: xr.DataTree | xr.Dataset) -> list[str]:
+    """The warnings that are stored with a group."""
     return json.loads(result.attrs.get("warnings", "[]"))
 
 
@@ -83,6 +84,7 @@ def make_storable(group: xr.DataTree) -> None:
 
 
 def save(tree: xr.DataTree, path: Path) -> None:
+    """Write the tree as netCDF4."""
     # With its inherited coordinates written out, a child group such as `posterior` opens on its own. The labels go
     # first: writing them after a group's variables takes a time that grows as the square of those.
     labels = tree.map_over_datasets(
@@ -109,6 +111,7 @@ def _save_columns(table: xr.Dataset, path: Path) -> None:
 
 
 def load(path: Path) -> xr.DataTree:
+    """Read a run into memory, from its folder or its file. One of a later format is refused."""
     file = path / FILE_NAME if path.is_dir() else path
     try:
         with xr.open_datatree(file, engine="h5netcdf") as tree:

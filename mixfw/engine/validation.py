@@ -11,7 +11,7 @@ from mixfw.base.wording import listing
 from mixfw.data.prepare.prepared import Prepared
 from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.regression import GlmRegression
-from mixfw.plan import Fit, OutcomePlan
+from mixfw.plan import OutcomePlan, PlannedFit
 from mixfw.plugin.blocks import Block, Column
 from mixfw.plugin.context import Context
 from mixfw.plugin.problem import Problem
@@ -23,7 +23,7 @@ SHRINKAGE = 1e-6
 Predictor = Callable[[Problem, Problem, Context], Floats | None]
 
 
-def held_out_predictions(fit: Fit, folds: Sequence[Ints], ctx: Context) -> list[Floats] | None:
+def held_out_predictions(fit: PlannedFit, folds: Sequence[Ints], ctx: Context) -> list[Floats] | None:
     """For each imputation, every row's prediction from the other folds. None if the method gives none."""
     return _predictions(fit.entry.method.predict_held_out, fit.splits, folds, ctx)
 
@@ -61,7 +61,7 @@ def _predictions(
     predictions: list[Floats] = []
     for imputation, (split, fold_of_row) in enumerate(zip(splits, folds, strict=True)):
         held_out = [fold_of_row == fold for fold in range(fold_of_row.max() + 1)]
-        pairs = [parted(split(np.flatnonzero(~rows)), rows, ctx) for rows in held_out]
+        pairs = [training_and_held_out(split(np.flatnonzero(~rows)), rows, ctx) for rows in held_out]
         label = "held-out folds" + (f" of imputation {imputation + 1}" if len(folds) > 1 else "")
         predicted = np.empty(len(fold_of_row))
         for rows, values in zip(held_out, ctx.map(label, partial(_predicted, predictor), pairs), strict=True):
@@ -80,7 +80,7 @@ def _predicted(predictor: Predictor, pair: tuple[Problem, Problem], ctx: Context
     return predictor(*pair, ctx)
 
 
-def parted(problem: Problem, held_out: Bools, ctx: Context) -> tuple[Problem, Problem]:
+def training_and_held_out(problem: Problem, held_out: Bools, ctx: Context) -> tuple[Problem, Problem]:
     """The training rows, and the others in their terms and without their outcome."""
     training, rest = problem.subset(np.flatnonzero(~held_out)), problem.take(np.flatnonzero(held_out))
 

@@ -31,6 +31,8 @@ SECONDS_BETWEEN_COUNTS = 5.0
 
 
 class Batch(NamedTuple, Generic[Value]):
+    """The values of some tasks, and the time that they took together."""
+
     values: list[Value]
     seconds: float
 
@@ -40,6 +42,7 @@ Finished = Generator[tuple[int, Callable[[], Batch[Value]]], None, None]
 
 
 def run_batch(tasks: Sequence[Task[Value]]) -> Batch[Value]:
+    """Run the tasks one after the other."""
     started = time.perf_counter()
     return Batch([task() for task in tasks], time.perf_counter() - started)
 
@@ -70,12 +73,14 @@ class Workers(ABC):
                     yield from values
 
     def as_finished(self, tasks: Iterable[Task[Value]], count: int) -> Iterator[Value]:
+        """The values of `count` tasks, in any order."""
         with closing(self._batches(iter(tasks), count)) as batches:
             for _, batch in batches:
                 yield from batch().values
 
     @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Stop the workers, or disconnect from them."""
 
     @abstractmethod
     def _width(self) -> int:

@@ -39,6 +39,7 @@ class RiskSets:
         return sums
 
     def tied_mean(self, values: Floats) -> Floats:
+        """For each event, the mean of the values over the events at its time."""
         return self._tied_sum(values) / self.ties[self.time_index, None] if self.tied else values
 
     def _tied_sum(self, values: Floats) -> Floats:
@@ -59,6 +60,7 @@ class Hazards:
 
     @property
     def value(self) -> float:
+        """The log partial likelihood: over the events, the sum of w (eta - log of the risk set's sum of w e^eta)."""
         return float(np.sum((self.weights * self.eta)[self.sets.events] - self.event_weight * np.log(self.total)))
 
     @property
@@ -69,10 +71,12 @@ class Hazards:
         return score
 
     def information(self, x: Floats) -> Floats:
+        """The observed information for the coefficients of x (row, term)."""
         means = self._means(x)
         return (self.expected * x).T @ x - (self.event_weight * means).T @ means
 
     def row_scores(self, x: Floats) -> Floats:
+        """(row, term): the weighted score residuals, which a sandwich needs (Lin and Wei, 1989)."""
         means, events = self._means(x), self.sets.events
         scores = self.risk * self.sets.over_sets(self.steps * means) - self.expected * x
         scores[events] += self.weights[events] * (x[events] - self.sets.tied_mean(means))
@@ -83,6 +87,8 @@ class Hazards:
 
 
 class Cox(Likelihood):
+    """The likelihood of the model hazard(t) = baseline(t) exp(design @ coef + offset) (Cox, 1972; Efron, 1977)."""
+
     def __init__(self, time: Floats, event: Floats, design: Floats, offset: Floats, terms: Sequence[str]) -> None:
         self.centre = design.mean(axis=0)
         super().__init__([design - self.centre], terms)

@@ -1,4 +1,4 @@
-"""The laws of an outcome, each as a row's log likelihood in one or more linear predictors.
+"""The distributions of an outcome, each as a row's log likelihood in one or more linear predictors.
 
 A predictor has rows on its last axis, and may have fits before it. Means also take complex predictors,
 so that callers can differentiate them by a complex step.
@@ -21,15 +21,19 @@ Role = Literal["mean", "dispersion", "zero"]
 
 
 class RowTerms(NamedTuple):
-    """Each row's log likelihood, and its first and negated second derivatives in the predictors."""
+    """Each row's log likelihood l, with its derivatives in the linear predictors eta.
+
+    `score[j]` is dl / d eta_j, and `information[j][k]` is -d²l / (d eta_j d eta_k), for k <= j.
+    """
 
     value: Floats
     score: Sequence[Floats]
     information: Sequence[Sequence[Floats]]
-    """The lower triangle: [j][k] for k <= j."""
 
 
 class Distribution(ABC):
+    """The distribution of one row's outcome, given its linear predictors."""
+
     quadratic = False
     """Whether the likelihood is a sum of squares."""
     dispersion_name = "dispersion"
@@ -45,10 +49,12 @@ class Distribution(ABC):
         return outcome
 
     @abstractmethod
-    def terms(self, outcome: Floats, eta: Sequence[Floats]) -> RowTerms: ...
+    def terms(self, outcome: Floats, eta: Sequence[Floats]) -> RowTerms:
+        """Each row's log likelihood and its derivatives. `eta` has an array for each of `roles`."""
 
     @abstractmethod
-    def mean(self, eta: Sequence[Floats]) -> Floats: ...
+    def mean(self, eta: Sequence[Floats]) -> Floats:
+        """Each row's expected outcome."""
 
     def link(self, mean: Floats) -> Floats:
         """The linear predictor that gives this mean, where there is only one."""
@@ -65,7 +71,7 @@ class Distribution(ABC):
 
 
 class Gaussian(Distribution):
-    """With unit variance: the coefficients do not depend on it, and a fit estimates it afterwards."""
+    """l = -(y - eta)² / 2. The coefficients do not depend on the variance, which a fit estimates afterwards."""
 
     quadratic = True
 
@@ -81,6 +87,8 @@ class Gaussian(Distribution):
 
 
 class Binomial(Distribution):
+    """l = y eta - log(1 + exp(eta)), for y of 0 or 1. The predictor is the log odds."""
+
     def terms(self, outcome: Floats, eta: Sequence[Floats]) -> RowTerms:
         log_odds = np.minimum(eta[0], LARGEST_LOG)
         odds = np.exp(log_odds)
@@ -99,6 +107,8 @@ class Binomial(Distribution):
 
 
 class Poisson(Distribution):
+    """l = y eta - exp(eta) - log(y!). The predictor is the log of the mean."""
+
     def terms(self, outcome: Floats, eta: Sequence[Floats]) -> RowTerms:
         mean = np.exp(eta[0])
         return RowTerms(outcome * eta[0] - mean - special.loggamma(outcome + 1), [outcome - mean], [[mean]])
@@ -114,7 +124,10 @@ class Poisson(Distribution):
 
 
 class NegativeBinomial(Poisson):
-    """Variance mean + mean² / theta. Counts with no excess variance leave theta at its cap."""
+    """Counts with the variance mean + mean² / theta. The predictors are the logs of the mean and of theta.
+
+    Counts with no excess variance leave theta at its cap.
+    """
 
     dispersion_name = "theta"
     largest_dispersion = LARGEST_THETA
@@ -216,6 +229,8 @@ class TwoPart(Distribution):
 
 
 class ZeroInflated(TwoPart):
+    """A zero with the chance p, and otherwise a count, which may be zero too (Lambert, 1992)."""
+
     def terms(self, outcome: Floats, eta: Sequence[Floats]) -> RowTerms:
         count = self.count.terms(outcome, eta[:-1])
         excess = (outcome == 0) * special.expit(eta[-1] - count.value)  # the chance that the row is an added zero
@@ -236,6 +251,8 @@ class ZeroInflated(TwoPart):
 
 
 class Hurdle(TwoPart):
+    """A zero with the chance p, and otherwise a count that is truncated to be positive (Mullahy, 1986)."""
+
     def terms(self, outcome: Floats, eta: Sequence[Floats]) -> RowTerms:
         count, at_zero = self.count.terms(outcome, eta[:-1]), self.count.terms(np.zeros(1), eta[:-1])
         positive = outcome > 0

@@ -71,6 +71,7 @@ class Glm(Likelihood):
         return np.hstack([(weights * score)[:, None] * self.columns[j] for j, score in enumerate(scores)])
 
     def predictors(self, position: Floats) -> list[Floats]:
+        """The linear predictors at a position, or at each of several, with the offset in the first."""
         eta = [
             position[..., part] if role == "dispersion" else position[..., part] @ columns.T
             for role, part, columns in zip(self.distribution.roles, self.parts, self.columns, strict=True)

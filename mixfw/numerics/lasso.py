@@ -61,6 +61,7 @@ class ErrorCurve:
 
     @property
     def minimum(self) -> int:
+        """The place of the penalty with the least error."""
         return int(np.argmin(self.mean))
 
     @property
@@ -71,6 +72,8 @@ class ErrorCurve:
 
 @dataclass(frozen=True)
 class CrossValidation:
+    """A path, with its held-out error at each penalty."""
+
     path: Path
     """Fitted to all the rows."""
     error: ErrorCurve
@@ -264,6 +267,7 @@ class Scaled:
 
     @classmethod
     def of(cls, columns: Floats, weights: Floats | None) -> Self:
+        """Scale the columns (row, term) by their weighted means and standard deviations."""
         shares = np.full(len(columns), 1 / len(columns)) if weights is None else weights / weights.sum()
         # From one row's values, a constant column's deviations are exactly 0.
         origin = columns[np.argmax(shares)]

@@ -103,7 +103,7 @@ def _whitening(design: Floats, terms: Sequence[str]) -> Floats:
 
 @dataclass(frozen=True)
 class Maximum:
-    """A maximum. All but the coefficients is computed when first asked for."""
+    """A likelihood at its maximum. All but the position is computed when first asked for."""
 
     model: Likelihood
     weights: Floats
@@ -111,15 +111,17 @@ class Maximum:
 
     @cached_property
     def coef(self) -> Floats:
+        """The estimates, in the units of the designs."""
         return self.model.basis @ self.position
 
     @property
     def df(self) -> float:
-        """Of the t law that goes with `covariance`."""
+        """The degrees of freedom of the t distribution that goes with `covariance`."""
         return self.model.n_rows - len(self.position) if self.model.quadratic else np.inf
 
     @property
     def inverse_information(self) -> Floats:
+        """The inverse of the observed information for `coef`."""
         return self._response @ self.model.basis.T
 
     @property
@@ -134,6 +136,7 @@ class Maximum:
 
     @property
     def log_likelihood(self) -> float:
+        """Its height. For least squares, the variance is at its own maximum, RSS / n."""
         value, rows = float(self._surface.value[0]), self.model.n_rows
         return -rows / 2 * (np.log(-4 * np.pi * value / rows) + 1) if self.model.quadratic else value
 

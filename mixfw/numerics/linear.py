@@ -13,6 +13,8 @@ ALIASED = 1e-7
 
 @dataclass(frozen=True)
 class LinearFit:
+    """The coefficients (X'X)⁻¹X'y, with the covariance (X'X)⁻¹ RSS / df."""
+
     coef: Floats
     covariance: Floats
     residuals: Floats

@@ -26,6 +26,7 @@ class Summary:
         return cls(pooled.mean(axis=0), pooled.std(axis=0, ddof=1), *np.quantile(pooled, [0.025, 0.975], axis=0))
 
     def rescaled(self, unit: float, origin: float = 0) -> Self:
+        """The summary of `origin + unit * draws`, for a positive unit."""
         value, lower, upper = (origin + unit * each for each in (self.value, self.lower, self.upper))
         return type(self)(value, unit * self.sd, lower, upper)
 
@@ -57,18 +58,22 @@ def rhat(draws: Floats) -> float:
 
 
 def ess_bulk(draws: Floats) -> float:
+    """The effective number of draws for the centre of a distribution, from the normal scores of their ranks."""
     return _effective_size(_normal_scores(_split(draws)))
 
 
 def ess_tail(draws: Floats) -> float:
+    """The effective number of draws for the 5th or the 95th percentile, whichever is smaller."""
     return min(ess_mean((draws <= limit).astype(float)) for limit in np.quantile(draws, [0.05, 0.95]))
 
 
 def ess_mean(draws: Floats) -> float:
+    """The effective number of draws for their mean: N / (1 + 2 sum of the autocorrelations)."""
     return _effective_size(_split(draws))
 
 
 def mcse_mean(draws: Floats) -> float:
+    """The Monte Carlo standard error of the draws' mean: sd / sqrt(`ess_mean`)."""
     return float(np.std(draws, ddof=1) / np.sqrt(ess_mean(draws)))
 
 

@@ -19,6 +19,7 @@ class Moments:
 
     @classmethod
     def of(cls, columns: list[Floats]) -> Self:
+        """From columns that may hold NaN."""
         return cls(*np.array([_moments(values) for values in columns]).reshape(-1, 3).T)
 
 

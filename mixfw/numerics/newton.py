@@ -27,6 +27,8 @@ class Surface(NamedTuple):
 
 
 class Optimum(NamedTuple):
+    """Where each fit of a batch ended."""
+
     position: Floats
     """(fit, parameter); NaN for a fit that has no maximum."""
     drift: Floats

@@ -24,4 +24,5 @@ def quantile_scores(features: Floats, cuts: Floats) -> Floats:
 
 
 def count_levels(scores: Floats) -> Ints:
+    """The number of distinct scores in each column of (row, feature)."""
     return np.array([len(np.unique(column)) for column in scores.T])

@@ -8,12 +8,15 @@ from mixfw.numerics.wald import Estimate
 
 
 def between_variance(values: Floats) -> Floats:
-    """What the missing data add to the variance of the mean."""
+    """What the missing data add to the variance of the mean of m estimates: (1 + 1 / m) times their variance."""
     return (1 + 1 / len(values)) * values.var(axis=0, ddof=1)
 
 
 def rubin(values: Floats, errors: Floats, complete_df: float = np.inf) -> Estimate:
-    """With Barnard and Rubin's (1999) degrees of freedom."""
+    """The mean of the estimates, with the variance mean(errors²) + `between_variance` (Rubin, 1987).
+
+    The degrees of freedom are Barnard and Rubin's (1999), given those that complete data would have.
+    """
     between = between_variance(values)
     total = np.mean(errors**2, axis=0) + between
     with np.errstate(invalid="ignore", divide="ignore"):

@@ -16,12 +16,13 @@ def z_with_p(p: Floats) -> Floats:
 
 
 def two_sided_p(statistic: Floats, df: float | Floats = np.inf) -> Floats:
+    """The chance that |t| on `df` degrees of freedom exceeds the statistic's size."""
     return 2 * special.stdtr(df, -np.abs(statistic))
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """Values whose errors follow Student's t, or the normal law where `df` is infinite."""
+    """Values whose errors follow Student's t, or the normal distribution where `df` is infinite."""
 
     value: Floats
     se: Floats
@@ -35,14 +36,17 @@ class Estimate:
 
     @property
     def p(self) -> Floats:
+        """The two-sided p-value against 0."""
         return two_sided_p(self.statistic, self.df)
 
     @property
     def lower(self) -> Floats:
+        """The lower 95% limit: value - t(0.975, df) se."""
         return self.value - special.stdtrit(self.df, 0.975) * self.se
 
     @property
     def upper(self) -> Floats:
+        """The upper 95% limit: value + t(0.975, df) se."""
         return self.value + special.stdtrit(self.df, 0.975) * self.se
 
 

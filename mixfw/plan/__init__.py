@@ -7,16 +7,17 @@ import pandas as pd
 from mixfw.base.errors import InputError
 from mixfw.data.assembly.files import Files
 from mixfw.plan.analysis import Analyses, Setting
-from mixfw.plan.parts import Fit, OutcomePlan, Plan
+from mixfw.plan.parts import OutcomePlan, Plan, PlannedFit
 from mixfw.plan.variants import plan_variant
 from mixfw.spec.entries import method_entries
 from mixfw.spec.registry import Registry
 from mixfw.spec.source import Source
 
-__all__ = ["Fit", "OutcomePlan", "Plan", "make_plan"]
+__all__ = ["OutcomePlan", "Plan", "PlannedFit", "make_plan"]
 
 
 def make_plan(source: Source, registry: Registry, frame: pd.DataFrame | None = None) -> Plan:
+    """Check a spec against its data, and list the fits. `frame` stands in for `data.path`."""
     with source.located():
         spec = source.spec
         entries = dict(enumerate(method_entries(spec.methods, registry)))

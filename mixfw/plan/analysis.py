@@ -12,10 +12,10 @@ from mixfw.data.assembly.files import Files
 from mixfw.data.assembly.matrices import FeatureMatrix
 from mixfw.data.assembly.shaping import shape
 from mixfw.data.prepare import Extras, prepare
-from mixfw.data.prepare.folds import common_folds
 from mixfw.data.prepare.inputs import Inputs, at_option, read_inputs
 from mixfw.data.prepare.prepared import Prepared
 from mixfw.data.prepare.roles import Roles, outcome_labels
+from mixfw.data.prepare.sampling import common_folds
 from mixfw.data.provenance import Analysis
 from mixfw.data.sources import Origin, data_origin
 from mixfw.data.table import Table
@@ -71,14 +71,17 @@ class Analyses:
         return next(iter(self.prepared.values()))[0].roles
 
     def drop_constant_covariates(self) -> None:
+        """Leave out, with a warning, the covariates that have one value in these rows."""
         self.prepared = {
             label: [one.without_constant_covariates() for one in each] for label, each in self.prepared.items()
         }
 
     def whole(self) -> Plan:
+        """The plan for all the rows."""
         return self._plan(self.prepared)
 
     def by(self, column: str) -> dict[str, Plan]:
+        """A plan for each level of a column."""
         with at_key("by"):
             split = {label: [one.subgroups(column) for one in each] for label, each in self.prepared.items()}
             levels = [list(groups) for each in split.values() for groups in each]

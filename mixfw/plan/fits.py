@@ -14,14 +14,15 @@ from mixfw.data.prepare.inputs import Inputs, with_columns, with_new_rows
 from mixfw.data.prepare.other_rows import unobserved_rows
 from mixfw.data.prepare.prepared import Prepared
 from mixfw.numerics.arrays import Ints
-from mixfw.plan.parts import Fit
+from mixfw.plan.parts import PlannedFit
 from mixfw.plugin import RefitRule
 from mixfw.plugin.problem import DESIGN_KEYS, DesignKey, Problem
 from mixfw.spec.entries import MethodEntry
 from mixfw.spec.registry import naming_plugin_on_error
 
 
-def checked_fit(entry: MethodEntry, imputations: Sequence[Prepared], inputs: Inputs, files: Files) -> Fit:
+def checked_fit(entry: MethodEntry, imputations: Sequence[Prepared], inputs: Inputs, files: Files) -> PlannedFit:
+    """The method's problem in each imputation, once the core, the method and its rule have all accepted it."""
     ignored = tuple(key for key in entry.ignore if getattr(imputations[0].problem, key) is not None)
     if "cluster" in ignored and imputations[0].strata and "strata" not in ignored:
         raise InputError("a survey's strata are made of its clusters. Ignore `strata` too, or neither.", "ignore")
@@ -49,7 +50,7 @@ def checked_fit(entry: MethodEntry, imputations: Sequence[Prepared], inputs: Inp
         common = np.array([lowest.max(axis=0), highest.min(axis=0)])
         problems = [replace(problem, common_range=common) for problem in problems]
     splits = [partial(_learnt_on, prepared, inputs, ignored, files) for prepared in imputations]
-    return Fit(entry, problems, splits, ignored, warnings)
+    return PlannedFit(entry, problems, splits, ignored, warnings)
 
 
 def _learnt_on(

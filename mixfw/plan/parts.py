@@ -21,7 +21,9 @@ Split = Callable[[Ints], Problem]
 
 
 @dataclass(frozen=True)
-class Fit:
+class PlannedFit:
+    """One method on one outcome, ready to be fitted."""
+
     entry: MethodEntry
     problems: Sequence[Problem]
     """One, or one for each imputation."""
@@ -32,12 +34,15 @@ class Fit:
 
     @property
     def problem(self) -> Problem:
+        """The only problem, or the first imputation's."""
         return self.problems[0]
 
 
 @dataclass(frozen=True)
 class OutcomePlan:
-    fits: list[Fit]
+    """All the fits to one outcome, with the rows that they share."""
+
+    fits: list[PlannedFit]
     analysis: Analysis
     prepared: Sequence[Prepared]
     """One, or one for each imputation."""
@@ -47,15 +52,19 @@ class OutcomePlan:
 
     @property
     def label(self) -> str:
+        """What the results call the outcome."""
         return self.analysis.label
 
     @property
     def transforms(self) -> list[Transform]:
+        """The spec's transforms, each with its columns by name."""
         return self.prepared[0].transforms
 
 
 @dataclass(frozen=True)
 class Plan:
+    """All that a run or one of its variants will fit."""
+
     seed: int
     outcomes: list[OutcomePlan]
     simulated: Simulated | None

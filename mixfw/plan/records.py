@@ -79,6 +79,7 @@ def _about_absent_levels(imputations: Sequence[Problem]) -> Iterator[str]:
 
 
 def column_labels(stated: Mapping[str, str], table: Table, in_file: Sequence[str]) -> dict[str, str]:
+    """`data.labels` by the names of the columns, with its globs and ranges resolved."""
     names = [*table.names, *in_file]
     labels: dict[str, str] = {}
     for selector, label in stated.items():
@@ -90,7 +91,7 @@ def column_labels(stated: Mapping[str, str], table: Table, in_file: Sequence[str
 def resolved_data(data: DataSpec, origin: Origin, outcomes: Sequence[OutcomePlan], from_frame: bool) -> dict[str, Any]:
     """With its columns by name and its defaults filled in. Keys that state nothing are left out."""
     families = {outcome.analysis.family for outcome in outcomes}
-    # Stating a family that was only inferred from the draws would change the simulator's law.
+    # Stating a family that was only inferred from the draws would change what the simulator draws.
     is_known = len(families) == 1 and not (origin.simulated and outcomes[0].prepared[0].problem.family.has_levels)
     in_file = outcomes[0].analysis.features if isinstance(data.features, FeatureFile) else None
     transforms = []

@@ -21,6 +21,7 @@ MOST_COLUMNS_CORRELATED = 100
 
 
 def data_group(table: Columns) -> xr.Dataset:
+    """The drawn table as the group `data`. Each variable's `long_name` is its column's name."""
     variables: Variables = {}
     for name, values in table.items():
         key = name.replace("/", "_")
@@ -72,6 +73,7 @@ def mixed_in(prepared: Prepared) -> set[str]:
 
 
 def doubts(truth: Truth, prepared: Prepared) -> Iterator[str]:
+    """Warnings where the features as analysed are not those that the truth is stated for."""
     if partners := sorted(mixed_in(prepared)):
         yield (
             f"A transform brings {listing(partners)} into the features, so the signal has no true `joint` at their "
@@ -86,7 +88,7 @@ def doubts(truth: Truth, prepared: Prepared) -> Iterator[str]:
 
 
 def true_joint(truth: Truth, table: Columns, prepared: Prepared) -> Floats:
-    """`table` holds the rows that the methods take their percentiles from."""
+    """The true change in the signal as all the features move through `JOINT_PERCENTILES` of the rows in `table`."""
     features = prepared.problem.feature_names
     along = signal_at(truth, table, dict.fromkeys(features, JOINT_PERCENTILES), len(JOINT_PERCENTILES))
     is_known = all(feature in table for feature in features)  # the signal is not stated in terms of any other
@@ -94,11 +96,13 @@ def true_joint(truth: Truth, table: Columns, prepared: Prepared) -> Floats:
 
 
 def reference_table(table: Columns, prepared: Prepared) -> Columns:
+    """The drawn rows from which the methods take their percentiles."""
     rows = prepared.table.positions[(prepared.whole or prepared).rows]
     return table if len(rows) == count_rows(table) else {name: values[rows] for name, values in table.items()}
 
 
 def truth_of(truth: Truth, table: Columns, prepared: Prepared) -> xr.Dataset:
+    """One outcome's truth, as it is stored in the group `simulation`."""
     features, acts = prepared.problem.feature_names, acting(truth, prepared)
     category = ("category",) if truth.categories else ()
     scale = scale_of(truth, prepared)
@@ -155,6 +159,7 @@ def signal_at(truth: Truth, table: Columns, percentiles: dict[str, Sequence[floa
 
 
 def typical(values: Values, percentiles: Sequence[float]) -> Values:
+    """A column's percentiles or, for text, its commonest level as many times."""
     present = values[~gaps(values)]
     if not is_text(values):
         return np.percentile(present, percentiles) if present.size else np.full(len(percentiles), np.nan)

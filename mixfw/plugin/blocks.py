@@ -33,11 +33,13 @@ class Column:
 
     @property
     def design(self) -> Floats:
+        """(row, term): the numbers, or an indicator of each level but the first."""
         if self.levels is None:
             return self.values[:, None]
         return (self.values[:, None] == np.arange(1, len(self.levels))).astype(float)
 
     def take(self, rows: Ints) -> Self:
+        """These rows, with the same levels."""
         return replace(self, values=self.values[rows])
 
     def as_factor(self) -> Self:
@@ -48,6 +50,7 @@ class Column:
         return replace(self, values=codes.astype(float), levels=tuple(map(number_label, distinct.tolist())))
 
     def without_absent_levels(self) -> Self:
+        """With only the levels that some row has."""
         if self.levels is None:
             return self
         present, codes = np.unique(self.values.astype(int), return_inverse=True)
@@ -64,6 +67,7 @@ class Markers:
     other: NDArray[np.str_]
 
     def take(self, markers: Ints) -> Self:
+        """These markers."""
         return type(self)(self.chromosome[markers], self.position[markers], self.counted[markers], self.other[markers])
 
 
@@ -86,12 +90,14 @@ class Block:
 
     @classmethod
     def of(cls, columns: Iterable[Column]) -> Self:
+        """From columns of equal length."""
         columns = list(columns)
         levels = {column.name: column.levels for column in columns if column.levels is not None}
         return cls([column.name for column in columns], np.stack([column.values for column in columns]), levels)
 
     @property
     def holds_calls(self) -> bool:
+        """Whether `values` are 8-bit genotype calls."""
         return self.values.dtype == np.int8
 
     def __len__(self) -> int:
@@ -112,6 +118,7 @@ class Block:
         return np.where(calls == MISSING_CALL, self.means[columns, None], calls)
 
     def chunks(self) -> list[slice]:
+        """Slices of the columns, each small enough to ask `numbers` for."""
         step = max(1, CELLS_AT_A_TIME // max(1, self.values.shape[1]))
         return [slice(first, first + step) for first in range(0, len(self), step)]
 
@@ -127,12 +134,15 @@ class Block:
         return np.hstack([[values.min(axis=1), values.max(axis=1)] for values in map(self.numbers, self.chunks())])
 
     def constant(self) -> Bools:
+        """Whether each column has a single value."""
         return np.equal(*self.ends())
 
     def take(self, rows: Ints) -> Self:
+        """These rows."""
         return replace(self, values=self.values.take(rows, axis=1))
 
     def pick(self, columns: Ints) -> Self:
+        """These columns."""
         names = [self.names[column] for column in columns]
         levels = {name: self.levels[name] for name in names if name in self.levels}
         means = None if self.means is None else self.means[columns]
@@ -151,4 +161,5 @@ class Block:
         return replace(self, means=means)
 
     def without_absent_levels(self) -> Self:
+        """With only the levels that some row has, in each factor."""
         return self.of(column.without_absent_levels() for column in self) if self.levels else self

@@ -23,10 +23,16 @@ class SourceTable(Protocol):
     """A file that a plugin's option names."""
 
     @property
-    def source(self) -> str: ...
+    def source(self) -> str:
+        """The file's name, for messages."""
+
     @property
-    def names(self) -> Sequence[str]: ...
-    def values(self, name: str) -> Values: ...
+    def names(self) -> Sequence[str]:
+        """Its columns' names."""
+
+    def values(self, name: str) -> Values:
+        """One column: numbers, unless a cell is a word or a key such as 007."""
+
     def __len__(self) -> int: ...
 
 
@@ -37,6 +43,7 @@ def parse_number(text: str, decimal: str = ".") -> float:
 
 
 def number_label(number: float) -> str:
+    """The shortest text that gives the number back: 2.0 is `2`."""
     return str(int(number)) if number.is_integer() and abs(number) < 1e16 else repr(number)
 
 
@@ -47,14 +54,17 @@ def level_order(level: str) -> tuple[float, str, str]:
 
 
 def is_text(values: Values) -> bool:
+    """Whether a column holds text."""
     return values.dtype.kind in "OU"
 
 
 def gaps(values: Values) -> Bools:
+    """The rows in which a column is missing."""
     return values == "" if is_text(values) else np.isnan(values)
 
 
 def count_rows(table: Columns) -> int:
+    """The number of rows in a table of columns."""
     return len(next(iter(table.values())))
 
 

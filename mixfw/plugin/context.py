@@ -17,17 +17,23 @@ Progress = Callable[[str, str, int, int], None]
 
 
 class Executor(Protocol):
+    """Where the tasks of `Context.map` run."""
+
     def __call__(self, tasks: Sequence[Callable[[], Value]], /) -> Iterator[Value]:
         """Run the tasks, and yield their values in order."""
 
 
 def inline(tasks: Sequence[Callable[[], Value]]) -> Iterator[Value]:
+    """The executor that runs each task in this process, as its value is asked for."""
     return (task() for task in tasks)
 
 
 @dataclass(frozen=True)
 class Context:
-    """Random streams depend on `seed` and `path` alone, so no number depends on where or when a task runs."""
+    """What `fit` is given beside its problem: `rng` for random numbers, `map` for parallel work, and `warn`.
+
+    Random streams depend on `seed` and `path` alone, so no number depends on where or when a task runs.
+    """
 
     seed: int
     path: tuple[str | int, ...] = ()

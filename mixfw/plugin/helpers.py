@@ -23,6 +23,7 @@ def folds_or_column(fewest: int) -> BeforeValidator:
 
 
 def folds_text(folds: int | str) -> str:
+    """A `folds_or_column` option as it stands in a sentence."""
     return f"{folds} random folds" if isinstance(folds, int) else f"the folds given by {folds}"
 
 

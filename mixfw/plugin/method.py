@@ -74,11 +74,18 @@ DataKind = Literal["exposures", "many features", "omics", "genotypes", "paramete
 
 
 class Method(Plugin):
+    """A way to score features against an outcome. Its fields are its options, and their docstrings its help.
+
+    A method must name itself in `use`, and define `capabilities`, `default_rule` and `fit`. All else is optional.
+    The first line of its docstring is its summary in `mixfw plugins`.
+    """
+
     drafted_for: ClassVar[Mapping[DataKind, Mapping[str, Any]]] = {}
     """The kinds of table whose first spec `mixfw init` lists it in, each with the options to state."""
 
     @abstractmethod
-    def capabilities(self) -> Capabilities: ...
+    def capabilities(self) -> Capabilities:
+        """The families and the designs that it can fit with these options, and its kind of score."""
 
     @abstractmethod
     def default_rule(self) -> str | Mapping[str, Any]:
@@ -131,6 +138,7 @@ class Method(Plugin):
         return ()
 
     def plots(self, result: xr.DataTree) -> Iterable[Plot]:
+        """Its own figures for the report. The result's axes of columns and terms carry the user's labels."""
         return ()
 
     def plots_across_outcomes(self, results: Mapping[str, xr.DataTree]) -> Iterable[Plot]:

@@ -79,6 +79,8 @@ Names = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=st
 
 
 class File(Options):
+    """A data file."""
+
     path: Path
     """Relative to the spec."""
     sheet: str | None = None
@@ -93,6 +95,7 @@ class FeatureFile(File):
 
 
 def as_file(given: Any) -> Any:
+    """For a validator: a bare path stands for `{path: FILE}`."""
     return {"path": given} if isinstance(given, str | Path) else given
 
 
@@ -101,6 +104,7 @@ FileOrPath = Annotated[File, BeforeValidator(as_file, json_schema_input_type=str
 
 
 def refuse_unknown_keys(given: Iterable[Any], valid: Iterable[str]) -> None:
+    """Refuse the first key that is not valid, and suggest the nearest one that is."""
     valid = list(valid)
     for key in given:
         if key not in valid:
@@ -147,6 +151,8 @@ def _expectation(fault: ErrorDetails) -> str:
 
 
 class Plugin(Options, ABC):
+    """The base of `Method`, `Rule`, `Transform` and `Simulator`: a named, frozen model of its own options."""
+
     use: ClassVar[str]
     """The name that a spec calls it by."""
     citations: ClassVar[tuple[str, ...]] = ()
@@ -154,6 +160,7 @@ class Plugin(Options, ABC):
 
     @classmethod
     def summary(cls) -> str:
+        """The first line of its docstring."""
         return (cls.__doc__ or "").strip().partition("\n")[0]
 
     def entry(self) -> dict[str, Any]:

@@ -75,15 +75,17 @@ class Problem:
 
     @property
     def n_rows(self) -> int:
+        """The number of rows."""
         return len(self.rows)
 
     @property
     def feature_names(self) -> list[str]:
+        """The features' names, in the order that `score` must have."""
         return list(self.features.names)
 
     @property
     def feature_matrix(self) -> Floats:
-        """(row, feature)"""
+        """The features as floats (row, feature)."""
         return self.features.matrix
 
     @property
@@ -98,6 +100,7 @@ class Problem:
 
     @property
     def terms(self) -> list[str]:
+        """The names of the columns of `design`."""
         return ["Intercept", *(term for covariate in self.covariates for term in covariate.terms)]
 
     @cached_property

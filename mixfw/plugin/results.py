@@ -39,14 +39,23 @@ MEANINGS = {
 
 
 class Posterior(Protocol):
+    """A summary of a posterior distribution, such as `mixfw.numerics.mcmc.Summary`."""
+
     @property
-    def value(self) -> Floats: ...
+    def value(self) -> Floats:
+        """The posterior mean."""
+
     @property
-    def sd(self) -> Floats: ...
+    def sd(self) -> Floats:
+        """The posterior standard deviation."""
+
     @property
-    def lower(self) -> Floats: ...
+    def lower(self) -> Floats:
+        """The lower limit of the 95% credible interval."""
+
     @property
-    def upper(self) -> Floats: ...
+    def upper(self) -> Floats:
+        """The upper limit of the 95% credible interval."""
 
 
 def variable(

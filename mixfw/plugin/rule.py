@@ -24,6 +24,8 @@ NestedRule = Annotated[Any, _AS_ENTRY]
 
 @dataclass(frozen=True)
 class Selection:
+    """What a rule chose: a flag for each feature, and its cut on the score."""
+
     selected: Bools
     threshold: float
     """NaN where the rule has no single cut on the score."""
@@ -38,13 +40,19 @@ class Selection:
 
 
 class Rule(Plugin):
+    """A way to choose features from a method's result. Its fields are its options.
+
+    A rule must name itself in `use`, and define `select` and `describe`.
+    """
+
     kinds: ClassVar[tuple[ScoreKind, ...]] = get_args(ScoreKind)
     """The kinds of score that it fits."""
     methods: ClassVar[tuple[str, ...] | None] = None
     """The methods that it fits, if it needs more of a result than the score."""
 
     @abstractmethod
-    def select(self, result: xr.Dataset) -> Selection: ...
+    def select(self, result: xr.Dataset) -> Selection:
+        """Choose from the result's `score`, which is NaN for a feature that may not be selected."""
 
     @abstractmethod
     def describe(self) -> str:
@@ -91,7 +99,8 @@ class RefitRule(Rule):
     """A rule that fits the method again, so that a stored result is not enough for it."""
 
     @abstractmethod
-    def select_by_refits(self, result: xr.Dataset, method: Method, problem: Problem, ctx: Context) -> Selection: ...
+    def select_by_refits(self, result: xr.Dataset, method: Method, problem: Problem, ctx: Context) -> Selection:
+        """Choose, with `method` and `problem` at hand for further fits."""
 
     def select(self, result: xr.Dataset) -> Selection:
         raise InputError(

@@ -18,6 +18,8 @@ WHOLE_TABLE = "all"
 
 @dataclass(frozen=True)
 class WantedOutcome:
+    """An outcome that the spec names, and that the simulator must draw."""
+
     name: str
     """Its column or, for survival, the time's."""
     family: Family
@@ -25,6 +27,7 @@ class WantedOutcome:
 
     @property
     def columns(self) -> list[str]:
+        """Its column, and any event's."""
         return [self.name, self.event] if self.event else [self.name]
 
 
@@ -59,6 +62,8 @@ class Truth:
 
 @dataclass(frozen=True)
 class Simulation:
+    """What a simulator gives back: a table, and the truth about its outcomes."""
+
     table: Columns
     truths: Mapping[str, Truth] = field(default_factory=dict)
     """By outcome. One that was drawn like any other column has none."""
@@ -76,6 +81,8 @@ def groups_of(table: Columns, by: str | None) -> dict[str, Bools | slice]:
 
 
 class Simulator(Plugin):
+    """A way to draw a table whose truth is known. It must name itself in `use`, and define `draw`."""
+
     def inputs(self) -> Mapping[str, File]:
         """The file that each option names. They arrive in `request.files`."""
         return {}

@@ -12,6 +12,11 @@ from mixfw.plugin.options import Names, Plugin
 
 
 class Transform(Plugin):
+    """A function of each of some columns, whose constants are learnt on the fitted rows and kept for new ones.
+
+    A transform must name itself in `use`, and define `learn` and `remedy`.
+    """
+
     columns: Annotated[Names, Field(min_length=1)] | None = None
     """Names, globs or ranges. Default: the features."""
 
@@ -39,4 +44,5 @@ class FillsNonDetects(Transform):
     """
 
     def is_under_limit(self, values: Floats) -> Bools:
+        """Which of a column's values, before the transform, count as non-detects."""
         return np.isnan(values)

@@ -13,7 +13,7 @@ from mixfw.numerics.arrays import Ints
 from mixfw.plugin.declarations import estimates_in, is_row_level, label_of, role_of
 from mixfw.plugin.family import OUTCOME_SCALE
 from mixfw.plugin.results import limits_text
-from mixfw.report.digits import cell_text
+from mixfw.report.scores import cell_text
 from mixfw.report.tables import variables_by_dims
 
 SHOWN_ELSEWHERE = ("score", "sign", "selected", "joint")

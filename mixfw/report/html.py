@@ -10,8 +10,8 @@ import jinja2
 import xarray as xr
 import yaml
 
-from mixfw.report.digits import cell_text
 from mixfw.report.images import Image
+from mixfw.report.scores import cell_text
 from mixfw.report.tables import CsvTable
 
 MOST_LISTED = 200

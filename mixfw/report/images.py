@@ -46,6 +46,8 @@ MISSING_GLYPHS = "The figures' font lacks some characters of the names. Give tho
 
 @dataclass(frozen=True)
 class Drawing:
+    """Some figures that are yet to be drawn."""
+
     stem: str
     """Begins the names of its files."""
     draw: Callable[[], Iterable[Plot]]
@@ -57,6 +59,8 @@ class Drawing:
 
 @dataclass(frozen=True, eq=False)
 class Image:
+    """A finished figure, with the content of its files."""
+
     place: Hashable
     name: str
     stem: str

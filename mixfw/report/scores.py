@@ -1,7 +1,8 @@
-"""The cells of a table of features by methods."""
+"""Numbers as the report shows them, and the cells of its table of features by methods."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -9,12 +10,27 @@ import xarray as xr
 from mixfw.engine.compare import strongest_features
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.plugin.labels import Labels
-from mixfw.report.digits import three_digits
 
 MOST_FEATURES = 200
 SIGNS = {1: "+", -1: "-", 0: " "}
 SMALL_SCORES = 0.1
 """Two decimals would hide the order of scores that are all below this, as are the weights of many features."""
+
+
+def cell_text(value: Any) -> str:
+    """Any value as a table shows it: a number to three digits, a flag as yes or no, and a gap as nothing."""
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, int | np.integer):
+        return f"{value:,}"
+    if isinstance(value, float):
+        return "" if np.isnan(value) else f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:z.3g}"
+    return "" if value is None else str(value)
+
+
+def three_digits(number: float) -> str:
+    """With its trailing zeros, such as `0.500`."""
+    return f"{number:z#.3g}".removesuffix(".")
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,7 @@ from mixfw.plugin import Method
 from mixfw.plugin.family import OUTCOME_SCALE, RATIO_NAMES
 from mixfw.plugin.labels import Labels
 from mixfw.plugin.results import JOINT_VARIABLES, caveats_of, limits_text
-from mixfw.report.digits import cell_text, three_digits
-from mixfw.report.scores import FeatureRow, feature_rows, rule_notes
+from mixfw.report.scores import FeatureRow, cell_text, feature_rows, rule_notes, three_digits
 from mixfw.spec.registry import Kind, installed
 
 KIND_NAMES = {"probability": "probability", "weight": "weight", "vote_share": "vote share", "abs_z": "|z|"}

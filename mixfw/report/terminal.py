@@ -12,8 +12,7 @@ from rich.text import Text
 from mixfw.base.wording import listing
 from mixfw.plugin.context import Progress
 from mixfw.report.diagnostics import validation_table
-from mixfw.report.digits import cell_text
-from mixfw.report.scores import SIGNS, Cell
+from mixfw.report.scores import SIGNS, Cell, cell_text
 from mixfw.report.summary import NO_SCORES, OutcomeSummary, RunSummary
 from mixfw.report.variants import side_by_side
 
@@ -23,16 +22,18 @@ MODEL_WIDTH, VOTES_WIDTH = 14, 10
 
 
 def console(stderr: bool = False) -> Console:
-    # Without markup, so that a column such as Waist [cm] keeps its brackets.
+    """A console without markup, so that a column such as `Waist [cm]` keeps its brackets."""
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
 
 
 def show_facts(facts: Mapping[str, Sequence[str]]) -> None:
+    """Print lines beside their headings."""
     console().print(_labelled((heading, "\n".join(lines)) for heading, lines in facts.items()))
 
 
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
+    """Gives the function that moves a progress bar. The bar shows only in a terminal."""
     screen = console(stderr=True)
     columns = (
         progress.SpinnerColumn(),
@@ -52,6 +53,7 @@ def progress_bars() -> Iterator[Progress]:
 
 
 def show_summary(summary: RunSummary) -> None:
+    """Print the comparison, the joint effects, each method's findings, and the variants."""
     for outcome in summary.outcomes:
         if summary.record.listed and outcome.models:
             _show_heading(outcome.analysis.title)
@@ -115,11 +117,13 @@ def _frame_table(frame: pd.DataFrame) -> Table:
 
 
 def show_warnings(warnings: Sequence[str]) -> None:
+    """Print to standard error."""
     if warnings:
         console(stderr=True).print("", _labelled((("Warning", message) for message in warnings), "yellow"))
 
 
 def show_failures(failures: Sequence[str]) -> None:
+    """Print to standard error, in red."""
     for failure in failures:
         console(stderr=True).print(f"\nError: {failure}", style="red")
 

@@ -38,15 +38,19 @@ class Arm:
 
 @dataclass(frozen=True)
 class SideBySide:
+    """One outcome in the main analysis and in each variant."""
+
     label: str
     """The outcome's, where the outcome is a list."""
     arms: list[Arm]
 
     @property
     def model_names(self) -> list[str]:
+        """The methods that have a result in any arm."""
         return list(dict.fromkeys(model.name for arm in self.arms for model in arm.outcome.models))
 
     def having(self, name: str) -> list[tuple[Arm, ModelSummary]]:
+        """The arms in which a method has a result, each with that result."""
         return [(arm, model) for arm in self.arms if (model := arm.outcome.model(name))]
 
     def feature_rows(self, name: str) -> list[FeatureRow]:

@@ -17,17 +17,21 @@ from mixfw.spec.registry import Registry, naming_plugin_on_error
 
 @dataclass(frozen=True)
 class MethodEntry:
+    """One item of a spec's `methods`."""
+
     name: str
     method: Method
     rule: Rule
     ignore: tuple[DesignKey, ...]
 
     def resolved(self) -> dict[str, Any]:
+        """As a spec would state it, with every default filled in."""
         ignore = {"ignore": list(self.ignore)} if self.ignore else {}
         return {**self.method.entry(), "name": self.name, "select": self.rule.entry(), **ignore}
 
 
 def method_entries(stated: Sequence[Any], registry: Registry) -> list[MethodEntry]:
+    """The plugins for a spec's `methods`. No two may have the same name."""
     entries: list[MethodEntry] = []
     for index, given in enumerate(stated):
         with at_key("methods", index):

@@ -23,6 +23,8 @@ Entries = Annotated[list[Any], BeforeValidator(_one_or_many)]
 
 
 class SurvivalOutcome(Options):
+    """A time to an event."""
+
     time: str
     """The column of follow-up times."""
     event: str
@@ -33,10 +35,13 @@ Outcome = str | SurvivalOutcome
 
 
 def outcome_columns(outcome: Outcome) -> list[str]:
+    """An outcome's column, or its time's and its event's."""
     return [outcome] if isinstance(outcome, str) else [outcome.time, outcome.event]
 
 
 class JoinedFile(File):
+    """A file, or a glob of files, to join on `id`."""
+
     columns: Names = Field(default=[])
     """The columns to take from it. Default: all."""
 
@@ -65,6 +70,8 @@ TablePath = Annotated[Path | None, BeforeValidator(lambda given: given, json_sch
 
 
 class DataSpec(Options):
+    """The table, and the part that each column plays."""
+
     path: TablePath = None
     """The data file, relative to the spec. A glob stacks the files that it matches, and adds the column `file`."""
     sheet: str | None = None
@@ -120,6 +127,7 @@ class DataSpec(Options):
 
     @property
     def outcomes(self) -> list[Outcome]:
+        """`outcome` as a list."""
         return self.outcome if isinstance(self.outcome, list) else [self.outcome]
 
 
@@ -147,10 +155,13 @@ class Variant(Options):
 
     @property
     def changes(self) -> dict[str, Any]:
+        """The keys of `data` that it states."""
         return self.model_extra or {}
 
 
 class Validation(Options):
+    """Cross-validation on folds that all the methods share."""
+
     folds: int | str = 5
     """How many folds to deal the rows or clusters into, or the column that labels them."""
 
@@ -166,6 +177,8 @@ GridValue = Annotated[Any, BeforeValidator(lambda given: given.item() if isinsta
 
 
 class StudySpec(Options):
+    """A simulation study."""
+
     replicates: int = Field(default=100, ge=1)
     """Data sets to draw for each scenario."""
     grid: dict[str, Annotated[list[GridValue], Field(min_length=1)]] = Field(default={})
@@ -173,6 +186,8 @@ class StudySpec(Options):
 
 
 class Spec(Options):
+    """One analysis: its data and its methods."""
+
     seed: int = Field(default=0, ge=0)
     """Fixes every random number."""
     data: DataSpec

@@ -33,6 +33,8 @@ _LINE_OPENING = re.compile(r"^[- \xa0]*(\w+:[ \xa0]*)?", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Document:
+    """A spec as plain data, with the line on which each key stands."""
+
     content: Any
     lines: dict[Key, int]
 
@@ -42,6 +44,7 @@ class Document:
 
 
 def parse_yaml(text: str, name: str) -> Document:
+    """Read a spec's text. `name` is what messages call it."""
     if len(text) > MOST_CHARACTERS:
         raise InputError(f"{name}: a spec may hold {MOST_CHARACTERS:,} characters. Is this the data file?")
     text = _LINE_OPENING.sub(lambda opening: opening[0].replace("\N{NO-BREAK SPACE}", " "), text)
@@ -121,10 +124,12 @@ class Source:
 
     @cached_property
     def spec(self) -> Spec:
+        """Its keys, validated."""
         return Spec.parse(self.document.content)
 
     @property
     def folder(self) -> Path:
+        """The folder from which its paths start."""
         return self.path.parent if self.path else Path()
 
     @contextmanager
@@ -140,6 +145,7 @@ class Source:
 
 
 def open_spec(spec: str | Path | Mapping[str, Any]) -> Source:
+    """A spec from its file, or from a mapping of its keys."""
     if isinstance(spec, Mapping):
         return Source(Document(dict(spec), {}))
     path = Path(spec)

@@ -13,7 +13,7 @@ from mixfw.base.wording import counted
 from mixfw.engine.store import json_attrs
 from mixfw.plugin.results import JOINT_PERCENTILES, JOINT_VARIABLES, MEANINGS, Variables, percentile_axis, variable
 from mixfw.study.planning import Study
-from mixfw.study.replicate import Record, Slot
+from mixfw.study.replicate import ReplicateRecord, Slot
 
 DATA_SET = ("scenario", "replicate")
 FIT = (*DATA_SET, "model")
@@ -48,12 +48,14 @@ class Messages:
         self._first: dict[str, tuple[tuple[int, int], str]] = {}
 
     def add(self, messages: Iterable[str], place: tuple[int, int]) -> None:
+        """Count one fit's messages. `place` is its scenario and its replicate."""
         kinds = {" ".join(_NUMBER.sub("#", message).split()[:WORDS_OF_A_KIND]): message for message in messages}
         self._counts.update(kinds.keys())
         for kind, message in kinds.items():
             self._first[kind] = min(self._first.get(kind, (place, message)), (place, message))
 
     def lines(self, opening: str, total: int) -> list[str]:
+        """A sentence for each of the commonest kinds, out of `total` data sets."""
         kinds = sorted(self._counts, key=lambda kind: (-self._counts[kind], kind))
         lines = [
             f"{opening} {self._counts[kind]:,} of {total:,} data sets, such as: {self._first[kind][1]}"
@@ -65,6 +67,8 @@ class Messages:
 
 
 class Collector:
+    """Builds one outcome's group `replicates`."""
+
     def __init__(self, study: Study) -> None:
         self._study, self._names = study, [entry.name for entry in study.entries]
         places = {name: place for place, name in enumerate(study.features)}
@@ -87,7 +91,8 @@ class Collector:
         self._warnings = {model: Messages() for model in (None, *range(len(study.entries)))}
         self._errors = [Messages() for _ in study.entries]
 
-    def add(self, scenario: int, number: int, slot: Slot, record: Record) -> None:
+    def add(self, scenario: int, number: int, slot: Slot, record: ReplicateRecord) -> None:
+        """Put one record in its place. Replicates are numbered from 1."""
         model = None if slot.kind == "truth" else slot.model
         at = (scenario, number - 1) if model is None else (scenario, number - 1, model)
         for name, values in record.values.items():
@@ -106,6 +111,7 @@ class Collector:
                 self._errors[model].add([record.error], (scenario, number))
 
     def dataset(self) -> xr.Dataset:
+        """The group, with its warnings and failures counted."""
         study, scenarios = self._study, range(len(self._study.scenarios))
         seeds = [[one.recipe.seed_of(number + 1) for number in range(study.replicates)] for one in study.scenarios]
         capabilities = [entry.method.capabilities() for entry in study.entries]

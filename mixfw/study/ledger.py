@@ -9,14 +9,14 @@ from mixfw.engine.cache import Cache
 from mixfw.engine.fitting import first_alike
 from mixfw.plugin.options import FeatureFile
 from mixfw.study.planning import Scenario, Study
-from mixfw.study.replicate import Record, Replicate, ReplicateTask, Slot
+from mixfw.study.replicate import Replicate, ReplicateRecord, ReplicateTask, Slot
 
 BLOCK_REPLICATES = 50
 SECONDS_WORTH_WRITING = 2.0
 # After writing, the driver goes this many times as long without, so that it keeps up with any number of workers.
 PAUSE_PER_WRITING = 20
 
-Block = tuple[int, int]
+ReplicateBlock = tuple[int, int]
 """A scenario, and a run of its replicates."""
 Pages = dict[Slot, dict[str, Any]]
 """What each slot of a block holds, by replicate."""
@@ -33,9 +33,9 @@ class Ledger:
         ]
         self._slots = [*(Slot("truth", outcome) for outcome in study.outcomes), *self._selections]
         self._keys = [self._keys_of(scenario) for scenario in study.scenarios]
-        self._unfinished: Counter[Block] = Counter()
-        self._open: dict[Block, Pages] = {}
-        self._changed: dict[Block, set[Slot]] = {}
+        self._unfinished: Counter[ReplicateBlock] = Counter()
+        self._open: dict[ReplicateBlock, Pages] = {}
+        self._changed: dict[ReplicateBlock, set[Slot]] = {}
         self._unwritten_seconds = self._next_write = 0.0
 
     def earlier(self) -> Iterator[Replicate]:
@@ -45,7 +45,9 @@ class Ledger:
                 block = scenario, first
                 pages = self._read(block, self._slots)
                 for number in self._numbers(block):
-                    found = {slot: Record(*own[str(number)]) for slot, own in pages.items() if str(number) in own}
+                    found = {
+                        slot: ReplicateRecord(*own[str(number)]) for slot, own in pages.items() if str(number) in own
+                    }
                     self._unfinished[block] += len(found) < len(self._slots)
                     yield Replicate(scenario, number, found, {})
                 for slot in self._fit_slots():
@@ -53,9 +55,11 @@ class Ledger:
 
     @property
     def n_tasks(self) -> int:
+        """The number of replicates that are not finished."""
         return self._unfinished.total()
 
     def tasks(self) -> Iterator[ReplicateTask]:
+        """A task for each replicate that is not finished, with any fits that it can reuse."""
         for block in list(+self._unfinished):
             scenario, fit_slots = block[0], self._fit_slots()
             pages = self._open[block] = self._read(block, [*self._slots, *fit_slots])
@@ -66,6 +70,7 @@ class Ledger:
                     yield ReplicateTask(recipe, scenario, number, wanted, self._fit_of, kept if self._cache else None)
 
     def add(self, done: Replicate) -> None:
+        """Keep a finished replicate. Writing waits until enough work has gathered."""
         block = done.scenario, (done.number - 1) // BLOCK_REPLICATES * BLOCK_REPLICATES
         final = {slot: record for slot, record in done.records.items() if record.is_final}
         for slot, value in (*final.items(), *done.fits.items()):
@@ -80,6 +85,7 @@ class Ledger:
             self.write_all()
 
     def write_all(self) -> None:
+        """Write all that is not yet in the cache."""
         started = time.monotonic()
         for block in self._open:
             self._write(block)
@@ -107,15 +113,15 @@ class Ledger:
     def _fit_slots(self) -> list[Slot]:
         return [slot._replace(kind="fit") for slot in self._selections if self._fit_of[slot.model] == slot.model]
 
-    def _numbers(self, block: Block) -> range:
+    def _numbers(self, block: ReplicateBlock) -> range:
         return range(block[1] + 1, min(block[1] + BLOCK_REPLICATES, self._study.replicates) + 1)
 
-    def _key(self, block: Block, slot: Slot) -> str:
+    def _key(self, block: ReplicateBlock, slot: Slot) -> str:
         return f"{self._keys[block[0]][slot]}-{block[1]}"
 
-    def _read(self, block: Block, slots: list[Slot]) -> Pages:
+    def _read(self, block: ReplicateBlock, slots: list[Slot]) -> Pages:
         return {slot: self._cache.read(self._key(block, slot)) or {} for slot in slots}
 
-    def _write(self, block: Block) -> None:
+    def _write(self, block: ReplicateBlock) -> None:
         for slot in self._changed.pop(block, ()):
             self._cache.write(self._key(block, slot), self._open[block][slot])

@@ -36,11 +36,14 @@ Arrays = Mapping[str, NDArray[Any]]
 
 
 class Measured(NamedTuple):
+    """A measure with its Monte Carlo standard error (Morris, White and Crowther, 2019)."""
+
     value: Floats
     mcse: Floats
 
 
 def performance(replicates: xr.Dataset, study: Study) -> xr.Dataset:
+    """Each of `MEASURES` for each scenario and model."""
     arrays = {str(name): own.values for name, own in replicates.variables.items()}
     present = [np.isin(study.features, scenario.features) for scenario in study.scenarios]
     cells = [
@@ -107,6 +110,7 @@ def selection_measures(score: Floats, selected: Bools, acts: Bools, null: Bools)
 
 
 def effect_measures(estimate: Floats, lower: Floats, upper: Floats, truth: Floats) -> dict[str, Measured]:
+    """Bias, spread, RMSE, coverage and power, from each replicate's estimate, limits and truth."""
     error, (_, spread, count) = estimate - truth, _moments(estimate)
     squares, has_interval = mean(error**2), ~np.isnan(lower) & ~np.isnan(upper)
     rmse = np.sqrt(squares.value)
@@ -120,11 +124,13 @@ def effect_measures(estimate: Floats, lower: Floats, upper: Floats, truth: Float
 
 
 def mean(values: Floats) -> Measured:
+    """Over the replicates that have a value, with the error sd / sqrt(n)."""
     centre, spread, count = _moments(values)
     return Measured(centre, _ratio(spread, np.sqrt(count)))
 
 
 def proportion(happened: Floats) -> Measured:
+    """Over the replicates that have a value, with the error sqrt(p (1 - p) / n)."""
     share, _, count = _moments(happened)
     return Measured(share, np.sqrt(_ratio(share * (1 - share), count)))
 

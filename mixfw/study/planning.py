@@ -45,15 +45,19 @@ class Recipe:
     files: Files
 
     def seed_of(self, replicate: int) -> int:
+        """A replicate's seed, which depends on its scenario's options and not on the scenario's place."""
         return int.from_bytes(hashlib.sha256(f"{self.seed} {self.identity} {replicate}".encode()).digest()[:SEED_BYTES])
 
     def analyses(self, replicate: int, registry: Registry, frame: pd.DataFrame | None = None) -> Analyses:
+        """Draw a replicate's table, and prepare its rows."""
         setting = Setting(self.seed_of(replicate), self.files, registry, frame)
         return Analyses(self.data, dict(enumerate(self.entries)), setting)
 
 
 @dataclass(frozen=True)
 class Scenario:
+    """One combination of the grid's values."""
+
     values: Mapping[str, Any]
     """Of the grid's keys."""
     recipe: Recipe
@@ -76,11 +80,14 @@ class Scenario:
 
     @property
     def label(self) -> str:
+        """Such as `rows=200, r2=0.1`."""
         return label_of(self.values)
 
 
 @dataclass(frozen=True)
 class Study:
+    """All that a study will draw and fit."""
+
     replicates: int
     grid: Mapping[str, Sequence[Any]]
     scenarios: Sequence[Scenario]
@@ -91,14 +98,17 @@ class Study:
 
     @property
     def entries(self) -> Sequence[MethodEntry]:
+        """The spec's methods."""
         return self.scenarios[0].recipe.entries
 
     @property
     def outcomes(self) -> list[str]:
+        """The outcomes' labels."""
         return [outcome.label for outcome in self.example.outcomes]
 
     @property
     def features(self) -> list[str]:
+        """The features of all the scenarios."""
         return list(dict.fromkeys(name for scenario in self.scenarios for name in scenario.features))
 
     @property
@@ -110,15 +120,18 @@ class Study:
 
     @property
     def n_results(self) -> int:
+        """The number of selections: one for each scenario, replicate, outcome and method."""
         return len(self.scenarios) * self.replicates * len(self.outcomes) * len(self.entries)
 
     @property
     def costs(self) -> list[str]:
+        """What the user should know of the work ahead."""
         costs = dict.fromkeys(cost for scenario in self.scenarios for cost in scenario.costs)
         return [f"In each replicate, {cost}" for cost in costs]
 
 
 def plan_study(source: Source, registry: Registry, frame: pd.DataFrame | None = None) -> Study:
+    """Check each scenario on a trial data set, and list them."""
     with source.located():
         spec = source.spec
         stated = spec.study or StudySpec()

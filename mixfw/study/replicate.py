@@ -11,11 +11,19 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from mixfw.data.prepare.prepared import Prepared
-from mixfw.engine.fitting import FORESEEN, Step, context_for, failure, fitted, selected, take_step
-from mixfw.engine.packing import pack, unpack
+from mixfw.engine.cache import pack, unpack
+from mixfw.engine.fitting import (
+    FORESEEN,
+    FinishedWork,
+    context_for,
+    do_work,
+    failure_text,
+    fit_and_pool,
+    select_features,
+)
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.quantiles import quantile_cuts, quantile_scores
-from mixfw.plan import Fit
+from mixfw.plan import PlannedFit
 from mixfw.plan.analysis import Analyses
 from mixfw.plan.fits import checked_fit
 from mixfw.plan.truth import acting, doubts, mixed_in, reference_table, scale_of, true_joint, typical
@@ -50,7 +58,9 @@ class Slot(NamedTuple):
     model: int = 0
 
 
-class Record(NamedTuple):
+class ReplicateRecord(NamedTuple):
+    """What a study keeps of one replicate's truth, or of one method's result on it."""
+
     values: Mapping[str, NDArray[Any]]
     """Over the features or over the percentiles."""
     warnings: Sequence[str] = ()
@@ -63,15 +73,19 @@ class Record(NamedTuple):
 
 
 class Replicate(NamedTuple):
+    """What a worker sends back for one data set."""
+
     scenario: int
     number: int
-    records: dict[Slot, Record]
+    records: dict[Slot, ReplicateRecord]
     fits: dict[Slot, bytes]
     """Whole results, packed, on which a later rule needs no refit."""
 
 
 @dataclass(frozen=True)
 class ReplicateTask:
+    """Call it to draw one data set and work out the slots that are `wanted`."""
+
     recipe: Recipe
     scenario: int
     number: int
@@ -82,7 +96,7 @@ class ReplicateTask:
     """The fits of an earlier run. None where nothing is to be kept."""
 
     def __call__(self) -> Replicate:
-        fits: dict[Slot, Step[xr.Dataset] | Exception] = {}
+        fits: dict[Slot, FinishedWork[xr.Dataset] | Exception] = {}
         try:
             analyses = self.recipe.analyses(self.number, installed())
             drawn = analyses.origin.simulated
@@ -97,7 +111,9 @@ class ReplicateTask:
             }
         return Replicate(self.scenario, self.number, records, self._worth_keeping(fits))
 
-    def _record(self, slot: Slot, analyses: Analyses, fits: dict[Slot, Step[xr.Dataset] | Exception]) -> Record:
+    def _record(
+        self, slot: Slot, analyses: Analyses, fits: dict[Slot, FinishedWork[xr.Dataset] | Exception]
+    ) -> ReplicateRecord:
         entry, shared = self.recipe.entries[slot.model], Slot("fit", slot.outcome, self.fit_of[slot.model])
         try:
             fit = checked_fit(entry, analyses.prepared[slot.outcome], analyses.inputs[slot.model], self.recipe.files)
@@ -106,23 +122,23 @@ class ReplicateTask:
                 fits[shared] = self._fitted(shared, fit, ctx)
             if isinstance(step := fits[shared], Exception):
                 return _failed(step)
-            selection = take_step(partial(selected, fit, step.replay(ctx)), ctx)
+            selection = do_work(partial(select_features, fit, step.replay(ctx)), ctx)
         except Exception as error:
             return _failed(error)
         variables = selection.value.variables
         values = {str(name): own.values for name, own in variables.items() if _is_kept(str(name), own)}
         scale = variables["joint"].attrs["scale"] if "joint" in variables else ""
-        return Record(values, ctx.warnings, scale, step.seconds + selection.seconds)
+        return ReplicateRecord(values, ctx.warnings, scale, step.seconds + selection.seconds)
 
-    def _fitted(self, slot: Slot, fit: Fit, ctx: Context) -> Step[xr.Dataset] | Exception:
+    def _fitted(self, slot: Slot, fit: PlannedFit, ctx: Context) -> FinishedWork[xr.Dataset] | Exception:
         if self.kept and slot in self.kept:
-            return Step(*unpack(zlib.decompress(self.kept[slot])))
+            return FinishedWork(*unpack(zlib.decompress(self.kept[slot])))
         try:
-            return take_step(lambda own: fitted(fit, own).to_dataset(), ctx)
+            return do_work(lambda own: fit_and_pool(fit, own).to_dataset(), ctx)
         except Exception as error:
             return error
 
-    def _worth_keeping(self, fits: Mapping[Slot, Step[xr.Dataset] | Exception]) -> dict[Slot, bytes]:
+    def _worth_keeping(self, fits: Mapping[Slot, FinishedWork[xr.Dataset] | Exception]) -> dict[Slot, bytes]:
         return {
             slot: zlib.compress(pack(step), QUICKEST_COMPRESSION)
             for slot, step in fits.items()
@@ -136,14 +152,17 @@ def _is_kept(name: str, own: xr.Variable) -> bool:
     return name in KEPT_VARIABLES or is_the_rules
 
 
-def _failed(error: Exception, opening: str = "") -> Record:
-    return Record({}, error=opening + failure(error), is_final=isinstance(error, FORESEEN))
+def _failed(error: Exception, opening: str = "") -> ReplicateRecord:
+    return ReplicateRecord({}, error=opening + failure_text(error), is_final=isinstance(error, FORESEEN))
 
 
-def truth_record(simulation: Simulation, prepared: Prepared) -> Record:
+def truth_record(simulation: Simulation, prepared: Prepared) -> ReplicateRecord:
+    """Which features act on the prepared outcome, and their true joint effect."""
     problem = prepared.problem
     if (truth := simulation.truths.get(problem.outcome.name)) is None:
-        return Record({}, [*prepared.warnings, f"{problem.outcome.name} has no `signal`, so its truth is unknown."])
+        return ReplicateRecord(
+            {}, [*prepared.warnings, f"{problem.outcome.name} has no `signal`, so its truth is unknown."]
+        )
     acts = acting(truth, prepared)
     values: dict[str, Values] = {"truth": acts, "null": ~acts}
     if truth.signal and not truth.categories:
@@ -153,7 +172,7 @@ def truth_record(simulation: Simulation, prepared: Prepared) -> Record:
     warnings = [*prepared.warnings, *doubts(truth, prepared)]
     if np.nan_to_num(values.get("true_joint_binned", 0)).any() and _has_tied_quartiles(problem.feature_matrix):
         warnings.append(TIED_QUARTILES)
-    return Record(values, warnings, scale_of(truth, prepared))
+    return ReplicateRecord(values, warnings, scale_of(truth, prepared))
 
 
 def _has_tied_quartiles(features: Floats) -> bool:

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from mixfw.base.errors import InputError
-from mixfw.engine.validation import parted
+from mixfw.engine.validation import training_and_held_out
 from mixfw.plugin.context import Context
 from mixfw.plugin.family import FAMILIES, Family
 from mixfw.plugin.method import may_predict
@@ -20,6 +20,7 @@ STRATA = 5
 
 
 def checks_for(trial: Trial) -> dict[str, Callable[[], None]]:
+    """By name, a check for each capability that the method declares."""
     can = trial.method.capabilities()
     optional = {
         adjusts_for_covariates: bool(trial.spec()["data"]["covariates"]),
@@ -36,6 +37,7 @@ def checks_for(trial: Trial) -> dict[str, Callable[[], None]]:
 
 
 def fits(trial: Trial, family: Family) -> None:
+    """It scores the features against an outcome of this family."""
     share = trial.table[OUTCOME].rank(pct=True).to_numpy()
     if family.has_levels:
         values = 1.0 * (share > 0.5) if family.has_event else np.ceil(3 * share)
@@ -48,6 +50,7 @@ def fits(trial: Trial, family: Family) -> None:
 
 
 def honours(trial: Trial, key: DesignKey) -> None:
+    """Stating this key of `data` changes its results."""
     rng, unit = np.random.default_rng(0), trial.units()
     if key == "cluster":
         again = trial.table.assign(**{OUTCOME: trial.table[OUTCOME] + rng.normal(0, 0.5, len(unit))})
@@ -64,6 +67,7 @@ def honours(trial: Trial, key: DesignKey) -> None:
 
 
 def adjusts_for_covariates(trial: Trial) -> None:
+    """The covariates change its results."""
     crude = trial.fit(trial.problem(covariates=[]))
     assert not _same_numbers(crude, trial.result), (
         "The covariates change none of its results, yet a report would say that it adjusts for them. "
@@ -72,15 +76,18 @@ def adjusts_for_covariates(trial: Trial) -> None:
 
 
 def takes_factor_features(trial: Trial) -> None:
+    """A feature with levels gets a score."""
     table = trial.table.assign(x0=np.array(["a", "b", "c"])[trial.units() % 3])
     assert np.isfinite(_score_of_x0(trial, table)), "A feature with levels gets no score."
 
 
 def takes_constant_features(trial: Trial) -> None:
+    """A constant feature scores 0 or NaN."""
     assert not _score_of_x0(trial, trial.table.assign(x0=1.0)) > 0, "A constant feature must score 0 or NaN."
 
 
 def uses_rows_without_an_outcome(trial: Trial) -> None:
+    """Such rows add to its results, and change no score."""
     more = pd.concat([trial.table, trial.table[:5].assign(**{OUTCOME: np.nan})], ignore_index=True)
     result = trial.fit(trial.problem(more))
     scores, before = (each.variables["score"].values for each in (result, trial.result))
@@ -89,8 +96,9 @@ def uses_rows_without_an_outcome(trial: Trial) -> None:
 
 
 def predicts_held_out_rows(trial: Trial) -> None:
+    """Its predictions beat the outcome's mean."""
     problem, is_held = trial.problem(), trial.units() % 4 == 0
-    training, held_out = parted(problem, is_held, Context(0))
+    training, held_out = training_and_held_out(problem, is_held, Context(0))
     predicted = trial.method.predict_held_out(training, held_out, Context(0))
     if predicted is not None:
         observed = problem.outcome.values[is_held]

@@ -34,6 +34,7 @@ NOISE_ALLOWED = 2
 
 
 def options_are_declared(trial: Trial) -> None:
+    """It and its options have docstrings, and its entry reads back the same."""
     method = trial.method
     assert type(method).__doc__, "The class needs a docstring: its first line is the method's summary."
     undocumented = [name for name, field in type(method).model_fields.items() if not field.description]
@@ -43,11 +44,14 @@ def options_are_declared(trial: Trial) -> None:
 
 
 def fits_can_be_resumed(trial: Trial) -> None:
+    """Its options and inputs are plain data, from which the cache can make a key."""
     first, again = (Cache(Path()).key(trial.method, trial.problem()) for _ in range(2))
     assert first == again, "No fit could be kept, as an option or an input is no plain data. Use models and lists."
 
 
 def one_seed_gives_one_answer(trial: Trial) -> None:
+    """Its result is the same when its tasks run elsewhere, and in another order."""
+
     def as_on_workers(tasks: Sequence[Callable[[], Value]]) -> Iterator[Value]:
         values = [cloudpickle.dumps(pickle.loads(cloudpickle.dumps(task))()) for task in reversed(tasks)]
         return map(pickle.loads, reversed(values))
@@ -59,6 +63,8 @@ def one_seed_gives_one_answer(trial: Trial) -> None:
 
 
 def input_is_untouched(trial: Trial) -> None:
+    """A fit leaves the problem as it was."""
+
     def contents() -> list[bytes]:
         arrays = (problem.outcome.values, problem.features.values, problem.feature_matrix, problem.design, problem.rows)
         return [array.tobytes() for array in arrays] + [repr(problem.features.names).encode()]
@@ -70,6 +76,7 @@ def input_is_untouched(trial: Trial) -> None:
 
 
 def results_use_the_vocabulary(trial: Trial) -> None:
+    """Its variables have meanings and declare their roles, and its scores are in range."""
     for group in trial.result.subtree:
         result = group.to_dataset()
         unexplained = [name for name, array in result.data_vars.items() if not array.attrs.get("long_name")]
@@ -91,6 +98,7 @@ def results_use_the_vocabulary(trial: Trial) -> None:
 
 
 def results_can_be_told_and_drawn(trial: Trial) -> None:
+    """Its sentences, tables and figures work, also with labelled columns."""
     method = trial.method
     findings = method.findings(trial.result)
     assert not isinstance(findings, str), "`findings` gives several sentences. Yield each, or return a list."
@@ -106,6 +114,7 @@ def results_can_be_told_and_drawn(trial: Trial) -> None:
 
 
 def results_survive_netcdf(trial: Trial) -> None:
+    """Its result is the same after it is saved and loaded."""
     with warnings.catch_warnings(), tempfile.TemporaryDirectory() as folder:
         warnings.simplefilter("ignore", AnalysisWarning)
         tree = api.run(trial.spec(), trial.table, jobs=1)
@@ -115,6 +124,7 @@ def results_survive_netcdf(trial: Trial) -> None:
 
 
 def order_does_not_matter(trial: Trial) -> None:
+    """The order of the rows and features moves a score no more than another seed does."""
     problem, scores = trial.problem(), _scores(trial.result)
     shuffled = trial.table.sample(frac=1, random_state=0)
     moved = _scores(trial.fit(trial.problem(shuffled, features=problem.feature_names[::-1])))[::-1]
@@ -126,6 +136,7 @@ def order_does_not_matter(trial: Trial) -> None:
 
 
 def rough_scores_cover_the_features(trial: Trial) -> None:
+    """`rough_scores` gives one repeatable number for each feature."""
     problem = trial.problem()
     first, again = (trial.method.rough_scores(problem, Context(0)) for _ in range(2))
     assert first.shape == (len(problem.features),), "rough_scores must give one number for each feature."

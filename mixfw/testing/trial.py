@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from mixfw.engine.selection import select_in_run
+from mixfw.engine.fitting import select_in_run
 from mixfw.numerics.arrays import Ints
 from mixfw.plan import make_plan
 from mixfw.plugin import Method, Problem
@@ -34,32 +34,40 @@ def example_table(rows: int = 150, features: int = 4) -> pd.DataFrame:
 
 @dataclass(frozen=True, eq=False)
 class Trial:
+    """A method's entry, a table, and the keys to add to a spec's `data`."""
+
     entry: str | Mapping[str, Any]
     table: pd.DataFrame
     data: Mapping[str, Any]
 
     @cached_property
     def stated(self) -> MethodEntry:
+        """The entry as the core reads it."""
         with open_spec(self.spec()).located():
             return method_entries([self.entry], installed())[0]
 
     @property
     def method(self) -> Method:
+        """The plugin."""
         return self.stated.method
 
     @cached_property
     def result(self) -> xr.DataTree:
+        """Its fit to the table as it stands."""
         return self.fit(self.problem())
 
     def spec(self, **changes: Any) -> dict[str, Any]:
+        """The spec, with these keys of `data` changed."""
         data = {"outcome": OUTCOME, "features": "x*", "covariates": ["age", "sex"], **self.data, **changes}
         return {"data": data, "methods": [self.entry]}
 
     def problem(self, table: pd.DataFrame | None = None, **changes: Any) -> Problem:
+        """What the method is given for a table, with these keys of `data` changed."""
         plan = make_plan(open_spec(self.spec(**changes)), installed(), self.table if table is None else table)
         return plan.outcomes[0].fits[0].problem
 
     def fit(self, problem: Problem, seed: int = 0, executor: Executor = inline) -> xr.DataTree:
+        """The method's result with its selection."""
         ctx = Context(seed, (self.method.use, OUTCOME), executor)
         group = fit_for_rule(self.method, problem, ctx)
         group.dataset = select_in_run(group.to_dataset(), self.stated.rule, self.method, problem, ctx)

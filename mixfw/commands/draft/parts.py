@@ -35,6 +35,8 @@ _NONMEM_ITEM = re.compile(r"TIME|TAD|(LN)?DV[0-9]?|AMT|RATE|EVID|MDV|CMT|SS|II|A
 
 @dataclass
 class Parts:
+    """The part that a draft gives each column."""
+
     free: list[Profile]
     """The columns that have no part yet."""
     kind: DataKind = "exposures"
@@ -51,18 +53,22 @@ class Parts:
 
     @property
     def used(self) -> list[Profile]:
+        """The columns that the draft analyses."""
         return [*self.outcomes, *([self.event] if self.event else []), *self.features, *self.covariates]
 
     def take(self, fits: Callable[[Profile], object], most: int | None = None) -> list[Profile]:
+        """Remove from `free` the columns that fit, or the first `most` of them, and return them."""
         taken = [column for column in self.free if fits(column)][:most]
         names = {column.name for column in taken}
         self.free = [column for column in self.free if column.name not in names]
         return taken
 
     def take_one(self, fits: Callable[[Profile], object]) -> Profile | None:
+        """As `take`, for the first column that fits."""
         return next(iter(self.take(fits, 1)), None)
 
     def leave_out(self, columns: Iterable[Profile], reason: str | None = None) -> None:
+        """Record why the draft omits these columns. The default reason is each one's `fault`."""
         for column in columns:
             self.left_out.setdefault(reason or str(column.fault), []).append(column.name)
 

@@ -23,6 +23,8 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 @dataclass(frozen=True)
 class Profile:
+    """A column, with the facts from which its part is guessed."""
+
     cells: Cells
     missing_codes: list[float]
     missing: Bools
@@ -34,6 +36,7 @@ class Profile:
 
     @classmethod
     def of(cls, cells: Cells) -> Self:
+        """Examine a column."""
         distinct = np.unique(cells.numbers[~np.isnan(cells.numbers)])
         codes = [] if cells.is_factor else _missing_codes(distinct)
         words = [] if cells.text is None else list(dict.fromkeys(cells.text[cells.is_word]))
@@ -43,18 +46,22 @@ class Profile:
         return cls(cells, codes, missing, np.setdiff1d(distinct, codes), words)
 
     def within(self, rows: Bools) -> Self:
+        """The profile of these rows alone."""
         return self.of(self.cells.take(np.flatnonzero(rows)))
 
     @property
     def name(self) -> str:
+        """The column's name."""
         return self.cells.name
 
     @property
     def count(self) -> int:
+        """The number of distinct values."""
         return len(self.distinct) + len(self.words)
 
     @cached_property
     def name_words(self) -> list[str]:
+        """The words of its name: `maternalAge_2` has `maternal` and `age`."""
         return [word.lower() for word in _WORD.findall(self.name)]
 
     def called(self, pattern: str) -> bool:
@@ -70,33 +77,41 @@ class Profile:
 
     @cached_property
     def is_whole(self) -> bool:
+        """Whether every value is a whole number."""
         return not self.words and bool((self.distinct == self.distinct.round()).all())
 
     @property
     def is_text(self) -> bool:
+        """Whether it holds levels and no amounts."""
         return self.cells.is_factor or not len(self.distinct)
 
     @cached_property
     def is_coded(self) -> bool:
+        """Whether it holds only a few whole numbers."""
         return not self.is_text and self.count <= MOST_CODES and self.is_whole
 
     @property
     def is_amount(self) -> bool:
+        """Whether it holds measurements."""
         return not self.is_text and not self.is_coded
 
     @property
     def holds_calls(self) -> bool:
+        """Whether it holds only 0, 1 and 2, as genotypes do."""
         return self.is_coded and self.distinct[0] >= 0 and self.distinct[-1] <= 2
 
     @property
     def is_unique(self) -> bool:
+        """Whether every row has a value, and no two the same."""
         return len(self.keys()) == len(self.missing) and not self.cells.missing.any()
 
     def keys(self) -> set[str | float]:
+        """The distinct cells, as typed."""
         return set(self.cells.as_typed[~self.cells.missing].tolist())
 
     @property
     def is_skewed(self) -> bool:
+        """Whether its skewness exceeds `SKEWED`."""
         values = self.cells.numbers[~self.missing & ~np.isnan(self.cells.numbers)]
         centred = (values - values.mean()) / (np.abs(values).max() or 1)
         return bool(np.mean(centred**3) > SKEWED * np.mean(centred**2) ** 1.5)

@@ -25,6 +25,8 @@ _PLAIN = re.compile(r"(?!(?i:true|false|null|yes|no|on|off)$)[A-Za-z_][A-Za-z0-9
 
 
 def data_lines(parts: Parts, names: Sequence[str], matrix_entry: str | None) -> Iterator[str]:
+    """The keys under `data`, from `imputations` on. `names` are the table's columns in order."""
+
     def columns(opening: str, chosen: Sequence[Profile], closing: str = "") -> list[str]:
         return listed(opening, selectors((column.name for column in chosen), names), closing)
 
@@ -93,11 +95,11 @@ def _references(parts: Parts) -> Iterator[tuple[str, str]]:
             yield column.name, levels[1]
 
 
-Step = tuple[str, str, Sequence[Profile]]
+DraftedTransform = tuple[str, str, Sequence[Profile]]
 """A comment, a transform's entry, and its columns if they are not all the features."""
 
 
-def _non_detects(parts: Parts) -> Iterator[Step]:
+def _non_detects(parts: Parts) -> Iterator[DraftedTransform]:
     censored = [column for column in parts.used if column.limits]
     if stated := [column for column in censored if not np.isnan(column.limits).any()]:
         yield "Cells such as <0.05 become their limit / sqrt 2.", "use: lod", stated
@@ -108,7 +110,7 @@ def _non_detects(parts: Parts) -> Iterator[Step]:
             yield remark, f"use: lod, limit: {lowest}", [column]
 
 
-def _logarithm(parts: Parts) -> Iterator[Step]:
+def _logarithm(parts: Parts) -> Iterator[DraftedTransform]:
     if parts.kind not in ("exposures", "many features", "omics"):
         return
     positive = [column for column in parts.features if column.distinct[0] > 0]
@@ -123,12 +125,14 @@ def _logarithm(parts: Parts) -> Iterator[Step]:
 
 
 def quoted(text: str) -> str:
+    """The text as YAML must have it to read it back the same."""
     if _PLAIN.fullmatch(text):
         return text
     return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=sys.maxsize).strip()
 
 
 def comment(text: str, indent: int = 2) -> list[str]:
+    """The text as lines of a YAML comment."""
     printable = "".join(letter if letter.isprintable() else " " for letter in text)
     start = " " * indent + "# "
     return textwrap.wrap(printable, WIDTH, initial_indent=start, subsequent_indent=start, break_on_hyphens=False)

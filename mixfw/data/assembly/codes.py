@@ -46,6 +46,7 @@ def refuse_run_together(codes: Sequence[str], names: Sequence[str], table: Table
 
 
 def block_without(block: Block, missing: Codes) -> Block:
+    """A file's features, with gaps in place of the codes."""
     codes = _by_column(missing, block.names)
     values, gap = block.values, MISSING_CALL if block.holds_calls else np.nan
     for index, name in enumerate(block.names if codes else ()):

@@ -19,6 +19,8 @@ EXCEL_LOCK_PREFIX = "~$"
 
 @dataclass(frozen=True)
 class Files:
+    """Reads the files that a spec names from its `folder`, and records their digests."""
+
     folder: Path
     sha256: dict[str, str] = field(default_factory=dict)
     """Of all that was read, by name. Files of one name from different folders are numbered."""
@@ -37,6 +39,7 @@ class Files:
         return self._tables[key]
 
     def is_pattern(self, path: Path) -> bool:
+        """Whether the path is a glob, and no file's own name."""
         return any(mark in str(path) for mark in "*?[") and not (self.folder / path).exists()
 
     def matching(self, file: File, holding: str) -> dict[str, Table]:
@@ -61,6 +64,7 @@ class Files:
         return self._matrices[key]
 
     def record(self, digests: Mapping[str, str]) -> None:
+        """Add to `sha256`."""
         for source, digest in digests.items():
             names = (source if copy == 1 else f"{source} ({copy})" for copy in count(1))
             self.sha256[next(name for name in names if self.sha256.get(name, digest) == digest)] = digest

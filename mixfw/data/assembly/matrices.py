@@ -27,6 +27,8 @@ CALLS_AND_A_CODE = 4
 
 @dataclass(frozen=True, eq=False)
 class FeatureMatrix:
+    """A file of features, joined to the rows of a table."""
+
     source: str
     block: Block
     row_of: Ints
@@ -57,6 +59,7 @@ class FeatureMatrix:
 
 
 def join_matrix(path: Path, file: FeatureFile, table: Table, key: str, missing: Codes) -> FeatureMatrix:
+    """Read the file's rows whose ids stand in the table's column `key`."""
     ids = table.cells(key).keys
     hint = "" if file.transpose or path.suffix == ".bed" else " If they stand in its header, state `transpose: true`."
 

@@ -8,9 +8,9 @@ import numpy as np
 from mixfw.base.errors import InputError, at_key
 from mixfw.base.wording import listing
 from mixfw.data.assembly.matrices import FeatureMatrix
-from mixfw.data.prepare.design import survey_design
 from mixfw.data.prepare.prepared import FEWEST_ROWS, Prepared
 from mixfw.data.prepare.roles import Roles, assign_roles
+from mixfw.data.prepare.sampling import survey_design
 from mixfw.data.prepare.transforms import resolve_transforms
 from mixfw.data.prepare.values import (
     doubtful_event,

@@ -21,6 +21,7 @@ def coded_outcome(
 
 
 def check_covariates(problem: Problem) -> None:
+    """Refuse covariates that are constant, collinear or too many, or that give the outcome exactly."""
     if constant := [column.name for column in problem.covariates if np.ptp(column.values) == 0]:
         raise InputError(f"{listing(constant)} has one value in all the rows used. Remove it.")
     if len(problem.terms) >= problem.n_rows:
@@ -40,6 +41,7 @@ def check_covariates(problem: Problem) -> None:
 
 
 def check_design(problem: Problem) -> None:
+    """Refuse weights that are not positive numbers, and an offset that is no number."""
     for key, column in (("weights", problem.weights), ("offset", problem.offset)):
         if column and column.levels:
             raise InputError(

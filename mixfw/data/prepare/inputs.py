@@ -21,7 +21,7 @@ from mixfw.spec.registry import naming_plugin_on_error
 
 @dataclass(frozen=True)
 class Inputs:
-    """One method's, by option."""
+    """The columns and files that one method asks for, by option."""
 
     named: dict[str, Sequence[str]] = field(default_factory=dict)
     features: dict[str, Selector] = field(default_factory=dict)
@@ -31,15 +31,18 @@ class Inputs:
 
     @property
     def columns(self) -> Iterator[str]:
+        """The names of the table's columns among them."""
         for selector in (*self.named.values(), *self.features.values()):
             yield from () if isinstance(selector, FeatureFile) else selector
 
     @property
     def feature_files(self) -> dict[str, FeatureFile]:
+        """The files of features among them."""
         return {option: file for option, file in self.features.items() if isinstance(file, FeatureFile)}
 
 
 def at_option(option: str) -> AbstractContextManager[None]:
+    """Place the refusals raised inside at an option, such as `learners.0.kernel`."""
     return at_key(*(int(step) if step.isdigit() else step for step in option.split(".")))
 
 

@@ -14,7 +14,7 @@ from mixfw.data.assembly.files import Files
 from mixfw.data.assembly.matrices import FeatureMatrix
 from mixfw.data.assembly.shaping import derived_anew
 from mixfw.data.prepare.prepared import Prepared, Selector
-from mixfw.data.prepare.transforms import Step, with_partners
+from mixfw.data.prepare.transforms import LearntTransform, with_partners
 from mixfw.data.prepare.values import coded, numeric_column, row_labels, with_non_detects
 from mixfw.data.table import ABSENT, Table
 from mixfw.numerics.arrays import Bools, Floats, Ints
@@ -36,7 +36,7 @@ class _Needs:
     """With those that their transforms read, wherever they come from."""
     columns: list[str]
     """Those of `names` that the fitted rows took from their table."""
-    steps: list[Step]
+    steps: list[LearntTransform]
 
     @classmethod
     def of(cls, prepared: Prepared, selectors: Sequence[Selector]) -> Self:
@@ -101,6 +101,7 @@ def _predictable(others: Prepared, needs: _Needs) -> tuple[Prepared, list[str]]:
 
 
 def new_rows(prepared: Prepared, wanted: NewRows, features: Mapping[str, Selector], files: Files) -> Problem:
+    """The rows of another file, prepared as the fitted rows were. `features` are the method's further features."""
     covariates = prepared.roles.names["covariates"] if wanted.with_covariates else []
     needs = _Needs.of(prepared, [prepared.features, *features.values(), covariates])
     table = _new_sheet(prepared, files.table(wanted.file), needs)
@@ -205,6 +206,7 @@ def _problem(
 
 
 def aligned(new: Block, fitted: Block, source: str) -> Block:
+    """New rows' features in the order, the alleles and the storage of the fitted ones."""
     order = pd.Index(new.names).get_indexer(pd.Index(fitted.names))
     if (order < 0).any():
         lacking = np.array(fitted.names)[order < 0]

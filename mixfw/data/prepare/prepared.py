@@ -13,7 +13,7 @@ from mixfw.base.wording import and_more_rows, counted, listing
 from mixfw.data.assembly.matrices import FeatureMatrix
 from mixfw.data.prepare.checks import check_covariates, check_design, coded_outcome
 from mixfw.data.prepare.roles import Roles
-from mixfw.data.prepare.transforms import Step, refuse_levels
+from mixfw.data.prepare.transforms import LearntTransform, refuse_levels
 from mixfw.data.provenance import FlowStep
 from mixfw.data.table import Table
 from mixfw.numerics.arrays import Bools, Floats, Ints
@@ -61,7 +61,7 @@ class Prepared:
     missing: Mapping[str, int]
     """Gaps by column, for the columns that have any."""
     warnings: list[str]
-    steps: Sequence[Step] = ()
+    steps: Sequence[LearntTransform] = ()
     """The transforms with their constants."""
     transformed: Mapping[str, Column] = field(default_factory=dict)
     """The columns that those have changed."""
@@ -164,7 +164,7 @@ class Prepared:
 
     def learnt_on(self, rows: Ints | None = None) -> Self:
         """All the rows, with the transforms' constants and the markers' mean calls taken from these. Default: all."""
-        changed, steps = dict[str, Column](), list[Step]()
+        changed, steps = dict[str, Column](), list[LearntTransform]()
         blocks = {file: block.filled_from(rows) for file, block in self.blocks.items()}
         learnt = replace(self, blocks=blocks, transformed=changed, steps=steps, whole=None)
         for index, transform in enumerate(self.transforms):
@@ -172,13 +172,15 @@ class Prepared:
                 for name in transform.columns or ():
                     refuse_levels(transform, map(learnt.column, (name, *transform.inputs().values())))
                     values = learnt.column(name).values
-                    steps.append(Step(transform, name, transform.learn(values if rows is None else values[rows])))
+                    steps.append(
+                        LearntTransform(transform, name, transform.learn(values if rows is None else values[rows]))
+                    )
                     changed[name] = learnt._applied(steps[-1], strict=True)
         if rows is not None:  # the outcome keeps its scale, so that the errors of all folds add up
             changed |= {name: self.column(name) for name in self.roles.names["outcome"]}
         return learnt
 
-    def with_steps(self, steps: Iterable[Step], strict: bool = True) -> Self:
+    def with_steps(self, steps: Iterable[LearntTransform], strict: bool = True) -> Self:
         """With these steps on the raw columns. A result that is not finite is refused, or NaN if not `strict`."""
         changed: dict[str, Column] = {}
         prepared = replace(self, transformed=changed)
@@ -251,7 +253,7 @@ class Prepared:
         kept = [name for name in self.roles.names["covariates"] if name not in names]
         return replace(self, roles=replace(self.roles, names={**self.roles.names, "covariates": kept}))
 
-    def _applied(self, step: Step, strict: bool) -> Column:
+    def _applied(self, step: LearntTransform, strict: bool) -> Column:
         given, partners = self.column(step.column).values, step.transform.inputs()
         others = {option: self.column(name).values for option, name in partners.items()}
         if isinstance(step.transform, FillsNonDetects):

@@ -17,6 +17,8 @@ from mixfw.spec.models import DataSpec, Outcome, outcome_columns
 
 @dataclass(frozen=True)
 class Roles:
+    """The part that each column plays in the analysis of one outcome."""
+
     names: Mapping[str, list[str]]
     """The columns under each key of `data`."""
     factors: Mapping[str, str | None]
@@ -25,6 +27,7 @@ class Roles:
     """The columns of all the spec's outcomes, this one's included."""
 
     def role_of(self, name: str) -> str | None:
+        """The first key of `data` that names the column, if any does."""
         return self._first_roles.get(name)
 
     def at_role_of(self, name: str) -> AbstractContextManager[None]:

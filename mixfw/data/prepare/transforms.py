@@ -17,7 +17,7 @@ from mixfw.spec.registry import Registry
 
 
 @dataclass(frozen=True)
-class Step:
+class LearntTransform:
     """A transform with its constants for one column."""
 
     transform: Transform
@@ -68,7 +68,7 @@ def resolve_transforms(
     return resolved
 
 
-def with_partners(names: Collection[str], steps: Sequence[Step]) -> dict[str, None]:
+def with_partners(names: Collection[str], steps: Sequence[LearntTransform]) -> dict[str, None]:
     """These columns, and those that their transforms read."""
     needed = dict.fromkeys(names)
     for step in reversed(steps):

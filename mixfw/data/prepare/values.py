@@ -39,6 +39,7 @@ def typed_column(cells: Cells, kept: Ints, factors: Mapping[str, str | None]) ->
 
 
 def numeric_column(cells: Cells, kept: Ints) -> Column:
+    """The rows `kept` as numbers. Text and infinite values are refused."""
     if (text := np.flatnonzero(cells.is_word)).size:
         remedy = _remedy_for_text(cells.shown(text[0]), cells.decimal)
         raise InputError(
@@ -60,6 +61,7 @@ def with_non_detects(cells: Cells, kept: Ints) -> tuple[Column, Floats]:
 
 
 def key_column(cells: Cells, kept: Ints) -> Column:
+    """The rows `kept` as a factor of keys, such as clusters, in which 007 is not 7."""
     codes, levels = pd.factorize(cells.keys[kept], sort=True)
     for key in filter(_GAP_WORDS.fullmatch, levels):
         raise InputError(f"{key!r} in {cells.name} would make one group of its rows. Leave such cells empty.")
@@ -67,6 +69,7 @@ def key_column(cells: Cells, kept: Ints) -> Column:
 
 
 def row_labels(cells: Cells, kept: Ints) -> NDArray[Any]:
+    """The ids of the rows `kept`. Gaps and repeats are refused."""
     present = cells.numbers[~cells.missing]
     is_whole = cells.text is None and bool(np.all((present == np.trunc(present)) & (np.abs(present) < LONGEST_EXACT)))
     everyone = cells.numbers if is_whole else cells.keys
@@ -82,6 +85,7 @@ def row_labels(cells: Cells, kept: Ints) -> NDArray[Any]:
 
 
 def doubtful_levels(columns: Iterable[Column]) -> Iterator[str]:
+    """Warnings about levels that look like a mark for a gap, or that one row alone has."""
     for column in columns:
         if column.levels is None:
             continue
@@ -153,10 +157,12 @@ def in_code_order(column: Column, labels: Mapping[Code, str]) -> Column:
 
 
 def ends_in_no_event(levels: tuple[str, ...] | None) -> bool:
+    """Whether the later of two levels is a word such as `control`."""
     return levels is not None and len(levels) == 2 and bool(_NO_EVENT.fullmatch(levels[1]))
 
 
 def doubtful_event(column: Column) -> Iterator[str]:
+    """A warning if the level taken as the event is a word such as `control`."""
     if column.levels and ends_in_no_event(column.levels):
         other, event = column.levels
         yield (

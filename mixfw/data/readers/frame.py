@@ -103,6 +103,7 @@ def _told_apart(labels: ValueLabels) -> ValueLabels:
 
 
 def read_parquet(content: bytes, source: str) -> Table:
+    """The table in a Parquet file."""
     try:
         frame = pd.read_parquet(io.BytesIO(content), dtype_backend="numpy_nullable", use_threads=False)
         if named := [name for name in frame.index.names if name is not None and name not in frame.columns]:

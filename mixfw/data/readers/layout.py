@@ -60,6 +60,7 @@ class Grid:
 
     @property
     def height(self) -> int:
+        """The number of rows."""
         return len(self.lines)
 
     def shaped(self, values: pa.ChunkedArray) -> Any:
@@ -68,6 +69,7 @@ class Grid:
 
     @cached_property
     def filled(self) -> Bools:
+        """(column, row): whether each cell holds anything."""
         has_text = self.shaped(pc.and_not(pc.not_equal(self.cells, ""), pc.utf8_is_space(self.cells)))
         return has_text if self.numbers is None else has_text | ~np.isnan(self.numbers)
 
@@ -78,15 +80,18 @@ class Grid:
         return rows[np.argsort(self.lines[rows], kind="stable")]
 
     def row(self, row: int) -> list[str]:
+        """One row's cells as text."""
         text = [self.cells[cell].as_py() for cell in range(row, len(self.cells), self.height)]
         return text if self.numbers is None else np.char.add(text, as_text(self.numbers[:, row])).tolist()
 
     def part(self, columns: Ints, rows: Ints) -> pa.Array:
+        """The text of these cells, one column after the other."""
         span = self.cells[columns[0] * self.height : (columns[-1] + 1) * self.height].combine_chunks()
         return span.take(((columns - columns[0])[:, None] * self.height + rows).ravel())
 
 
 def table_from_grid(grid: Grid, source: str, decimal: str = ".") -> Table:
+    """The table among the cells, with a note on all that was skipped."""
     rows = grid.rows
     if len(rows) < 2:
         raise InputError(f"{source} has no rows of data. It needs a row of column names, and rows below it.")
@@ -121,6 +126,7 @@ def table_from_grid(grid: Grid, source: str, decimal: str = ".") -> Table:
 
 
 def column_names(grid: Grid) -> list[str]:
+    """The cells of the row that is taken for the header."""
     return [tidy(cell) for cell in grid.row(grid.rows[_header_index(grid)])] if len(grid.rows) else []
 
 
@@ -176,6 +182,7 @@ def _refuse_summary_row(grid: Grid, body: Ints, source: str) -> None:
 
 
 def refuse_row_of_sums(table: Table) -> None:
+    """Refuse a table whose last row is the sum of the others."""
     columns = islice(table.columns, TRIED_COLUMNS) if len(table) in SUMMED_ROWS else ()
     numeric = (cells.numbers for cells in (column() for column in columns) if cells.text is None)
     filled = [numbers for numbers in numeric if np.isfinite(numbers[-1])]

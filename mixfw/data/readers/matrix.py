@@ -27,6 +27,8 @@ RowPicker = Callable[[NDArray[np.str_]], Ints]
 
 @dataclass(frozen=True)
 class Matrix:
+    """A file of features as it was read."""
+
     source: str
     ids: NDArray[np.str_]
     """All of the file's, as typed: 007 is not 7."""
@@ -138,6 +140,7 @@ def _refuse_other_than_numbers(cells: Cells, table: Table) -> None:
 
 
 def as_calls_if_possible(numbers: Floats) -> NDArray[Any]:
+    """As 8-bit genotype calls if every number is 0, 1, 2 or missing, and else unchanged."""
     missing = np.isnan(numbers)
     if not (missing | (numbers == 0) | (numbers == 1) | (numbers == 2)).all():
         return numbers

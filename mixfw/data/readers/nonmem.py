@@ -21,10 +21,12 @@ _LONG_EXPONENT = re.compile(rb"[-+](?=[0-9]{3}\b)(?:%b)" % b"|".join(rb"(?<=\.[0
 
 
 def is_nonmem(content: bytes) -> bool:
+    """Whether a file opens as NONMEM's tables do."""
     return bool(_OPENING.match(content[:OPENING_BYTES].lstrip()))
 
 
 def read_nonmem(content: bytes, source: str, labelled: bool = False) -> Table:
+    """The rows of all its parts. A column that is repeated with the same values counts once."""
     table = read_delimited(_under_one_header(content, source), source, labelled)
     first = {name: position for position, name in reversed(list(enumerate(table.names)))}
     kept = [

@@ -42,6 +42,7 @@ class Plink:
         self.notes = (note,) if renamed else ()
 
     def calls(self, rows: Ints) -> Block:
+        """The genotypes of these individuals."""
         from bed_reader import open_bed
 
         file = open_bed(self._bed, iid_count=len(self.ids), sid_count=len(self.names), count_A1=True, num_threads=1)

@@ -20,6 +20,7 @@ _TRANSPORT_MEMBER = re.compile(rb"HEADER RECORD\*{7}(?:MEMBER|MEMBV8)  HEADER RE
 
 
 def read_readstat(path: Path, content: bytes) -> Table:
+    """The table in the file, with value labels as levels."""
     import pyreadstat
 
     suffix = path.suffix.lower()

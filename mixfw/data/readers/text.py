@@ -66,6 +66,7 @@ class TextColumns(Sequence[Stored]):
 
 
 def as_array(values: pa.Array | pa.ChunkedArray) -> Any:
+    """An Arrow array as a NumPy one."""
     return values.to_numpy(zero_copy_only=False)
 
 

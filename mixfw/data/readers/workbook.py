@@ -14,6 +14,7 @@ from mixfw.data.table import Table
 
 
 def read_workbook(content: bytes, source: str, sheet: str | None, holding: str | None) -> Table:
+    """The sheet stated, the only one, or the only one with a column named `holding`."""
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         names = [found.name for found in book.sheets_metadata if found.typ == SheetTypeEnum.WorkSheet]

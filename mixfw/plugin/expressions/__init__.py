@@ -19,6 +19,8 @@ from mixfw.plugin.expressions.syntax import Node, parse
 
 @dataclass(frozen=True)
 class Expression:
+    """A formula such as `log(lead) / creatinine`. Make one with `parse`, and work it out with `values`."""
+
     tree: Node
     spellings: dict[str, str]
     """The column that each of its names stands for."""
@@ -45,6 +47,7 @@ class Expression:
 
     @property
     def reads_other_rows(self) -> bool:
+        """Whether a row's value depends on other rows, as that of `std(x)` does."""
         return any(node.kind == "call" and node.value in ("std", "quartile") for node in self.tree.walk())
 
     @cached_property

@@ -66,6 +66,7 @@ class Scope:
     """For columns with non-detects, the limit that each cell states."""
 
     def value(self, node: Node) -> Values:
+        """The node's numbers or text in each row."""
         rows = len(self.needed)
         match node.kind:
             case "number":
@@ -86,6 +87,7 @@ class Scope:
                 return self._call(node)
 
     def numbers(self, node: Node) -> Floats:
+        """As `value`, where text is to be refused."""
         if is_text(values := self.value(node)):
             raise InputError(
                 f"{node.source:.80} is text, such as {first_word(values)!r}, where a number is needed. "

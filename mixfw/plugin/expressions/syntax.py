@@ -47,6 +47,7 @@ class Node:
     operators: tuple[str, ...] = ()
 
     def walk(self) -> Iterator["Node"]:
+        """This node, and all the nodes below it."""
         yield self
         for operand in self.operands:
             yield from operand.walk()
@@ -60,6 +61,7 @@ class _Token:
 
 
 def parse(text: str) -> Node:
+    """The tree of an expression. Anything outside the grammar is refused with its place."""
     if len(text) > MOST_CHARACTERS:
         raise InputError(f"an expression may hold {MOST_CHARACTERS:,} characters. Split it into derived columns.")
     return _Parser(tidy(text)).whole()

@@ -37,10 +37,12 @@ def add_legend(figure: Figure, lines: Sequence[Line2D]) -> None:
 
 
 def change_label(quantity: str, scale: str) -> str:
+    """The label of an axis of effects."""
     return f"Change in {quantity}" + ("" if scale == OUTCOME_SCALE else f"\n({scale})")
 
 
 def joint_plots(outcome: OutcomeSummary) -> Iterator[Plot]:
+    """The methods' joint effects, in one figure for each scale."""
     scales = {place: model.joint.scale for place, model in enumerate(outcome.models) if model.joint}
     for scale in dict.fromkeys(scales.values()):
         places = [place for place, own in scales.items() if own == scale]
@@ -108,6 +110,7 @@ def _axis_label(model: ModelSummary, what: str) -> str:
 
 
 def roc_plots(outcome: OutcomeSummary) -> Iterator[Plot]:
+    """Each method's ROC curve, where a simulation knows which features act."""
     if not outcome.models or not outcome.truth:
         return
     if (acts := outcome.truth["truth"].values).all() or not acts.any():
@@ -140,6 +143,7 @@ def _corners(false: Floats, true: Floats) -> tuple[Floats, Floats]:
 
 
 def validation_plots(outcome: OutcomeSummary) -> Iterator[Plot]:
+    """Each method's held-out error by fold, where the spec has `validate`."""
     errors = outcome.comparison
     if "cv_error" not in errors or errors["cv_error"].isnull().all():
         return

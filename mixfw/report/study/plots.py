@@ -48,6 +48,7 @@ AGAINST_GRID = {
 
 
 def study_plots(grid: Grid, performance: xr.Dataset) -> Iterator[Plot]:
+    """The measures against the grid's keys, and how often each feature is selected."""
     for name in AGAINST_GRID:
         yield from _grid_plots(name, grid, performance)
     caption = "How often each feature is selected. The shaded ones act on the outcome."

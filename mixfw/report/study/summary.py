@@ -32,7 +32,7 @@ UNDEFINED = "-"
 
 
 @dataclass(frozen=True)
-class Row:
+class PerformanceRow:
     """One model in one scenario."""
 
     model: str
@@ -50,10 +50,10 @@ class OutcomePerformance:
 
     label: str
     performance: xr.Dataset
-    rows: Mapping[str, Sequence[Row]]
+    rows: Mapping[str, Sequence[PerformanceRow]]
     """By scenario."""
 
-    def table(self, measures: Sequence[str]) -> dict[str, list[Row]]:
+    def table(self, measures: Sequence[str]) -> dict[str, list[PerformanceRow]]:
         """The rows in which any of these is defined."""
         rows = {scenario: [row for row in own if row.has(measures)] for scenario, own in self.rows.items()}
         return {scenario: own for scenario, own in rows.items() if own}
@@ -105,10 +105,10 @@ def study_facts(record: RunRecord) -> dict[str, list[str]]:
     return {"Study": [f"{size} = {prod(sizes.values()):,} results"], **({"Grid": grid} if grid else {}), **own}
 
 
-def _rows(performance: xr.Dataset) -> dict[str, list[Row]]:
+def _rows(performance: xr.Dataset) -> dict[str, list[PerformanceRow]]:
     arrays = {str(name): own.values for name, own in performance.variables.items()}
 
-    def row(scenario: int, model: int) -> Row:
+    def row(scenario: int, model: int) -> PerformanceRow:
         cells = {
             name: _with_error(arrays[name][scenario, model], arrays[f"{name}_mcse"][scenario, model], name in SHARES)
             for name in (*SELECTION_MEASURES, *EFFECT_MEASURES, "failure_rate")
@@ -117,7 +117,7 @@ def _rows(performance: xr.Dataset) -> dict[str, list[Row]]:
         cells["truth"] = UNDEFINED if cells["bias"] == UNDEFINED else f"{truth:z.3g}"
         caveat = arrays["caveats"][model]
         cells["seconds"] = _with_error(arrays["seconds"][scenario, model], np.nan, False)
-        return Row(str(arrays["model"][model]) + (f" ({caveat})" if caveat else ""), cells)
+        return PerformanceRow(str(arrays["model"][model]) + (f" ({caveat})" if caveat else ""), cells)
 
     models = range(performance.sizes["model"])
     return {str(label): [row(place, model) for model in models] for place, label in enumerate(arrays["scenario"])}

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from rich.text import Text
 
-from mixfw.report.study.summary import HEADINGS, SELECTION_MEASURES, Row, StudySummary
+from mixfw.report.study.summary import HEADINGS, SELECTION_MEASURES, PerformanceRow, StudySummary
 from mixfw.report.terminal import console
 from mixfw.study.grid import ONLY_SCENARIO
 
@@ -16,6 +16,7 @@ TABLES = {
 
 
 def show_performance(summary: StudySummary) -> None:
+    """Print each model's measures in each scenario."""
     screen = console()
     for outcome in summary.outcomes:
         for title, measures in TABLES.items():
@@ -28,14 +29,14 @@ def show_performance(summary: StudySummary) -> None:
     screen.print(f"\nMonte Carlo standard errors are in brackets.{more}", style="dim")
 
 
-def _table(scenarios: Mapping[str, Sequence[Row]], measures: Sequence[str]) -> Text:
+def _table(scenarios: Mapping[str, Sequence[PerformanceRow]], measures: Sequence[str]) -> Text:
     """Laid out here because a scenario's label runs across the columns, which rich's tables do not allow."""
-    heading = Row("", HEADINGS)
+    heading = PerformanceRow("", HEADINGS)
     rows = [heading, *(row for own in scenarios.values() for row in own)]
     name_width = max(len(row.model) for row in rows)
     widths = {name: max(len(row.cells[name]) for row in rows) for name in measures}
 
-    def line(row: Row) -> Text:
+    def line(row: PerformanceRow) -> Text:
         return Text(
             "  ".join(["", row.model.ljust(name_width), *(row.cells[name].rjust(widths[name]) for name in widths)])
         )

@@ -12,8 +12,7 @@ from hypothesis.extra import numpy as arrays
 
 import mixfw
 from mixfw.engine import cache, versions
-from mixfw.engine.cache import FOLDER, Cache
-from mixfw.engine.packing import pack, unpack
+from mixfw.engine.cache import FOLDER, Cache, pack, unpack
 from mixfw.engine.runner import Runner
 from mixfw.plan import make_plan
 from mixfw.plugin.context import inline

@@ -3,7 +3,7 @@ import pytest
 import xarray as xr
 
 import mixfw
-from mixfw.engine.selection import select_in_run
+from mixfw.engine.fitting import select_in_run
 from mixfw.engine.workers import LocalWorkers
 from mixfw.plugin import Context
 from mixfw_qgcomp import Qgcomp

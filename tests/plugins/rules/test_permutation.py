@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from mixfw.engine.selection import select_in_run
+from mixfw.engine.fitting import select_in_run
 from mixfw.numerics.designs import Strata
 from mixfw.plugin import Block, Capabilities, Context, FitError, InputError, Method, evidence
 from mixfw_rules import Permutation

@@ -6,7 +6,7 @@ import pytest
 import xarray as xr
 
 import mixfw
-from mixfw.engine.selection import select_in_run
+from mixfw.engine.fitting import select_in_run
 from mixfw.plugin import Capabilities, Context, FitError, Method, evidence, variable
 from mixfw_rules import Fixed, Stability
 from problems import problem_of
