@@ -1,8 +1,7 @@
 """Bayesian kernel machine regression (Bobb and others, 2015)."""
 
 from mixfw.plugin import Plugin, hookimpl
-from mixfw_bkmr.method import Bkmr
-from mixfw_bkmr.rule import DynamicPip
+from mixfw_bkmr.method import Bkmr, DynamicPip
 
 
 @hookimpl

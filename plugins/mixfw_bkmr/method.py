@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import xarray as xr
+from pydantic import Field, model_validator
 
 from mixfw.numerics.arrays import Floats
 from mixfw.plugin import (
@@ -19,30 +20,30 @@ from mixfw.plugin import (
     NewRows,
     Plot,
     Problem,
+    Rule,
+    Selection,
     at_key,
+    listing,
     select_names,
 )
-from mixfw.plugin.results import JOINT_PERCENTILES
-from mixfw_bkmr import cautions, plots, wording
-from mixfw_bkmr.candidates import Candidates
-from mixfw_bkmr.checks import check_data
-from mixfw_bkmr.convergence import Goal
-from mixfw_bkmr.data import Clusters, Data
-from mixfw_bkmr.factors import spread_knots
-from mixfw_bkmr.inference import Run, predict, run_chains, summarise, warm_up
-from mixfw_bkmr.labels import labelled
-from mixfw_bkmr.latent import Latent
-from mixfw_bkmr.likelihood import FACTOR_BYTES, RankTooHigh, highest_rank
-from mixfw_bkmr.model import Model
-from mixfw_bkmr.options import BkmrOptions, GammaPrior, Sigma2Prior
-from mixfw_bkmr.priors import Prior
-from mixfw_bkmr.readout import Readout
-from mixfw_bkmr.screening import log_bayes_factors
-from mixfw_bkmr.units import Units
+from mixfw.plugin.results import JOINT_PERCENTILES, ScoreKind
+from mixfw_bkmr import plots, text
+from mixfw_bkmr.model.data import Clusters, Data, Units
+from mixfw_bkmr.model.inference import Goal, Run, predict, run_chains, summarise, warm_up
+from mixfw_bkmr.model.kernel import spread_knots
+from mixfw_bkmr.model.likelihood import FACTOR_BYTES, RankTooHigh, highest_rank
+from mixfw_bkmr.model.posterior import Latent, Model
+from mixfw_bkmr.model.priors import Prior
+from mixfw_bkmr.model.readout import Readout
+from mixfw_bkmr.model.surrogates import log_bayes_factors
+from mixfw_bkmr.options import BkmrOptions, Candidates, GammaPrior, Sigma2Prior
+from mixfw_bkmr.results import labelled
 
 TOP_PAIRED = 5
 MOST_PAIR_VALUES = 150_000
 SUGGESTED_KNOTS = 100
+
+SOLVER_TOLERANCE = 1e-5
 
 
 class Bkmr(BkmrOptions):
@@ -50,7 +51,7 @@ class Bkmr(BkmrOptions):
 
     use = "bkmr"
     drafted_for: ClassVar = {"exposures": {}}
-    citations = wording.CITATIONS
+    citations = text.CITATIONS
 
     def capabilities(self) -> Capabilities:
         return Capabilities("probability", families=("gaussian", "binomial"), honours=("cluster",))
@@ -113,10 +114,10 @@ class Bkmr(BkmrOptions):
         return units.outcome_centre + units.outcome_spread * mean
 
     def methods_text(self, problem: Problem) -> str:
-        return " ".join(wording.sentences(self, problem))
+        return " ".join(text.sentences(self, problem))
 
     def findings(self, result: xr.DataTree) -> Iterator[str]:
-        return wording.findings(self, result)
+        return text.findings(self, result)
 
     def plots(self, result: xr.DataTree) -> Iterator[Plot]:
         features = result.to_dataset()["feature"].values.tolist()
@@ -182,16 +183,16 @@ class Bkmr(BkmrOptions):
     def _run(self, model: Model, readout: Readout, ctx: Context) -> Run:
         tuning, chains = warm_up(model, self.chains, self.warmup, ctx)
         run = run_chains(model, tuning, chains, readout, self.draws, Goal(self.precision), ctx)
-        for message in cautions.about_run(run, stated_draws=bool(self.draws)):
+        for message in text.about_run(run, stated_draws=bool(self.draws)):
             ctx.warn(message)
         return run
 
     def _warnings(self, problem: Problem, readout: Readout) -> Iterator[str]:
         if not self.intercept:
-            yield from cautions.about_missing_intercept(problem)
+            yield from text.about_missing_intercept(problem)
         if not self.standardize:
-            yield from cautions.about_raw_units(problem, self.r_prior.slabs(problem.feature_names))
-        yield from cautions.about_readout(problem, readout)
+            yield from text.about_raw_units(problem, self.r_prior.slabs(problem.feature_names))
+        yield from text.about_readout(problem, readout)
 
 
 def _clusters(problem: Problem) -> Clusters | None:
@@ -208,3 +209,88 @@ def _within_memory(n_rows: int) -> Iterator[None]:
             f"the kernel of these {n_rows:,} rows needs a rank above {most}, which passes the memory limit of "
             f"{FACTOR_BYTES // 10**6} MB a factor. Set `knots`, say to {min(SUGGESTED_KNOTS, most)}."
         ) from None
+
+
+def check_data(problem: Problem, terms: slice) -> None:
+    design, names = problem.design[:, terms], np.array(problem.terms[terms])
+    if problem.n_rows <= len(names) + 2:
+        raise InputError(
+            f"{problem.n_rows} rows are too few for {len(names)} coefficients and a surface. Use fewer covariates."
+        )
+    if (cluster := problem.cluster) and (count := len(cluster.levels or ())) in (1, problem.n_rows):
+        fault = "has a single level" if count == 1 else "has one row in every level"
+        raise InputError(
+            f"the cluster column {cluster.name} {fault}, so the clusters' variance cannot be estimated. "
+            "Remove `data.cluster`."
+        )
+    if problem.family == "binomial" and (separating := _separating_terms(design, problem.outcome.values)):
+        raise InputError(
+            f"the covariates separate the outcome {problem.outcome.name} through "
+            f"{listing(name for name in names[separating] if name != 'Intercept')}, so their coefficients have no "
+            "finite estimate. Remove one of those, or merge the levels that have only one outcome."
+        )
+
+
+def _separating_terms(design: Floats, events: Floats) -> list[int]:
+    """Terms that separate the events from the other rows, none of which can be spared."""
+    signed = np.unique(design / np.abs(design).max(axis=0) * (2 * events - 1)[:, None], axis=0)
+    needed = list(range(design.shape[1]))
+    if not _separates(signed):
+        return []
+    for term in reversed(range(design.shape[1])):
+        if _separates(signed[:, rest := [other for other in needed if other != term]]):
+            needed = rest
+    return needed
+
+
+def _separates(signed: Floats) -> bool:
+    """Whether some combination of the columns is never below 0, and somewhere above it."""
+    from scipy.optimize import linprog  # slow to import, and only binary outcomes need it
+
+    if not signed.size:
+        return False
+    best = linprog(-signed.sum(axis=0), A_ub=-signed, b_ub=np.zeros(len(signed)), bounds=(-1, 1))
+    return bool(-best.fun > SOLVER_TOLERANCE)
+
+
+class DynamicPip(Rule):
+    """Selects the PIPs above a published curve in the outcome's coefficient of variation and the sample size."""
+
+    use = "dynamic_pip"
+    kinds: ClassVar[tuple[ScoreKind, ...]] = ("probability",)
+    methods = ("bkmr",)
+
+    lower: float = Field(default=0, ge=0, le=1)
+    """The curve's lower asymptote."""
+    upper: float = Field(default=1, ge=0, le=1)
+    """The curve's upper asymptote."""
+    c: float = Field(default=1.30460, gt=0)
+    """The curve's constant."""
+    beta_cv: float = Field(default=0.59867, gt=0)
+    """The coefficient of log2 of the coefficient of variation."""
+    beta_n: float = Field(default=0.43565, gt=0)
+    """The coefficient of log10 of the number of rows."""
+
+    @model_validator(mode="after")
+    def _rises(self) -> Self:
+        if self.lower >= self.upper:
+            raise ValueError("put `lower` below `upper`.")
+        return self
+
+    def select(self, result: xr.Dataset) -> Selection:
+        # exp(-beta log2 CV), written so that a mean of 0 gives 0.
+        steadiness = abs(float(result["outcome_mean"] / result["outcome_sd"])) ** (self.beta_cv / np.log(2))
+        power = self.beta_n * np.log10(float(result["n_obs"]))
+        threshold = self.lower + (self.upper - self.lower) / (self.c + steadiness) ** power
+        return Selection(result["score"].values > threshold, threshold)
+
+    def describe(self) -> str:
+        return "a PIP above the dynamic threshold"
+
+    def caution(self) -> str:
+        return (
+            "The dynamic threshold is meant to pass 5% of the features that do nothing, but it does not hold that "
+            "level: with pure-noise outcomes on its own example's exposures it passed 23% under mixfw's defaults, 31% "
+            "under R's model and 68% as R's sampler weights that model, where PIP >= 0.5 passed 1%, 2% and 4%. "
+            "It also moves with the outcome's origin."
+        )

@@ -1,14 +1,17 @@
 """The options, and the refusals that need no data."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, model_validator
 
+from mixfw.numerics.arrays import Floats
 from mixfw.plugin import InputError, Method, Names, Options, at_key, listing, select_names
 from mixfw.plugin.options import FileOrPath
-from mixfw_bkmr.priors import GammaLaw, InverseUniformLaw, Slab, UniformLaw
+from mixfw_bkmr.model.priors import GammaLaw, InverseUniformLaw, Slab, Slot, UniformLaw
 
 SLAB_DEFAULTS = {
     "inverse_uniform": {"lower": 0.0, "upper": 100.0},
@@ -162,3 +165,54 @@ class BkmrOptions(Method):
     """The Monte Carlo error of the PIPs at which sampling stops. The other criteria loosen with it."""
     summaries: SummaryOptions = SummaryOptions()
     """Where the surface is read."""
+
+
+@dataclass(frozen=True)
+class Candidates:
+    forced: list[int]
+    groups: dict[str, list[int]]
+    """A feature that is in no stated group, and not forced, is a group of one under its own name."""
+
+    @classmethod
+    def of(cls, features: list[str], groups: Mapping[str, Sequence[str]], force: Sequence[str]) -> Self:
+        with at_key("force"):
+            forced = features if list(force) == ["all"] else select_names(force, features, "`features`")
+        owner = dict.fromkeys(forced, "forced")
+        members: dict[str, list[str]] = {}
+        for group, selectors in groups.items():
+            with at_key("groups", group):
+                members[group] = select_names(selectors, features, "`features`")
+                if not members[group]:
+                    raise InputError("the group is empty. List its features, or remove it.")
+                for name in members[group]:
+                    if name in owner:
+                        raise InputError(f"{name} is in this group and also {owner[name]}. Keep it in one place.")
+                    owner[name] = f"in the group {group}"
+        for name in features:
+            if name not in owner and members.setdefault(name, [name]) != [name]:
+                raise InputError(f"the feature {name} is a group of its own. Rename this group.", "groups", name)
+        position = {name: index for index, name in enumerate(features)}
+        indices = {group: [position[name] for name in names] for group, names in members.items()}
+        return cls([position[name] for name in forced], indices)
+
+    def slots(
+        self, slabs: Sequence[Slab], forced_r: Literal["separate", "shared"] | float
+    ) -> tuple[list[Slot], Floats]:
+        """The r that are sampled, and by feature those that are fixed."""
+        slots = [
+            Slot((feature,), slabs[feature], group)
+            for group, members in enumerate(self.groups.values())
+            for feature in members
+        ]
+        fixed = np.zeros(len(slabs))
+        if forced_r == "separate":
+            slots += [Slot((feature,), slabs[feature], None) for feature in self.forced]
+        elif not self.forced:
+            raise InputError("no feature is forced. Name some under `force`, or remove this option.", "forced_r")
+        elif forced_r == "shared":
+            if len({slabs[feature] for feature in self.forced}) > 1:
+                raise InputError("features that share one r need one prior. Give them the same numbers.", "r_prior")
+            slots.append(Slot(tuple(self.forced), slabs[self.forced[0]], None))
+        else:
+            fixed[self.forced] = forced_r
+        return slots, fixed

@@ -10,7 +10,7 @@ from scipy import special
 
 from mixfw.plugin import OUTCOME_SCALE, Plot, feature_panels, panel_grid
 from mixfw.plugin.figures import COLOURS, GREY, INK, MARKERS, draw_band, draw_intervals, new_figure, strongest
-from mixfw_bkmr.priors import Slab
+from mixfw_bkmr.model.priors import Slab
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,8 +1,7 @@
 """Covariate screening for population PK parameters (Rebai and others, 2024)."""
 
 from mixfw.plugin import Plugin, hookimpl
-from mixfw_mlcov.method import Mlcov
-from mixfw_mlcov.rule import Votes
+from mixfw_mlcov.method import Mlcov, Votes
 
 
 @hookimpl

@@ -11,8 +11,8 @@ from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.linear import least_squares
 from mixfw.plugin import Plot, feature_panels, panel_grid, select_names
 from mixfw.plugin.figures import COLOURS, GREY, new_figure
-from mixfw_mlcov.boruta import Decision
-from mixfw_mlcov.trends import trend_p
+from mixfw_mlcov.model.boruta import Decision
+from mixfw_mlcov.model.search import trend_p
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

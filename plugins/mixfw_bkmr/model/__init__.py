@@ -1,0 +1,1 @@
+"""The mathematics of Bayesian kernel machine regression, on arrays."""

@@ -1,0 +1,210 @@
+"""Whether the chains have run long enough and, if not, how much longer they need."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from operator import eq
+from typing import TypeVar
+
+import numpy as np
+
+from mixfw.numerics.arrays import Floats, Ints
+from mixfw.numerics.mcmc import ess_bulk, ess_mean, ess_tail, mcse_mean, rhat
+from mixfw.plugin import Context
+from mixfw_bkmr.model.posterior import Chain, Model
+from mixfw_bkmr.model.priors import State
+from mixfw_bkmr.model.readout import Draw, Readout, read_draws, summed_predictions
+from mixfw_bkmr.model.sampler import SEARCH_ROWS, Draws, Exploration, approach, explore, sample, search
+from mixfw_bkmr.model.summaries import Summaries, combine
+from mixfw_bkmr.model.tuning import MANY_ROWS, Tuning, tune, unchecked
+
+USUAL_PRECISION = 0.01
+USUAL_ESS, LOWEST_ESS = 400, 50
+USUAL_RHAT_EXCESS, HIGHEST_RHAT_EXCESS = 0.01, 0.1
+GROWTH_IF_STUCK = 3
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+
+WARMUP, WARMUP_WITH_MANY_ROWS = 100, 40
+WARMUP_STAGES = (0.25, 0.25, 0.5)
+SHORTEST_SEARCH, STAGES_ON_ALL_ROWS = 25, 3
+# Unless its length is stated, warm-up repeats its last stage while some chain accepts no more than this.
+ENOUGH_ACCEPTANCE, MOST_EXTRA_STAGES = 0.45, 3
+SUMMARY_DRAWS_PER_EFFECTIVE = 1.5
+FEWEST_SUMMARY_DRAWS = 20
+MOST_DRAWS = 40_000
+LOWEST_LIMIT_PER_CHAIN = 1000
+# A round lengthens the chains by a little more than they seem to need, within these factors.
+GROWTH_MARGIN, GROWTH_RANGE = 1.05, (1.15, 3)
+SUMMARY_TASKS = 12
+
+
+@dataclass(frozen=True)
+class Goal:
+    precision: float
+    """The PIPs' Monte Carlo error. The other criteria loosen with it, as they would with shorter chains."""
+
+    @property
+    def _looseness(self) -> float:
+        return max(self.precision / USUAL_PRECISION, 1) ** 2
+
+    @property
+    def ess(self) -> float:
+        return max(USUAL_ESS / self._looseness, LOWEST_ESS)
+
+    @property
+    def rhat_excess(self) -> float:
+        return min(USUAL_RHAT_EXCESS * self._looseness, HIGHEST_RHAT_EXCESS)
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    parameters: list[str]
+    rhat: Floats
+    ess_bulk: Floats
+    ess_tail: Floats
+    pip_mcse: Floats
+    shortages: Mapping[str, float]
+    """Each criterion in words, with the factor by which the chains should grow to meet it."""
+
+    @property
+    def converged(self) -> bool:
+        return not self.failures()
+
+    def failures(self) -> list[str]:
+        return [text for text, factor in self.shortages.items() if not factor <= 1]
+
+
+def diagnose(
+    parameters: Mapping[str, Floats], included: Floats, summarised: Sequence[Floats], goal: Goal
+) -> Diagnostics:
+    """All are (chain, draw), and `included` adds the axis `feature`. Parameters that never vary are left out.
+
+    `summarised` holds contrasts at only the draws that the summaries use.
+    """
+    varying = {name: draws for name, draws in parameters.items() if np.ptp(draws) > 0}
+    names = list(varying)
+    rhats, bulk, tail = (
+        np.array([measure(each) for each in varying.values()]) for measure in (rhat, ess_bulk, ess_tail)
+    )
+    mcse = np.array([mcse_mean(draws) for draws in np.moveaxis(included, -1, 0)])
+    ess, thinned = np.minimum(bulk, tail), float(np.median([ess_mean(draws) for draws in summarised]))
+    shortages = {
+        f"a PIP has the Monte Carlo error {mcse.max():.3f}": (mcse.max() / goal.precision) ** 2,
+        f"R-hat of {names[rhats.argmax()]} is {rhats.max():.3f}": (rhats.max() - 1) / goal.rhat_excess,
+        f"{names[ess.argmin()]} has {ess.min():.0f} effective draws": goal.ess / ess.min(),
+        f"the summaries rest on {thinned:.0f} effective draws": goal.ess / thinned,
+    }
+    # A chain that stands still has no error in its PIPs, and draws all else afresh, so it would pass the rest.
+    if np.ptp(parameters["lambda_h"], axis=1).min() == 0:
+        shortages["a chain never moved"] = GROWTH_IF_STUCK
+    return Diagnostics(names, rhats, bulk, tail, mcse, shortages)
+
+
+@dataclass(frozen=True)
+class Run:
+    draws: Draws
+    diagnostics: Diagnostics
+    summarised: Ints
+    """The draws, the same in each chain, that the summaries use."""
+    latent: Sequence[dict[int, Floats]]
+    """By chain and draw, for a binary outcome."""
+
+
+def warm_up(model: Model, n_chains: int, iterations: int | None, ctx: Context) -> tuple[Tuning, list[Chain]]:
+    """The chains share one tuning. With `iterations` None, warm-up goes on while most corrections fail."""
+    large = model.data.n_rows > MANY_ROWS  # a sweep is then long, so fewer of them show as much
+    total = iterations or (WARMUP_WITH_MANY_ROWS if large else WARMUP)
+    first, *lengths = (max(round(share * total), 2) for share in WARMUP_STAGES)
+    ends = ctx.map("searching", _task(lambda _, rng: search(model, max(first, SHORTEST_SEARCH), rng)), range(n_chains))
+    for stage in range(1, 1 + STAGES_ON_ALL_ROWS if model.data.n_rows > SEARCH_ROWS else 1):
+        chains, visited, _ = _pooled(ends)
+        task = _task(partial(approach, model, unchecked(model, visited), first))
+        ends = ctx.map(f"searching on all rows, stage {stage}", task, chains)
+    chains, visited, tried = _pooled(ends)
+    tuning = tune(model, visited, tried, chains[0].response, 0)
+    for stage, length in enumerate(lengths + ([] if iterations else lengths[-1:] * MOST_EXTRA_STAGES), start=1):
+        ends = ctx.map(f"warming up, stage {stage}", _task(partial(explore, model, tuning, length)), chains)
+        chains, visited, tried = _pooled(ends)
+        tuning = tune(model, visited, tried, chains[0].response, tuning.landmark_count if stage > 1 or large else 0)
+        acceptance = min(np.mean(list(map(eq, end.visited, end.tried))) for end in ends)
+        if stage >= len(lengths) and acceptance > ENOUGH_ACCEPTANCE:
+            break
+    return tuning, chains
+
+
+def run_chains(
+    model: Model,
+    tuning: Tuning,
+    chains: Sequence[Chain],
+    readout: Readout,
+    length: int | None,
+    goal: Goal,
+    ctx: Context,
+) -> Run:
+    """With `length` None, sample in rounds until the goal is met or the chains hold `MOST_DRAWS` between them."""
+    summary_draws = max(round(SUMMARY_DRAWS_PER_EFFECTIVE * goal.ess / len(chains)), FEWEST_SUMMARY_DRAWS)
+    most = max(MOST_DRAWS // len(chains), LOWEST_LIMIT_PER_CHAIN)
+    rounds: list[Draws] = []
+    latent: list[dict[int, Floats]] = [{} for _ in chains]
+    done, target = 0, length or summary_draws
+    while True:
+        # Strides double, so the latent values that one round kept include all that a later one wants.
+        stride = 2 ** int(np.log2(max(target / summary_draws, 1)))
+        task = _task(partial(sample, model, tuning, readout.watched(), range(done, target), stride))
+        ends = ctx.map(f"draws {done + 1} to {target}", task, chains)
+        chains, done = [chain for chain, _, _ in ends], target
+        rounds.append(_joined([new for _, new, _ in ends], np.stack))
+        latent = [
+            {draw: values for draw, values in (old | new).items() if draw % stride == 0}
+            for old, (_, _, new) in zip(latent, ends, strict=True)
+        ]
+        draws = _joined(rounds, partial(np.concatenate, axis=1))
+        summarised = stride * np.unique(np.linspace(0, (done - 1) // stride, summary_draws).round().astype(int))
+        diagnostics = _diagnose(draws, summarised, readout, goal)
+        if length or diagnostics.converged or done >= most:
+            return Run(draws, diagnostics, summarised, latent)
+        target = min(round(done * np.clip(GROWTH_MARGIN * max(diagnostics.shortages.values()), *GROWTH_RANGE)), most)
+
+
+def summarise(model: Model, run: Run, readout: Readout, ctx: Context) -> Summaries:
+    return combine(ctx.map("summaries", _task(partial(read_draws, model, readout)), _batches(run)))
+
+
+def predict(model: Model, run: Run, features: Floats, terms: Floats, ctx: Context) -> Floats:
+    """The expected outcome of new rows (row, ...), in new clusters."""
+    batches = _batches(run)
+    sums = ctx.map("predictions", lambda draws, _: summed_predictions(model, features, terms, draws), batches)
+    return np.sum(sums, axis=0) / sum(map(len, batches))
+
+
+def _batches(run: Run) -> list[list[Draw]]:
+    r, lambda_h, lambda_cluster, sigma2, *_ = run.draws
+    chosen = [
+        Draw(r[chain, draw], lambda_h[chain, draw], lambda_cluster[chain, draw], sigma2[chain, draw], latent.get(draw))
+        for chain, latent in enumerate(run.latent)
+        for draw in run.summarised.tolist()
+    ]
+    return [chosen[first::SUMMARY_TASKS] for first in range(min(SUMMARY_TASKS, len(chosen)))]
+
+
+def _pooled(ends: Sequence[Exploration]) -> tuple[list[Chain], list[State], list[State]]:
+    visited, tried = [state for end in ends for state in end.visited], [state for end in ends for state in end.tried]
+    return [end.chain for end in ends], visited, tried
+
+
+def _diagnose(draws: Draws, summarised: Ints, readout: Readout, goal: Goal) -> Diagnostics:
+    overall = {f"overall[{level:g}]": draws.watched[..., index] for index, level in enumerate(readout.levels)}
+    parameters = {"lambda_h": draws.lambda_h, "lambda_cluster": draws.lambda_cluster, "sigma2": draws.sigma2, **overall}
+    groups = [draws.r[..., members].sum(axis=-1, keepdims=True) for members in readout.groups.values()]
+    included = np.concatenate([draws.r, *groups], axis=-1) > 0
+    return diagnose(parameters, included.astype(float), [each[:, summarised] for each in overall.values()], goal)
+
+
+def _task(function: Callable[[Item, np.random.Generator], Value]) -> Callable[[Item, Context], Value]:
+    return lambda item, ctx: function(item, ctx.rng())
+
+
+def _joined(parts: Sequence[Draws], join: Callable[[Sequence[Floats]], Floats]) -> Draws:
+    return Draws(*map(join, zip(*parts, strict=True)))

@@ -1,0 +1,256 @@
+"""The likelihood of (r, lambda_h) with all else integrated out, and the law of h and beta given them.
+
+Variances here are in units of sigma2. A `cost` is about the nanoseconds that a step takes: tuning goes by it and
+not by a clock, so that a seed fixes the results.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import log, sqrt
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.linalg import blas
+
+from mixfw.numerics.arrays import Floats
+from mixfw_bkmr.model.data import Data, Response
+from mixfw_bkmr.model.kernel import (
+    Anchors,
+    Factor,
+    cholesky,
+    fill_kernel,
+    inverse,
+    kernel,
+    knot_factor,
+    log_product,
+    pivoted_factor,
+    solve,
+)
+
+# With lambda_h trace(K - L'L) under this, the log likelihood is off by less than about 0.01.
+EXACT_TOLERANCE = 0.02
+MOST_DENSE_ROWS = 4000
+FACTOR_BYTES = 500_000_000
+# Between points that the kernel cannot tell apart, rounding must not pass for a change.
+LEAST_PRIOR_VARIANCE = 1e-11
+
+
+class RankTooHigh(Exception):
+    """The kernel's factor would pass `FACTOR_BYTES`."""
+
+
+class Law(NamedTuple):
+    """Normal, with the covariance prior_scale K - explained'explained + uncertain'uncertain."""
+
+    mean: Floats
+    explained: Floats
+    uncertain: Floats
+
+
+class Expansion:
+    """Functions of the rows, with X projected out of them, and their inner products."""
+
+    def __init__(self, data: Data, rows: Floats) -> None:
+        self.data, self.rows, self.on_basis = data, rows, rows @ data.basis.T
+        # In place, and from the rows themselves: subtracting from their Gram matrix would cancel too many digits.
+        if len(data.basis):
+            blas.get_blas_funcs("gemm", (rows,))(-1, data.basis.T, self.on_basis.T, 1, rows.T, overwrite_c=True)
+        self._gram = rows @ rows.T
+        self.sums = np.vstack([data.clusters.sums(data.basis), data.clusters.sums(rows)]) if data.clusters else None
+
+    def bordered(self, response: Response) -> tuple[Floats, float]:
+        """The lower triangle of the products of [basis; rows; y] under the clusters' covariance, and half the
+        log determinant of that covariance."""
+        terms, size = len(self.data.basis), len(self.data.basis) + len(self.rows) + 1
+        products = np.eye(size)
+        products[terms:-1, terms:-1] = self._gram
+        products[-1, terms:-1] = self.rows @ response.residual.astype(self.rows.dtype, copy=False)
+        products[-1, -1] = response.residual @ response.residual
+        if self.sums is None or (clusters := self.data.clusters) is None:
+            return products, 0.0
+        shared = np.vstack([self.sums, clusters.sums(response.residual)])
+        shared *= np.sqrt(clusters.shrinkage(response.lambda_cluster))
+        return products - shared @ shared.T, log_product(1 + response.lambda_cluster * clusters.sizes) / 2
+
+
+@dataclass(frozen=True)
+class LowRank:
+    """By K ~ L'L, so that h = L'w with w ~ N(0, sigma2 lambda_h I). Its cost is linear in the rows."""
+
+    expansion: Expansion
+    anchors: Anchors
+    lambda_h: float
+    response: Response
+
+    @classmethod
+    def of(cls, data: Data, factor: Factor, lambda_h: float, response: Response) -> Self:
+        return cls(Expansion(data, factor.rows), factor.anchors, lambda_h, response)
+
+    @property
+    def r(self) -> Floats:
+        return self.anchors.r
+
+    @property
+    def prior_scale(self) -> float:
+        return self.lambda_h if self.expansion.data.knots is None else 0.0
+
+    @property
+    def cost(self) -> float:
+        return low_rank_cost(self.expansion.data, len(self.expansion.rows))
+
+    @property
+    def sum_squares(self) -> float:
+        return float(self._solved[0][-1, -1] ** 2)
+
+    @property
+    def half_log_det(self) -> float:
+        return self._solved[1]
+
+    @property
+    def log_likelihood(self) -> float:
+        return self.expansion.data.log_likelihood(self.half_log_det, self.sum_squares)
+
+    def law(self, points: Floats, covariates: Floats | None = None) -> Law:
+        """Of h at the points (feature, point), plus x'beta if there are covariates (term, point)."""
+        loadings = self.anchors.loadings(points).astype(float, copy=False)
+        mean, uncertain = self._linear(loadings, covariates)
+        return Law(mean, sqrt(self.prior_scale) * loadings, uncertain)
+
+    def coef(self) -> tuple[Floats, Floats]:
+        """beta's mean, and a matrix B such that its covariance is B'B."""
+        return self._linear(np.zeros(self.expansion.on_basis.shape), np.eye(len(self.expansion.data.basis)))
+
+    def mean(self, points: Floats) -> Floats:
+        weights = self.coordinates(0)[len(self.expansion.data.basis) :]
+        return solve(self.anchors.root, weights, transposed=True) @ kernel(self.anchors.points, points, self.r)
+
+    def fitted(self) -> tuple[Floats, Floats]:
+        """The mean and variance of h + x'beta + u at each row."""
+        expansion, data, coordinates = self.expansion, self.expansion.data, self.coordinates(0)
+        errors = self.errors(coordinates)
+        functions = np.vstack([data.basis, expansion.rows], dtype=np.float32)  # enough for a variance, and faster
+        variance = np.zeros(data.n_rows)
+        if data.clusters and expansion.sums is not None:
+            shrinkage, codes = data.clusters.shrinkage(self.response.lambda_cluster), data.clusters.codes
+            functions -= np.take((expansion.sums * shrinkage).astype(np.float32), codes, axis=1)
+            errors -= (shrinkage * data.clusters.sums(errors))[codes]
+            variance += shrinkage[codes]
+        uncertain = solve(self._solved[0][:-1, :-1].astype(np.float32), functions, overwrite=True)
+        return data.outcome(self.response) - errors, variance + np.einsum("ki,ki->i", uncertain, uncertain)
+
+    def errors(self, coordinates: Floats) -> Floats:
+        """y - h - X beta"""
+        basis, rows = self.expansion.data.basis, self.expansion.rows
+        on_basis, weights = coordinates[: len(basis)], coordinates[len(basis) :]
+        return self.response.residual - on_basis @ basis - weights.astype(rows.dtype) @ rows
+
+    def coordinates(self, noise: Floats | float) -> Floats:
+        """On [basis; rows], for y's residual. With normal noise of variance sigma2, they are a posterior draw."""
+        root = self._solved[0]
+        return solve(root[:-1, :-1], root[-1, :-1] + noise, transposed=True)
+
+    def _linear(self, loadings: Floats, covariates: Floats | None) -> tuple[Floats, Floats]:
+        data, root = self.expansion.data, self._solved[0]
+        on_basis = np.zeros((len(data.basis), loadings.shape[1])) if covariates is None else data.to_coef.T @ covariates
+        uncertain = solve(root[:-1, :-1], np.vstack([on_basis, loadings - self.expansion.on_basis @ on_basis]))
+        return root[-1, :-1] @ uncertain + self.response.on_basis @ on_basis, uncertain
+
+    @cached_property
+    def _solved(self) -> tuple[Floats, float]:
+        products, half_log_det = self.expansion.bordered(self.response)
+        size, rank = len(products), len(self.expansion.rows)
+        products.flat[(size - rank - 1) * (size + 1) : -1 : size + 1] += 1 / self.lambda_h
+        root = cholesky(products)
+        return root, half_log_det + log_product(root.diagonal()[:-1]) + rank * log(self.lambda_h) / 2
+
+
+class Dense:
+    """The same by the Cholesky factor of V, for a Gaussian outcome without clusters or knots.
+
+    It is the cheaper way where K's rank nears the number of rows.
+    """
+
+    def __init__(self, data: Data, r: Floats, lambda_h: float, response: Response) -> None:
+        self._data, self.r, self.prior_scale, self.response = data, r, lambda_h, response
+        scaled = np.empty((data.n_rows, data.n_rows), data.points.dtype)  # V / lambda_h, which spares a pass
+        fill_kernel(scaled, data.points, data.points, r, True)
+        scaled.flat[:: data.n_rows + 1] += 1 / lambda_h
+        self._root = cholesky(scaled)
+        self._whitened = self._whiten(np.vstack([data.basis, response.residual]).T)
+        self._products_root = cholesky(self._whitened.T @ self._whitened)
+        diagonal = self._products_root.diagonal()
+        half_log_det = log_product(self._root.diagonal()) + data.n_rows * log(lambda_h) / 2 + log_product(diagonal[:-1])
+        self.sum_squares = float(diagonal[-1] ** 2)
+        self.log_likelihood = data.log_likelihood(half_log_det, self.sum_squares)
+        self.cost = data.n_rows**2 * (data.n_rows / 640 + 0.35) * data.points.itemsize
+
+    def law(self, points: Floats, covariates: Floats | None = None) -> Law:
+        explained = self._whiten(self.prior_scale * kernel(self._data.points, points, self.r))
+        return self._linear(explained, covariates)
+
+    def coef(self) -> tuple[Floats, Floats]:
+        terms = len(self._data.basis)
+        mean, _, uncertain = self._linear(np.zeros((self._data.n_rows, terms)), np.eye(terms))
+        return mean, uncertain
+
+    def mean(self, points: Floats) -> Floats:
+        return self.prior_scale * self._errors() @ kernel(self._data.points, points, self.r)
+
+    def fitted(self) -> tuple[Floats, Floats]:
+        _, explained, uncertain = self._linear(inverse(self._root) / sqrt(self.prior_scale), None)
+        variance = 1 - np.square(explained).sum(axis=0) + np.square(uncertain).sum(axis=0)
+        return self._data.outcome(self.response) - self._errors(), variance
+
+    def _errors(self) -> Floats:
+        """The noise's posterior mean."""
+        root = self._products_root
+        whitened = self._whitened @ np.append(-solve(root[:-1, :-1], root[-1, :-1], transposed=True), 1)
+        return solve(self._root, whitened, transposed=True) / sqrt(self.prior_scale)
+
+    def _linear(self, explained: Floats, covariates: Floats | None) -> Law:
+        root, products = self._products_root, self._whitened.T @ explained
+        on_basis = np.zeros_like(products[:-1]) if covariates is None else self._data.to_coef.T @ covariates
+        uncertain = solve(root[:-1, :-1], on_basis - products[:-1])
+        return Law(products[-1] + root[-1, :-1] @ uncertain + self.response.on_basis @ on_basis, explained, uncertain)
+
+    def _whiten(self, columns: Floats) -> Floats:
+        return np.divide(solve(self._root, columns), sqrt(self.prior_scale), dtype=float)
+
+
+Conditional = Dense | LowRank
+
+
+def exact(
+    data: Data, r: Floats, lambda_h: float, response: Response, tolerance: float = EXACT_TOLERANCE
+) -> Conditional:
+    """The model at one (r, lambda_h), by the cheaper route."""
+    if data.knots is not None:
+        return LowRank.of(data, knot_factor(data.points, r, data.knots), lambda_h, response)
+    if data.n_rows <= MOST_DENSE_ROWS and data.precision_prior and not data.clusters:
+        # The rank that is exact is about three times that which comes within 1, and dense wins past n / 3.
+        trial = pivoted_factor(data.resolving(1, lambda_h).points, r, 1 / lambda_h, data.n_rows // 9 + 1)
+        if lambda_h * trial.shortfall > 1:
+            return Dense(data, r, lambda_h, response)
+    most = highest_rank(data.n_rows)
+    factor = pivoted_factor(data.points, r, tolerance / lambda_h, most)
+    if len(factor.rows) == most < data.n_rows and lambda_h * factor.shortfall > EXACT_TOLERANCE:
+        raise RankTooHigh
+    return LowRank.of(data, factor, lambda_h, response)
+
+
+def highest_rank(n_rows: int) -> int:
+    return n_rows if n_rows <= MOST_DENSE_ROWS else min(FACTOR_BYTES // (8 * n_rows), MOST_DENSE_ROWS // 2)
+
+
+def low_rank_cost(data: Data, rank: int) -> float:
+    return 1e5 + data.n_rows * rank * (5 + 0.1 * rank) * data.points.itemsize / 8
+
+
+def contrasts(fit: Conditional, points: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The means and variances of the sums (contrast, point) of h at the points (feature, point)."""
+    mean, explained, uncertain = fit.law(points)
+    prior = kernel(points, points, fit.r)
+    covariance = fit.prior_scale * prior - explained.T @ explained + uncertain.T @ uncertain
+    mean, variance = weights @ mean, np.einsum("cp,cp->c", weights @ covariance, weights)
+    moved = np.einsum("cp,cp->c", weights @ prior, weights) > LEAST_PRIOR_VARIANCE
+    return mean * moved, np.maximum(variance, 0) * moved

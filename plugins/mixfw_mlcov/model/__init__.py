@@ -1,0 +1,1 @@
+"""The mathematics of the covariate search, on arrays."""
