@@ -37,7 +37,7 @@ from mixfw_bkmr.model.priors import Prior
 from mixfw_bkmr.model.readout import Readout
 from mixfw_bkmr.model.surrogates import log_bayes_factors
 from mixfw_bkmr.options import BkmrOptions, Candidates, GammaPrior, Sigma2Prior
-from mixfw_bkmr.results import labelled
+from mixfw_bkmr.results import result_tree, with_pair_role
 
 TOP_PAIRED = 5
 MOST_PAIR_VALUES = 150_000
@@ -88,7 +88,10 @@ class Bkmr(BkmrOptions):
             summaries = summarise(model, run, readout, ctx)
         for message in self._warnings(problem, readout):
             ctx.warn(message)
-        return labelled(problem, problem.terms[self._terms], units, readout, run, summaries)
+        return result_tree(problem, problem.terms[self._terms], units, readout, run, summaries)
+
+    def after_pooling(self, result: xr.Dataset) -> xr.Dataset:
+        return with_pair_role(result)
 
     def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
         """A binary outcome's 0 and 1 are taken as numbers."""
@@ -120,8 +123,7 @@ class Bkmr(BkmrOptions):
         return text.findings(self, result)
 
     def plots(self, result: xr.DataTree) -> Iterator[Plot]:
-        features = result.to_dataset()["feature"].values.tolist()
-        yield from plots.all_plots(result, dict(zip(features, self.r_prior.slabs(features), strict=True)))
+        return plots.all_plots(result, self.r_prior)
 
     @property
     def _terms(self) -> slice:

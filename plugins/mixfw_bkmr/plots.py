@@ -1,5 +1,6 @@
 """The method's figures."""
 
+import json
 from collections.abc import Iterator, Mapping
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
@@ -8,9 +9,10 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from mixfw.plugin import OUTCOME_SCALE, Plot, feature_panels, panel_grid
+from mixfw.plugin import OUTCOME_SCALE, Plot, feature_panels, labels_of, panel_grid
 from mixfw.plugin.figures import COLOURS, GREY, INK, MARKERS, draw_band, draw_intervals, new_figure, strongest
 from mixfw_bkmr.model.priors import Slab
+from mixfw_bkmr.options import RPrior
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,7 +26,8 @@ MOST_TRACE_POINTS = 500
 CUT_STYLE: dict[str, Any] = {"color": INK, "linestyle": "--", "linewidth": 0.8}
 
 
-def all_plots(tree: xr.DataTree, slabs: Mapping[str, Slab]) -> Iterator[Plot]:
+def all_plots(tree: xr.DataTree, r_prior: RPrior) -> Iterator[Plot]:
+    """Every figure of one result, whose features already carry the user's labels."""
     result, posterior = tree.to_dataset(), tree.children["posterior"].to_dataset()
     yield _pips(strongest(result))
     if "group_pip" in result:
@@ -32,10 +35,14 @@ def all_plots(tree: xr.DataTree, slabs: Mapping[str, Slab]) -> Iterator[Plot]:
     yield _overall(result)
     yield _singles(strongest(result))
     yield _curves(strongest(result, MOST_PANELS))
-    if "pair" in result.dims:
-        yield _pair_curves(result)
-        yield _surfaces(result)
+    if pairs := _ranked_pairs(result):
+        yield _pair_curves(result, pairs)
+        yield _surfaces(result, pairs)
     yield _traces(posterior)
+    # The prior's selectors match the columns' names, and not their labels.
+    name_of = {label: name for name, label in json.loads(result.attrs.get("labels", "{}")).items()}
+    shown = result["feature"].values.tolist()
+    slabs = dict(zip(shown, r_prior.slabs([name_of.get(label, label) for label in shown]), strict=True))
     yield _smoothness(posterior["r"].sel(feature=strongest(result, MOST_SMOOTHNESS_PANELS)["feature"]), slabs)
 
 
@@ -133,45 +140,42 @@ def _curves(result: xr.Dataset) -> Plot:
     )
 
 
-def _paired(result: xr.Dataset) -> list[str]:
-    """The most probable of the features that have pairs."""
-    names, pairs = strongest(result, result.sizes["feature"])["feature"].values.tolist(), set(result["pair"].values)
-    return [one for one in names if any(f"{one}|{other}" in pairs for other in names)][:MOST_PAIRED]
+def _ranked_pairs(result: xr.Dataset) -> dict[tuple[str, str], int]:
+    """Each pair's place on the axis `pair`, with the pairs of the most probable features first."""
+    if "pair" not in result.dims:
+        return {}
+    pairs = result["pair"].values.tolist()
+    if "role" not in result["pair"].attrs:  # stored before 0.3, and so still without labels
+        pairs = [labels_of(result).term(pair, "|") for pair in pairs]
+    place = {pair: index for index, pair in enumerate(pairs)}
+    names = strongest(result, result.sizes["feature"])["feature"].values.tolist()
+    return {(one, other): place[f"{one}|{other}"] for one in names for other in names if f"{one}|{other}" in place}
 
 
-def _pair_curves(result: xr.Dataset) -> Plot:
-    names = _paired(result)
+def _pair_curves(result: xr.Dataset, pairs: Mapping[tuple[str, str], int]) -> Plot:
+    names = list(dict.fromkeys(one for one, _ in pairs))[:MOST_PAIRED]
     figure = new_figure(0.9 + 1.15 * max(len(names), 3))
     panels = figure.subplots(len(names), len(names), sharex="col", sharey=True, squeeze=False)
     for (row, column), axes in np.ndenumerate(panels):
-        pair = f"{names[column]}|{names[row]}"
-        if pair in result["pair"]:
-            lines = axes.plot(
-                result["grid_value"].sel(feature=names[column]), result["pair_curve"].sel(pair=pair).T, lw=1.1
-            )
-            for line, dashes in zip(lines, cycle([":", "-", "--"]), strict=False):
-                line.set_linestyle(dashes)
+        if (pair := (names[column], names[row])) in pairs:
+            for curve, dashes in zip(result["pair_curve"].isel(pair=pairs[pair]), cycle([":", "-", "--"])):
+                axes.plot(result["grid_value"].sel(feature=names[column]), curve, lw=1.1, linestyle=dashes)
         axes.set(xlabel=names[column], ylabel=f"by {names[row]}")
         axes.label_outer()
     if drawn := next((axes.lines for axes in panels.flat if axes.lines), None):
         labels = [f"{level:g}" for level in result["at"].values]
         figure.legend(drawn, labels, title="Percentile of the row's feature", loc="outside upper center", ncols=6)
-    return Plot(
-        "pairs",
-        figure,
-        "Each column's curve at several values of the row's feature. Parallel lines mean no interaction.",
-    )
+    caption = "Each column's curve at several values of the row's feature. Parallel lines mean no interaction."
+    return Plot("pairs", figure, caption)
 
 
-def _surfaces(result: xr.Dataset) -> Plot:
-    names = strongest(result, result.sizes["feature"])["feature"].values.tolist()
-    labels = set(result["pair"].values)
-    pairs = [(one, other) for rank, other in enumerate(names) for one in names[:rank] if f"{one}|{other}" in labels]
-    pairs = pairs[:MOST_SURFACES]
-    surfaces = result["surface"].sel(pair=[f"{one}|{other}" for one, other in pairs])
+def _surfaces(result: xr.Dataset, pairs: Mapping[tuple[str, str], int]) -> Plot:
+    names = list(dict.fromkeys(one for one, _ in pairs))
+    shown = [(one, other) for rank, other in enumerate(names) for one in names[:rank] if (one, other) in pairs]
+    surfaces = result["surface"].isel(pair=[pairs[pair] for pair in shown[:MOST_SURFACES]])
     extent = float(np.abs(surfaces).max()) or 1.0
-    figure, panels = _panels(len(pairs), height=2.0)
-    for axes, (one, other), surface in zip(panels, pairs, surfaces.values, strict=True):
+    figure, panels = _panels(len(surfaces), height=2.0)
+    for axes, (one, other), surface in zip(panels, shown, surfaces.values, strict=False):
         grids = result["grid_value"].sel(feature=[one, other]).values
         mesh = axes.pcolormesh(grids[0], grids[1], surface.T, cmap="RdBu_r", vmin=-extent, vmax=extent)
         axes.set(xlabel=one, ylabel=other, facecolor="#D9DCDF")

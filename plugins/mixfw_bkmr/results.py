@@ -1,4 +1,4 @@
-"""Labels the draws and their summaries, in the user's units."""
+"""The draws and their summaries as labelled variables, in the user's units."""
 
 from typing import Any
 
@@ -14,6 +14,7 @@ from mixfw_bkmr.model.readout import Readout, near_data
 from mixfw_bkmr.model.summaries import Summaries
 
 RUG_PERCENTILES = np.arange(1, 100, 2)
+PAIR_ROLE = {"role": "terms", "separator": "|"}
 
 PARAMETERS = {
     "r": (("feature",), "the feature's weight in the kernel; 0 where it is out"),
@@ -23,84 +24,115 @@ PARAMETERS = {
     "coef": (("term",), "coefficient of the covariate"),
 }
 CHANGES = {
-    "overall": (("level",), "change as every feature moves from the reference to this percentile"),
+    "overall": ("level", "change as every feature moves from the reference to this percentile"),
     "group_overall": (("group", "level"), "change as the group's features move from the reference to this percentile"),
     "single": (("feature", "others"), "change as this feature alone moves, with the rest at the percentile `others`"),
-    "interaction": (("feature",), "single with the other features at their highest percentile, less at their lowest"),
+    "interaction": ("feature", "single with the other features at their highest percentile, less at their lowest"),
     "curve": (("feature", "grid"), "change from the reference as this feature alone moves to `grid_value`"),
     "pair_curve": (("pair", "at", "grid"), "the first feature's curve, with the second at the percentile `at`"),
 }
 PREDICTIONS = {
-    "prediction": (("row",), "the surface, covariates and cluster intercept of a fitted row"),
-    "new_prediction": (("new_row",), "the surface and covariates of a row of `predict`"),
+    "prediction": ("row", "the surface, covariates and cluster intercept of a fitted row"),
+    "new_prediction": ("new_row", "the surface and covariates of a row of `predict`"),
 }
 RISKS = {
-    "overall_risk": (
-        ("level",),
-        "change in the mean risk as every feature moves from the reference to this percentile",
-    ),
-    "risk": (("new_row",), "probability of the event for a row of `predict`"),
+    "overall_risk": ("level", "change in the mean risk as every feature moves from the reference to this percentile"),
+    "risk": ("new_row", "probability of the event for a row of `predict`"),
 }
+HEADINGS = {
+    "pip": "Posterior inclusion probability",
+    "pip_mcse": "Monte Carlo error",
+    "p_empty": "Probability of the empty model",
+    "forced": "Forced in",
+    "group": "Group",
+    "group_of": "Group",
+    "group_pip": "Group inclusion probability",
+    "conditional_pip": "Conditional inclusion probability",
+    "r": "Kernel weight",
+    "lambda_h": "Relative variance of the surface",
+    "lambda_cluster": "Relative variance of the clusters",
+    "sigma2": "Residual variance",
+    "coef": "Coefficient",
+    "level": "Percentile",
+    "overall": "Overall effect",
+    "overall_risk": "Risk difference",
+    "group_overall": "Effect of the group",
+    "others": "Percentile of the other features",
+    "single": "Single-feature effect",
+    "interaction": "Interaction with the other features",
+    "grid": "Grid point",
+    "grid_value": "Feature's value",
+    "curve": "Exposure-response curve",
+    "pair": "Pair of features",
+    "at": "Percentile of the second feature",
+    "pair_curve": "Curve of the first feature",
+    "outcome_mean": "Mean of the outcome",
+    "outcome_sd": "SD of the outcome",
+}
+"""The `label` of each variable and axis that the report's tables can show."""
 
 
-def labelled(
+def result_tree(
     problem: Problem, terms: list[str], units: Units, readout: Readout, run: Run, summaries: Summaries
 ) -> xr.DataTree:
-    included, features, names = run.draws.r > 0, problem.feature_matrix, problem.feature_names
-    lowest, highest = problem.feature_range
-    grid = np.linspace(lowest, highest, len(readout.grid))
-    posterior = _posterior(problem, terms, units, run)
+    """The whole result, with the draws in the child `posterior`. `terms` names the covariates' coefficients."""
+    included, names, outcome = run.draws.r > 0, problem.feature_names, problem.outcome.values
+    posterior, checked = _posterior(problem, units, run), run.diagnostics
     variables = {
         **evidence(included.mean(axis=(0, 1)), summaries.sign),
         **_inclusion(included, readout),
         **_estimates(problem, units, summaries),
-        "grid_value": variable(("feature", "grid"), grid.T, "the feature's value, after transforms"),
-        "feature_value": variable(
-            ("feature", "level"),
-            np.percentile(problem.reference_matrix, readout.levels, axis=0).T,
-            "the percentile, after transforms",
-        ),
-        "rug": variable(
-            ("feature", "tick"), np.percentile(features, RUG_PERCENTILES, axis=0).T, "every odd percentile"
-        ),
-        "outcome_mean": variable((), problem.outcome.values.mean(), "mean of the outcome"),
-        "outcome_sd": variable((), problem.outcome.values.std(ddof=1), "standard deviation of the outcome"),
-        **_diagnostics(run, len(names)),
+        **_feature_values(problem, readout),
+        "outcome_mean": variable((), outcome.mean(), "mean of the outcome"),
+        "outcome_sd": variable((), outcome.std(ddof=1), "standard deviation of the outcome"),
+        "converged": variable((), checked.converged, "whether the chains met every criterion"),
+        "pip_mcse": variable("feature", checked.pip_mcse[: len(names)], "Monte Carlo error of pip", pool="max"),
+        "rhat": variable("parameter", checked.rhat, "rank-normalised split R-hat"),
+        "ess_bulk": variable("parameter", checked.ess_bulk, "effective draws, in the bulk"),
+        "ess_tail": variable("parameter", checked.ess_tail, "effective draws, in the tails"),
+        "acceptance": variable("chain", run.draws.accepted.mean(axis=1), "share of iterations that moved the chain"),
     }
     for name, draws in posterior.items():
         variables |= estimate(name, PARAMETERS[name][0], Summary.of(draws.values), PARAMETERS[name][1])
     if readout.pairs:
-        seen = [near_data(features, grid, pair) for pair in readout.pairs]
+        seen = [near_data(problem.feature_matrix, variables["grid_value"].values.T, pair) for pair in readout.pairs]
         surface = np.where(seen, units.outcome_spread * summaries.surface, np.nan)
         variables["surface"] = variable(("pair", "grid", "grid2"), surface, "mean change over both features' grids")
     variables["overall"].attrs["reference"] = readout.reference
     variables["single"].attrs["contrast"] = list(readout.contrast)
-    labels: dict[str, Any] = {
+    # Imputations may choose different pairs, and an axis of terms would be cut to the pairs that all of them hold.
+    pair_role = PAIR_ROLE if problem.common_range is None else {}
+    axes: dict[Any, Any] = {
         "feature": names,
         "term": np.array(terms, dtype=str),
         "level": readout.levels,
         "others": readout.others,
         "at": readout.others,
-        "group": list(readout.groups),
-        "pair": [f"{names[one]}|{names[other]}" for one, other in readout.pairs],
+        "group": ("group", list(readout.groups), {"role": "columns"}),  # a lone feature's group has the feature's name
+        "pair": ("pair", [f"{names[one]}|{names[other]}" for one, other in readout.pairs], pair_role),
         "row": problem.rows,
         "tick": RUG_PERCENTILES,
-        "parameter": run.diagnostics.parameters,
+        "parameter": checked.parameters,
     }
     result = xr.Dataset(variables)
-    result = result.assign_coords(
-        {dim: labels.get(str(dim), np.arange(size)) for dim, size in result.sizes.items() if dim != "percentile"}
-    )
+    result.coords.update({dim: axes.get(dim, np.arange(n)) for dim, n in result.sizes.items() if dim != "percentile"})
+    for name in HEADINGS.keys() & result.variables.keys():
+        result.variables[name].attrs["label"] = HEADINGS[name]
     posterior["included"] = variable(("chain", "draw", "feature"), included, "whether the feature is in")
-    return xr.DataTree(
-        result, {"posterior": xr.DataTree(xr.Dataset(posterior, {"draw": np.arange(included.shape[1])}))}
-    )
+    child = xr.DataTree(xr.Dataset(posterior, {"draw": np.arange(included.shape[1])}))
+    return xr.DataTree(result, {"posterior": child})
 
 
-def _posterior(problem: Problem, terms: list[str], units: Units, run: Run) -> Variables:
+def with_pair_role(result: xr.Dataset) -> xr.Dataset:
+    """The result, with any axis `pair` declared to list the names of two features."""
+    return result.assign_coords(pair=result["pair"].assign_attrs(PAIR_ROLE)) if "pair" in result.dims else result
+
+
+def _posterior(problem: Problem, units: Units, run: Run) -> Variables:
+    is_intercept = np.arange(run.draws.coef.shape[-1]) == 0
     draws = run.draws._replace(
         sigma2=run.draws.sigma2 * units.outcome_spread**2,
-        coef=run.draws.coef * units.outcome_spread + units.outcome_centre * (np.arange(len(terms)) == 0),
+        coef=run.draws.coef * units.outcome_spread + units.outcome_centre * is_intercept,
     )
     return {
         name: variable(("chain", "draw", *dims), getattr(draws, name), meaning)
@@ -110,50 +142,44 @@ def _posterior(problem: Problem, terms: list[str], units: Units, run: Run) -> Va
 
 
 def _inclusion(included: Bools, readout: Readout) -> Variables:
-    pip = included.mean(axis=(0, 1))
+    pip, is_empty = included.mean(axis=(0, 1)), ~included[..., readout.candidates].any(axis=-1)
     variables = {
         "pip": variable("feature", pip, "posterior inclusion probability"),
-        "p_empty": variable(
-            (), np.mean(~included[..., readout.candidates].any(axis=-1)), "probability that no candidate is in"
-        ),
+        "p_empty": variable((), is_empty.mean(), "probability that no candidate is in", pool="mean"),
         "chain_pip": variable(("chain", "feature"), included.mean(axis=1), "pip within one chain"),
     }
-    if len(readout.candidates) < len(pip):
-        forced = np.isin(range(len(pip)), readout.candidates, invert=True)
+    if (forced := np.isin(range(len(pip)), readout.candidates, invert=True)).any():
         variables["forced"] = variable("feature", forced, "always in, so that its score is no evidence")
     if readout.groups:
         conditional, group_of = np.ones(len(pip)), np.full(len(pip), "", object)
         for group, members in readout.groups.items():
             group_of[members] = group
             conditional[members] = pip[members] / (pip[members].sum() or np.nan)
-        group_pip = [pip[members].sum() for members in readout.groups.values()]
-        variables["group_of"] = variable("feature", group_of.astype(str), "the feature's group; none if it is forced")
+        group_pip, groups = [pip[members].sum() for members in readout.groups.values()], group_of.astype(str)
+        variables["group_of"] = variable("feature", groups, "the feature's group; none if it is forced", role="columns")
         variables["group_pip"] = variable("group", group_pip, "probability that the group is in")
         variables["conditional_pip"] = variable("feature", conditional, "probability that it is in, if its group is")
     return variables
 
 
 def _estimates(problem: Problem, units: Units, summaries: Summaries) -> Variables:
-    scale, found = "probit" if problem.family == "binomial" else OUTCOME_SCALE, summaries.estimates
+    scale, found = "probit" if problem.family.has_event else OUTCOME_SCALE, summaries.estimates
     variables = joint_effect(found["joint"].rescaled(units.outcome_spread), scale)
-    for kind, spread, centre, its_scale in (
-        (CHANGES, units.outcome_spread, 0.0, scale),
-        (PREDICTIONS, units.outcome_spread, units.outcome_centre, scale),
-        (RISKS, 1.0, 0.0, "risk"),
-    ):
-        for name, (dims, meaning) in kind.items():
-            if name in found:
-                variables |= estimate(name, dims, found[name].rescaled(spread, centre), meaning, scale=its_scale)
+    for name, (dims, meaning) in (CHANGES | PREDICTIONS | RISKS).items():
+        if name in found:  # a binary outcome has a spread of 1, so its risks stay as they are
+            summary = found[name].rescaled(units.outcome_spread, units.outcome_centre if name in PREDICTIONS else 0)
+            variables |= estimate(name, dims, summary, meaning, scale="risk" if name in RISKS else scale)
     return variables
 
 
-def _diagnostics(run: Run, n_features: int) -> Variables:
-    found = run.diagnostics
+def _feature_values(problem: Problem, readout: Readout) -> Variables:
+    lowest, highest = problem.feature_range
+    grid = np.linspace(lowest, highest, len(readout.grid))
+    at_levels = np.percentile(problem.reference_matrix, readout.levels, axis=0)
+    rug = np.percentile(problem.feature_matrix, RUG_PERCENTILES, axis=0)
+    tick_is_a_row = problem.n_rows <= 2 * len(RUG_PERCENTILES)
     return {
-        "converged": variable((), found.converged, "whether the chains met every criterion"),
-        "pip_mcse": variable("feature", found.pip_mcse[:n_features], "Monte Carlo error of pip", pool="max"),
-        "rhat": variable("parameter", found.rhat, "rank-normalised split R-hat"),
-        "ess_bulk": variable("parameter", found.ess_bulk, "effective draws, in the bulk"),
-        "ess_tail": variable("parameter", found.ess_tail, "effective draws, in the tails"),
-        "acceptance": variable("chain", run.draws.accepted.mean(axis=1), "share of iterations that moved the chain"),
+        "grid_value": variable(("feature", "grid"), grid.T, "the feature's value, after transforms"),
+        "feature_value": variable(("feature", "level"), at_levels.T, "the percentile, after transforms"),
+        "rug": variable(("feature", "tick"), rug.T, "every odd percentile", row_level=tick_is_a_row),
     }

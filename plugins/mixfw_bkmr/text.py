@@ -31,11 +31,12 @@ def sentences(options: BkmrOptions, problem: Problem) -> Iterator[str]:
     intercept = "" if options.intercept else ", without an intercept"
     yield f"Bayesian kernel machine regression was fitted with {link}a Gaussian kernel on the {units}{intercept}."
     if problem.cluster:
-        yield f"Each {problem.cluster.name} had a random intercept, whose {_ratio(options.cluster_prior)}."
+        cluster = problem.labels(problem.cluster.name)
+        yield f"Each {cluster} had a random intercept, whose {_ratio(options.cluster_prior)}."
     if options.knots is not None:
         count = problem.new_rows["knots"].n_rows if "knots" in problem.new_rows else options.knots
         yield f"The kernel was replaced by a predictive process on {count} knots."
-    yield from _selection(options, problem.feature_names)
+    yield from _selection(options, problem)
     yield f"The prior of r was {_r_law(options.r_prior)}, and the surface's {_ratio(options.lambda_prior)}."
     length = (
         f"for {options.draws:,} draws each"
@@ -45,7 +46,8 @@ def sentences(options: BkmrOptions, problem: Problem) -> Iterator[str]:
     yield f"{'One Markov chain was' if options.chains == 1 else f'{options.chains} Markov chains were'} run {length}."
 
 
-def _selection(options: BkmrOptions, features: list[str]) -> Iterator[str]:
+def _selection(options: BkmrOptions, problem: Problem) -> Iterator[str]:
+    features = problem.feature_names
     candidates = Candidates.of(features, options.groups, options.force)
     if not candidates.groups:
         yield "All features were kept in the model."
@@ -56,7 +58,7 @@ def _selection(options: BkmrOptions, features: list[str]) -> Iterator[str]:
         )
         yield f"Variable selection was {how or 'component-wise'}, under {prior}."
         if candidates.forced:
-            yield f"The model always held {listing(features[index] for index in candidates.forced)}."
+            yield f"The model always held {listing(problem.labels(features[index]) for index in candidates.forced)}."
     if options.forced_r != "separate":
         shared = "shared one r" if options.forced_r == "shared" else f"had r fixed at {options.forced_r:g}"
         yield f"The features that were always in {shared}."

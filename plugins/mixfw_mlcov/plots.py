@@ -9,10 +9,11 @@ import xarray as xr
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.linear import least_squares
-from mixfw.plugin import Plot, feature_panels, panel_grid, select_names
+from mixfw.plugin import Plot, feature_panels, labels_of, panel_grid, select_names
 from mixfw.plugin.figures import COLOURS, GREY, new_figure
 from mixfw_mlcov.model.boruta import Decision
 from mixfw_mlcov.model.search import trend_p
+from mixfw_mlcov.text import scale_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -45,9 +46,11 @@ def outcome_plots(result: xr.Dataset, asked: Sequence[str]) -> Iterator[Plot]:
     if result["in_model"].any():
         yield _shap(result)
         yield _rmse(result)
-    features = result["feature"].values
+    # `asked` matches the columns' names, and not their labels.
+    name_of = {label: name for name, label in json.loads(result.attrs.get("labels", "{}")).items()}
+    features = [name_of.get(label, label) for label in result["feature"].values.tolist()]
     flagged = result["trend_p"][result["trend"].values].to_series().sort_values().index[:MOST_ROWS]
-    names = list(dict.fromkeys([*flagged, *select_names(asked, features.tolist(), "the results")]))
+    names = list(dict.fromkeys([*flagged, *map(labels_of(result), select_names(asked, features, "the results"))]))
     for page, first in enumerate(range(0, len(names), PANELS_IN_FIGURE), 1):
         yield _residuals(result, names[first : first + PANELS_IN_FIGURE], "trends" if page == 1 else f"trends_{page}")
 
@@ -69,9 +72,10 @@ def vote_table(results: Mapping[str, xr.Dataset]) -> Plot:
     state = np.max([candidate, 2 * (votes > 0), 3 * trend, 4 * in_model], axis=0)
     rows = _most(state.max(axis=1))
     text = np.where(candidate, np.char.add(votes.astype(str), np.where(trend, " !", "")), "")
+    outcomes = [labels_of(result)(outcome) for outcome, result in results.items()]
     return Plot(
         "votes",
-        _grid(state[rows], text[rows], np.array(features)[rows], list(results), VOTE_COLOURS),
+        _grid(state[rows], text[rows], np.array(features)[rows], outcomes, VOTE_COLOURS),
         "The folds' votes for each covariate and parameter. An exclamation mark flags a covariate outside the model "
         "with which the residuals still have a trend." + _left_out(len(features)),
     )
@@ -143,7 +147,7 @@ def _shap(result: xr.Dataset) -> Plot:
         shade = (values - low) / (high - low)
         points = swarm.scatter(shap, row + _swarm(shap), s=7, c=shade, vmin=0, vmax=1, linewidths=0, rasterized=True)
     swarm.axvline(0, color=GREY, linewidth=0.8, zorder=0)
-    swarm.set_xlabel(f"SHAP value ({result['rmse'].attrs['scale']})")
+    swarm.set_xlabel(f"SHAP value ({scale_text(result)})")
     key = figure.colorbar(points, ax=swarm, location="top", shrink=0.6, aspect=30, label="Covariate's value")
     key.set_ticks([0, 1], labels=["low", "high"])
     bars.barh(range(model.sizes["feature"]), model["shap_importance"], height=0.55)
@@ -171,7 +175,7 @@ def _rmse(result: xr.Dataset) -> Plot:
     axes = figure.subplots()
     errors = [float(result["rmse_baseline"]), float(result["rmse"])]
     axes.bar_label(axes.barh(["Mean alone", "Final model"], errors, color=[GREY, COLOURS[0]]), fmt="%.3g", padding=3)
-    axes.set_xlabel(f"Cross-validated RMSE ({result['rmse'].attrs['scale']})")
+    axes.set_xlabel(f"Cross-validated RMSE ({scale_text(result)})")
     axes.margins(x=0.1)
     caption = "The error on held-out folds. The model's is a little optimistic, since the selection saw every subject."
     return Plot("rmse", figure, caption)
@@ -194,7 +198,7 @@ def _residuals(result: xr.Dataset, names: Sequence[str], name: str) -> Plot:
             axes.set_title(f"{lead}p = {float(own['trend_p']):.2g} (Holm {float(own['trend_p_adjusted']):.2g})")
         else:
             axes.set_title(f"{lead}p = {trend_p(residual, values, levels is not None):.2g}")
-    figure.supylabel(f"Residual ({result['rmse'].attrs['scale']})", fontsize="medium")
+    figure.supylabel(f"Residual ({scale_text(result)})", fontsize="medium")
     return Plot(
         name,
         figure,
@@ -220,4 +224,5 @@ def _draw_boxes(axes: "Axes", values: Floats, residual: Floats, levels: Sequence
 
 
 def _levels(result: xr.Dataset) -> dict[str, list[str]]:
-    return json.loads(result["feature_value"].attrs["levels"])
+    by_name = json.loads(result["feature_value"].attrs["levels"])
+    return {labels_of(result)(name): levels for name, levels in by_name.items()}

@@ -10,11 +10,24 @@ from mixfw.plugin import Problem, Variables, evidence, variable
 from mixfw_mlcov.model.boruta import Decision
 from mixfw_mlcov.model.search import Assessment, Sample, Search, holm, labels_of, trend_p
 
+HEADINGS = {
+    "candidate": "Candidate",
+    "in_model": "In the final model",
+    "term_votes": "Votes",
+    "rmse": "Cross-validated RMSE",
+    "rmse_baseline": "RMSE of the mean alone",
+    "shap_importance": "Mean absolute SHAP value",
+    "trend_p": "p for a residual trend",
+    "trend_p_adjusted": "Holm-adjusted p",
+    "trend": "Trend flagged",
+}
+"""The `label` of each variable that the report's tables show."""
+
 
 def labelled(sample: Sample, found: Search, assessment: Assessment, shap: Floats, level: float) -> xr.Dataset:
     """`shap` is (subject, feature), and `level` that of the trend tests."""
     subjects = sample.subjects
-    return xr.Dataset(
+    result = xr.Dataset(
         _votes(sample, found)
         | _model(sample, assessment, shap)
         | _trends(subjects, assessment.residual, sample.candidate & ~found.in_model, level),
@@ -25,6 +38,9 @@ def labelled(sample: Sample, found: Search, assessment: Assessment, shap: Floats
             "subject": subjects.rows if subjects.cluster is None else labels_of(subjects.cluster),
         },
     )
+    for name, heading in HEADINGS.items():
+        result.variables[name].attrs["label"] = heading
+    return result
 
 
 def _votes(sample: Sample, found: Search) -> Variables:
@@ -48,10 +64,13 @@ def _votes(sample: Sample, found: Search) -> Variables:
 
 def _model(sample: Sample, assessment: Assessment, shap: Floats) -> Variables:
     subjects, by_subject = sample.subjects, ("subject", "feature")
-    scale = ("log " if sample.logged else "") + subjects.outcome.name + (", adjusted" if subjects.covariates else "")
+    name = subjects.outcome.name
+    scale = ("log " if sample.logged else "") + name + (", adjusted" if subjects.covariates else "")
     levels = json.dumps(dict(subjects.features.levels), ensure_ascii=False)
     return {
-        "rmse": variable((), assessment.rmse, "the final model's root mean squared error out of fold", scale=scale),
+        "rmse": variable(
+            (), assessment.rmse, "the final model's root mean squared error out of fold", scale=scale, outcome=name
+        ),
         "rmse_baseline": variable((), assessment.rmse_baseline, "the same for predicting the training mean"),
         "shap": variable(by_subject, shap, "SHAP value in the final model"),
         "shap_importance": variable("feature", np.abs(shap).mean(axis=0), "mean absolute SHAP value"),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from mixfw.plugin import Column, Problem, listing
+from mixfw.plugin import Column, Problem, labels_of, listing
 from mixfw.plugin.figures import strongest
 from mixfw.plugin.helpers import folds_text
 from mixfw_mlcov.model.boruta import DEPTH, LEARNING_RATE, TREES, Decision
@@ -28,9 +28,16 @@ def findings(result: xr.Dataset) -> Iterator[str]:
         yield f"Not among this outcome's `candidates`, and so not screened: {withheld}."
 
 
+def scale_text(result: xr.Dataset) -> str:
+    """The scale of the residuals, such as `log Clearance, adjusted`, with the outcome under its label."""
+    scale, name = result["rmse"].attrs["scale"], result["rmse"].attrs.get("outcome", "")
+    before = scale.removesuffix(", adjusted").removesuffix(name)
+    return before + labels_of(result)(name) + scale.removeprefix(before + name)
+
+
 def _final_model(result: xr.Dataset) -> Iterator[str]:
     chosen = strongest(result.isel(feature=result["in_model"].values), result.sizes["feature"])
-    baseline, scale = float(result["rmse_baseline"]), result["rmse"].attrs["scale"]
+    baseline, scale = float(result["rmse_baseline"]), scale_text(result)
     if chosen.sizes["feature"]:
         votes = zip(chosen["feature"].values, chosen["confirmed"].sum("fold").values, strict=True)
         yield (
@@ -62,15 +69,20 @@ def _undecided(result: xr.Dataset) -> Iterator[str]:
 def methods_text(options: MlcovOptions, problem: Problem) -> str:
     final = options.final_model
     logged = "the logarithm of " if is_logged(options, problem) else ""
-    forced = f", after regression on {listing(column.name for column in problem.covariates)}" * bool(problem.covariates)
+    covariates = listing(problem.labels(column.name) for column in problem.covariates)
+    forced = f", after regression on {covariates}" if covariates else ""
+    folds, lasso_folds = (
+        folds_text(problem.labels(stated) if isinstance(stated, str) else stated)
+        for stated in (options.folds, options.lasso_folds)
+    )
     offered = ""
     if (key := stated_candidates(options, problem)) is not None:
         names = np.array(problem.feature_names)[named_features(options.candidates[key], problem)]
-        offered = f" The candidates were limited to {listing(names, len(names))}."
+        offered = f" The candidates were limited to {listing(map(problem.labels, names), len(names))}."
     return (
         f"Covariates of {logged}the individual parameter were screened by the mlcov procedure{forced}, with one row "
-        f"for each subject. The subjects were split into {folds_text(options.folds)}. Leaving out each fold in turn, a "
-        f"lasso (its penalty chosen by the one-standard-error rule over {folds_text(options.lasso_folds)}) was "
+        f"for each subject. The subjects were split into {folds}. Leaving out each fold in turn, a "
+        f"lasso (its penalty chosen by the one-standard-error rule over {lasso_folds}) was "
         f"followed by Boruta (level {options.alpha:g}, at most {options.max_rounds} rounds) on XGBoost's total gain "
         f"({TREES} trees of depth {DEPTH}, learning rate {LEARNING_RATE}). Covariates confirmed in at least "
         f"{options.min_votes} of the folds entered a final XGBoost model ({final.trees} trees of depth "
