@@ -9,8 +9,8 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from mixfw.plugin import OUTCOME_SCALE, Plot, feature_panels, labels_of, panel_grid
-from mixfw.plugin.figures import COLOURS, GREY, INK, MARKERS, draw_band, draw_intervals, new_figure, strongest
+from mixfw.plugin import OUTCOME_SCALE, Plot, feature_panels, figures, labels_of, panel_grid
+from mixfw.plugin.figures import COLOURS, GREY, INK, MARKERS, new_figure, strongest
 from mixfw_bkmr.model.priors import Slab
 from mixfw_bkmr.options import RPrior
 
@@ -23,7 +23,6 @@ MOST_PAIRED = 5
 MOST_SURFACES = 6
 MOST_SMOOTHNESS_PANELS = 4
 MOST_TRACE_POINTS = 500
-CUT_STYLE: dict[str, Any] = {"color": INK, "linestyle": "--", "linewidth": 0.8}
 
 
 def all_plots(tree: xr.DataTree, r_prior: RPrior) -> Iterator[Plot]:
@@ -57,19 +56,19 @@ def _panels(count: int, height: float = 1.8, **sharing: bool) -> tuple["Figure",
 
 def _pips(result: xr.Dataset) -> Plot:
     grouped = "group_pip" in result
-    figure, panels = feature_panels(result["feature"], panels=1 + grouped)
-    rows = range(result.sizes["feature"])
-    panels[0].barh(rows, result["pip"], color=np.where(result["selected"], COLOURS[0], GREY))
+    figure, (left, *rest) = feature_panels(result["feature"], panels=1 + grouped)
+    rows = np.arange(result.sizes["feature"])
+    figures.draw_bars(left, rows, result["pip"], color=np.where(result["selected"], COLOURS[0], GREY))
     if np.isfinite(result["threshold"]):
-        panels[0].axvline(float(result["threshold"]), **CUT_STYLE)
-    panels[0].set(xlim=(0, 1), xlabel="Posterior inclusion probability")
+        figures.draw_reference(left, x=float(result["threshold"]), color=INK, linestyle="--")
+    left.set(xlim=(0, 1), xlabel="Posterior inclusion probability")
     caption = "How probably each feature is in the model. The dashed line is the rule's cut."
     if grouped:
-        shifted, group_pip = np.array(rows), result["group_pip"].to_series()
-        of_group = group_pip.reindex(result["group_of"].values, fill_value=1.0)
-        panels[1].barh(shifted - 0.2, of_group, 0.4, color=COLOURS[2], label="its group")
-        panels[1].barh(shifted + 0.2, result["conditional_pip"], 0.4, color=COLOURS[4], label="it, given its group")
-        panels[1].set(xlim=(0, 1), xlabel="Group and conditional probability")
+        (right,), conditional = rest, result["conditional_pip"]
+        of_group = result["group_pip"].to_series().reindex(result["group_of"].values, fill_value=1.0)
+        figures.draw_bars(right, rows - 0.2, of_group, height=0.4, color=COLOURS[2], label="its group")
+        figures.draw_bars(right, rows + 0.2, conditional, height=0.4, color=COLOURS[4], label="it, given its group")
+        right.set(xlim=(0, 1), xlabel="Group and conditional probability")
         figure.legend(loc="outside upper right", ncols=2)
         caption += " A feature's probability is the product of the two on the right."
     return Plot("pips", figure, caption)
@@ -80,8 +79,8 @@ def _overall(result: xr.Dataset) -> Plot:
     shown = [name for name in labels if name in result]
     figure, panels = _panels(len(shown), height=2.2)
     for axes, name in zip(panels, shown, strict=True):
-        axes.axhline(0, color=GREY, linewidth=0.8)
-        draw_band(axes, result["level"], result, name, marker="o", markersize=4)
+        figures.draw_reference(axes, y=0)
+        figures.draw_band(axes, result["level"], result, name, marker="o", markersize=4)
         axes.set(xlabel="Percentile of every feature", ylabel=labels[name])
     reference = result["overall"].attrs["reference"]
     return Plot("overall", figure, f"All features together, against all at percentile {reference:g}, with a 95% band.")
@@ -92,8 +91,8 @@ def _group_overall(result: xr.Dataset) -> Plot:
     figure, panels = _panels(len(groups), sharey=True)
     for axes, group in zip(panels, groups, strict=True):
         own = result.sel(group=group)
-        axes.axhline(0, color=GREY, linewidth=0.8)
-        draw_band(axes, own["level"], own, "group_overall")
+        figures.draw_reference(axes, y=0)
+        figures.draw_band(axes, own["level"], own, "group_overall")
         axes.set_title(f"{group} (PIP {float(own['group_pip']):.2f})")
     figure.supxlabel("Percentile of the group's features", fontsize="medium")
     figure.supylabel(_change_label(result), fontsize="medium")
@@ -105,11 +104,11 @@ def _singles(result: xr.Dataset) -> Plot:
     others = result["others"].values
     shifts = (np.arange(len(others)) - (len(others) - 1) / 2) * 0.7 / len(others)
     for level, shift, colour, marker in zip(others, shifts, cycle(COLOURS), cycle(MARKERS), strict=False):
-        draw_intervals(
+        figures.draw_intervals(
             effects, result.sel(others=level), "single", shift, color=colour, marker=marker, label=f"{level:g}"
         )
     effects.set_xlabel(_change_label(result))
-    draw_intervals(interactions, result, "interaction", color=INK)
+    figures.draw_intervals(interactions, result, "interaction", color=INK)
     interactions.set_xlabel(f"Interaction: others at {others[-1]:g} less at {others[0]:g}")
     figure.legend(title="Percentile of the other features", loc="outside upper center", ncols=min(len(others), 6))
     low, high = result["single"].attrs["contrast"]
@@ -125,10 +124,11 @@ def _curves(result: xr.Dataset) -> Plot:
     figure, panels = _panels(result.sizes["feature"], sharey=True)
     for axes, feature in zip(panels, result["feature"].values, strict=True):
         own = result.sel(feature=feature)
-        axes.axhline(0, color=GREY, linewidth=0.8)
-        draw_band(axes, own["grid_value"], own, "curve")
+        figures.draw_reference(axes, y=0)
+        figures.draw_band(axes, own["grid_value"], own, "curve")
         along_axis = axes.get_xaxis_transform()
         axes.plot(own["rug"], np.zeros(own.sizes["tick"]), "|", color=INK, mew=0.5, transform=along_axis)
+        figures.record(axes, "position", x=np.unique(own["rug"]))
         axes.set_title(f"{feature} (PIP {float(own['pip']):.2f})")
     figure.supylabel(_change_label(result), fontsize="medium")
     return Plot(
@@ -159,7 +159,7 @@ def _pair_curves(result: xr.Dataset, pairs: Mapping[tuple[str, str], int]) -> Pl
     for (row, column), axes in np.ndenumerate(panels):
         if (pair := (names[column], names[row])) in pairs:
             for curve, dashes in zip(result["pair_curve"].isel(pair=pairs[pair]), cycle([":", "-", "--"])):
-                axes.plot(result["grid_value"].sel(feature=names[column]), curve, lw=1.1, linestyle=dashes)
+                figures.draw_line(axes, result["grid_value"].sel(feature=names[column]), curve, lw=1.1, ls=dashes)
         axes.set(xlabel=names[column], ylabel=f"by {names[row]}")
         axes.label_outer()
     if drawn := next((axes.lines for axes in panels.flat if axes.lines), None):
@@ -176,8 +176,9 @@ def _surfaces(result: xr.Dataset, pairs: Mapping[tuple[str, str], int]) -> Plot:
     extent = float(np.abs(surfaces).max()) or 1.0
     figure, panels = _panels(len(surfaces), height=2.0)
     for axes, (one, other), surface in zip(panels, shown, surfaces.values, strict=False):
-        grids = result["grid_value"].sel(feature=[one, other]).values
-        mesh = axes.pcolormesh(grids[0], grids[1], surface.T, cmap="RdBu_r", vmin=-extent, vmax=extent)
+        x, y = np.meshgrid(*result["grid_value"].sel(feature=[one, other]).values)
+        mesh = axes.pcolormesh(x, y, surface.T, cmap="RdBu_r", vmin=-extent, vmax=extent)
+        figures.record(axes, "cell", x=x, y=y, value=surface.T)
         axes.set(xlabel=one, ylabel=other, facecolor="#D9DCDF")
     figure.colorbar(mesh, ax=panels, label=_change_label(result), aspect=30)
     return Plot("surfaces", figure, "The mean surface over pairs of features. It is grey where no row lies near.")
@@ -193,7 +194,8 @@ def _traces(posterior: xr.Dataset) -> Plot:
     traces = {name: trace for name, trace in traces.items() if trace.max() > trace.min()}
     figure, panels = _panels(len(traces), height=1.5)
     for axes, (name, trace) in zip(panels, traces.items(), strict=True):
-        axes.plot(thinned["draw"], trace.T, linewidth=0.4, alpha=0.7)
+        for chain in trace:
+            figures.draw_line(axes, thinned["draw"], chain, linewidth=0.4, alpha=0.7)
         axes.set(title=name, xlabel="Draw")
     return Plot("traces", figure, "Traces, one colour to a chain. Chains that have converged overlap and do not drift.")
 
@@ -204,14 +206,14 @@ def _smoothness(r: xr.DataArray, slabs: Mapping[str, Slab]) -> Plot:
     shares, distance = np.linspace(0.005, 0.995, 100), np.linspace(0, 5, 60)
     for (above, below), feature in zip(panels.T, r["feature"].values.tolist(), strict=True):
         draws = r.sel(feature=feature).values
-        laws = {"prior": np.array([slabs[feature].quantile(logit) for logit in special.logit(shares)])}
+        by_source = {"prior": np.array([slabs[feature].quantile(logit) for logit in special.logit(shares)])}
         if draws.any():
-            laws["posterior"] = np.quantile(draws[draws > 0], shares)
-        for (label, quantiles), colour in zip(laws.items(), (GREY, COLOURS[0]), strict=False):
-            above.plot(np.log10(quantiles), shares, color=colour, label=label if above is panels[0, 0] else None)
+            by_source["posterior"] = np.quantile(draws[draws > 0], shares)
+        for (label, quantiles), colour in zip(by_source.items(), (GREY, COLOURS[0]), strict=False):
+            figures.draw_line(above, np.log10(quantiles), shares, color=colour, label=label)
             high, middle, low = np.exp(-np.outer(quantiles[[2, 50, 97]], distance**2))
-            below.fill_between(distance, low, high, color=colour, alpha=0.2, lw=0)
-            below.plot(distance, middle, color=colour)
+            band = xr.Dataset({"correlation": middle, "correlation_lower": low, "correlation_upper": high})
+            figures.draw_band(below, distance, band, "correlation", color=colour, label=label)
         above.set(title=feature, xlabel="log10 r")
         below.set_xlabel("Distance")
     panels[0, 0].set_ylabel("Cumulative probability")

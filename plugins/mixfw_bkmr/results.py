@@ -8,6 +8,7 @@ import xarray as xr
 from mixfw.numerics.arrays import Bools
 from mixfw.numerics.mcmc import Summary
 from mixfw.plugin import OUTCOME_SCALE, Problem, Variables, estimate, evidence, joint_effect, variable
+from mixfw.plugin.results import Dims
 from mixfw_bkmr.model.data import Units
 from mixfw_bkmr.model.inference import Run
 from mixfw_bkmr.model.readout import Readout, near_data
@@ -23,7 +24,7 @@ PARAMETERS = {
     "sigma2": ((), "variance of the noise"),
     "coef": (("term",), "coefficient of the covariate"),
 }
-CHANGES = {
+CHANGES: dict[str, tuple[Dims, str]] = {
     "overall": ("level", "change as every feature moves from the reference to this percentile"),
     "group_overall": (("group", "level"), "change as the group's features move from the reference to this percentile"),
     "single": (("feature", "others"), "change as this feature alone moves, with the rest at the percentile `others`"),
@@ -31,11 +32,11 @@ CHANGES = {
     "curve": (("feature", "grid"), "change from the reference as this feature alone moves to `grid_value`"),
     "pair_curve": (("pair", "at", "grid"), "the first feature's curve, with the second at the percentile `at`"),
 }
-PREDICTIONS = {
+PREDICTIONS: dict[str, tuple[Dims, str]] = {
     "prediction": ("row", "the surface, covariates and cluster intercept of a fitted row"),
     "new_prediction": ("new_row", "the surface and covariates of a row of `predict`"),
 }
-RISKS = {
+RISKS: dict[str, tuple[Dims, str]] = {
     "overall_risk": ("level", "change in the mean risk as every feature moves from the reference to this percentile"),
     "risk": ("new_row", "probability of the event for a row of `predict`"),
 }

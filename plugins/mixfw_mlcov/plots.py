@@ -9,8 +9,8 @@ import xarray as xr
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.linear import least_squares
-from mixfw.plugin import Plot, feature_panels, labels_of, panel_grid, select_names
-from mixfw.plugin.figures import COLOURS, GREY, new_figure
+from mixfw.plugin import Plot, estimate, feature_panels, labels_of, panel_grid, select_names
+from mixfw.plugin.figures import COLOURS, GREY, draw_band, draw_bars, draw_points, draw_reference, new_figure, record
 from mixfw_mlcov.model.boruta import Decision
 from mixfw_mlcov.model.search import trend_p
 from mixfw_mlcov.text import scale_text
@@ -24,6 +24,7 @@ PANELS_ACROSS, PANELS_IN_FIGURE = 3, 12
 SWARM_BINS, SWARM_HALF_WIDTH = 60, 0.38
 COLOUR_RANGE = (5, 95)
 """The percentiles of a feature at the two ends of its colour scale."""
+BOX_PARTS = {"whislo": "low whisker", "q1": "Q1", "med": "median", "q3": "Q3", "whishi": "high whisker"}
 PALE, FAINT_BLUE = "#F1F3F5", "#CFE5F3"
 DECISION_COLOURS = {
     Decision.DROPPED: PALE,
@@ -125,6 +126,8 @@ def _grid(state: Ints, text: Any, rows: Any, columns: Sequence[str], legend: Map
     colours = ListedColormap(list(legend.values()))
     edges = (np.arange(size + 1) - 0.5 for size in (len(columns), len(rows)))
     axes.pcolormesh(*edges, state, cmap=colours, vmin=-0.5, vmax=len(legend) - 0.5, edgecolors="white", linewidth=1.5)
+    down, across = np.indices(state.shape)
+    record(axes, "cell", x=across, y=down, value=state, text=text)
     for row, column in np.argwhere(text != ""):
         axes.text(column, row, text[row, column], ha="center", va="center_baseline")
     axes.set_xticks(range(len(columns)), columns, rotation=90 * (len(columns) > MOST_FOLDS_WITH_TEXT))
@@ -145,12 +148,12 @@ def _shap(result: xr.Dataset) -> Plot:
         is_factor = model["feature"].values[row] in _levels(result)
         low, high = (values.min(), values.max()) if is_factor or low == high else (low, high)
         shade = (values - low) / (high - low)
-        points = swarm.scatter(shap, row + _swarm(shap), s=7, c=shade, vmin=0, vmax=1, linewidths=0, rasterized=True)
-    swarm.axvline(0, color=GREY, linewidth=0.8, zorder=0)
+        points = draw_points(swarm, shap, row + _swarm(shap), shade, s=7, vmin=0, vmax=1, linewidths=0, rasterized=True)
+    draw_reference(swarm, x=0, zorder=0)
     swarm.set_xlabel(f"SHAP value ({scale_text(result)})")
     key = figure.colorbar(points, ax=swarm, location="top", shrink=0.6, aspect=30, label="Covariate's value")
     key.set_ticks([0, 1], labels=["low", "high"])
-    bars.barh(range(model.sizes["feature"]), model["shap_importance"], height=0.55)
+    draw_bars(bars, range(model.sizes["feature"]), model["shap_importance"], height=0.55)
     bars.set_xlabel("Mean absolute SHAP value")
     return Plot(
         "shap",
@@ -174,7 +177,8 @@ def _rmse(result: xr.Dataset) -> Plot:
     figure = new_figure(1.3)
     axes = figure.subplots()
     errors = [float(result["rmse_baseline"]), float(result["rmse"])]
-    axes.bar_label(axes.barh(["Mean alone", "Final model"], errors, color=[GREY, COLOURS[0]]), fmt="%.3g", padding=3)
+    axes.bar_label(draw_bars(axes, [0, 1], errors, color=[GREY, COLOURS[0]]), fmt="%.3g", padding=3)
+    axes.set_yticks([0, 1], ["Mean alone", "Final model"])
     axes.set_xlabel(f"Cross-validated RMSE ({scale_text(result)})")
     axes.margins(x=0.1)
     caption = "The error on held-out folds. The model's is a little optimistic, since the selection saw every subject."
@@ -188,7 +192,7 @@ def _residuals(result: xr.Dataset, names: Sequence[str], name: str) -> Plot:
         own, levels = result.sel(feature=feature), _levels(result).get(feature)
         # Pooled imputations average a factor's codes.
         values = own["feature_value"].values if levels is None else own["feature_value"].values.round()
-        axes.axhline(0, color=GREY, linewidth=0.8, zorder=0)
+        draw_reference(axes, y=0, zorder=0)
         axes.set_xlabel(feature)
         if np.ptp(values) == 0:
             axes.set_title("constant")
@@ -211,15 +215,19 @@ def _residuals(result: xr.Dataset, names: Sequence[str], name: str) -> Plot:
 def _draw_line(axes: "Axes", values: Floats, residual: Floats) -> str:
     grid = np.linspace(values.min(), values.max())
     line = least_squares(np.vander(values - values.mean(), 2), residual).combine(np.vander(grid - values.mean(), 2))
-    axes.scatter(values, residual, s=8, color=GREY, linewidths=0, rasterized=True)
-    axes.fill_between(grid, line.lower, line.upper, color=COLOURS[0], alpha=0.18, lw=0)
-    axes.plot(grid, line.value, color=COLOURS[0])
+    draw_points(axes, values, residual, s=8, color=GREY, linewidths=0, rasterized=True)
+    draw_band(axes, grid, xr.Dataset(estimate("line", "grid", line, "the least-squares line")), "line")
     return f"r = {np.corrcoef(values, residual)[0, 1]:.2f}, "
 
 
 def _draw_boxes(axes: "Axes", values: Floats, residual: Floats, levels: Sequence[str]) -> str:
-    groups = [residual[values == code] for code in range(len(levels))]
-    axes.boxplot(groups, tick_labels=levels, widths=0.5, medianprops={"color": COLOURS[0]}, flierprops={"ms": 3})
+    from matplotlib.cbook import boxplot_stats
+
+    boxes = boxplot_stats([residual[values == code] for code in range(len(levels))], labels=levels)
+    axes.bxp(boxes, widths=0.5, medianprops={"color": COLOURS[0]}, flierprops={"ms": 3})
+    for place, box in enumerate(boxes, 1):
+        record(axes, "box", x=place, y=[box[part] for part in BOX_PARTS], text=list(BOX_PARTS.values()))
+        record(axes, "point", x=np.full(len(box["fliers"]), place), y=box["fliers"])
     return ""
 
 
