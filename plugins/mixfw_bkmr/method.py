@@ -1,8 +1,6 @@
 """The method as the core sees it, and the model that its options state."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import replace
 from itertools import combinations
 from typing import Any, ClassVar, Self
 
@@ -12,10 +10,8 @@ from pydantic import Field, model_validator
 
 from mixfw.numerics.arrays import Floats
 from mixfw.plugin import (
-    FAMILIES,
     Capabilities,
     Context,
-    FitError,
     InputError,
     NewRows,
     Plot,
@@ -28,20 +24,19 @@ from mixfw.plugin import (
 )
 from mixfw.plugin.results import JOINT_PERCENTILES, ScoreKind
 from mixfw_bkmr import plots, text
-from mixfw_bkmr.model.data import Clusters, Data, Units
-from mixfw_bkmr.model.inference import Goal, Run, predict, run_chains, summarise, warm_up
+from mixfw_bkmr.model.data import Data, Units
+from mixfw_bkmr.model.inference import Goal, Run, predict, run_chains, summarise
 from mixfw_bkmr.model.kernel import spread_knots
-from mixfw_bkmr.model.likelihood import FACTOR_BYTES, RankTooHigh, highest_rank
-from mixfw_bkmr.model.posterior import Latent, Model
-from mixfw_bkmr.model.priors import Prior
-from mixfw_bkmr.model.readout import Readout
+from mixfw_bkmr.model.likelihood import highest_rank
+from mixfw_bkmr.model.posterior import Model
+from mixfw_bkmr.model.priors import GammaLaw, Prior
+from mixfw_bkmr.model.summaries import Readout
 from mixfw_bkmr.model.surrogates import log_bayes_factors
 from mixfw_bkmr.options import BkmrOptions, Candidates, GammaPrior, Sigma2Prior
 from mixfw_bkmr.results import result_tree, with_pair_role
 
 TOP_PAIRED = 5
 MOST_PAIR_VALUES = 150_000
-SUGGESTED_KNOTS = 100
 
 SOLVER_TOLERANCE = 1e-5
 
@@ -64,29 +59,25 @@ class Bkmr(BkmrOptions):
         return knots | ({"predict": NewRows(self.predict)} if self.predict else {})
 
     def check(self, problem: Problem) -> None:
-        check_data(problem, self._terms)
+        _check_data(problem, self._terms)
         self._prior(problem)
         pairs = self._pairs(problem, np.zeros(len(problem.features)))
         if len(pairs) * len(self.summaries.others) * self.summaries.grid > MOST_PAIR_VALUES:
             message = f"{len(pairs) // 2} pairs need more than {MOST_PAIR_VALUES:,} points on their curves."
             raise InputError(f"{message} List fewer, or lower `grid`.", "summaries", "pairs")
         count = problem.new_rows["knots"].n_rows if "knots" in problem.new_rows else self.knots
-        if isinstance(count, int) and highest_rank(problem.n_rows) < count < problem.n_rows:
-            most = highest_rank(problem.n_rows)
+        if isinstance(count, int) and (most := highest_rank(problem.n_rows)) < count < problem.n_rows:
             raise InputError(f"with {problem.n_rows:,} rows, the memory limit allows {most} knots. Use fewer.", "knots")
         if problem.cluster is None and self.cluster_prior != GammaPrior():
             raise InputError("there are no clusters. Name them with `data.cluster`, or remove this.", "cluster_prior")
-        if problem.family == "binomial" and self.sigma2_prior != Sigma2Prior():
+        if problem.family.has_event and self.sigma2_prior != Sigma2Prior():
             raise InputError("sigma2 is 1 for a binary outcome. Remove this prior.", "sigma2_prior")
 
     def fit(self, problem: Problem, ctx: Context) -> xr.DataTree:
-        units = Units.of(problem, self.standardize, self.intercept)
-        model, readout = self._model(problem, units), self._readout(problem, units)
-        with _within_memory(problem.n_rows):
-            run = self._run(model, readout, ctx)
-            readout = replace(readout, pairs=self._pairs(problem, np.mean(run.draws.r > 0, axis=(0, 1))))
-            summaries = summarise(model, run, readout, ctx)
-        for message in self._warnings(problem, readout):
+        units, model, readout, run = self._sample(problem, ctx)
+        readout = readout._replace(pairs=self._pairs(problem, np.mean(run.draws.r > 0, axis=(0, 1))))
+        summaries = summarise(model, run, readout, ctx)
+        for message in text.data_warnings(self, problem, readout):
             ctx.warn(message)
         return result_tree(problem, problem.terms[self._terms], units, readout, run, summaries)
 
@@ -95,11 +86,13 @@ class Bkmr(BkmrOptions):
 
     def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
         """A binary outcome's 0 and 1 are taken as numbers."""
-        units = Units.of(replace(problem, family=FAMILIES["gaussian"]), standardize=True, intercept=True)
-        features, outcome = units.features(problem.feature_matrix), units.outcome(problem.outcome.values)
-        prior = Sigma2Prior()
-        data = replace(Data.of(features, problem.design, (prior.shape, prior.rate)), clusters=_clusters(problem))
-        return log_bayes_factors(data, outcome, Candidates.of(problem.feature_names, {}, self.force).forced)
+        features, outcome, prior = problem.feature_matrix, problem.outcome.values, Sigma2Prior()
+        units = Units(features, outcome, binary=False, standardize=True, intercept=True)
+        clusters = problem.sampling.units if problem.cluster else None
+        data = Data(units.features(features), problem.design, (prior.shape, prior.rate), clusters)
+        return log_bayes_factors(
+            data, units.outcome(outcome), Candidates.of(problem.feature_names, {}, self.force).forced
+        )
 
     def rough_text(self) -> str:
         return "not the PIP, but a Bayes factor for the feature at fixed kernels, with the outcome taken as continuous"
@@ -109,15 +102,12 @@ class Bkmr(BkmrOptions):
         return self.model_copy(update={"predict": None, "summaries": summaries})
 
     def predict_held_out(self, training: Problem, held_out: Problem, ctx: Context) -> Floats:
-        units = Units.of(training, self.standardize, self.intercept)
-        model = self._model(training, units)
-        with _within_memory(training.n_rows):
-            run = self._run(model, self._readout(training, units), ctx)
-            mean = predict(model, run, units.features(held_out.feature_matrix), held_out.design[:, self._terms], ctx)
+        units, model, _, run = self._sample(training, ctx)
+        mean = predict(model, run, units.features(held_out.feature_matrix), held_out.design[:, self._terms], ctx)
         return units.outcome_centre + units.outcome_spread * mean
 
     def methods_text(self, problem: Problem) -> str:
-        return " ".join(text.sentences(self, problem))
+        return " ".join(text.methods_text(self, problem))
 
     def findings(self, result: xr.DataTree) -> Iterator[str]:
         return text.findings(self, result)
@@ -133,21 +123,19 @@ class Bkmr(BkmrOptions):
         with at_key("r_prior"):
             slabs = self.r_prior.slabs(problem.feature_names)
         slots, fixed_r = Candidates.of(problem.feature_names, self.groups, self.force).slots(slabs, self.forced_r)
-        return Prior(slots, fixed_r, self.lambda_prior.law(), (self.inclusion_prior.a, self.inclusion_prior.b))
+        lambda_h = GammaLaw(self.lambda_prior.mean, self.lambda_prior.sd)
+        return Prior(slots, fixed_r, lambda_h, (self.inclusion_prior.a, self.inclusion_prior.b))
 
     def _model(self, problem: Problem, units: Units) -> Model:
-        features, binary = units.features(problem.feature_matrix), problem.family == "binomial"
+        features = units.features(problem.feature_matrix)
         knots = spread_knots(features, self.knots) if isinstance(self.knots, int) else None
         if "knots" in problem.new_rows:
             knots = units.features(problem.new_rows["knots"].feature_matrix).T.copy()
-        precision_prior = None if binary else (self.sigma2_prior.shape, self.sigma2_prior.rate)
-        clusters = _clusters(problem)
-        data = replace(
-            Data.of(features, problem.design[:, self._terms], precision_prior), clusters=clusters, knots=knots
-        )
-        latent = Latent(problem.outcome.values == 1 if binary else None, self.cluster_prior.law())
-        outcome = units.outcome(problem.outcome.values)
-        return Model(data, outcome, self._prior(problem), latent if binary or clusters else None)
+        precision_prior = None if problem.family.has_event else (self.sigma2_prior.shape, self.sigma2_prior.rate)
+        clusters = problem.sampling.units if problem.cluster else None
+        data = Data(features, problem.design[:, self._terms], precision_prior, clusters, knots)
+        cluster_prior = GammaLaw(self.cluster_prior.mean, self.cluster_prior.sd)
+        return Model(data, units.outcome(problem.outcome.values), self._prior(problem), cluster_prior)
 
     def _readout(self, problem: Problem, units: Units) -> Readout:
         stated, (lowest, highest) = self.summaries, units.features(problem.feature_range)
@@ -155,10 +143,9 @@ class Bkmr(BkmrOptions):
         groups, new_rows = Candidates.of(problem.feature_names, self.groups, self.force).groups, None
         if new := problem.new_rows.get("predict"):
             new_rows = units.features(new.feature_matrix), new.design[:, self._terms]
+        points = np.percentile(units.features(problem.reference_matrix), wanted, axis=0)
         return Readout(
-            percentiles=dict(
-                zip(wanted, np.percentile(units.features(problem.reference_matrix), wanted, axis=0), strict=True)
-            ),
+            percentiles=dict(zip(wanted, points, strict=True)),
             grid=np.linspace(lowest, highest, stated.grid),
             joint=JOINT_PERCENTILES,
             levels=stated.levels,
@@ -182,38 +169,17 @@ class Bkmr(BkmrOptions):
             pairs = [(names.index(one), names.index(other)) for one, other in members]
         return sorted({*pairs, *((other, one) for one, other in pairs)})
 
-    def _run(self, model: Model, readout: Readout, ctx: Context) -> Run:
-        tuning, chains = warm_up(model, self.chains, self.warmup, ctx)
-        run = run_chains(model, tuning, chains, readout, self.draws, Goal(self.precision), ctx)
-        for message in text.about_run(run, stated_draws=bool(self.draws)):
+    def _sample(self, problem: Problem, ctx: Context) -> tuple[Units, Model, Readout, Run]:
+        binary = problem.family.has_event
+        units = Units(problem.feature_matrix, problem.outcome.values, binary, self.standardize, self.intercept)
+        model, readout = self._model(problem, units), self._readout(problem, units)
+        run = run_chains(model, readout, self.chains, self.warmup, self.draws, Goal(self.precision), ctx)
+        for message in text.run_warnings(run, stated_draws=bool(self.draws)):
             ctx.warn(message)
-        return run
-
-    def _warnings(self, problem: Problem, readout: Readout) -> Iterator[str]:
-        if not self.intercept:
-            yield from text.about_missing_intercept(problem)
-        if not self.standardize:
-            yield from text.about_raw_units(problem, self.r_prior.slabs(problem.feature_names))
-        yield from text.about_readout(problem, readout)
+        return units, model, readout, run
 
 
-def _clusters(problem: Problem) -> Clusters | None:
-    return Clusters(np.unique(problem.cluster.values, return_inverse=True)[1]) if problem.cluster else None
-
-
-@contextmanager
-def _within_memory(n_rows: int) -> Iterator[None]:
-    try:
-        yield
-    except RankTooHigh:
-        most = highest_rank(n_rows)
-        raise FitError(
-            f"the kernel of these {n_rows:,} rows needs a rank above {most}, which passes the memory limit of "
-            f"{FACTOR_BYTES // 10**6} MB a factor. Set `knots`, say to {min(SUGGESTED_KNOTS, most)}."
-        ) from None
-
-
-def check_data(problem: Problem, terms: slice) -> None:
+def _check_data(problem: Problem, terms: slice) -> None:
     design, names = problem.design[:, terms], np.array(problem.terms[terms])
     if problem.n_rows <= len(names) + 2:
         raise InputError(
@@ -225,7 +191,7 @@ def check_data(problem: Problem, terms: slice) -> None:
             f"the cluster column {cluster.name} {fault}, so the clusters' variance cannot be estimated. "
             "Remove `data.cluster`."
         )
-    if problem.family == "binomial" and (separating := _separating_terms(design, problem.outcome.values)):
+    if problem.family.has_event and (separating := _separating_terms(design, problem.outcome.values)):
         raise InputError(
             f"the covariates separate the outcome {problem.outcome.name} through "
             f"{listing(name for name in names[separating] if name != 'Intercept')}, so their coefficients have no "

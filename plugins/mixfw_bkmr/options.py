@@ -1,9 +1,8 @@
 """The options, and the refusals that need no data."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, model_validator
@@ -97,9 +96,6 @@ class GammaPrior(Options):
     sd: float = Field(default=10, gt=0, le=1e5)
     """Its standard deviation."""
 
-    def law(self) -> GammaLaw:
-        return GammaLaw(self.mean, self.sd)
-
 
 class InclusionPrior(Options):
     a: PositiveFloat = 1
@@ -167,8 +163,7 @@ class BkmrOptions(Method):
     """Where the surface is read."""
 
 
-@dataclass(frozen=True)
-class Candidates:
+class Candidates(NamedTuple):
     forced: list[int]
     groups: dict[str, list[int]]
     """A feature that is in no stated group, and not forced, is a group of one under its own name."""

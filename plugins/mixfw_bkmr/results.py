@@ -8,11 +8,10 @@ import xarray as xr
 from mixfw.numerics.arrays import Bools
 from mixfw.numerics.mcmc import Summary
 from mixfw.plugin import OUTCOME_SCALE, Problem, Variables, estimate, evidence, joint_effect, variable
-from mixfw.plugin.results import Dims
+from mixfw.plugin.results import Dims, chain_diagnostics
 from mixfw_bkmr.model.data import Units
 from mixfw_bkmr.model.inference import Run
-from mixfw_bkmr.model.readout import Readout, near_data
-from mixfw_bkmr.model.summaries import Summaries
+from mixfw_bkmr.model.summaries import Readout, Summaries, near_data
 
 RUG_PERCENTILES = np.arange(1, 100, 2)
 PAIR_ROLE = {"role": "terms", "separator": "|"}
@@ -86,11 +85,9 @@ def result_tree(
         **_feature_values(problem, readout),
         "outcome_mean": variable((), outcome.mean(), "mean of the outcome"),
         "outcome_sd": variable((), outcome.std(ddof=1), "standard deviation of the outcome"),
-        "converged": variable((), checked.converged, "whether the chains met every criterion"),
+        "converged": variable((), not checked.failures, "whether the chains met every criterion"),
         "pip_mcse": variable("feature", checked.pip_mcse[: len(names)], "Monte Carlo error of pip", pool="max"),
-        "rhat": variable("parameter", checked.rhat, "rank-normalised split R-hat"),
-        "ess_bulk": variable("parameter", checked.ess_bulk, "effective draws, in the bulk"),
-        "ess_tail": variable("parameter", checked.ess_tail, "effective draws, in the tails"),
+        **chain_diagnostics(checked.convergence),
         "acceptance": variable("chain", run.draws.accepted.mean(axis=1), "share of iterations that moved the chain"),
     }
     for name, draws in posterior.items():

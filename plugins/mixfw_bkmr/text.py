@@ -1,6 +1,6 @@
 """The method and its main results in words."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import xarray as xr
@@ -8,8 +8,7 @@ import xarray as xr
 from mixfw.plugin import Problem, listing
 from mixfw.plugin.helpers import chains_text
 from mixfw_bkmr.model.inference import Run
-from mixfw_bkmr.model.priors import Slab
-from mixfw_bkmr.model.readout import Readout
+from mixfw_bkmr.model.summaries import Readout
 from mixfw_bkmr.options import SLAB_DEFAULTS, BkmrOptions, Candidates, GammaPrior, RPrior
 
 CITATIONS = (
@@ -25,8 +24,9 @@ FAR_FROM_ZERO_SDS = 2
 SMOOTH_LOGIT, MOST_ROUGHNESS = -3, 2
 
 
-def sentences(options: BkmrOptions, problem: Problem) -> Iterator[str]:
-    link = "a probit link and " if problem.family == "binomial" else ""
+def methods_text(options: BkmrOptions, problem: Problem) -> Iterator[str]:
+    """The sentences that say how the model was fitted with these options, for a paper's methods paragraph."""
+    link = "a probit link and " if problem.family.has_event else ""
     units = "standardised features" if options.standardize else "features in their own units"
     intercept = "" if options.intercept else ", without an intercept"
     yield f"Bayesian kernel machine regression was fitted with {link}a Gaussian kernel on the {units}{intercept}."
@@ -53,10 +53,8 @@ def _selection(options: BkmrOptions, problem: Problem) -> Iterator[str]:
         yield "All features were kept in the model."
     else:
         prior = f"a beta({options.inclusion_prior.a:g}, {options.inclusion_prior.b:g}) prior on the share included"
-        how = (
-            f"hierarchical, with one feature at most from each of {listing(options.groups)}" if options.groups else None
-        )
-        yield f"Variable selection was {how or 'component-wise'}, under {prior}."
+        by_group = f"hierarchical, with one feature at most from each of {listing(options.groups)}"
+        yield f"Variable selection was {by_group if options.groups else 'component-wise'}, under {prior}."
         if candidates.forced:
             yield f"The model always held {listing(problem.labels(features[index]) for index in candidates.forced)}."
     if options.forced_r != "separate":
@@ -84,10 +82,10 @@ def findings(options: BkmrOptions, result: xr.DataTree) -> Iterator[str]:
         yield f"The groups' PIPs are {listing(f'{group} {pip:.2f}' for group, pip in pips.items())}."
 
 
-def about_run(run: Run, stated_draws: bool) -> Iterator[str]:
-    if not run.diagnostics.converged:
+def run_warnings(run: Run, stated_draws: bool) -> Iterator[str]:
+    if run.diagnostics.failures:
         remedy = "Raise `draws`, or leave it unset" if stated_draws else "Set more `draws` and a longer `warmup`"
-        yield f"The chains have not converged: {'; '.join(run.diagnostics.failures())}. {remedy}."
+        yield f"The chains have not converged: {'; '.join(run.diagnostics.failures)}. {remedy}."
     if refused := int(run.draws.out_of_reach.sum()):
         yield (
             f"{refused} of {run.draws.out_of_reach.size:,} proposals were refused because their kernel was too "
@@ -95,26 +93,22 @@ def about_run(run: Run, stated_draws: bool) -> Iterator[str]:
         )
 
 
-def about_missing_intercept(problem: Problem) -> Iterator[str]:
-    outcome = problem.outcome.values
-    if problem.family == "gaussian" and abs(outcome.mean()) > FAR_FROM_ZERO_SDS * outcome.std(ddof=1):
+def data_warnings(options: BkmrOptions, problem: Problem, readout: Readout) -> Iterator[str]:
+    """Warnings about options that do not suit the data, and about summaries that the data cannot support."""
+    outcome, names = problem.outcome.values, np.array(problem.feature_names)
+    is_far_from_zero = abs(outcome.mean()) > FAR_FROM_ZERO_SDS * outcome.std(ddof=1)
+    if is_far_from_zero and not options.intercept and not problem.family.has_event:
         yield (
             "With `intercept: false` the surface has to carry the outcome's mean, "
             "which is far from 0, and that moves the PIPs."
         )
-
-
-def about_raw_units(problem: Problem, slabs: Sequence[Slab]) -> Iterator[str]:
-    roughness = problem.feature_matrix.var(axis=0) * [slab.quantile(SMOOTH_LOGIT) for slab in slabs]
-    if (rough := np.array(problem.feature_names)[roughness > MOST_ROUGHNESS]).size:
+    smooth_r = [slab.quantile(SMOOTH_LOGIT) for slab in options.r_prior.slabs(problem.feature_names)]
+    rough = names[problem.feature_matrix.var(axis=0) * smooth_r > MOST_ROUGHNESS]
+    if rough.size and not options.standardize:
         yield (
             f"In the units of {listing(rough)}, the prior of r allows only surfaces so rough that they look like "
             "noise, so any effect is missed. Remove `standardize: false`, or rescale them."
         )
-
-
-def about_readout(problem: Problem, readout: Readout) -> Iterator[str]:
-    names = np.array(problem.feature_names)
     if (flat := names[np.ptp(readout.at(readout.contrast), axis=0) == 0]).size:
         low, high = readout.contrast
         yield f"The percentiles {low:g} and {high:g} of {listing(flat)} coincide, so `single` is 0 there."

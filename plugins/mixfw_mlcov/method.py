@@ -1,15 +1,17 @@
-"""The method as the core sees it."""
+"""The method and its rule `votes` as the core sees them, with the checks on the data."""
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 from pydantic import Field
 
-from mixfw.numerics.arrays import Bools, Floats
+from mixfw.numerics.arrays import Bools, Floats, Ints
+from mixfw.numerics.designs import assign_folds
 from mixfw.numerics.linear import ALIASED
 from mixfw.plugin import (
     Capabilities,
@@ -22,29 +24,15 @@ from mixfw.plugin import (
     at_key,
     listing,
     named_columns,
-    spelling,
+    select_names,
     suggestion,
 )
 from mixfw.plugin.results import ScoreKind
-from mixfw_mlcov.model.search import (
-    Sample,
-    assess,
-    first_rows,
-    is_logged,
-    linear_evidence,
-    named_features,
-    outcomes_of,
-    predict,
-    search,
-    shap_values,
-    stated_candidates,
-    terms_of,
-    varying_columns,
-)
-from mixfw_mlcov.options import FEWEST_FOLDS, FEWEST_LASSO_FOLDS, MlcovOptions, too_few_voters
+from mixfw_mlcov import results, text
+from mixfw_mlcov.model.final import FinalTrees
+from mixfw_mlcov.model.search import CovariateSearch, ScreeningData, linear_evidence, search_covariates
+from mixfw_mlcov.options import FEWEST_FOLDS, FEWEST_LASSO_FOLDS, MlcovOptions, outcome_named, too_few_voters
 from mixfw_mlcov.plots import outcome_plots, vote_table
-from mixfw_mlcov.results import labelled
-from mixfw_mlcov.text import about_data, about_search, findings, methods_text
 
 FEWEST_SUBJECTS = 30
 ROUNDED_ID = r"[0-9]{5}0+"
@@ -78,25 +66,57 @@ class Mlcov(MlcovOptions):
         return named_columns(folds=self.folds, lasso_folds=self.lasso_folds)
 
     def check(self, problem: Problem) -> None:
-        refuse_unfit(self, problem)
+        subjects = problem.subset(_first_rows(problem))
+        if np.ptp(subjects.outcome.values) == 0:
+            raise InputError(
+                f"{problem.outcome.name} is constant over the subjects, as a parameter with no random effect is. "
+                "Remove it from `data.outcome`."
+            )
+        _check_names(self, problem)
+        _check_subjects(self, problem, subjects.n_rows)
+        if self.is_logged(problem):
+            _check_logarithm(self, subjects)
+        _check_folds(self, subjects)
+        data = self._data(subjects)
+        if data.y.std() <= ALIASED * data.outcome.std():
+            raise InputError(f"`data.covariates` leave nothing of {problem.outcome.name} to explain. Remove some.")
 
     def fit(self, problem: Problem, ctx: Context) -> xr.Dataset:
-        return analyse(self, problem, ctx)
+        subjects = problem.subset(_first_rows(problem))
+        data = self._data(subjects)
+        folds, found = self._search(subjects, data, ctx)
+        for message in (*text.data_warnings(subjects, data, _varying(problem)), *text.search_warnings(self, found)):
+            ctx.warn(message)
+        final = FinalTrees(data, found.in_model, **self.final_model.model_dump())
+        residual, shap, logged = final.residuals(found.held_out, ctx), final.shap_values(), self.is_logged(problem)
+        variables = results.vote_variables(data, found)
+        variables |= results.final_model_variables(subjects, logged, data.y, found.held_out, residual, shap)
+        variables |= results.trend_variables(subjects, residual, data.candidate & ~found.in_model, self.trend_level)
+        return results.result_dataset(subjects, folds, variables)
 
     def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
-        return linear_evidence(Sample.of(self, problem.take(first_rows(problem))))
+        return linear_evidence(self._data(problem.take(_first_rows(problem))))
 
     def rough_text(self) -> str:
         return "not the vote, but the sum of squares that the feature adds to a linear model of the other candidates"
 
     def predict_held_out(self, training: Problem, held_out: Problem, ctx: Context) -> Floats:
-        return expected_outcome(self, training, held_out, ctx)
+        """In the outcome's units. A logged outcome comes back through the mean of its exponentiated residuals."""
+        subjects = training.take(_first_rows(training))
+        data = self._data(subjects)
+        _, found = self._search(subjects, data, ctx)
+        final = FinalTrees(data, found.in_model, **self.final_model.model_dump())
+        new_terms = np.hstack([feature.design for feature in held_out.features])
+        predicted = held_out.design @ data.forced_coef + final.predict(new_terms)
+        if not self.is_logged(training):
+            return predicted
+        return np.exp(predicted) * np.exp(final.residuals(found.held_out, ctx)).mean()
 
     def methods_text(self, problem: Problem) -> str:
-        return methods_text(self, problem)
+        return text.methods_text(self, problem)
 
     def findings(self, result: xr.DataTree) -> Iterator[str]:
-        return findings(result.to_dataset())
+        return text.findings(result.to_dataset())
 
     def plots(self, result: xr.DataTree) -> Iterator[Plot]:
         return outcome_plots(result.to_dataset(), self.plot_trends)
@@ -104,62 +124,60 @@ class Mlcov(MlcovOptions):
     def plots_across_outcomes(self, results: Mapping[str, xr.DataTree]) -> Iterator[Plot]:
         yield vote_table({outcome: result.to_dataset() for outcome, result in results.items()})
 
+    def _data(self, subjects: Problem) -> ScreeningData:
+        outcome = np.log(subjects.outcome.values) if self.is_logged(subjects) else subjects.outcome.values
+        designs, stated = [feature.design for feature in subjects.features], self.stated_candidates(subjects)
+        owner = np.repeat(np.arange(len(designs)), [design.shape[1] for design in designs])
+        candidate = np.isin(subjects.feature_names, subjects.feature_names if stated is None else stated)
+        return ScreeningData(outcome, np.hstack(designs), owner, candidate, subjects.design)
 
-def analyse(options: MlcovOptions, problem: Problem, ctx: Context) -> xr.Dataset:
-    sample = Sample.of(options, problem.subset(first_rows(problem)))
-    found = search(options, sample, ctx)
-    for message in (*about_data(problem, sample), *about_search(options, found)):
-        ctx.warn(message)
-    used = found.in_model[sample.owner]
-    assessment = assess(options.final_model, sample.terms[:, used], sample.y, found.held_out, ctx)
-    shap = np.zeros(sample.terms.shape)
-    shap[:, used] = shap_values(options.final_model, sample.terms[:, used], sample.y)
-    return labelled(sample, found, assessment, sample.by_feature(shap), options.trend_level)
-
-
-def expected_outcome(options: MlcovOptions, training: Problem, new: Problem, ctx: Context) -> Floats:
-    """In the outcome's own units. A logged one comes back through the mean of its exponentiated residuals."""
-    sample = Sample.of(options, training.take(first_rows(training)))
-    found = search(options, sample, ctx)
-    used = found.in_model[sample.owner]
-    model = (options.final_model, sample.terms[:, used], sample.y)
-    predicted = new.design @ sample.forced_coef + predict(*model, terms_of(new)[:, used])
-    if not sample.logged:
-        return predicted
-    return np.exp(predicted) * np.exp(assess(*model, found.held_out, ctx).residual).mean()
+    def _search(self, subjects: Problem, data: ScreeningData, ctx: Context) -> tuple[NDArray[Any], CovariateSearch]:
+        """The folds' labels, and what the search found."""
+        stated = {option: results.written_values(block[0]) for option, block in subjects.inputs.items()}
+        if isinstance(self.folds, int):
+            stated["folds"] = assign_folds(subjects.n_rows, self.folds, ctx.shared_rng("folds")) + 1
+        folds = np.unique(stated["folds"])
+        held_out = folds[:, None] == stated["folds"]
+        lasso_folds = self.lasso_folds if isinstance(self.lasso_folds, int) else stated["lasso_folds"]
+        return folds, search_covariates(data, held_out, lasso_folds, self.alpha, self.max_rounds, self.min_votes, ctx)
 
 
-def refuse_unfit(options: MlcovOptions, problem: Problem) -> None:
-    subjects = problem.subset(first_rows(problem))
-    if np.ptp(subjects.outcome.values) == 0:
-        raise InputError(
-            f"{problem.outcome.name} is constant over the subjects, as a parameter with no random effect is. "
-            "Remove it from `data.outcome`."
-        )
-    _check_names(options, problem)
-    _check_subjects(options, problem, subjects.n_rows)
-    if is_logged(options, problem):
-        _check_logarithm(options, subjects)
-    _check_folds(options, subjects)
-    _check_covariates(Sample.of(options, subjects))
+def _first_rows(problem: Problem) -> Ints:
+    """Each subject's first row, in order of appearance."""
+    return np.sort(np.unique(problem.sampling.units, return_index=True)[1])
+
+
+def _varying(problem: Problem) -> dict[str, str]:
+    """Each column that changes within a subject, with the first subject in whom it does."""
+    if (cluster := problem.cluster) is None:
+        return {}
+    _, first, subject = np.unique(cluster.values, return_index=True, return_inverse=True)
+    stated = [column for block in problem.inputs.values() for column in block]
+    changes = {
+        column.name: np.flatnonzero(column.values != column.values[first][subject])
+        for column in (problem.outcome, *problem.features, *problem.covariates, *stated)
+    }
+    return {name: str(results.written_values(cluster)[rows[0]]) for name, rows in changes.items() if rows.size}
 
 
 def _check_names(options: MlcovOptions, problem: Problem) -> None:
-    _require_outcomes("candidates", options.candidates, problem)
-    if isinstance(options.log_outcome, list):
-        _require_outcomes("log_outcome", options.log_outcome, problem)
-    if (key := stated_candidates(options, problem)) is not None:
-        with at_key("candidates", key):
-            named_features(options.candidates[key], problem)
+    outcomes = problem.all_outcomes or (problem.outcome.name,)
+    for option in ("candidates", "log_outcome"):
+        for name in () if isinstance(stated := getattr(options, option), bool) else stated:
+            if outcome_named(name, problem) not in outcomes:
+                message = f"`{option}` names {name!r}, which is no outcome. {suggestion(name, outcomes)}"
+                raise InputError(message, option)
+    options.stated_candidates(problem)
     with at_key("plot_trends"):
-        named_features(options.plot_trends, problem)
+        select_names(options.plot_trends, problem.feature_names, "`data.features`")
 
 
-def _require_outcomes(option: str, names: Iterable[str], problem: Problem) -> None:
-    outcomes = outcomes_of(problem)
-    for name in names:
-        if spelling(name, outcomes) not in outcomes:
-            raise InputError(f"`{option}` names {name!r}, which is no outcome. {suggestion(name, outcomes)}", option)
+def _repeated_rows(problem: Problem) -> int:
+    y = problem.outcome.values
+    is_new = np.zeros(len(y), dtype=bool)
+    is_new[np.unique(np.column_stack([y, problem.feature_matrix]), axis=0, return_index=True)[1]] = True
+    is_new[1:] &= y[1:] != y[:-1]
+    return int(np.count_nonzero(~is_new))
 
 
 def _check_subjects(options: MlcovOptions, problem: Problem, subjects: int) -> None:
@@ -168,7 +186,7 @@ def _check_subjects(options: MlcovOptions, problem: Problem, subjects: int) -> N
             f"{repeats} of the {problem.n_rows} rows repeat the previous row's {problem.outcome.name}, or an earlier "
             "row whole, so subjects seem to have several rows. Name the subject's column in `data.cluster`."
         )
-    if options.varying == "refuse" and (varying := varying_columns(problem)):
+    if options.varying == "refuse" and (varying := _varying(problem)):
         name, *others = varying
         if name == problem.outcome.name and re.fullmatch(ROUNDED_ID, varying[name]):
             raise InputError(
@@ -187,14 +205,6 @@ def _check_subjects(options: MlcovOptions, problem: Problem, subjects: int) -> N
             f"mlcov needs at least {FEWEST_SUBJECTS} subjects, and only {subjects} have complete rows. "
             "Leave out the columns with the most gaps, or remove the method."
         )
-
-
-def _repeated_rows(problem: Problem) -> int:
-    y = problem.outcome.values
-    is_new = np.zeros(len(y), dtype=bool)
-    is_new[np.unique(np.column_stack([y, problem.feature_matrix]), axis=0, return_index=True)[1]] = True
-    is_new[1:] &= y[1:] != y[:-1]
-    return int(np.count_nonzero(~is_new))
 
 
 def _check_logarithm(options: MlcovOptions, subjects: Problem) -> None:
@@ -230,15 +240,12 @@ def _check_folds(options: MlcovOptions, subjects: Problem) -> None:
 
 
 def _check_lasso_folds(options: MlcovOptions, subjects: Problem, training: Bools, yet_to_lose: int = 0) -> None:
-    """Random folds are not dealt yet, so any `yet_to_lose` of the training subjects may still be held out."""
+    """Random folds are not assigned yet, so any `yet_to_lose` of the training subjects may still be held out."""
     size = np.count_nonzero(training) - yet_to_lose
     if isinstance(options.lasso_folds, int):
         if options.lasso_folds > size:
-            raise InputError(
-                f"{options.lasso_folds} lasso folds are more than the {size} subjects of a training set. "
-                "Ask for fewer.",
-                "lasso_folds",
-            )
+            message = f"{options.lasso_folds} lasso folds are more than the {size} subjects of a training set."
+            raise InputError(f"{message} Ask for fewer.", "lasso_folds")
         return
     sizes = np.unique(subjects.inputs["lasso_folds"][0].values[training], return_counts=True)[1]
     if len(sizes) < FEWEST_LASSO_FOLDS or sizes.max() >= size:
@@ -247,13 +254,6 @@ def _check_lasso_folds(options: MlcovOptions, subjects: Problem, training: Bools
             "Give a column with more labels, spread over the folds.",
             "lasso_folds",
         )
-
-
-def _check_covariates(sample: Sample) -> None:
-    outcome = sample.subjects.outcome
-    y = np.log(outcome.values) if sample.logged else outcome.values
-    if sample.y.std() <= ALIASED * y.std():
-        raise InputError(f"`data.covariates` leave nothing of {outcome.name} to explain. Remove some.")
 
 
 class Votes(Rule):

@@ -4,13 +4,15 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from mixfw.plugin import Method, Names, Options, folds_or_column
+from mixfw.plugin import Method, Names, Options, Problem, at_key, folds_or_column, select_names, spelling
 
 FEWEST_FOLDS = 2
 FEWEST_LASSO_FOLDS = 3
 
 
 class FinalModel(Options):
+    """XGBoost's settings for the model of the features that won the vote."""
+
     trees: int = Field(default=200, ge=1)
     """Rounds of boosting."""
     max_depth: int = Field(default=2, ge=1)
@@ -22,6 +24,8 @@ class FinalModel(Options):
 
 
 class MlcovOptions(Method):
+    """What a spec may state under `use: mlcov`."""
+
     log_outcome: bool | Names = True
     """Whether the outcomes are logged, or the list of those that are. ETAs are on that scale already."""
     candidates: dict[str, Names] = Field(default_factory=dict)
@@ -51,6 +55,27 @@ class MlcovOptions(Method):
             raise ValueError(too_few_voters(self.min_votes, self.folds))
         return self
 
+    def is_logged(self, problem: Problem) -> bool:
+        """Whether `log_outcome` asks for the logarithm of this problem's outcome."""
+        if isinstance(self.log_outcome, bool):
+            return self.log_outcome
+        return any(outcome_named(name, problem) == problem.outcome.name for name in self.log_outcome)
+
+    def stated_candidates(self, problem: Problem) -> list[str] | None:
+        """The features that `candidates` offers this problem's outcome. None if the outcome has no entry there."""
+        for key, selectors in self.candidates.items():
+            if outcome_named(key, problem) == problem.outcome.name:
+                with at_key("candidates", key):
+                    chosen = set(select_names(selectors, problem.feature_names, "`data.features`"))
+                return [name for name in problem.feature_names if name in chosen]
+        return None
+
+
+def outcome_named(name: str, problem: Problem) -> str:
+    """An outcome's name as the data spell it, given its name in an option."""
+    return spelling(name, problem.all_outcomes or (problem.outcome.name,))
+
 
 def too_few_voters(min_votes: int, folds: int) -> str:
+    """The refusal for a `min_votes` that no feature could reach."""
     return f"`min_votes` is {min_votes}, but only {folds} folds vote. Lower it, or use more `folds`."

@@ -11,8 +11,7 @@ from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.linear import least_squares
 from mixfw.plugin import Plot, estimate, feature_panels, labels_of, panel_grid, select_names
 from mixfw.plugin.figures import COLOURS, GREY, draw_band, draw_bars, draw_points, draw_reference, new_figure, record
-from mixfw_mlcov.model.boruta import Decision
-from mixfw_mlcov.model.search import trend_p
+from mixfw_mlcov.model.final import trend_p
 from mixfw_mlcov.text import scale_text
 
 if TYPE_CHECKING:
@@ -26,12 +25,8 @@ COLOUR_RANGE = (5, 95)
 """The percentiles of a feature at the two ends of its colour scale."""
 BOX_PARTS = {"whislo": "low whisker", "q1": "Q1", "med": "median", "q3": "Q3", "whishi": "high whisker"}
 PALE, FAINT_BLUE = "#F1F3F5", "#CFE5F3"
-DECISION_COLOURS = {
-    Decision.DROPPED: PALE,
-    Decision.REJECTED: GREY,
-    Decision.TENTATIVE: COLOURS[4],
-    Decision.CONFIRMED: COLOURS[5],
-}
+DECISION_COLOURS = {"dropped": PALE, "rejected": GREY, "tentative": COLOURS[4], "confirmed": COLOURS[5]}
+"""In the order of the codes of `Decision`."""
 VOTE_COLOURS = {
     "not offered": "white",
     "no vote": PALE,
@@ -42,6 +37,7 @@ VOTE_COLOURS = {
 
 
 def outcome_plots(result: xr.Dataset, asked: Sequence[str]) -> Iterator[Plot]:
+    """The figures of one outcome. `asked` selects features to draw the residuals against, beside the flagged."""
     if (offered := _offered_terms(result)).any():
         yield _decisions(result.isel(term=offered))
     if result["in_model"].any():
@@ -57,19 +53,11 @@ def outcome_plots(result: xr.Dataset, asked: Sequence[str]) -> Iterator[Plot]:
 
 
 def vote_table(results: Mapping[str, xr.Dataset]) -> Plot:
-    tables = xr.concat(
-        [
-            result[["candidate", "trend", "in_model"]]
-            .assign(votes=result["confirmed"].sum("fold"))
-            .reset_coords(drop=True)
-            for result in results.values()
-        ],
-        "parameter",
-        join="outer",
-        fill_value=0,
-    )
+    """One grid of the votes and flags, with a row for each feature and a column for each outcome."""
     features = list(dict.fromkeys(name for result in results.values() for name in result["feature"].values))
-    candidate, trend, in_model, votes = tables.sel(feature=features).to_dataarray().transpose(..., "parameter").values
+    aligned = [result.reindex(feature=features, fill_value=0) for result in results.values()]
+    by_outcome = [[one["candidate"], one["trend"], one["in_model"], one["confirmed"].sum("fold")] for one in aligned]
+    candidate, trend, in_model, votes = np.array(by_outcome, dtype=int).transpose(1, 2, 0)
     state = np.max([candidate, 2 * (votes > 0), 3 * trend, 4 * in_model], axis=0)
     rows = _most(state.max(axis=1))
     text = np.where(candidate, np.char.add(votes.astype(str), np.where(trend, " !", "")), "")
@@ -92,13 +80,8 @@ def _decisions(result: xr.Dataset) -> Plot:
     shown = result.isel(term=_most(result["decision"].sum("fold").values))
     rates = shown["hit_rate"].values.T
     has_text = ~np.isnan(rates) & (result.sizes["fold"] <= MOST_FOLDS_WITH_TEXT)
-    figure = _grid(
-        shown["decision"].values.T,
-        np.where(has_text, np.char.mod("%.2f", rates), ""),
-        shown["term"].values,
-        [f"fold {label}" for label in shown["fold"].values],
-        {decision.name.lower(): colour for decision, colour in DECISION_COLOURS.items()},
-    )
+    text, folds = np.where(has_text, np.char.mod("%.2f", rates), ""), [f"fold {name}" for name in shown["fold"].values]
+    figure = _grid(shown["decision"].values.T, text, shown["term"].values, folds, DECISION_COLOURS)
     return Plot(
         "decisions",
         figure,

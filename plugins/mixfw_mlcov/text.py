@@ -1,6 +1,6 @@
-"""The method and its main results in words."""
+"""The methods text, the findings and the warnings."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import xarray as xr
@@ -9,7 +9,7 @@ from mixfw.plugin import Column, Problem, labels_of, listing
 from mixfw.plugin.figures import strongest
 from mixfw.plugin.helpers import folds_text
 from mixfw_mlcov.model.boruta import DEPTH, LEARNING_RATE, TREES, Decision
-from mixfw_mlcov.model.search import Sample, Search, is_logged, named_features, stated_candidates, varying_columns
+from mixfw_mlcov.model.search import CovariateSearch, ScreeningData
 from mixfw_mlcov.options import MlcovOptions
 
 FEWEST_IN_LEVEL = 5
@@ -19,11 +19,20 @@ MISSING_CODE = -99
 
 
 def findings(result: xr.Dataset) -> Iterator[str]:
-    if "imputation" in result.dims:
+    """Sentences on the final model, the residual trends, and the features that were undecided or not offered."""
+    is_pooled = "imputation" in result.dims
+    if is_pooled:
         yield "Each imputation had a search and a final model of its own. The score is their mean share of the votes."
-        yield from _trends(result)
     else:
-        yield from (*_final_model(result), *_trends(result), *_undecided(result))
+        yield from _final_model(result)
+    flagged = result["trend_p_adjusted"][result["trend"].values].to_series().sort_values()
+    if trends := listing(f"{name} (adjusted p = {p:.2g})" for name, p in flagged.items()):
+        yield f"The residuals still have a trend with {trends}. Look at it: the selection misses modest effects."
+    elif tested := int(result["trend_p"].count()):
+        yield f"No residual trend is flagged among the candidates outside the model ({tested} tested)."
+    tentative = listing(result["term"].values[(result["decision"] == Decision.TENTATIVE).any("fold").values])
+    if tentative and not is_pooled:
+        yield f"Boruta left {tentative} undecided in at least one fold, which counts as no vote there."
     if withheld := listing(result["feature"].values[~result["candidate"].values]):
         yield f"Not among this outcome's `candidates`, and so not screened: {withheld}."
 
@@ -39,11 +48,8 @@ def _final_model(result: xr.Dataset) -> Iterator[str]:
     chosen = strongest(result.isel(feature=result["in_model"].values), result.sizes["feature"])
     baseline, scale = float(result["rmse_baseline"]), scale_text(result)
     if chosen.sizes["feature"]:
-        votes = zip(chosen["feature"].values, chosen["confirmed"].sum("fold").values, strict=True)
-        yield (
-            f"The final model holds {listing(f'{name} ({count})' for name, count in votes)}, "
-            f"with their votes from {result.sizes['fold']} folds."
-        )
+        votes = listing(f"{name} ({count})" for name, count in chosen["confirmed"].sum("fold").to_series().items())
+        yield f"The final model holds {votes}, with their votes from {result.sizes['fold']} folds."
         yield (
             f"Its cross-validated RMSE for {scale} is {float(result['rmse']):.3g}, against {baseline:.3g} for the mean "
             "alone. That is a little optimistic, since the selection saw every subject."
@@ -52,23 +58,10 @@ def _final_model(result: xr.Dataset) -> Iterator[str]:
         yield f"No feature won the vote, so the model is the mean, with an RMSE of {baseline:.3g} for {scale}."
 
 
-def _trends(result: xr.Dataset) -> Iterator[str]:
-    flagged = result["trend_p_adjusted"][result["trend"].values].to_series().sort_values()
-    if len(flagged):
-        trends = listing(f"{name} (adjusted p = {p:.2g})" for name, p in flagged.items())
-        yield f"The residuals still have a trend with {trends}. Look at it: the selection misses modest effects."
-    elif tested := int(result["trend_p"].count()):
-        yield f"No residual trend is flagged among the candidates outside the model ({tested} tested)."
-
-
-def _undecided(result: xr.Dataset) -> Iterator[str]:
-    if tentative := result["term"].values[(result["decision"] == Decision.TENTATIVE).any("fold").values].tolist():
-        yield f"Boruta left {listing(tentative)} undecided in at least one fold, which counts as no vote there."
-
-
 def methods_text(options: MlcovOptions, problem: Problem) -> str:
+    """How the search was run with these options, for a paper's methods paragraph."""
     final = options.final_model
-    logged = "the logarithm of " if is_logged(options, problem) else ""
+    logged = "the logarithm of " if options.is_logged(problem) else ""
     covariates = listing(problem.labels(column.name) for column in problem.covariates)
     forced = f", after regression on {covariates}" if covariates else ""
     folds, lasso_folds = (
@@ -76,8 +69,7 @@ def methods_text(options: MlcovOptions, problem: Problem) -> str:
         for stated in (options.folds, options.lasso_folds)
     )
     offered = ""
-    if (key := stated_candidates(options, problem)) is not None:
-        names = np.array(problem.feature_names)[named_features(options.candidates[key], problem)]
+    if (names := options.stated_candidates(problem)) is not None:
         offered = f" The candidates were limited to {listing(map(problem.labels, names), len(names))}."
     return (
         f"Covariates of {logged}the individual parameter were screened by the mlcov procedure{forced}, with one row "
@@ -92,12 +84,12 @@ def methods_text(options: MlcovOptions, problem: Problem) -> str:
     )
 
 
-def about_data(problem: Problem, sample: Sample) -> Iterator[str]:
-    subjects = sample.subjects
-    if varying := varying_columns(problem):
+def data_warnings(subjects: Problem, data: ScreeningData, varying: Collection[str]) -> Iterator[str]:
+    """Warnings about the subjects' columns. `varying` names the columns that change within a subject."""
+    if varying:
         yield f"Each subject's first complete row stands for {listing(varying)}, which changes within subjects."
-    has_own_part = sample.by_feature(np.ptp(sample.lasso_terms, axis=0)) > 0
-    for index in np.flatnonzero(sample.candidate).tolist():
+    has_own_part = data.by_feature(np.ptp(data.lasso_terms, axis=0)) > 0
+    for index in np.flatnonzero(data.candidate).tolist():
         feature = subjects.features[index]
         if np.ptp(feature.values) == 0:
             yield f"{feature.name} is constant, so it scores 0 and has no trend test."
@@ -128,10 +120,11 @@ def _about_missing_code(column: Column) -> Iterator[str]:
         yield f"{column.name} holds {MISSING_CODE}, which counts as a value. If it is a gap, list it in `data.missing`."
 
 
-def about_search(options: MlcovOptions, found: Search) -> Iterator[str]:
-    if not all(screen.converged for screen in found.screens):
+def search_warnings(options: MlcovOptions, found: CovariateSearch) -> Iterator[str]:
+    """Warnings that the lasso did not converge, or that Boruta had too few rounds to confirm a term."""
+    if not found.converged.all():
         yield "The lasso did not converge at every penalty. Remove candidates that nearly repeat one another."
-    most_kept = max(np.count_nonzero(screen.decision != Decision.DROPPED) for screen in found.screens)
+    most_kept = np.count_nonzero(found.decision != Decision.DROPPED, axis=1).max()
     if most_kept * 0.5**options.max_rounds >= options.alpha:
         yield (
             f"In at least one fold, {options.max_rounds} rounds are too few for Boruta to confirm any term at the "

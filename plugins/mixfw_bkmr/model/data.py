@@ -4,28 +4,23 @@ y ~ N(X beta, sigma2 V), where V = I + lambda_h K + lambda_cluster C. For a bina
 normal variable and sigma2 is 1.
 """
 
-from dataclasses import dataclass, replace
+from copy import copy
 from functools import cached_property
 from math import log
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.plugin import Problem
-from mixfw_bkmr.model.kernel import sums_by_code
+from mixfw_bkmr.model.kernel import Anchors, Factor, pivoted_factor, sums_by_code
 
 # In single precision: the rounding error in K's trace for each row, and the largest feature value that keeps to it.
 SINGLE_ERROR_PER_ROW, LARGEST_SINGLE_VALUE = 2e-6, 1e3
 
 
-@dataclass(frozen=True)
 class Clusters:
-    codes: Ints
-
-    @cached_property
-    def sizes(self) -> Ints:
-        return np.bincount(self.codes)
+    def __init__(self, codes: Ints) -> None:
+        self.codes, self.sizes = codes, np.bincount(codes)
 
     def sums(self, rows: Floats) -> Floats:
         """(..., row) to (..., cluster)"""
@@ -36,8 +31,7 @@ class Clusters:
         return lambda_cluster / (1 + lambda_cluster * self.sizes)
 
 
-@dataclass(frozen=True)
-class Response:
+class Response(NamedTuple):
     """What a sweep over (r, lambda_h) holds fixed."""
 
     residual: Floats
@@ -46,33 +40,45 @@ class Response:
     lambda_cluster: float = 0.0
 
 
-@dataclass(frozen=True)
 class Data:
-    points: Floats
-    """(feature, row)"""
-    basis: Floats
-    """(term, row): orthonormal rows that span X."""
-    triangle: Floats
-    """X = basis' triangle"""
-    precision_prior: tuple[float, float] | None
-    """The shape and rate of 1 / sigma2, or None where sigma2 is 1."""
-    clusters: Clusters | None = None
-    knots: Floats | None = None
-    """(feature, knot)"""
+    """The features, the covariates X and the clusters, with what is worked out once for every likelihood.
 
-    @classmethod
-    def of(cls, features: Floats, design: Floats, precision_prior: tuple[float, float] | None) -> Self:
-        basis, triangle = np.linalg.qr(design)
-        return cls(np.ascontiguousarray(features.T), np.ascontiguousarray(basis.T), triangle, precision_prior)
+    Args:
+        features: (row, feature), in the kernel's units.
+        design: X (row, term).
+        precision_prior: The gamma shape and rate of 1 / sigma2. None for a binary outcome, where sigma2 is 1.
+        clusters: Each row's cluster, counted from 0, if rows share random intercepts.
+        knots: (feature, knot), if the kernel is replaced by a predictive process.
 
-    @property
-    def n_rows(self) -> int:
-        return self.points.shape[1]
+    Attributes:
+        points: The features as (feature, row).
+        basis: (term, row): orthonormal rows that span X.
+    """
+
+    def __init__(
+        self,
+        features: Floats,
+        design: Floats,
+        precision_prior: tuple[float, float] | None,
+        clusters: Ints | None = None,
+        knots: Floats | None = None,
+    ) -> None:
+        basis, self._triangle = np.linalg.qr(design)
+        self.points, self.basis = np.ascontiguousarray(features.T), np.ascontiguousarray(basis.T)
+        self.n_rows, self.precision_prior, self.knots = len(features), precision_prior, knots
+        self.clusters = None if clusters is None else Clusters(clusters)
 
     @cached_property
     def to_coef(self) -> Floats:
-        """Turns coordinates in the basis into coefficients of X."""
-        return np.linalg.inv(self.triangle)
+        """The matrix that turns coordinates in the basis into coefficients of X."""
+        return np.linalg.inv(self._triangle)
+
+    def factor(self, r: Floats, tolerance: float, most: int) -> Factor:
+        """The rows' kernel as a low-rank factor: the knots' if there are knots, or else `pivoted_factor`."""
+        if self.knots is None:
+            return pivoted_factor(self.points, r, tolerance, most)
+        anchors = Anchors.on_knots(self.knots, r)
+        return Factor(anchors.loadings(self.points), anchors, 0.0)
 
     def response(self, outcome: Floats, lambda_cluster: float = 0.0) -> Response:
         on_basis = self.basis @ outcome
@@ -96,7 +102,9 @@ class Data:
 
     def resolving(self, tolerance: float, lambda_h: float) -> Self:
         """In single precision, which is twice as fast, if that can resolve lambda K to within `tolerance`."""
-        return (SINGLE_ERROR_PER_ROW * self.n_rows * lambda_h < tolerance and self._single) or self
+        if SINGLE_ERROR_PER_ROW * self.n_rows * lambda_h < tolerance and self._single is not None:
+            return self._single
+        return self
 
     def _precision_posterior(self, prior: tuple[float, float], sum_squares: float) -> tuple[float, float]:
         return prior[0] + (self.n_rows - len(self.basis)) / 2, prior[1] + sum_squares / 2
@@ -106,27 +114,23 @@ class Data:
         # Clusters and knots each bring a subtraction that cancels digits.
         if self.clusters or self.knots is not None or np.abs(self.points).max() > LARGEST_SINGLE_VALUE:
             return None
-        return replace(self, points=self.points.astype(np.float32), basis=self.basis.astype(np.float32))
+        single = copy(self)
+        single.points, single.basis = self.points.astype(np.float32), self.basis.astype(np.float32)
+        return single
 
 
-@dataclass(frozen=True)
 class Units:
-    """Only `feature_spread` changes the posterior. The rest keeps numbers within reach of single precision."""
+    """Converts the user's units to those in which the model is fitted: (value - centre) / spread.
 
-    feature_centre: Floats
-    feature_spread: Floats | float
-    outcome_centre: float
-    outcome_spread: float
+    Only `feature_spread` changes the posterior. The rest keeps numbers within reach of single precision.
+    A binary outcome is left as it is, and so is the origin of an outcome in a model without an intercept.
+    """
 
-    @classmethod
-    def of(cls, problem: Problem, standardize: bool, intercept: bool) -> Self:
-        features, outcome, gaussian = problem.feature_matrix, problem.outcome.values, problem.family == "gaussian"
-        return cls(
-            features.mean(axis=0),
-            features.std(axis=0, ddof=1) if standardize else 1.0,
-            float(outcome.mean()) if gaussian and intercept else 0.0,
-            float(np.std(outcome, ddof=1)) if gaussian else 1.0,
-        )
+    def __init__(self, features: Floats, outcome: Floats, binary: bool, standardize: bool, intercept: bool) -> None:
+        self.feature_centre = features.mean(axis=0)
+        self.feature_spread = features.std(axis=0, ddof=1) if standardize else 1.0
+        self.outcome_centre = float(outcome.mean()) if intercept and not binary else 0.0
+        self.outcome_spread = 1.0 if binary else float(np.std(outcome, ddof=1))
 
     def features(self, values: Floats) -> Floats:
         return (values - self.feature_centre) / self.feature_spread

@@ -1,21 +1,19 @@
 """Whether the chains have run long enough and, if not, how much longer they need."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from operator import eq
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.numerics.mcmc import ess_bulk, ess_mean, ess_tail, mcse_mean, rhat
+from mixfw.numerics.mcmc import Convergence, ess_mean, mcse_mean
 from mixfw.plugin import Context
 from mixfw_bkmr.model.posterior import Chain, Model
 from mixfw_bkmr.model.priors import State
-from mixfw_bkmr.model.readout import Draw, Readout, read_draws, summed_predictions
 from mixfw_bkmr.model.sampler import SEARCH_ROWS, Draws, Exploration, approach, explore, sample, search
-from mixfw_bkmr.model.summaries import Summaries, combine
+from mixfw_bkmr.model.summaries import Draw, Readout, Summaries, combine, read_draws, summed_predictions
 from mixfw_bkmr.model.tuning import MANY_ROWS, Tuning, tune, unchecked
 
 USUAL_PRECISION = 0.01
@@ -40,40 +38,28 @@ GROWTH_MARGIN, GROWTH_RANGE = 1.05, (1.15, 3)
 SUMMARY_TASKS = 12
 
 
-@dataclass(frozen=True)
 class Goal:
-    precision: float
-    """The PIPs' Monte Carlo error. The other criteria loosen with it, as they would with shorter chains."""
+    """The criteria at which sampling stops.
 
-    @property
-    def _looseness(self) -> float:
-        return max(self.precision / USUAL_PRECISION, 1) ** 2
+    `precision` is the PIPs' Monte Carlo error. Above its usual value, the effective draws `ess` and the allowance
+    for R-hat above 1 loosen with it, as they would with shorter chains.
+    """
 
-    @property
-    def ess(self) -> float:
-        return max(USUAL_ESS / self._looseness, LOWEST_ESS)
-
-    @property
-    def rhat_excess(self) -> float:
-        return min(USUAL_RHAT_EXCESS * self._looseness, HIGHEST_RHAT_EXCESS)
+    def __init__(self, precision: float) -> None:
+        self.precision, looseness = precision, max(precision / USUAL_PRECISION, 1) ** 2
+        self.ess = max(USUAL_ESS / looseness, LOWEST_ESS)
+        self.rhat_excess = min(USUAL_RHAT_EXCESS * looseness, HIGHEST_RHAT_EXCESS)
 
 
-@dataclass(frozen=True)
-class Diagnostics:
+class Diagnostics(NamedTuple):
+    """How well the chains have mixed. `convergence` runs over the `parameters`."""
+
     parameters: list[str]
-    rhat: Floats
-    ess_bulk: Floats
-    ess_tail: Floats
+    convergence: Convergence
     pip_mcse: Floats
-    shortages: Mapping[str, float]
-    """Each criterion in words, with the factor by which the chains should grow to meet it."""
-
-    @property
-    def converged(self) -> bool:
-        return not self.failures()
-
-    def failures(self) -> list[str]:
-        return [text for text, factor in self.shortages.items() if not factor <= 1]
+    """For each feature, and then for each group."""
+    failures: dict[str, float]
+    """Each criterion that is not met, in words, with the factor by which the chains should grow to meet it."""
 
 
 def diagnose(
@@ -84,12 +70,9 @@ def diagnose(
     `summarised` holds contrasts at only the draws that the summaries use.
     """
     varying = {name: draws for name, draws in parameters.items() if np.ptp(draws) > 0}
-    names = list(varying)
-    rhats, bulk, tail = (
-        np.array([measure(each) for each in varying.values()]) for measure in (rhat, ess_bulk, ess_tail)
-    )
+    names, found = list(varying), Convergence.of(varying.values())
     mcse = np.array([mcse_mean(draws) for draws in np.moveaxis(included, -1, 0)])
-    ess, thinned = np.minimum(bulk, tail), float(np.median([ess_mean(draws) for draws in summarised]))
+    rhats, ess, thinned = found.rhat, found.ess, float(np.median([ess_mean(draws) for draws in summarised]))
     shortages = {
         f"a PIP has the Monte Carlo error {mcse.max():.3f}": (mcse.max() / goal.precision) ** 2,
         f"R-hat of {names[rhats.argmax()]} is {rhats.max():.3f}": (rhats.max() - 1) / goal.rhat_excess,
@@ -99,11 +82,10 @@ def diagnose(
     # A chain that stands still has no error in its PIPs, and draws all else afresh, so it would pass the rest.
     if np.ptp(parameters["lambda_h"], axis=1).min() == 0:
         shortages["a chain never moved"] = GROWTH_IF_STUCK
-    return Diagnostics(names, rhats, bulk, tail, mcse, shortages)
+    return Diagnostics(names, found, mcse, {text: factor for text, factor in shortages.items() if not factor <= 1})
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(NamedTuple):
     draws: Draws
     diagnostics: Diagnostics
     summarised: Ints
@@ -135,18 +117,16 @@ def warm_up(model: Model, n_chains: int, iterations: int | None, ctx: Context) -
 
 
 def run_chains(
-    model: Model,
-    tuning: Tuning,
-    chains: Sequence[Chain],
-    readout: Readout,
-    length: int | None,
-    goal: Goal,
-    ctx: Context,
+    model: Model, readout: Readout, n_chains: int, warmup: int | None, length: int | None, goal: Goal, ctx: Context
 ) -> Run:
-    """With `length` None, sample in rounds until the goal is met or the chains hold `MOST_DRAWS` between them."""
+    """Warm the chains up, and then draw `length` times from each.
+
+    With `length` None, sample in rounds until the goal is met or the chains hold `MOST_DRAWS` between them.
+    """
+    tuning, chains = warm_up(model, n_chains, warmup, ctx)
     summary_draws = max(round(SUMMARY_DRAWS_PER_EFFECTIVE * goal.ess / len(chains)), FEWEST_SUMMARY_DRAWS)
     most = max(MOST_DRAWS // len(chains), LOWEST_LIMIT_PER_CHAIN)
-    rounds: list[Draws] = []
+    rounds: list[list[Floats]] = []
     latent: list[dict[int, Floats]] = [{} for _ in chains]
     done, target = 0, length or summary_draws
     while True:
@@ -155,17 +135,17 @@ def run_chains(
         task = _task(partial(sample, model, tuning, readout.watched(), range(done, target), stride))
         ends = ctx.map(f"draws {done + 1} to {target}", task, chains)
         chains, done = [chain for chain, _, _ in ends], target
-        rounds.append(_joined([new for _, new, _ in ends], np.stack))
+        rounds.append([np.stack(field) for field in zip(*(new for _, new, _ in ends), strict=True)])
         latent = [
             {draw: values for draw, values in (old | new).items() if draw % stride == 0}
             for old, (_, _, new) in zip(latent, ends, strict=True)
         ]
-        draws = _joined(rounds, partial(np.concatenate, axis=1))
+        draws = Draws(*(np.concatenate(field, axis=1) for field in zip(*rounds, strict=True)))
         summarised = stride * np.unique(np.linspace(0, (done - 1) // stride, summary_draws).round().astype(int))
         diagnostics = _diagnose(draws, summarised, readout, goal)
-        if length or diagnostics.converged or done >= most:
+        if length or not diagnostics.failures or done >= most:
             return Run(draws, diagnostics, summarised, latent)
-        target = min(round(done * np.clip(GROWTH_MARGIN * max(diagnostics.shortages.values()), *GROWTH_RANGE)), most)
+        target = min(round(done * np.clip(GROWTH_MARGIN * max(diagnostics.failures.values()), *GROWTH_RANGE)), most)
 
 
 def summarise(model: Model, run: Run, readout: Readout, ctx: Context) -> Summaries:
@@ -204,7 +184,3 @@ def _diagnose(draws: Draws, summarised: Ints, readout: Readout, goal: Goal) -> D
 
 def _task(function: Callable[[Item, np.random.Generator], Value]) -> Callable[[Item, Context], Value]:
     return lambda item, ctx: function(item, ctx.rng())
-
-
-def _joined(parts: Sequence[Draws], join: Callable[[Sequence[Floats]], Floats]) -> Draws:
-    return Draws(*map(join, zip(*parts, strict=True)))

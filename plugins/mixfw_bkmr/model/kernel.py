@@ -3,7 +3,7 @@
 Points are the columns of (feature, point) arrays.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -139,21 +139,25 @@ def log_product(values: Floats) -> float:
     return float(np.log(values, dtype=float).sum())
 
 
-@dataclass(frozen=True)
-class Anchors:
+class Anchors(NamedTuple):
     """The points on whose kernel values a factor rests."""
 
     points: Floats
     root: Floats
     r: Floats
 
+    @classmethod
+    def on_knots(cls, knots: Floats, r: Floats) -> Self:
+        inner = kernel(knots, knots, r)
+        inner.flat[:: len(inner) + 1] += KNOT_NUGGET
+        return cls(knots, cholesky(inner), r)
+
     def loadings(self, points: Floats) -> Floats:
         """The factor's columns at any points."""
         return solve(self.root, kernel(self.points, points, self.r), overwrite=True)
 
 
-@dataclass(frozen=True)
-class Factor:
+class Factor(NamedTuple):
     rows: Floats
     anchors: Anchors
     shortfall: float
@@ -164,14 +168,9 @@ def covariance(first: Floats, second: Floats, r: Floats, knots: Floats | None) -
     """The model's kernel, with or without knots."""
     if knots is None:
         return kernel(first, second, r)
-    anchors = _knot_anchors(knots, r)
+    anchors = Anchors.on_knots(knots, r)
     loadings = anchors.loadings(first)
     return loadings.T @ (loadings if second is first else anchors.loadings(second))
-
-
-def knot_factor(points: Floats, r: Floats, knots: Floats) -> Factor:
-    anchors = _knot_anchors(knots, r)
-    return Factor(anchors.loadings(points), anchors, 0.0)
 
 
 def pivoted_factor(points: Floats, r: Floats, tolerance: float, most: int) -> Factor:
@@ -198,12 +197,6 @@ def spread_knots(features: Floats, count: int) -> Floats | None:
         if len(chosen) == count:
             return features[chosen].T.copy()
         chosen.append(int(distance.argmax()))
-
-
-def _knot_anchors(knots: Floats, r: Floats) -> Anchors:
-    inner = kernel(knots, knots, r)
-    inner.flat[:: len(inner) + 1] += KNOT_NUGGET
-    return Anchors(knots, cholesky(inner), r)
 
 
 def _blocked_cholesky(

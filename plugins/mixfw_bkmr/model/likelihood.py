@@ -4,26 +4,22 @@ Variances here are in units of sigma2. A `cost` is about the nanoseconds that a 
 not by a clock, so that a seed fixes the results.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
 from math import log, sqrt
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import blas
 
 from mixfw.numerics.arrays import Floats
+from mixfw.plugin import FitError
 from mixfw_bkmr.model.data import Data, Response
 from mixfw_bkmr.model.kernel import (
     Anchors,
-    Factor,
     cholesky,
     fill_kernel,
     inverse,
     kernel,
-    knot_factor,
     log_product,
-    pivoted_factor,
     solve,
 )
 
@@ -31,11 +27,12 @@ from mixfw_bkmr.model.kernel import (
 EXACT_TOLERANCE = 0.02
 MOST_DENSE_ROWS = 4000
 FACTOR_BYTES = 500_000_000
+SUGGESTED_KNOTS = 100
 # Between points that the kernel cannot tell apart, rounding must not pass for a change.
 LEAST_PRIOR_VARIANCE = 1e-11
 
 
-class RankTooHigh(Exception):
+class RankTooHigh(FitError):
     """The kernel's factor would pass `FACTOR_BYTES`."""
 
 
@@ -73,42 +70,30 @@ class Expansion:
         return products - shared @ shared.T, log_product(1 + response.lambda_cluster * clusters.sizes) / 2
 
 
-@dataclass(frozen=True)
 class LowRank:
-    """By K ~ L'L, so that h = L'w with w ~ N(0, sigma2 lambda_h I). Its cost is linear in the rows."""
+    """The model at one (r, lambda_h) by K ~ L'L, so that h = L'w with w ~ N(0, sigma2 lambda_h I).
 
-    expansion: Expansion
-    anchors: Anchors
-    lambda_h: float
-    response: Response
+    The work is linear in the number of rows. `expansion` holds the rows of L.
 
-    @classmethod
-    def of(cls, data: Data, factor: Factor, lambda_h: float, response: Response) -> Self:
-        return cls(Expansion(data, factor.rows), factor.anchors, lambda_h, response)
+    Attributes:
+        log_likelihood: Of (r, lambda_h), with h, beta, the clusters' intercepts and sigma2 integrated out.
+        sum_squares: The generalised residual sum of squares of y on X, under V.
+        half_log_det: Half of log|V| + log|Q' V^-1 Q|, where Q is the basis of X.
+        prior_scale: The multiple of K in the covariance that `distribution` gives.
+    """
 
-    @property
-    def r(self) -> Floats:
-        return self.anchors.r
-
-    @property
-    def prior_scale(self) -> float:
-        return self.lambda_h if self.expansion.data.knots is None else 0.0
-
-    @property
-    def cost(self) -> float:
-        return low_rank_cost(self.expansion.data, len(self.expansion.rows))
-
-    @property
-    def sum_squares(self) -> float:
-        return float(self._solved[0][-1, -1] ** 2)
-
-    @property
-    def half_log_det(self) -> float:
-        return self._solved[1]
-
-    @property
-    def log_likelihood(self) -> float:
-        return self.expansion.data.log_likelihood(self.half_log_det, self.sum_squares)
+    def __init__(self, expansion: Expansion, anchors: Anchors, lambda_h: float, response: Response) -> None:
+        self.expansion, self.anchors, self.lambda_h, self.response = expansion, anchors, lambda_h, response
+        self.data, self.r, rank = expansion.data, anchors.r, len(expansion.rows)
+        products, half_log_det = expansion.bordered(response)
+        diagonal_step = len(products) + 1
+        products.flat[len(self.data.basis) * diagonal_step : -1 : diagonal_step] += 1 / lambda_h
+        self._root = cholesky(products)
+        self.half_log_det = half_log_det + log_product(self._root.diagonal()[:-1]) + rank * log(lambda_h) / 2
+        self.sum_squares = float(self._root[-1, -1] ** 2)
+        self.log_likelihood = self.data.log_likelihood(self.half_log_det, self.sum_squares)
+        self.prior_scale = lambda_h if self.data.knots is None else 0.0
+        self.cost = low_rank_cost(self.data, rank)
 
     def law(self, points: Floats, covariates: Floats | None = None) -> Law:
         """Of h at the points (feature, point), plus x'beta if there are covariates (term, point)."""
@@ -118,15 +103,15 @@ class LowRank:
 
     def coef(self) -> tuple[Floats, Floats]:
         """beta's mean, and a matrix B such that its covariance is B'B."""
-        return self._linear(np.zeros(self.expansion.on_basis.shape), np.eye(len(self.expansion.data.basis)))
+        return self._linear(np.zeros(self.expansion.on_basis.shape), np.eye(len(self.data.basis)))
 
     def mean(self, points: Floats) -> Floats:
-        weights = self.coordinates(0)[len(self.expansion.data.basis) :]
+        weights = self.coordinates(0)[len(self.data.basis) :]
         return solve(self.anchors.root, weights, transposed=True) @ kernel(self.anchors.points, points, self.r)
 
     def fitted(self) -> tuple[Floats, Floats]:
         """The mean and variance of h + x'beta + u at each row."""
-        expansion, data, coordinates = self.expansion, self.expansion.data, self.coordinates(0)
+        expansion, data, coordinates = self.expansion, self.data, self.coordinates(0)
         errors = self.errors(coordinates)
         functions = np.vstack([data.basis, expansion.rows], dtype=np.float32)  # enough for a variance, and faster
         variance = np.zeros(data.n_rows)
@@ -135,33 +120,24 @@ class LowRank:
             functions -= np.take((expansion.sums * shrinkage).astype(np.float32), codes, axis=1)
             errors -= (shrinkage * data.clusters.sums(errors))[codes]
             variance += shrinkage[codes]
-        uncertain = solve(self._solved[0][:-1, :-1].astype(np.float32), functions, overwrite=True)
+        uncertain = solve(self._root[:-1, :-1].astype(np.float32), functions, overwrite=True)
         return data.outcome(self.response) - errors, variance + np.einsum("ki,ki->i", uncertain, uncertain)
 
     def errors(self, coordinates: Floats) -> Floats:
         """y - h - X beta"""
-        basis, rows = self.expansion.data.basis, self.expansion.rows
+        basis, rows = self.data.basis, self.expansion.rows
         on_basis, weights = coordinates[: len(basis)], coordinates[len(basis) :]
         return self.response.residual - on_basis @ basis - weights.astype(rows.dtype) @ rows
 
     def coordinates(self, noise: Floats | float) -> Floats:
         """On [basis; rows], for y's residual. With normal noise of variance sigma2, they are a posterior draw."""
-        root = self._solved[0]
-        return solve(root[:-1, :-1], root[-1, :-1] + noise, transposed=True)
+        return solve(self._root[:-1, :-1], self._root[-1, :-1] + noise, transposed=True)
 
     def _linear(self, loadings: Floats, covariates: Floats | None) -> tuple[Floats, Floats]:
-        data, root = self.expansion.data, self._solved[0]
+        data, root = self.data, self._root
         on_basis = np.zeros((len(data.basis), loadings.shape[1])) if covariates is None else data.to_coef.T @ covariates
         uncertain = solve(root[:-1, :-1], np.vstack([on_basis, loadings - self.expansion.on_basis @ on_basis]))
         return root[-1, :-1] @ uncertain + self.response.on_basis @ on_basis, uncertain
-
-    @cached_property
-    def _solved(self) -> tuple[Floats, float]:
-        products, half_log_det = self.expansion.bordered(self.response)
-        size, rank = len(products), len(self.expansion.rows)
-        products.flat[(size - rank - 1) * (size + 1) : -1 : size + 1] += 1 / self.lambda_h
-        root = cholesky(products)
-        return root, half_log_det + log_product(root.diagonal()[:-1]) + rank * log(self.lambda_h) / 2
 
 
 class Dense:
@@ -171,7 +147,7 @@ class Dense:
     """
 
     def __init__(self, data: Data, r: Floats, lambda_h: float, response: Response) -> None:
-        self._data, self.r, self.prior_scale, self.response = data, r, lambda_h, response
+        self.data, self.r, self.prior_scale, self.response = data, r, lambda_h, response
         scaled = np.empty((data.n_rows, data.n_rows), data.points.dtype)  # V / lambda_h, which spares a pass
         fill_kernel(scaled, data.points, data.points, r, True)
         scaled.flat[:: data.n_rows + 1] += 1 / lambda_h
@@ -185,21 +161,20 @@ class Dense:
         self.cost = data.n_rows**2 * (data.n_rows / 640 + 0.35) * data.points.itemsize
 
     def law(self, points: Floats, covariates: Floats | None = None) -> Law:
-        explained = self._whiten(self.prior_scale * kernel(self._data.points, points, self.r))
-        return self._linear(explained, covariates)
+        return self._linear(self._whiten(self.prior_scale * kernel(self.data.points, points, self.r)), covariates)
 
     def coef(self) -> tuple[Floats, Floats]:
-        terms = len(self._data.basis)
-        mean, _, uncertain = self._linear(np.zeros((self._data.n_rows, terms)), np.eye(terms))
+        terms = len(self.data.basis)
+        mean, _, uncertain = self._linear(np.zeros((self.data.n_rows, terms)), np.eye(terms))
         return mean, uncertain
 
     def mean(self, points: Floats) -> Floats:
-        return self.prior_scale * self._errors() @ kernel(self._data.points, points, self.r)
+        return self.prior_scale * self._errors() @ kernel(self.data.points, points, self.r)
 
     def fitted(self) -> tuple[Floats, Floats]:
         _, explained, uncertain = self._linear(inverse(self._root) / sqrt(self.prior_scale), None)
         variance = 1 - np.square(explained).sum(axis=0) + np.square(uncertain).sum(axis=0)
-        return self._data.outcome(self.response) - self._errors(), variance
+        return self.data.outcome(self.response) - self._errors(), variance
 
     def _errors(self) -> Floats:
         """The noise's posterior mean."""
@@ -209,7 +184,7 @@ class Dense:
 
     def _linear(self, explained: Floats, covariates: Floats | None) -> Law:
         root, products = self._products_root, self._whitened.T @ explained
-        on_basis = np.zeros_like(products[:-1]) if covariates is None else self._data.to_coef.T @ covariates
+        on_basis = np.zeros_like(products[:-1]) if covariates is None else self.data.to_coef.T @ covariates
         uncertain = solve(root[:-1, :-1], on_basis - products[:-1])
         return Law(products[-1] + root[-1, :-1] @ uncertain + self.response.on_basis @ on_basis, explained, uncertain)
 
@@ -223,19 +198,20 @@ Conditional = Dense | LowRank
 def exact(
     data: Data, r: Floats, lambda_h: float, response: Response, tolerance: float = EXACT_TOLERANCE
 ) -> Conditional:
-    """The model at one (r, lambda_h), by the cheaper route."""
-    if data.knots is not None:
-        return LowRank.of(data, knot_factor(data.points, r, data.knots), lambda_h, response)
-    if data.n_rows <= MOST_DENSE_ROWS and data.precision_prior and not data.clusters:
+    """The model at one (r, lambda_h), by the cheaper route. Raises `RankTooHigh`."""
+    if data.n_rows <= MOST_DENSE_ROWS and data.precision_prior and not data.clusters and data.knots is None:
         # The rank that is exact is about three times that which comes within 1, and dense wins past n / 3.
-        trial = pivoted_factor(data.resolving(1, lambda_h).points, r, 1 / lambda_h, data.n_rows // 9 + 1)
+        trial = data.resolving(1, lambda_h).factor(r, 1 / lambda_h, data.n_rows // 9 + 1)
         if lambda_h * trial.shortfall > 1:
             return Dense(data, r, lambda_h, response)
     most = highest_rank(data.n_rows)
-    factor = pivoted_factor(data.points, r, tolerance / lambda_h, most)
+    factor = data.factor(r, tolerance / lambda_h, most)
     if len(factor.rows) == most < data.n_rows and lambda_h * factor.shortfall > EXACT_TOLERANCE:
-        raise RankTooHigh
-    return LowRank.of(data, factor, lambda_h, response)
+        raise RankTooHigh(
+            f"the kernel of these {data.n_rows:,} rows needs a rank above {most}, which passes the memory limit of "
+            f"{FACTOR_BYTES // 10**6} MB a factor. Set `knots`, say to {min(SUGGESTED_KNOTS, most)}."
+        )
+    return LowRank(Expansion(data, factor.rows), factor.anchors, lambda_h, response)
 
 
 def highest_rank(n_rows: int) -> int:
@@ -254,3 +230,8 @@ def contrasts(fit: Conditional, points: Floats, weights: Floats) -> tuple[Floats
     mean, variance = weights @ mean, np.einsum("cp,cp->c", weights @ covariance, weights)
     moved = np.einsum("cp,cp->c", weights @ prior, weights) > LEAST_PRIOR_VARIANCE
     return mean * moved, np.maximum(variance, 0) * moved
+
+
+def changes_from_first(fit: Conditional, points: Floats) -> tuple[Floats, Floats]:
+    """The means and variances of h at each of the points (feature, point) but the first, less h at the first."""
+    return contrasts(fit, points, np.eye(points.shape[1])[1:] - np.eye(points.shape[1])[0])

@@ -4,15 +4,13 @@ Each returns a proposal and the log of the ratio of proposal densities, or None 
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 from math import comb, exp, log, log1p
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from mixfw.numerics.arrays import Floats
 from mixfw_bkmr.model.posterior import Model
 from mixfw_bkmr.model.priors import State, logistic_log_density
 
@@ -22,9 +20,9 @@ Move = Callable[[State, np.random.Generator], Proposal]
 SHARE_FROM_PRIOR = 0.2
 SCALE_PER_SD, SMALLEST_SCALE = 0.6, 0.02
 
-Rated = tuple[Move, float]
 
 FEWEST_VALUES_FOR_GUESS = 6
+FEWEST_MOVES = 20
 # Steps are in units of the spread that warm-up saw.
 LAMBDA_STEP, R_STEP, RIDGE_STEP = 2.5, 3, 2.2
 LAMBDA_WALK_RATE, LAMBDA_REDRAW_RATE, RIDGE_RATE = 2.0, 0.5, 2.5
@@ -40,15 +38,17 @@ RIDGE_MOST_OUT, FEWEST_STATES_FOR_RIDGE = 0.2, 10
 SWAP_PARTNERS, SWAPS_PER_SQUARED_CORRELATION, SWAPS_PER_GROUP = 2, 0.5, 2
 
 
-@dataclass(frozen=True)
-class Guess:
+class Guess(NamedTuple):
     """A logistic law fitted to a slot's values in warm-up, mixed with the standard one to keep its reach."""
 
-    centre: float = 0.0
-    scale: float = 1.0
+    centre: float
+    scale: float
 
     @classmethod
-    def fitted_to(cls, values: Sequence[float]) -> Self:
+    def fitted_to(cls, values: Sequence[float], default_centre: float) -> Self:
+        """From the values that warm-up visited. With too few of them, the standard logistic about `default_centre`."""
+        if len(set(values)) < FEWEST_VALUES_FOR_GUESS:
+            return cls(default_centre, 1.0)
         return cls(float(np.mean(values)), max(SCALE_PER_SD * float(np.std(values)), SMALLEST_SCALE))
 
     def draw(self, rng: np.random.Generator) -> float:
@@ -61,117 +61,109 @@ class Guess:
         return max(plain, fitted) + log1p(exp(-abs(plain - fitted)))
 
 
-def flip(slot: int, guess: Guess, trend: float, state: State, rng: np.random.Generator) -> Proposal:
-    return _flipped({slot: guess}, trend, state, rng)
-
-
 def resize(guesses: Mapping[int, Guess], trend: float, state: State, rng: np.random.Generator) -> Proposal:
     """Add or remove several features at once. Single flips cross a wide range of model sizes only slowly."""
     count, growing = int(rng.integers(2, len(guesses) // 2 + 2)), rng.random() < 0.5
-    candidates = [slot for slot in guesses if (state[slot] is None) == growing]
+    candidates = [slot for slot in guesses if (state.logits[slot] is None) == growing]
     if count > len(candidates):
         return None
     chosen = rng.permutation(candidates)[:count].tolist()
-    proposal, log_ratio = _flipped({slot: guesses[slot] for slot in chosen}, trend, state, rng)
+    proposal, log_ratio = flip({slot: guesses[slot] for slot in chosen}, trend, state, rng)
     ways_back = comb(len(guesses) - len(candidates) + count, count)
     return proposal, log_ratio + log(comb(len(candidates), count)) - log(ways_back)
 
 
-def _flipped(guesses: Mapping[int, Guess], trend: float, state: State, rng: np.random.Generator) -> tuple[State, float]:
-    """log lambda moves too, by `trend` for each unit of `log_size`: more features each need less of it."""
+def flip(guesses: Mapping[int, Guess], trend: float, state: State, rng: np.random.Generator) -> tuple[State, float]:
+    """Bring in each slot of `guesses` that is out, and take out each that is in.
+
+    log lambda_h moves too, by `trend` for each unit of log(1 + size): more features each need less of it.
+    """
     flipped, log_ratio = state, 0.0
     for slot, guess in guesses.items():
-        if (old := state[slot]) is None:
+        if (old := state.logits[slot]) is None:
             new = guess.draw(rng)
-            flipped, log_ratio = with_value(flipped, slot, new), log_ratio - guess.log_density(new)
+            flipped, log_ratio = flipped.with_logit(slot, new), log_ratio - guess.log_density(new)
         else:
-            flipped, log_ratio = with_value(flipped, slot, None), log_ratio + guess.log_density(old)
-    return with_value(flipped, 0, (state[0] or 0.0) + trend * (log_size(flipped) - log_size(state))), log_ratio
+            flipped, log_ratio = flipped.with_logit(slot, None), log_ratio + guess.log_density(old)
+    return State(state.log_lambda + trend * (log(1 + flipped.size) - log(1 + state.size)), flipped.logits), log_ratio
 
 
 def swap(first: int, second: int, state: State, rng: np.random.Generator) -> Proposal:
-    if (state[first] is None) == (state[second] is None):
+    """Where just one of two slots is in, let the other take its place and its logit."""
+    if (state.logits[first] is None) == (state.logits[second] is None):
         return None
-    return with_value(with_value(state, first, state[second]), second, state[first]), 0.0
+    return state.with_logit(first, state.logits[second]).with_logit(second, state.logits[first]), 0.0
 
 
-def redraw(slot: int, guess: Guess, state: State, rng: np.random.Generator) -> Proposal:
-    if (old := state[slot]) is None:
+def redraw(slot: int | None, guess: Guess, state: State, rng: np.random.Generator) -> Proposal:
+    """An independent draw from `guess` for a slot that is in, or for log lambda_h if `slot` is None."""
+    if (old := state.log_lambda if slot is None else state.logits[slot]) is None:
         return None
     new = guess.draw(rng)
-    return with_value(state, slot, new), guess.log_density(old) - guess.log_density(new)
+    proposal = State(new, state.logits) if slot is None else state.with_logit(slot, new)
+    return proposal, guess.log_density(old) - guess.log_density(new)
 
 
-def walk(slot: int, step: float, state: State, rng: np.random.Generator) -> Proposal:
-    if (old := state[slot]) is None:
+def walk(slot: int | None, step: float, state: State, rng: np.random.Generator) -> Proposal:
+    """A normal step of sd `step` for a slot that is in, or for log lambda_h if `slot` is None."""
+    if slot is None:
+        return State(state.log_lambda + step * rng.normal(), state.logits), 0.0
+    if (old := state.logits[slot]) is None:
         return None
-    return with_value(state, slot, old + step * rng.normal()), 0.0
+    return state.with_logit(slot, old + step * rng.normal()), 0.0
 
 
-def slide(direction: Sequence[float], state: State, rng: np.random.Generator) -> Proposal:
-    """Along a ridge, such as that where a smoother surface makes up for a larger lambda."""
+def slide(lambda_slope: float, slopes: Sequence[float], state: State, rng: np.random.Generator) -> Proposal:
+    """One normal step of everything along a ridge, as where a smoother surface makes up for a larger lambda_h."""
     step = rng.normal()
-    return tuple(x if x is None else x + step * slope for x, slope in zip(state, direction, strict=True)), 0.0
+    logits = tuple(x if x is None else x + step * slope for x, slope in zip(state.logits, slopes, strict=True))
+    return State(state.log_lambda + step * lambda_slope, logits), 0.0
 
 
-def log_size(state: State) -> float:
-    return log(len(state) - state.count(None))
-
-
-def with_value(state: State, slot: int, value: float | None) -> State:
-    return (*state[:slot], value, *state[slot + 1 :])
-
-
-@dataclass(frozen=True)
 class Schedule:
-    moves: Sequence[Move]
-    shares: Floats
-    length: float
-    """That of a sweep which tries each uncertain feature once."""
+    """The moves of a sweep, suited to the states that warm-up has `visited`.
 
-    @classmethod
-    def suited_to(cls, model: Model, visited: Sequence[State]) -> Self:
-        rated = [*_moves_from_states(model, visited), *_swaps(model)]
-        rates = np.array([rate for _, rate in rated])
-        return cls([move for move, _ in rated], rates / rates.sum(), rates.sum())
+    Attributes:
+        shares: Each move's share of the tries.
+        length: The number of tries in a sweep that tries each uncertain feature once.
+    """
+
+    def __init__(self, model: Model, visited: Sequence[State]) -> None:
+        swaps = [(partial(swap, *pair), rate) for pair, rate in _stand_ins(model).items()]
+        self.moves, rates = zip(*_moves_from_states(model, visited), *swaps, strict=True)
+        self.shares, self.length = np.divide(rates, np.sum(rates)), max(np.sum(rates), FEWEST_MOVES)
 
 
-def _moves_from_states(model: Model, visited: Sequence[State]) -> Iterator[Rated]:
-    values = [[x for state in visited if (x := state[index]) is not None] for index in range(len(visited[0]))]
-    defaults = [0.0, *(slot.typical(model.data.points) for slot in model.prior.slots)]
-    guesses = [
-        Guess.fitted_to(seen) if len(set(seen)) >= FEWEST_VALUES_FOR_GUESS else Guess(default)
-        for seen, default in zip(values, defaults, strict=True)
-    ]
-    yield partial(walk, 0, LAMBDA_STEP * guesses[0].scale), LAMBDA_WALK_RATE
-    yield partial(redraw, 0, guesses[0]), LAMBDA_REDRAW_RATE
+def _moves_from_states(model: Model, visited: Sequence[State]) -> Iterator[tuple[Move, float]]:
+    log_lambdas = [state.log_lambda for state in visited]
+    guess = Guess.fitted_to(log_lambdas, 0.0)
+    yield partial(walk, None, LAMBDA_STEP * guess.scale), LAMBDA_WALK_RATE
+    yield partial(redraw, None, guess), LAMBDA_REDRAW_RATE
     if ridge := _ridge(visited):
-        yield partial(slide, ridge), RIDGE_RATE
-    trend, uncertain = _trend(visited, values[0]), {}
-    for index, slot in enumerate(model.prior.slots, start=1):
-        guess, share = guesses[index], len(values[index]) / len(visited)
+        yield partial(slide, ridge[0], ridge[1:]), RIDGE_RATE
+    log_sizes = np.array([log(1 + state.size) for state in visited])
+    log_sizes -= log_sizes.mean()
+    trend = float(np.clip(log_sizes @ log_lambdas / (log_sizes @ log_sizes + TREND_RIDGE), STEEPEST_TREND, 0))
+    uncertain = {}
+    for index, slot in enumerate(model.prior.slots):
+        seen = [logit for state in visited if (logit := state.logits[index]) is not None]
+        guess, share = Guess.fitted_to(seen, slot.typical(model.data.points)), len(seen) / len(visited)
         staying = R_RATE + R_RATE_IF_IN * share**R_RATE_POWER
         yield partial(redraw, index, guess), staying
         yield partial(walk, index, R_STEP * guess.scale), staying
         if slot.group is not None:
             rate = np.clip(FLIPS_PER_VARIANCE * share * (1 - share), LOWEST_FLIP_RATE, HIGHEST_FLIP_RATE)
-            yield partial(flip, index, guess, trend), rate
+            yield partial(flip, {index: guess}, trend), rate
             if share < SETTLED_SHARE and model.prior.group_sizes[slot.group] == 1:
                 uncertain[index] = guess
     if len(uncertain) >= FEWEST_TO_RESIZE:
-        spread = float(np.std([state.count(None) for state in visited]))
+        spread = float(np.std([state.logits.count(None) for state in visited]))
         yield partial(resize, uncertain, trend), RESIZES_PER_SD * spread
 
 
-def _trend(visited: Sequence[State], log_lambdas: Sequence[float]) -> float:
-    sizes = np.array([log_size(state) for state in visited])
-    sizes -= sizes.mean()
-    return float(np.clip(sizes @ log_lambdas / (sizes @ sizes + TREND_RIDGE), STEEPEST_TREND, 0))
-
-
 def _ridge(visited: Sequence[State]) -> list[float]:
-    """How the r that are mostly in move with log lambda_h, for one step of it."""
-    states = np.array(visited, dtype=float)
+    """One step of log lambda_h, then how far each slot that is mostly in moves with it. Empty without a ridge."""
+    states = np.array([(state.log_lambda, *state.logits) for state in visited], dtype=float)
     steady = np.isnan(states).mean(axis=0) < RIDGE_MOST_OUT
     if not steady[1:].any() or len(set(visited)) < FEWEST_STATES_FOR_RIDGE:
         return []
@@ -179,11 +171,6 @@ def _ridge(visited: Sequence[State]) -> list[float]:
     centred[:, steady] = np.nan_to_num(states[:, steady] - np.nanmean(states[:, steady], axis=0))
     scale = np.sqrt(len(states) * (centred[:, 0] @ centred[:, 0]) + 1e-12)  # lambda_h may never have moved
     return (RIDGE_STEP * centred.T @ centred[:, 0] / scale).tolist()
-
-
-def _swaps(model: Model) -> Iterator[Rated]:
-    for (first, second), rate in _stand_ins(model).items():
-        yield partial(swap, first + 1, second + 1), rate
 
 
 def _stand_ins(model: Model) -> Mapping[tuple[int, int], float]:

@@ -1,7 +1,7 @@
 """Gibbs updates of what a sweep holds fixed: the clusters' variance, and a binary outcome's latent values."""
 
-from dataclasses import dataclass, replace
 from math import exp, sqrt
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -19,40 +19,61 @@ LOWEST_LOG = -600
 """Short of where exp underflows."""
 
 
-@dataclass(frozen=True)
-class Latent:
-    events: Bools | None
+class Chain(NamedTuple):
+    """Where one Markov chain stands."""
+
+    state: State
+    response: Response
+
+
+class Model(NamedTuple):
+    """The data and the priors, which together state the posterior. A binary `outcome` is above 0 for an event."""
+
+    data: Data
+    outcome: Floats
+    prior: Prior
     cluster_prior: GammaLaw
 
-    def start(self, data: Data, outcome: Floats, rng: np.random.Generator) -> Response:
-        if self.events is not None:
-            outcome = _draw_latent(self.events, np.full(len(outcome), special.ndtri(self.events.mean())), rng)
-        return data.response(outcome, exp(rng.normal(-0.5, 1)) if data.clusters else 0.0)
+    @property
+    def has_latent(self) -> bool:
+        """Whether the response changes between sweeps, as it does with clusters or a binary outcome."""
+        return self.data.precision_prior is None or self.data.clusters is not None
 
-    def refresh(self, fit: LowRank, rng: np.random.Generator) -> LowRank:
-        for _ in range(1 if self.events is None else BINARY_ROUNDS):
-            fit = replace(fit, response=self._next_response(fit, rng))
+    def at(self, state: State, response: Response) -> Conditional:
+        """The exact likelihood of a state, with the distribution of h and beta given it."""
+        r, lambda_h = self.prior.parameters(state)
+        return exact(self.data.resolving(EXACT_TOLERANCE, lambda_h), r, lambda_h, response)
+
+    def first_response(self, rng: np.random.Generator) -> Response:
+        """A random start for the latent values and lambda_cluster, where the model has them."""
+        outcome, events = self.outcome, self.outcome > 0
+        if self.data.precision_prior is None:
+            outcome = _draw_latent(events, np.full(len(outcome), special.ndtri(events.mean())), rng)
+        return self.data.response(outcome, exp(rng.normal(-0.5, 1)) if self.data.clusters else 0.0)
+
+    def update_latent(self, fit: LowRank, rng: np.random.Generator) -> LowRank:
+        """The same kernel, after Gibbs updates of lambda_cluster and a binary outcome's latent values."""
+        data, binary = fit.data, self.data.precision_prior is None
+        for _ in range(BINARY_ROUNDS if binary else 1):
+            sigma, lambda_cluster = data.draw_sigma(fit.sum_squares, rng), fit.response.lambda_cluster
+            # Liu and Wu's parameter expansion: the signs of the latent values say nothing about their scale.
+            scale = sqrt(2 * rng.gamma(data.n_rows / 2) / fit.sum_squares) if binary else 1.0
+            errors = scale * draw_errors(fit, sigma / scale, rng)[1]
+            if data.clusters:
+                sums = data.clusters.sums(errors) / sigma
+                lambda_cluster = _draw_lambda_cluster(lambda_cluster, data.clusters, sums, self.cluster_prior, rng)
+            response = fit.response._replace(lambda_cluster=lambda_cluster)
+            if binary:
+                intercepts = draw_intercepts(data.clusters, lambda_cluster, errors, rng)
+                mean = scale * data.outcome(response) - errors + intercepts
+                response = data.response(_draw_latent(self.outcome > 0, mean, rng), lambda_cluster)
+            fit = LowRank(fit.expansion, fit.anchors, fit.lambda_h, response)
         return fit
-
-    def _next_response(self, fit: LowRank, rng: np.random.Generator) -> Response:
-        data, response = fit.expansion.data, fit.response
-        sigma = data.draw_sigma(fit.sum_squares, rng)
-        # Liu and Wu's parameter expansion: the signs of the latent values say nothing about their scale.
-        scale = 1.0 if self.events is None else sqrt(2 * rng.gamma(data.n_rows / 2) / fit.sum_squares)
-        errors = scale * draw_errors(fit, sigma / scale, rng)[1]
-        lambda_cluster = response.lambda_cluster
-        if data.clusters:
-            sums = data.clusters.sums(errors) / sigma
-            lambda_cluster = _draw_lambda_cluster(lambda_cluster, data.clusters, sums, self.cluster_prior, rng)
-        if self.events is None:
-            return replace(response, lambda_cluster=lambda_cluster)
-        mean = scale * data.outcome(response) - errors + draw_intercepts(data.clusters, lambda_cluster, errors, rng)
-        return data.response(_draw_latent(self.events, mean, rng), lambda_cluster)
 
 
 def draw_errors(fit: LowRank, sigma: float, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """Draw h and beta. Returns the weights of h's factor, and y - h - X beta."""
-    terms = len(fit.expansion.data.basis)
+    terms = len(fit.data.basis)
     coordinates = fit.coordinates(sigma * rng.standard_normal(terms + len(fit.expansion.rows)))
     return coordinates[terms:], fit.errors(coordinates)
 
@@ -93,22 +114,3 @@ def _draw_lambda_cluster(
         if here + step > LOWEST_LOG and (proposed := log_density(here + step)) > density - rng.standard_exponential():
             here, density = here + step, proposed
     return exp(here)
-
-
-@dataclass(frozen=True)
-class Chain:
-    state: State
-    response: Response
-
-
-@dataclass(frozen=True)
-class Model:
-    data: Data
-    outcome: Floats
-    prior: Prior
-    latent: Latent | None
-    """None for a Gaussian outcome without clusters, whose response never changes."""
-
-    def at(self, state: State, response: Response) -> Conditional:
-        r, lambda_h = self.prior.parameters(state)
-        return exact(self.data.resolving(EXACT_TOLERANCE, lambda_h), r, lambda_h, response)

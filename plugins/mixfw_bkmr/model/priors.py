@@ -4,18 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import exp, inf, lgamma, log, log1p
-from typing import Protocol
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from mixfw.numerics.arrays import Floats
-
-State = tuple[float | None, ...]
-"""log lambda_h, then for each slot None if it is out, or else the logit of its r's prior quantile.
-
-On that scale every prior of r is the standard logistic, so one set of moves serves them all.
-"""
 
 # A vague prior lets log lambda_h wander to where exp underflows. The likelihood is long flat by then.
 LOWEST_LOG_LAMBDA = -60.0
@@ -25,20 +19,32 @@ HIGHEST_LAMBDA = 1e8
 GENTLE_ROUGHNESS = 0.03
 
 
+class State(NamedTuple):
+    """One point (r, lambda_h), on the scales on which the sampler moves."""
+
+    log_lambda: float
+    logits: tuple[float | None, ...]
+    """For each slot, None if it is out, or else the logit of its r's prior quantile.
+
+    On this scale every prior of r is the standard logistic, so one set of moves serves them all.
+    """
+
+    @property
+    def size(self) -> int:
+        """The number of slots that are in."""
+        return len(self.logits) - self.logits.count(None)
+
+    def with_logit(self, slot: int, logit: float | None) -> "State":
+        """The same state with one slot changed."""
+        return State(self.log_lambda, (*self.logits[:slot], logit, *self.logits[slot + 1 :]))
+
+
 def logistic_log_density(x: float) -> float:
     return -abs(x) - 2 * log1p(exp(-abs(x)))
 
 
 def _upper_tail(logit: float) -> float:
     return 1 / (1 + exp(min(logit, 200)))
-
-
-class Slab(Protocol):
-    """The prior of an r that is in."""
-
-    def quantile(self, logit: float) -> float: ...
-
-    def cdf(self, r: float) -> float: ...
 
 
 @dataclass(frozen=True)
@@ -90,8 +96,11 @@ class GammaLaw:
         return self.shape * log_value - self.rate * exp(log_value) if log_value < log(HIGHEST_LAMBDA) else -inf
 
 
-@dataclass(frozen=True)
-class Slot:
+Slab = InverseUniformLaw | UniformLaw | GammaLaw
+"""The prior of an r that is in the model. `quantile` takes the logit of a probability."""
+
+
+class Slot(NamedTuple):
     """One r that is sampled: a feature's, or that which the forced features share."""
 
     features: tuple[int, ...]
@@ -121,15 +130,15 @@ class Prior:
 
     def parameters(self, state: State) -> tuple[Floats, float]:
         r = self.fixed_r.tolist()
-        for slot, logit in zip(self.slots, state[1:], strict=True):
+        for slot, logit in zip(self.slots, state.logits, strict=True):
             if logit is not None:
                 for feature in slot.features:
                     r[feature] = slot.slab.quantile(logit)
-        return np.array(r), exp(max(state[0] or 0.0, LOWEST_LOG_LAMBDA))
+        return np.array(r), exp(max(state.log_lambda, LOWEST_LOG_LAMBDA))
 
     def log_density(self, state: State) -> float:
-        total, groups, sizes = self.lambda_h.of_log(state[0] or 0.0), set(), self.group_sizes
-        for slot, logit in zip(self.slots, state[1:], strict=True):
+        total, groups, sizes = self.lambda_h.of_log(state.log_lambda), set(), self.group_sizes
+        for slot, logit in zip(self.slots, state.logits, strict=True):
             if logit is None:
                 continue
             total += logistic_log_density(logit)
@@ -141,12 +150,11 @@ class Prior:
         return total + lgamma(self.inclusion[0] + len(groups)) + lgamma(self.inclusion[1] + len(sizes) - len(groups))
 
     def dispersed_start(self, points: Floats, rng: np.random.Generator) -> State:
-        share = rng.random()
-        state: list[float | None] = [log(self.lambda_h.mean) + rng.normal(-1, 1), *[None] * len(self.slots)]
-        taken = set()
-        for index in rng.permutation(len(self.slots)):
+        share, taken = rng.random(), set()
+        state = State(log(self.lambda_h.mean) + rng.normal(-1, 1), (None,) * len(self.slots))
+        for index in rng.permutation(len(self.slots)).tolist():
             slot = self.slots[index]
             if slot.group is None or (slot.group not in taken and rng.random() < share):
-                state[1 + index] = slot.typical(points) + rng.normal()
+                state = state.with_logit(index, slot.typical(points) + rng.normal())
                 taken.add(slot.group)
-        return tuple(state)
+        return state

@@ -5,7 +5,6 @@ by the ratio of exact to surrogate likelihood then leaves the exact posterior in
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import islice
 from math import inf
 from typing import NamedTuple
@@ -14,7 +13,7 @@ import numpy as np
 
 from mixfw.numerics.arrays import Floats
 from mixfw_bkmr.model.data import Data
-from mixfw_bkmr.model.likelihood import Conditional, LowRank, RankTooHigh, contrasts
+from mixfw_bkmr.model.likelihood import Conditional, LowRank, RankTooHigh, changes_from_first
 from mixfw_bkmr.model.moves import Schedule
 from mixfw_bkmr.model.posterior import Chain, Model
 from mixfw_bkmr.model.priors import Prior, State
@@ -56,11 +55,11 @@ class Exploration(NamedTuple):
 def search(model: Model, iterations: int, rng: np.random.Generator) -> Exploration:
     """From a dispersed start toward the posterior, on a sample of the rows and without the clusters."""
     data, rows = model.data, slice(None, None, -(-model.data.n_rows // SEARCH_ROWS))
-    response = model.latent.start(data, model.outcome, rng) if model.latent else data.response(model.outcome)
-    few = replace(Data.of(data.points.T[rows], data.basis.T[rows], data.precision_prior), knots=data.knots)
+    response = model.first_response(rng)
+    few = Data(data.points.T[rows], data.basis.T[rows], data.precision_prior, knots=data.knots)
     start = Chain(model.prior.dispersed_start(data.points, rng), few.response(response.residual[rows]))
-    found = approach(replace(model, data=few), untuned(model, start.state), iterations, start, rng)
-    return found._replace(chain=replace(found.chain, response=response))
+    found = approach(model._replace(data=few), untuned(model, start.state), iterations, start, rng)
+    return found._replace(chain=Chain(found.chain.state, response))
 
 
 def approach(model: Model, tuning: Tuning, iterations: int, chain: Chain, rng: np.random.Generator) -> Exploration:
@@ -69,7 +68,7 @@ def approach(model: Model, tuning: Tuning, iterations: int, chain: Chain, rng: n
     rough = sweep.surrogate.given(model.data, chain.response)
     for _ in range(iterations):
         states.append(_sweep(model.prior, tuning.schedule, rough, sweep.length, states[-1], rng)[0])
-    return Exploration(replace(chain, state=states[-1]), states[iterations // 2 :], states[iterations // 2 :])
+    return Exploration(Chain(states[-1], chain.response), states[iterations // 2 :], states[iterations // 2 :])
 
 
 def explore(model: Model, tuning: Tuning, iterations: int, chain: Chain, rng: np.random.Generator) -> Exploration:
@@ -97,8 +96,8 @@ def iterate(model: Model, tuning: Tuning, chain: Chain, rng: np.random.Generator
                 del proposed  # a factor can be large
             except RankTooHigh:
                 out_of_reach = True
-        if model.latent and isinstance(fit, LowRank):
-            fit = model.latent.refresh(fit, rng)
+        if model.has_latent and isinstance(fit, LowRank):
+            fit = model.update_latent(fit, rng)
         yield Iteration(Chain(state, fit.response), fit, tried, accepted, out_of_reach)
 
 
@@ -109,15 +108,14 @@ def sample(
 
     A binary outcome's latent values are kept too, at the draws that are multiples of `stride`.
     """
-    from_first = np.eye(watched.shape[1])[1:] - np.eye(watched.shape[1])[0]
     rows: list[tuple[object, ...]] = []
     latent = {}
     iterations = iterate(model, tuning, chain, rng)
     for draw, (chain, fit, _, accepted, out_of_reach) in zip(draws, iterations, strict=False):
-        if accepted or model.latent or not rows:
+        if accepted or model.has_latent or not rows:
             parameters = model.prior.parameters(chain.state)
             coef_mean, coef_root = fit.coef()
-            mean, variance = contrasts(fit, watched, from_first)
+            mean, variance = changes_from_first(fit, watched)
         sigma = model.data.draw_sigma(fit.sum_squares, rng)
         coef = coef_mean + sigma * rng.standard_normal(len(coef_root)) @ coef_root
         changes = rng.normal(mean, sigma * np.sqrt(variance))

@@ -1,10 +1,9 @@
 """Cheap stand-ins for the likelihood of (r, lambda_h). Their errors cost speed, never correctness."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 from math import log
-from typing import Protocol, Self
+from typing import Self
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -16,9 +15,7 @@ from mixfw_bkmr.model.kernel import (
     covariance,
     inverse,
     kernel,
-    knot_factor,
     log_product,
-    pivoted_factor,
     solve,
 )
 from mixfw_bkmr.model.likelihood import Expansion, LowRank
@@ -35,44 +32,32 @@ GENTLE_R, WAVY_R = 0.05, 0.3
 LAMBDA_H, LAMBDA_CLUSTER = 2.0, 0.5
 
 
-class Surrogate(Protocol):
-    def given(self, data: Data, response: Response) -> LogLikelihood: ...
-
-
 class Truncated:
     """A factor of low rank, with what it leaves of K as more noise. Its cost grows with the rows, but it needs
     no tuning and is never far off, even where K is so rough that h is noise."""
 
     def given(self, data: Data, response: Response) -> LogLikelihood:
-        return partial(_truncated, data, response)
+        """The log likelihood of (r, lambda_h) for one response."""
+
+        def log_likelihood(r: Floats, lambda_h: float) -> float:
+            rounded = data.resolving(1, lambda_h)
+            factor = rounded.factor(r, 1 / lambda_h, TRUNCATED_RANK)
+            noise = 1 + lambda_h * factor.shortfall / data.n_rows
+            rescaled = response._replace(lambda_cluster=response.lambda_cluster / noise)
+            fit = LowRank(Expansion(rounded, factor.rows), factor.anchors, lambda_h / noise, rescaled)
+            half_log_det = fit.half_log_det + (data.n_rows - len(data.basis)) * log(noise) / 2
+            return data.log_likelihood(half_log_det, fit.sum_squares / noise)
+
+        return log_likelihood
 
 
-def _truncated(data: Data, response: Response, r: Floats, lambda_h: float) -> float:
-    data = data.resolving(1, lambda_h)
-    if data.knots is None:
-        factor = pivoted_factor(data.points, r, 1 / lambda_h, TRUNCATED_RANK)
-    else:
-        factor = knot_factor(data.points, r, data.knots)
-    noise = 1 + lambda_h * factor.shortfall / data.n_rows
-    fit = LowRank.of(data, factor, lambda_h / noise, replace(response, lambda_cluster=response.lambda_cluster / noise))
-    half_log_det = fit.half_log_det + (data.n_rows - len(data.basis)) * log(noise) / 2
-    return data.log_likelihood(half_log_det, fit.sum_squares / noise)
-
-
-@dataclass(frozen=True)
 class Interpolated:
     """h at every row is a fixed interpolation of h at a few landmark rows.
 
     The data then reduce to one noisy observation per landmark, and a step's cost does not grow with the rows.
     """
 
-    landmarks: Floats
-    weights: Expansion
-
-    @classmethod
-    def suited_to(cls, data: Data, kernels: Sequence[tuple[Floats, float]], size: int) -> Self:
-        """By kriging under a weighted sum of the kernels (r, weight) that the chains are likely to try."""
-
+    def __init__(self, data: Data, kernels: Sequence[tuple[Floats, float]], size: int) -> None:
         def summed(first: Floats, second: Floats) -> Floats:
             total = np.zeros((first.shape[1], second.shape[1]))
             for r, weight in kernels:
@@ -84,46 +69,38 @@ class Interpolated:
         candidates = data.points[:, rows]
         order, root = _most_informative(summed(candidates, candidates), size)
         chosen = rows[order]
-        landmarks = data.points[:, chosen].copy()
-        weights = solve(root, solve(root, summed(landmarks, data.points), overwrite=True), True, overwrite=True)
+        self.landmarks = data.points[:, chosen].copy()
+        weights = solve(root, solve(root, summed(self.landmarks, data.points), overwrite=True), True, overwrite=True)
         weights[:, chosen] = np.eye(len(chosen))
-        return cls(landmarks, Expansion(data, weights))
+        self.weights = Expansion(data, weights)
 
     def given(self, data: Data, response: Response) -> "Reduced":
-        products, half_log_det = self.weights.bordered(response)
-        size, terms = len(products), len(data.basis)
+        """The log likelihood of (r, lambda_h) for one response."""
+        return Reduced(self.landmarks, self.weights, response)
+
+
+class Reduced:
+    """`Interpolated` for one response, as `observed` ~ N(h at the landmarks, sigma2 `noise`).
+
+    Call it with (r, lambda_h) for the log likelihood.
+    """
+
+    def __init__(self, landmarks: Floats, weights: Expansion, response: Response) -> None:
+        self.data, self.landmarks = weights.data, landmarks
+        products, half_log_det = weights.bordered(response)
+        size, terms = len(products), len(self.data.basis)
         # X may explain some combination of the weights entirely, and the data then say nothing about it.
         products.flat[terms * (size + 1) : -1 : size + 1] += 1e-7 + 1e-12 * products.diagonal()[terms:-1]
         root = cholesky(products)
         spread = inverse(root[terms:-1, terms:-1])
-        noise, observed = spread.T @ spread, root[-1, terms:-1] @ spread
-        first, second = np.triu_indices(len(noise))
-        return Reduced(
-            data,
-            self.landmarks,
-            np.ascontiguousarray(self.landmarks[:, first] - self.landmarks[:, second]),
-            noise[first, second],
-            observed,
-            half_log_det + log_product(root.diagonal()[:-1]),
-            unexplained=float(root[-1, -1] ** 2),
-        )
-
-
-@dataclass(frozen=True)
-class Reduced:
-    """`observed` ~ N(h at the landmarks, sigma2 `noise`), for one response."""
-
-    data: Data
-    landmarks: Floats
-    differences: Floats
-    """(feature, pair): in LAPACK's packed order, so that the kernel is one long loop and not many short ones."""
-    noise: Floats
-    """Packed likewise."""
-    observed: Floats
-    half_log_det: float
-    unexplained: float
+        # In LAPACK's packed order, so that the kernel is one long loop and not many short ones.
+        first, second = np.triu_indices(len(spread))
+        self.differences = np.ascontiguousarray(landmarks[:, first] - landmarks[:, second])
+        self.noise, self.observed = (spread.T @ spread)[first, second], root[-1, terms:-1] @ spread
+        self.half_log_det, self.unexplained = half_log_det + log_product(root.diagonal()[:-1]), float(root[-1, -1] ** 2)
 
     def given(self, data: Data, response: Response) -> Self:
+        """Itself, for a model whose response never changes."""
         return self
 
     def __call__(self, r: Floats, lambda_h: float) -> float:
@@ -139,6 +116,9 @@ class Reduced:
         whitened = blas.dtrsv(root, self.observed, lower=True)
         half_log_det = self.half_log_det + log_product(root.diagonal())
         return self.data.log_likelihood(half_log_det, self.unexplained + float(whitened @ whitened))
+
+
+Surrogate = Truncated | Interpolated | Reduced
 
 
 def _most_informative(covariance: Floats, size: int) -> tuple[Ints, Floats]:

@@ -1,8 +1,6 @@
 """What warm-up decides: how fine the surrogate must be, and how long a sweep on it."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +8,7 @@ import numpy as np
 from mixfw.numerics.arrays import Floats
 from mixfw_bkmr.model.data import Response
 from mixfw_bkmr.model.likelihood import RankTooHigh, highest_rank, low_rank_cost
-from mixfw_bkmr.model.moves import Schedule, with_value
+from mixfw_bkmr.model.moves import Schedule
 from mixfw_bkmr.model.posterior import Model
 from mixfw_bkmr.model.priors import State
 from mixfw_bkmr.model.surrogates import TRUNCATED_RANK, Interpolated, Surrogate, Truncated, interpolated_cost
@@ -27,7 +25,7 @@ HOPELESS_SHARE = 1 / 3
 # A kernel that no chain has tried has this weight, which falls by the power below beyond so many rows.
 UNTRIED_WEIGHT, UNTRIED_ROWS, UNTRIED_POWER = 0.1, 1000, 1.5
 
-FEWEST_MOVES, MOST_MOVES = 20, 300
+MOST_MOVES = 300
 UNCHECKED_SWEEPS = 4
 # The interpolation is blind to kernels much rougher than warm-up saw. These sweeps keep them within reach.
 TRUNCATED_SHARE = 0.1
@@ -37,8 +35,7 @@ ITERATION_COST = 5e5
 """Of all but the likelihoods, in their unit."""
 
 
-@dataclass(frozen=True)
-class Sweep:
+class Sweep(NamedTuple):
     surrogate: Surrogate
     length: float
     """The mean number of moves."""
@@ -46,8 +43,7 @@ class Sweep:
     """Of the iterations."""
 
 
-@dataclass(frozen=True)
-class Tuning:
+class Tuning(NamedTuple):
     sweeps: Sequence[Sweep]
     schedule: Schedule
     landmark_count: int = 0
@@ -62,17 +58,17 @@ class _Trial(NamedTuple):
 
 
 def untuned(model: Model, start: State) -> Tuning:
-    schedule = Schedule.suited_to(model, [start])
-    return Tuning([Sweep(Truncated(), max(schedule.length, FEWEST_MOVES), 1)], schedule)
+    schedule = Schedule(model, [start])
+    return Tuning([Sweep(Truncated(), schedule.length, 1)], schedule)
 
 
 def unchecked(model: Model, visited: Sequence[State]) -> Tuning:
     """A guess that needs no exact likelihood: the states may still hold features that all the rows would expel."""
-    schedule = Schedule.suited_to(model, visited)
+    schedule = Schedule(model, visited)
     kernels = list(_likely_kernels(model, _spaced(visited, MOST_KERNELS)))
-    surrogate = Interpolated.suited_to(model.data, kernels, min(FIRST_LANDMARK_COUNT, _most_landmarks(model)))
-    fixed = surrogate if model.latent else surrogate.given(model.data, model.data.response(model.outcome))
-    return Tuning([Sweep(fixed, UNCHECKED_SWEEPS * max(schedule.length, FEWEST_MOVES), 1)], schedule)
+    surrogate = Interpolated(model.data, kernels, min(FIRST_LANDMARK_COUNT, _most_landmarks(model)))
+    fixed = surrogate if model.has_latent else surrogate.given(model.data, model.data.response(model.outcome))
+    return Tuning([Sweep(fixed, UNCHECKED_SWEEPS * schedule.length, 1)], schedule)
 
 
 def tune(model: Model, visited: Sequence[State], tried: Sequence[State], response: Response, fewest: int) -> Tuning:
@@ -84,17 +80,29 @@ def tune(model: Model, visited: Sequence[State], tried: Sequence[State], respons
     kernels = list(_likely_kernels(model, fitted))
     most_tested = MOST_TESTED_WITH_MANY_ROWS if data.n_rows > MANY_ROWS else MOST_TESTED_STATES
     tested = _spaced([state for state in tried if state not in fitted] or fitted, most_tested)
-    parameters, log_likelihoods, costs = zip(*_exact_values(model, tested, response), strict=True)
-    schedule = Schedule.suited_to(model, visited)
-    budget, length = float(np.mean(costs)) + ITERATION_COST, max(schedule.length, FEWEST_MOVES)
+    parameters, log_likelihoods = [], []
+    costs: list[float] = []
+    for index, state in enumerate(tested):
+        try:
+            fit = model.at(state, response)
+        except RankTooHigh:
+            if not costs and index >= int(HOPELESS_SHARE * len(tested)):
+                raise
+            continue
+        parameters.append(model.prior.parameters(state))
+        log_likelihoods.append(fit.log_likelihood)
+        costs.append(fit.cost)
+        del fit  # a factor can be large
+    schedule = Schedule(model, visited)
+    budget, length = float(np.mean(costs)) + ITERATION_COST, schedule.length
 
     def trial(count: int) -> _Trial:
-        interpolated = Interpolated.suited_to(data, kernels, count)
+        interpolated = Interpolated(data, kernels, count)
         reduced = interpolated.given(data, response)
         error = np.subtract(log_likelihoods, [reduced(*each) for each in parameters])
         acceptance = float(np.exp(np.minimum(error - error[:, None], 0)).mean())
         rate = acceptance / (2 - acceptance) / (budget + length * interpolated_cost(count))
-        return _Trial(count, interpolated if model.latent else reduced, acceptance, rate)
+        return _Trial(count, interpolated if model.has_latent else reduced, acceptance, rate)
 
     counts = sorted({min(count, _most_landmarks(model)) for count in LANDMARK_COUNTS if count >= fewest})
     best = trial(counts[0])
@@ -106,9 +114,7 @@ def tune(model: Model, visited: Sequence[State], tried: Sequence[State], respons
         best = finer
     # A sweep should cost about as much as the correction that follows it, but try each uncertain feature.
     long = max(min(budget / interpolated_cost(best.size), MOST_MOVES), length)
-    short = float(
-        np.clip(TRUNCATED_BUDGETS * budget / low_rank_cost(data, TRUNCATED_RANK), FEWEST_TRUNCATED_MOVES, length)
-    )
+    short = np.clip(TRUNCATED_BUDGETS * budget / low_rank_cost(data, TRUNCATED_RANK), FEWEST_TRUNCATED_MOVES, length)
     share = TRUNCATED_SHARE if best.acceptance > POOR_ACCEPTANCE else TRUNCATED_SHARE_IF_POOR
     return Tuning([Sweep(best.surrogate, long, 1 - share), Sweep(Truncated(), short, share)], schedule, best.size)
 
@@ -123,28 +129,13 @@ def _spaced(states: Sequence[State], most: int) -> list[State]:
     return distinct[:: -(-len(distinct) // most)]
 
 
-def _exact_values(
-    model: Model, states: Sequence[State], response: Response
-) -> list[tuple[tuple[Floats, float], float, float]]:
-    """For each state within reach: its parameters, its log likelihood, and what that cost."""
-    values = []
-    for index, state in enumerate(states):
-        with suppress(RankTooHigh):
-            fit = model.at(state, response)
-            values.append((model.prior.parameters(state), fit.log_likelihood, fit.cost))
-            del fit  # a factor can be large
-        if not values and index >= int(HOPELESS_SHARE * len(states)):
-            raise RankTooHigh
-    return values
-
-
 def _likely_kernels(model: Model, chosen: Sequence[State]) -> Iterator[tuple[Floats, float]]:
     """Those of the states, and for each feature that they all lack, one that adds it."""
     for r, lambda_h in map(model.prior.parameters, chosen):
         yield r, lambda_h**0.5
-    for index, slot in enumerate(model.prior.slots, start=1):
-        if all(state[index] is None for state in chosen):
-            grown = with_value(chosen[index % len(chosen)], index, slot.typical(model.data.points))
+    for index, slot in enumerate(model.prior.slots):
+        if all(state.logits[index] is None for state in chosen):
+            grown = chosen[(index + 1) % len(chosen)].with_logit(index, slot.typical(model.data.points))
             r, lambda_h = model.prior.parameters(grown)
             # With many rows, a greater weight would blur the interpolation of the features that are in.
             yield r, UNTRIED_WEIGHT * min(UNTRIED_ROWS / model.data.n_rows, 1) ** UNTRIED_POWER * lambda_h**0.5

@@ -184,7 +184,7 @@ def test_a_vague_prior_lets_lambda_vanish(cohort):
 def test_a_chain_that_stands_still_has_not_converged():
     fresh = np.random.default_rng(0).normal(size=(1, 2000))
     found = diagnose({"lambda_h": np.ones((1, 2000)), "sigma2": fresh}, np.ones((1, 2000, 2)), [fresh], Goal(0.01))
-    assert found.failures() == ["a chain never moved"]
+    assert list(found.failures) == ["a chain never moved"]
 
 
 def test_units_too_large_for_the_prior_get_a_warning(cohort):

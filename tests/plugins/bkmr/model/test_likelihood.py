@@ -1,16 +1,14 @@
 """The fast algebra against the dense formulas. What a low rank leaves out is allowed a fiftieth of an sd."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 import dense_bkmr
-from mixfw_bkmr.model.data import Clusters, Data
+from mixfw_bkmr.model.data import Data
 from mixfw_bkmr.model.kernel import kernel, pivoted_factor, spread_knots
 from mixfw_bkmr.model.likelihood import EXACT_TOLERANCE, Dense, LowRank, exact
 from mixfw_bkmr.model.posterior import Model
-from mixfw_bkmr.model.readout import Draw, Readout, read_draws
+from mixfw_bkmr.model.summaries import Draw, Readout, read_draws
 from mixfw_bkmr.model.surrogates import Interpolated, Truncated
 
 RNG = np.random.default_rng(0)
@@ -33,11 +31,8 @@ SETTINGS = {
 def setting(name, terms=2):
     r, lambda_h, extras, _ = SETTINGS[name]
     r, design = np.array(r, dtype=float), DESIGN[:, :terms]
-    data = replace(
-        Data.of(FEATURES, design, (0.001, 0.001 * OUTCOME.var(ddof=1))),
-        clusters=Clusters(CLUSTERS) if "clusters" in extras else None,
-        knots=extras["knots"].T.copy() if "knots" in extras else None,
-    )
+    knots = extras["knots"].T.copy() if "knots" in extras else None
+    data = Data(FEATURES, design, (0.001, 0.001 * OUTCOME.var(ddof=1)), extras.get("clusters"), knots)
     oracle = dense_bkmr.DenseModel(FEATURES, design, OUTCOME, r, lambda_h, **extras)
     return data, r, lambda_h, data.response(OUTCOME, extras.get("lambda_cluster", 0)), oracle
 
@@ -136,7 +131,7 @@ def test_every_summary(name):
 @pytest.mark.parametrize("name", SETTINGS)
 def test_with_landmarks_to_spare_the_interpolation_is_exact(name):
     data, r, lambda_h, response, oracle = setting(name)
-    rough = Interpolated.suited_to(data, [(r, 1), (1.5 * r, 1)], 300).given(data, response)
+    rough = Interpolated(data, [(r, 1), (1.5 * r, 1)], 300).given(data, response)
     assert rough(r, lambda_h) == pytest.approx(oracle.log_likelihood, abs=EXACT_TOLERANCE)
 
 

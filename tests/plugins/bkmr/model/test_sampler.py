@@ -3,7 +3,6 @@
 Tolerances on means are four Monte Carlo errors.
 """
 
-from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -13,10 +12,10 @@ from scipy import stats
 import dense_bkmr
 from mixfw.numerics.mcmc import mcse_mean
 from mixfw.plugin.context import Context
-from mixfw_bkmr.model.data import Clusters, Data
+from mixfw_bkmr.model.data import Data
 from mixfw_bkmr.model.inference import warm_up
-from mixfw_bkmr.model.posterior import Chain, Latent, Model
-from mixfw_bkmr.model.priors import GammaLaw, InverseUniformLaw, Prior, UniformLaw
+from mixfw_bkmr.model.posterior import Chain, Model
+from mixfw_bkmr.model.priors import GammaLaw, InverseUniformLaw, Prior, State, UniformLaw
 from mixfw_bkmr.model.sampler import iterate, sample
 from mixfw_bkmr.model.surrogates import Interpolated
 from mixfw_bkmr.model.tuning import untuned
@@ -31,12 +30,12 @@ def prior_of(n_features, groups=None, force=(), slab=DEFAULT_SLAB, lambda_h=(10,
 
 
 def draws_from(features, outcome, prior, count, landmarks=None):
-    data = Data.of(features, np.ones((len(outcome), 1)), (0.001, 0.001 * outcome.var(ddof=1)))
+    data = Data(features, np.ones((len(outcome), 1)), (0.001, 0.001 * outcome.var(ddof=1)))
     model = Model(data, outcome, prior, None)
     tuning, (chain,) = warm_up(model, 1, 200, Context(1))
     if landmarks:
-        crude = Interpolated.suited_to(data, [(np.full(features.shape[1], 0.1), 1)], landmarks)
-        tuning = replace(tuning, sweeps=[replace(tuning.sweeps[0], surrogate=crude), tuning.sweeps[1]])
+        crude = Interpolated(data, [(np.full(features.shape[1], 0.1), 1)], landmarks)
+        tuning = tuning._replace(sweeps=[tuning.sweeps[0]._replace(surrogate=crude), tuning.sweeps[1]])
     return sample(model, tuning, data.points[:, :2], range(count), 1, chain, np.random.default_rng(1))[1]
 
 
@@ -110,18 +109,15 @@ def calibration_ranks(binary, clustered, grouped, rng):
     h = rng.multivariate_normal(np.zeros(24), sigma2 * lambda_h * dense_bkmr.kernel(features, features, r))
     outcome = h + np.sqrt(sigma2) * (rng.normal(size=24) + np.sqrt(lambda_cluster) * rng.normal(size=8)[codes])
 
-    data = replace(
-        Data.of(features, design, None if binary else (4, 4)), clusters=Clusters(codes) if clustered else None
-    )
+    data = Data(features, design, None if binary else (4, 4), codes if clustered else None)
     prior = prior_of(3, {"pair": ["a", "b"]} if grouped else {}, slab=GammaLaw(0.5, 0.5), lambda_h=(2, 2))
-    latent = Latent(outcome > 0 if binary else None, GammaLaw(1, 1)) if binary or clustered else None
-    model = Model(data, outcome, prior, latent)
+    model = Model(data, outcome, prior, GammaLaw(1, 1))
     # The truth is itself a posterior draw, so a chain that starts from it needs no warm-up.
     slots = [stats.logistic.ppf(stats.gamma.cdf(each, 1, scale=0.5)) if each else None for each in r]
-    chain = Chain((np.log(lambda_h), *slots), data.response(outcome, lambda_cluster))
+    chain = Chain(State(np.log(lambda_h), tuple(slots)), data.response(outcome, lambda_cluster))
     tuning = untuned(model, prior.dispersed_start(data.points, rng))
-    crude = replace(tuning.sweeps[0], surrogate=Interpolated.suited_to(data, [(np.full(3, 0.3), 1)], 12), length=8)
-    tuning = replace(tuning, sweeps=[crude])
+    crude = tuning.sweeps[0]._replace(surrogate=Interpolated(data, [(np.full(3, 0.3), 1)], 12), length=8)
+    tuning = tuning._replace(sweeps=[crude])
     chain = next(islice(iterate(model, tuning, chain, rng), 4, None)).chain
     draws = sample(model, tuning, data.points[:, :2], range(21), 1, chain, rng)[1]
     quantities = {

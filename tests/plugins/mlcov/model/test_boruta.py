@@ -4,8 +4,8 @@ import xgboost
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
-from mixfw_mlcov.model.boruta import Decision, Forest, beats_shadows, boruta, decide, shadows_of
-from mixfw_mlcov.model.search import holm
+from mixfw_mlcov.model.boruta import BoostedTrees, Decision, beats_shadows, boruta, decide, shadows_of
+from mixfw_mlcov.model.final import holm
 
 
 def hits_of_200_trees(terms, shadows, y):
@@ -19,8 +19,8 @@ def hits_of_200_trees(terms, shadows, y):
 
 @pytest.mark.parametrize(("rows", "binary"), [(60, False), (60, True), (300, False)])
 def test_the_early_stop_gives_the_hits_of_all_the_trees(rows, binary, monkeypatch):
-    rng, grown, grow, found = np.random.default_rng(rows), [], Forest.grow, []
-    monkeypatch.setattr(Forest, "grow", lambda forest, trees: grown.append(trees) or grow(forest, trees))
+    rng, grown, grow, found = np.random.default_rng(rows), [], BoostedTrees.grow, []
+    monkeypatch.setattr(BoostedTrees, "grow", lambda forest, trees: grown.append(trees) or grow(forest, trees))
     for _ in range(4):
         terms = rng.normal(size=(rows, 2))
         terms = 1.0 * (terms > 0) if binary else terms
