@@ -6,4 +6,5 @@ from mixfw_bkmr.method import Bkmr, DynamicPip
 
 @hookimpl
 def mixfw_plugins() -> list[type[Plugin]]:
+    """The method and the selection rule that this package offers."""
     return [Bkmr, DynamicPip]

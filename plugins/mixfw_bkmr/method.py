@@ -1,4 +1,4 @@
-"""The method as the core sees it, and the model that its options state."""
+"""The method and its rule `dynamic_pip` as the core sees them, with the checks on the data."""
 
 from collections.abc import Iterator, Mapping
 from itertools import combinations
@@ -24,12 +24,12 @@ from mixfw.plugin import (
 )
 from mixfw.plugin.results import JOINT_PERCENTILES, ScoreKind
 from mixfw_bkmr import plots, text
-from mixfw_bkmr.model.data import Data, Units
-from mixfw_bkmr.model.inference import Goal, Run, predict, run_chains, summarise
+from mixfw_bkmr.model.data import KernelData, UnitScaling
+from mixfw_bkmr.model.inference import ChainRun, StoppingGoal, predict, run_chains, summarise
 from mixfw_bkmr.model.kernel import spread_knots
 from mixfw_bkmr.model.likelihood import highest_rank
-from mixfw_bkmr.model.posterior import Model
-from mixfw_bkmr.model.priors import GammaLaw, Prior
+from mixfw_bkmr.model.posterior import BkmrModel
+from mixfw_bkmr.model.priors import GammaDistribution, KernelPrior
 from mixfw_bkmr.model.summaries import Readout
 from mixfw_bkmr.model.surrogates import log_bayes_factors
 from mixfw_bkmr.options import BkmrOptions, Candidates, GammaPrior, Sigma2Prior
@@ -87,12 +87,11 @@ class Bkmr(BkmrOptions):
     def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
         """A binary outcome's 0 and 1 are taken as numbers."""
         features, outcome, prior = problem.feature_matrix, problem.outcome.values, Sigma2Prior()
-        units = Units(features, outcome, binary=False, standardize=True, intercept=True)
+        units = UnitScaling(features, outcome, binary=False, standardize=True, intercept=True)
         clusters = problem.sampling.units if problem.cluster else None
-        data = Data(units.features(features), problem.design, (prior.shape, prior.rate), clusters)
-        return log_bayes_factors(
-            data, units.outcome(outcome), Candidates.of(problem.feature_names, {}, self.force).forced
-        )
+        data = KernelData(units.features(features), problem.design, (prior.shape, prior.rate), clusters)
+        forced = Candidates.of(problem.feature_names, {}, self.force).forced
+        return log_bayes_factors(data, units.outcome(outcome), forced)
 
     def rough_text(self) -> str:
         return "not the PIP, but a Bayes factor for the feature at fixed kernels, with the outcome taken as continuous"
@@ -119,25 +118,25 @@ class Bkmr(BkmrOptions):
     def _terms(self) -> slice:
         return slice(0 if self.intercept else 1, None)
 
-    def _prior(self, problem: Problem) -> Prior:
+    def _prior(self, problem: Problem) -> KernelPrior:
         with at_key("r_prior"):
             slabs = self.r_prior.slabs(problem.feature_names)
         slots, fixed_r = Candidates.of(problem.feature_names, self.groups, self.force).slots(slabs, self.forced_r)
-        lambda_h = GammaLaw(self.lambda_prior.mean, self.lambda_prior.sd)
-        return Prior(slots, fixed_r, lambda_h, (self.inclusion_prior.a, self.inclusion_prior.b))
+        lambda_h = GammaDistribution(self.lambda_prior.mean, self.lambda_prior.sd)
+        return KernelPrior(slots, fixed_r, lambda_h, (self.inclusion_prior.a, self.inclusion_prior.b))
 
-    def _model(self, problem: Problem, units: Units) -> Model:
+    def _model(self, problem: Problem, units: UnitScaling) -> BkmrModel:
         features = units.features(problem.feature_matrix)
         knots = spread_knots(features, self.knots) if isinstance(self.knots, int) else None
         if "knots" in problem.new_rows:
             knots = units.features(problem.new_rows["knots"].feature_matrix).T.copy()
         precision_prior = None if problem.family.has_event else (self.sigma2_prior.shape, self.sigma2_prior.rate)
         clusters = problem.sampling.units if problem.cluster else None
-        data = Data(features, problem.design[:, self._terms], precision_prior, clusters, knots)
-        cluster_prior = GammaLaw(self.cluster_prior.mean, self.cluster_prior.sd)
-        return Model(data, units.outcome(problem.outcome.values), self._prior(problem), cluster_prior)
+        data = KernelData(features, problem.design[:, self._terms], precision_prior, clusters, knots)
+        cluster_prior = GammaDistribution(self.cluster_prior.mean, self.cluster_prior.sd)
+        return BkmrModel(data, units.outcome(problem.outcome.values), self._prior(problem), cluster_prior)
 
-    def _readout(self, problem: Problem, units: Units) -> Readout:
+    def _readout(self, problem: Problem, units: UnitScaling) -> Readout:
         stated, (lowest, highest) = self.summaries, units.features(problem.feature_range)
         wanted = list({*JOINT_PERCENTILES, *stated.levels, stated.reference, *stated.contrast, *stated.others, 50})
         groups, new_rows = Candidates.of(problem.feature_names, self.groups, self.force).groups, None
@@ -169,11 +168,11 @@ class Bkmr(BkmrOptions):
             pairs = [(names.index(one), names.index(other)) for one, other in members]
         return sorted({*pairs, *((other, one) for one, other in pairs)})
 
-    def _sample(self, problem: Problem, ctx: Context) -> tuple[Units, Model, Readout, Run]:
+    def _sample(self, problem: Problem, ctx: Context) -> tuple[UnitScaling, BkmrModel, Readout, ChainRun]:
         binary = problem.family.has_event
-        units = Units(problem.feature_matrix, problem.outcome.values, binary, self.standardize, self.intercept)
+        units = UnitScaling(problem.feature_matrix, problem.outcome.values, binary, self.standardize, self.intercept)
         model, readout = self._model(problem, units), self._readout(problem, units)
-        run = run_chains(model, readout, self.chains, self.warmup, self.draws, Goal(self.precision), ctx)
+        run = run_chains(model, readout, self.chains, self.warmup, self.draws, StoppingGoal(self.precision), ctx)
         for message in text.run_warnings(run, stated_draws=bool(self.draws)):
             ctx.warn(message)
         return units, model, readout, run

@@ -1,4 +1,4 @@
-"""The options, and the refusals that need no data."""
+"""The options, the priors and groups that they state, and the refusals that need no values from the data."""
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, mode
 from mixfw.numerics.arrays import Floats
 from mixfw.plugin import InputError, Method, Names, Options, at_key, listing, select_names
 from mixfw.plugin.options import FileOrPath
-from mixfw_bkmr.model.priors import GammaLaw, InverseUniformLaw, Slab, Slot, UniformLaw
+from mixfw_bkmr.model.priors import GammaDistribution, InverseUniformSlab, Slab, Slot, UniformSlab
 
 SLAB_DEFAULTS = {
     "inverse_uniform": {"lower": 0.0, "upper": 100.0},
@@ -44,16 +44,18 @@ Pair = Annotated[list[str], Field(min_length=2, max_length=2), BeforeValidator(_
 
 
 class RPrior(Options):
+    """The prior of r for a feature that is in the model."""
+
     use: Literal["inverse_uniform", "uniform", "gamma"] = "inverse_uniform"
     """inverse_uniform: 1/r is uniform. uniform: r is. Any number below may be a mapping by feature."""
     lower: Bound | dict[str, Bound] | None = None
-    """Of the uniform law. Default: 0."""
+    """Of the uniform distribution. Default: 0."""
     upper: Bound | dict[str, Bound] | None = None
-    """Of the uniform law. Default: 100."""
+    """Of the uniform distribution. Default: 100."""
     mean: PositiveFloat | dict[str, PositiveFloat] | None = None
-    """Of the gamma law. Default: 5."""
+    """Of the gamma distribution. Default: 5."""
     sd: PositiveFloat | dict[str, PositiveFloat] | None = None
-    """Of the gamma law. Default: 5."""
+    """Of the gamma distribution. Default: 5."""
 
     @model_validator(mode="after")
     def _own_numbers(self) -> Self:
@@ -62,15 +64,16 @@ class RPrior(Options):
         return self
 
     def slabs(self, features: list[str]) -> list[Slab]:
+        """Each feature's prior, with any mapping by feature resolved against these names."""
         numbers = [self._by_feature(key, default, features) for key, default in SLAB_DEFAULTS[self.use].items()]
         if self.use == "gamma":
-            return list(map(GammaLaw, *numbers))
+            return list(map(GammaDistribution, *numbers))
         for name, lower, upper in zip(features, *numbers, strict=True):
             if lower >= upper:
                 raise InputError(
                     f"`lower` is {lower:g} and `upper` is {upper:g} for {name}. Put `lower` below `upper`."
                 )
-        return list(map(UniformLaw if self.use == "uniform" else InverseUniformLaw, *numbers))
+        return list(map(UniformSlab if self.use == "uniform" else InverseUniformSlab, *numbers))
 
     def _by_feature(self, key: str, default: float, features: list[str]) -> list[float]:
         stated = getattr(self, key)
@@ -91,27 +94,35 @@ NamedRPrior = Annotated[RPrior, BeforeValidator(_named_prior, str | RPrior)]
 
 
 class GammaPrior(Options):
+    """A gamma prior of a variance relative to that of the noise."""
+
     mean: float = Field(default=10, gt=0, le=1e5)
-    """The gamma law's mean."""
+    """The gamma distribution's mean."""
     sd: float = Field(default=10, gt=0, le=1e5)
     """Its standard deviation."""
 
 
 class InclusionPrior(Options):
+    """The beta prior of the share of candidates that are in the model."""
+
     a: PositiveFloat = 1
-    """The beta law's first shape. The prior share is a / (a + b)."""
+    """The beta distribution's first shape. The prior share is a / (a + b)."""
     b: PositiveFloat = 1
     """Its second shape."""
 
 
 class Sigma2Prior(Options):
+    """The gamma prior of the noise's precision, 1 / sigma2."""
+
     shape: PositiveFloat = 0.001
-    """The gamma law's shape."""
+    """The gamma distribution's shape."""
     rate: PositiveFloat = 0.001
     """Its rate, in units of the outcome's variance."""
 
 
 class SummaryOptions(Options):
+    """The percentiles, the grid and the pairs at which the surface is summarised."""
+
     levels: Percentiles = Field(default=list(map(float, range(25, 80, 5))))
     """The percentiles of `overall`."""
     reference: Annotated[Percentile, AfterValidator(_in_percent)] = 50
@@ -127,6 +138,8 @@ class SummaryOptions(Options):
 
 
 class BkmrOptions(Method):
+    """What a spec may state under `use: bkmr`."""
+
     intercept: bool = True
     """Without one, as R's bkmr is usually called, the surface has to carry the outcome's mean."""
     standardize: bool = True
@@ -164,12 +177,15 @@ class BkmrOptions(Method):
 
 
 class Candidates(NamedTuple):
+    """The indices of the features that are forced in, and of those in each group that may be selected."""
+
     forced: list[int]
     groups: dict[str, list[int]]
     """A feature that is in no stated group, and not forced, is a group of one under its own name."""
 
     @classmethod
     def of(cls, features: list[str], groups: Mapping[str, Sequence[str]], force: Sequence[str]) -> Self:
+        """Resolve the options `groups` and `force` against the features' names."""
         with at_key("force"):
             forced = features if list(force) == ["all"] else select_names(force, features, "`features`")
         owner = dict.fromkeys(forced, "forced")
@@ -193,7 +209,7 @@ class Candidates(NamedTuple):
     def slots(
         self, slabs: Sequence[Slab], forced_r: Literal["separate", "shared"] | float
     ) -> tuple[list[Slot], Floats]:
-        """The r that are sampled, and by feature those that are fixed."""
+        """The r that are sampled, and for each feature the r that is fixed, or else 0."""
         slots = [
             Slot((feature,), slabs[feature], group)
             for group, members in enumerate(self.groups.values())

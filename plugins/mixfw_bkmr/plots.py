@@ -104,9 +104,8 @@ def _singles(result: xr.Dataset) -> Plot:
     others = result["others"].values
     shifts = (np.arange(len(others)) - (len(others) - 1) / 2) * 0.7 / len(others)
     for level, shift, colour, marker in zip(others, shifts, cycle(COLOURS), cycle(MARKERS), strict=False):
-        figures.draw_intervals(
-            effects, result.sel(others=level), "single", shift, color=colour, marker=marker, label=f"{level:g}"
-        )
+        own = result.sel(others=level)
+        figures.draw_intervals(effects, own, "single", shift, color=colour, marker=marker, label=f"{level:g}")
     effects.set_xlabel(_change_label(result))
     figures.draw_intervals(interactions, result, "interaction", color=INK)
     interactions.set_xlabel(f"Interaction: others at {others[-1]:g} less at {others[0]:g}")

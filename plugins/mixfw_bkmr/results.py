@@ -9,9 +9,9 @@ from mixfw.numerics.arrays import Bools
 from mixfw.numerics.mcmc import Summary
 from mixfw.plugin import OUTCOME_SCALE, Problem, Variables, estimate, evidence, joint_effect, variable
 from mixfw.plugin.results import Dims, chain_diagnostics
-from mixfw_bkmr.model.data import Units
-from mixfw_bkmr.model.inference import Run
-from mixfw_bkmr.model.summaries import Readout, Summaries, near_data
+from mixfw_bkmr.model.data import UnitScaling
+from mixfw_bkmr.model.inference import ChainRun
+from mixfw_bkmr.model.summaries import Readout, SurfaceSummaries, near_data
 
 RUG_PERCENTILES = np.arange(1, 100, 2)
 PAIR_ROLE = {"role": "terms", "separator": "|"}
@@ -73,7 +73,7 @@ HEADINGS = {
 
 
 def result_tree(
-    problem: Problem, terms: list[str], units: Units, readout: Readout, run: Run, summaries: Summaries
+    problem: Problem, terms: list[str], units: UnitScaling, readout: Readout, run: ChainRun, summaries: SurfaceSummaries
 ) -> xr.DataTree:
     """The whole result, with the draws in the child `posterior`. `terms` names the covariates' coefficients."""
     included, names, outcome = run.draws.r > 0, problem.feature_names, problem.outcome.values
@@ -126,7 +126,7 @@ def with_pair_role(result: xr.Dataset) -> xr.Dataset:
     return result.assign_coords(pair=result["pair"].assign_attrs(PAIR_ROLE)) if "pair" in result.dims else result
 
 
-def _posterior(problem: Problem, units: Units, run: Run) -> Variables:
+def _posterior(problem: Problem, units: UnitScaling, run: ChainRun) -> Variables:
     is_intercept = np.arange(run.draws.coef.shape[-1]) == 0
     draws = run.draws._replace(
         sigma2=run.draws.sigma2 * units.outcome_spread**2,
@@ -160,7 +160,7 @@ def _inclusion(included: Bools, readout: Readout) -> Variables:
     return variables
 
 
-def _estimates(problem: Problem, units: Units, summaries: Summaries) -> Variables:
+def _estimates(problem: Problem, units: UnitScaling, summaries: SurfaceSummaries) -> Variables:
     scale, found = "probit" if problem.family.has_event else OUTCOME_SCALE, summaries.estimates
     variables = joint_effect(found["joint"].rescaled(units.outcome_spread), scale)
     for name, (dims, meaning) in (CHANGES | PREDICTIONS | RISKS).items():

@@ -1,4 +1,4 @@
-"""The method and its main results in words."""
+"""The methods text, the findings and the warnings."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ import xarray as xr
 
 from mixfw.plugin import Problem, listing
 from mixfw.plugin.helpers import chains_text
-from mixfw_bkmr.model.inference import Run
+from mixfw_bkmr.model.inference import ChainRun
 from mixfw_bkmr.model.summaries import Readout
 from mixfw_bkmr.options import SLAB_DEFAULTS, BkmrOptions, Candidates, GammaPrior, RPrior
 
@@ -17,7 +17,7 @@ CITATIONS = (
     "Bobb JF, Claus Henn B, Valeri L, Coull BA (2018). Statistical software for analyzing the health effects of "
     "multiple concurrent exposures via Bayesian kernel machine regression. Environmental Health 17, 67.",
 )
-R_LAWS = {"inverse_uniform": "uniform on 1/r", "uniform": "uniform on r", "gamma": "gamma on r"}
+R_PRIOR_WORDS = {"inverse_uniform": "uniform on 1/r", "uniform": "uniform on r", "gamma": "gamma on r"}
 
 FAR_FROM_ZERO_SDS = 2
 # A prior allows only noise where r times the feature's variance passes the second even at this logit of its quantile.
@@ -37,7 +37,7 @@ def methods_text(options: BkmrOptions, problem: Problem) -> Iterator[str]:
         count = problem.new_rows["knots"].n_rows if "knots" in problem.new_rows else options.knots
         yield f"The kernel was replaced by a predictive process on {count} knots."
     yield from _selection(options, problem)
-    yield f"The prior of r was {_r_law(options.r_prior)}, and the surface's {_ratio(options.lambda_prior)}."
+    yield f"The prior of r was {_r_prior_text(options.r_prior)}, and the surface's {_ratio(options.lambda_prior)}."
     length = (
         f"for {options.draws:,} draws each"
         if options.draws
@@ -66,13 +66,14 @@ def _ratio(prior: GammaPrior) -> str:
     return f"variance relative to the noise had a gamma prior of mean {prior.mean:g} and sd {prior.sd:g}"
 
 
-def _r_law(prior: RPrior) -> str:
+def _r_prior_text(prior: RPrior) -> str:
     numbers = SLAB_DEFAULTS[prior.use] | prior.model_dump(exclude_none=True, exclude={"use"})
     stated = (f"{key} by feature" if isinstance(value, dict) else f"{key} {value:g}" for key, value in numbers.items())
-    return f"{R_LAWS[prior.use]} ({listing(stated)})"
+    return f"{R_PRIOR_WORDS[prior.use]} ({listing(stated)})"
 
 
 def findings(options: BkmrOptions, result: xr.DataTree) -> Iterator[str]:
+    """Sentences on convergence, on the probability that no feature matters, and on the groups."""
     error = float(result["pip_mcse"].max())
     yield f"{chains_text(result)}, and the PIPs' Monte Carlo error at most {error:.3f}."
     if not options.force:
@@ -82,7 +83,8 @@ def findings(options: BkmrOptions, result: xr.DataTree) -> Iterator[str]:
         yield f"The groups' PIPs are {listing(f'{group} {pip:.2f}' for group, pip in pips.items())}."
 
 
-def run_warnings(run: Run, stated_draws: bool) -> Iterator[str]:
+def run_warnings(run: ChainRun, stated_draws: bool) -> Iterator[str]:
+    """Warnings that the chains have not converged, or that the memory limit refused some proposals."""
     if run.diagnostics.failures:
         remedy = "Raise `draws`, or leave it unset" if stated_draws else "Set more `draws` and a longer `warmup`"
         yield f"The chains have not converged: {'; '.join(run.diagnostics.failures)}. {remedy}."

@@ -6,4 +6,5 @@ from mixfw_mlcov.method import Mlcov, Votes
 
 @hookimpl
 def mixfw_plugins() -> list[type[Plugin]]:
+    """The method and the selection rule that this package offers."""
     return [Mlcov, Votes]

@@ -1,4 +1,4 @@
-"""Whether the chains have run long enough and, if not, how much longer they need."""
+"""Runs the chains until they converge, and summarises their draws. All parallel work starts here."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -10,11 +10,11 @@ import numpy as np
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.mcmc import Convergence, ess_mean, mcse_mean
 from mixfw.plugin import Context
-from mixfw_bkmr.model.posterior import Chain, Model
-from mixfw_bkmr.model.priors import State
-from mixfw_bkmr.model.sampler import SEARCH_ROWS, Draws, Exploration, approach, explore, sample, search
-from mixfw_bkmr.model.summaries import Draw, Readout, Summaries, combine, read_draws, summed_predictions
-from mixfw_bkmr.model.tuning import MANY_ROWS, Tuning, tune, unchecked
+from mixfw_bkmr.model.posterior import BkmrModel, ChainPosition
+from mixfw_bkmr.model.priors import KernelState
+from mixfw_bkmr.model.sampler import SEARCH_ROWS, ChainDraws, Exploration, approach, explore, sample, search
+from mixfw_bkmr.model.summaries import Readout, SummaryDraw, SurfaceSummaries, combine, read_draws, summed_predictions
+from mixfw_bkmr.model.tuning import MANY_ROWS, Tuning, provisional_tuning, tune
 
 USUAL_PRECISION = 0.01
 USUAL_ESS, LOWEST_ESS = 400, 50
@@ -38,7 +38,7 @@ GROWTH_MARGIN, GROWTH_RANGE = 1.05, (1.15, 3)
 SUMMARY_TASKS = 12
 
 
-class Goal:
+class StoppingGoal:
     """The criteria at which sampling stops.
 
     `precision` is the PIPs' Monte Carlo error. Above its usual value, the effective draws `ess` and the allowance
@@ -51,7 +51,7 @@ class Goal:
         self.rhat_excess = min(USUAL_RHAT_EXCESS * looseness, HIGHEST_RHAT_EXCESS)
 
 
-class Diagnostics(NamedTuple):
+class ChainDiagnostics(NamedTuple):
     """How well the chains have mixed. `convergence` runs over the `parameters`."""
 
     parameters: list[str]
@@ -63,11 +63,12 @@ class Diagnostics(NamedTuple):
 
 
 def diagnose(
-    parameters: Mapping[str, Floats], included: Floats, summarised: Sequence[Floats], goal: Goal
-) -> Diagnostics:
-    """All are (chain, draw), and `included` adds the axis `feature`. Parameters that never vary are left out.
+    parameters: Mapping[str, Floats], included: Floats, summarised: Sequence[Floats], goal: StoppingGoal
+) -> ChainDiagnostics:
+    """Compare the chains with the goal. Parameters that never vary are left out.
 
-    `summarised` holds contrasts at only the draws that the summaries use.
+    All draws are (chain, draw), and `included` adds the axis `feature`. `summarised` holds contrasts at only the draws
+    that the summaries use.
     """
     varying = {name: draws for name, draws in parameters.items() if np.ptp(draws) > 0}
     names, found = list(varying), Convergence.of(varying.values())
@@ -82,27 +83,34 @@ def diagnose(
     # A chain that stands still has no error in its PIPs, and draws all else afresh, so it would pass the rest.
     if np.ptp(parameters["lambda_h"], axis=1).min() == 0:
         shortages["a chain never moved"] = GROWTH_IF_STUCK
-    return Diagnostics(names, found, mcse, {text: factor for text, factor in shortages.items() if not factor <= 1})
+    return ChainDiagnostics(names, found, mcse, {text: factor for text, factor in shortages.items() if not factor <= 1})
 
 
-class Run(NamedTuple):
-    draws: Draws
-    diagnostics: Diagnostics
+class ChainRun(NamedTuple):
+    """The chains' draws and their diagnostics."""
+
+    draws: ChainDraws
+    diagnostics: ChainDiagnostics
     summarised: Ints
     """The draws, the same in each chain, that the summaries use."""
     latent: Sequence[dict[int, Floats]]
     """By chain and draw, for a binary outcome."""
 
 
-def warm_up(model: Model, n_chains: int, iterations: int | None, ctx: Context) -> tuple[Tuning, list[Chain]]:
-    """The chains share one tuning. With `iterations` None, warm-up goes on while most corrections fail."""
+def warm_up(
+    model: BkmrModel, n_chains: int, iterations: int | None, ctx: Context
+) -> tuple[Tuning, list[ChainPosition]]:
+    """One tuning for all the chains, and where each stands after warm-up.
+
+    With `iterations` None, warm-up goes on while most corrections fail.
+    """
     large = model.data.n_rows > MANY_ROWS  # a sweep is then long, so fewer of them show as much
     total = iterations or (WARMUP_WITH_MANY_ROWS if large else WARMUP)
     first, *lengths = (max(round(share * total), 2) for share in WARMUP_STAGES)
     ends = ctx.map("searching", _task(lambda _, rng: search(model, max(first, SHORTEST_SEARCH), rng)), range(n_chains))
     for stage in range(1, 1 + STAGES_ON_ALL_ROWS if model.data.n_rows > SEARCH_ROWS else 1):
         chains, visited, _ = _pooled(ends)
-        task = _task(partial(approach, model, unchecked(model, visited), first))
+        task = _task(partial(approach, model, provisional_tuning(model, visited), first))
         ends = ctx.map(f"searching on all rows, stage {stage}", task, chains)
     chains, visited, tried = _pooled(ends)
     tuning = tune(model, visited, tried, chains[0].response, 0)
@@ -117,8 +125,14 @@ def warm_up(model: Model, n_chains: int, iterations: int | None, ctx: Context) -
 
 
 def run_chains(
-    model: Model, readout: Readout, n_chains: int, warmup: int | None, length: int | None, goal: Goal, ctx: Context
-) -> Run:
+    model: BkmrModel,
+    readout: Readout,
+    n_chains: int,
+    warmup: int | None,
+    length: int | None,
+    goal: StoppingGoal,
+    ctx: Context,
+) -> ChainRun:
     """Warm the chains up, and then draw `length` times from each.
 
     With `length` None, sample in rounds until the goal is met or the chains hold `MOST_DRAWS` between them.
@@ -140,41 +154,42 @@ def run_chains(
             {draw: values for draw, values in (old | new).items() if draw % stride == 0}
             for old, (_, _, new) in zip(latent, ends, strict=True)
         ]
-        draws = Draws(*(np.concatenate(field, axis=1) for field in zip(*rounds, strict=True)))
+        draws = ChainDraws(*(np.concatenate(field, axis=1) for field in zip(*rounds, strict=True)))
         summarised = stride * np.unique(np.linspace(0, (done - 1) // stride, summary_draws).round().astype(int))
         diagnostics = _diagnose(draws, summarised, readout, goal)
         if length or not diagnostics.failures or done >= most:
-            return Run(draws, diagnostics, summarised, latent)
+            return ChainRun(draws, diagnostics, summarised, latent)
         target = min(round(done * np.clip(GROWTH_MARGIN * max(diagnostics.failures.values()), *GROWTH_RANGE)), most)
 
 
-def summarise(model: Model, run: Run, readout: Readout, ctx: Context) -> Summaries:
+def summarise(model: BkmrModel, run: ChainRun, readout: Readout, ctx: Context) -> SurfaceSummaries:
+    """The posterior summaries of the surface, from evenly spaced draws."""
     return combine(ctx.map("summaries", _task(partial(read_draws, model, readout)), _batches(run)))
 
 
-def predict(model: Model, run: Run, features: Floats, terms: Floats, ctx: Context) -> Floats:
+def predict(model: BkmrModel, run: ChainRun, features: Floats, terms: Floats, ctx: Context) -> Floats:
     """The expected outcome of new rows (row, ...), in new clusters."""
     batches = _batches(run)
     sums = ctx.map("predictions", lambda draws, _: summed_predictions(model, features, terms, draws), batches)
     return np.sum(sums, axis=0) / sum(map(len, batches))
 
 
-def _batches(run: Run) -> list[list[Draw]]:
-    r, lambda_h, lambda_cluster, sigma2, *_ = run.draws
+def _batches(run: ChainRun) -> list[list[SummaryDraw]]:
+    parameters = run.draws.r, run.draws.lambda_h, run.draws.lambda_cluster, run.draws.sigma2
     chosen = [
-        Draw(r[chain, draw], lambda_h[chain, draw], lambda_cluster[chain, draw], sigma2[chain, draw], latent.get(draw))
+        SummaryDraw._make([*(values[chain, draw] for values in parameters), latent.get(draw)])
         for chain, latent in enumerate(run.latent)
         for draw in run.summarised.tolist()
     ]
     return [chosen[first::SUMMARY_TASKS] for first in range(min(SUMMARY_TASKS, len(chosen)))]
 
 
-def _pooled(ends: Sequence[Exploration]) -> tuple[list[Chain], list[State], list[State]]:
+def _pooled(ends: Sequence[Exploration]) -> tuple[list[ChainPosition], list[KernelState], list[KernelState]]:
     visited, tried = [state for end in ends for state in end.visited], [state for end in ends for state in end.tried]
     return [end.chain for end in ends], visited, tried
 
 
-def _diagnose(draws: Draws, summarised: Ints, readout: Readout, goal: Goal) -> Diagnostics:
+def _diagnose(draws: ChainDraws, summarised: Ints, readout: Readout, goal: StoppingGoal) -> ChainDiagnostics:
     overall = {f"overall[{level:g}]": draws.watched[..., index] for index, level in enumerate(readout.levels)}
     parameters = {"lambda_h": draws.lambda_h, "lambda_cluster": draws.lambda_cluster, "sigma2": draws.sigma2, **overall}
     groups = [draws.r[..., members].sum(axis=-1, keepdims=True) for members in readout.groups.values()]

@@ -1,6 +1,7 @@
-"""The compiled loops: the Gaussian kernel, its low-rank factor, and sums by cluster.
+"""The Gaussian kernel K[i, j] = exp(-sum_m r_m (z_im - z_jm)^2), its low-rank factors, and the algebra on them.
 
-Points are the columns of (feature, point) arrays.
+Points are the columns of (feature, point) arrays. The factors K ~ L'L never form K. The Cholesky routines call LAPACK
+directly, since SciPy's checks cost more than the work at these sizes. Only the lower triangle of a root is meaningful.
 """
 
 from typing import NamedTuple, Self
@@ -43,7 +44,7 @@ def _kernel_row(out: Floats, points: Floats, start: int, origin: Floats, r: Floa
 
 @compiled
 def fill_kernel(out: Floats, first: Floats, second: Floats, r: Floats, lower_only: bool) -> Floats:
-    """(first, second). With `lower_only`, what lies above the diagonal is left as it was."""
+    """Write the kernel (first, second) into `out`. With `lower_only`, what lies above the diagonal is left alone."""
     for start in range(0, out.shape[1], STRIP):
         for row in range(start if lower_only else 0, len(out)):
             end = min(start + STRIP, row + 1 if lower_only else out.shape[1])
@@ -52,7 +53,7 @@ def fill_kernel(out: Floats, first: Floats, second: Floats, r: Floats, lower_onl
 
 
 def kernel(first: Floats, second: Floats, r: Floats) -> Floats:
-    """In the precision of `first`."""
+    """The kernel between two sets of points, as (first, second), in the floating-point precision of `first`."""
     out = np.empty((first.shape[1], second.shape[1]), first.dtype)
     return fill_kernel(out, np.ascontiguousarray(first), np.ascontiguousarray(second, first.dtype), r, False)
 
@@ -106,6 +107,7 @@ def _sum_and_argmax(values: Floats) -> tuple[float, int]:
 
 @compiled
 def sums_by_code(rows: Floats, codes: Ints, n_codes: int) -> Floats:
+    """Sum the columns of `rows` that share a code, giving (row, code)."""
     sums = np.zeros((len(rows), n_codes))
     for row in range(len(rows)):
         for i in range(len(codes)):
@@ -114,7 +116,7 @@ def sums_by_code(rows: Floats, codes: Ints, n_codes: int) -> Floats:
 
 
 def cholesky(lower: Floats) -> Floats:
-    """In place. Only the lower triangle is read."""
+    """The lower Cholesky factor of a matrix, in place. Only the lower triangle is read."""
     factorise = lapack.spotrf if lower.dtype == np.float32 else lapack.dpotrf
     upper, failed = factorise(lower.T, lower=False, clean=False, overwrite_a=True)
     if failed:
@@ -132,15 +134,17 @@ def solve(root: Floats, columns: Floats, transposed: bool = False, overwrite: bo
 
 
 def inverse(root: Floats) -> Floats:
+    """The inverse of a lower triangular matrix."""
     return lapack.dtrtri(np.tril(root).T, overwrite_c=True)[0].T
 
 
 def log_product(values: Floats) -> float:
+    """The logarithm of the values' product, in double precision."""
     return float(np.log(values, dtype=float).sum())
 
 
 class Anchors(NamedTuple):
-    """The points on whose kernel values a factor rests."""
+    """The pivots or knots on which a factor rests, with the Cholesky factor `root` of the kernel among them."""
 
     points: Floats
     root: Floats
@@ -148,16 +152,19 @@ class Anchors(NamedTuple):
 
     @classmethod
     def on_knots(cls, knots: Floats, r: Floats) -> Self:
+        """The anchors of the predictive process k(s, U) (K_UU + 0.001 I)^-1 k(U, t), for the knots U."""
         inner = kernel(knots, knots, r)
         inner.flat[:: len(inner) + 1] += KNOT_NUGGET
         return cls(knots, cholesky(inner), r)
 
     def loadings(self, points: Floats) -> Floats:
-        """The factor's columns at any points."""
+        """The factor's columns at any points: root^-1 k(anchors, points)."""
         return solve(self.root, kernel(self.points, points, self.r), overwrite=True)
 
 
-class Factor(NamedTuple):
+class KernelFactor(NamedTuple):
+    """K ~ L'L, where `rows` is L (rank, row)."""
+
     rows: Floats
     anchors: Anchors
     shortfall: float
@@ -165,7 +172,7 @@ class Factor(NamedTuple):
 
 
 def covariance(first: Floats, second: Floats, r: Floats, knots: Floats | None) -> Floats:
-    """The model's kernel, with or without knots."""
+    """The kernel between two sets of points, or the predictive process's if there are knots."""
     if knots is None:
         return kernel(first, second, r)
     anchors = Anchors.on_knots(knots, r)
@@ -173,14 +180,14 @@ def covariance(first: Floats, second: Floats, r: Floats, knots: Floats | None) -
     return loadings.T @ (loadings if second is first else anchors.loadings(second))
 
 
-def pivoted_factor(points: Floats, r: Floats, tolerance: float, most: int) -> Factor:
-    """Stops at a shortfall of `tolerance`, or a rank of `most`."""
+def pivoted_factor(points: Floats, r: Floats, tolerance: float, most: int) -> KernelFactor:
+    """The pivoted Cholesky factor of the points' kernel, to a shortfall of `tolerance` or a rank of `most`."""
     n_rows = points.shape[1]
     rows, pivots, left = np.empty((most, n_rows), points.dtype), np.empty(most, np.intp), np.ones(n_rows, points.dtype)
     extend = pivoted_cholesky if n_rows <= MOST_ROWS_UNBLOCKED else _blocked_cholesky
     rank = extend(points, r, tolerance, rows, pivots, left, 0)
     anchors = Anchors(points[:, pivots[:rank]], rows[:rank, pivots[:rank]].T, r)
-    return Factor(rows[:rank], anchors, max(float(left.sum()), 0.0))
+    return KernelFactor(rows[:rank], anchors, max(float(left.sum()), 0.0))
 
 
 def spread_knots(features: Floats, count: int) -> Floats | None:

@@ -1,7 +1,7 @@
-"""The likelihood of (r, lambda_h) with all else integrated out, and the law of h and beta given them.
+"""The likelihood of (r, lambda_h) with all else integrated out, and the distribution of h and beta given them.
 
-Variances here are in units of sigma2. A `cost` is about the nanoseconds that a step takes: tuning goes by it and
-not by a clock, so that a seed fixes the results.
+Variances here are in units of sigma2. A `cost` is about the nanoseconds that a step takes. Tuning goes by costs and not
+by a clock, so that a seed fixes the results.
 """
 
 from math import log, sqrt
@@ -12,7 +12,7 @@ from scipy.linalg import blas
 
 from mixfw.numerics.arrays import Floats
 from mixfw.plugin import FitError
-from mixfw_bkmr.model.data import Data, Response
+from mixfw_bkmr.model.data import KernelData, Response
 from mixfw_bkmr.model.kernel import (
     Anchors,
     cholesky,
@@ -36,8 +36,8 @@ class RankTooHigh(FitError):
     """The kernel's factor would pass `FACTOR_BYTES`."""
 
 
-class Law(NamedTuple):
-    """Normal, with the covariance prior_scale K - explained'explained + uncertain'uncertain."""
+class SurfaceNormal(NamedTuple):
+    """A normal distribution with the covariance prior_scale K - explained'explained + uncertain'uncertain."""
 
     mean: Floats
     explained: Floats
@@ -45,9 +45,9 @@ class Law(NamedTuple):
 
 
 class Expansion:
-    """Functions of the rows, with X projected out of them, and their inner products."""
+    """Basis functions (function, row) for h, with X projected out of them in place, and their inner products."""
 
-    def __init__(self, data: Data, rows: Floats) -> None:
+    def __init__(self, data: KernelData, rows: Floats) -> None:
         self.data, self.rows, self.on_basis = data, rows, rows @ data.basis.T
         # In place, and from the rows themselves: subtracting from their Gram matrix would cancel too many digits.
         if len(data.basis):
@@ -55,9 +55,11 @@ class Expansion:
         self._gram = rows @ rows.T
         self.sums = np.vstack([data.clusters.sums(data.basis), data.clusters.sums(rows)]) if data.clusters else None
 
-    def bordered(self, response: Response) -> tuple[Floats, float]:
-        """The lower triangle of the products of [basis; rows; y] under the clusters' covariance, and half the
-        log determinant of that covariance."""
+    def inner_products(self, response: Response) -> tuple[Floats, float]:
+        """The inner products of [basis; rows; y] under the clusters' covariance, and half its log determinant.
+
+        Only the lower triangle of the products is meaningful.
+        """
         terms, size = len(self.data.basis), len(self.data.basis) + len(self.rows) + 1
         products = np.eye(size)
         products[terms:-1, terms:-1] = self._gram
@@ -70,7 +72,7 @@ class Expansion:
         return products - shared @ shared.T, log_product(1 + response.lambda_cluster * clusters.sizes) / 2
 
 
-class LowRank:
+class LowRankFit:
     """The model at one (r, lambda_h) by K ~ L'L, so that h = L'w with w ~ N(0, sigma2 lambda_h I).
 
     The work is linear in the number of rows. `expansion` holds the rows of L.
@@ -85,7 +87,7 @@ class LowRank:
     def __init__(self, expansion: Expansion, anchors: Anchors, lambda_h: float, response: Response) -> None:
         self.expansion, self.anchors, self.lambda_h, self.response = expansion, anchors, lambda_h, response
         self.data, self.r, rank = expansion.data, anchors.r, len(expansion.rows)
-        products, half_log_det = expansion.bordered(response)
+        products, half_log_det = expansion.inner_products(response)
         diagonal_step = len(products) + 1
         products.flat[len(self.data.basis) * diagonal_step : -1 : diagonal_step] += 1 / lambda_h
         self._root = cholesky(products)
@@ -95,17 +97,18 @@ class LowRank:
         self.prior_scale = lambda_h if self.data.knots is None else 0.0
         self.cost = low_rank_cost(self.data, rank)
 
-    def law(self, points: Floats, covariates: Floats | None = None) -> Law:
-        """Of h at the points (feature, point), plus x'beta if there are covariates (term, point)."""
+    def distribution(self, points: Floats, covariates: Floats | None = None) -> SurfaceNormal:
+        """The posterior of h at the points (feature, point), plus x'beta if there are covariates (term, point)."""
         loadings = self.anchors.loadings(points).astype(float, copy=False)
         mean, uncertain = self._linear(loadings, covariates)
-        return Law(mean, sqrt(self.prior_scale) * loadings, uncertain)
+        return SurfaceNormal(mean, sqrt(self.prior_scale) * loadings, uncertain)
 
     def coef(self) -> tuple[Floats, Floats]:
-        """beta's mean, and a matrix B such that its covariance is B'B."""
+        """The posterior mean of beta, and a matrix B such that beta's covariance is B'B."""
         return self._linear(np.zeros(self.expansion.on_basis.shape), np.eye(len(self.data.basis)))
 
     def mean(self, points: Floats) -> Floats:
+        """The posterior mean of h at the points (feature, point)."""
         weights = self.coordinates(0)[len(self.data.basis) :]
         return solve(self.anchors.root, weights, transposed=True) @ kernel(self.anchors.points, points, self.r)
 
@@ -124,13 +127,16 @@ class LowRank:
         return data.outcome(self.response) - errors, variance + np.einsum("ki,ki->i", uncertain, uncertain)
 
     def errors(self, coordinates: Floats) -> Floats:
-        """y - h - X beta"""
+        """y - h - X beta at each row, for h and beta with these `coordinates`."""
         basis, rows = self.data.basis, self.expansion.rows
         on_basis, weights = coordinates[: len(basis)], coordinates[len(basis) :]
         return self.response.residual - on_basis @ basis - weights.astype(rows.dtype) @ rows
 
     def coordinates(self, noise: Floats | float) -> Floats:
-        """On [basis; rows], for y's residual. With normal noise of variance sigma2, they are a posterior draw."""
+        """The regression of y's residual on [basis; rows].
+
+        With a `noise` of 0 this is the posterior mean. With normal noise of variance sigma2 it is a posterior draw.
+        """
         return solve(self._root[:-1, :-1], self._root[-1, :-1] + noise, transposed=True)
 
     def _linear(self, loadings: Floats, covariates: Floats | None) -> tuple[Floats, Floats]:
@@ -140,13 +146,13 @@ class LowRank:
         return root[-1, :-1] @ uncertain + self.response.on_basis @ on_basis, uncertain
 
 
-class Dense:
-    """The same by the Cholesky factor of V, for a Gaussian outcome without clusters or knots.
+class DenseFit:
+    """The model at one (r, lambda_h) by the Cholesky factor of V, which is cheaper where K's rank is high.
 
-    It is the cheaper way where K's rank nears the number of rows.
+    It serves a Gaussian outcome without clusters or knots. Its attributes mean what those of `LowRankFit` do.
     """
 
-    def __init__(self, data: Data, r: Floats, lambda_h: float, response: Response) -> None:
+    def __init__(self, data: KernelData, r: Floats, lambda_h: float, response: Response) -> None:
         self.data, self.r, self.prior_scale, self.response = data, r, lambda_h, response
         scaled = np.empty((data.n_rows, data.n_rows), data.points.dtype)  # V / lambda_h, which spares a pass
         fill_kernel(scaled, data.points, data.points, r, True)
@@ -160,18 +166,22 @@ class Dense:
         self.log_likelihood = data.log_likelihood(half_log_det, self.sum_squares)
         self.cost = data.n_rows**2 * (data.n_rows / 640 + 0.35) * data.points.itemsize
 
-    def law(self, points: Floats, covariates: Floats | None = None) -> Law:
+    def distribution(self, points: Floats, covariates: Floats | None = None) -> SurfaceNormal:
+        """The posterior of h at the points (feature, point), plus x'beta if there are covariates (term, point)."""
         return self._linear(self._whiten(self.prior_scale * kernel(self.data.points, points, self.r)), covariates)
 
     def coef(self) -> tuple[Floats, Floats]:
+        """The posterior mean of beta, and a matrix B such that beta's covariance is B'B."""
         terms = len(self.data.basis)
         mean, _, uncertain = self._linear(np.zeros((self.data.n_rows, terms)), np.eye(terms))
         return mean, uncertain
 
     def mean(self, points: Floats) -> Floats:
+        """The posterior mean of h at the points (feature, point)."""
         return self.prior_scale * self._errors() @ kernel(self.data.points, points, self.r)
 
     def fitted(self) -> tuple[Floats, Floats]:
+        """The mean and variance of h + x'beta at each row."""
         _, explained, uncertain = self._linear(inverse(self._root) / sqrt(self.prior_scale), None)
         variance = 1 - np.square(explained).sum(axis=0) + np.square(uncertain).sum(axis=0)
         return self.data.outcome(self.response) - self._errors(), variance
@@ -182,28 +192,29 @@ class Dense:
         whitened = self._whitened @ np.append(-solve(root[:-1, :-1], root[-1, :-1], transposed=True), 1)
         return solve(self._root, whitened, transposed=True) / sqrt(self.prior_scale)
 
-    def _linear(self, explained: Floats, covariates: Floats | None) -> Law:
+    def _linear(self, explained: Floats, covariates: Floats | None) -> SurfaceNormal:
         root, products = self._products_root, self._whitened.T @ explained
         on_basis = np.zeros_like(products[:-1]) if covariates is None else self.data.to_coef.T @ covariates
         uncertain = solve(root[:-1, :-1], on_basis - products[:-1])
-        return Law(products[-1] + root[-1, :-1] @ uncertain + self.response.on_basis @ on_basis, explained, uncertain)
+        mean = products[-1] + root[-1, :-1] @ uncertain + self.response.on_basis @ on_basis
+        return SurfaceNormal(mean, explained, uncertain)
 
     def _whiten(self, columns: Floats) -> Floats:
         return np.divide(solve(self._root, columns), sqrt(self.prior_scale), dtype=float)
 
 
-Conditional = Dense | LowRank
+KernelFit = DenseFit | LowRankFit
 
 
-def exact(
-    data: Data, r: Floats, lambda_h: float, response: Response, tolerance: float = EXACT_TOLERANCE
-) -> Conditional:
+def exact_fit(
+    data: KernelData, r: Floats, lambda_h: float, response: Response, tolerance: float = EXACT_TOLERANCE
+) -> KernelFit:
     """The model at one (r, lambda_h), by the cheaper route. Raises `RankTooHigh`."""
     if data.n_rows <= MOST_DENSE_ROWS and data.precision_prior and not data.clusters and data.knots is None:
         # The rank that is exact is about three times that which comes within 1, and dense wins past n / 3.
-        trial = data.resolving(1, lambda_h).factor(r, 1 / lambda_h, data.n_rows // 9 + 1)
+        trial = data.rounded_within(1, lambda_h).factor(r, 1 / lambda_h, data.n_rows // 9 + 1)
         if lambda_h * trial.shortfall > 1:
-            return Dense(data, r, lambda_h, response)
+            return DenseFit(data, r, lambda_h, response)
     most = highest_rank(data.n_rows)
     factor = data.factor(r, tolerance / lambda_h, most)
     if len(factor.rows) == most < data.n_rows and lambda_h * factor.shortfall > EXACT_TOLERANCE:
@@ -211,20 +222,22 @@ def exact(
             f"the kernel of these {data.n_rows:,} rows needs a rank above {most}, which passes the memory limit of "
             f"{FACTOR_BYTES // 10**6} MB a factor. Set `knots`, say to {min(SUGGESTED_KNOTS, most)}."
         )
-    return LowRank(Expansion(data, factor.rows), factor.anchors, lambda_h, response)
+    return LowRankFit(Expansion(data, factor.rows), factor.anchors, lambda_h, response)
 
 
 def highest_rank(n_rows: int) -> int:
+    """The highest rank that the memory limit allows a factor of so many rows."""
     return n_rows if n_rows <= MOST_DENSE_ROWS else min(FACTOR_BYTES // (8 * n_rows), MOST_DENSE_ROWS // 2)
 
 
-def low_rank_cost(data: Data, rank: int) -> float:
+def low_rank_cost(data: KernelData, rank: int) -> float:
+    """About the nanoseconds that one likelihood takes with a factor of this rank."""
     return 1e5 + data.n_rows * rank * (5 + 0.1 * rank) * data.points.itemsize / 8
 
 
-def contrasts(fit: Conditional, points: Floats, weights: Floats) -> tuple[Floats, Floats]:
+def contrasts(fit: KernelFit, points: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """The means and variances of the sums (contrast, point) of h at the points (feature, point)."""
-    mean, explained, uncertain = fit.law(points)
+    mean, explained, uncertain = fit.distribution(points)
     prior = kernel(points, points, fit.r)
     covariance = fit.prior_scale * prior - explained.T @ explained + uncertain.T @ uncertain
     mean, variance = weights @ mean, np.einsum("cp,cp->c", weights @ covariance, weights)
@@ -232,6 +245,6 @@ def contrasts(fit: Conditional, points: Floats, weights: Floats) -> tuple[Floats
     return mean * moved, np.maximum(variance, 0) * moved
 
 
-def changes_from_first(fit: Conditional, points: Floats) -> tuple[Floats, Floats]:
+def changes_from_first(fit: KernelFit, points: Floats) -> tuple[Floats, Floats]:
     """The means and variances of h at each of the points (feature, point) but the first, less h at the first."""
     return contrasts(fit, points, np.eye(points.shape[1])[1:] - np.eye(points.shape[1])[0])

@@ -1,6 +1,7 @@
-"""Metropolis moves on a state.
+"""The Metropolis moves on a state, and how often a sweep makes each.
 
-Each returns a proposal and the log of the ratio of proposal densities, or None where it does not apply.
+A move returns a proposal and the log of the ratio of proposal densities, or None where it does not apply. A *rate* is
+the number of tries in a sweep of the usual length. Any rates leave the posterior as it is.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,11 +12,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from mixfw_bkmr.model.posterior import Model
-from mixfw_bkmr.model.priors import State, logistic_log_density
+from mixfw_bkmr.model.posterior import BkmrModel
+from mixfw_bkmr.model.priors import KernelState, logistic_log_density
 
-Proposal = tuple[State, float] | None
-Move = Callable[[State, np.random.Generator], Proposal]
+Proposal = tuple[KernelState, float] | None
+Move = Callable[[KernelState, np.random.Generator], Proposal]
 
 SHARE_FROM_PRIOR = 0.2
 SCALE_PER_SD, SMALLEST_SCALE = 0.6, 0.02
@@ -38,8 +39,8 @@ RIDGE_MOST_OUT, FEWEST_STATES_FOR_RIDGE = 0.2, 10
 SWAP_PARTNERS, SWAPS_PER_SQUARED_CORRELATION, SWAPS_PER_GROUP = 2, 0.5, 2
 
 
-class Guess(NamedTuple):
-    """A logistic law fitted to a slot's values in warm-up, mixed with the standard one to keep its reach."""
+class LogisticGuess(NamedTuple):
+    """A logistic distribution fitted to one parameter in warm-up, mixed with the standard one to keep its reach."""
 
     centre: float
     scale: float
@@ -52,16 +53,20 @@ class Guess(NamedTuple):
         return cls(float(np.mean(values)), max(SCALE_PER_SD * float(np.std(values)), SMALLEST_SCALE))
 
     def draw(self, rng: np.random.Generator) -> float:
+        """One value from the mixture."""
         x = rng.logistic()
         return x if rng.random() < SHARE_FROM_PRIOR else self.centre + self.scale * x
 
     def log_density(self, x: float) -> float:
+        """The mixture's log density."""
         plain = log(SHARE_FROM_PRIOR) + logistic_log_density(x)
         fitted = log((1 - SHARE_FROM_PRIOR) / self.scale) + logistic_log_density((x - self.centre) / self.scale)
         return max(plain, fitted) + log1p(exp(-abs(plain - fitted)))
 
 
-def resize(guesses: Mapping[int, Guess], trend: float, state: State, rng: np.random.Generator) -> Proposal:
+def resize(
+    guesses: Mapping[int, LogisticGuess], trend: float, state: KernelState, rng: np.random.Generator
+) -> Proposal:
     """Add or remove several features at once. Single flips cross a wide range of model sizes only slowly."""
     count, growing = int(rng.integers(2, len(guesses) // 2 + 2)), rng.random() < 0.5
     candidates = [slot for slot in guesses if (state.logits[slot] is None) == growing]
@@ -73,7 +78,9 @@ def resize(guesses: Mapping[int, Guess], trend: float, state: State, rng: np.ran
     return proposal, log_ratio + log(comb(len(candidates), count)) - log(ways_back)
 
 
-def flip(guesses: Mapping[int, Guess], trend: float, state: State, rng: np.random.Generator) -> tuple[State, float]:
+def flip(
+    guesses: Mapping[int, LogisticGuess], trend: float, state: KernelState, rng: np.random.Generator
+) -> tuple[KernelState, float]:
     """Bring in each slot of `guesses` that is out, and take out each that is in.
 
     log lambda_h moves too, by `trend` for each unit of log(1 + size): more features each need less of it.
@@ -85,39 +92,40 @@ def flip(guesses: Mapping[int, Guess], trend: float, state: State, rng: np.rando
             flipped, log_ratio = flipped.with_logit(slot, new), log_ratio - guess.log_density(new)
         else:
             flipped, log_ratio = flipped.with_logit(slot, None), log_ratio + guess.log_density(old)
-    return State(state.log_lambda + trend * (log(1 + flipped.size) - log(1 + state.size)), flipped.logits), log_ratio
+    shift = trend * (log(1 + flipped.size) - log(1 + state.size))
+    return KernelState(state.log_lambda + shift, flipped.logits), log_ratio
 
 
-def swap(first: int, second: int, state: State, rng: np.random.Generator) -> Proposal:
+def swap(first: int, second: int, state: KernelState, rng: np.random.Generator) -> Proposal:
     """Where just one of two slots is in, let the other take its place and its logit."""
     if (state.logits[first] is None) == (state.logits[second] is None):
         return None
     return state.with_logit(first, state.logits[second]).with_logit(second, state.logits[first]), 0.0
 
 
-def redraw(slot: int | None, guess: Guess, state: State, rng: np.random.Generator) -> Proposal:
+def redraw(slot: int | None, guess: LogisticGuess, state: KernelState, rng: np.random.Generator) -> Proposal:
     """An independent draw from `guess` for a slot that is in, or for log lambda_h if `slot` is None."""
     if (old := state.log_lambda if slot is None else state.logits[slot]) is None:
         return None
     new = guess.draw(rng)
-    proposal = State(new, state.logits) if slot is None else state.with_logit(slot, new)
+    proposal = KernelState(new, state.logits) if slot is None else state.with_logit(slot, new)
     return proposal, guess.log_density(old) - guess.log_density(new)
 
 
-def walk(slot: int | None, step: float, state: State, rng: np.random.Generator) -> Proposal:
+def walk(slot: int | None, step: float, state: KernelState, rng: np.random.Generator) -> Proposal:
     """A normal step of sd `step` for a slot that is in, or for log lambda_h if `slot` is None."""
     if slot is None:
-        return State(state.log_lambda + step * rng.normal(), state.logits), 0.0
+        return KernelState(state.log_lambda + step * rng.normal(), state.logits), 0.0
     if (old := state.logits[slot]) is None:
         return None
     return state.with_logit(slot, old + step * rng.normal()), 0.0
 
 
-def slide(lambda_slope: float, slopes: Sequence[float], state: State, rng: np.random.Generator) -> Proposal:
+def slide(lambda_slope: float, slopes: Sequence[float], state: KernelState, rng: np.random.Generator) -> Proposal:
     """One normal step of everything along a ridge, as where a smoother surface makes up for a larger lambda_h."""
     step = rng.normal()
     logits = tuple(x if x is None else x + step * slope for x, slope in zip(state.logits, slopes, strict=True))
-    return State(state.log_lambda + step * lambda_slope, logits), 0.0
+    return KernelState(state.log_lambda + step * lambda_slope, logits), 0.0
 
 
 class Schedule:
@@ -128,15 +136,15 @@ class Schedule:
         length: The number of tries in a sweep that tries each uncertain feature once.
     """
 
-    def __init__(self, model: Model, visited: Sequence[State]) -> None:
+    def __init__(self, model: BkmrModel, visited: Sequence[KernelState]) -> None:
         swaps = [(partial(swap, *pair), rate) for pair, rate in _stand_ins(model).items()]
         self.moves, rates = zip(*_moves_from_states(model, visited), *swaps, strict=True)
         self.shares, self.length = np.divide(rates, np.sum(rates)), max(np.sum(rates), FEWEST_MOVES)
 
 
-def _moves_from_states(model: Model, visited: Sequence[State]) -> Iterator[tuple[Move, float]]:
+def _moves_from_states(model: BkmrModel, visited: Sequence[KernelState]) -> Iterator[tuple[Move, float]]:
     log_lambdas = [state.log_lambda for state in visited]
-    guess = Guess.fitted_to(log_lambdas, 0.0)
+    guess = LogisticGuess.fitted_to(log_lambdas, 0.0)
     yield partial(walk, None, LAMBDA_STEP * guess.scale), LAMBDA_WALK_RATE
     yield partial(redraw, None, guess), LAMBDA_REDRAW_RATE
     if ridge := _ridge(visited):
@@ -147,7 +155,7 @@ def _moves_from_states(model: Model, visited: Sequence[State]) -> Iterator[tuple
     uncertain = {}
     for index, slot in enumerate(model.prior.slots):
         seen = [logit for state in visited if (logit := state.logits[index]) is not None]
-        guess, share = Guess.fitted_to(seen, slot.typical(model.data.points)), len(seen) / len(visited)
+        guess, share = LogisticGuess.fitted_to(seen, slot.gentle_logit(model.data.points)), len(seen) / len(visited)
         staying = R_RATE + R_RATE_IF_IN * share**R_RATE_POWER
         yield partial(redraw, index, guess), staying
         yield partial(walk, index, R_STEP * guess.scale), staying
@@ -161,7 +169,7 @@ def _moves_from_states(model: Model, visited: Sequence[State]) -> Iterator[tuple
         yield partial(resize, uncertain, trend), RESIZES_PER_SD * spread
 
 
-def _ridge(visited: Sequence[State]) -> list[float]:
+def _ridge(visited: Sequence[KernelState]) -> list[float]:
     """One step of log lambda_h, then how far each slot that is mostly in moves with it. Empty without a ridge."""
     states = np.array([(state.log_lambda, *state.logits) for state in visited], dtype=float)
     steady = np.isnan(states).mean(axis=0) < RIDGE_MOST_OUT
@@ -173,7 +181,7 @@ def _ridge(visited: Sequence[State]) -> list[float]:
     return (RIDGE_STEP * centred.T @ centred[:, 0] / scale).tolist()
 
 
-def _stand_ins(model: Model) -> Mapping[tuple[int, int], float]:
+def _stand_ins(model: BkmrModel) -> Mapping[tuple[int, int], float]:
     """Pairs of slots that could stand in for each other: those of a group, and each with its closest."""
     slots = model.prior.slots
     optional = [index for index, slot in enumerate(slots) if slot.group is not None]

@@ -1,4 +1,4 @@
-"""Gibbs updates of what a sweep holds fixed: the clusters' variance, and a binary outcome's latent values."""
+"""The posterior that is sampled, with Gibbs updates of the clusters' variance and a binary outcome's latent values."""
 
 from math import exp, sqrt
 from typing import NamedTuple
@@ -7,9 +7,9 @@ import numpy as np
 from scipy import special
 
 from mixfw.numerics.arrays import Bools, Floats
-from mixfw_bkmr.model.data import Clusters, Data, Response
-from mixfw_bkmr.model.likelihood import EXACT_TOLERANCE, Conditional, LowRank, exact
-from mixfw_bkmr.model.priors import GammaLaw, Prior, State
+from mixfw_bkmr.model.data import KernelData, RandomIntercepts, Response
+from mixfw_bkmr.model.likelihood import EXACT_TOLERANCE, KernelFit, LowRankFit, exact_fit
+from mixfw_bkmr.model.priors import GammaDistribution, KernelPrior, KernelState
 
 # Latent values and h hold each other back, and a round costs far less than a new factor.
 BINARY_ROUNDS = 5
@@ -19,30 +19,30 @@ LOWEST_LOG = -600
 """Short of where exp underflows."""
 
 
-class Chain(NamedTuple):
+class ChainPosition(NamedTuple):
     """Where one Markov chain stands."""
 
-    state: State
+    state: KernelState
     response: Response
 
 
-class Model(NamedTuple):
+class BkmrModel(NamedTuple):
     """The data and the priors, which together state the posterior. A binary `outcome` is above 0 for an event."""
 
-    data: Data
+    data: KernelData
     outcome: Floats
-    prior: Prior
-    cluster_prior: GammaLaw
+    prior: KernelPrior
+    cluster_prior: GammaDistribution
 
     @property
     def has_latent(self) -> bool:
         """Whether the response changes between sweeps, as it does with clusters or a binary outcome."""
         return self.data.precision_prior is None or self.data.clusters is not None
 
-    def at(self, state: State, response: Response) -> Conditional:
+    def at(self, state: KernelState, response: Response) -> KernelFit:
         """The exact likelihood of a state, with the distribution of h and beta given it."""
         r, lambda_h = self.prior.parameters(state)
-        return exact(self.data.resolving(EXACT_TOLERANCE, lambda_h), r, lambda_h, response)
+        return exact_fit(self.data.rounded_within(EXACT_TOLERANCE, lambda_h), r, lambda_h, response)
 
     def first_response(self, rng: np.random.Generator) -> Response:
         """A random start for the latent values and lambda_cluster, where the model has them."""
@@ -51,7 +51,7 @@ class Model(NamedTuple):
             outcome = _draw_latent(events, np.full(len(outcome), special.ndtri(events.mean())), rng)
         return self.data.response(outcome, exp(rng.normal(-0.5, 1)) if self.data.clusters else 0.0)
 
-    def update_latent(self, fit: LowRank, rng: np.random.Generator) -> LowRank:
+    def update_latent(self, fit: LowRankFit, rng: np.random.Generator) -> LowRankFit:
         """The same kernel, after Gibbs updates of lambda_cluster and a binary outcome's latent values."""
         data, binary = fit.data, self.data.precision_prior is None
         for _ in range(BINARY_ROUNDS if binary else 1):
@@ -67,11 +67,11 @@ class Model(NamedTuple):
                 intercepts = draw_intercepts(data.clusters, lambda_cluster, errors, rng)
                 mean = scale * data.outcome(response) - errors + intercepts
                 response = data.response(_draw_latent(self.outcome > 0, mean, rng), lambda_cluster)
-            fit = LowRank(fit.expansion, fit.anchors, fit.lambda_h, response)
+            fit = LowRankFit(fit.expansion, fit.anchors, fit.lambda_h, response)
         return fit
 
 
-def draw_errors(fit: LowRank, sigma: float, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def draw_errors(fit: LowRankFit, sigma: float, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """Draw h and beta. Returns the weights of h's factor, and y - h - X beta."""
     terms = len(fit.data.basis)
     coordinates = fit.coordinates(sigma * rng.standard_normal(terms + len(fit.expansion.rows)))
@@ -79,7 +79,7 @@ def draw_errors(fit: LowRank, sigma: float, rng: np.random.Generator) -> tuple[F
 
 
 def draw_intercepts(
-    clusters: Clusters | None, lambda_cluster: float, errors: Floats, rng: np.random.Generator
+    clusters: RandomIntercepts | None, lambda_cluster: float, errors: Floats, rng: np.random.Generator
 ) -> Floats | float:
     """Each row's random intercept, given y - h - X beta, where sigma2 is 1."""
     if clusters is None:
@@ -95,7 +95,7 @@ def _draw_latent(events: Bools, mean: Floats, rng: np.random.Generator) -> Float
 
 
 def _draw_lambda_cluster(
-    current: float, clusters: Clusters, sums: Floats, prior: GammaLaw, rng: np.random.Generator
+    current: float, clusters: RandomIntercepts, sums: Floats, prior: GammaDistribution, rng: np.random.Generator
 ) -> float:
     """Metropolis steps on its logarithm, with the intercepts integrated out."""
     counts = np.bincount(clusters.sizes)
@@ -105,7 +105,7 @@ def _draw_lambda_cluster(
     def log_density(log_lambda: float) -> float:
         inflation = 1 + exp(log_lambda) * sizes
         explained = exp(log_lambda) * squares @ (1 / inflation)
-        return prior.of_log(log_lambda) + float(explained - counts @ np.log(inflation)) / 2
+        return prior.log_density_of_log(log_lambda) + float(explained - counts @ np.log(inflation)) / 2
 
     here = float(np.log(current))
     density = log_density(here)

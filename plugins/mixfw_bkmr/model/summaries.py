@@ -1,4 +1,8 @@
-"""The points at which the surface is read."""
+"""Summaries of the exposure-response surface h: contrasts, curves and predictions (Bobb and others, 2018).
+
+Given one draw of (r, lambda_h) each summary is normal. Its posterior is the mixture of these normal distributions over
+the draws.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,8 +15,8 @@ from scipy.spatial import KDTree
 from mixfw.numerics.arrays import Bools, Floats
 from mixfw.numerics.mcmc import Summary
 from mixfw_bkmr.model.kernel import kernel, pivoted_factor, solve
-from mixfw_bkmr.model.likelihood import EXACT_TOLERANCE, Conditional, LowRank, changes_from_first, contrasts, exact
-from mixfw_bkmr.model.posterior import Model, draw_errors, draw_intercepts
+from mixfw_bkmr.model.likelihood import EXACT_TOLERANCE, KernelFit, LowRankFit, changes_from_first, contrasts, exact_fit
+from mixfw_bkmr.model.posterior import BkmrModel, draw_errors, draw_intercepts
 
 SURFACE_REACH = 0.5
 NEW_ROWS_PER_CHUNK = 2000
@@ -25,14 +29,18 @@ SIGN_PROBABILITY = 0.9
 
 VALUES_PER_CHUNK = 500_000
 BRACKET_SDS = 6.3
-"""By Cantelli's inequality, any law has its 95% limits within so many standard deviations of its mean."""
+"""By Cantelli's inequality, any distribution has its 95% limits within so many standard deviations of its mean."""
 SECANT_STEPS, MOST_STEPS = 5, 40
 TOLERANCE = 1e-3
 """Of a quantile, in standard deviations."""
 
 
 class Readout(NamedTuple):
-    """Points here are (..., feature), in the kernel's units. The other numbers are percentiles."""
+    """The points at which the surface is summarised.
+
+    Points are (..., feature), in the kernel's units. `percentiles` holds the point with every feature at each
+    percentile. `joint`, `levels`, `reference`, `contrast` and `others` are percentiles, as in the options.
+    """
 
     percentiles: Mapping[float, Floats]
     grid: Floats
@@ -50,14 +58,16 @@ class Readout(NamedTuple):
     """Their features and their terms."""
 
     def at(self, percentiles: Sequence[float]) -> Floats:
+        """(percentile, feature): the points with every feature at each of these percentiles."""
         return np.array([self.percentiles[percentile] for percentile in percentiles])
 
     @property
     def origin(self) -> Floats:
+        """The point from which changes are measured: every feature at the reference percentile."""
         return self.percentiles[self.reference]
 
     def watched(self) -> Floats:
-        """(feature, point): the contrasts `overall`, whose draws must converge."""
+        """(feature, point): the origin, then the points of `overall`, whose draws must converge."""
         return self.at([self.reference, *self.levels]).T.copy()
 
 
@@ -71,14 +81,16 @@ def moved(base: Floats, features: int | list[int], values: Floats | float) -> Fl
 
 
 def near_data(features: Floats, grid: Floats, pair: tuple[int, int]) -> Bools:
-    """(grid, grid2): where some row lies within `SURFACE_REACH` standard deviations."""
+    """(grid, grid2): whether some row lies within `SURFACE_REACH` standard deviations, in a pair of features."""
     columns = list(pair)
     sd = features[:, columns].std(axis=0, ddof=1)
     nodes = np.stack(np.meshgrid(*(grid[:, columns] / sd).T, indexing="ij"), axis=-1)
     return KDTree(features[:, columns] / sd).query(nodes)[0] <= SURFACE_REACH
 
 
-class Draw(NamedTuple):
+class SummaryDraw(NamedTuple):
+    """What the summaries need of one draw. `latent` holds a binary outcome's latent values."""
+
     r: Floats
     lambda_h: float
     lambda_cluster: float
@@ -87,6 +99,8 @@ class Draw(NamedTuple):
 
 
 class Readings(NamedTuple):
+    """The summaries given each draw of one batch, before they are mixed."""
+
     normals: dict[str, Floats]
     """(draw, 2, ...): means and sds, in single precision, since `prediction` has a pair for every row."""
     surface_sum: Floats
@@ -101,7 +115,8 @@ class _Axis(NamedTuple):
     """(grid, node)"""
 
 
-def read_draws(model: Model, readout: Readout, draws: Sequence[Draw], rng: np.random.Generator) -> Readings:
+def read_draws(model: BkmrModel, readout: Readout, draws: Sequence[SummaryDraw], rng: np.random.Generator) -> Readings:
+    """Work out every summary of `readout` given each of the draws."""
     normals: dict[str, Floats] = {}
     surface_sum, risks = np.zeros((len(readout.pairs), len(readout.grid), len(readout.grid))), []
     for index, draw in enumerate(draws):
@@ -113,13 +128,16 @@ def read_draws(model: Model, readout: Readout, draws: Sequence[Draw], rng: np.ra
                 normals[name] = np.empty((len(draws), 2, *mean.shape), np.float32)
             normals[name][index] = mean, np.sqrt(draw.sigma2 * np.maximum(variance, 0))
         surface_sum += _surfaces(fit, readout, axes)
-        if draw.latent is not None and isinstance(fit, LowRank):
+        if draw.latent is not None and isinstance(fit, LowRankFit):
             risks.append(_draw_risks(fit, readout, rng))
     return Readings(normals, surface_sum, risks)
 
 
-def summed_predictions(model: Model, features: Floats, terms: Floats, draws: Sequence[Draw]) -> Floats:
-    """Over the draws. A risk is averaged over the intercept of the row's cluster, which is unknown."""
+def summed_predictions(model: BkmrModel, features: Floats, terms: Floats, draws: Sequence[SummaryDraw]) -> Floats:
+    """The sum over the draws of the expected outcome at new rows, whose clusters are unknown.
+
+    A risk is averaged over the cluster's intercept: Phi(mean / sqrt(1 + lambda_cluster + variance)).
+    """
     total = np.zeros(len(features))
     for draw in draws:
         mean, variance = _predictions(_given(model, draw), features, terms)
@@ -127,12 +145,12 @@ def summed_predictions(model: Model, features: Floats, terms: Floats, draws: Seq
     return total
 
 
-def _given(model: Model, draw: Draw) -> Conditional:
+def _given(model: BkmrModel, draw: SummaryDraw) -> KernelFit:
     response = model.data.response(model.outcome if draw.latent is None else draw.latent, draw.lambda_cluster)
-    return exact(model.data, draw.r, draw.lambda_h, response, SUMMARY_TOLERANCE)
+    return exact_fit(model.data, draw.r, draw.lambda_h, response, SUMMARY_TOLERANCE)
 
 
-def _moments(fit: Conditional, readout: Readout, axes: Sequence[_Axis]) -> Iterator[tuple[str, Floats]]:
+def _moments(fit: KernelFit, readout: Readout, axes: Sequence[_Axis]) -> Iterator[tuple[str, Floats]]:
     """Each summary's name, with its means and variances as (2, ...)."""
     at_levels = readout.at(readout.levels)
     yield "joint", _changes(fit, readout.at(readout.joint), readout.percentiles[readout.joint[0]])
@@ -147,12 +165,12 @@ def _moments(fit: Conditional, readout: Readout, axes: Sequence[_Axis]) -> Itera
         yield "new_prediction", _predictions(fit, *readout.new_rows)
 
 
-def _changes(fit: Conditional, ends: Floats, start: Floats) -> Floats:
+def _changes(fit: KernelFit, ends: Floats, start: Floats) -> Floats:
     points = np.vstack([start, ends.reshape(-1, len(start))]).T
     return np.reshape(changes_from_first(fit, points), (2, *ends.shape[:-1]))
 
 
-def _singles(fit: Conditional, readout: Readout) -> Iterator[tuple[str, Floats]]:
+def _singles(fit: KernelFit, readout: Readout) -> Iterator[tuple[str, Floats]]:
     others, ends = readout.at([*readout.others, 50]), readout.at(readout.contrast)
     singles = np.kron([-1, 1], np.eye(len(others)))
     weights = np.vstack([singles, singles[-2] - singles[0]])
@@ -166,7 +184,7 @@ def _singles(fit: Conditional, readout: Readout) -> Iterator[tuple[str, Floats]]
     yield "interaction", found[..., -1]
 
 
-def _curves(fit: Conditional, readout: Readout, axes: Sequence[_Axis]) -> Iterator[tuple[str, Floats]]:
+def _curves(fit: KernelFit, readout: Readout, axes: Sequence[_Axis]) -> Iterator[tuple[str, Floats]]:
     others, n_grid = readout.at(readout.others), len(readout.grid)
     curve, pair_curve = np.zeros((2, len(axes), n_grid)), np.zeros((2, len(readout.pairs), len(others), n_grid))
     partners: dict[int, dict[int, int]] = defaultdict(dict)
@@ -188,7 +206,7 @@ def _curves(fit: Conditional, readout: Readout, axes: Sequence[_Axis]) -> Iterat
         yield "pair_curve", pair_curve
 
 
-def _surfaces(fit: Conditional, readout: Readout, axes: Sequence[_Axis]) -> Floats:
+def _surfaces(fit: KernelFit, readout: Readout, axes: Sequence[_Axis]) -> Floats:
     pairs = [(one, other) for one, other in readout.pairs if one < other]
     blocks = [
         moved(moved(readout.origin, one, axes[one].nodes)[:, None], other, axes[other].nodes) for one, other in pairs
@@ -210,16 +228,16 @@ def _axis(grid: Floats, r: float, tolerance: float) -> _Axis:
     return _Axis(factor.anchors.points[0], solve(factor.anchors.root, factor.rows, transposed=True).T)
 
 
-def _predictions(fit: Conditional, features: Floats, terms: Floats) -> Floats:
+def _predictions(fit: KernelFit, features: Floats, terms: Floats) -> Floats:
     moments = np.empty((2, len(features)))
     for first in range(0, len(features), NEW_ROWS_PER_CHUNK):
         rows = slice(first, first + NEW_ROWS_PER_CHUNK)
-        mean, explained, uncertain = fit.law(features[rows].T, terms[rows].T)
+        mean, explained, uncertain = fit.distribution(features[rows].T, terms[rows].T)
         moments[:, rows] = mean, fit.prior_scale - np.square(explained).sum(axis=0) + np.square(uncertain).sum(axis=0)
     return moments
 
 
-def _draw_risks(fit: LowRank, readout: Readout, rng: np.random.Generator) -> Floats:
+def _draw_risks(fit: LowRankFit, readout: Readout, rng: np.random.Generator) -> Floats:
     """One draw of the mean risk at each level, less that at the reference. It is not linear in h, so not normal."""
     expansion, data, points = fit.expansion, fit.data, readout.watched()
     weights, errors = draw_errors(fit, 1, rng)
@@ -233,13 +251,20 @@ def _draw_risks(fit: LowRank, readout: Readout, rng: np.random.Generator) -> Flo
     return (risks[1:] - risks[0]) * np.any(points[:, 1:] != points[:, :1], axis=0)
 
 
-class Summaries(NamedTuple):
+class SurfaceSummaries(NamedTuple):
+    """The posterior summaries by name, the mean surface (pair, grid, grid2), and each feature's sign."""
+
     estimates: dict[str, Summary]
     surface: Floats
     sign: Floats
 
 
-def combine(batches: Sequence[Readings]) -> Summaries:
+def combine(batches: Sequence[Readings]) -> SurfaceSummaries:
+    """Mix the batches' summaries over all their draws.
+
+    A feature has a sign where its effect, with the others at their medians, has that sign with probability
+    `SIGN_PROBABILITY` given that the feature is in.
+    """
     by_name = {name: [batch.normals[name] for batch in batches] for name in batches[0].normals}
     medians = np.concatenate(by_name.pop("single_at_medians"))
     estimates = {name: mixture_summary(normals) for name, normals in by_name.items()}
@@ -251,11 +276,14 @@ def combine(batches: Sequence[Readings]) -> Summaries:
     with np.errstate(divide="ignore", invalid="ignore"):  # an sd is 0 where the feature is out
         negative = np.sum(special.ndtr(-means / sds), axis=0, where=sds > 0) / np.sum(sds > 0, axis=0)
     sign = 1.0 * (negative <= 1 - SIGN_PROBABILITY) - (negative >= SIGN_PROBABILITY)
-    return Summaries(estimates, np.sum([batch.surface_sum for batch in batches], axis=0) / len(medians), sign)
+    return SurfaceSummaries(estimates, np.sum([batch.surface_sum for batch in batches], axis=0) / len(medians), sign)
 
 
 def mixture_summary(batches: Sequence[Floats]) -> Summary:
-    """Each batch is (draw, 2, ...): a mean and an sd for each draw. An sd of 0 is a point."""
+    """The mean, sd and 95% limits of an equal mixture of normal distributions.
+
+    Each batch is (draw, 2, ...): a mean and an sd for each draw. An sd of 0 is a point mass.
+    """
     shape, n_draws = batches[0].shape[2:], sum(map(len, batches))
     flat = [batch.reshape(len(batch), 2, -1) for batch in batches]
     parts, width = np.empty((4, flat[0].shape[2])), VALUES_PER_CHUNK // n_draws + 1
@@ -269,7 +297,7 @@ def mixture_summary(batches: Sequence[Floats]) -> Summary:
 
 
 def probit_risk(normals: Floats, linear: Summary) -> Summary:
-    """Of Phi(x), where x is the mixture (draw, 2, ...) that `linear` summarises."""
+    """The summary of Phi(x), where x is the mixture of normals (draw, 2, ...) that `linear` summarises."""
     variance = np.square(normals[:, 1], dtype=float)
     standardised = normals[:, 0] / np.sqrt(1 + variance)
     mean = special.ndtr(standardised).mean(axis=0)
@@ -279,7 +307,7 @@ def probit_risk(normals: Floats, linear: Summary) -> Summary:
 
 
 def _quantile(means: Floats, sds: Floats, mean: Floats, sd: Floats, share: float) -> Floats:
-    """Secant steps on the probit of the distribution function, which is a line for one normal law.
+    """Secant steps on the probit of the distribution function, which is a line for one normal distribution.
 
     A step that leaves the bracket gives way to bisection, as at a point mass.
     """

@@ -1,4 +1,4 @@
-"""Cheap stand-ins for the likelihood of (r, lambda_h). Their errors cost speed, never correctness."""
+"""Cheap stand-ins for the likelihood of (r, lambda_h). In the sampler their errors cost speed, never correctness."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw_bkmr.model.data import Data, Response
+from mixfw_bkmr.model.data import KernelData, Response
 from mixfw_bkmr.model.kernel import (
     cholesky,
     covariance,
@@ -18,7 +18,7 @@ from mixfw_bkmr.model.kernel import (
     log_product,
     solve,
 )
-from mixfw_bkmr.model.likelihood import Expansion, LowRank
+from mixfw_bkmr.model.likelihood import Expansion, LowRankFit
 
 LogLikelihood = Callable[[Floats, float], float]
 
@@ -32,32 +32,35 @@ GENTLE_R, WAVY_R = 0.05, 0.3
 LAMBDA_H, LAMBDA_CLUSTER = 2.0, 0.5
 
 
-class Truncated:
-    """A factor of low rank, with what it leaves of K as more noise. Its cost grows with the rows, but it needs
-    no tuning and is never far off, even where K is so rough that h is noise."""
+class TruncatedSurrogate:
+    """A factor of low rank, with what it leaves of K counted as more noise.
 
-    def given(self, data: Data, response: Response) -> LogLikelihood:
+    Its cost grows with the rows. But it needs no tuning, and is never far off even where h is as rough as noise.
+    """
+
+    def given(self, data: KernelData, response: Response) -> LogLikelihood:
         """The log likelihood of (r, lambda_h) for one response."""
 
         def log_likelihood(r: Floats, lambda_h: float) -> float:
-            rounded = data.resolving(1, lambda_h)
+            rounded = data.rounded_within(1, lambda_h)
             factor = rounded.factor(r, 1 / lambda_h, TRUNCATED_RANK)
             noise = 1 + lambda_h * factor.shortfall / data.n_rows
             rescaled = response._replace(lambda_cluster=response.lambda_cluster / noise)
-            fit = LowRank(Expansion(rounded, factor.rows), factor.anchors, lambda_h / noise, rescaled)
+            fit = LowRankFit(Expansion(rounded, factor.rows), factor.anchors, lambda_h / noise, rescaled)
             half_log_det = fit.half_log_det + (data.n_rows - len(data.basis)) * log(noise) / 2
             return data.log_likelihood(half_log_det, fit.sum_squares / noise)
 
         return log_likelihood
 
 
-class Interpolated:
-    """h at every row is a fixed interpolation of h at a few landmark rows.
+class LandmarkSurrogate:
+    """Takes h at every row as a fixed interpolation of h at `size` landmark rows.
 
-    The data then reduce to one noisy observation per landmark, and a step's cost does not grow with the rows.
+    The data then reduce to one noisy observation per landmark, and a step's cost does not grow with the rows. The
+    interpolation is kriging under a weighted sum of the `kernels` (r, weight) that the chains are likely to try.
     """
 
-    def __init__(self, data: Data, kernels: Sequence[tuple[Floats, float]], size: int) -> None:
+    def __init__(self, data: KernelData, kernels: Sequence[tuple[Floats, float]], size: int) -> None:
         def summed(first: Floats, second: Floats) -> Floats:
             total = np.zeros((first.shape[1], second.shape[1]))
             for r, weight in kernels:
@@ -74,20 +77,20 @@ class Interpolated:
         weights[:, chosen] = np.eye(len(chosen))
         self.weights = Expansion(data, weights)
 
-    def given(self, data: Data, response: Response) -> "Reduced":
+    def given(self, data: KernelData, response: Response) -> "LandmarkLikelihood":
         """The log likelihood of (r, lambda_h) for one response."""
-        return Reduced(self.landmarks, self.weights, response)
+        return LandmarkLikelihood(self.landmarks, self.weights, response)
 
 
-class Reduced:
-    """`Interpolated` for one response, as `observed` ~ N(h at the landmarks, sigma2 `noise`).
+class LandmarkLikelihood:
+    """`LandmarkSurrogate` for one response, as `observed` ~ N(h at the landmarks, sigma2 `noise`).
 
     Call it with (r, lambda_h) for the log likelihood.
     """
 
     def __init__(self, landmarks: Floats, weights: Expansion, response: Response) -> None:
         self.data, self.landmarks = weights.data, landmarks
-        products, half_log_det = weights.bordered(response)
+        products, half_log_det = weights.inner_products(response)
         size, terms = len(products), len(self.data.basis)
         # X may explain some combination of the weights entirely, and the data then say nothing about it.
         products.flat[terms * (size + 1) : -1 : size + 1] += 1e-7 + 1e-12 * products.diagonal()[terms:-1]
@@ -99,7 +102,7 @@ class Reduced:
         self.noise, self.observed = (spread.T @ spread)[first, second], root[-1, terms:-1] @ spread
         self.half_log_det, self.unexplained = half_log_det + log_product(root.diagonal()[:-1]), float(root[-1, -1] ** 2)
 
-    def given(self, data: Data, response: Response) -> Self:
+    def given(self, data: KernelData, response: Response) -> Self:
         """Itself, for a model whose response never changes."""
         return self
 
@@ -118,7 +121,7 @@ class Reduced:
         return self.data.log_likelihood(half_log_det, self.unexplained + float(whitened @ whitened))
 
 
-Surrogate = Truncated | Interpolated | Reduced
+Surrogate = TruncatedSurrogate | LandmarkSurrogate | LandmarkLikelihood
 
 
 def _most_informative(covariance: Floats, size: int) -> tuple[Ints, Floats]:
@@ -140,16 +143,18 @@ def _most_informative(covariance: Floats, size: int) -> tuple[Ints, Floats]:
     return np.array(order), np.ascontiguousarray(factor[: len(order), order].T)
 
 
-def interpolated_cost(size: int) -> float:
+def landmark_cost(size: int) -> float:
+    """About the nanoseconds that one step takes with so many landmarks."""
     return 45_000 + size**2 * (2 + size / 60)
 
 
-def log_bayes_factors(data: Data, outcome: Floats, forced: Sequence[int]) -> Floats:
-    """For each feature in against out, given those others that the data would keep in the model of them all.
+def log_bayes_factors(data: KernelData, outcome: Floats, forced: Sequence[int]) -> Floats:
+    """Each feature's evidence without a chain: its log Bayes factor for being in, at a few fixed kernels.
 
-    Unlike a PIP, it does not round to 1. The prior's options play no part.
+    The other features are in if they are forced, or if the model of all features is likelier with them. Unlike a PIP,
+    the factor does not round to 1. The prior's options play no part.
     """
-    log_likelihood = Truncated().given(data, data.response(outcome, LAMBDA_CLUSTER if data.clusters else 0.0))
+    log_likelihood = TruncatedSurrogate().given(data, data.response(outcome, LAMBDA_CLUSTER if data.clusters else 0.0))
 
     @cache
     def at(r: tuple[float, ...]) -> float:

@@ -9,9 +9,9 @@ from mixfw.numerics.arrays import Floats
 from mixfw_bkmr.model.data import Response
 from mixfw_bkmr.model.likelihood import RankTooHigh, highest_rank, low_rank_cost
 from mixfw_bkmr.model.moves import Schedule
-from mixfw_bkmr.model.posterior import Model
-from mixfw_bkmr.model.priors import State
-from mixfw_bkmr.model.surrogates import TRUNCATED_RANK, Interpolated, Surrogate, Truncated, interpolated_cost
+from mixfw_bkmr.model.posterior import BkmrModel
+from mixfw_bkmr.model.priors import KernelState
+from mixfw_bkmr.model.surrogates import TRUNCATED_RANK, LandmarkSurrogate, Surrogate, TruncatedSurrogate, landmark_cost
 
 LANDMARK_COUNTS = (32, 48, 64, 96, 128, 176, 240, 320, 440)
 FIRST_LANDMARK_COUNT = 128
@@ -36,6 +36,8 @@ ITERATION_COST = 5e5
 
 
 class Sweep(NamedTuple):
+    """One kind of sweep: a run of Metropolis moves on a surrogate likelihood."""
+
     surrogate: Surrogate
     length: float
     """The mean number of moves."""
@@ -44,6 +46,8 @@ class Sweep(NamedTuple):
 
 
 class Tuning(NamedTuple):
+    """The sampler's settings: the main sweep and any fallback, the moves, and the main surrogate's landmarks."""
+
     sweeps: Sequence[Sweep]
     schedule: Schedule
     landmark_count: int = 0
@@ -57,24 +61,28 @@ class _Trial(NamedTuple):
     """Proportional to the effective draws per second."""
 
 
-def untuned(model: Model, start: State) -> Tuning:
+def initial_tuning(model: BkmrModel, start: KernelState) -> Tuning:
+    """The tuning for a chain's first sweeps, before any state but `start` is known."""
     schedule = Schedule(model, [start])
-    return Tuning([Sweep(Truncated(), schedule.length, 1)], schedule)
+    return Tuning([Sweep(TruncatedSurrogate(), schedule.length, 1)], schedule)
 
 
-def unchecked(model: Model, visited: Sequence[State]) -> Tuning:
-    """A guess that needs no exact likelihood: the states may still hold features that all the rows would expel."""
+def provisional_tuning(model: BkmrModel, visited: Sequence[KernelState]) -> Tuning:
+    """A tuning that needs no exact likelihood, for states that may hold features which all the rows would expel."""
     schedule = Schedule(model, visited)
     kernels = list(_likely_kernels(model, _spaced(visited, MOST_KERNELS)))
-    surrogate = Interpolated(model.data, kernels, min(FIRST_LANDMARK_COUNT, _most_landmarks(model)))
+    surrogate = LandmarkSurrogate(model.data, kernels, min(FIRST_LANDMARK_COUNT, _most_landmarks(model)))
     fixed = surrogate if model.has_latent else surrogate.given(model.data, model.data.response(model.outcome))
     return Tuning([Sweep(fixed, UNCHECKED_SWEEPS * schedule.length, 1)], schedule)
 
 
-def tune(model: Model, visited: Sequence[State], tried: Sequence[State], response: Response, fewest: int) -> Tuning:
-    """`tried` are the ends of sweeps, the rejected ones too: those show where the surrogate was too hopeful.
+def tune(
+    model: BkmrModel, visited: Sequence[KernelState], tried: Sequence[KernelState], response: Response, fewest: int
+) -> Tuning:
+    """Choose the surrogate and the sweeps' lengths, by comparing surrogates with the exact likelihood.
 
-    The surrogate gets `fewest` landmarks, or as many more as pay for themselves.
+    `tried` are the ends of sweeps, including the rejected ones, which show where the surrogate was too hopeful. The
+    surrogate gets `fewest` landmarks, or as many more as pay for themselves.
     """
     data, fitted = model.data, _spaced(tried, MOST_KERNELS)
     kernels = list(_likely_kernels(model, fitted))
@@ -97,11 +105,11 @@ def tune(model: Model, visited: Sequence[State], tried: Sequence[State], respons
     budget, length = float(np.mean(costs)) + ITERATION_COST, schedule.length
 
     def trial(count: int) -> _Trial:
-        interpolated = Interpolated(data, kernels, count)
+        interpolated = LandmarkSurrogate(data, kernels, count)
         reduced = interpolated.given(data, response)
         error = np.subtract(log_likelihoods, [reduced(*each) for each in parameters])
         acceptance = float(np.exp(np.minimum(error - error[:, None], 0)).mean())
-        rate = acceptance / (2 - acceptance) / (budget + length * interpolated_cost(count))
+        rate = acceptance / (2 - acceptance) / (budget + length * landmark_cost(count))
         return _Trial(count, interpolated if model.has_latent else reduced, acceptance, rate)
 
     counts = sorted({min(count, _most_landmarks(model)) for count in LANDMARK_COUNTS if count >= fewest})
@@ -113,29 +121,30 @@ def tune(model: Model, visited: Sequence[State], tried: Sequence[State], respons
             break
         best = finer
     # A sweep should cost about as much as the correction that follows it, but try each uncertain feature.
-    long = max(min(budget / interpolated_cost(best.size), MOST_MOVES), length)
+    long = max(min(budget / landmark_cost(best.size), MOST_MOVES), length)
     short = np.clip(TRUNCATED_BUDGETS * budget / low_rank_cost(data, TRUNCATED_RANK), FEWEST_TRUNCATED_MOVES, length)
     share = TRUNCATED_SHARE if best.acceptance > POOR_ACCEPTANCE else TRUNCATED_SHARE_IF_POOR
-    return Tuning([Sweep(best.surrogate, long, 1 - share), Sweep(Truncated(), short, share)], schedule, best.size)
+    sweeps = [Sweep(best.surrogate, long, 1 - share), Sweep(TruncatedSurrogate(), short, share)]
+    return Tuning(sweeps, schedule, best.size)
 
 
-def _most_landmarks(model: Model) -> int:
+def _most_landmarks(model: BkmrModel) -> int:
     n_rows = model.data.n_rows
     return n_rows if n_rows <= MANY_ROWS // 2 else max(highest_rank(n_rows) // 2, 1)
 
 
-def _spaced(states: Sequence[State], most: int) -> list[State]:
+def _spaced(states: Sequence[KernelState], most: int) -> list[KernelState]:
     distinct = list(dict.fromkeys(states))
     return distinct[:: -(-len(distinct) // most)]
 
 
-def _likely_kernels(model: Model, chosen: Sequence[State]) -> Iterator[tuple[Floats, float]]:
+def _likely_kernels(model: BkmrModel, chosen: Sequence[KernelState]) -> Iterator[tuple[Floats, float]]:
     """Those of the states, and for each feature that they all lack, one that adds it."""
     for r, lambda_h in map(model.prior.parameters, chosen):
         yield r, lambda_h**0.5
     for index, slot in enumerate(model.prior.slots):
         if all(state.logits[index] is None for state in chosen):
-            grown = chosen[(index + 1) % len(chosen)].with_logit(index, slot.typical(model.data.points))
+            grown = chosen[(index + 1) % len(chosen)].with_logit(index, slot.gentle_logit(model.data.points))
             r, lambda_h = model.prior.parameters(grown)
             # With many rows, a greater weight would blur the interpolation of the features that are in.
             yield r, UNTRIED_WEIGHT * min(UNTRIED_ROWS / model.data.n_rows, 1) ** UNTRIED_POWER * lambda_h**0.5

@@ -7,7 +7,7 @@ from scipy import special
 
 import mixfw
 from mixfw_bkmr.model import likelihood
-from mixfw_bkmr.model.inference import Goal, diagnose
+from mixfw_bkmr.model.inference import StoppingGoal, diagnose
 
 DATA = {"outcome": "y", "features": "a:c", "covariates": ["age", "sex"], "transform": "log"}
 
@@ -183,7 +183,9 @@ def test_a_vague_prior_lets_lambda_vanish(cohort):
 
 def test_a_chain_that_stands_still_has_not_converged():
     fresh = np.random.default_rng(0).normal(size=(1, 2000))
-    found = diagnose({"lambda_h": np.ones((1, 2000)), "sigma2": fresh}, np.ones((1, 2000, 2)), [fresh], Goal(0.01))
+    found = diagnose(
+        {"lambda_h": np.ones((1, 2000)), "sigma2": fresh}, np.ones((1, 2000, 2)), [fresh], StoppingGoal(0.01)
+    )
     assert list(found.failures) == ["a chain never moved"]
 
 

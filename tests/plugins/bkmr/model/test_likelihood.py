@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 import dense_bkmr
-from mixfw_bkmr.model.data import Data
+from mixfw_bkmr.model.data import KernelData
 from mixfw_bkmr.model.kernel import kernel, pivoted_factor, spread_knots
-from mixfw_bkmr.model.likelihood import EXACT_TOLERANCE, Dense, LowRank, exact
-from mixfw_bkmr.model.posterior import Model
-from mixfw_bkmr.model.summaries import Draw, Readout, read_draws
-from mixfw_bkmr.model.surrogates import Interpolated, Truncated
+from mixfw_bkmr.model.likelihood import EXACT_TOLERANCE, DenseFit, LowRankFit, exact_fit
+from mixfw_bkmr.model.posterior import BkmrModel
+from mixfw_bkmr.model.summaries import Readout, SummaryDraw, read_draws
+from mixfw_bkmr.model.surrogates import LandmarkSurrogate, TruncatedSurrogate
 
 RNG = np.random.default_rng(0)
 FEATURES = RNG.normal(size=(300, 4))
@@ -18,13 +18,13 @@ OUTCOME = 2 + np.sin(FEATURES[:, 0]) * FEATURES[:, 1] + 0.1 * DESIGN[:, 1] + RNG
 CLUSTERS = np.unique(RNG.integers(60, size=300), return_inverse=True)[1]
 
 SETTINGS = {
-    "empty": ([0, 0, 0, 0], 10, {}, LowRank),
-    "large lambda": ([0.2, 0, 0, 0], 300, {}, LowRank),
-    "smooth": ([0.03, 0.02, 0, 0.01], 1, {}, LowRank),
-    "rough": ([1, 0.5, 2, 0], 5, {}, Dense),
-    "clusters": ([0.3, 0.5, 0, 0.1], 5, {"clusters": CLUSTERS, "lambda_cluster": 2}, LowRank),
-    "knots": ([0.3, 0.5, 0, 0.1], 5, {"knots": FEATURES[:12]}, LowRank),
-    "both": ([0.3, 0.5, 0, 0.1], 5, {"knots": FEATURES[:12], "clusters": CLUSTERS, "lambda_cluster": 2}, LowRank),
+    "empty": ([0, 0, 0, 0], 10, {}, LowRankFit),
+    "large lambda": ([0.2, 0, 0, 0], 300, {}, LowRankFit),
+    "smooth": ([0.03, 0.02, 0, 0.01], 1, {}, LowRankFit),
+    "rough": ([1, 0.5, 2, 0], 5, {}, DenseFit),
+    "clusters": ([0.3, 0.5, 0, 0.1], 5, {"clusters": CLUSTERS, "lambda_cluster": 2}, LowRankFit),
+    "knots": ([0.3, 0.5, 0, 0.1], 5, {"knots": FEATURES[:12]}, LowRankFit),
+    "both": ([0.3, 0.5, 0, 0.1], 5, {"knots": FEATURES[:12], "clusters": CLUSTERS, "lambda_cluster": 2}, LowRankFit),
 }
 
 
@@ -32,7 +32,7 @@ def setting(name, terms=2):
     r, lambda_h, extras, _ = SETTINGS[name]
     r, design = np.array(r, dtype=float), DESIGN[:, :terms]
     knots = extras["knots"].T.copy() if "knots" in extras else None
-    data = Data(FEATURES, design, (0.001, 0.001 * OUTCOME.var(ddof=1)), extras.get("clusters"), knots)
+    data = KernelData(FEATURES, design, (0.001, 0.001 * OUTCOME.var(ddof=1)), extras.get("clusters"), knots)
     oracle = dense_bkmr.DenseModel(FEATURES, design, OUTCOME, r, lambda_h, **extras)
     return data, r, lambda_h, data.response(OUTCOME, extras.get("lambda_cluster", 0)), oracle
 
@@ -75,7 +75,7 @@ def test_knots_start_in_the_middle_and_spread_out():
 @pytest.mark.parametrize("name", SETTINGS)
 def test_the_likelihood_and_the_coefficients(name, terms, single):
     data, r, lambda_h, response, oracle = setting(name, terms)
-    fit = exact(data.resolving(EXACT_TOLERANCE, lambda_h) if single else data, r, lambda_h, response)
+    fit = exact_fit(data.rounded_within(EXACT_TOLERANCE, lambda_h) if single else data, r, lambda_h, response)
     assert isinstance(fit, SETTINGS[name][-1])
     assert fit.log_likelihood == pytest.approx(oracle.log_likelihood, abs=EXACT_TOLERANCE)
     coef, root = fit.coef()
@@ -100,8 +100,8 @@ def test_every_summary(name):
         pairs=[(0, 1), (1, 0), (0, 2), (2, 0)],
         new_rows=(FEATURES[:3] + 0.5, DESIGN[:3]),
     )
-    draw = Draw(r, lambda_h, response.lambda_cluster, 1.0, None)
-    readings = read_draws(Model(data, OUTCOME, None, None), readout, [draw], None)
+    draw = SummaryDraw(r, lambda_h, response.lambda_cluster, 1.0, None)
+    readings = read_draws(BkmrModel(data, OUTCOME, None, None), readout, [draw], None)
     found = {name: np.stack([normal[0, 0], normal[0, 1] ** 2]) for name, normal in readings.normals.items()}
 
     def point(base, values):
@@ -131,17 +131,19 @@ def test_every_summary(name):
 @pytest.mark.parametrize("name", SETTINGS)
 def test_with_landmarks_to_spare_the_interpolation_is_exact(name):
     data, r, lambda_h, response, oracle = setting(name)
-    rough = Interpolated(data, [(r, 1), (1.5 * r, 1)], 300).given(data, response)
+    rough = LandmarkSurrogate(data, [(r, 1), (1.5 * r, 1)], 300).given(data, response)
     assert rough(r, lambda_h) == pytest.approx(oracle.log_likelihood, abs=EXACT_TOLERANCE)
 
 
 @pytest.mark.parametrize("name", ["empty", "both"])
 def test_the_truncated_surrogate_is_exact_at_a_low_rank(name):
     data, r, lambda_h, response, oracle = setting(name)
-    assert Truncated().given(data, response)(r, lambda_h) == pytest.approx(oracle.log_likelihood, abs=EXACT_TOLERANCE)
+    assert TruncatedSurrogate().given(data, response)(r, lambda_h) == pytest.approx(
+        oracle.log_likelihood, abs=EXACT_TOLERANCE
+    )
 
 
 def test_the_truncated_surrogate_sees_that_a_very_rough_surface_is_noise():
     data, _, _, response, null = setting("empty")
     # Its 40 pivots each count the noise twice, at a cost of about a tenth each.
-    assert Truncated().given(data, response)(np.full(4, 1e4), 50) == pytest.approx(null.log_likelihood, abs=8)
+    assert TruncatedSurrogate().given(data, response)(np.full(4, 1e4), 50) == pytest.approx(null.log_likelihood, abs=8)

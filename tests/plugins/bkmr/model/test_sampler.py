@@ -12,29 +12,29 @@ from scipy import stats
 import dense_bkmr
 from mixfw.numerics.mcmc import mcse_mean
 from mixfw.plugin.context import Context
-from mixfw_bkmr.model.data import Data
+from mixfw_bkmr.model.data import KernelData
 from mixfw_bkmr.model.inference import warm_up
-from mixfw_bkmr.model.posterior import Chain, Model
-from mixfw_bkmr.model.priors import GammaLaw, InverseUniformLaw, Prior, State, UniformLaw
+from mixfw_bkmr.model.posterior import BkmrModel, ChainPosition
+from mixfw_bkmr.model.priors import GammaDistribution, InverseUniformSlab, KernelPrior, KernelState, UniformSlab
 from mixfw_bkmr.model.sampler import iterate, sample
-from mixfw_bkmr.model.surrogates import Interpolated
-from mixfw_bkmr.model.tuning import untuned
+from mixfw_bkmr.model.surrogates import LandmarkSurrogate
+from mixfw_bkmr.model.tuning import initial_tuning
 from mixfw_bkmr.options import Candidates
 
-DEFAULT_SLAB = InverseUniformLaw(0, 100)
+DEFAULT_SLAB = InverseUniformSlab(0, 100)
 
 
 def prior_of(n_features, groups=None, force=(), slab=DEFAULT_SLAB, lambda_h=(10, 10), inclusion=(1, 1)):
     candidates = Candidates.of(list("abcdefg"[:n_features]), groups or {}, force)
-    return Prior(*candidates.slots([slab] * n_features, "separate"), GammaLaw(*lambda_h), inclusion)
+    return KernelPrior(*candidates.slots([slab] * n_features, "separate"), GammaDistribution(*lambda_h), inclusion)
 
 
 def draws_from(features, outcome, prior, count, landmarks=None):
-    data = Data(features, np.ones((len(outcome), 1)), (0.001, 0.001 * outcome.var(ddof=1)))
-    model = Model(data, outcome, prior, None)
+    data = KernelData(features, np.ones((len(outcome), 1)), (0.001, 0.001 * outcome.var(ddof=1)))
+    model = BkmrModel(data, outcome, prior, None)
     tuning, (chain,) = warm_up(model, 1, 200, Context(1))
     if landmarks:
-        crude = Interpolated(data, [(np.full(features.shape[1], 0.1), 1)], landmarks)
+        crude = LandmarkSurrogate(data, [(np.full(features.shape[1], 0.1), 1)], landmarks)
         tuning = tuning._replace(sweeps=[tuning.sweeps[0]._replace(surrogate=crude), tuning.sweeps[1]])
     return sample(model, tuning, data.points[:, :2], range(count), 1, chain, np.random.default_rng(1))[1]
 
@@ -66,7 +66,7 @@ def test_features_without_information_return_the_prior(n_features):
     assert_mean(1 / draws.r[included[:, 0], 0], 50)
 
 
-@pytest.mark.parametrize(("slab", "mean_r"), [(UniformLaw(1, 3), 2), (GammaLaw(0.5, 1), 0.5)])
+@pytest.mark.parametrize(("slab", "mean_r"), [(UniformSlab(1, 3), 2), (GammaDistribution(0.5, 1), 0.5)])
 def test_groups_forced_features_and_stated_priors_return_theirs(slab, mean_r):
     draws = without_information(prior_of(5, {"trio": ["a:c"]}, ["e"], slab, lambda_h=(2, 1), inclusion=(2, 6)))
     included = draws.r > 0
@@ -109,14 +109,14 @@ def calibration_ranks(binary, clustered, grouped, rng):
     h = rng.multivariate_normal(np.zeros(24), sigma2 * lambda_h * dense_bkmr.kernel(features, features, r))
     outcome = h + np.sqrt(sigma2) * (rng.normal(size=24) + np.sqrt(lambda_cluster) * rng.normal(size=8)[codes])
 
-    data = Data(features, design, None if binary else (4, 4), codes if clustered else None)
-    prior = prior_of(3, {"pair": ["a", "b"]} if grouped else {}, slab=GammaLaw(0.5, 0.5), lambda_h=(2, 2))
-    model = Model(data, outcome, prior, GammaLaw(1, 1))
+    data = KernelData(features, design, None if binary else (4, 4), codes if clustered else None)
+    prior = prior_of(3, {"pair": ["a", "b"]} if grouped else {}, slab=GammaDistribution(0.5, 0.5), lambda_h=(2, 2))
+    model = BkmrModel(data, outcome, prior, GammaDistribution(1, 1))
     # The truth is itself a posterior draw, so a chain that starts from it needs no warm-up.
     slots = [stats.logistic.ppf(stats.gamma.cdf(each, 1, scale=0.5)) if each else None for each in r]
-    chain = Chain(State(np.log(lambda_h), tuple(slots)), data.response(outcome, lambda_cluster))
-    tuning = untuned(model, prior.dispersed_start(data.points, rng))
-    crude = tuning.sweeps[0]._replace(surrogate=Interpolated(data, [(np.full(3, 0.3), 1)], 12), length=8)
+    chain = ChainPosition(KernelState(np.log(lambda_h), tuple(slots)), data.response(outcome, lambda_cluster))
+    tuning = initial_tuning(model, prior.dispersed_start(data.points, rng))
+    crude = tuning.sweeps[0]._replace(surrogate=LandmarkSurrogate(data, [(np.full(3, 0.3), 1)], 12), length=8)
     tuning = tuning._replace(sweeps=[crude])
     chain = next(islice(iterate(model, tuning, chain, rng), 4, None)).chain
     draws = sample(model, tuning, data.points[:, :2], range(21), 1, chain, rng)[1]
