@@ -12,6 +12,7 @@ from mixfw_bkmr.model.inference import StoppingGoal, diagnose
 DATA = {"outcome": "y", "features": "a:c", "covariates": ["age", "sex"], "transform": "log"}
 
 
+@pytest.mark.slow
 def test_the_default_run_converges_to_the_known_truth(cohort):
     result = mixfw.fit("bkmr", cohort, **DATA, jobs=1)
     assert result["converged"]
@@ -26,6 +27,7 @@ def test_the_default_run_converges_to_the_known_truth(cohort):
     assert np.polyfit(curve["grid_value"], curve["curve"], 1)[0] == pytest.approx(1, abs=0.25)
 
 
+@pytest.mark.slow
 def test_units_do_not_matter(cohort):
     plain = mixfw.fit("bkmr", cohort, **DATA, jobs=1, precision=0.02)
     rescaled = mixfw.fit(
@@ -35,6 +37,7 @@ def test_units_do_not_matter(cohort):
     np.testing.assert_allclose(rescaled["sigma2"] * 1e12, plain["sigma2"], rtol=0.05)
 
 
+@pytest.mark.slow
 def test_short_chains_are_flagged_and_arviz_reads_them(write_spec, tmp_path):
     with pytest.warns(mixfw.AnalysisWarning, match="have not converged: .*effective draws"):
         tree = mixfw.run(write_spec("[{use: bkmr, draws: 40, chains: 3}]"), out=tmp_path / "out", jobs=1)
@@ -61,6 +64,7 @@ def test_too_few_rows_are_refused(cohort):
         mixfw.fit("bkmr", cohort.groupby("sex").head(3)[:5], **DATA)
 
 
+@pytest.mark.slow
 def test_a_binary_outcome_with_clusters_knots_groups_and_predictions(cohort, tmp_path):
     cohort["case"] = np.where(cohort["y"] > cohort["y"].median(), "yes", "no")
     cohort["home"], cohort["key"] = cohort.index // 3, [f"p{row}" for row in cohort.index]
@@ -203,6 +207,7 @@ def test_units_too_large_for_the_prior_get_a_warning(cohort):
         )
 
 
+@pytest.mark.slow
 def test_each_outcomes_draws_give_its_pips(cohort):
     cohort["noise"] = np.random.default_rng(5).normal(size=120)
     spec = {"data": DATA | {"outcome": ["y", "noise"]}, "methods": [{"use": "bkmr", "precision": 0.03, "force": "c"}]}

@@ -52,6 +52,7 @@ def without_information(prior, count=2500):
 
 
 @pytest.mark.parametrize("n_features", [3, 7])
+@pytest.mark.slow
 def test_features_without_information_return_the_prior(n_features):
     """With three constant features R's bkmr gives PIPs of 0.62, for the prior's 0.5."""
     draws = without_information(prior_of(n_features))
@@ -67,6 +68,7 @@ def test_features_without_information_return_the_prior(n_features):
 
 
 @pytest.mark.parametrize(("slab", "mean_r"), [(UniformSlab(1, 3), 2), (GammaDistribution(0.5, 1), 0.5)])
+@pytest.mark.slow
 def test_groups_forced_features_and_stated_priors_return_theirs(slab, mean_r):
     draws = without_information(prior_of(5, {"trio": ["a:c"]}, ["e"], slab, lambda_h=(2, 1), inclusion=(2, 6)))
     included = draws.r > 0
@@ -86,6 +88,7 @@ def posterior():
 
 
 @pytest.mark.parametrize("landmarks", [None, 4], ids=["tuned", "crude"])
+@pytest.mark.slow
 def test_the_posterior_is_the_plain_samplers_whatever_the_surrogate(posterior, landmarks):
     features, outcome, plain = posterior
     draws = draws_from(features, outcome, prior_of(4), 2000, landmarks)
@@ -139,6 +142,7 @@ def calibration_ranks(binary, clustered, grouped, rng):
     [(False, False, False), (True, False, False), (False, False, True), (False, True, False), (True, True, True)],
     ids=["gaussian", "probit", "grouped", "clustered", "all three"],
 )
+@pytest.mark.slow
 def test_simulation_based_calibration(binary, clustered, grouped):
     rng = np.random.default_rng(3)
     replicates = [calibration_ranks(binary, clustered, grouped, rng) for _ in range(180)]

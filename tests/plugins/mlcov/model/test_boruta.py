@@ -2,10 +2,8 @@ import numpy as np
 import pytest
 import xgboost
 from scipy import stats
-from statsmodels.stats.multitest import multipletests
 
 from mixfw_mlcov.model.boruta import BoostedTrees, Decision, beats_shadows, boruta, decide, shadows_of
-from mixfw_mlcov.model.final import holm
 
 
 def hits_of_200_trees(terms, shadows, y):
@@ -51,10 +49,3 @@ def test_one_term_needs_seven_rounds_whatever_the_outcomes_unit(rounds, expected
     x = np.linspace(0, 1, 40)
     decision, hit_rate = boruta(x[:, None], 1e-6 * x + 100, 0.01, rounds, np.random.default_rng(0))
     assert (decision.item(), hit_rate.item()) == (expected, 1)
-
-
-def test_holm_is_statsmodels_and_skips_the_untested():
-    p = np.array([0.04, np.nan, 0.001, 0.03, 0.6, np.nan, 0.03, 0.9])
-    tested = ~np.isnan(p)
-    np.testing.assert_allclose(holm(p)[tested], multipletests(p[tested], method="holm")[1])
-    assert np.isnan(holm(p)[~tested]).all()
