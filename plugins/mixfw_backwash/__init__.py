@@ -1,8 +1,8 @@
 """BACKWASH and MOUTHWASH (Gerard and Stephens, 2020), and what the author of a factor analysis needs."""
 
 from mixfw.plugin import Plugin, hookimpl
-from mixfw_backwash.factors import FactorAnalysis, check_factor_analysis, pca
 from mixfw_backwash.method import Backwash, Mouthwash
+from mixfw_backwash.model.factors import FactorAnalysis, check_factor_analysis, pca
 
 __all__ = ["FactorAnalysis", "check_factor_analysis", "pca"]
 

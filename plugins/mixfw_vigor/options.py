@@ -10,8 +10,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, mode
 
 from mixfw.plugin import File, Method, Names, Options, folds_or_column, listing
 from mixfw.plugin.options import FeatureFile, FileOrPath, as_file
-from mixfw_vigor.meanings import TAKEN_NAMES
-from mixfw_vigor.models import HYPERPARAMETERS, MODELS, Model
+from mixfw_vigor.model.catalogue import HYPERPARAMETERS, MODELS, Model
+from mixfw_vigor.results.meanings import TAKEN_NAMES
 
 FEWEST_FOLDS = 2
 MOST_SETS = 10_000

@@ -11,7 +11,7 @@ from mixfw.numerics.arrays import Floats, Ints
 from mixfw.plugin import Plot
 from mixfw.plugin.columns import Values, level_order
 from mixfw.plugin.figures import COLOURS, GREY, new_figure
-from mixfw_vigor.wording import METRICS, listed_set
+from mixfw_vigor.text import METRICS, listed_set
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -20,7 +20,7 @@ from vigor_speed import mixfw_run
 import mixfw
 from mixfw.data.readers.matrix import read_matrix
 from mixfw.data.readers.plink import CALLS_PER_BYTE, MAGIC
-from mixfw_vigor.features import Features, Step
+from mixfw_vigor.model.features import Features, Step
 
 QTL, CHROMOSOMES, LINKAGE, MISSING, FREQUENCY = 50, 20, 0.8, 0.01, 0.3
 

@@ -26,8 +26,8 @@ from mixfw.plan import make_plan
 from mixfw.plugin.context import Context
 from mixfw.spec.registry import installed
 from mixfw.spec.source import open_spec
-from mixfw_vigor.learners import Ensemble
-from mixfw_vigor.training import Projection, train
+from mixfw_vigor.method.learners import Ensemble
+from mixfw_vigor.model.training import Projection, train
 
 MODELS = {"BayesC": {"model": "bayes_c", "s2": 0.1, "kappa": 0.01}, "BRR": {"model": "brr", "s2": 0.01}}
 ROUNDS = {"BayesC": 7, "BRR": 5}

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 import mixfw
 from mixfw.data.table import Table
 from mixfw.plugin import Block, Column, Problem
-from mixfw_vigor.folds import outer_folds
 from mixfw_vigor.method import Vigor
+from mixfw_vigor.method.folds import outer_folds
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.linear import ALIASED
@@ -14,6 +15,9 @@ FactorAnalysis = Callable[..., tuple[ArrayLike, ArrayLike, ArrayLike]]
 """Called as `f(residuals, n_factors, **options)` on an array (row, feature). Returns the three parts of `Factors`."""
 
 TRIAL_ROWS, TRIAL_FEATURES, TRIAL_FACTORS = 20, 60, 3
+
+FLOOR = 1e-5
+"""Times the median: lower variances would dominate the spread of the logarithms."""
 
 
 class Factors(NamedTuple):
@@ -98,3 +102,26 @@ def check_factor_analysis(function: FactorAnalysis, /, tolerance: float = 1e-4, 
         for name, (expected, found) in pairs.items():
             if np.abs(found - expected).max() > tolerance * np.abs(expected).max():
                 raise AssertionError(f"With n_factors = {n_factors}, the {name} depend on a rotation of the rows.")
+
+
+def shrink_variances(variances: Floats, df: int) -> tuple[Floats, float]:
+    """The posterior variances, and the degrees of freedom of their prior."""
+    logs = np.log(np.maximum(variances, FLOOR * np.median(variances))) - _log_bias(df)
+    excess = float(logs.var(ddof=1) - special.polygamma(1, df / 2))
+    if excess <= 0:
+        return np.full_like(variances, variances.mean()), np.inf
+    prior_df = 2 * _inverse_trigamma(excess)
+    prior_variance = np.exp(logs.mean() + _log_bias(prior_df))
+    return (df * variances + prior_df * prior_variance) / (df + prior_df), prior_df
+
+
+def _log_bias(df: float) -> float:
+    """The mean logarithm of a chi-squared variable over its degrees of freedom."""
+    return special.digamma(df / 2) - np.log(df / 2)
+
+
+def _inverse_trigamma(value: float) -> float:
+    from scipy.optimize import brentq  # slow to import
+
+    # The bracket follows from 1/x < trigamma(x) < 1/x + 1/x².
+    return brentq(lambda x: special.polygamma(1, x) - value, 0.5 / value, 1 + 2 / value)

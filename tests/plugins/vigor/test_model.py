@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from mixfw.plugin.blocks import MISSING_CALL
-from mixfw_vigor.features import Features, Step, heterozygous
-from mixfw_vigor.hyperparameters import completed
-from mixfw_vigor.kernels import StoredKernel
-from mixfw_vigor.loops import LANES
-from mixfw_vigor.models import MODELS
-from mixfw_vigor.ridge import Ridge
-from mixfw_vigor.solver import lower_bound, solve, sweeps
-from mixfw_vigor.training import Projection, Sample, starting_priors
+from mixfw_vigor.model.catalogue import MODELS
+from mixfw_vigor.model.features import Features, Step, heterozygous
+from mixfw_vigor.model.kernels import StoredKernel
+from mixfw_vigor.model.loops import LANES
+from mixfw_vigor.model.posterior import Ridge
+from mixfw_vigor.model.priors import completed
+from mixfw_vigor.model.solver import lower_bound, solve, sweeps
+from mixfw_vigor.model.training import Projection, Sample, starting_priors
 
 PRIORS = [model for model in MODELS if model != "fixed"]
 

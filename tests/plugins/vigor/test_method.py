@@ -14,9 +14,9 @@ from mixfw.plan import make_plan
 from mixfw.plugin.context import Context
 from mixfw.spec.registry import installed
 from mixfw.spec.source import open_spec
-from mixfw_vigor.meanings import TAKEN_NAMES
 from mixfw_vigor.method import Vigor
-from mixfw_vigor.models import MODELS
+from mixfw_vigor.model.catalogue import MODELS
+from mixfw_vigor.results.meanings import TAKEN_NAMES
 
 EXPOSURES = {"id": None, "features": "a:c", "covariates": ["age", "sex"]}
 PRIORS = [model for model in MODELS if model != "fixed"]
@@ -106,8 +106,8 @@ def test_a_kernel_too_large_to_store_gives_the_same_results(run, lines, monkeypa
     frame = lines.assign(y=lines["y"].where(lines.index % 9 < 6))
     options = {"model": "blup", "explained": [0.3, 0.6], "cv": 3, "tol": 1e-10, "starts": 1}
     stored = run(frame, **options)
-    monkeypatch.setattr("mixfw_vigor.learners.MOST_STORED_ROWS", 10)
-    monkeypatch.setattr("mixfw_vigor.components.FAST_PRODUCTS", 16)
+    monkeypatch.setattr("mixfw_vigor.method.learners.MOST_STORED_ROWS", 10)
+    monkeypatch.setattr("mixfw_vigor.model.kernels.FAST_PRODUCTS", 16)
     implied = run(frame, **options)
     for group in (".", "blup"):
         xr.testing.assert_allclose(implied[group].to_dataset(), stored[group].to_dataset(), atol=1e-8)

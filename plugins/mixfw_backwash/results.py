@@ -9,9 +9,9 @@ import xarray as xr
 from mixfw.numerics.arrays import Bools, Floats
 from mixfw.numerics.mcmc import Summary
 from mixfw.plugin import Problem, Variables, estimate, evidence, variable
-from mixfw_backwash.analysis import Dimension, Fit
-from mixfw_backwash.posterior import tail_means
-from mixfw_backwash.sample import Sample
+from mixfw_backwash.model.prior import tail_means
+from mixfw_backwash.model.rotation import Dimension, Sample
+from mixfw_backwash.model.search import Fit
 
 
 def over_all_features(values: Floats, tested: Bools, gap: float = np.nan) -> Floats:

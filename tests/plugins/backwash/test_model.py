@@ -6,13 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
-from mixfw_backwash import dimension, pca
-from mixfw_backwash.objective import Model
-from mixfw_backwash.posterior import components, tail_means
-from mixfw_backwash.prior import best_weights, default_grid, first_weights
-from mixfw_backwash.rotation import Rotation
-from mixfw_backwash.search import Search, highest, starting_points
-from mixfw_backwash.variances import shrink_variances
+from mixfw_backwash import pca
+from mixfw_backwash.model.factors import shrink_variances
+from mixfw_backwash.model.prior import best_weights, components, default_grid, first_weights, tail_means
+from mixfw_backwash.model.rotation import Rotation, count_factors, share_to_beat, variance_shares
+from mixfw_backwash.model.search import Model, Search, highest, starting_points
 
 
 def model_of(random_confounding=True, confounding=(1, -2), penalty=3):
@@ -48,7 +46,7 @@ def test_pca_is_the_truncated_svd(shape):
     np.testing.assert_allclose(scores @ loadings.T, fitted, atol=1e-10)
     np.testing.assert_allclose(scores.T @ scores, shape[0] * np.eye(3), atol=1e-10)
     np.testing.assert_allclose(variances, ((residuals - fitted) ** 2).sum(axis=0) / (shape[0] - 3))
-    np.testing.assert_allclose(dimension.variance_shares(residuals), singular**2 / (singular**2).sum())
+    np.testing.assert_allclose(variance_shares(residuals), singular**2 / (singular**2).sum())
 
 
 @given(st.integers(0, 1000))
@@ -56,7 +54,7 @@ def test_factors_are_counted_by_the_running_maximum_of_their_p_values(seed):
     rng = np.random.default_rng(seed)
     permuted, shares = rng.integers(0, 12, (20, 5)), rng.integers(10, 13, 5)
     p = np.maximum.accumulate((permuted >= shares).mean(axis=0))
-    assert dimension.count_factors(shares, dimension.share_to_beat(permuted)) == min((p <= 0.1).sum(), 4)
+    assert count_factors(shares, share_to_beat(permuted)) == min((p <= 0.1).sum(), 4)
 
 
 def test_shrinkage_finds_the_prior_of_the_variances():

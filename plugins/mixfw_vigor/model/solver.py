@@ -8,9 +8,9 @@ import numpy as np
 from scipy import special
 
 from mixfw.numerics.arrays import Floats
-from mixfw_vigor.components import Components
-from mixfw_vigor.features import ProjectedFeatures, Step
-from mixfw_vigor.priors import Lasso, Prior, Student
+from mixfw_vigor.model.features import ProjectedFeatures, Step
+from mixfw_vigor.model.kernels import Components
+from mixfw_vigor.model.priors import Lasso, Prior, Student
 
 Design = ProjectedFeatures | Components
 

@@ -9,10 +9,10 @@ import xarray as xr
 from mixfw.numerics.arrays import Floats
 from mixfw.plugin import Capabilities, Context, File, NewRows, OtherFeatures, Plot, Problem, WholeFile, named_columns
 from mixfw.plugin.method import Wanted
-from mixfw_vigor.models import MODELS
+from mixfw_vigor.model.catalogue import MODELS
 from mixfw_vigor.options import LEAVE_ONE_OUT, Partition, VigorOptions
 from mixfw_vigor.plots import all_plots
-from mixfw_vigor.wording import findings, sentences
+from mixfw_vigor.text import findings, sentences
 
 MORE_LIKELY_THAN_NOT = 0.5
 
@@ -55,17 +55,17 @@ class Vigor(VigorOptions):
         return wanted
 
     def check(self, problem: Problem) -> None:
-        from mixfw_vigor.checks import refuse_unfit
+        from mixfw_vigor.method.analysis import refuse_unfit
 
         refuse_unfit(self, problem)
 
     def fit(self, problem: Problem, ctx: Context) -> xr.DataTree:
-        from mixfw_vigor.analysis import analyse
+        from mixfw_vigor.method.analysis import analyse
 
         return analyse(self, problem, ctx)
 
     def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
-        from mixfw_vigor.analysis import rough_statistics
+        from mixfw_vigor.method.analysis import rough_statistics
 
         return rough_statistics(self, problem, ctx)
 
@@ -76,12 +76,12 @@ class Vigor(VigorOptions):
         return self.model_copy(update={"cv": None, "predict": None})
 
     def predict_held_out(self, training: Problem, held_out: Problem, ctx: Context) -> Floats:
-        from mixfw_vigor.analysis import predict
+        from mixfw_vigor.method.analysis import predict
 
         return predict(self, training, held_out, ctx)
 
     def methods_text(self, problem: Problem) -> str:
-        from mixfw_vigor.learners import Ensemble
+        from mixfw_vigor.method.learners import Ensemble
 
         return " ".join(sentences(self, Ensemble.of(self, problem).effort.starts))
 

@@ -11,7 +11,7 @@ from scipy.linalg import blas
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.linear import residualize
 from mixfw.plugin.blocks import MISSING_CALL
-from mixfw_vigor import loops
+from mixfw_vigor.model import loops
 
 CALLS = np.arange(3)
 CELLS_IN_CACHE = 2**15

@@ -12,15 +12,14 @@ from scipy import linalg
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.plugin import Block, Problem, Variables, evidence, joint_effect
 from mixfw.plugin.results import JOINT_PERCENTILES
-from mixfw_vigor.folds import positions
-from mixfw_vigor.kernels import SMALLEST_COMPONENT
-from mixfw_vigor.learners import Ensemble, FeatureLearner, Learner
-from mixfw_vigor.meanings import labelled
-from mixfw_vigor.models import HYPERPARAMETERS
+from mixfw_vigor.method.folds import positions
+from mixfw_vigor.method.learners import Ensemble, FeatureLearner, Learner
+from mixfw_vigor.model.catalogue import HYPERPARAMETERS
+from mixfw_vigor.model.kernels import SMALLEST_COMPONENT
+from mixfw_vigor.model.posterior import Flat, Posterior, Shrunk, posteriors
+from mixfw_vigor.model.training import Choice, Fit, Fold, Sample, accuracy
 from mixfw_vigor.options import PADDING
-from mixfw_vigor.posterior import Flat, Posterior, Shrunk, posteriors
-from mixfw_vigor.training import Fit, Sample
-from mixfw_vigor.validation import Choice, Fold, accuracy
+from mixfw_vigor.results.meanings import labelled
 
 FROM_THE_LEAD = ("effect", "effect_sd", "pip", "z", "effect_variance")
 

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from mixfw.plugin.helpers import folds_text
-from mixfw_vigor.models import HYPERPARAMETERS, MODELS
+from mixfw_vigor.model.catalogue import HYPERPARAMETERS, MODELS
 from mixfw_vigor.options import LEAVE_ONE_OUT, Partition, Stated, VigorOptions
 
 METRICS = {"rmse": "root mean squared error", "cor": "correlation"}

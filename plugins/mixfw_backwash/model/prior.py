@@ -1,9 +1,13 @@
 """The prior of the effects, a mixture of centred normals: its grid of variances, and its best weights."""
 
+from dataclasses import dataclass, replace
+from typing import Self
+
 import numpy as np
+from scipy import special
 from scipy.linalg import solve_triangular
 
-from mixfw.numerics.arrays import Floats
+from mixfw.numerics.arrays import Bools, Floats, Ints
 
 NARROWEST = 0.01
 """Times the least sampling variance."""
@@ -20,6 +24,11 @@ SUFFICIENT_DECREASE = 1e-4
 DEEPEST_FALL = 0.9
 """Of any density in one step, since Newton's method only doubles a density that has fallen too far."""
 SHORTEST_STEP = 1e-10
+
+TAIL = 0.025
+REACH = 10
+"""Standard deviations, beyond which a component has no mass to speak of."""
+QUANTILE_TOLERANCE = 1e-10
 
 
 def default_grid(estimates: Floats, variances: Floats) -> Floats:
@@ -81,3 +90,73 @@ def _step_length(direction: Floats, growth: Floats, shares: Floats, gradient: Fl
             return float(length)
         length /= 2
     return 0.0
+
+
+@dataclass(frozen=True)
+class Components:
+    """The arrays are (feature, component)."""
+
+    weights: Floats
+    means: Floats
+    variances: Floats
+    is_null: Bools
+
+    @property
+    def mean(self) -> Floats:
+        return (self.weights * self.means).sum(axis=1)
+
+    @property
+    def sd(self) -> Floats:
+        return np.sqrt((self.weights * (self.variances + (self.means - self.mean[:, None]) ** 2)).sum(axis=1))
+
+    @property
+    def lfdr(self) -> Floats:
+        return self.weights[:, self.is_null].sum(axis=1)
+
+    @property
+    def prob_negative(self) -> Floats:
+        weights, means, sds = self._slabs()
+        return (weights * special.ndtr(-means / sds)).sum(axis=1)
+
+    def mirrored(self) -> Self:
+        """The posterior of minus each effect."""
+        return replace(self, means=-self.means)
+
+    def lower_limit(self) -> Floats:
+        """The `TAIL` quantile, which is exactly 0 where it falls within the point mass."""
+        from scipy.optimize.elementwise import find_root  # slow to import
+
+        weights, means, sds = self._slabs()
+        negative, null = self.prob_negative, self.lfdr
+        slab_mass_below = np.where(negative > TAIL, TAIL, TAIL - null)
+
+        def excess(limit: Floats, at: Ints) -> Floats:
+            return (weights[at] * special.ndtr((limit[:, None] - means[at]) / sds[at])).sum(1) - slab_mass_below[at]
+
+        limits = np.zeros(len(null))
+        if (away := np.flatnonzero((negative > TAIL) | (negative + null < TAIL))).size:
+            bracket = (means - REACH * sds)[away].min(axis=1), (means + REACH * sds)[away].max(axis=1)
+            limits[away] = find_root(excess, bracket, args=(away,), tolerances={"fatol": QUANTILE_TOLERANCE}).x
+        return limits
+
+    def _slabs(self) -> tuple[Floats, Floats, Floats]:
+        """The weights, means and standard deviations of the normal components in use."""
+        used = ~self.is_null & self.weights.any(axis=0)
+        return self.weights[:, used], self.means[:, used], np.sqrt(self.variances[:, used])
+
+
+def components(estimates: Floats, variances: Floats, grid: Floats, prior_weights: Floats) -> Components:
+    totals = variances[:, None] + grid
+    used = prior_weights > 0
+    logs = np.log(prior_weights[used]) - (np.log(totals[:, used]) + estimates[:, None] ** 2 / totals[:, used]) / 2
+    weights = np.zeros_like(totals)
+    weights[:, used] = special.softmax(logs, axis=1)
+    kept = grid / totals
+    return Components(weights, estimates[:, None] * kept, variances[:, None] * kept, grid == 0)
+
+
+def tail_means(rates: Floats) -> Floats:
+    """For each local error rate, the mean of those no greater: the q-value from lfdr, the s-value from lfsr."""
+    ordered = np.sort(rates)
+    counts = np.searchsorted(ordered, rates, side="right")
+    return np.cumsum(ordered)[counts - 1] / counts

@@ -6,7 +6,10 @@ from typing import Literal, Self
 import numpy as np
 from scipy import linalg
 
-from mixfw.numerics.arrays import Floats
+from mixfw.numerics.arrays import Bools, Floats
+
+PERMUTATIONS = 20
+LEVEL = 0.1
 
 
 @dataclass(frozen=True)
@@ -42,3 +45,43 @@ class Rotation:
         if not columns.size:
             return columns
         return linalg.lapack.dormqr("L", transpose, self.reflectors, self.scales, columns, lwork=columns.shape[1])[0]
+
+
+def variance_shares(free: Floats) -> Floats:
+    """Each principal component's share of the variance, highest first."""
+    gram = free @ free.T if free.shape[0] < free.shape[1] else free.T @ free
+    variances = np.linalg.eigvalsh(gram)[::-1].clip(0)
+    return variances / variances.sum()
+
+
+def permuted_shares(residuals: Floats, rotation: Rotation, rng: np.random.Generator) -> Floats:
+    """The shares once each feature's residuals are shuffled on their own."""
+    return variance_shares(rotation.split(rng.permuted(residuals, axis=0))[1])
+
+
+def share_to_beat(permuted: Floats) -> Floats:
+    """From (permutation, component): a share above this is reached by at most `LEVEL` of the permutations."""
+    return np.sort(permuted, axis=0)[-1 - int(LEVEL * len(permuted))]
+
+
+def count_factors(shares: Floats, to_beat: Floats) -> int:
+    """The leading components that stand out. The last is always left for the noise."""
+    return int(np.logical_and.accumulate(shares > to_beat)[:-1].sum())
+
+
+@dataclass(frozen=True)
+class Sample:
+    rotation: Rotation
+    tested: Bools
+    ols: Floats
+    """The outcome's coefficient for each tested feature."""
+    free: Floats
+    """(row, feature): the tested features' coordinates that are free of the design."""
+
+
+@dataclass(frozen=True)
+class Dimension:
+    n_factors: int
+    shares: Floats
+    to_beat: Floats | None
+    """None where the number was given."""

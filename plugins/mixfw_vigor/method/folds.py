@@ -7,9 +7,9 @@ import numpy as np
 from mixfw.numerics.arrays import Ints
 from mixfw.plugin import InputError, Problem, at_key, listing
 from mixfw.plugin.columns import SourceTable, Values, as_text, first_word, gaps, is_text, level_order, parse_number
-from mixfw_vigor.learners import Ensemble
+from mixfw_vigor.method.learners import Ensemble
+from mixfw_vigor.model.training import Fold, Search, split
 from mixfw_vigor.options import LEAVE_ONE_OUT, PADDING, Partition, VigorOptions
-from mixfw_vigor.validation import Fold, Search, split
 
 NO_ROWS = np.empty(0, dtype=np.intp)
 

@@ -1,0 +1,1 @@
+"""The mathematics of BACKWASH and MOUTHWASH, on arrays."""

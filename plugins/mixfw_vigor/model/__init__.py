@@ -1,0 +1,1 @@
+"""The mathematics of variational Bayesian regression, on arrays."""
