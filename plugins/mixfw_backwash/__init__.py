@@ -9,9 +9,11 @@ __all__ = ["FactorAnalysis", "check_factor_analysis", "pca"]
 
 @hookimpl
 def mixfw_plugins() -> list[type[Plugin]]:
+    """Offer the methods `backwash` and `mouthwash`."""
     return [Backwash, Mouthwash]
 
 
 @hookimpl
 def mixfw_factor_analyses() -> dict[str, FactorAnalysis]:
+    """Offer the factor analysis `pca`."""
     return {"pca": pca}

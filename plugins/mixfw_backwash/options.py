@@ -1,12 +1,14 @@
-"""The installed factor analyses. One that fails to load, or shares its name, harms only the specs that use it."""
+"""The options that the two methods share, and the installed factor analyses that they may name.
+
+A factor analysis that fails to load, or shares its name with another, harms only the specs that use it.
+"""
 
 import inspect
 from collections.abc import Mapping
-from functools import cache
-from typing import Any, Self
+from functools import cache, partial
+from typing import Any, ClassVar, Self
 from uuid import uuid4
 
-import numpy as np
 from pydantic import (
     BaseModel,
     ConfigDict,
@@ -21,7 +23,6 @@ from pydantic import (
 )
 from pydantic.json_schema import SkipJsonSchema
 
-from mixfw.numerics.arrays import Floats
 from mixfw.plugin import InputError, Method
 from mixfw.plugin.hooks import call_hook, choose, hookspec
 from mixfw_backwash.model.factors import FactorAnalysis
@@ -34,22 +35,10 @@ def mixfw_factor_analyses() -> Mapping[str, FactorAnalysis]:
 
 
 @cache
-def installed() -> tuple[list[tuple[str, str, FactorAnalysis]], dict[str, str]]:
+def installed_factor_analyses() -> tuple[list[tuple[str, str, FactorAnalysis]], dict[str, str]]:
     """Each factor analysis with its name and its module, and why any module failed to load."""
     answers, broken = call_hook(mixfw_factor_analyses, dict)
     return [(str(name), module, own) for module, answer in answers.items() for name, own in answer.items()], broken
-
-
-def factor_analysis(use: str | FactorAnalysis, options: Mapping[str, Any]) -> FactorAnalysis:
-    """The function that `use` stands for, provided that it takes these options."""
-    function = choose("factor analysis", use, *installed()) if isinstance(use, str) else use
-    try:
-        inspect.signature(function).bind("residuals", "n_factors", **options)
-    except TypeError as error:
-        raise InputError(f"the factor analysis {use!r} cannot be called as stated: {error}.") from None
-    except ValueError:
-        pass  # compiled functions may have no signature to check
-    return function
 
 
 class FactorEntry(BaseModel):
@@ -61,12 +50,21 @@ class FactorEntry(BaseModel):
     """Its name."""
 
     @property
-    def options(self) -> dict[str, Any]:
-        return self.model_extra or {}
-
-    @property
     def name(self) -> str:
+        """The installed name, or the name of the Python function."""
         return self.use if isinstance(self.use, str) else getattr(self.use, "__name__", type(self.use).__name__)
+
+    def function(self) -> FactorAnalysis:
+        """The function that `use` stands for, with the entry's options bound. Refuses options that it does not take."""
+        use, options = self.use, self.model_extra or {}
+        function = choose("factor analysis", use, *installed_factor_analyses()) if isinstance(use, str) else use
+        try:
+            inspect.signature(function).bind("residuals", "n_factors", **options)
+        except TypeError as error:
+            raise InputError(f"the factor analysis {use!r} cannot be called as stated: {error}.") from None
+        except ValueError:
+            pass  # compiled functions may have no signature to check
+        return partial(function, **options)
 
     @field_serializer("use", when_used="json")
     def _recorded(self, use: str | FactorAnalysis) -> str:
@@ -75,6 +73,10 @@ class FactorEntry(BaseModel):
 
 
 class WashOptions(Method):
+    """The options of `backwash` and `mouthwash`."""
+
+    random_confounding: ClassVar[bool]
+    """Whether the confounding has a prior, as in BACKWASH, or is a parameter, as in MOUTHWASH."""
     n_factors: NonNegativeInt | None = None
     """The number of hidden factors. By default it is estimated from permutations."""
     factor_analysis: FactorEntry = Field(default="pca", validate_default=True)
@@ -101,9 +103,6 @@ class WashOptions(Method):
     """The search stops when no entry of the scaled gradient is larger."""
     max_iter: PositiveInt = 300
     """The most steps from each start."""
-
-    def penalty_weights(self, grid: Floats) -> Floats:
-        return np.array(self.grid_weights) if self.null_weight is None else np.where(grid == 0, self.null_weight, 1)
 
     @model_validator(mode="before")
     @classmethod

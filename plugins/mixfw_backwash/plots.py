@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from mixfw.plugin import Plot, feature_panels, panel_grid
-from mixfw.plugin.figures import COLOURS, GREY, draw_intervals, new_figure, strongest
+from mixfw.plugin import Plot, feature_panels, labels_of, panel_grid
+from mixfw.plugin.figures import COLOURS, GREY, draw_intervals, draw_line, draw_points, new_figure, record, strongest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,6 +25,7 @@ JITTER = 0.15
 
 
 def all_plots(result: xr.Dataset, se_power: float) -> Iterator[Plot]:
+    """The effects, their shrinkage and prior, and the residuals' components. A fit with factors gets two more."""
     tested = result.isel(feature=result["tested"].values)
     yield _effects(strongest(tested, MOST_EFFECTS))
     yield _shrinkage(tested)
@@ -48,7 +49,7 @@ def _draw_features(axes: "Axes", result: xr.Dataset, x: str, y: str) -> None:
     selected = result["selected"].values
     style: dict[str, Any] = {"s": 3 if len(selected) > MANY_POINTS else 12, "alpha": 0.7, "linewidths": 0}
     for label, colour, shown in (("not selected", GREY, ~selected), ("selected", COLOURS[1], selected)):
-        axes.scatter(result[x][shown], result[y][shown], color=colour, label=label, rasterized=True, **style)
+        draw_points(axes, result[x][shown], result[y][shown], color=colour, label=label, rasterized=True, **style)
     axes.axline((0, 0), slope=1, color="black", linewidth=0.6, zorder=0)
 
 
@@ -80,6 +81,7 @@ def _prior(result: xr.Dataset, quantity: str) -> Plot:
     figure = new_figure(3.2)
     bars, curve = figure.subplots(1, 2, width_ratios=(3, 2))
     places = np.arange(len(sds))
+    record(bars, "bar", x=places, y=0, y_end=weights)
     bars.bar(places, weights, color=np.where(sds == 0, GREY, COLOURS[0]))
     every = 1 + len(sds) // MOST_COMPONENTS
     bars.set_xticks(places[::every], [f"{sd:.3g}" for sd in sds[::every]], rotation=90)
@@ -88,7 +90,7 @@ def _prior(result: xr.Dataset, quantity: str) -> Plot:
     null, sds, weights = weights[0], sds[1:], weights[1:]
     reach = CURVE_REACH * np.sqrt(np.average(sds**2, weights=weights if weights.any() else None))
     at = np.linspace(-reach, reach, CURVE_POINTS)
-    curve.plot(at, np.exp(-((at[:, None] / sds) ** 2) / 2) @ (weights / sds) / np.sqrt(2 * np.pi))
+    draw_line(curve, at, np.exp(-((at[:, None] / sds) ** 2) / 2) @ (weights / sds) / np.sqrt(2 * np.pi))
     curve.set(xlabel=quantity.capitalize(), ylabel="Prior density away from zero", ylim=(0, None))
     return Plot("prior", figure, f"The estimated prior. The density leaves out the {null:.1%} that are exactly zero.")
 
@@ -99,9 +101,10 @@ def _shares(result: xr.Dataset) -> Plot:
     places = shown["principal_component"].values
     figure = new_figure(3)
     axes = figure.subplots()
+    record(axes, "bar", x=places, y=0, y_end=100 * shown["variance_share"])
     axes.bar(places, 100 * shown["variance_share"], color=np.where(places <= count, COLOURS[0], GREY))
     if "permuted_share" in shown:
-        axes.plot(places, 100 * shown["permuted_share"], color=COLOURS[1], marker=".", label="after permutation")
+        draw_line(axes, places, 100 * shown["permuted_share"], color=COLOURS[1], marker=".", label="after permutation")
         axes.legend()
     axes.locator_params(axis="x", integer=True)
     axes.set(xlabel="Principal component of the residuals", ylabel="Share of the variance (%)")
@@ -110,12 +113,12 @@ def _shares(result: xr.Dataset) -> Plot:
 
 def _confounders(result: xr.Dataset) -> Plot:
     outcome = result["outcome_value"]
-    name, levels = outcome.attrs["column"], json.loads(outcome.attrs["levels"])
+    name, levels = labels_of(result)(outcome.attrs["column"]), json.loads(outcome.attrs["levels"])
     factors = result["factor"].values[:MOST_FACTORS]
     at = outcome.values + (np.linspace(-JITTER, JITTER, outcome.size) if levels else 0)
     figure, panels = panel_grid(len(factors), FACTORS_IN_A_ROW, 2.2)
     for axes, factor in zip(panels, factors, strict=True):
-        axes.scatter(at, result["confounders"].sel(factor=factor), s=10, alpha=0.7, linewidths=0, rasterized=True)
+        draw_points(axes, at, result["confounders"].sel(factor=factor), s=10, alpha=0.7, linewidths=0, rasterized=True)
         axes.set(xlabel=name, title=f"Factor {factor}")
         if levels:
             axes.set_xticks((0, 1), levels)

@@ -1,6 +1,7 @@
-"""Factor analyses: principal components, and what any other must return."""
+"""Factor analyses of the residuals, and the shrinkage of the noise variances that they leave."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,11 +17,13 @@ FactorAnalysis = Callable[..., tuple[ArrayLike, ArrayLike, ArrayLike]]
 
 TRIAL_ROWS, TRIAL_FEATURES, TRIAL_FACTORS = 20, 60, 3
 
-FLOOR = 1e-5
+VARIANCE_FLOOR = 1e-5
 """Times the median: lower variances would dominate the spread of the logarithms."""
 
 
 class Factors(NamedTuple):
+    """A factor model: the residuals (row, feature) are `scores @ loadings.T` plus independent noise."""
+
     loadings: Floats
     """(feature, factor)"""
     scores: Floats
@@ -30,53 +33,46 @@ class Factors(NamedTuple):
 
 
 def pca(residuals: Floats, n_factors: int) -> Factors:
-    """The leading principal components, from the smaller Gram matrix."""
+    """The default factor analysis: the leading principal components of the residuals (row, feature).
+
+    Each factor's scores have a mean square of 1. A feature's noise variance is its remaining sum of squares over
+    rows - `n_factors`. The components come from the smaller of the two Gram matrices.
+    """
     rows, features = residuals.shape
-    if not n_factors:
-        directions: Floats = np.empty((rows, 0))
-    elif rows < features:
-        directions = _leading(residuals @ residuals.T, n_factors)
-    else:
-        directions = np.linalg.qr(residuals @ _leading(residuals.T @ residuals, n_factors)).Q
+    directions: Floats = np.empty((rows, 0))
+    if n_factors:
+        gram = residuals @ residuals.T if rows < features else residuals.T @ residuals
+        leading = np.linalg.eigh(gram).eigenvectors[:, ::-1][:, :n_factors]
+        directions = leading if rows < features else np.linalg.qr(residuals @ leading).Q
     scores = np.sqrt(rows) * directions
     loadings = residuals.T @ scores / rows
     noise = residuals - scores @ loadings.T
     return Factors(loadings, scores, np.einsum("ij,ij->j", noise, noise) / (rows - n_factors))
 
 
-def _leading(gram: Floats, count: int) -> Floats:
-    return np.linalg.eigh(gram).eigenvectors[:, ::-1][:, :count]
-
-
-def run_factor_analysis(
-    function: FactorAnalysis, residuals: Floats, n_factors: int, options: Mapping[str, Any]
-) -> Factors:
-    """Call it on a copy, check what it returns, and make each factor's largest loading positive."""
+def run_factor_analysis(function: FactorAnalysis, residuals: Floats, n_factors: int) -> Factors:
+    """Call `function` on a copy of the residuals, check its answer, and make each factor's largest loading positive."""
     try:
-        returned = function(residuals.copy(), n_factors, **options)
+        returned = function(residuals.copy(), n_factors)
     except Exception as error:
         raise FitError(f"the factor analysis raised {type(error).__name__}: {error}") from error
-    loadings, scores, variances = _checked(returned, len(residuals), residuals.shape[1], n_factors)
-    signs = np.sign(loadings[np.abs(loadings).argmax(axis=0), np.arange(n_factors)])
-    return Factors(loadings * signs, scores * signs, variances)
-
-
-def _checked(returned: Any, rows: int, features: int, n_factors: int) -> Factors:
     try:
-        factors = Factors(*(np.asarray(part, dtype=float) for part in returned))
+        loadings, scores, variances = parts = [np.asarray(part, dtype=float) for part in returned]
     except (TypeError, ValueError):
         raise FitError("the factor analysis must return three arrays: loadings, scores and variances.") from None
+    rows, features = residuals.shape
     shapes = (features, n_factors), (rows, n_factors), (features,)
-    for name, part, shape in zip(Factors._fields, factors, shapes, strict=True):
+    for name, part, shape in zip(Factors._fields, parts, shapes, strict=True):
         if part.shape != shape:
             raise FitError(f"the factor analysis returned {name} of shape {part.shape}, where {shape} is needed.")
         if not np.isfinite(part).all():
             raise FitError(f"the factor analysis returned {name} that are not finite.")
-    if (factors.variances <= 0).any():
+    if (variances <= 0).any():
         raise FitError("the factor analysis returned variances that are not positive.")
-    if (rank := np.linalg.matrix_rank(factors.loadings, rtol=ALIASED)) < n_factors:
+    if (rank := np.linalg.matrix_rank(loadings, rtol=ALIASED)) < n_factors:
         raise FitError(f"the factor analysis returned loadings of rank {rank}, not {n_factors}. Lower `n_factors`.")
-    return factors
+    signs = np.sign(loadings[np.abs(loadings).argmax(axis=0), np.arange(n_factors)])
+    return Factors(loadings * signs, scores * signs, variances)
 
 
 def check_factor_analysis(function: FactorAnalysis, /, tolerance: float = 1e-4, **options: Any) -> None:
@@ -91,8 +87,8 @@ def check_factor_analysis(function: FactorAnalysis, /, tolerance: float = 1e-4, 
     turn = np.linalg.qr(rng.normal(size=(TRIAL_ROWS, TRIAL_ROWS))).Q
     for n_factors in (1, TRIAL_FACTORS):
         try:
-            plain = run_factor_analysis(function, residuals, n_factors, options)
-            turned = run_factor_analysis(function, turn @ residuals, n_factors, options)
+            plain = run_factor_analysis(partial(function, **options), residuals, n_factors)
+            turned = run_factor_analysis(partial(function, **options), turn @ residuals, n_factors)
         except FitError as error:
             raise AssertionError(f"With n_factors = {n_factors}, {error}") from error
         pairs = {
@@ -105,12 +101,19 @@ def check_factor_analysis(function: FactorAnalysis, /, tolerance: float = 1e-4, 
 
 
 def shrink_variances(variances: Floats, df: int) -> tuple[Floats, float]:
-    """The posterior variances, and the degrees of freedom of their prior."""
-    logs = np.log(np.maximum(variances, FLOOR * np.median(variances))) - _log_bias(df)
+    """Shrink variances on `df` degrees of freedom toward one another, by empirical Bayes (Smyth, 2004).
+
+    The prior's variance v0 and degrees of freedom d0 match the mean and the variance of the log variances.
+    Returns (df v + d0 v0) / (df + d0) for each variance v, and d0.
+    """
+    from scipy.optimize import brentq  # slow to import
+
+    logs = np.log(np.maximum(variances, VARIANCE_FLOOR * np.median(variances))) - _log_bias(df)
     excess = float(logs.var(ddof=1) - special.polygamma(1, df / 2))
     if excess <= 0:
         return np.full_like(variances, variances.mean()), np.inf
-    prior_df = 2 * _inverse_trigamma(excess)
+    # The bracket follows from 1/x < trigamma(x) < 1/x + 1/x².
+    prior_df = 2 * brentq(lambda x: special.polygamma(1, x) - excess, 0.5 / excess, 1 + 2 / excess)
     prior_variance = np.exp(logs.mean() + _log_bias(prior_df))
     return (df * variances + prior_df * prior_variance) / (df + prior_df), prior_df
 
@@ -118,10 +121,3 @@ def shrink_variances(variances: Floats, df: int) -> tuple[Floats, float]:
 def _log_bias(df: float) -> float:
     """The mean logarithm of a chi-squared variable over its degrees of freedom."""
     return special.digamma(df / 2) - np.log(df / 2)
-
-
-def _inverse_trigamma(value: float) -> float:
-    from scipy.optimize import brentq  # slow to import
-
-    # The bracket follows from 1/x < trigamma(x) < 1/x + 1/x².
-    return brentq(lambda x: special.polygamma(1, x) - value, 0.5 / value, 1 + 2 / value)

@@ -1,4 +1,4 @@
-"""The prior of the effects, a mixture of centred normals: its grid of variances, and its best weights."""
+"""The effects' prior, a mixture of a point mass at zero and centred normal distributions, and their posterior."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -32,7 +32,7 @@ QUANTILE_TOLERANCE = 1e-10
 
 
 def default_grid(estimates: Floats, variances: Floats) -> Floats:
-    """Zero, then variances that double until they pass what the largest effect needs."""
+    """The variances of the prior's components: zero, then doubling until they pass what the largest estimate needs."""
     lowest = NARROWEST * variances.min()
     highest = WIDEST * (estimates**2 - variances).max()
     span = SPAN_WITHOUT_EXCESS if highest < 0 else highest / lowest
@@ -41,6 +41,7 @@ def default_grid(estimates: Floats, variances: Floats) -> Floats:
 
 
 def first_weights(grid: Floats) -> Floats:
+    """The prior weights to start from: `FIRST_NULL_SHARE` on zero, and the rest spread evenly."""
     return np.where(grid == 0, FIRST_NULL_SHARE, (1 - FIRST_NULL_SHARE) / (len(grid) - 1))
 
 
@@ -50,6 +51,8 @@ def best_weights(densities: Floats, pseudocounts: Floats, start: Floats) -> tupl
     `densities` is (component, feature), and each feature's greatest is 1. The weights are only kept non-negative:
     with their sum added to the loss, the optimum sums to 1 by itself.
     """
+    from scipy.optimize import nnls  # slow to import
+
     # A pseudocount is so many observations that only its component can explain.
     penalised = pseudocounts > 0
     counts = np.append(np.ones(densities.shape[1]), pseudocounts[penalised])
@@ -64,20 +67,15 @@ def best_weights(densities: Floats, pseudocounts: Floats, start: Floats) -> tupl
         if gradient.min() > -TOLERANCE and np.abs(weights * gradient).max() < TOLERANCE:
             return weights / weights.sum(), True
         scaled = densities * (np.sqrt(shares) / mixed)
-        direction = _newton_target(scaled @ scaled.T, gradient, weights) - weights
+        hessian = scaled @ scaled.T
+        # Newton's step under the bounds is a non-negative least-squares problem in the Hessian's Cholesky factor.
+        root = np.linalg.cholesky(hessian + RIDGE * np.diag(1 + hessian.diagonal()))
+        target = weights @ root - solve_triangular(root, gradient, lower=True, check_finite=False)
+        direction = nnls(root.T, target, maxiter=MOST_STEPS * len(weights))[0] - weights
         if not (length := _step_length(direction, direction @ densities / mixed, shares, gradient)):
             break
         weights = weights + length * direction
     return weights / weights.sum(), False
-
-
-def _newton_target(hessian: Floats, gradient: Floats, weights: Floats) -> Floats:
-    """The non-negative weights at which the quadratic model of the loss is least."""
-    from scipy.optimize import nnls  # slow to import
-
-    lower = np.linalg.cholesky(hessian + RIDGE * np.diag(1 + hessian.diagonal()))
-    target = weights @ lower - solve_triangular(lower, gradient, lower=True, check_finite=False)
-    return nnls(lower.T, target, maxiter=MOST_STEPS * len(weights))[0]
 
 
 def _step_length(direction: Floats, growth: Floats, shares: Floats, gradient: Floats) -> float:
@@ -93,8 +91,8 @@ def _step_length(direction: Floats, growth: Floats, shares: Floats, gradient: Fl
 
 
 @dataclass(frozen=True)
-class Components:
-    """The arrays are (feature, component)."""
+class EffectPosterior:
+    """Each effect's posterior: a mixture with arrays (feature, component), where `is_null` marks the point mass."""
 
     weights: Floats
     means: Floats
@@ -103,18 +101,22 @@ class Components:
 
     @property
     def mean(self) -> Floats:
+        """Each effect's posterior mean."""
         return (self.weights * self.means).sum(axis=1)
 
     @property
     def sd(self) -> Floats:
+        """Each effect's posterior standard deviation."""
         return np.sqrt((self.weights * (self.variances + (self.means - self.mean[:, None]) ** 2)).sum(axis=1))
 
     @property
     def lfdr(self) -> Floats:
+        """The local false discovery rate: the probability that each effect is zero."""
         return self.weights[:, self.is_null].sum(axis=1)
 
     @property
     def prob_negative(self) -> Floats:
+        """The probability that each effect is below zero."""
         weights, means, sds = self._slabs()
         return (weights * special.ndtr(-means / sds)).sum(axis=1)
 
@@ -145,14 +147,19 @@ class Components:
         return self.weights[:, used], self.means[:, used], np.sqrt(self.variances[:, used])
 
 
-def components(estimates: Floats, variances: Floats, grid: Floats, prior_weights: Floats) -> Components:
+def effect_posterior(estimates: Floats, variances: Floats, grid: Floats, prior_weights: Floats) -> EffectPosterior:
+    """The posterior of effects whose estimates b have normal errors with these variances s.
+
+    The component with prior variance t and weight w gets a weight in proportion to w N(b; 0, s + t), the mean
+    b t / (s + t), and the variance s t / (s + t).
+    """
     totals = variances[:, None] + grid
     used = prior_weights > 0
     logs = np.log(prior_weights[used]) - (np.log(totals[:, used]) + estimates[:, None] ** 2 / totals[:, used]) / 2
     weights = np.zeros_like(totals)
     weights[:, used] = special.softmax(logs, axis=1)
     kept = grid / totals
-    return Components(weights, estimates[:, None] * kept, variances[:, None] * kept, grid == 0)
+    return EffectPosterior(weights, estimates[:, None] * kept, variances[:, None] * kept, grid == 0)
 
 
 def tail_means(rates: Floats) -> Floats:

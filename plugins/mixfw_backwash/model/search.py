@@ -1,19 +1,21 @@
-"""The likelihood of MOUTHWASH and the evidence bound of BACKWASH, as functions of the confounding and the inflation.
+"""The likelihood of MOUTHWASH and the evidence bound of BACKWASH, and the search for their maximum.
 
-All is in units of each estimate's standard error. The confounding is a `shift` along orthonormal directions, so the
-curvature is near 1 whatever the features' units.
+Both are functions of the confounding and the variance inflation (Gerard and Stephens, 2020). They are computed in units
+of each estimate's standard error. The confounding is a `shift` along orthonormal directions, so that the curvature is
+near 1 whatever the features' units.
 """
 
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import cycle, islice
 from typing import NamedTuple
 
 import numpy as np
 
 from mixfw.numerics.arrays import Floats
 from mixfw_backwash.model.factors import Factors
-from mixfw_backwash.model.prior import Components, best_weights, components, first_weights
+from mixfw_backwash.model.prior import EffectPosterior, best_weights, effect_posterior, first_weights
 
 LEAST_INFLATION = 1e-4
 GREATEST_INFLATION = 1e100
@@ -22,7 +24,7 @@ MOST_RESTARTS = 3
 SAME_HEIGHT = 1e-6
 
 
-class Point(NamedTuple):
+class ObjectivePoint(NamedTuple):
     """The objective at one shift and inflation, with the prior's weights and phi at their best."""
 
     shift: Floats
@@ -37,12 +39,26 @@ class Point(NamedTuple):
 
     @property
     def value(self) -> float:
+        """The penalised log likelihood, or for BACKWASH the evidence bound."""
         return float(self.log_densities.sum()) + self.penalties
+
+    @property
+    def has_least_inflation(self) -> bool:
+        """Whether the inflation is on its lower bound."""
+        return bool(np.isclose(self.inflation, LEAST_INFLATION))
 
 
 @dataclass(frozen=True)
-class Model:
-    """estimates ~ N(effects + loadings z, inflation * variances), with the effects from a mixture on `grid`."""
+class WashObjective:
+    """The model b ~ N(effects + A t, xi S), for `estimates` b, `variances` S and an inflation xi.
+
+    A is an orthonormal basis of the `loadings`. The effects are drawn from centred normal distributions with the
+    variances `grid` and the weights pi. With g the eigenvalues of A' diag(1 / S) A, the two objectives are
+
+        L    = sum_j log sum_l pi_l N(b_j - (A t)_j; 0, xi S_j + grid_l)
+               + sum_l pseudocounts_l log pi_l - inflation_penalty / xi
+        ELBO = L - t't / (2 phi²) - sum_i log(1 + phi² g_i / xi) / 2
+    """
 
     estimates: Floats
     variances: Floats
@@ -51,10 +67,11 @@ class Model:
     pseudocounts: Floats
     inflation_penalty: float
     random_confounding: bool
-    """Whether z has BACKWASH's normal prior, or is a parameter as in MOUTHWASH."""
+    """Whether t has BACKWASH's normal prior, or is a parameter as in MOUTHWASH."""
 
     @cached_property
     def errors(self) -> Floats:
+        """The estimates' standard errors, before inflation."""
         return np.sqrt(self.variances)
 
     @cached_property
@@ -76,8 +93,8 @@ class Model:
         """The part of each estimate that is due to the confounders."""
         return self.errors * (self._whitened[0] @ shift)
 
-    def at(self, shift: Floats, inflation: float, start: Floats) -> Point:
-        """`start` is a guess at the prior's weights."""
+    def at(self, shift: Floats, inflation: float, start: Floats) -> ObjectivePoint:
+        """Evaluate the objective and its slopes. `start` is a guess at the prior's weights."""
         directions, information = self._whitened
         residuals = self.estimates / self.errors - directions @ shift
         precisions = 1 / (inflation + self._relative_grid)
@@ -94,9 +111,8 @@ class Model:
         inflation_slope += self.inflation_penalty / inflation
 
         penalised = self.pseudocounts > 0
-        penalties = (
-            float(self.pseudocounts[penalised] @ np.log(weights[penalised])) - self.inflation_penalty / inflation
-        )
+        penalties = float(self.pseudocounts[penalised] @ np.log(weights[penalised]))
+        penalties -= self.inflation_penalty / inflation
         # The last bit of the weights' sum counts once for every feature, which can hide the final steps' gain.
         penalties -= len(mixed) * math.fsum([*weights, -1])
         phi_squared = 0.0
@@ -108,7 +124,9 @@ class Model:
             inflation_slope += (ratios / (1 + ratios)).sum() / 2
         log_densities = np.log(mixed / self.errors) + log_scales
         phi = math.sqrt(phi_squared)
-        return Point(shift, inflation, weights, converged, phi, log_densities, penalties, shift_slope, inflation_slope)
+        return ObjectivePoint(
+            shift, inflation, weights, converged, phi, log_densities, penalties, shift_slope, inflation_slope
+        )
 
 
 def _scaled_densities(residuals: Floats, precisions: Floats, widest: int) -> tuple[Floats, Floats]:
@@ -136,82 +154,85 @@ def _best_phi_squared(size: float, information: Floats) -> float:
     return mean_square * brentq(excess, 0.5, 2 + 2 / math.sqrt(mean_square * information.min()))
 
 
-class Start(NamedTuple):
+class SearchStart(NamedTuple):
+    """Where one climb begins, with a guess at the prior's weights."""
+
     shift: Floats
     inflation: float
     weights: Floats
 
 
-class Summit(NamedTuple):
-    point: Point
-    converged: bool
-
-
-def starting_points(model: Model, count: int, rng: np.random.Generator) -> list[Start]:
-    """One start takes every effect to be zero, and one takes them from a fit without confounding. The rest scatter."""
-    weights = first_weights(model.grid)
-    all_null = model.shift_of(model.estimates)
-    starts = [Start(all_null, 1, weights)]
+def starting_points(objective: WashObjective, count: int, rng: np.random.Generator) -> list[SearchStart]:
+    """The first start takes every effect as zero, the second uses a fit without confounding, and the rest scatter."""
+    weights = first_weights(objective.grid)
+    all_null = objective.shift_of(objective.estimates)
+    starts = [SearchStart(all_null, 1, weights)]
     spread = 0.0
     if all_null.size:
-        weights = model.at(np.zeros_like(all_null), 1, weights).weights
-        effects = components(model.estimates, model.variances, model.grid, weights).mean
-        starts.append(Start(model.shift_of(model.estimates - effects), 1, weights))
+        weights = objective.at(np.zeros_like(all_null), 1, weights).weights
+        effects = effect_posterior(objective.estimates, objective.variances, objective.grid, weights).mean
+        starts.append(SearchStart(objective.shift_of(objective.estimates - effects), 1, weights))
         spread = max(1, np.sqrt(np.mean((starts[0].shift - starts[1].shift) ** 2)))
-    centres = [starts[index % len(starts)] for index in range(count - 2)]
-    return starts + [Start(rng.normal(centre.shift, spread), rng.lognormal(), centre.weights) for centre in centres]
-
-
-def highest(summits: list[Summit]) -> Summit:
-    """Among those that differ by rounding alone, the first that converged."""
-    return max(summits, key=lambda summit: summit.point.value + SAME_HEIGHT * summit.converged)
+    for centre in islice(cycle(starts.copy()), count - 2):
+        starts.append(SearchStart(rng.normal(centre.shift, spread), rng.lognormal(), centre.weights))
+    return starts
 
 
 @dataclass(frozen=True)
-class Search:
-    model: Model
+class WashSearch:
+    """Maximises the objective over the shift and the log inflation, until no scaled slope exceeds `tol`."""
+
+    objective: WashObjective
     estimate_inflation: bool
     tol: float
     max_iter: int
 
-    def climb(self, start: Start) -> Summit:
-        """L-BFGS. Where rounding stalls its line search, it starts afresh, with heights measured from there."""
+    def climb(self, start: SearchStart) -> ObjectivePoint:
+        """Climb by L-BFGS. Where rounding stalls the line search, restart and measure heights from the new start."""
         inflation = start.inflation if self.estimate_inflation else 1
-        point = self.model.at(start.shift, inflation, start.weights)
+        point = self.objective.at(start.shift, inflation, start.weights)
         steps_left = self.max_iter
         for _ in range(MOST_RESTARTS):
             if steps_left <= 0 or self._is_flat(point):
                 break
             point, steps = self._ascend(point, steps_left)
             steps_left -= steps
-        return Summit(point, point.weights_converged and self._is_flat(point))
+        return point
+
+    def has_converged(self, point: ObjectivePoint) -> bool:
+        """Whether the point meets the stopping rule, and its prior weights were solved for."""
+        return point.weights_converged and self._is_flat(point)
+
+    def highest(self, ends: list[ObjectivePoint]) -> ObjectivePoint:
+        """The highest of several climbs' ends. Among ends that differ by rounding alone, one that converged wins."""
+        return max(ends, key=lambda point: point.value + SAME_HEIGHT * self.has_converged(point))
 
     @property
     def _inflation_unit(self) -> float:
         """About the standard error of the log inflation."""
-        return np.sqrt(2 / len(self.model.estimates))
+        return np.sqrt(2 / len(self.objective.estimates))
 
-    def _slope(self, point: Point) -> Floats:
-        slope = _stretched_slope(_stretched(point.shift), point.shift_slope)
+    def _slope(self, point: ObjectivePoint) -> Floats:
+        slope = _slope_in_position(_position_of(point.shift), point.shift_slope)
         return np.append(slope, point.log_inflation_slope * self._inflation_unit if self.estimate_inflation else 0)
 
-    def _is_flat(self, point: Point) -> bool:
+    def _is_flat(self, point: ObjectivePoint) -> bool:
         slope = self._slope(point)
-        if is_on_bound(point.inflation):
+        if point.has_least_inflation:
             slope[-1] = max(slope[-1], 0)
         return bool(np.abs(slope).max() <= self.tol)
 
-    def _ascend(self, origin: Point, most_steps: int) -> tuple[Point, int]:
+    def _ascend(self, origin: ObjectivePoint, most_steps: int) -> tuple[ObjectivePoint, int]:
         from scipy.optimize import minimize  # slow to import
 
-        first = np.append(_stretched(origin.shift), np.log(origin.inflation) / self._inflation_unit)
+        first = np.append(_position_of(origin.shift), np.log(origin.inflation) / self._inflation_unit)
         latest, latest_position = origin, first
 
-        def visit(position: Floats) -> Point:
+        def visit(position: Floats) -> ObjectivePoint:
             nonlocal latest, latest_position
             if not np.array_equal(position, latest_position):
                 inflation = np.exp(position[-1] * self._inflation_unit)
-                latest = self.model.at(_unstretched(position[:-1]), inflation, latest.weights)
+                latest = self.objective.at(_shift_at(position[:-1]), inflation, latest.weights)
                 latest_position = position.copy()
             return latest
 
@@ -227,59 +248,66 @@ class Search:
         return visit(found.x), found.nit
 
 
-def is_on_bound(inflation: float) -> bool:
-    return bool(np.isclose(inflation, LEAST_INFLATION))
-
-
 # BACKWASH's bound has the tip of a cone at a shift of zero, which is its maximum where nothing is confounded. The
 # search runs over u, with shift = u |u| / (1 + |u|): that rounds the tip off, and changes little far from it.
 
 
-def _unstretched(position: Floats) -> Floats:
+def _shift_at(position: Floats) -> Floats:
     length = np.linalg.norm(position)
     return position * length / (1 + length)
 
 
-def _stretched(shift: Floats) -> Floats:
+def _position_of(shift: Floats) -> Floats:
     length = np.linalg.norm(shift)
     return shift * (1 + np.sqrt(1 + 4 / length)) / 2 if length else shift
 
 
-def _stretched_slope(position: Floats, slope: Floats) -> Floats:
+def _slope_in_position(position: Floats, slope: Floats) -> Floats:
     if not (length := np.linalg.norm(position)):
         return np.zeros_like(slope)
     return (length * slope + position * (position @ slope) / (length * (1 + length))) / (1 + length)
 
 
 @dataclass(frozen=True)
-class Fit:
-    """Over the tested features. `model` and `posterior` are in units of `scale`."""
+class WashFit:
+    """A fit with a given number of factors, over the tested features.
+
+    `errors` are the standard errors of the least-squares estimates, and `scale` is their power `se_power`.
+    `objective`, `adjusted` and `posterior` are in units of `scale`.
+    """
 
     factors: Factors
     """With the variances as they were used."""
     prior_df: float
     errors: Floats
     scale: Floats
-    model: Model
-    point: Point
+    objective: WashObjective
+    point: ObjectivePoint
     converged: bool
 
     @property
-    def adjusted(self) -> Floats:
-        return self.model.estimates - self.model.confounded(self.point.shift)
+    def null_share(self) -> float:
+        """The prior's weight on an effect of zero, pi0."""
+        return self.point.weights[self.objective.grid == 0].item()
 
     @property
+    def adjusted(self) -> Floats:
+        """The estimates less the confounding, before shrinkage."""
+        return self.objective.estimates - self.objective.confounded(self.point.shift)
+
+    @cached_property
     def confounding(self) -> Floats:
         """The factors' coordinates along the outcome."""
-        return np.linalg.lstsq(self.model.loadings, self.model.confounded(self.point.shift))[0]
+        return np.linalg.lstsq(self.objective.loadings, self.objective.confounded(self.point.shift))[0]
 
     @property
     def confounded_share(self) -> float:
-        """The outcome is the first axis of these coordinates, so its R² on the factors is that row's leverage."""
+        """The outcome's R² on the factors: the leverage of the first rotated row, which lies along the outcome."""
         coordinates = np.vstack([self.confounding, self.factors.scores])
         return float(coordinates[0] @ np.linalg.pinv(coordinates)[:, 0])
 
     @cached_property
-    def posterior(self) -> Components:
-        variances = self.point.inflation * self.model.variances
-        return components(self.adjusted, variances, self.model.grid, self.point.weights)
+    def posterior(self) -> EffectPosterior:
+        """The effects' posterior at the maximum."""
+        variances = self.point.inflation * self.objective.variances
+        return effect_posterior(self.adjusted, variances, self.objective.grid, self.point.weights)

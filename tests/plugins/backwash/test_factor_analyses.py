@@ -13,7 +13,7 @@ from mixfw_backwash import check_factor_analysis, options, pca
 def factorshop(monkeypatch):
     """Installs the package in third_party, whose entry points include two that are broken."""
     monkeypatch.syspath_prepend(Path(__file__).parent / "third_party")
-    caches = registry.installed, options.installed
+    caches = registry.installed, options.installed_factor_analyses
     for cache in caches:
         cache.cache_clear()
     yield
@@ -97,7 +97,7 @@ def test_a_bad_return_fails_the_fit_and_the_checker(wash, spoil, message):
 
 def test_the_checker_passes_sound_functions_and_catches_two_common_faults(factorshop):
     check_factor_analysis(pca)
-    check_factor_analysis(options.factor_analysis("scaled_pca", {}), power=0.5)
+    check_factor_analysis(options.FactorEntry(use="scaled_pca").function(), power=0.5)
     with pytest.raises(AssertionError, match="depend on a rotation"):
         check_factor_analysis(lambda residuals, n_factors: pca(residuals - residuals.mean(axis=0), n_factors))
     with pytest.raises(AssertionError, match=r"n_factors = 1.*shape"):

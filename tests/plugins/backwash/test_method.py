@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,8 @@ from scipy import special, stats
 import mixfw
 from mixfw.plan import make_plan
 from mixfw.plugin.context import Context
+from mixfw.plugin.labels import Labels
+from mixfw.report.finishing import figure_data
 from mixfw.spec.registry import installed
 from mixfw.spec.source import open_spec
 from mixfw_backwash import Backwash
@@ -115,6 +118,7 @@ def test_the_resolved_spec_runs_again(genes):
     xr.testing.assert_equal(first, mixfw.run(json.loads(first.attrs["spec"]), genes, jobs=1))
 
 
+@pytest.mark.slow
 def test_genes_in_rows_give_confounders_that_join_the_samples(wash, genes, tmp_path):
     genes[["sample", "x", "age"]].to_csv(tmp_path / "samples.csv", index=False)
     genes.set_index("sample").filter(regex=r"^g\d").T.iloc[:, ::-1].to_csv(tmp_path / "genes.csv", index_label="gene")
@@ -165,3 +169,16 @@ def test_pooled_q_values_follow_the_pooled_rates(wash, genes):
     lfdr = result["lfdr"].to_series().dropna().sort_values()
     np.testing.assert_allclose(result["qvalue"].sel(feature=lfdr.index), lfdr.expanding().mean(), atol=1e-12)
     assert ((result["qvalue"] <= 0.05) == result["selected"]).all()
+
+
+def test_the_outcome_and_the_features_are_shown_by_their_labels(wash, genes):
+    labels = Labels({"x": "Treatment", **{f"g{j}": f"Gene {j}" for j in range(120)}})
+    (method, problem), result = planned(genes), wash()
+    shown = labels.applied_to(xr.DataTree(result))
+    assert "regressed on Treatment and" in method.methods_text(replace(problem, labels=labels))
+    assert all("Treatment" in sentence for sentence in method.findings(shown))
+    assert result["lfdr"].attrs["label"] == "Local false discovery rate"
+    data = {plot.name: figure_data(plot.figure) for plot in method.plots(shown)}
+    assert all(len(marks) for marks in data.values())
+    assert set(data["confounders"]["x_axis"]) == {"Treatment"}
+    assert data["effects"].query("mark == 'point'")["y_name"].str.startswith("Gene ").all()

@@ -8,9 +8,9 @@ from scipy import optimize, special, stats
 
 from mixfw_backwash import pca
 from mixfw_backwash.model.factors import shrink_variances
-from mixfw_backwash.model.prior import best_weights, components, default_grid, first_weights, tail_means
-from mixfw_backwash.model.rotation import Rotation, count_factors, share_to_beat, variance_shares
-from mixfw_backwash.model.search import Model, Search, highest, starting_points
+from mixfw_backwash.model.prior import best_weights, default_grid, effect_posterior, first_weights, tail_means
+from mixfw_backwash.model.rotation import Rotation, parallel_analysis, variance_shares
+from mixfw_backwash.model.search import WashObjective, WashSearch, starting_points
 
 
 def model_of(random_confounding=True, confounding=(1, -2), penalty=3):
@@ -18,19 +18,20 @@ def model_of(random_confounding=True, confounding=(1, -2), penalty=3):
     variances, loadings = rng.uniform(0.2, 2, 200), rng.normal(size=(200, 2))
     estimates = rng.normal(loadings @ confounding + (rng.random(200) < 0.2) * rng.normal(0, 4, 200), variances**0.5)
     grid = default_grid(estimates, variances)
-    return Model(estimates, variances, loadings, grid, 9.0 * (grid == 0), penalty, random_confounding)
+    return WashObjective(estimates, variances, loadings, grid, 9.0 * (grid == 0), penalty, random_confounding)
 
 
-def summit_of(model):
-    search = Search(model, True, 1e-6, 300)
-    return highest([search.climb(start) for start in starting_points(model, 2, np.random.default_rng(0))])
+def maximum_of(model):
+    search = WashSearch(model, True, 1e-6, 300)
+    best = search.highest([search.climb(start) for start in starting_points(model, 2, np.random.default_rng(0))])
+    return best, search.has_converged(best)
 
 
 @pytest.mark.parametrize("sign", [1, -1])
 def test_the_rotation_parts_the_estimates_from_the_residuals(sign):
     rng = np.random.default_rng(0)
     design, levels = sign * rng.normal(size=(12, 3)), rng.normal(size=(12, 5))
-    rotation, coef = Rotation.of(design), np.linalg.lstsq(design, levels)[0]
+    rotation, coef = Rotation(design), np.linalg.lstsq(design, levels)[0]
     along, free = rotation.split(levels)
     np.testing.assert_allclose(along / rotation.length, coef[-1])
     np.testing.assert_allclose(rotation.join(0 * along, free), levels - design @ coef, atol=1e-12)
@@ -54,7 +55,7 @@ def test_factors_are_counted_by_the_running_maximum_of_their_p_values(seed):
     rng = np.random.default_rng(seed)
     permuted, shares = rng.integers(0, 12, (20, 5)), rng.integers(10, 13, 5)
     p = np.maximum.accumulate((permuted >= shares).mean(axis=0))
-    assert count_factors(shares, share_to_beat(permuted)) == min((p <= 0.1).sum(), 4)
+    assert parallel_analysis(shares, permuted).n_factors == min((p <= 0.1).sum(), 4)
 
 
 def test_shrinkage_finds_the_prior_of_the_variances():
@@ -103,12 +104,12 @@ def test_the_slopes_are_the_objectives_derivatives(random_confounding):
 
 def test_the_maximum_is_a_fixed_point_of_variational_em():
     model = model_of()
-    point, converged = summit_of(model)
+    point, converged = maximum_of(model)
     b, s, xi, phi = model.estimates, model.variances, point.inflation, point.phi
     left, _, right = np.linalg.svd(model.loadings, full_matrices=False)
     a = left @ right
     g, t = a.T @ (a / s[:, None]), a.T @ model.confounded(point.shift)
-    posterior = components(b - a @ t, xi * s, model.grid, point.weights)
+    posterior = effect_posterior(b - a @ t, xi * s, model.grid, point.weights)
     h = a.T @ ((b - posterior.mean) / s)
     sigma = np.linalg.inv(np.eye(2) + phi**2 * g / xi)
     mu = phi / xi * sigma @ h
@@ -123,8 +124,8 @@ def test_the_maximum_is_a_fixed_point_of_variational_em():
 def test_the_search_converges_on_no_confounding():
     model = model_of(confounding=(0, 0))
     mirrored = (np.append(model.estimates, 0.02 - model.estimates), np.tile(model.variances, 2))
-    point, converged = summit_of(
-        Model(*mirrored, np.tile(model.loadings, (2, 1)), model.grid, model.pseudocounts, 0, True)
+    point, converged = maximum_of(
+        WashObjective(*mirrored, np.tile(model.loadings, (2, 1)), model.grid, model.pseudocounts, 0, True)
     )
     assert converged
     assert point.phi < 1e-4
@@ -132,7 +133,7 @@ def test_the_search_converges_on_no_confounding():
 
 def test_the_limits_are_quantiles_of_the_mixture():
     grid, prior, estimates = np.array([1, 0, 9.0]), np.array([0.2, 0.7, 0.1]), np.linspace(-9, 9, 37)
-    posterior = components(estimates, np.ones(37), grid, prior)
+    posterior = effect_posterior(estimates, np.ones(37), grid, prior)
 
     def quantile(j, level):
         weights = prior * stats.norm.pdf(estimates[j], 0, np.sqrt(1 + grid))
