@@ -6,4 +6,5 @@ from mixfw_vigor.method import Vigor
 
 @hookimpl
 def mixfw_plugins() -> list[type[Plugin]]:
+    """Offer the method `vigor`."""
     return [Vigor]

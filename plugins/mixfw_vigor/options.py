@@ -1,25 +1,21 @@
 """The options, and the refusals that need no data."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import product
 from math import prod
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, model_validator
 
-from mixfw.plugin import File, Method, Names, Options, folds_or_column, listing
+from mixfw.plugin import Block, File, Method, Names, Options, Problem, folds_or_column, listing
 from mixfw.plugin.options import FeatureFile, FileOrPath, as_file
-from mixfw_vigor.model.catalogue import HYPERPARAMETERS, MODELS, Model
-from mixfw_vigor.results.meanings import TAKEN_NAMES
+from mixfw_vigor.model.priors import HYPERPARAMETERS, MODELS, ModelName
+from mixfw_vigor.model.training import Metric
+from mixfw_vigor.results import TAKEN_NAMES
 
 FEWEST_FOLDS = 2
 MOST_SETS = 10_000
 LEAVE_ONE_OUT = "loo"
-PADDING = -9
-"""Fills the shorter columns of a partition, as in R."""
 
-Metric = Literal["rmse", "cor"]
 Share = Annotated[float, Field(gt=0, le=1)]
 Shares = Share | Annotated[list[Share], Field(min_length=1)]
 Positives = PositiveFloat | Annotated[list[PositiveFloat], Field(min_length=1)]
@@ -55,7 +51,9 @@ class HyperparameterSet(Options):
 
 
 class LearnerOptions(Options):
-    model: Model = "bayes_c"
+    """The options of one learner: a set of features, or a kernel, with a prior on the effects."""
+
+    model: ModelName = "bayes_c"
     """The prior of the effects."""
     features: Annotated[Names, Field(min_length=1)] | FeatureFile | None = None
     """The learner's own features: columns, or {path: FILE}. Default: those of `data`."""
@@ -103,15 +101,12 @@ class LearnerOptions(Options):
             _refuse_unsuited(self.model, values)
         return self
 
-    @property
-    def uses_data_features(self) -> bool:
-        return not (self.features or self.kernel)
-
     def count_sets(self) -> int:
+        """The number of sets of hyperparameters, found without listing them."""
         return len(self.sets) if self.sets else prod(map(len, self._lists().values()))
 
     def given_sets(self) -> list[dict[str, float]]:
-        """Without defaults. A value beside `sets` serves each set that lacks its own."""
+        """Each set of hyperparameters, without defaults. A value beside `sets` serves each set that gives none."""
         lists = self._lists()
         combinations = [dict(zip(lists, values, strict=True)) for values in product(*lists.values())]
         return [combinations[0] | one.model_dump(exclude_none=True) for one in self.sets] if self.sets else combinations
@@ -126,7 +121,7 @@ def _refuse_too_many(sets: int) -> None:
         raise ValueError(f"the hyperparameters make {sets:,} sets, and at most {MOST_SETS:,} are tuned. List fewer.")
 
 
-def _refuse_unsuited(model: Model, values: dict[str, float]) -> None:
+def _refuse_unsuited(model: ModelName, values: dict[str, float]) -> None:
     kind = MODELS[model]
     if foreign := [name for name in values if name not in kind.takes]:
         raise ValueError(
@@ -142,33 +137,45 @@ def _refuse_unsuited(model: Model, values: dict[str, float]) -> None:
 
 
 class LearnerEntry(LearnerOptions):
+    """One of several learners."""
+
     name: Annotated[str, AfterValidator(_storable)] | None = None
     """Its group in the results. Default: its `model`."""
 
 
 class Partition(Options):
+    """Folds that a file lists."""
+
     partition: FileOrPath
     """A column for each fold, which lists the rows that it tests, counted from 1. Blanks or -9 pad."""
 
 
 class NewLines(File):
+    """New rows to predict."""
+
     features: Annotated[FeatureFile, BeforeValidator(as_file, json_schema_input_type=str | FeatureFile)] | None = None
     """Their features, if these are in a matrix or PLINK file."""
 
 
-@dataclass(frozen=True)
-class Stated:
-    """A learner, and its place in the method's entry."""
+class StatedLearner(NamedTuple):
+    """A learner's name and options, and the keys that lead to them within the method's entry."""
 
     name: str
     options: LearnerOptions
     place: tuple[str | int, ...]
 
     def key(self, option: str) -> str:
+        """The option's key in `Method.inputs`, such as `learners.0.kernel`."""
         return ".".join(map(str, (*self.place, option)))
+
+    def block(self, rows: Problem) -> Block:
+        """The learner's features in these rows."""
+        return rows.inputs[self.key("features")] if self.options.features else rows.features
 
 
 class VigorOptions(Method, LearnerOptions):
+    """The options of `vigor`. A single learner's options stand beside the method's."""
+
     learners: Annotated[list[LearnerEntry], Field(min_length=1)] | None = None
     """Several learners in one model, each with a `name` and any of the options above."""
     tune_folds: Annotated[int | str, folds_or_column(FEWEST_FOLDS)] = 5
@@ -200,32 +207,18 @@ class VigorOptions(Method, LearnerOptions):
         _refuse_too_many(self.count_settings())
         return self
 
-    def stated(self) -> list[Stated]:
+    def stated(self) -> list[StatedLearner]:
+        """The learners, whether one is stated in place or several under `learners`."""
         if not self.learners:
-            return [Stated(self.model, self, ())]
-        return [Stated(one.name or one.model, one, ("learners", index)) for index, one in enumerate(self.learners)]
+            return [StatedLearner(self.model, self, ())]
+        return [
+            StatedLearner(one.name or one.model, one, ("learners", index)) for index, one in enumerate(self.learners)
+        ]
 
-    def lead(self) -> Stated | None:
-        """The learner that scores the data's features."""
-        return next((learner for learner in self.stated() if learner.options.uses_data_features), None)
+    def lead(self) -> StatedLearner | None:
+        """The learner that scores the features of `data`: the first that uses them."""
+        return next((one for one in self.stated() if not (one.options.features or one.options.kernel)), None)
 
     def count_settings(self) -> int:
+        """The number of combinations of the learners' sets of hyperparameters."""
         return prod(learner.options.count_sets() for learner in self.stated())
-
-    def idle_options(self) -> Iterator[str]:
-        """A sentence for each option that is valid, but changes nothing here."""
-        for learner in self.stated():
-            options, kind = learner.options, MODELS[learner.options.model]
-            sets = options.given_sets()
-            derives = kind.derived and any(kind.derived not in values for values in sets)
-            idle = {
-                "inbreeding": options.inbreeding is not None and (not derives or options.model == "blup"),
-                "kappa": kind.lasso and not derives and any("kappa" in values for values in sets),
-            }
-            for name in filter(idle.get, idle):
-                yield f"`{name}` has no effect on {learner.name}: it serves only to derive a prior from the features."
-            if options.model == "blup" and options.standardize is False:
-                yield f"`standardize` has no effect on {learner.name}: blup always standardises its features."
-        for name in ("tune_folds", "metric"):
-            if self.count_settings() == 1 and getattr(self, name) != VigorOptions.model_fields[name].default:
-                yield f"`{name}` has no effect: there is only one set of hyperparameters to choose from."

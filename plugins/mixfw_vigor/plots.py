@@ -1,7 +1,6 @@
 """The method's figures."""
 
 from collections.abc import Iterator
-from itertools import cycle
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,8 +9,8 @@ import xarray as xr
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.plugin import Plot
 from mixfw.plugin.columns import Values, level_order
-from mixfw.plugin.figures import COLOURS, GREY, new_figure
-from mixfw_vigor.text import METRICS, listed_set
+from mixfw.plugin.figures import COLOURS, GREY, draw_line, draw_points, new_figure, record
+from mixfw_vigor.text import METRICS, describe_set
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,6 +26,7 @@ GRID = (1500, 300)
 
 
 def all_plots(tree: xr.DataTree) -> Iterator[Plot]:
+    """The evidence along the features, the predictions, any tuning, and the convergence of the best start."""
     result = tree.to_dataset()
     if learners := {name: group.to_dataset() for name, group in tree.children.items() if "effect" in group}:
         yield _features(result, learners)
@@ -43,6 +43,7 @@ def _features(result: xr.Dataset, learners: dict[str, xr.Dataset]) -> Plot:
         heights = learner["pip"] if "pip" in learner else abs(learner["effect"])
         names = heights[heights.dims[0]].values
         if len(names) <= MOST_NAMED_FEATURES:
+            record(axes, "bar", x=range(len(names)), y=0, y_end=heights)
             axes.bar(range(len(names)), heights, color=COLOURS[0], width=0.6)
             axes.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor")
             axes.set_ylim(0, 1.05 if "pip" in learner else None)
@@ -76,17 +77,14 @@ def _along_the_map(axes: "Axes", features: xr.Dataset, count: int) -> tuple[Floa
 
 
 def _draw_many(axes: "Axes", across: Floats, heights: Floats, shades: Ints) -> None:
-    cells = [
-        (size * values / (values.max() or 1)).astype(int) for size, values in zip(GRID, (across, heights), strict=True)
-    ]
+    top = heights.max() or 1
+    cells = (GRID[0] * across / across.max()).astype(int), (GRID[1] * heights / top).astype(int)
     drawn = np.unique(np.ravel_multi_index(cells, np.add(GRID, 1)), return_index=True)[1]
     for shade, colour in enumerate((COLOURS[0], COLOURS[5])):
         points = drawn[shades[drawn] == shade]
-        axes.plot(
-            across[points], heights[points], "o", color=colour, markersize=2.5, markeredgewidth=0, rasterized=True
-        )
+        draw_points(axes, across[points], heights[points], color=colour, s=6, linewidths=0, rasterized=True)
     axes.margins(x=0.01)
-    axes.set_ylim(-0.03 * (heights.max() or 1), 1.15 * (heights.max() or 1))
+    axes.set_ylim(-0.03 * top, 1.15 * top)
 
 
 def _name_peaks(axes: "Axes", across: Floats, heights: Floats, sizes: Floats, names: Values) -> None:
@@ -95,14 +93,9 @@ def _name_peaks(axes: "Axes", across: Floats, heights: Floats, sizes: Floats, na
     for _ in range(MOST_NAMED_PEAKS):
         if left[peak := int(left.argmax())] <= 0:
             return
-        axes.annotate(
-            str(names[peak]),
-            (across[peak], heights[peak]),
-            (0, 3),
-            textcoords="offset points",
-            ha="center",
-            fontsize="x-small",
-        )
+        name, place = str(names[peak]), (across[peak], heights[peak])
+        record(axes, "text", x=across[peak], y=heights[peak], text=name)
+        axes.annotate(name, place, (0, 3), textcoords="offset points", ha="center", fontsize="x-small")
         left[np.abs(across - across[peak]) < PEAK_SPACING * np.ptp(across)] = 0
 
 
@@ -111,10 +104,10 @@ def _predictions(result: xr.Dataset) -> Plot:
     shown = [name for name in titles if name in result]
     figure = new_figure(3.6, width=4.0 * len(shown))
     panels = figure.subplots(1, len(shown), sharex=True, sharey=True, squeeze=False)[0]
-    for axes, name, colour in zip(panels, shown, cycle(COLOURS), strict=False):
+    for axes, name, colour in zip(panels, shown, COLOURS, strict=False):
         centre = float(result["observed"].mean())
         axes.axline((centre, centre), slope=1, color=GREY, linewidth=0.8)
-        axes.plot(result["observed"], result[name], "o", color=colour, markersize=3, alpha=0.5, mew=0, rasterized=True)
+        draw_points(axes, result["observed"], result[name], color=colour, s=9, alpha=0.5, linewidths=0, rasterized=True)
         axes.set_title(titles[name], loc="left")
         axes.set_xlabel("Observed")
     panels[0].set_ylabel("Predicted")
@@ -128,9 +121,9 @@ def _tuning(tree: xr.DataTree) -> Plot:
     sets, best = metric["set"].values, tree["tune_best"].item()
     figure = new_figure(1.2 + 0.25 * min(len(sets), MOST_NAMED_SETS))
     axes = figure.subplots()
-    axes.scatter(metric, sets, color=np.where(sets == best, COLOURS[1], GREY), zorder=3)
+    draw_points(axes, metric, sets, color=np.where(sets == best, COLOURS[1], GREY), zorder=3)
     if len(sets) <= MOST_NAMED_SETS:
-        axes.set_yticks(sets, [f"{number}. {listed_set(tree, number)}" for number in sets])
+        axes.set_yticks(sets, [f"{number}. {describe_set(tree, number)}" for number in sets])
     axes.set_ylim(len(sets) + 0.6, 0.4)
     axes.set(xlabel=f"Out-of-fold {METRICS[metric.attrs['metric']]}", ylabel="Set")
     return Plot("tuning", figure, "Each set of hyperparameters on the tuning folds. The chosen one is in colour.")
@@ -139,7 +132,7 @@ def _tuning(tree: xr.DataTree) -> Plot:
 def _trace(result: xr.Dataset) -> Plot:
     figure = new_figure(2.4)
     axes = figure.subplots()
-    axes.plot(result["iteration"], result["residual_trace"], ".-", color=COLOURS[0], markersize=3)
+    draw_line(axes, result["iteration"], result["residual_trace"], marker=".", color=COLOURS[0], markersize=3)
     axes.locator_params(axis="x", integer=True, min_n_ticks=1)
     axes.set(xlabel="Sweep", ylabel="Residual variance")
     return Plot("convergence", figure, "The residual variance after each sweep of the best start. It should level off.")

@@ -1,20 +1,28 @@
-"""The analysis and its main results in words."""
+"""The methods paragraph, the findings and the warnings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import xarray as xr
 
+from mixfw.plugin import Problem, listing
 from mixfw.plugin.helpers import folds_text
-from mixfw_vigor.model.catalogue import HYPERPARAMETERS, MODELS
-from mixfw_vigor.options import LEAVE_ONE_OUT, Partition, Stated, VigorOptions
+from mixfw.plugin.labels import Labels
+from mixfw_vigor.model.features import ProjectedFeatures
+from mixfw_vigor.model.posterior import ShrunkPosterior
+from mixfw_vigor.model.priors import HYPERPARAMETERS, MODELS
+from mixfw_vigor.model.training import VariationalFit
+from mixfw_vigor.options import LEAVE_ONE_OUT, Partition, StatedLearner, VigorOptions
+from mixfw_vigor.results import FittedLearner
 
 METRICS = {"rmse": "root mean squared error", "cor": "correlation"}
+SHOWN_NAMES = 5
 DISTINCT_BOUNDS = 1.0
 """Starts whose lower bounds differ by more than this found different answers."""
 
 
-def findings(options: VigorOptions, tree: xr.DataTree) -> Iterator[str]:
+def findings(tree: xr.DataTree) -> Iterator[str]:
+    """The variance left and explained, the outcome of tuning and cross-validation, and how to read the results."""
     result = tree.to_dataset()
     yield (
         f"The residual variance is {float(result['residual_variance']):.3g}, "
@@ -27,7 +35,7 @@ def findings(options: VigorOptions, tree: xr.DataTree) -> Iterator[str]:
         yield "Each imputation chose a set of hyperparameters for itself."
     elif "tune_best" in result:
         best = int(result["tune_best"])
-        yield f"Tuning chose set {best} of {result.sizes['set']} ({listed_set(tree, best)})."
+        yield f"Tuning chose set {best} of {result.sizes['set']} ({describe_set(tree, best)})."
     if "cv_rmse" in result:
         yield (
             f"Over {result.sizes['fold']} folds, held-out predictions have a correlation of "
@@ -43,8 +51,8 @@ def findings(options: VigorOptions, tree: xr.DataTree) -> Iterator[str]:
         yield "Among near-duplicate features, one takes all the probability: a low pip does not clear the others."
 
 
-def listed_set(tree: xr.DataTree, number: int) -> str:
-    """The hyperparameters in which a set differs from the others."""
+def describe_set(tree: xr.DataTree, number: int) -> str:
+    """The hyperparameters in which the set of this number differs from the other sets."""
     stated = []
     for learner, group in tree.children.items():
         varying = {name: group[key] for name in HYPERPARAMETERS if (key := f"set_{name}") in group}
@@ -54,7 +62,8 @@ def listed_set(tree: xr.DataTree, number: int) -> str:
     return "; ".join(stated) or "like the others"
 
 
-def sentences(options: VigorOptions, starts: int) -> Iterator[str]:
+def methods_sentences(options: VigorOptions, starts: int, labels: Labels) -> Iterator[str]:
+    """The sentences of a paper's methods paragraph."""
     learners = " and ".join(map(_learner, options.stated()))
     yield f"The outcome was regressed on the covariates and, by variational Bayes, with {learners}."
     yield "The covariates had flat priors, and were projected out of the outcome and the features."
@@ -64,16 +73,16 @@ def sentences(options: VigorOptions, starts: int) -> Iterator[str]:
     if (sets := options.count_settings()) > 1:
         yield (
             f"Among {sets} sets of hyperparameters, that with the best {METRICS[options.metric]} "
-            f"over {_folds(options.tune_folds)} was fitted to all rows."
+            f"over {_folds(options.tune_folds, labels)} was fitted to all rows."
         )
     best = f"Of {starts} starts, that with the highest lower bound was kept; each" if starts > 1 else "One start"
     yield f"{best} ran until a sweep changed the estimates by less than a share of {options.tol:g}."
     if options.cv:
         afresh = ", tuning afresh in each training set" if sets > 1 else ""
-        yield f"Prediction was cross-validated over {_folds(options.cv)}{afresh}."
+        yield f"Prediction was cross-validated over {_folds(options.cv, labels)}{afresh}."
 
 
-def _learner(stated: Stated) -> str:
+def _learner(stated: StatedLearner) -> str:
     options, kind = stated.options, MODELS[stated.options.model]
     if options.kernel:
         inputs = f"the kernel {options.kernel.path.name}"
@@ -85,7 +94,51 @@ def _learner(stated: Stated) -> str:
     return f"{kind.title} on {inputs}{coding}" + (f" ({values})" if values else "")
 
 
-def _folds(folds: int | str | Partition) -> str:
+def _folds(folds: int | str | Partition, labels: Labels) -> str:
     if isinstance(folds, Partition):
         return f"the folds in {folds.partition.path.name}"
-    return "folds of one row" if folds == LEAVE_ONE_OUT else folds_text(folds)
+    if folds == LEAVE_ONE_OUT:
+        return "folds of one row"
+    return folds_text(labels(folds) if isinstance(folds, str) else folds)
+
+
+def _idle_options(options: VigorOptions) -> Iterator[str]:
+    """A sentence for each option that is valid, but changes nothing here."""
+    for name, own, _ in options.stated():
+        kind, sets = MODELS[own.model], own.given_sets()
+        derives = kind.derived and any(kind.derived not in values for values in sets)
+        if own.inbreeding is not None and (not derives or own.model == "blup"):
+            yield f"`inbreeding` has no effect on {name}: it serves only to derive a prior from the features."
+        if kind.lasso and not derives and any("kappa" in values for values in sets):
+            yield f"`kappa` has no effect on {name}: it serves only to derive a prior from the features."
+        if own.model == "blup" and own.standardize is False:
+            yield f"`standardize` has no effect on {name}: blup always standardises its features."
+    for name in ("tune_folds", "metric"):
+        if options.count_settings() == 1 and getattr(options, name) != VigorOptions.model_fields[name].default:
+            yield f"`{name}` has no effect: there is only one set of hyperparameters to choose from."
+
+
+def warnings(
+    options: VigorOptions, problem: Problem, fit: VariationalFit, learners: Mapping[str, FittedLearner]
+) -> Iterator[str]:
+    """Warn of idle options, of no convergence, of a kernel's unused ids, and of features that cannot be judged."""
+    yield from _idle_options(options)
+    if not fit.state.converged:
+        yield f"The fit had not converged after {options.max_iter} sweeps. Raise `max_iter`."
+    for stated in options.stated():
+        if unused := learners[stated.name].unused_ids:
+            source, shown = problem.files[stated.key("kernel")].source, listing(unused, SHOWN_NAMES)
+            yield f"The kernel {source} has ids that match no row used ({len(unused)}): {shown}."
+        if (features := learners[stated.name].posterior.features) and len(features) < len(features.values):
+            constant = np.delete(stated.block(problem).names, features.columns)
+            shown = listing(constant, SHOWN_NAMES)
+            yield f"The learner {stated.name} set aside constant features ({len(constant)}): {shown}."
+    for stated in options.stated():
+        if not isinstance(posterior := learners[stated.name].posterior, ShrunkPosterior):
+            continue
+        if isinstance(design := posterior.design, ProjectedFeatures) and not design.squares.all():
+            repeated = np.take(stated.block(problem).names, design.features.columns[design.squares == 0])
+            shown = listing(repeated, SHOWN_NAMES)
+            yield f"The fixed effects give {shown} exactly, so the learner {stated.name} can find no effect there."
+        if posterior.belief.prior.kappa == 1:
+            yield f"With `kappa: 1`, every pip of the learner {stated.name} is 1 by assumption, whatever the data."

@@ -20,7 +20,7 @@ from vigor_speed import mixfw_run
 import mixfw
 from mixfw.data.readers.matrix import read_matrix
 from mixfw.data.readers.plink import CALLS_PER_BYTE, MAGIC
-from mixfw_vigor.model.features import Features, Step
+from mixfw_vigor.model.features import FeatureMatrix, SweepStep
 
 QTL, CHROMOSOMES, LINKAGE, MISSING, FREQUENCY = 50, 20, 0.8, 0.01, 0.3
 
@@ -72,8 +72,8 @@ def sweep_times(bed, rng):
     calls = read_matrix(bed).block.values
     sweeps = {}
     for markers, rows in product(*((size // 10, size) for size in calls.shape)):
-        design = Features.of(calls[:markers, :rows], standardize=False).projected(np.full((rows, 1), rows**-0.5))
-        step = Step(1 / (design.squares + markers), None, 1.0, rng)
+        design = FeatureMatrix.of(calls[:markers, :rows], standardize=False).projected(np.full((rows, 1), rows**-0.5))
+        step = SweepStep(1 / (design.squares + markers), None, 1.0, rng)
         sweeps[rows, markers] = design, step, np.zeros(len(design.squares)), np.zeros(rows)
     seconds = {shape: [] for shape in sweeps}
     for _, (shape, (design, *arguments)) in product(range(5), sweeps.items()):

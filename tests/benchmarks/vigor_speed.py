@@ -26,8 +26,9 @@ from mixfw.plan import make_plan
 from mixfw.plugin.context import Context
 from mixfw.spec.registry import installed
 from mixfw.spec.source import open_spec
-from mixfw_vigor.method.learners import Ensemble
-from mixfw_vigor.model.training import Projection, train
+from mixfw_vigor.method.folds import tuning_plan
+from mixfw_vigor.method.learners import LearnerEnsemble
+from mixfw_vigor.model.training import FixedProjection, train
 
 MODELS = {"BayesC": {"model": "bayes_c", "s2": 0.1, "kappa": 0.01}, "BRR": {"model": "brr", "s2": 0.01}}
 ROUNDS = {"BayesC": 7, "BRR": 5}
@@ -64,13 +65,13 @@ def mixfw_run(spec, folder):
 
 def with_mixfw(method, problem, seed):
     start = time.process_time()
-    ensemble = Ensemble.of(method, problem)
+    ensemble = LearnerEnsemble(method, problem)
     sample = ensemble.sample(problem)
-    fit = train(Projection.of(sample), ensemble.settings[0], ensemble.effort, Context(seed))
+    fit = train(FixedProjection(sample), 0, tuning_plan(ensemble), Context(seed))
     fit.predict(sample)
     seconds = time.process_time() - start
-    effect = fit.projection.unit * ensemble.learners[0].features.among_all(fit.solution.state.beliefs[0].effect)
-    return seconds, len(fit.solution.residual_trace), fit.start_bounds[0], effect
+    effect = fit.projection.unit * ensemble.learners[0].features.among_all(fit.state.beliefs[0].effect)
+    return seconds, len(fit.state.residual_trace), fit.start_bounds[0], effect
 
 
 def with_results(method, problem, seed):

@@ -1,20 +1,28 @@
-"""The method as the core sees it. The modules that compute import numba, which is slow, so they load on first use."""
+"""The method as the core sees it. numba is slow to import, and so loads only once features are prepared."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from mixfw.numerics.arrays import Floats
 from mixfw.plugin import Capabilities, Context, File, NewRows, OtherFeatures, Plot, Problem, WholeFile, named_columns
 from mixfw.plugin.method import Wanted
-from mixfw_vigor.model.catalogue import MODELS
+from mixfw.plugin.results import ScoreKind
+from mixfw_vigor import text
+from mixfw_vigor.method.folds import check_folds, outer_folds, tuning_plan
+from mixfw_vigor.method.learners import LearnerEnsemble
+from mixfw_vigor.model.priors import MODELS
+from mixfw_vigor.model.solver import solve, sweeps
+from mixfw_vigor.model.training import FixedProjection, VariationalFit, cross_validate, train, tune, tune_and_train
 from mixfw_vigor.options import LEAVE_ONE_OUT, Partition, VigorOptions
 from mixfw_vigor.plots import all_plots
-from mixfw_vigor.text import findings, sentences
+from mixfw_vigor.results import PredictedRows, result_tree
 
 MORE_LIKELY_THAN_NOT = 0.5
+ROUGH_TOL, ROUGH_SWEEPS = 0.03, 50
 
 
 class Vigor(VigorOptions):
@@ -29,9 +37,8 @@ class Vigor(VigorOptions):
     )
 
     def capabilities(self) -> Capabilities:
-        return Capabilities(
-            "probability" if self._has_pips() else "abs_z", constant_features=True, unobserved_rows=True
-        )
+        score_kind: ScoreKind = "probability" if self._has_pips() else "abs_z"
+        return Capabilities(score_kind, constant_features=True, unobserved_rows=True)
 
     def default_rule(self) -> str | Mapping[str, Any]:
         return {"use": "fixed", "threshold": MORE_LIKELY_THAN_NOT} if self._has_pips() else "fdr"
@@ -55,19 +62,30 @@ class Vigor(VigorOptions):
         return wanted
 
     def check(self, problem: Problem) -> None:
-        from mixfw_vigor.method.analysis import refuse_unfit
-
-        refuse_unfit(self, problem)
+        ensemble = LearnerEnsemble(self, problem)
+        ensemble.check()
+        check_folds(ensemble)
 
     def fit(self, problem: Problem, ctx: Context) -> xr.DataTree:
-        from mixfw_vigor.method.analysis import analyse
-
-        return analyse(self, problem, ctx)
+        ensemble = LearnerEnsemble(self, problem)
+        rows, plan = PredictedRows(problem, ensemble.sample), tuning_plan(ensemble)
+        choice = tune(rows.observed, plan, ctx)
+        folds = outer_folds(self, problem, ctx.rng("folds"), ctx.warn)
+        tested = cross_validate(rows.observed, rows.unobserved, plan, folds, ctx) if folds else []
+        fit = train(FixedProjection(rows.observed), choice.best, plan, ctx)
+        learners, lead = ensemble.fitted(fit), self.lead()
+        for message in text.warnings(self, problem, fit, learners):
+            ctx.warn(message)
+        return result_tree(rows, fit, learners, lead.name if lead else None, plan, choice, tested)
 
     def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
-        from mixfw_vigor.method.analysis import rough_statistics
-
-        return rough_statistics(self, problem, ctx)
+        """From one loosely converged start, with the first set of hyperparameters."""
+        if not (lead := self.lead()):
+            return np.full(len(problem.features), np.nan)
+        ensemble = LearnerEnsemble(self, problem)
+        projection = FixedProjection(ensemble.sample(problem))
+        state = solve(sweeps(projection.regression, ensemble.settings()[0], False, ctx.rng()), ROUGH_TOL, ROUGH_SWEEPS)
+        return ensemble.fitted(VariationalFit(projection, state, np.empty(0)))[lead.name].posterior.statistic()
 
     def rough_text(self) -> str:
         return "the feature's Bayes factor, or without a spike its |z|, from one loosely converged start"
@@ -76,17 +94,15 @@ class Vigor(VigorOptions):
         return self.model_copy(update={"cv": None, "predict": None})
 
     def predict_held_out(self, training: Problem, held_out: Problem, ctx: Context) -> Floats:
-        from mixfw_vigor.method.analysis import predict
-
-        return predict(self, training, held_out, ctx)
+        ensemble = LearnerEnsemble(self, training)
+        fit, _ = tune_and_train(ensemble.sample(training), tuning_plan(ensemble), ctx)
+        return fit.predict(ensemble.sample(held_out))
 
     def methods_text(self, problem: Problem) -> str:
-        from mixfw_vigor.method.learners import Ensemble
-
-        return " ".join(sentences(self, Ensemble.of(self, problem).effort.starts))
+        return " ".join(text.methods_sentences(self, LearnerEnsemble(self, problem).count_starts(), problem.labels))
 
     def findings(self, result: xr.DataTree) -> Iterator[str]:
-        return findings(self, result)
+        return text.findings(result)
 
     def plots(self, result: xr.DataTree) -> Iterator[Plot]:
         return all_plots(result)

@@ -1,33 +1,34 @@
-"""The folds that the options ask for."""
+"""The folds that `tune_folds` and `cv` ask for, and their refusals."""
 
 from collections.abc import Callable
+from math import ceil
 
 import numpy as np
 
 from mixfw.numerics.arrays import Ints
+from mixfw.numerics.designs import codes
 from mixfw.plugin import InputError, Problem, at_key, listing
 from mixfw.plugin.columns import SourceTable, Values, as_text, first_word, gaps, is_text, level_order, parse_number
-from mixfw_vigor.method.learners import Ensemble
-from mixfw_vigor.model.training import Fold, Search, split
-from mixfw_vigor.options import LEAVE_ONE_OUT, PADDING, Partition, VigorOptions
+from mixfw_vigor.method.learners import LearnerEnsemble
+from mixfw_vigor.model.training import HeldOutFold, TuningPlan, split_rows
+from mixfw_vigor.options import LEAVE_ONE_OUT, Partition, VigorOptions
+from mixfw_vigor.results import PADDING, table_positions
 
 NO_ROWS = np.empty(0, dtype=np.intp)
 
 
-def search_of(ensemble: Ensemble) -> Search:
-    options = ensemble.options
-    folds: int | Ints
-    if isinstance(options.tune_folds, int):
-        folds = options.tune_folds
-    else:
-        folds = np.unique(_labels(ensemble.training, "tune_folds"), return_inverse=True)[1]
-    return Search(ensemble.settings, ensemble.effort, options.metric, folds)
+def tuning_plan(ensemble: LearnerEnsemble) -> TuningPlan:
+    """The settings to try, and the folds of `tune_folds`."""
+    options, stated = ensemble.options, ensemble.options.tune_folds
+    folds = stated if isinstance(stated, int) else codes(_labels(ensemble.training, "tune_folds"))
+    starts = ensemble.count_starts()
+    return TuningPlan(ensemble.settings(), options.metric, folds, starts, options.tol, options.max_iter)
 
 
 def outer_folds(
     options: VigorOptions, problem: Problem, rng: np.random.Generator, warn: Callable[[str], None]
-) -> list[Fold]:
-    """Those of `cv`. Only a column or a file can put a row without an outcome in one."""
+) -> list[HeldOutFold]:
+    """The folds of `cv`. Only a column or a file can put a row without an outcome in a fold."""
     if isinstance(options.cv, Partition):
         with at_key("cv", "partition"):
             return _from_file(problem.files["cv.partition"], problem, warn)
@@ -35,18 +36,46 @@ def outer_folds(
         return []
     if options.cv == LEAVE_ONE_OUT or isinstance(options.cv, int):
         folds = options.cv if isinstance(options.cv, int) else np.arange(problem.n_rows)
-        return [Fold(rows, NO_ROWS, "") for rows in split(folds, problem.n_rows, rng)]
+        return [HeldOutFold(rows, NO_ROWS, "") for rows in split_rows(folds, problem.n_rows, rng)]
     observed = _labels(problem, "cv")
     unobserved = _labels(problem.unobserved, "cv") if problem.unobserved else observed[:0]
     levels = sorted(set(observed.tolist()), key=level_order)
-    return [Fold(np.flatnonzero(observed == level), np.flatnonzero(unobserved == level), level) for level in levels]
+    return [
+        HeldOutFold(np.flatnonzero(observed == level), np.flatnonzero(unobserved == level), level) for level in levels
+    ]
 
 
-def positions(problem: Problem) -> tuple[Ints, Ints]:
-    """Of the rows with an outcome and of those without, in the table as written."""
-    observed = np.arange(problem.n_rows) if problem.positions is None else problem.positions
-    unobserved = problem.unobserved.positions if problem.unobserved else None
-    return observed, NO_ROWS if unobserved is None else unobserved
+def check_folds(ensemble: LearnerEnsemble) -> None:
+    """Refuse more folds than rows, and folds that leave too few rows to train on."""
+    options, problem, terms = ensemble.options, ensemble.training, len(ensemble.terms)
+    plan, everyone = tuning_plan(ensemble), np.arange(problem.n_rows)
+
+    def check_tuning(held_out: Ints) -> None:
+        if len(plan.settings) > 1:
+            rows, folds = np.delete(everyone, held_out), plan.folds
+            _refuse_more_folds_than_rows(folds, len(rows), "tune_folds")
+            largest = ceil(len(rows) / folds) if isinstance(folds, int) else np.bincount(folds[rows]).max()
+            _refuse_small_training_set(len(rows) - largest, terms, "tune_folds")
+
+    _refuse_more_folds_than_rows(options.cv, problem.n_rows, "cv")
+    check_tuning(NO_ROWS)
+    for fold in outer_folds(options, problem, np.random.default_rng(0), lambda _: None):
+        _refuse_small_training_set(problem.n_rows - len(fold.observed), terms, "cv")
+        check_tuning(fold.observed)
+
+
+def _refuse_more_folds_than_rows(folds: object, rows: int, option: str) -> None:
+    if isinstance(folds, int) and folds > rows:
+        raise InputError(f"`{option}` asks for {folds} folds of {rows} rows. Ask for fewer.", option)
+
+
+def _refuse_small_training_set(rows: int, terms: int, option: str) -> None:
+    if rows <= terms:
+        raise InputError(
+            f"a fold of `{option}` leaves {rows} rows to train on, too few for {terms} fixed effects and the noise. "
+            "Use more and smaller folds.",
+            option,
+        )
 
 
 def _labels(rows: Problem, option: str) -> Values:
@@ -56,7 +85,7 @@ def _labels(rows: Problem, option: str) -> Values:
     return np.array([*column.levels, ""])[np.nan_to_num(column.values, nan=-1).astype(int)]
 
 
-def _from_file(table: SourceTable, problem: Problem, warn: Callable[[str], None]) -> list[Fold]:
+def _from_file(table: SourceTable, problem: Problem, warn: Callable[[str], None]) -> list[HeldOutFold]:
     header = np.array([parse_number(name) for name in table.names])
     if not np.isnan(header).any() and not (header[0] in (0, 1) and (np.diff(header) == 1).all()):
         raise InputError(
@@ -64,7 +93,7 @@ def _from_file(table: SourceTable, problem: Problem, warn: Callable[[str], None]
             "Add a header that names the folds."
         )
     listed = {name: _listed_rows(table, name, problem.rows_read or problem.n_rows) for name in table.names}
-    observed, unobserved = positions(problem)
+    observed, unobserved = table_positions(problem)
     tested = np.unique(np.concatenate(list(listed.values())))
     if not np.isin(tested, observed).any():
         raise InputError(
@@ -77,7 +106,7 @@ def _from_file(table: SourceTable, problem: Problem, warn: Callable[[str], None]
             f"{listing(absent + 1)}."
         )
     return [
-        Fold(np.flatnonzero(np.isin(observed, rows)), np.flatnonzero(np.isin(unobserved, rows)), name)
+        HeldOutFold(np.flatnonzero(np.isin(observed, rows)), np.flatnonzero(np.isin(unobserved, rows)), name)
         for name, rows in listed.items()
     ]
 

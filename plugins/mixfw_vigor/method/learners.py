@@ -1,83 +1,163 @@
-"""A kernel that the user gives as a table."""
+"""From a problem to the learners' arrays. Means, scales and hyperparameters come from the rows with an outcome."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from itertools import product
-from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import linalg
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.plugin import Block, InputError, Problem, at_key, listing
+from mixfw.numerics.linear import independent_columns
+from mixfw.plugin import InputError, Problem, at_key, listing
 from mixfw.plugin.columns import SourceTable, Values, as_text, first_word, gaps, is_text, parse_number
-from mixfw_vigor.model.catalogue import MODELS, Model
-from mixfw_vigor.model.features import Features, as_calls, heterozygous
-from mixfw_vigor.model.kernels import FactoredKernel, ImpliedKernel, StoredKernel
-from mixfw_vigor.model.priors import Hyperparameters, completed, total_variance
-from mixfw_vigor.model.training import Effort, Sample, Setting, Source
-from mixfw_vigor.options import Stated, VigorOptions
+from mixfw_vigor.model.features import FeatureMatrix, as_calls, heterozygous
+from mixfw_vigor.model.kernels import FactoredKernel, ImpliedKernel, KernelRows, StoredKernel
+from mixfw_vigor.model.posterior import FlatPosterior, LearnerPosterior, ShrunkPosterior
+from mixfw_vigor.model.priors import MODELS, PriorSetting, complete_hyperparameters
+from mixfw_vigor.model.training import LearnerRows, VariationalFit, residual_outcome
+from mixfw_vigor.options import StatedLearner, VigorOptions
+from mixfw_vigor.results import FittedLearner
 
 ROUNDING = 1e-6
 """How far a kernel may be from symmetric, and its eigenvalues below 0, as a share of the largest."""
 SHOWN_IDS = 5
-
 CELLS_FOR_MANY_STARTS = 10**6
 MANY_STARTS, FEW_STARTS = 10, 2
 MOST_STORED_ROWS = 5000
-"""A stored kernel spares each training set from computing its own. Past this size, memory matters more."""
+"""A stored kernel spares each training set from computing one. Past this size, memory matters more."""
 
 
-@dataclass(frozen=True)
-class KernelFile:
-    source: str
-    place_of: dict[str, int]
-    matrix: Floats
+class FeatureLearner:
+    """A learner on columns of the data, coded and scaled as its options say."""
 
-    @classmethod
-    def of(cls, table: SourceTable) -> Self:
-        ids, rows = table.names[1:], _in_header_order(table)
+    def __init__(self, stated: StatedLearner, problem: Problem) -> None:
+        options, block = stated.options, stated.block(problem)
+        if block.levels:
+            raise InputError(
+                f"a learner needs numeric features, but {listing(block.levels)} has levels. Move it to `covariates`.",
+                "features",
+            )
+        self.stated, self.training, self._is_dominance = stated, problem, options.coding == "dominance"
+        calls = as_calls(block.values)
+        if calls is None and (self._is_dominance or options.inbreeding is not None):
+            option = "coding" if self._is_dominance else "inbreeding"
+            raise InputError(
+                f"`{option}: {getattr(options, option)}` needs genotypes, but the features hold values other than "
+                "0, 1 and 2. Remove it, or give the calls untransformed.",
+                option,
+            )
+        standardize = calls is None if options.standardize is None else options.standardize
+        values = block.values if calls is None else heterozygous(calls) if self._is_dominance else calls
+        self.features = FeatureMatrix.of(values, standardize or options.model == "blup")
+        if not self.features:
+            coded = ", once coded for dominance" if self._is_dominance else ""
+            raise InputError(f"no feature of the learner {stated.name} varies{coded}. Remove the learner.", "features")
+
+    def features_of(self, rows: Problem) -> FeatureMatrix:
+        """The features of any rows, coded, centred and scaled as in training."""
+        if rows is self.training:
+            return self.features
+        values = self.stated.block(rows).values
+        if self._is_dominance and as_calls(np.nan_to_num(values)) is None:
+            raise InputError("`coding: dominance` needs calls of 0, 1 and 2 in the rows to predict too. Correct them.")
+        return replace(self.features, values=heterozygous(values) if self._is_dominance else values)
+
+    def check_rows(self, table_rows: list[Problem], new_rows: list[Problem]) -> None:
+        """Refuse rows that cannot be coded for dominance."""
+        for rows in table_rows + new_rows if self._is_dominance else ():
+            with at_key(*self.stated.place, "coding"):
+                self.features_of(rows)
+
+    def kernel(self, rows: Problem, others: Problem) -> Floats:
+        """The linear kernel X X' / p between two sets of rows."""
+        own = self.features_of(rows)
+        return own.kernel(own if others is rows else self.features_of(others))
+
+    def source(self, rows: Problem) -> FeatureMatrix | KernelRows:
+        """What the model regresses on in these rows: the features or, for blup, the smallest form of their kernel."""
+        features = self.features_of(rows)
+        if self.stated.options.model != "blup":
+            return features
+        diagonal = features.row_squares() / len(features)
+        if len(features) < self.training.n_rows:
+            return FactoredKernel(features.centred().T / np.sqrt(len(features)), diagonal)
+        if rows is self.training and rows.n_rows > MOST_STORED_ROWS:
+            return ImpliedKernel(features, diagonal, np.arange(rows.n_rows))
+        return StoredKernel(self.kernel(rows, self.training), diagonal, np.arange(rows.n_rows))
+
+    def settings(self) -> list[PriorSetting]:
+        """The sets of hyperparameters to try."""
+        options, rows = self.stated.options, self.training.n_rows
+        total = (rows - 1) / rows if options.model == "blup" else self.features.total_variance(options.inbreeding)
+        return _settings(self.stated, len(self.features), total)
+
+
+class KernelLearner:
+    """A blup learner whose kernel is a square table, joined to the rows on their ids."""
+
+    features = None
+
+    def __init__(self, stated: StatedLearner, problem: Problem) -> None:
+        self.stated, self.training, self._table = stated, problem, problem.files[stated.key("kernel")]
+        with at_key("kernel"):
+            ids, order = self._table.names[1:], _in_header_order(self._table)
+            self._matrix = np.array([_numbers(self._table, label)[order] for label in ids])
         labels = [_as_read(label) if "e+" in label else label for label in ids]  # R writes 100000 as 1e+05
-        matrix = np.array([_numbers(table, label)[rows] for label in ids])
-        return cls(table.source, {label: place for place, label in enumerate(labels)}, matrix)
+        self._place_of = {label: place for place, label in enumerate(labels)}
 
-    def between(self, rows: Problem, others: Problem) -> Floats:
-        return self.matrix[np.ix_(self.places(rows), self.places(others))]
+    def check_rows(self, table_rows: list[Problem], new_rows: list[Problem]) -> None:
+        """Refuse a kernel that lacks some of the rows, or is no covariance matrix among them."""
+        with at_key("predict"):
+            new = [self._places(rows) for rows in new_rows]
+        with at_key(*self.stated.place, "kernel"):
+            asymmetry = np.abs(self._matrix - self._matrix.T)
+            if asymmetry.max() > ROUNDING * np.abs(self._matrix).max():
+                one, other = (list(self._place_of)[place] for place in divmod(asymmetry.argmax(), len(asymmetry)))
+                raise InputError(
+                    f"the kernel {self._table.source} is not symmetric: its two entries for {one} and {other} differ "
+                    f"by {asymmetry.max():.3g}. Write both triangles, with the same values."
+                )
+            used = np.unique(np.concatenate([*map(self._places, table_rows), *new]))
+            lowest, highest = linalg.eigvalsh(self._matrix[np.ix_(used, used)], overwrite_a=True)[[0, -1]]
+            if lowest < -ROUNDING * highest or highest <= 0:
+                raise InputError(
+                    f"the kernel {self._table.source} is no covariance matrix: its eigenvalues run from {lowest:.3g} "
+                    f"to {highest:.3g}. Write it with more digits, or add a little to its diagonal."
+                )
 
-    def diagonal(self, rows: Problem) -> Floats:
-        return self.matrix.diagonal()[self.places(rows)]
+    def unused_ids(self) -> list[str]:
+        """The kernel's ids that match no row to fit or predict."""
+        parts = self.training, self.training.unobserved, *self.training.new_rows.values()
+        used = {place for part in parts if part for place in self._places(part).tolist()}
+        return [label for label, place in self._place_of.items() if place not in used]
 
-    def unused(self, parts: Iterable[Problem]) -> list[str]:
-        used = {label for part in parts for label in _ids(part)}
-        return [label for label in self.place_of if label not in used]
+    def kernel(self, rows: Problem, others: Problem) -> Floats:
+        """The kernel between two sets of rows."""
+        return self._matrix[np.ix_(self._places(rows), self._places(others))]
 
-    def refuse_unless_covariance(self, parts: Iterable[Problem]) -> None:
-        asymmetry = np.abs(self.matrix - self.matrix.T)
-        if asymmetry.max() > ROUNDING * np.abs(self.matrix).max():
-            one, other = (list(self.place_of)[place] for place in divmod(asymmetry.argmax(), len(asymmetry)))
+    def source(self, rows: Problem) -> KernelRows:
+        """What the model regresses on in these rows: their kernel with the training rows."""
+        diagonal = self._matrix.diagonal()[self._places(rows)]
+        return StoredKernel(self.kernel(rows, self.training), diagonal, np.arange(rows.n_rows))
+
+    def settings(self) -> list[PriorSetting]:
+        """The sets of hyperparameters to try."""
+        diagonal = self._matrix.diagonal()[self._places(self.training)]
+        return _settings(self.stated, len(diagonal), float(diagonal.mean()))
+
+    def _places(self, rows: Problem) -> Ints:
+        if rows.id is None:
             raise InputError(
-                f"the kernel {self.source} is not symmetric: its two entries for {one} and {other} differ by "
-                f"{asymmetry.max():.3g}. Write both triangles, with the same values."
+                "a kernel is joined on ids, never by position. Give the rows the column that `data.id` names."
             )
-        used = np.unique(np.concatenate([self.places(part) for part in parts]))
-        eigenvalues = linalg.eigvalsh(self.matrix[np.ix_(used, used)], overwrite_a=True)
-        if eigenvalues[0] < -ROUNDING * eigenvalues[-1] or eigenvalues[-1] <= 0:
+        ids = list(map(str, rows.rows.tolist()))
+        if absent := [label for label in ids if label not in self._place_of]:
             raise InputError(
-                f"the kernel {self.source} is no covariance matrix: its eigenvalues run from {eigenvalues[0]:.3g} to "
-                f"{eigenvalues[-1]:.3g}. Write it with more digits, or add a little to its diagonal."
-            )
-
-    def places(self, rows: Problem) -> Ints:
-        ids = _ids(rows)
-        if absent := [label for label in ids if label not in self.place_of]:
-            raise InputError(
-                f"the kernel {self.source} lacks {len(absent)} of the ids to fit or predict: "
+                f"the kernel {self._table.source} lacks {len(absent)} of the ids to fit or predict: "
                 f"{listing(absent, SHOWN_IDS)}. Add them to it, or remove those rows."
             )
-        return np.array([self.place_of[label] for label in ids], dtype=np.intp)
+        return np.array([self._place_of[label] for label in ids], dtype=np.intp)
 
 
 def _in_header_order(table: SourceTable) -> Ints:
@@ -95,12 +175,6 @@ def _in_header_order(table: SourceTable) -> Ints:
     return np.array([row_of[label] for label in across])
 
 
-def _ids(rows: Problem) -> list[str]:
-    if rows.id is None:
-        raise InputError("a kernel is joined on ids, never by position. Give the rows the column that `data.id` names.")
-    return list(map(str, rows.rows.tolist()))
-
-
 def _as_read(label: str) -> str:
     """A name in the header, as the same cell in a column of numbers is read: 1.50 is 1.5."""
     number = parse_number(label)
@@ -115,169 +189,87 @@ def _numbers(table: SourceTable, column: str) -> Values:
     return values
 
 
-@dataclass(frozen=True)
-class FeatureLearner:
-    stated: Stated
-    training: Problem
-    features: Features
-    genotypes: bool
-
-    @classmethod
-    def of(cls, stated: Stated, problem: Problem) -> Self:
-        options, block = stated.options, _block(stated, problem)
-        if block.levels:
-            raise InputError(
-                f"a learner needs numeric features, but {listing(block.levels)} has levels. Move it to `covariates`.",
-                "features",
-            )
-        calls = as_calls(block.values)
-        if calls is None and (options.coding == "dominance" or options.inbreeding is not None):
-            option = "coding" if options.coding == "dominance" else "inbreeding"
-            raise InputError(
-                f"`{option}: {getattr(options, option)}` needs genotypes, but the features hold values other than "
-                "0, 1 and 2. Remove it, or give the calls untransformed.",
-                option,
-            )
-        standardize = calls is None if options.standardize is None else options.standardize
-        values = _coded(stated, block.values if calls is None else calls)
-        features = Features.of(values, standardize or options.model == "blup")
-        if not len(features):
-            coded = ", once coded for dominance" if options.coding == "dominance" else ""
-            raise InputError(f"no feature of the learner {stated.name} varies{coded}. Remove the learner.", "features")
-        return cls(stated, problem, features, calls is not None)
-
-    @property
-    def block(self) -> Block:
-        return _block(self.stated, self.training)
-
-    def on(self, rows: Problem) -> Features:
-        if rows is self.training:
-            return self.features
-        values = _block(self.stated, rows).values
-        if self.stated.options.coding == "dominance" and as_calls(np.nan_to_num(values)) is None:
-            raise InputError("`coding: dominance` needs calls of 0, 1 and 2 in the rows to predict too. Correct them.")
-        return replace(self.features, values=_coded(self.stated, values))
-
-    def between(self, rows: Problem, others: Problem) -> Floats:
-        """The linear kernel."""
-        own = self.on(rows)
-        return own.kernel(own if others is rows else self.on(others))
-
-    def source(self, rows: Problem) -> Source:
-        features = self.on(rows)
-        if self.stated.options.model != "blup":
-            return features
-        diagonal = features.row_squares() / len(features)
-        if len(features) < self.training.n_rows:
-            return FactoredKernel(features.centred().T / np.sqrt(len(features)), diagonal)
-        if rows is self.training and rows.n_rows > MOST_STORED_ROWS:
-            return ImpliedKernel(features, diagonal, np.arange(rows.n_rows))
-        return _stored_kernel(self, rows, diagonal)
-
-    @cached_property
-    def sets(self) -> list[Hyperparameters]:
-        options, count, rows = self.stated.options, len(self.features), self.training.n_rows
-        total = (rows - 1) / rows if options.model == "blup" else total_variance(self.features, options.inbreeding)
-        return [completed(options.model, given, count, total) for given in options.given_sets()]
+def _settings(stated: StatedLearner, count: int, total: float) -> list[PriorSetting]:
+    model, sets = stated.options.model, stated.options.given_sets()
+    return [PriorSetting(model, complete_hyperparameters(model, given, count, total)) for given in sets]
 
 
-@dataclass(frozen=True)
-class KernelLearner:
-    stated: Stated
-    training: Problem
-    file: KernelFile
+class LearnerEnsemble:
+    """The learners of one model, prepared on the training rows.
 
-    def between(self, rows: Problem, others: Problem) -> Floats:
-        return self.file.between(rows, others)
+    Attributes:
+        flat: The `fixed` learners, whose features join the covariates.
+        shrunk: The learners with a prior, in the order of `LearnerRows.sources`.
+        terms: The names of the covariates' terms, and then of the flat learners' features.
+    """
 
-    def source(self, rows: Problem) -> Source:
-        return _stored_kernel(self, rows, self.file.diagonal(rows))
-
-    @cached_property
-    def sets(self) -> list[Hyperparameters]:
-        total = float(self.file.diagonal(self.training).mean())
-        return [completed("blup", given, self.training.n_rows, total) for given in self.stated.options.given_sets()]
-
-
-Learner = FeatureLearner | KernelLearner
-
-
-def _stored_kernel(learner: Learner, rows: Problem, diagonal: Floats) -> StoredKernel:
-    # Only rows with an outcome are ever trained on, so only their places matter.
-    return StoredKernel(learner.between(rows, learner.training), diagonal, np.arange(rows.n_rows))
-
-
-def _block(stated: Stated, rows: Problem) -> Block:
-    return rows.inputs[stated.key("features")] if stated.options.features else rows.features
-
-
-def _coded(stated: Stated, values: NDArray[Any]) -> NDArray[Any]:
-    return heterozygous(values) if stated.options.coding == "dominance" else values
-
-
-@dataclass(frozen=True)
-class Ensemble:
-    """The learners of one model."""
-
-    options: VigorOptions
-    training: Problem
-    learners: Sequence[Learner]
-
-    @classmethod
-    def of(cls, options: VigorOptions, problem: Problem) -> Self:
-        learners: list[Learner] = []
+    def __init__(self, options: VigorOptions, problem: Problem) -> None:
+        self.options, self.training = options, problem
+        self.learners: list[FeatureLearner | KernelLearner] = []
         for stated in options.stated():
-            if stated.options.kernel:
-                with at_key(*stated.place, "kernel"):
-                    learners.append(KernelLearner(stated, problem, KernelFile.of(problem.files[stated.key("kernel")])))
+            with at_key(*stated.place):
+                self.learners.append((KernelLearner if stated.options.kernel else FeatureLearner)(stated, problem))
+        self.shrunk = [one for one in self.learners if one.stated.options.model != "fixed"]
+        self.flat = [one for one in self.learners if isinstance(one, FeatureLearner) and one not in self.shrunk]
+        names = [one.stated.block(problem).names[column] for one in self.flat for column in one.features.columns]
+        self.terms = [*problem.terms, *names]
+
+    def check(self) -> None:
+        """Refuse rows that a learner cannot take, and flat features that are too many or collinear."""
+        problem = self.training
+        for learner in self.learners:
+            learner.check_rows([part for part in (problem, problem.unobserved) if part], [*problem.new_rows.values()])
+        if not self.flat:
+            return
+        place = (*self.flat[-1].stated.place, "model")
+        if len(self.terms) >= problem.n_rows:
+            raise InputError(
+                f"the model fixed and the covariates take {len(self.terms)} coefficients, too many for "
+                f"{problem.n_rows} rows. Give it fewer features, or choose a model with a prior.",
+                *place,
+            )
+        fixed = self._fixed_design(problem)
+        if len(later := np.delete(self.terms, independent_columns(fixed))):
+            raise InputError(
+                f"{listing(later)} is collinear with the covariates and the fixed features before it. "
+                "Remove it, or choose a model with a prior.",
+                *place,
+            )
+        if residual_outcome(np.linalg.qr(fixed).Q, problem.outcome.values) is None:
+            outcome = problem.outcome.name
+            raise InputError(f"the fixed features give {outcome} exactly. Remove those that restate it.", *place)
+
+    def sample(self, rows: Problem) -> LearnerRows:
+        """Any rows as the model's arrays."""
+        sources = [learner.source(rows) for learner in self.shrunk]
+        return LearnerRows(rows.outcome.values, self._fixed_design(rows), self.terms, sources)
+
+    def settings(self) -> list[tuple[PriorSetting, ...]]:
+        """Every combination of the learners' sets of hyperparameters. The last learner's vary fastest."""
+        return list(product(*(learner.settings() for learner in self.shrunk)))
+
+    def count_starts(self) -> int:
+        """The option `starts`, or its default: many where a spike makes several optima likely and fits are cheap."""
+        cells = self.training.n_rows * sum(len(learner.features or ()) for learner in self.shrunk)
+        has_spike = any(MODELS[learner.stated.options.model].spike for learner in self.shrunk)
+        return self.options.starts or (MANY_STARTS if has_spike and cells <= CELLS_FOR_MANY_STARTS else FEW_STARTS)
+
+    def fitted(self, fit: VariationalFit) -> dict[str, FittedLearner]:
+        """Each learner's share of a fit, by the learners' names and in their order."""
+        found, first = {}, len(self.training.terms)
+        for learner in self.learners:
+            stated, features = learner.stated, learner.features
+            if features and learner in self.flat:
+                posterior: LearnerPosterior = FlatPosterior(features, fit, slice(first, first + len(features)))
+                first += len(features)
             else:
-                with at_key(*stated.place):
-                    learners.append(FeatureLearner.of(stated, problem))
-        return cls(options, problem, learners)
+                posterior = ShrunkPosterior(features, fit, self.shrunk.index(learner))
+            own_features = stated.block(self.training) if stated.options.features else None
+            kernel = learner.kernel if stated.options.keep_inverse else None
+            unused_ids = learner.unused_ids() if isinstance(learner, KernelLearner) else []
+            found[stated.name] = FittedLearner(posterior, own_features, kernel, unused_ids)
+        return found
 
-    @property
-    def table_rows(self) -> list[Problem]:
-        """Those with an outcome, and any without."""
-        return [self.training, *filter(None, [self.training.unobserved])]
-
-    @property
-    def new_rows(self) -> list[Problem]:
-        return list(self.training.new_rows.values())
-
-    @cached_property
-    def flat(self) -> list[FeatureLearner]:
-        """Those whose features join the covariates."""
-        return [one for one in self.learners if isinstance(one, FeatureLearner) and _model(one) == "fixed"]
-
-    @cached_property
-    def shrunk(self) -> list[Learner]:
-        """Those with a prior, in the order of a sample's sources."""
-        return [one for one in self.learners if _model(one) != "fixed"]
-
-    @cached_property
-    def terms(self) -> list[str]:
-        flat = (learner.block.names[column] for learner in self.flat for column in learner.features.columns)
-        return [*self.training.terms, *flat]
-
-    def fixed(self, rows: Problem) -> Floats:
-        flat = [learner.on(rows) for learner in self.flat]
+    def _fixed_design(self, rows: Problem) -> Floats:
+        flat = [learner.features_of(rows) for learner in self.flat]
         return np.hstack([rows.design, *(one.centred().T + one.mean / one.scale for one in flat)])
-
-    def sample(self, rows: Problem) -> Sample:
-        return Sample(rows.outcome.values, self.fixed(rows), self.terms, [one.source(rows) for one in self.shrunk])
-
-    @cached_property
-    def settings(self) -> list[Setting]:
-        """Every combination of the learners' sets. The last learner's vary fastest."""
-        return list(product(*([(_model(one), values) for values in one.sets] for one in self.shrunk)))
-
-    @property
-    def effort(self) -> Effort:
-        features = sum(len(one.features) for one in self.shrunk if isinstance(one, FeatureLearner))
-        has_spike = any(MODELS[_model(one)].spike for one in self.learners)
-        starts = MANY_STARTS if has_spike and features * self.training.n_rows <= CELLS_FOR_MANY_STARTS else FEW_STARTS
-        return Effort(self.options.starts or starts, self.options.tol, self.options.max_iter)
-
-
-def _model(learner: Learner) -> Model:
-    return learner.stated.options.model

@@ -11,7 +11,6 @@ from scipy.linalg import blas
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.linear import residualize
 from mixfw.plugin.blocks import MISSING_CALL
-from mixfw_vigor.model import loops
 
 CALLS = np.arange(3)
 CELLS_IN_CACHE = 2**15
@@ -26,8 +25,8 @@ IN_THE_SPAN = 1e-12
 
 
 @dataclass(frozen=True)
-class Features:
-    """The `columns` of `values` (feature, row) that vary. The other arrays have an entry for each of those."""
+class FeatureMatrix:
+    """The matrix X: the `columns` of `values` (feature, row) that vary, each with a `mean`, `sd` and `scale`."""
 
     values: NDArray[Any]
     columns: Ints
@@ -43,6 +42,9 @@ class Features:
 
     @classmethod
     def of(cls, values: NDArray[Any], standardize: bool) -> Self:
+        """Find the features that vary, with their means and standard deviations. A missing call counts as the mean."""
+        from mixfw_vigor.model import loops  # imports numba, which is slow
+
         if values.dtype == np.int8:
             counts = loops.count_calls(values)
             columns = np.flatnonzero(np.count_nonzero(counts, axis=0) > 1)
@@ -60,23 +62,39 @@ class Features:
 
     @property
     def n_rows(self) -> int:
+        """The number of rows."""
         return self.values.shape[1]
 
     @property
+    def holds_calls(self) -> bool:
+        """Whether the features are genotypes."""
+        return self.values.dtype == np.int8
+
+    @property
     def gap(self) -> float:
-        return float(MISSING_CALL) if self.values.dtype == np.int8 else np.nan
+        """The value of a missing cell."""
+        return float(MISSING_CALL) if self.holds_calls else np.nan
+
+    def total_variance(self, inbreeding: float | None) -> float:
+        """The scaled features' summed variance: as observed, or 2 (1 + inbreeding) a (1 - a) at allele frequency a."""
+        frequency = self.mean / 2
+        variance = self.sd**2 if inbreeding is None else 2 * (1 + inbreeding) * frequency * (1 - frequency)
+        return float((variance / self.scale**2).sum())
 
     def take(self, rows: Ints) -> Self:
+        """These rows, centred and scaled as before."""
         return replace(self, values=self.values.take(rows, axis=1))
 
     def among_all(self, values: Floats, set_aside: float = 0.0) -> Floats:
-        """With an entry for the constant features too."""
+        """Extend `values` from the features that vary to all the features, with `set_aside` for a constant one."""
         everywhere = np.full(len(self.values), set_aside)
         everywhere[self.columns] = values
         return everywhere
 
     def chunks(self, size: int | None = None) -> Iterator[tuple[slice, Floats]]:
         """A few features at a time, centred and scaled. Each chunk is written over the last."""
+        from mixfw_vigor.model import loops  # imports numba, which is slow
+
         size = size or max(1, CELLS_IN_CACHE // max(1, self.n_rows))
         space = np.empty((min(size, len(self)), self.n_rows))
         for first in range(0, len(self), size):
@@ -85,7 +103,7 @@ class Features:
             yield part, chunk
 
     def centred(self) -> Floats:
-        """(feature, row), as one chunk."""
+        """The whole centred and scaled matrix (feature, row)."""
         return next(self.chunks(len(self)))[1]
 
     def times(self, effect: Floats) -> Floats:
@@ -100,6 +118,7 @@ class Features:
         return np.concatenate([chunk @ vector for _, chunk in self.chunks()])
 
     def row_squares(self) -> Floats:
+        """Each row's sum of squares over the centred and scaled features."""
         return sum((np.einsum("fr,fr->r", chunk, chunk) for _, chunk in self.chunks()), np.zeros(self.n_rows))
 
     def kernel(self, other: Self) -> Floats:
@@ -114,13 +133,14 @@ class Features:
         return total / len(self)
 
     def lower_kernel(self, rows: Ints) -> Floats:
-        """The lower triangle of the same among some of these rows."""
+        """The lower triangle of X X' / p among the given rows."""
         total = np.zeros((len(rows), len(rows)), order="F")
         for _, chunk in self.chunks(FAST_PRODUCTS):
             blas.dsyrk(1 / len(self), chunk.take(rows, axis=1).T, 1, total, lower=True, overwrite_c=True)
         return total
 
     def projected(self, basis: Floats) -> "ProjectedFeatures":
+        """The features with an orthonormal basis (row, term) of the fixed effects projected out."""
         overlap, whole = np.empty((len(self), basis.shape[1])), np.empty(len(self))
         for part, chunk in self.chunks():
             overlap[part], whole[part] = chunk @ basis, np.vecdot(chunk, chunk)
@@ -130,7 +150,7 @@ class Features:
         return ProjectedFeatures(self, basis, free / self.scale, overlap * free[:, None], squares * free, confounding)
 
 
-class Step(NamedTuple):
+class SweepStep(NamedTuple):
     """What stays the same through one learner's part of a sweep."""
 
     variance: Floats
@@ -145,21 +165,23 @@ class Step(NamedTuple):
 class ProjectedFeatures:
     """Features with an orthonormal basis (row, term) projected out. One that lies in its span is exactly 0."""
 
-    features: Features
+    features: FeatureMatrix
     basis: Floats
     factor: Floats
     overlap: Floats
     """(feature, term): the centred features' products with the basis."""
     squares: Floats
     confounding: Floats
-    """The same without centring: what each unit of an effect takes from the fixed effects."""
+    """`overlap` without centring: what each unit of an effect takes from the fixed effects."""
 
-    def sweep(self, step: Step, effect: Floats, residual: Floats) -> tuple[Floats, Floats, Floats]:
+    def sweep(self, step: SweepStep, effect: Floats, residual: Floats) -> tuple[Floats, Floats, Floats]:
         """The slab means, the inclusion probabilities and the residual after a visit to each feature.
 
-        With a spike, what converges slowly is a few linked features that trade an effect. Those that moved most
-        are therefore visited several times more, which costs a fraction of a pass and saves most of the passes.
+        With a spike, what converges slowly is a few linked features that trade an effect. The features that moved
+        most are visited several times more, which costs a fraction of a pass and saves most of the passes.
         """
+        from mixfw_vigor.model import loops  # imports numba, which is slow
+
         features, slab_mean, inclusion = self.features, effect.copy(), np.ones(len(effect))
         matrix = features.values, features.gap, features.columns, features.mean, self.factor, self.overlap, self.squares
         log_odds = np.full(len(effect), np.inf) if step.log_odds is None else step.log_odds
@@ -177,9 +199,11 @@ class ProjectedFeatures:
         return slab_mean, inclusion, residual
 
     def times(self, effect: Floats) -> Floats:
+        """X b, with the fixed effects projected out."""
         return residualize(self.basis, self.features.times(effect))
 
     def weights(self, effect: Floats) -> Floats:
+        """What `FeatureMatrix.times` multiplies to predict any rows: the effects themselves."""
         return effect
 
     def gram(self) -> Floats:
@@ -191,6 +215,7 @@ class ProjectedFeatures:
         return total * np.outer(self.squares > 0, self.squares > 0)
 
     def chunks(self, size: int) -> Iterator[tuple[slice, Floats]]:
+        """The projected features (feature, row), `size` at a time. Each chunk is written over the last."""
         for part, chunk in self.features.chunks(size):
             chunk -= self.overlap[part] @ self.basis.T
             chunk[self.squares[part] == 0] = 0

@@ -1,4 +1,7 @@
-"""BLUP, as ridge regression on a kernel's principal components."""
+"""BLUP, as ridge regression on the principal components of a kernel K.
+
+Some rows of K are held in whichever of three forms takes least room.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -10,43 +13,45 @@ from scipy import linalg
 
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.linear import residualize
-from mixfw_vigor.model.features import FAST_PRODUCTS, Features, Step
+from mixfw_vigor.model.features import FAST_PRODUCTS, FeatureMatrix, SweepStep
 
 SMALLEST_COMPONENT = 1e-10
 """As a share of the largest eigenvalue."""
 
 
 @dataclass(frozen=True)
-class Components:
-    """The features `vectors` times the roots of `squares`: the eigenpairs of a kernel K less the basis."""
+class KernelComponents:
+    """The eigenvectors and eigenvalues (`squares`) of the projected K, as the features `vectors` * sqrt(`squares`)."""
 
     vectors: Floats
     squares: Floats
     basis: Floats
     overlap: Floats
     """(row, term): K times the basis."""
-    lifted: Callable[[Floats], Floats]
-    """From weights on the training rows to those that the kernel of any rows multiplies."""
+    lift: Callable[[Floats], Floats]
+    """From weights on the training rows to the weights that any rows' `KernelRows.times` multiplies."""
 
     @cached_property
     def confounding(self) -> Floats:
         """(component, term): the training rows' unprojected components times the basis."""
         return self.vectors.T @ self.overlap / np.sqrt(self.squares)[:, None]
 
-    def sweep(self, step: Step, effect: Floats, residual: Floats) -> tuple[Floats, Floats, Floats]:
-        """Orthogonal features all update at once."""
+    def sweep(self, step: SweepStep, effect: Floats, residual: Floats) -> tuple[Floats, Floats, Floats]:
+        """As `ProjectedFeatures.sweep`. The components are orthogonal, so all are updated at once."""
         products = np.sqrt(self.squares) * (residual @ self.vectors)
         updated = step.variance * step.tau * (products + self.squares * effect)
         return updated, np.ones(len(effect)), residual - self.times(updated - effect)
 
     def times(self, effect: Floats) -> Floats:
+        """The training rows' projected values, given the components' effects."""
         return self.vectors @ (np.sqrt(self.squares) * effect)
 
     def weights(self, effect: Floats) -> Floats:
-        return self.lifted(self.dual(effect))
+        """What `KernelRows.times` multiplies to predict any rows."""
+        return self.lift(self.dual(effect))
 
     def dual(self, effect: Floats) -> Floats:
-        """g, for which the rows' values are K g."""
+        """The vector g for which the rows' values are K g."""
         return self.vectors @ (effect / np.sqrt(self.squares))
 
     def training_squares(self, weights: Floats) -> Floats:
@@ -57,15 +62,15 @@ class Components:
         return total
 
     def other_squares(self, kernel_times: Callable[[Floats], Floats], weights: Floats) -> Floats:
-        """The same for other rows, from their kernel."""
+        """As `training_squares`, for other rows, whose kernel `kernel_times` multiplies by."""
         squares = (
-            np.square(kernel_times(self.lifted(vectors / roots))) @ weights[part]
+            np.square(kernel_times(self.lift(vectors / roots))) @ weights[part]
             for part, vectors, roots in self._blocks()
         )
         return np.sum(list(squares), axis=0)
 
     def basis_covariance(self, prior_variance: float, variance: Floats) -> Floats:
-        """Of the training rows' values times the basis: the prior's, less what the data tell of each component."""
+        """The posterior covariance of the training rows' values times the basis."""
         learnt = self.confounding.T * (prior_variance - variance) @ self.confounding
         return prior_variance * self.basis.T @ self.overlap - learnt
 
@@ -83,33 +88,39 @@ class FactoredKernel:
     diagonal: Floats
 
     def take(self, rows: Ints) -> Self:
+        """The kernel of some of these rows."""
         return replace(self, factor=self.factor[rows], diagonal=self.diagonal[rows])
 
     def times(self, weights: Floats) -> Floats:
+        """These rows' values, from weights on the features."""
         return self.factor @ weights
 
-    def projected(self, basis: Floats) -> Components:
+    def projected(self, basis: Floats) -> KernelComponents:
+        """The principal components, once the fixed effects' orthonormal basis is projected out."""
         vectors, roots, _ = linalg.svd(residualize(basis, self.factor), full_matrices=False, overwrite_a=True)
         kept = np.count_nonzero(roots**2 > SMALLEST_COMPONENT * roots[0] ** 2)
-        lifted = partial(np.matmul, self.factor.T)
-        return Components(vectors[:, :kept], roots[:kept] ** 2, basis, self.times(lifted(basis)), lifted)
+        lift = partial(np.matmul, self.factor.T)
+        return KernelComponents(vectors[:, :kept], roots[:kept] ** 2, basis, self.times(lift(basis)), lift)
 
 
 @dataclass(frozen=True)
 class StoredKernel:
-    """`matrix` is K between these rows and all that have an outcome, and `places` finds these among those."""
+    """`matrix` is K between these rows and all the rows with an outcome. `places` are these rows' columns in it."""
 
     matrix: Floats
     diagonal: Floats
     places: Ints
 
     def take(self, rows: Ints) -> Self:
+        """The kernel of some of these rows."""
         return replace(self, matrix=self.matrix[rows], diagonal=self.diagonal[rows], places=self.places[rows])
 
     def times(self, weights: Floats) -> Floats:
+        """These rows' values, from weights on all the rows with an outcome."""
         return self.matrix @ weights
 
-    def projected(self, basis: Floats) -> Components:
+    def projected(self, basis: Floats) -> KernelComponents:
+        """The principal components, once the fixed effects' orthonormal basis is projected out."""
         return _decomposed(self.matrix[:, self.places], basis, self.places, self.matrix.shape[1], "evd")
 
 
@@ -117,26 +128,28 @@ class StoredKernel:
 class ImpliedKernel:
     """The linear kernel of the rows `places` of `features`, which exists as a matrix only while it is decomposed."""
 
-    features: Features
+    features: FeatureMatrix
     diagonal: Floats
     places: Ints
 
     def take(self, rows: Ints) -> Self:
+        """The kernel of some of these rows."""
         return replace(self, diagonal=self.diagonal[rows], places=self.places[rows])
 
     def times(self, weights: Floats) -> Floats:
-        """For one vector. Only training rows have this form, and their components need no product with K."""
+        """These rows' values, from one vector of weights. Only training rows have this form, and they need no more."""
         total = sum((chunk @ weights @ chunk for _, chunk in self.features.chunks()), np.zeros(len(weights)))
         return total[self.places] / len(self.features)
 
-    def projected(self, basis: Floats) -> Components:
+    def projected(self, basis: Floats) -> KernelComponents:
+        """The principal components, once the fixed effects' orthonormal basis is projected out."""
         return _decomposed(self.features.lower_kernel(self.places), basis, self.places, self.features.n_rows, "evr")
 
 
-Kernel = FactoredKernel | StoredKernel | ImpliedKernel
+KernelRows = FactoredKernel | StoredKernel | ImpliedKernel
 
 
-def _decomposed(lower: Floats, basis: Floats, places: Ints, all_rows: int, driver: str) -> Components:
+def _decomposed(lower: Floats, basis: Floats, places: Ints, all_rows: int, driver: str) -> KernelComponents:
     """From K's lower triangle, which is written over.
 
     LAPACK's evr needs no third matrix, but is several times slower than evd where eigenvalues repeat, as in families.
@@ -146,10 +159,17 @@ def _decomposed(lower: Floats, basis: Floats, places: Ints, all_rows: int, drive
     projected = linalg.blas.dsyr2k(-1, basis, half, 1, lower, lower=True, overwrite_c=True)
     values, vectors = linalg.eigh(projected, driver=driver, overwrite_a=True, check_finite=False)
     dropped = np.count_nonzero(values <= SMALLEST_COMPONENT * abs(values[-1]))
-    return Components(vectors[:, dropped:], values[dropped:], basis, overlap, partial(_placed, places, all_rows))
+
+    def lift(weights: Floats) -> Floats:
+        everywhere = np.zeros((all_rows, *weights.shape[1:]))
+        everywhere[places] = weights
+        return everywhere
+
+    return KernelComponents(vectors[:, dropped:], values[dropped:], basis, overlap, lift)
 
 
-def _placed(places: Ints, all_rows: int, weights: Floats) -> Floats:
-    everywhere = np.zeros((all_rows, *weights.shape[1:]))
-    everywhere[places] = weights
-    return everywhere
+def pseudo_inverse(kernel: Floats) -> Floats:
+    """The kernel's pseudo-inverse, written over it. A row whose features have gaps stays NaN."""
+    known = np.ix_(*[np.isfinite(kernel.diagonal())] * 2)
+    kernel[known] = linalg.pinvh(kernel[known], rtol=SMALLEST_COMPONENT)
+    return kernel

@@ -16,7 +16,7 @@ from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.jit import compiled
 
 LANES = 16
-"""Rows taken at a time. Each lane has a running sum of its own, so the order of sums is the same on any processor."""
+"""Rows taken at a time. Each lane has a separate running sum, so the order of sums is the same on any processor."""
 PREFETCH_TO_READ = (0, 2, 1)
 """LLVM's codes for: a read, into the second-level cache, of data."""
 
@@ -38,7 +38,7 @@ def count_calls(calls: NDArray[np.int8]) -> Ints:
 
 @compiled
 def expand(values: NDArray[Any], gap: float, columns: Ints, mean: Floats, scale: Floats, out: Floats) -> None:
-    """Write those columns, centred and scaled."""
+    """Write the features `columns`, centred and scaled, into `out` (feature, row)."""
     for place in range(len(columns)):
         cells, centre, factor = values[columns[place]], mean[place], 1 / scale[place]
         for row in range(len(cells)):
@@ -64,7 +64,7 @@ def sweep(
 ) -> Floats:
     """Update `slab_mean` and `inclusion` in place, for each feature of `order` in turn. Returns the new residual.
 
-    A feature is its centred cells times `factor`, less its `overlap` with the fixed effects' basis. That last part
+    A feature is its centred cells times `factor`, less its `overlap` with the fixed effects' basis. The last part
     is never formed: the residual drifts into the basis, and the caller projects the drift out again.
     """
     count, rows = len(order), len(residual)

@@ -1,12 +1,8 @@
-"""The exact normal posterior of a learner's effects under their fitted prior variances.
-
-The sweep treats the effects as independent, which understates their spread. Tests and sums need the correlations.
-With A the features times their prior sds, the posterior precision is I + tau A'A, and the outcome's covariance is
-H = A A' + I / tau. Whichever is smaller is factorised.
-"""
+"""What a fit says of each learner, in the user's units and for all its features, the constant ones included."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -14,25 +10,34 @@ from scipy import linalg
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.mcmc import Summary
 from mixfw.numerics.wald import Estimate, combine
-from mixfw_vigor.method.learners import Ensemble, FeatureLearner, Learner
-from mixfw_vigor.model.features import FAST_PRODUCTS, Features, ProjectedFeatures
-from mixfw_vigor.model.kernels import Components, Kernel
-from mixfw_vigor.model.priors import Numbers, Student
-from mixfw_vigor.model.solver import Belief, Design
-from mixfw_vigor.model.training import Fit, Sample
+from mixfw_vigor.model.features import FAST_PRODUCTS, FeatureMatrix, ProjectedFeatures
+from mixfw_vigor.model.kernels import KernelComponents, KernelRows
+from mixfw_vigor.model.priors import StudentPrior
+from mixfw_vigor.model.training import LearnerRows, VariationalFit
+
+
+class FeatureTests(NamedTuple):
+    """Each feature's z as a fixed effect beside the others' priors, and its effect's exact posterior variance."""
+
+    z: Floats
+    variance: Floats
 
 
 @dataclass(frozen=True)
-class Ridge:
+class RidgePosterior:
+    """The exact normal posterior of a learner's effects under their fitted prior variances.
+
+    A sweep treats the effects as independent, which understates their spread. Tests and sums need the correlations.
+    With A the features times `prior_sd`, the posterior precision is I + tau A'A, and the outcome's covariance is
+    H = A A' + I / tau. The smaller of the two is factorised.
+    """
+
     design: ProjectedFeatures
     prior_sd: Floats
     tau: float
 
-    def tests(self, outcome: Floats) -> tuple[Floats, Floats]:
-        """Each feature's z as a fixed effect beside the others' priors, and its effect's posterior variance.
-
-        The fixed effects must have been projected out of `outcome`.
-        """
+    def tests(self, outcome: Floats) -> FeatureTests:
+        """Test every feature against an `outcome` from which the fixed effects have been projected out."""
         if self._is_narrow:
             covariance = self._covariance
             mean = covariance @ (self.tau * self.prior_sd * self.design.features.products(outcome))
@@ -46,10 +51,11 @@ class Ridge:
                 learnt[part] = self.prior_sd[part] ** 2 * np.vecdot(whitened, whitened)
             left = 1 - learnt
         null_sd = np.sqrt(np.maximum(learnt * left, 0))
-        return np.divide(mean, null_sd, out=np.zeros(len(mean)), where=null_sd > 0), self.prior_sd**2 * left
+        z = np.divide(mean, null_sd, out=np.zeros(len(mean)), where=null_sd > 0)
+        return FeatureTests(z, self.prior_sd**2 * left)
 
     def variance_of_sums(self, weights: Floats) -> Floats:
-        """For each row of weights (sum, feature) on the effects."""
+        """The posterior variance of each weighted sum of the effects, for `weights` (sum, feature)."""
         scaled = weights * self.prior_sd
         if self._is_narrow:
             return np.vecdot(scaled @ self._covariance, scaled)
@@ -84,10 +90,10 @@ class Ridge:
 
 
 @dataclass(frozen=True)
-class KernelRidge(Ridge):
-    """With one prior sd for all features, H has the eigenvectors of their kernel, and needs no factor of its own."""
+class KernelRidgePosterior(RidgePosterior):
+    """With one prior sd for all the features, H has the eigenvectors of their kernel, and needs no factorising."""
 
-    components: Components
+    components: KernelComponents
 
     def _whitened(self, columns: Floats) -> Floats:
         """What lies outside the components is left out, as no feature reaches it."""
@@ -96,113 +102,103 @@ class KernelRidge(Ridge):
 
 
 @dataclass(frozen=True)
-class Flat:
+class FlatPosterior:
     """A `fixed` learner, whose coefficients are `terms` among the fixed effects."""
 
-    learner: FeatureLearner
-    fit: Fit
+    features: FeatureMatrix
+    fit: VariationalFit
     terms: slice
 
     @property
     def df(self) -> int:
+        """The residual degrees of freedom."""
         return len(self.fit.projection.basis) - len(self.fit.coef)
 
     def by_feature(self) -> dict[str, Floats]:
-        features, coef = self.learner.features, self.fit.coef[self.terms]
+        """`effect` per unit of each feature, `effect_sd`, and the t statistic as `z`."""
+        features, coef = self.features, self.fit.coef[self.terms]
         sd = np.sqrt(self.fit.coef_covariance.diagonal()[self.terms])
         found = {"effect": coef / features.scale, "effect_sd": sd / features.scale, "z": coef / sd}
         return {name: features.among_all(values) for name, values in found.items()}
 
     def statistic(self) -> Floats:
+        """Each feature's |t|."""
         return np.abs(self.by_feature()["z"])
 
     def sums(self, steps: Floats) -> Estimate:
-        weights = _on_prepared_scale(self.learner.features, steps)
+        """The change in the outcome for each row of `steps` (step, feature), in the features' units."""
+        weights = steps[:, self.features.columns] / self.features.scale
         return combine(weights, self.fit.coef[self.terms], self.fit.coef_covariance[self.terms, self.terms], self.df)
 
-    def contribution(self, rows: Sample) -> Floats:
+    def contribution(self, rows: LearnerRows) -> Floats:
+        """The learner's part of the prediction for any rows."""
         return rows.fixed[:, self.terms] @ self.fit.coef[self.terms]
 
 
-@dataclass(frozen=True)
-class Shrunk:
-    """A learner with a prior: the source `index` of the fit's samples."""
+class ShrunkPosterior:
+    """A learner with a prior, which is the source `index` of the fit's rows. A kernel file has no `features`."""
 
-    learner: Learner
-    fit: Fit
-    index: int
-
-    @property
-    def belief(self) -> Belief:
-        return self.fit.solution.state.beliefs[self.index]
-
-    @property
-    def design(self) -> Design:
-        return self.fit.projection.regression.designs[self.index]
-
-    @property
-    def has_spike(self) -> bool:
-        return self.belief.prior.kappa is not None
+    def __init__(self, features: FeatureMatrix | None, fit: VariationalFit, index: int) -> None:
+        self.features, self.fit, self.index = features, fit, index
+        self.belief, self.design = fit.state.beliefs[index], fit.projection.regression.designs[index]
+        self._prior_variance = 1 / self.belief.prior.precision(fit.state.tau)
 
     def by_feature(self) -> dict[str, Floats]:
-        if not isinstance(self.learner, FeatureLearner):
+        """`effect` per unit of each feature, `effect_sd`, and `pip` if the prior has a spike or else `z`."""
+        features, belief = self.features, self.belief
+        if not features:
             return {}
-        features, belief = self.learner.features, self.belief
-        if self.has_spike:
-            evidence, variance = {"pip": belief.inclusion}, belief.variance
-        else:
-            z, exact_variance = self._tests
-            evidence, variance = {"z": z}, exact_variance if isinstance(self.design, Components) else belief.variance
+        evidence = {"z": self._tests.z} if belief.prior.kappa is None else {"pip": belief.inclusion}
+        variance = self._tests.variance if isinstance(self.design, KernelComponents) else belief.variance
         per_unit = self.fit.projection.unit / features.scale
         found = {"effect": per_unit * self._effect, "effect_sd": per_unit * np.sqrt(variance), **evidence}
         return {name: features.among_all(values) for name, values in found.items()}
 
     def statistic(self) -> Floats:
-        """Ranks as the score does, but does not round to 1: the log Bayes factor, or |z|."""
+        """Each feature's log Bayes factor, or without a spike its |z|. Unlike a probability, neither rounds to 1."""
         belief = self.belief
-        if not (isinstance(belief.prior, Student) and self.has_spike):
-            return np.abs(self._features.among_all(self._tests[0]))
+        if not isinstance(belief.prior, StudentPrior) or belief.prior.kappa is None:
+            return np.abs(self._features.among_all(self._tests.z))
         signal = belief.slab_mean**2 / (2 * belief.slab_variance)
         return self._features.among_all(belief.prior.log_bayes_factor(belief.slab_variance) + signal, -np.inf)
 
     def sums(self, steps: Floats) -> Summary:
-        weights = self.fit.projection.unit * _on_prepared_scale(self._features, steps)
+        """The change in the outcome for each row of `steps` (step, feature), in the features' units."""
+        weights = self.fit.projection.unit * (steps[:, self._features.columns] / self._features.scale)
         normal = Estimate(weights @ self._effect, np.sqrt(np.maximum(self._ridge.variance_of_sums(weights), 0)))
         return Summary(normal.value, normal.se, normal.lower, normal.upper)
 
-    def contribution(self, rows: Sample) -> Floats:
+    def contribution(self, rows: LearnerRows) -> Floats:
+        """The learner's part of the prediction for any rows."""
         return self.fit.contribution(rows, self.index)
 
-    def contribution_sd(self, rows: Sample) -> Floats:
-        """For a kernel: the prior's variance, less what the data tell of each component."""
+    def contribution_sd(self, rows: LearnerRows) -> Floats:
+        """For a kernel, the sd of `contribution`: from the prior's variance, less what the data tell."""
         source, gain = rows.sources[self.index], self._prior_variance - self.belief.variance
-        assert isinstance(self.design, Components)
-        assert isinstance(source, Kernel)
+        assert isinstance(self.design, KernelComponents)
+        assert isinstance(source, KernelRows)
         in_training = rows is self.fit.projection.sample
         learnt = self.design.training_squares(gain) if in_training else self.design.other_squares(source.times, gain)
         return self.fit.projection.unit * np.sqrt(np.maximum(self._prior_variance * source.diagonal - learnt, 0))
 
     @property
     def effect_variance(self) -> Floats | None:
-        if not isinstance(prior := self.belief.prior, Student):
+        """The posterior mean of the effects' prior variance, shared or for each feature. None for a lasso."""
+        if not isinstance(prior := self.belief.prior, StudentPrior):
             return None
         variance = self.fit.projection.unit**2 * prior.mean_variance
         return variance if prior.shared else self._features.among_all(variance)
 
     @property
     def kernel_variance(self) -> float:
-        """Of an average row's value. 0 for a learner without a kernel."""
+        """The variance of an average row's value. 0 for a learner without a kernel."""
         source, variance = self.fit.projection.sample.sources[self.index], self.effect_variance
-        return float(variance * source.diagonal.mean()) if isinstance(source, Kernel) and variance else 0.0
+        return float(variance * source.diagonal.mean()) if isinstance(source, KernelRows) and variance else 0.0
 
     @property
-    def _features(self) -> Features:
-        assert isinstance(self.learner, FeatureLearner)
-        return self.learner.features
-
-    @property
-    def _prior_variance(self) -> Numbers:
-        return 1 / self.belief.prior.precision(self.fit.solution.state.tau)
+    def _features(self) -> FeatureMatrix:
+        assert self.features
+        return self.features
 
     @cached_property
     def _effect(self) -> Floats:
@@ -211,33 +207,17 @@ class Shrunk:
         return self._features.products(self.design.dual(self.belief.effect)) / len(self._features)
 
     @cached_property
-    def _ridge(self) -> Ridge:
-        tau, count = self.fit.solution.state.tau, len(self._features)
+    def _ridge(self) -> RidgePosterior:
+        tau, count = self.fit.state.tau, len(self._features)
         if isinstance(self.design, ProjectedFeatures):
-            return Ridge(self.design, np.sqrt(self.belief.inclusion * self._prior_variance), tau)
+            return RidgePosterior(self.design, np.sqrt(self.belief.inclusion * self._prior_variance), tau)
         markers = self._features.projected(self.fit.projection.basis)
-        return KernelRidge(markers, np.full(count, np.sqrt(self._prior_variance / count)), tau, self.design)
+        return KernelRidgePosterior(markers, np.full(count, np.sqrt(self._prior_variance / count)), tau, self.design)
 
     @cached_property
-    def _tests(self) -> tuple[Floats, Floats]:
+    def _tests(self) -> FeatureTests:
         """On what the other learners leave of the outcome."""
-        return self._ridge.tests(self.fit.solution.state.residual + self.design.times(self.belief.effect))
+        return self._ridge.tests(self.fit.state.residual + self.design.times(self.belief.effect))
 
 
-Posterior = Flat | Shrunk
-
-
-def posteriors(ensemble: Ensemble, fit: Fit) -> dict[str, Posterior]:
-    """By the learners' names, in their order."""
-    found: dict[str, Posterior] = {
-        one.stated.name: Shrunk(one, fit, index) for index, one in enumerate(ensemble.shrunk)
-    }
-    first = len(ensemble.training.terms)
-    for learner in ensemble.flat:
-        found[learner.stated.name] = Flat(learner, fit, slice(first, first + len(learner.features)))
-        first += len(learner.features)
-    return {learner.stated.name: found[learner.stated.name] for learner in ensemble.learners}
-
-
-def _on_prepared_scale(features: Features, steps: Floats) -> Floats:
-    return steps[:, features.columns] / features.scale
+LearnerPosterior = FlatPosterior | ShrunkPosterior

@@ -1,16 +1,18 @@
-"""The priors of the effects, each with the variational law of its own variances."""
+"""The priors of the effects (Onogi and Iwata, 2016), and their hyperparameters. tau is the precision of the noise."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy import special
 
 from mixfw.numerics.arrays import Floats
-from mixfw_vigor.model.catalogue import MODELS, Model
-from mixfw_vigor.model.features import Features
 
+ModelName = Literal["bayes_c", "bayes_b", "bayes_a", "brr", "bl", "ebl", "blup", "fixed"]
+
+HYPERPARAMETERS = ("explained", "kappa", "nu", "s2", "phi", "omega", "psi", "theta")
+"""In the order in which lists multiply out; the last varies fastest."""
 Hyperparameters = Mapping[str, float]
 Numbers = Any
 """One number for all the features, or an array with one for each."""
@@ -24,8 +26,44 @@ LOWEST_KAPPA, HIGHEST_KAPPA = 0.01, 0.2
 
 
 @dataclass(frozen=True)
-class Student:
-    """Normal effects whose variance, shared or not, is scaled inverse chi-square. With `kappa`, most are 0."""
+class PriorKind:
+    """What a learner's `model` stands for: its name in a paper, its default hyperparameters, and its form."""
+
+    title: str
+    defaults: dict[str, float]
+    derived: str | None = None
+    """The hyperparameter that follows from `explained`, unless it is given."""
+    spike: bool = False
+    shared: bool = False
+    """Whether all the effects have one variance."""
+    lasso: bool = False
+
+    @property
+    def takes(self) -> list[str]:
+        """The hyperparameters that a spec may give for this model."""
+        own = {*self.defaults, *(["explained", self.derived] if self.derived else [])}
+        return [name for name in HYPERPARAMETERS if name in own or (name == "kappa" and (self.spike or self.lasso))]
+
+
+MODELS: dict[ModelName, PriorKind] = {
+    "bayes_c": PriorKind("BayesC", {"nu": 5}, "s2", spike=True, shared=True),
+    "bayes_b": PriorKind("BayesB", {"nu": 5}, "s2", spike=True),
+    "bayes_a": PriorKind("BayesA", {"nu": 5}, "s2"),
+    "brr": PriorKind("Bayesian ridge regression", {"nu": 5}, "s2", shared=True),
+    "bl": PriorKind("the Bayesian lasso", {"phi": 1}, "omega", lasso=True),
+    "ebl": PriorKind("the extended Bayesian lasso", {"phi": 0.1, "omega": 0.1, "psi": 1}, "theta", lasso=True),
+    "blup": PriorKind("BLUP", {"nu": 5}, "s2", shared=True),
+    "fixed": PriorKind("fixed effects", {}),
+}
+
+
+@dataclass(frozen=True)
+class StudentPrior:
+    """Normal effects whose variance is scaled inverse chi-square (`nu`, `s2`): BayesA, B and C, ridge and BLUP.
+
+    With `kappa`, an effect is drawn so with probability `kappa`, and is 0 otherwise. The variance's variational
+    posterior is scaled inverse chi-square (`df`, `scale`), for all the effects if `shared` and else for each.
+    """
 
     nu: float
     s2: float
@@ -35,18 +73,21 @@ class Student:
     scale: Numbers
 
     def precision(self, tau: float) -> Numbers:
+        """The expected prior precision of each effect."""
         return 1 / self.scale
 
     def log_bayes_factor(self, variance: Floats) -> Floats:
-        """For including each effect, if its slab mean were 0."""
+        """The log Bayes factor for including each effect, given its slab variance, if its slab mean were 0."""
         return (np.log(variance) + special.digamma(self.df / 2) - np.log(self.df * self.scale / 2)) / 2
 
-    def updated(self, inclusion: Floats, second_moment: Floats, tau: float) -> "Student":
+    def updated(self, inclusion: Floats, second_moment: Floats, tau: float) -> "StudentPrior":
+        """With the variance's posterior refitted: df = nu + inclusion, and df scale = nu s2 + E[effect²]."""
         df = self.nu + (inclusion.sum() if self.shared else inclusion)
         scale = (self.nu * self.s2 + (second_moment.sum() if self.shared else second_moment)) / df
-        return Student(self.nu, self.s2, self.kappa, self.shared, df, scale)
+        return StudentPrior(self.nu, self.s2, self.kappa, self.shared, df, scale)
 
     def bound(self, inclusion: Floats) -> float:
+        """The prior's part of the lower bound."""
         total = _gamma_evidence(self.nu / 2, self.nu * self.s2 / 2, self.df / 2, self.df * self.scale / 2)
         if self.kappa is not None:
             total -= np.sum(special.rel_entr(inclusion, self.kappa) + special.rel_entr(1 - inclusion, 1 - self.kappa))
@@ -54,16 +95,17 @@ class Student:
 
     @property
     def mean_variance(self) -> Floats:
-        """Infinite for two degrees of freedom or fewer."""
+        """The posterior mean of the effects' variance. Infinite for two degrees of freedom or fewer."""
         with np.errstate(divide="ignore"):
             return self.df * self.scale / np.maximum(self.df - 2, 0)
 
 
 @dataclass(frozen=True)
-class Lasso:
-    """Normal effects of precision tau t, where t is inverse gamma with the rate lam eta / 2.
+class LassoPrior:
+    """The Bayesian lasso: normal effects of precision tau t, where t is inverse gamma (1, lam eta / 2).
 
-    Without `psi` and `theta`, eta is 1.
+    lam is gamma (`phi`, rate `omega`). In the extended lasso each feature's eta is gamma (`psi`, rate `theta`), and
+    otherwise eta is 1. The fields `t`, `lam` and `eta` hold the variational means.
     """
 
     phi: float
@@ -74,21 +116,24 @@ class Lasso:
     lam: float = 1.0
     eta: Numbers = 1.0
     t_shape: Numbers = 1.0
-    """Of t's inverse Gaussian law: lam eta, as they stood when t was updated."""
+    """Of t's inverse Gaussian distribution: lam eta, as they stood when t was updated."""
     kappa = None
 
     def precision(self, tau: float) -> Floats:
+        """The expected prior precision of each effect."""
         return tau * self.t
 
-    def updated(self, inclusion: Floats, second_moment: Floats, tau: float) -> "Lasso":
+    def updated(self, inclusion: Floats, second_moment: Floats, tau: float) -> "LassoPrior":
+        """With t, lam and eta refitted in turn to the effects' second moments."""
         t_shape = self.lam * self.eta
         t = np.sqrt(t_shape / tau / second_moment)
         inverse_t = 1 / t + 1 / t_shape
         lam = (len(t) + self.phi) / (self.omega + (self.eta * inverse_t).sum() / 2)
         eta = (1 + self.psi) / (self.theta + lam * inverse_t / 2) if self.psi and self.theta else 1.0
-        return Lasso(self.phi, self.omega, self.psi, self.theta, t, lam, eta, t_shape)
+        return LassoPrior(self.phi, self.omega, self.psi, self.theta, t, lam, eta, t_shape)
 
     def bound(self, inclusion: Floats) -> float:
+        """The prior's part of the lower bound."""
         count = len(self.t)
         total = count * ((1 + np.log(2 * np.pi) - np.mean(np.log(self.t_shape))) / 2 - np.log(2))
         total += _gamma_evidence(self.phi, self.omega, count + self.phi, (count + self.phi) / self.lam)
@@ -98,36 +143,40 @@ class Lasso:
         return total
 
 
-Prior = Student | Lasso
+EffectPrior = StudentPrior | LassoPrior
 
 
-def starting_prior(model: Model, values: Hyperparameters, count: int, wide: bool) -> Prior:
-    """Neither a wide nor a narrow start always finds the higher bound, so starts alternate between them."""
-    kind = MODELS[model]
-    if kind.lasso:
-        return Lasso(
-            values["phi"], values["omega"], values.get("psi"), values.get("theta"), np.full(count, 1.0 * count)
-        )
-    nu, s2 = values["nu"], values["s2"]
-    scale = max(s2, WIDE_START) if wide else s2
-    return Student(nu, s2, values["kappa"] if kind.spike else None, kind.shared, nu, scale)
+class PriorSetting(NamedTuple):
+    """One learner's model, with one complete set of hyperparameters."""
+
+    model: ModelName
+    values: Hyperparameters
+
+    def starting_prior(self, count: int, wide: bool) -> EffectPrior:
+        """The prior of `count` effects before the first sweep. A `wide` start gives each at least `WIDE_START`."""
+        kind, values = MODELS[self.model], self.values
+        if kind.lasso:
+            t = np.full(count, float(count))
+            return LassoPrior(values["phi"], values["omega"], values.get("psi"), values.get("theta"), t)
+        scale = max(values["s2"], WIDE_START) if wide else values["s2"]
+        return StudentPrior(values["nu"], values["s2"], values.get("kappa"), kind.shared, values["nu"], scale)
 
 
 def _gamma_evidence(prior_shape: float, prior_rate: float, shape: Numbers, rate: Numbers) -> float:
-    """The log ratio of two gamma laws' normalising constants, summed over the variables that have them."""
+    """The log ratio of two gamma distributions' normalising constants, summed over the variables that have them."""
     prior = prior_shape * np.log(prior_rate) - special.gammaln(prior_shape)
     return float(np.sum(prior - shape * np.log(rate) + special.gammaln(shape)))
 
 
-def total_variance(features: Features, inbreeding: float | None) -> float:
-    """Summed over the prepared features: as observed, or as the allele frequencies lead one to expect."""
-    frequency = features.mean / 2
-    variance = features.sd**2 if inbreeding is None else 2 * (1 + inbreeding) * frequency * (1 - frequency)
-    return float((variance / features.scale**2).sum())
+def complete_hyperparameters(model: ModelName, given: Hyperparameters, count: int, total: float) -> Hyperparameters:
+    """Add the defaults, for `count` features whose variances sum to `total`.
 
+    Unless it is given, the prior's scale follows from M = `explained` and T = `total` (Onogi, 2021):
 
-def completed(model: Model, given: Hyperparameters, count: int, total: float) -> Hyperparameters:
-    """With defaults, for `count` features whose variances sum to `total`."""
+        s2    = (nu - 2) / nu * M / (kappa T)
+        omega = phi / (2 kappa T (1 / M - 1))               for bl
+        theta = phi psi / (2 omega kappa T (1 / M - 1))     for ebl
+    """
     kind = MODELS[model]
     values = {**kind.defaults, **given}
     derives = kind.derived is not None and kind.derived not in given

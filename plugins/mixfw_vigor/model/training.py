@@ -1,9 +1,9 @@
-"""One fit to some rows: the projection, the best of the starts, and the way back to the outcome's units."""
+"""One fit to some rows, and the tuning and cross-validation that repeat it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Self
+from functools import cached_property
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -11,92 +11,92 @@ from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.designs import assign_folds
 from mixfw.numerics.linear import ALIASED, independent_columns, is_full_rank, residualize
 from mixfw.plugin import Context, FitError, listing
-from mixfw_vigor.model.catalogue import Model
-from mixfw_vigor.model.features import Features
-from mixfw_vigor.model.kernels import Components, Kernel
-from mixfw_vigor.model.priors import Hyperparameters, Prior, starting_prior
-from mixfw_vigor.model.solver import Regression, Solution, lower_bound, solve
-from mixfw_vigor.options import Metric
+from mixfw_vigor.model.features import FeatureMatrix
+from mixfw_vigor.model.kernels import KernelComponents, KernelRows
+from mixfw_vigor.model.priors import PriorSetting
+from mixfw_vigor.model.solver import ProjectedRegression, SweepState, lower_bound, solve, sweeps
 
-Source = Features | Kernel
-Setting = Sequence[tuple[Model, Hyperparameters]]
-"""The model and hyperparameters of each learner that has a prior."""
+Metric = Literal["rmse", "cor"]
 
 
 @dataclass(frozen=True)
-class Sample:
-    """Some rows. `fixed` (row, term) holds the covariates and the `fixed` learners; `sources`, the others."""
+class LearnerRows:
+    """Some rows, as the learners see them.
+
+    `fixed` (row, term) holds the covariates and the features of the `fixed` learners. `sources` holds the features or
+    the kernel of each learner that has a prior.
+    """
 
     outcome: Floats
     fixed: Floats
     terms: Sequence[str]
-    sources: Sequence[Source]
+    sources: Sequence[FeatureMatrix | KernelRows]
 
     def take(self, rows: Ints) -> Self:
+        """Some of these rows."""
         sources = [source.take(rows) for source in self.sources]
         return replace(self, outcome=self.outcome[rows], fixed=self.fixed[rows], sources=sources)
 
 
 @dataclass(frozen=True)
-class Effort:
+class TuningPlan:
+    """The settings to choose among, how to choose, and how long to fit. A setting has an entry for each source."""
+
+    settings: Sequence[Sequence[PriorSetting]]
+    metric: Metric
+    folds: int | Ints
+    """How many random folds to tune on, or each row's fold."""
     starts: int
     tol: float
     max_iter: int
 
 
-@dataclass(frozen=True)
-class Projection:
-    """A sample on the scale of the priors. The columns `estimable` of its `fixed` are `basis` times `triangle`."""
+class FixedProjection:
+    """Training rows on the scale of the priors: the fixed effects are projected out, and the outcome is over `unit`.
 
-    sample: Sample
-    unit: float
-    estimable: Ints
-    basis: Floats
-    triangle: Floats
-    regression: Regression
+    The columns `estimable` of the fixed effects' design have the QR factors `basis` and `triangle`.
+    """
 
-    @classmethod
-    def of(cls, sample: Sample) -> Self:
-        estimable, basis, triangle = _factorised(sample.fixed)
-        if (outcome := varying_part(basis, sample.outcome)) is None:
+    def __init__(self, sample: LearnerRows) -> None:
+        self.sample, self.unit = sample, float(sample.outcome.std(ddof=1))
+        self.estimable: Ints = np.arange(len(sample.terms))
+        self.basis, self.triangle = np.linalg.qr(sample.fixed)
+        if not is_full_rank(self.triangle):
+            self.estimable = independent_columns(sample.fixed)
+            self.basis, self.triangle = np.linalg.qr(sample.fixed[:, self.estimable])
+        if (outcome := residual_outcome(self.basis, sample.outcome)) is None:
             raise FitError("the fixed effects leave the outcome no variation in a training set. Use larger ones.")
-        unit = float(sample.outcome.std(ddof=1))
-        designs = [source.projected(basis) for source in sample.sources]
-        regression = Regression(outcome / unit, designs, len(estimable), np.log(np.abs(triangle.diagonal())).sum())
-        return cls(sample, unit, estimable, basis, triangle, regression)
+        designs = [source.projected(self.basis) for source in sample.sources]
+        log_volume = np.log(np.abs(self.triangle.diagonal())).sum()
+        self.regression = ProjectedRegression(outcome / self.unit, designs, len(self.estimable), log_volume)
 
 
-def _factorised(fixed: Floats) -> tuple[Ints, Floats, Floats]:
-    """The columns that add to the span of those before them, and their QR factors."""
-    basis, triangle = np.linalg.qr(fixed)
-    if is_full_rank(triangle):
-        return np.arange(fixed.shape[1]), basis, triangle
-    estimable = independent_columns(fixed)
-    return estimable, *np.linalg.qr(fixed[:, estimable])
-
-
-def varying_part(basis: Floats, outcome: Floats) -> Floats | None:
-    """What the basis, which spans the intercept, leaves of the outcome, unless that is only rounding."""
+def residual_outcome(basis: Floats, outcome: Floats) -> Floats | None:
+    """The outcome's residuals on an orthonormal basis that spans the intercept. None if they are only rounding."""
     centred = outcome - outcome.mean()
     left = residualize(basis, centred)
     return left if np.ptp(outcome) and left @ left > ALIASED**2 * (centred @ centred) else None
 
 
 @dataclass(frozen=True)
-class Fit:
-    projection: Projection
-    solution: Solution
+class VariationalFit:
+    """The best start's posterior, and the estimates that follow from it in the outcome's units."""
+
+    projection: FixedProjection
+    state: SweepState
     start_bounds: Floats
+    """The lower bound that each start reached."""
 
     @property
     def residual_variance(self) -> float:
-        return self.projection.unit**2 / self.solution.state.tau
+        """The variance of the noise."""
+        return self.projection.unit**2 / self.state.tau
 
     @cached_property
     def coef(self) -> Floats:
-        """Least squares on what the learners leave. A term that these rows cannot estimate gets 0."""
+        """The fixed effects, by least squares on what the learners leave. A term that cannot be estimated gets 0."""
         projection = self.projection
-        pairs = zip(projection.regression.designs, self.solution.state.beliefs, strict=True)
+        pairs = zip(projection.regression.designs, self.state.beliefs, strict=True)
         taken = projection.unit * sum(belief.effect @ design.confounding for design, belief in pairs)
         coef = np.zeros(len(projection.sample.terms))
         left = projection.sample.outcome @ projection.basis - taken
@@ -105,141 +105,127 @@ class Fit:
 
     @cached_property
     def coef_covariance(self) -> Floats:
-        """Of the estimable terms: that of least squares, and what the learners' uncertainty adds."""
-        projection, state = self.projection, self.solution.state
+        """The estimable terms' least-squares covariance, plus what the learners' uncertainty adds."""
+        projection, state = self.projection, self.state
         covariance = np.eye(len(projection.estimable)) / state.tau
         for design, belief in zip(projection.regression.designs, state.beliefs, strict=True):
-            if isinstance(design, Components):
+            if isinstance(design, KernelComponents):
                 covariance += design.basis_covariance(float(1 / belief.prior.precision(state.tau)), belief.variance)
             else:
                 covariance += design.confounding.T * belief.variance @ design.confounding
         inverse = projection.unit * np.linalg.inv(projection.triangle)
         return inverse @ covariance @ inverse.T
 
-    def contribution(self, rows: Sample, source: int) -> Floats:
-        design, belief = self.projection.regression.designs[source], self.solution.state.beliefs[source]
+    def contribution(self, rows: LearnerRows, source: int) -> Floats:
+        """One learner's part of the prediction for any rows."""
+        design, belief = self.projection.regression.designs[source], self.state.beliefs[source]
         return self.projection.unit * rows.sources[source].times(design.weights(belief.effect))
 
-    def predict(self, rows: Sample) -> Floats:
+    def predict(self, rows: LearnerRows) -> Floats:
+        """The expected outcome of any rows."""
         return rows.fixed @ self.coef + sum(self.contribution(rows, source) for source in range(len(rows.sources)))
 
 
-def train(projection: Projection, setting: Setting, effort: Effort, ctx: Context) -> Fit:
-    regression = projection.regression
-    solutions = ctx.map("starts", partial(_start, regression, setting, effort), range(effort.starts))
-    bounds = np.array([lower_bound(regression, solution.state) for solution in solutions])
+def train(projection: FixedProjection, number: int, plan: TuningPlan, ctx: Context) -> VariationalFit:
+    """Fit the plan's setting of this number from each start, and keep the highest lower bound.
+
+    Neither a wide nor a narrow start always finds the higher bound, so the starts alternate between the two.
+    """
+    regression, setting, tol, max_iter = projection.regression, plan.settings[number], plan.tol, plan.max_iter
+
+    def run(start: int, task: Context) -> SweepState:
+        return solve(sweeps(regression, setting, start % 2 == 0, task.rng()), tol, max_iter)
+
+    states = ctx.map("starts", run, range(plan.starts))
+    bounds = np.array([lower_bound(regression, state) for state in states])
     if not np.isfinite(bounds).any():
         raise FitError("no start reached a finite lower bound. Choose less extreme hyperparameters.")
-    return Fit(projection, solutions[np.nanargmax(bounds)], bounds)
+    return VariationalFit(projection, states[np.nanargmax(bounds)], bounds)
 
 
-def _start(regression: Regression, setting: Setting, effort: Effort, start: int, ctx: Context) -> Solution:
-    priors = starting_priors(regression, setting, wide=start % 2 == 0)
-    return solve(regression, priors, effort.tol, effort.max_iter, ctx.rng())
-
-
-def starting_priors(regression: Regression, setting: Setting, wide: bool) -> list[Prior]:
-    pairs = zip(setting, regression.designs, strict=True)
-    return [starting_prior(model, values, len(design.squares), wide) for (model, values), design in pairs]
-
-
-@dataclass(frozen=True)
-class Search:
-    """The settings to choose among, and how."""
-
-    settings: Sequence[Setting]
-    effort: Effort
-    metric: Metric
-    folds: int | Ints
-    """How many random folds to tune on, or each row's fold."""
-
-    def take(self, rows: Ints) -> Self:
-        return self if isinstance(self.folds, int) else replace(self, folds=self.folds[rows])
-
-
-@dataclass(frozen=True)
-class Choice:
-    """The best setting, counted from 0, and the metric of each if there were several."""
+class TuningChoice(NamedTuple):
+    """The best setting, counted from 0, and the metric of each setting if there were several."""
 
     best: int = 0
     metrics: Floats | None = None
 
 
-@dataclass(frozen=True)
-class Fold:
-    """The rows that a fold tests: among those with an outcome, and among those without."""
+class HeldOutFold(NamedTuple):
+    """The rows that a fold tests, as indices among the rows with an outcome and among the rows without one."""
 
     observed: Ints
     unobserved: Ints
     label: str
 
 
-def split(folds: int | Ints, rows: int, rng: np.random.Generator) -> list[Ints]:
-    """The rows of each fold."""
+class FoldPrediction(NamedTuple):
+    """A fold's predictions, first for its rows with an outcome, and the setting that its training rows chose."""
+
+    fold: HeldOutFold
+    predicted: Floats
+    choice: TuningChoice
+
+
+def split_rows(folds: int | Ints, rows: int, rng: np.random.Generator) -> list[Ints]:
+    """The rows of each fold, from a number of random folds or from each row's fold."""
     membership = assign_folds(rows, folds, rng) if isinstance(folds, int) else folds
     return [np.flatnonzero(membership == fold) for fold in np.unique(membership)]
 
 
 def accuracy(metric: Metric, observed: Floats, predicted: Floats) -> float:
-    """NaN where it is undefined."""
+    """The root mean squared error or the correlation of predictions. NaN where it is undefined."""
     if metric == "rmse":
         return float(np.sqrt(np.mean((observed - predicted) ** 2))) if len(observed) else np.nan
     varies = len(observed) > 1 and np.ptp(observed) > 0 and np.ptp(predicted) > 0
     return float(np.corrcoef(observed, predicted)[0, 1]) if varies else np.nan
 
 
-def tune(sample: Sample, search: Search, ctx: Context) -> Choice:
-    """Score every setting on the pooled predictions of one split. The first of the best wins."""
-    if len(search.settings) == 1:
-        return Choice()
-    folds = split(search.folds, len(sample.outcome), ctx.rng("tuning folds"))
-    predicted = np.hstack(ctx.map("tuning", partial(_predict_by_setting, sample, search), folds))
-    observed = sample.outcome[np.concatenate(folds)]
-    metrics = np.array([accuracy(search.metric, observed, one) for one in predicted])
-    losses = metrics if search.metric == "rmse" else -metrics
-    return Choice(int(np.argmin(np.nan_to_num(losses, nan=np.inf))), metrics)
+def tune(sample: LearnerRows, plan: TuningPlan, ctx: Context) -> TuningChoice:
+    """Score every setting on the pooled out-of-fold predictions of one split. The first of the best wins."""
+    if len(plan.settings) == 1:
+        return TuningChoice()
+    everyone = np.arange(len(sample.outcome))
+
+    def predict_by_setting(tested: Ints, task: Context) -> list[Floats]:
+        # The settings share one projection, and so one decomposition of any kernel.
+        projection, held_out = FixedProjection(sample.take(np.delete(everyone, tested))), sample.take(tested)
+        return [_train_fold(projection, number, plan, task).predict(held_out) for number in range(len(plan.settings))]
+
+    folds = split_rows(plan.folds, len(everyone), ctx.rng("tuning folds"))
+    observed, predicted = sample.outcome[np.concatenate(folds)], np.hstack(ctx.map("tuning", predict_by_setting, folds))
+    metrics = np.array([accuracy(plan.metric, observed, one) for one in predicted])
+    losses = metrics if plan.metric == "rmse" else -metrics
+    return TuningChoice(int(np.argmin(np.nan_to_num(losses, nan=np.inf))), metrics)
 
 
-def _predict_by_setting(sample: Sample, search: Search, tested: Ints, ctx: Context) -> Floats:
-    """(setting, tested row). The settings share one projection, and so one decomposition of any kernel."""
-    projection, held_out = Projection.of(sample.take(_others(sample, tested))), sample.take(tested)
-    fits = (_train_part(projection, setting, search.effort, ctx) for setting in search.settings)
-    return np.array([fit.predict(held_out) for fit in fits])
+def tune_and_train(sample: LearnerRows, plan: TuningPlan, ctx: Context) -> tuple[VariationalFit, TuningChoice]:
+    """Choose a setting on a fold's training rows, and fit it to them."""
+    choice = tune(sample, plan, ctx)
+    return _train_fold(FixedProjection(sample), choice.best, plan, ctx), choice
 
 
-def train_part(sample: Sample, search: Search, ctx: Context) -> tuple[Fit, Choice]:
-    """Tune and fit on a training set."""
-    choice = tune(sample, search, ctx)
-    return _train_part(Projection.of(sample), search.settings[choice.best], search.effort, ctx), choice
-
-
-def _train_part(projection: Projection, setting: Setting, effort: Effort, ctx: Context) -> Fit:
+def _train_fold(projection: FixedProjection, number: int, plan: TuningPlan, ctx: Context) -> VariationalFit:
     if len(lost := np.delete(projection.sample.terms, projection.estimable)):
         ctx.warn(
             f"A training fold cannot estimate {listing(lost)}, as happens where it lacks a level, "
             "and predicts with a coefficient of 0. Merge rare levels, or use other folds."
         )
-    fit = train(projection, setting, effort, ctx)
-    if not fit.solution.converged:
-        ctx.warn(f"A training fold had not converged after {effort.max_iter} sweeps. Raise `max_iter`.")
+    fit = train(projection, number, plan, ctx)
+    if not fit.state.converged:
+        ctx.warn(f"A training fold had not converged after {plan.max_iter} sweeps. Raise `max_iter`.")
     return fit
 
 
 def cross_validate(
-    sample: Sample, unobserved: Sample | None, search: Search, folds: Sequence[Fold], ctx: Context
-) -> list[tuple[Floats, Choice]]:
-    """Each fold's predictions, those of the rows with an outcome first, and the setting that it chose for itself."""
-    return ctx.map("cross-validation", partial(_test_fold, sample, unobserved, search), folds)
+    sample: LearnerRows, unobserved: LearnerRows | None, plan: TuningPlan, folds: Sequence[HeldOutFold], ctx: Context
+) -> list[FoldPrediction]:
+    """Predict each fold from the other rows of `sample`, tuning afresh each time. `unobserved` rows lack an outcome."""
 
+    def predict_fold(fold: HeldOutFold, task: Context) -> FoldPrediction:
+        kept = np.delete(np.arange(len(sample.outcome)), fold.observed)
+        inner = plan if isinstance(plan.folds, int) else replace(plan, folds=plan.folds[kept])
+        fit, choice = tune_and_train(sample.take(kept), inner, task)
+        tested = [sample.take(fold.observed), *([unobserved.take(fold.unobserved)] if unobserved else [])]
+        return FoldPrediction(fold, np.concatenate([fit.predict(rows) for rows in tested]), choice)
 
-def _test_fold(
-    sample: Sample, unobserved: Sample | None, search: Search, fold: Fold, ctx: Context
-) -> tuple[Floats, Choice]:
-    kept = _others(sample, fold.observed)
-    fit, choice = train_part(sample.take(kept), search.take(kept), ctx)
-    tested = [sample.take(fold.observed), *([unobserved.take(fold.unobserved)] if unobserved else [])]
-    return np.concatenate([fit.predict(rows) for rows in tested]), choice
-
-
-def _others(sample: Sample, tested: Ints) -> Ints:
-    return np.delete(np.arange(len(sample.outcome)), tested)
+    return ctx.map("cross-validation", predict_fold, folds)

@@ -15,8 +15,8 @@ from mixfw.plugin.context import Context
 from mixfw.spec.registry import installed
 from mixfw.spec.source import open_spec
 from mixfw_vigor.method import Vigor
-from mixfw_vigor.model.catalogue import MODELS
-from mixfw_vigor.results.meanings import TAKEN_NAMES
+from mixfw_vigor.model.priors import MODELS
+from mixfw_vigor.results import TAKEN_NAMES
 
 EXPOSURES = {"id": None, "features": "a:c", "covariates": ["age", "sex"]}
 PRIORS = [model for model in MODELS if model != "fixed"]
@@ -102,6 +102,7 @@ def test_blup_solves_the_mixed_model_at_its_variances(run, lines, kinship, tmp_p
         )
 
 
+@pytest.mark.slow
 def test_a_kernel_too_large_to_store_gives_the_same_results(run, lines, monkeypatch):
     frame = lines.assign(y=lines["y"].where(lines.index % 9 < 6))
     options = {"model": "blup", "explained": [0.3, 0.6], "cv": 3, "tol": 1e-10, "starts": 1}

@@ -9,14 +9,13 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from mixfw.plugin.blocks import MISSING_CALL
-from mixfw_vigor.model.catalogue import MODELS
-from mixfw_vigor.model.features import Features, Step, heterozygous
+from mixfw_vigor.model.features import FeatureMatrix, SweepStep, heterozygous
 from mixfw_vigor.model.kernels import StoredKernel
 from mixfw_vigor.model.loops import LANES
-from mixfw_vigor.model.posterior import Ridge
-from mixfw_vigor.model.priors import completed
+from mixfw_vigor.model.posterior import RidgePosterior
+from mixfw_vigor.model.priors import MODELS, PriorSetting, complete_hyperparameters
 from mixfw_vigor.model.solver import lower_bound, solve, sweeps
-from mixfw_vigor.model.training import Projection, Sample, starting_priors
+from mixfw_vigor.model.training import FixedProjection, LearnerRows
 
 PRIORS = [model for model in MODELS if model != "fixed"]
 
@@ -43,11 +42,11 @@ def regression_for(models, seed, rows=50, markers=80):
     calls = calls_with_gaps(rng, markers, rows)
     fixed = np.column_stack([np.ones(rows), rng.normal(size=rows)])
     outcome = filled(calls)[[0, -1]].T @ [1.5, -1] + fixed[:, 1] + rng.normal(size=rows)
-    features = Features.of(calls, standardize=False)
+    features = FeatureMatrix.of(calls, standardize=False)
     kernel = features.kernel(features)
     sources = [StoredKernel(kernel, kernel.diagonal(), np.arange(rows)) if m == "blup" else features for m in models]
-    setting = [(model, completed(model, {}, markers, 0.6 * markers / len(models))) for model in models]
-    return Projection.of(Sample(outcome, fixed, ["one", "z"], sources)).regression, setting
+    setting = [PriorSetting(m, complete_hyperparameters(m, {}, markers, 0.6 * markers / len(models))) for m in models]
+    return FixedProjection(LearnerRows(outcome, fixed, ["one", "z"], sources)).regression, setting
 
 
 @pytest.mark.parametrize("wide", [True, False])
@@ -55,7 +54,7 @@ def regression_for(models, seed, rows=50, markers=80):
 def test_the_lower_bound_never_falls_in_a_sweep(models, wide):
     for seed in range(3):
         regression, setting = regression_for(models, seed)
-        states = sweeps(regression, starting_priors(regression, setting, wide), np.random.default_rng(seed))
+        states = sweeps(regression, setting, wide, np.random.default_rng(seed))
         bounds = np.array([lower_bound(regression, state) for state in islice(states, 40)])
         assert np.diff(bounds).min() > -1e-10
         assert bounds[-1] > bounds[0]
@@ -64,7 +63,7 @@ def test_the_lower_bound_never_falls_in_a_sweep(models, wide):
 def test_the_bound_lies_just_below_the_marginal_likelihood():
     """Ridge regression on three markers, whose two variances are integrated out on a grid."""
     regression, setting = regression_for(["brr"], seed=0, rows=200, markers=3)
-    state = solve(regression, starting_priors(regression, setting, True), 1e-9, 500, np.random.default_rng(0)).state
+    state = solve(sweeps(regression, setting, True, np.random.default_rng(0)), 1e-9, 500)
     ((_, features),) = regression.designs[0].chunks(3)
     vectors, roots, _ = np.linalg.svd(features.T, full_matrices=False)
     along, df = (regression.outcome @ vectors) ** 2, 200 - 2
@@ -73,7 +72,7 @@ def test_the_bound_lies_just_below_the_marginal_likelihood():
     spreads = noise[..., None] + variance[..., None] * roots**2
     deviance = (np.log(spreads) + along / spreads).sum(axis=-1) + df * np.log(2 * np.pi)
     deviance += (df - 3) * np.log(noise) + (regression.outcome @ regression.outcome - along.sum()) / noise
-    nu, s2 = setting[0][1]["nu"], setting[0][1]["s2"]
+    nu, s2 = setting[0].values["nu"], setting[0].values["s2"]
     prior = stats.invgamma.logpdf(variance, nu / 2, scale=nu * s2 / 2) + np.log(variance)
     evidence = special.logsumexp(prior - deviance / 2) + 2 * np.log(step) - regression.log_volume
     # Treating two linked markers as independent costs about a half.
@@ -90,8 +89,8 @@ def test_a_sweep_is_the_plain_update_on_filled_and_projected_features(rows, seed
     effect, log_odds, residual = rng.normal(size=7), rng.normal(size=7), dense.T @ rng.normal(size=7)
     variance = 1 / (2 * (dense**2).sum(axis=1) + 1)
 
-    step = Step(variance, log_odds, 2.0, np.random.default_rng(0))
-    slab_mean, inclusion, swept = Features.of(values, standardize).projected(basis).sweep(step, effect, residual)
+    step = SweepStep(variance, log_odds, 2.0, np.random.default_rng(0))
+    slab_mean, inclusion, swept = FeatureMatrix.of(values, standardize).projected(basis).sweep(step, effect, residual)
 
     for j in np.random.default_rng(0).permutation(7):
         residual = residual + dense[j] * effect[j]
@@ -109,7 +108,7 @@ def test_z_is_generalised_least_squares_beside_the_other_features(markers):
     dense = filled(calls) - filled(calls) @ basis @ basis.T
     prior, outcome, weights = rng.uniform(0.01, 0.3, markers), rng.normal(size=30), rng.normal(size=(3, markers))
     outcome -= basis @ (basis.T @ outcome)
-    ridge = Ridge(Features.of(calls, standardize=False).projected(basis), np.sqrt(prior), tau=2.0)
+    ridge = RidgePosterior(FeatureMatrix.of(calls, standardize=False).projected(basis), np.sqrt(prior), tau=2.0)
     z, variance = ridge.tests(outcome)
     for j in range(markers):
         others = np.delete(np.arange(markers), j)
