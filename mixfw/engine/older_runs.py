@@ -10,7 +10,7 @@ from mixfw.data.provenance import COMPLETE
 from mixfw.plugin.declarations import undeclared_parts
 
 # Those releases had no declarations, and gave these names their meaning.
-AXIS_ROLES = {"rows": r"(.*_)?(row|subject|cluster)\d*", "columns": r"(.*_)?feature\d*", "terms": r".*term.*"}
+AXIS_ROLES = {"rows": r"(.*_)?(row|subject|cluster|member)\d*", "columns": r"(.*_)?feature\d*", "terms": r".*term.*"}
 RULE_NOTES = {
     "selection_p": {"label": "p", "note": "p", "note_if_selected": "p ≤", "note_format": ".2g"},
     "selection_share": {"label": "%", "note": "in", "note_format": ".0%"},

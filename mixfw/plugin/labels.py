@@ -25,6 +25,10 @@ class Labels:
     def __call__(self, name: str) -> str:
         return self._labels.get(name, name)
 
+    def name_of(self, label: str) -> str:
+        """The column that has this label, for matching an option's names and globs."""
+        return next((name for name, own in self._labels.items() if own == label), label)
+
     def term(self, term: str, separator: str = "") -> str:
         """The label of a regression's term: a column, a level such as `sex[M]`, or several joined by `separator`."""
         if term in self._columns:
