@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from mixfw.plugin import Method, Options, Problem
+from mixfw.plugin import Design, Method, Options, Problem
 
 SURVIVAL_REPLICATES = 200
 
@@ -119,3 +119,7 @@ class QgcompOptions(Method):
         if self.bootstrap is None:
             return SURVIVAL_REPLICATES if self.marginal and problem.family.has_time else 0
         return self.bootstrap
+
+
+def sampling_for(options: QgcompOptions, problem: Problem) -> Design:
+    return problem.sampling.with_sandwich() if options.marginal else problem.sampling

@@ -8,8 +8,8 @@ import xarray as xr
 
 from mixfw.plugin import LINK_SCALES, OUTCOME_SCALE, Plot, correlation_map, feature_panels
 from mixfw.plugin.figures import COLOURS, GREY, INK, SIGN_COLOURS, draw_band, draw_intervals, new_figure, strongest
-from mixfw_qgcomp.findings import pieces, scale_of
-from mixfw_qgcomp.laws import LOG_ODDS_RATIO, LOG_RISK_RATIO
+from mixfw_qgcomp.model.outcome import LOG_ODDS_RATIO, LOG_RISK_RATIO
+from mixfw_qgcomp.text import pieces, scale_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

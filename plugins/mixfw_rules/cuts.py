@@ -12,7 +12,7 @@ from mixfw.numerics.wald import two_sided_p
 from mixfw.plugin import Rule, Selection
 from mixfw.plugin.results import ScoreKind
 from mixfw.plugin.rule import selectable
-from mixfw_rules.sequential import ROUNDING
+from mixfw_rules.refits import ROUNDING
 
 
 class Fixed(Rule):

@@ -1,21 +1,26 @@
-"""The rule `permutation`."""
+"""The rule `permutation`: its refits, their sequential p-values, and the selection by them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import cached_property
 from itertools import count
-from math import log
+from math import ceil, log
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import xarray as xr
 from pydantic import Field
 
-from mixfw.numerics.arrays import Bools, Floats
+from mixfw.numerics.arrays import Bools, Floats, Ints
+from mixfw.numerics.linear import residualize
 from mixfw.plugin import Context, FitError, InputError, Method, Problem, RefitRule, Selection, listing, variable
 from mixfw.plugin.rule import selectable
-from mixfw_rules.clusters import Clusters
-from mixfw_rules.predictors import Predictors, inputs_left_out
-from mixfw_rules.refits import FAILURES, NO_SINGLE_CUT, quiet, refuse_survey
-from mixfw_rules.sequential import ROUNDING, Control, Tally, critical_values, refits_to_reach, rejected
-from mixfw_rules.trials import Batch, Trials
+from mixfw_rules.conditioning import Clusters, Predictors, basis_of, inputs_left_out, scored, standardised
+from mixfw_rules.redrawing import Conditional
+from mixfw_rules.refits import FAILURES, NO_SINGLE_CUT, ROUNDING, quiet, refuse_survey
+
+Control = Literal["fdr", "fwer", "each"]
 
 MOST_FEATURES = 100
 FEWEST_UNITS = 20
@@ -30,6 +35,161 @@ RATES = {
 WITHOUT_REFITS = (
     "Use the rule `fdr`, which needs no refits, if the method gives probabilities or z; or else `stability`."
 )
+
+
+class Verdict(IntEnum):
+    """How a refit's statistic stands to the observed one. A failed refit counts as a match."""
+
+    BELOW = 0
+    MATCHES = 1
+    FAILED = 2
+
+
+@dataclass(frozen=True)
+class Tally:
+    """One feature's refits so far."""
+
+    enough: int
+    refits: int = 0
+    matches: int = 0
+    failures: int = 0
+
+    @property
+    def finished(self) -> bool:
+        return self.matches == self.enough
+
+    @property
+    def p(self) -> float:
+        """What the p-value would be if every further refit matched."""
+        return self.enough / (self.refits + self.enough - self.matches)
+
+    def after(self, verdicts: Iterable[Verdict]) -> Self:
+        """Takes no verdict beyond that which finishes the test."""
+        refits, matches, failures = self.refits, self.matches, self.failures
+        for verdict in () if self.finished else verdicts:
+            refits += 1
+            matches += verdict != Verdict.BELOW
+            failures += verdict == Verdict.FAILED
+            if matches == self.enough:
+                break
+        return replace(self, refits=refits, matches=matches, failures=failures)
+
+    def next_round(self, cuts: Floats) -> int:
+        """The refits that are likely to finish the test, or fewer if they could take `p` to the next of `cuts`."""
+        lacking = self.enough - self.matches
+        to_finish = ceil(lacking * (self.refits + 1) / (self.matches + 1))
+        next_cut = cuts[cuts * ROUNDING < self.p].max()
+        return min(to_finish, refits_to_reach(next_cut, self.enough) - self.refits + self.matches)
+
+
+def refits_to_reach(p: float, enough: int) -> int:
+    """If none of them matches."""
+    return ceil(enough / (p * ROUNDING)) - enough
+
+
+def critical_values(control: Control, level: float, count: int) -> Floats:
+    """What each p-value is held to, from the smallest up: by Benjamini and Hochberg, by Holm, or each on its own."""
+    rank = np.arange(1, count + 1)
+    return level * {"fdr": rank / count, "fwer": 1 / rank[::-1], "each": np.ones(count)}[control]
+
+
+def rejected(p: Floats, control: Control, level: float) -> Bools:
+    ordered = np.sort(p)
+    passes = ordered <= critical_values(control, level, len(p)) * ROUNDING
+    if control == "fwer":
+        passes = np.logical_and.accumulate(passes)
+    return p <= ordered[passes].max(initial=0)
+
+
+class Batch(NamedTuple):
+    feature: int
+    observed: float
+    latent: Sequence[Floats]
+    refits: range
+    most_matches: int
+    """Those that the feature's test still lacks."""
+
+
+@dataclass(frozen=True)
+class Trials:
+    """A refit's random numbers depend on its feature's name and its own number, and not on the batch it falls in."""
+
+    method: Method
+    problem: Problem
+    predictors: Predictors
+    clusters: Clusters
+    streams: Context
+
+    def scores(self, problem: Problem) -> Floats:
+        """A method that draws random numbers gets the same ones each time, so only the data differ."""
+        return np.asarray(self.method.rough_scores(problem, quiet(self.streams, "fit")), dtype=float)
+
+    def latent(self, feature: int, _: Context) -> list[Floats] | None:
+        """None for a feature that the predictors determine."""
+        law, name = self._law(feature), self.problem.features.names[feature]
+        return None if law.is_determined() else law.draw_latent(self.streams.rng(f"{name}: latent"))
+
+    def run(self, batch: Batch, _: Context) -> list[Verdict]:
+        verdicts, matches = [], 0
+        for verdict in self._verdicts(batch):
+            verdicts.append(verdict)
+            if (matches := matches + (verdict != Verdict.BELOW)) == batch.most_matches:
+                break
+        return verdicts
+
+    def _verdicts(self, batch: Batch) -> Iterator[Verdict]:
+        shuffle, name = self._law(batch.feature).shuffle(batch.latent), self.problem.features.names[batch.feature]
+        tie_break = _TieBreak(self.problem, self.predictors, batch.feature)
+        for refit in batch.refits:
+            rows = shuffle(self.streams.rng(f"{name}: {refit}"))
+            try:
+                score = self.scores(_with_feature_from(self.problem, batch.feature, rows))[batch.feature]
+            except FAILURES:
+                score = np.nan
+            if np.isnan(score):
+                yield Verdict.FAILED
+            elif score == batch.observed != 0:  # at 0 the method sees no evidence, and none is lent to it
+                yield Verdict.MATCHES if tie_break(rows) >= tie_break.observed else Verdict.BELOW
+            else:
+                yield Verdict.MATCHES if score >= batch.observed else Verdict.BELOW
+
+    def _law(self, feature: int) -> Conditional:
+        tiers = self.predictors.of_feature(feature)
+        return Conditional(self.problem.features[feature], tiers, self.clusters)
+
+
+@dataclass(frozen=True)
+class _TieBreak:
+    """A score may be at its ceiling in the data and in the refits alike, as a probability of 1 often is.
+
+    The feature's covariance with what the predictors leave of the outcome then decides.
+    """
+
+    problem: Problem
+    predictors: Predictors
+    feature: int
+
+    def __call__(self, rows: Ints) -> float:
+        return float(np.square(self._unexplained.T @ self._feature[rows]).sum())
+
+    @cached_property
+    def observed(self) -> float:
+        return self(np.arange(self.problem.n_rows))
+
+    @cached_property
+    def _feature(self) -> Floats:
+        return standardised(scored(self.problem.features[self.feature]))
+
+    @cached_property
+    def _unexplained(self) -> Floats:
+        outcome = np.hstack([scored(column) for column in (self.problem.outcome, self.problem.event) if column])
+        return residualize(basis_of(self.predictors.of_feature(self.feature), len(outcome)), standardised(outcome))
+
+
+def _with_feature_from(problem: Problem, feature: int, rows: Ints) -> Problem:
+    values = problem.features.values.copy()
+    values[feature] = values[feature, rows]
+    return replace(problem, features=replace(problem.features, values=values))
 
 
 class Permutation(RefitRule):

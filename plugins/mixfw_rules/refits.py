@@ -8,6 +8,9 @@ FAILURES = (FitError, InputError, np.linalg.LinAlgError)
 """What data may do to a sound method. Any other exception is a fault in the code, and fails the method."""
 NO_SINGLE_CUT = float("nan")
 
+ROUNDING = 1 + 1e-9
+"""A factor on a bound, so that rounding decides no comparison with it."""
+
 
 def quiet(ctx: Context, *labels: str | int) -> Context:
     """A context with streams of its own, whose warnings go nowhere: they would be about data that nobody has."""

@@ -11,7 +11,7 @@ from mixfw.numerics.arrays import Bools, Ints
 from mixfw.numerics.designs import assign_folds
 from mixfw.plugin import Context, FitError, InputError, Method, Problem, RefitRule, Rule, Selection, listing, variable
 from mixfw.plugin.rule import NestedRule, fit_for_rule
-from mixfw_rules.clusters import Clusters
+from mixfw_rules.conditioning import Clusters
 from mixfw_rules.refits import FAILURES, NO_SINGLE_CUT, quiet, refuse_survey
 
 FEWEST_UNITS = 10

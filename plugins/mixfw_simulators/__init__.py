@@ -1,11 +1,10 @@
 """Simulators: tables drawn from a stated law or after a real table, with outcomes whose truth is known."""
 
 from mixfw.plugin import Plugin, hookimpl
-from mixfw_simulators.expression import GeneExpression
-from mixfw_simulators.genotypes import Genotypes
-from mixfw_simulators.marginals import Gamma, Normal
+from mixfw_simulators.copula import Gamma, Normal
+from mixfw_simulators.omics import GeneExpression, Genotypes
 from mixfw_simulators.pk import Pk
-from mixfw_simulators.resample import Resample
+from mixfw_simulators.real_tables import Resample
 
 
 @hookimpl

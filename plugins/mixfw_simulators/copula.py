@@ -1,27 +1,87 @@
-"""The Gaussian copula that `normal` and `gamma` share: its groups, stated or estimated, and its draws."""
+"""The simulators `normal` and `gamma`, which join their columns by a Gaussian copula."""
 
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 import xarray as xr
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveFloat, model_validator
+from scipy.special import gammainccinv, gammaincinv, ndtr
 
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.moments import Moments, spearman
 from mixfw.plugin import Context, File, InputError, Names, Options, Request, Simulation, at_key, tidy, variable
-from mixfw.plugin.columns import Values, as_text, parse_number
+from mixfw.plugin.columns import Values, as_text, gaps, parse_number
 from mixfw.plugin.options import FileOrPath
 from mixfw.plugin.simulator import WHOLE_TABLE
 from mixfw_simulators.base import DEFAULT_ROWS, Rows, add_column, numbered
-from mixfw_simulators.dependence import Dependence, from_spearman, repaired, root, stated_matrix, to_spearman
 from mixfw_simulators.outcomes import NAMELESS, WithOutcomes
-from mixfw_simulators.samples import Sample, real_columns, samples_by_group
+from mixfw_simulators.real_tables import Sample, real_columns, samples_by_group
+
+SMALLEST_EIGENVALUE = 1e-6
+SMALLEST_PIVOT = 1e-6
+MOST_ASYMMETRY = 1e-12
+
+Coefficient = Annotated[float, Field(ge=-1, le=1)]
 
 MOST_COLUMNS = 5000
 DEPENDENCE_OPTIONS = ("correlation", "spearman")
+
+Numbers = float | list[float]
+Positives = PositiveFloat | list[PositiveFloat]
+
+
+class Ar1(Options):
+    ar1: Coefficient
+    """Columns k apart correlate by this to the power k."""
+
+
+Dependence = Coefficient | Ar1 | list[list[Coefficient]]
+
+
+def stated_matrix(stated: Dependence, size: int) -> Floats:
+    apart = np.abs(np.subtract.outer(np.arange(size), np.arange(size)))
+    if isinstance(stated, Ar1):
+        return stated.ar1**apart
+    if not isinstance(stated, list):
+        return np.where(apart == 0, 1.0, stated)
+    if len(stated) != size or any(len(row) != size for row in stated):
+        raise InputError(f"there are {size} columns, so the matrix needs {size} rows of {size} numbers.")
+    matrix = np.array(stated, dtype=float)
+    if (np.diag(matrix) != 1).any():
+        raise InputError("the matrix needs 1 all along its diagonal. State correlations, not covariances.")
+    for row, column in np.argwhere(np.abs(matrix - matrix.T) > MOST_ASYMMETRY):
+        raise InputError(
+            f"the matrix is not symmetric: row {row + 1} has {matrix[row, column]:g} in column {column + 1}, "
+            f"and row {column + 1} has {matrix[column, row]:g} in column {row + 1}. Make them equal."
+        )
+    return matrix
+
+
+def from_spearman(spearman: Floats) -> Floats:
+    return 2 * np.sin(np.pi * spearman / 6)
+
+
+def to_spearman(correlation: Floats) -> Floats:
+    return 6 / np.pi * np.arcsin(correlation / 2)
+
+
+def root(correlation: Floats) -> Floats | None:
+    """The Cholesky factor, or None for a matrix that is not positive definite beyond rounding."""
+    try:
+        factor = np.linalg.cholesky(correlation)
+    except np.linalg.LinAlgError:
+        return None
+    return factor if np.diag(factor).min() > SMALLEST_PIVOT else None
+
+
+def repaired(correlation: Floats) -> Floats:
+    eigenvalues, vectors = np.linalg.eigh(correlation)
+    raised = (vectors * np.maximum(eigenvalues, SMALLEST_EIGENVALUE)) @ vectors.T
+    sd = np.sqrt(np.diag(raised))
+    return raised / np.outer(sd, sd)
 
 
 @dataclass(frozen=True)
@@ -225,3 +285,96 @@ def _parameters(groups: Mapping[str, Group], names: list[str]) -> xr.Dataset:
         "rank correlation, stated or estimated",
     )
     return xr.Dataset(variables, {"group": list(groups), "column": names, "column2": names})
+
+
+class NormalGroup(GroupOptions):
+    mean: Numbers | None = None
+    """Its columns' means."""
+    sd: Positives | None = None
+    """Their standard deviations."""
+
+
+class Normal(Copula):
+    """Correlated normal columns, stated or estimated from a table, by group."""
+
+    use = "normal"
+    parameters = ("mean", "sd")
+
+    mean: Numbers = 0.0
+    """The mean: a number, or one for each column."""
+    sd: Positives = 1.0
+    """The standard deviation: a number, or one for each column."""
+    groups: dict[str, NormalGroup] = Field(default={})
+    """For each label, any of `rows`, `mean`, `sd`, `correlation` and `spearman`, in place of the top level's."""
+
+    def stated_groups(self) -> Mapping[str, GroupOptions]:
+        return self.groups
+
+    def stated_marginals(self, mean: Floats, sd: Floats) -> Marginals:
+        return Marginals(mean, sd, np.zeros_like(sd), shape=np.full_like(sd, np.nan), rate=np.full_like(sd, np.nan))
+
+    def estimated_marginals(self, sample: Sample, moments: Moments) -> Marginals:
+        return replace(self.stated_marginals(moments.mean, moments.sd), skewness=moments.skewness)
+
+    def from_scores(self, scores: Floats, marginals: Marginals) -> Floats:
+        return marginals.mean + marginals.sd * scores
+
+
+class GammaGroup(GroupOptions):
+    shape: Positives | None = None
+    """Its columns' shapes."""
+    rate: Positives | None = None
+    """Their rates."""
+
+
+class Gamma(Copula):
+    """Correlated, skewed Gamma columns, stated or estimated from a table, by group."""
+
+    use = "gamma"
+    parameters = ("shape", "rate")
+
+    shape: Positives = 1.0
+    """The shape: a number, or one for each column."""
+    rate: Positives = 1.0
+    """The rate: a number, or one for each column."""
+    groups: dict[str, GammaGroup] = Field(default={})
+    """For each label, any of `rows`, `shape`, `rate`, `correlation` and `spearman`, in place of the top level's."""
+    estimator: Literal["mom", "gmle"] = "mom"
+    """With `like`: the method of moments, or the closed-form likelihood estimate, which needs values above 0."""
+
+    def stated_groups(self) -> Mapping[str, GroupOptions]:
+        return self.groups
+
+    def unused(self, request: Request) -> dict[str, str]:
+        return super().unused(request) | ({} if self.like else {"estimator": "there is no `like` to estimate from"})
+
+    def stated_marginals(self, shape: Floats, rate: Floats) -> Marginals:
+        return Marginals(shape / rate, np.sqrt(shape) / rate, 2 / np.sqrt(shape), shape, rate)
+
+    def estimated_marginals(self, sample: Sample, moments: Moments) -> Marginals:
+        present = {name: values[~gaps(values)] for name, values in sample.columns.items()}
+        for name, values in present.items():
+            if values.min() < 0:
+                raise InputError(
+                    f"a gamma law has no negative values, but {name} holds {values.min():g} {sample.place}. "
+                    "Leave the column out, or use `normal` or `resample`.",
+                    "columns",
+                )
+            if self.estimator == "gmle" and (zeros := np.sum(values == 0)):
+                raise InputError(
+                    f"gmle takes logarithms, but {name} is 0 on {zeros} of the rows {sample.place}. "
+                    "Replace the zeros, or use `mom`.",
+                    "estimator",
+                )
+        if self.estimator == "gmle":
+            scale = np.array([np.mean((x - x.mean()) * np.log(x / x.mean())) for x in present.values()])
+        else:
+            scale = moments.sd**2 / moments.mean
+        return Marginals(moments.mean, moments.sd, moments.skewness, moments.mean / scale, 1 / scale)
+
+    def from_scores(self, scores: Floats, marginals: Marginals) -> Floats:
+        shape, tail, upper = np.broadcast_to(marginals.shape, scores.shape), ndtr(-np.abs(scores)), scores > 0
+        values = np.empty_like(scores)
+        values[upper] = gammainccinv(shape[upper], tail[upper])  # 1 - tail would round to 1, whose quantile is infinite
+        values[~upper] = gammaincinv(shape[~upper], tail[~upper])
+        return values / marginals.rate

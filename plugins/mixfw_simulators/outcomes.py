@@ -1,14 +1,15 @@
-"""The outcome layer: derived columns, clusters, and outcomes whose truth is known."""
+"""What is added to a simulator's columns: derived columns, clusters, and outcomes whose truth is known."""
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field
+from scipy.special import expit, ndtr
 
-from mixfw.numerics.arrays import Floats
+from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.plugin import (
     LINK_SCALES,
     Context,
@@ -19,15 +20,17 @@ from mixfw.plugin import (
     Simulation,
     Truth,
     at_key,
+    listing,
     spelling,
     suggestion,
     tidy,
 )
-from mixfw.plugin.columns import Columns, Values, count_rows, is_text
+from mixfw.plugin.columns import Columns, Values, count_rows, first_word, is_text, level_order
 from mixfw.plugin.simulator import WantedOutcome
-from mixfw_simulators import laws
 from mixfw_simulators.base import FEWEST_ROWS, Plotted, add_column
-from mixfw_simulators.signals import Signal, Stated, signals_by_outcome
+
+Stated = str | dict[str, str]
+"""One outcome's expression or, for a multinomial one, each level's."""
 
 NAMELESS = ""
 """Holds the rows of a table whose columns are all derived."""
@@ -40,6 +43,70 @@ FAMILY_OF_OPTION = {
     "weibull_shape": "survival",
     "censored": "survival",
 }
+
+# NumPy draws no Poisson count much above exp(43), and a float holds whole numbers only up to exp(36).
+LARGEST_LOG_COUNT = 30
+LARGEST_LOG = 300
+
+
+def signals_by_outcome(
+    given: str | Mapping[str, Stated] | None, outcomes: Sequence[WantedOutcome]
+) -> dict[str, Stated]:
+    names = [outcome.name for outcome in outcomes]
+    if given is None:
+        return {}
+    if isinstance(given, str):
+        if len(names) > 1:
+            raise InputError(f"`data.outcome` is a list, so map each of {listing(names)} to its own expression.")
+        return {names[0]: given}
+    by_level = {level: text for level, text in given.items() if isinstance(text, str)}
+    if len(names) == 1 and outcomes[0].family == "multinomial" and len(by_level) == len(given):
+        return {names[0]: by_level}
+    for name in given:
+        if spelling(name, names) not in names:
+            raise InputError(
+                f"{name!r} is not under `data.outcome`. {suggestion(name, names)} "
+                "A mapping of levels needs `family: multinomial`.",
+                name,
+            )
+    return {spelling(name, names): stated for name, stated in given.items()}
+
+
+@dataclass(frozen=True)
+class Signal:
+    table: Columns
+    expressions: list[Expression]
+    categories: list[str]
+    """For a multinomial outcome, the level of each expression."""
+
+    @classmethod
+    def parse(cls, stated: Stated, outcome: WantedOutcome, table: Columns) -> Self:
+        if outcome.family != "multinomial":
+            if not isinstance(stated, str):
+                raise InputError("a mapping of levels needs `family: multinomial`. State that, or one expression.")
+            return cls(table, [Expression.parse(stated, list(table))], [])
+        if isinstance(stated, str) or len(stated) < 2:
+            raise InputError("for the family multinomial, map each of two or more levels to its own expression.")
+        levels, expressions = sorted(stated, key=level_order), []
+        for level in levels:
+            with at_key(level):
+                expressions.append(Expression.parse(stated[level], list(table)))
+        return cls(table, expressions, levels)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(name for expression in self.expressions for name in expression.columns))
+
+    def values(self) -> Floats:
+        return self._joined([expression.values(self.table) for expression in self.expressions])
+
+    def at(self, points: Columns) -> Floats:
+        return self._joined([expression.values_at(points, self.table) for expression in self.expressions])
+
+    def _joined(self, parts: list[Values]) -> Floats:
+        for text in filter(is_text, parts):
+            raise InputError(f"it gives text, such as {first_word(text)!r}. Compare text with == to get a number.")
+        return np.column_stack(parts) if self.categories else parts[0]
 
 
 class Clusters(Options):
@@ -192,17 +259,17 @@ class WithOutcomes(Plotted):
             case "gaussian":
                 return self.gaussian(eta, self._noise_for_r2(values), rng)
             case "binomial":
-                events = laws.binary(eta, self.link, rng).astype(np.int8)
+                events = binary(eta, self.link, rng).astype(np.int8)
                 return Drawn([events], "probit" if self.link == "probit" else scale)
             case "poisson" | "negative_binomial":
-                refuse_beyond(eta, laws.LARGEST_LOG_COUNT, "a mean count")
-                return Drawn([laws.counts(eta, None if outcome.family == "poisson" else self.theta, rng)], scale)
+                refuse_beyond(eta, LARGEST_LOG_COUNT, "a mean count")
+                return Drawn([counts(eta, None if outcome.family == "poisson" else self.theta, rng)], scale)
             case "survival":
-                refuse_beyond(np.abs(eta), laws.LARGEST_LOG * min(self.weibull_shape, 1), "a hazard ratio")
-                times, ended = laws.survival(eta, self.weibull_shape, self.censored, rng)
+                refuse_beyond(np.abs(eta), LARGEST_LOG * min(self.weibull_shape, 1), "a hazard ratio")
+                times, ended = survival(eta, self.weibull_shape, self.censored, rng)
                 return Drawn([times, ended.astype(np.int8)], scale)
             case "multinomial":
-                return Drawn([np.array(signal.categories)[laws.categories(eta, rng)]], scale)
+                return Drawn([np.array(signal.categories)[categories(eta, rng)]], scale)
         raise InputError(f"{self.use} cannot draw the family {outcome.family}. State another under `data.family`.")
 
     def _noise_for_r2(self, signal: Floats) -> float | None:
@@ -240,3 +307,46 @@ def _with_gaps(values: Values, known: Values) -> Values:
 
 def _sources(columns: Sequence[str], of_derived: Mapping[str, set[str]]) -> list[str]:
     return sorted({source for name in columns for source in of_derived.get(name, ())})
+
+
+def binary(eta: Floats, link: str, rng: np.random.Generator) -> Bools:
+    return rng.random(len(eta)) < (ndtr(eta) if link == "probit" else expit(eta))
+
+
+def counts(eta: Floats, theta: float | None, rng: np.random.Generator) -> Ints:
+    """Poisson or, with `theta`, negative binomial of variance mu + mu^2 / theta."""
+    mean = np.exp(eta)
+    return rng.poisson(mean if theta is None else rng.gamma(theta, mean / theta))
+
+
+def categories(eta: Floats, rng: np.random.Generator) -> Ints:
+    """From (row, category), by the softmax: the largest of eta plus Gumbel noise."""
+    return np.argmax(eta + rng.gumbel(size=eta.shape), axis=1)
+
+
+def survival(eta: Floats, shape: float, censored: float, rng: np.random.Generator) -> tuple[Floats, Bools]:
+    """Follow-up times, and whether each ended in the event."""
+    times = (rng.exponential(size=len(eta)) / np.exp(eta)) ** (1 / shape)
+    if censored == 0:
+        return times, np.ones(len(eta), dtype=bool)
+    ends = rng.exponential(size=len(eta)) / _censoring_rate(times, censored)
+    return np.minimum(times, ends), times <= ends
+
+
+def _censoring_rate(times: Floats, censored: float) -> float:
+    from scipy.optimize import brentq  # slow to import, and seldom needed
+
+    def excess(log_rate: float) -> float:
+        return float(np.mean(-np.expm1(-np.exp(log_rate) * times)) - censored)
+
+    # The rates that would give this share if all times were the longest, or all the shortest.
+    longest, shortest = np.log(-np.log1p(-censored) / np.array([times.max(), times.min()]))
+    with np.errstate(over="ignore"):
+        return float(np.exp(brentq(excess, longest - 1, shortest + 1)))
+
+
+def shrunken(values: Floats, shrinkage: float, rng: np.random.Generator) -> Floats:
+    """As empirical Bayes estimates are: noisy, and with an sd of (1 - shrinkage) times the true one."""
+    weight, mean = (1 - shrinkage) ** 2, values.mean()
+    noise = rng.normal(0, values.std(ddof=1) * np.sqrt((1 - weight) / weight), len(values))
+    return mean + weight * (values - mean + noise)

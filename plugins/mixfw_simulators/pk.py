@@ -6,9 +6,7 @@ from pydantic import Field
 from mixfw.numerics.arrays import Floats
 from mixfw.plugin import Context, Request, Simulation
 from mixfw_simulators.base import DEFAULT_ROWS, Rows
-from mixfw_simulators.laws import LARGEST_LOG, shrunken
-from mixfw_simulators.outcomes import Drawn, WithOutcomes, refuse_beyond
-from mixfw_simulators.signals import Stated
+from mixfw_simulators.outcomes import LARGEST_LOG, Drawn, Stated, WithOutcomes, refuse_beyond, shrunken
 
 DEFAULT_SIGNALS = {
     "CL": "log(5) + 0.75*log(WT/70) + 0.5*log(CRCL/90)",

@@ -12,11 +12,8 @@ from dataclasses import replace
 import numpy as np
 
 from mixfw.plugin import Block, Column, Context, Problem
-from mixfw_rules.clusters import Clusters
-from mixfw_rules.permutation import Permutation
-from mixfw_rules.predictors import Predictors, scored, standardised
-from mixfw_rules.sequential import Tally, refits_to_reach
-from mixfw_rules.trials import Batch, Trials
+from mixfw_rules.conditioning import Clusters, Predictors, scored, standardised
+from mixfw_rules.permutation import Batch, Permutation, Tally, Trials, refits_to_reach
 
 ROWS, FEATURES, CORRELATION = 200, 6, 0.8
 LEVEL, EFFECT = 0.05, 0.5

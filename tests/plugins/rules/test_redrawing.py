@@ -5,10 +5,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from mixfw_rules.clusters import Clusters
-from mixfw_rules.conditional import Conditional
-from mixfw_rules.latent import _truncated_normal
-from mixfw_rules.predictors import Predictors
+from mixfw_rules.conditioning import Clusters, Predictors
+from mixfw_rules.redrawing import Conditional, _truncated_normal
 from problems import problem_of
 
 ROWS, SIZE = 1200, 6

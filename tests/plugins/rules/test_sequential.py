@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from mixfw_rules.sequential import Tally, Verdict, critical_values, refits_to_reach, rejected
+from mixfw_rules.permutation import Tally, Verdict, critical_values, refits_to_reach, rejected
 
 
 def holm(p):

@@ -6,8 +6,7 @@ import pytest
 from scipy import stats
 
 import mixfw
-from mixfw_simulators.copula import Marginals, largest_remainders
-from mixfw_simulators.marginals import Gamma
+from mixfw_simulators.copula import Gamma, Marginals, largest_remainders
 
 ABC = {"outcome": "c", "features": "a:b"}
 

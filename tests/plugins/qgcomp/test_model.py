@@ -7,9 +7,9 @@ from statsmodels.tools.numdiff import approx_fprime
 from mixfw.numerics.cox import Cox
 from mixfw.numerics.designs import Clustered
 from mixfw.numerics.glm import Glm
-from mixfw_qgcomp import survival
-from mixfw_qgcomp.laws import LogBinomial, Tobit
-from mixfw_qgcomp.layouts import polynomial
+from mixfw_qgcomp.model import marginal
+from mixfw_qgcomp.model.marginal import polynomial
+from mixfw_qgcomp.model.outcome import LogBinomial, Tobit
 
 rng = np.random.default_rng(0)
 X, OFFSET, WEIGHTS = rng.normal(size=(150, 2)), rng.normal(0, 0.3, 150), rng.uniform(0.5, 2, 150)
@@ -25,7 +25,7 @@ SURVIVAL = {"time": "days", "event": "died"}
         Cox(TIED, EVENT, X, OFFSET, ["a", "b"]),
         Glm(Tobit(-1, 0.5), X[:, 0] + rng.normal(size=150), DESIGN, offset=OFFSET),
         Glm(LogBinomial(), rng.uniform(0, 0.4, 150), DESIGN),
-        survival.ExpectedCox(np.cumprod(rng.uniform(0.8, 1, (150, 6)), axis=1), polynomial(X, 2)),
+        marginal.ExpectedCox(np.cumprod(rng.uniform(0.8, 1, (150, 6)), axis=1), polynomial(X, 2)),
     ],
     ids=["cox", "tobit", "log binomial", "expected cox"],
 )
@@ -81,7 +81,7 @@ def test_so_it_is_within_the_strata_of_a_modifier(fit):
 def test_pooling_event_times_barely_moves_the_strata(fit, monkeypatch):
     options = {"outcome": SURVIVAL, "marginal": True, "bootstrap": 2, "modifier": "x4", "offset": "log_years"}
     exact = fit(**options)["stratum_psi"]
-    monkeypatch.setattr(survival, "BLOCK", 1000)
+    monkeypatch.setattr(marginal, "MOST_CURVE_POINTS", 1000)
     pooled = fit(**options)["stratum_psi"]
     assert 0 < np.abs(pooled - exact).max() < 1e-3
 

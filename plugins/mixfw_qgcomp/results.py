@@ -10,15 +10,10 @@ from mixfw.numerics.arrays import Floats
 from mixfw.numerics.regression import GlmRegression
 from mixfw.numerics.wald import Estimate
 from mixfw.plugin import OUTCOME_SCALE, Variables, estimate, evidence, joint_effect, ratio_of, variable
-from mixfw_qgcomp.collinearity import Collinearity, diagnose
-from mixfw_qgcomp.estimators import CoxEstimator
-from mixfw_qgcomp.inference import Inference
-from mixfw_qgcomp.laws import LOG_ODDS_RATIO
-from mixfw_qgcomp.layouts import polynomial, powers
-from mixfw_qgcomp.model import OutcomeModel
-from mixfw_qgcomp.scoring import Scoring
-from mixfw_qgcomp.strata import Strata
-from mixfw_qgcomp.survival import survival_curves
+from mixfw_qgcomp.model.inference import CoxEstimator, Inference
+from mixfw_qgcomp.model.marginal import polynomial, powers, survival_curves
+from mixfw_qgcomp.model.outcome import LOG_ODDS_RATIO, OutcomeModel
+from mixfw_qgcomp.model.scores import Collinearity, Scoring, Strata, diagnose
 
 Dims = tuple[str, ...]
 

@@ -1,15 +1,40 @@
-"""The columns and groups of a real table, checked so that parameters can be estimated from them."""
+"""Imitating a real table: the simulator `resample`, and the checked columns that a copula is estimated from."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from mixfw.plugin import Context, InputError, at_key, select_names, spelling
-from mixfw.plugin.columns import Columns, SourceTable, first_word, gaps, is_text
+from mixfw.plugin import Context, File, InputError, Request, Simulation, at_key, select_names, spelling
+from mixfw.plugin.columns import Columns, SourceTable, count_rows, first_word, gaps, is_text
+from mixfw.plugin.options import FileOrPath
 from mixfw.plugin.simulator import groups_of
+from mixfw_simulators.base import Rows
+from mixfw_simulators.outcomes import WithOutcomes
 
 FEWEST_VALUES = 3
+
+
+class Resample(WithOutcomes):
+    """Whole rows of a real table, with the ties, gaps and detection limits that no copula keeps."""
+
+    use = "resample"
+    replaces_outcomes = True
+
+    like: FileOrPath
+    """The real table."""
+    rows: Rows | None = None
+    """How many to draw, with replacement. Default: the table as it is."""
+
+    def inputs(self) -> dict[str, File]:
+        return {"like": self.like}
+
+    def draw_columns(self, request: Request, ctx: Context) -> Simulation:
+        file = request.files["like"]
+        with at_key("like"):
+            real = {name: file.values(name) for name in file.names}
+        rows = slice(None) if self.rows is None else ctx.rng("rows").integers(count_rows(real), size=self.rows)
+        return Simulation({name: values[rows] for name, values in real.items()}, real=real)
 
 
 @dataclass(frozen=True)

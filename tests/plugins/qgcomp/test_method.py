@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from mixfw.plugin import Block, Column, Context, FitError, InputError, Problem
-from mixfw_qgcomp.laws import Tobit
 from mixfw_qgcomp.method import Qgcomp
+from mixfw_qgcomp.model.outcome import Tobit
 
 TRAINING, HELD_OUT = np.arange(360), np.arange(360, 480)
 

@@ -1,16 +1,18 @@
-"""The distributions that only this method's options ask for."""
+"""The outcome model: its regression, its extra distributions, and its predictions at given scores."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy import special
 
 from mixfw.numerics import distributions
-from mixfw.numerics.arrays import Floats
-from mixfw.numerics.distributions import Role, RowTerms
+from mixfw.numerics.arrays import Floats, Ints
+from mixfw.numerics.distributions import Distribution, Role, RowTerms
+from mixfw.numerics.regression import Regression
 from mixfw.plugin import LINK_SCALES
-from mixfw_qgcomp.options import Censor
+from mixfw_qgcomp.model.scores import ScoreDesign
 
 LOG_ODDS_RATIO = LINK_SCALES["binomial"]
 LOG_RISK_RATIO = "log risk ratio"
@@ -25,10 +27,6 @@ class Tobit(distributions.Gaussian):
     right: float
     quadratic = False
     dispersion_name = "sigma"
-
-    @classmethod
-    def within(cls, censor: Censor) -> "Tobit":
-        return cls(-np.inf if censor.left is None else censor.left, np.inf if censor.right is None else censor.right)
 
     @property
     def roles(self) -> tuple[Role, ...]:
@@ -80,3 +78,58 @@ class LogBinomial(distributions.Poisson):
 
     def start(self, outcome: Floats) -> Sequence[Floats | float]:
         return [np.log(outcome.mean())]
+
+
+@dataclass(frozen=True)
+class OutcomeModel:
+    regression: Regression
+    design: ScoreDesign
+    """The regression's columns, in a form that can be rebuilt with other scores."""
+    categories: tuple[str, ...]
+    """Those of a multinomial outcome, without the first."""
+    scale: str
+    marginal_scale: str
+    marginal_distribution: Distribution | None
+    """The one whose score equations define the marginal model. None for a survival outcome."""
+
+    @property
+    def weights(self) -> Floats:
+        return self.regression.sampling.weights
+
+    @property
+    def zero_columns(self) -> Ints:
+        """The design's columns that a model of the zeros holds."""
+        return np.flatnonzero(self.regression.held[-1])
+
+    @property
+    def zero_part_is_full(self) -> bool:
+        return "zero" in self.regression.roles and bool(self.regression.held.all())
+
+    def mean_carriers(self, design: ScoreDesign | None = None) -> Floats:
+        return self.weights @ (design or self.design).carriers / len(self.weights)
+
+    def factors(self, scores: Floats) -> list[tuple[Floats, Floats]]:
+        """With every row at these scores, each predictor's design is its carriers times its score products."""
+        carriers, products = self.design.carriers, self.design.score_products(scores)
+
+        def of(role: Role) -> tuple[Floats, Floats]:
+            if role == "dispersion":
+                return np.ones((1, 1)), np.ones(1)
+            if role == "zero" and not self.zero_part_is_full:
+                return carriers[:, self.zero_columns], products[self.zero_columns]
+            return carriers, products
+
+        return [of(role) for role in self.regression.roles]
+
+    def predictors(self, coef: Floats, scores: Floats) -> list[Floats]:
+        """Each predictor (..., row) for coefficients (..., parameter), with every row at these scores."""
+        eta: list[Floats] = [
+            coef[..., part] * products @ carriers.T
+            for part, (carriers, products) in zip(self.regression.likelihood.parts, self.factors(scores), strict=True)
+        ]
+        if self.regression.offset.any():
+            eta[0] += self.regression.offset
+        return eta
+
+    def take(self, rows: Ints) -> Self:
+        return replace(self, regression=self.regression.take(rows), design=self.design.take(rows))

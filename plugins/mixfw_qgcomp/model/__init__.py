@@ -1,0 +1,1 @@
+"""The mathematics of quantile g-computation, on arrays."""
