@@ -1,22 +1,24 @@
 """The method as the core sees it: from a problem to its models, their checks and their fit."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import combinations, product, zip_longest
+from itertools import combinations
 from typing import ClassVar, Self
 
 import numpy as np
 import xarray as xr
 
-from mixfw.numerics.arrays import Floats, Ints
+from mixfw.numerics.arrays import Bools, Floats
 from mixfw.numerics.distributions import Hurdle, ZeroInflated
 from mixfw.numerics.linear import collinear_columns
 from mixfw.numerics.regression import GlmRegression
 from mixfw.plugin import (
     FAMILIES,
+    OUTCOME_SCALE,
     Capabilities,
     Column,
     Context,
+    Family,
     InputError,
     Plot,
     Problem,
@@ -25,19 +27,21 @@ from mixfw.plugin import (
     named_columns,
 )
 from mixfw.plugin.helpers import at_joint_percentiles, scoring_variables
-from mixfw_qgcomp.model.inference import given_training_rows, infer, lacks_events, partial_effects, random_training_rows
-from mixfw_qgcomp.model.marginal import modified, polynomial, saturated
-from mixfw_qgcomp.model.outcome import LOG_RISK_RATIO, LogBinomial, OutcomeModel, Tobit
-from mixfw_qgcomp.model.scores import ScoreDesign, Scoring, strata_of
-from mixfw_qgcomp.options import SURVIVAL_REPLICATES, QgcompOptions, Term, sampling_for
+from mixfw_qgcomp.model.inference import fit_models, partial_effects
+from mixfw_qgcomp.model.marginal import modified_design, polynomial_design, saturated_design
+from mixfw_qgcomp.model.outcome import LogBinomial, OutcomeModel, Tobit, least_squares_z
+from mixfw_qgcomp.model.scores import ScoreDesign, Scoring, build_design, strata_of, unscored_levels, useful_cuts
+from mixfw_qgcomp.options import SURVIVAL_REPLICATES, QgcompOptions
 from mixfw_qgcomp.plots import all_plots
-from mixfw_qgcomp.results import Results
-from mixfw_qgcomp.text import cautions, findings, sentences
+from mixfw_qgcomp.results import QgcompResults
+from mixfw_qgcomp.text import CANNOT_BEND, cautions, collinearity_warning, findings, sentences
 
-# Below this share of a column's length left by the columns before it, normal equations lose too many digits.
-WELL_CONDITIONED = 1e-4
-
-FAMILIES_OF_OPTION = {"risk_ratio": ("binomial",), "zeros": ("poisson", "negative_binomial"), "censor": ("gaussian",)}
+OPTION_SUITS: dict[str, Callable[[Family], bool]] = {
+    "risk_ratio": lambda family: family.has_levels and family.has_event,
+    "zeros": lambda family: family.is_count,
+    "censor": lambda family: family.scale == OUTCOME_SCALE,
+}
+"""For each option that only some families can take, the test of a family."""
 
 
 class Qgcomp(QgcompOptions):
@@ -65,10 +69,57 @@ class Qgcomp(QgcompOptions):
         return named_columns(modifier=self.modifier, split=self.split)
 
     def check(self, problem: Problem) -> None:
-        refuse_unfit(self, problem)
+        self._check_family(problem)
+        if modifier := _modifier_of(problem):
+            _check_modifier(modifier, problem)
+        model = self._outcome_model(problem, self._scoring(problem))
+        if (flat := np.array(problem.feature_names)[np.ptp(model.design.scores, axis=0) == 0]).size:
+            raise InputError(
+                f"every row gets the same score for {listing(flat)}, since no cut parts its values. "
+                "Use `q: null`, give `breaks` that do, or remove the feature."
+            )
+        if self.marginal and self.degree >= (levels := len(model.scoring.levels)):
+            raise InputError(
+                f"a polynomial of degree {self.degree} needs more than the {levels} levels at which the features "
+                "are set. Lower `degree`, or make more levels with `q` or `breaks`.",
+                "degree",
+            )
+        _check_rows(model)
+        problem.sampling.check()
+        if self.split is not None:
+            with at_key("split"):
+                self._check_split(problem, model)
 
     def fit(self, problem: Problem, ctx: Context) -> xr.Dataset:
-        return analyse(self, problem, ctx)
+        model, modifier = self._outcome_model(problem, self._scoring(problem)), _modifier_of(problem)
+        training = None if self.split is None else self._training_rows(problem, ctx.rng("split"))
+        for caution in cautions(self, problem, model, training):
+            ctx.warn(caution)
+
+        at_percentiles, designs = model.scoring(at_joint_percentiles(problem)), {}
+        if self.marginal:
+            designs["psi"] = polynomial_design(model.settings, self.degree)
+            if modifier:
+                designs["strata"] = modified_design(designs["psi"], modifier)
+        if (self.marginal or self.zeros) and not model.categories:
+            designs["joint"] = saturated_design(at_percentiles)
+        replicates = self.replicates(problem)
+        results = QgcompResults(fit_models(model, designs, replicates, ctx), problem.family.scale, self.degree)
+
+        variables = results.mixture() | results.features(problem.feature_names) | results.outcome_model()
+        variables |= scoring_variables(model.design.scores, model.scoring.cuts)
+        if results.collinearity.unstable.any():
+            ctx.warn(collinearity_warning(results.collinearity, problem.feature_names))
+        if self.degree > 1 and not variables["psi_se"].values.all():
+            ctx.warn(CANNOT_BEND)
+        if not model.categories:
+            variables |= results.joint(at_percentiles) | results.by_level()
+        if modifier:
+            in_all_subgroups = (problem.whole_inputs or problem.inputs)["modifier"][0]
+            variables |= results.by_stratum(strata_of(modifier, in_all_subgroups))
+        if training is not None:
+            variables |= results.split(*partial_effects(model, training, replicates, ctx))
+        return xr.Dataset(variables, {"feature": problem.feature_names})
 
     def after_pooling(self, result: xr.Dataset) -> xr.Dataset:
         if "interaction_p" in result and result["interaction_p"].size == 1:  # one hypothesis must have one p-value
@@ -76,7 +127,13 @@ class Qgcomp(QgcompOptions):
         return result
 
     def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
-        return rough_scores(self, problem, ctx)
+        scoring = self._scoring(problem)
+        if not (self.terms or self.modifier or self.censor):
+            z = least_squares_z(problem.regression(), self.sampling(problem), scoring(problem.feature_matrix))
+            if z is not None:
+                return z
+        model = self._outcome_model(problem, scoring)
+        return fit_models(model, {}, 0, ctx).coef.abs_z(model.effects())
 
     def rough_text(self) -> str:
         return "the feature's |z| in a fit without the bootstrap"
@@ -85,7 +142,15 @@ class Qgcomp(QgcompOptions):
         return self.model_copy(update={"split": None})
 
     def predict_held_out(self, training: Problem, held_out: Problem, ctx: Context) -> Floats | None:
-        return predict(self, training, held_out)
+        """Scores by the training rows' cuts. A term that the training rows cannot determine counts as 0."""
+        if not training.family.predictable:
+            return None
+        scoring = self._scoring(training)
+        known, new = (self._outcome_model(rows, scoring).regression for rows in (training, held_out))
+        fit = known.without_aliased_terms().fit()
+        if isinstance(new, GlmRegression) and isinstance(new.distribution, Tobit):
+            return new.distribution.censored_mean(replace(new, used=fit.regression.used).predictors(fit.coef))
+        return fit.predict(new)
 
     def methods_text(self, problem: Problem) -> str:
         return " ".join(sentences(self, problem))
@@ -96,228 +161,100 @@ class Qgcomp(QgcompOptions):
     def plots(self, result: xr.DataTree) -> Iterator[Plot]:
         return all_plots(result.to_dataset())
 
+    def _scoring(self, problem: Problem) -> Scoring:
+        if isinstance(self.breaks, dict):
+            cuts = _cuts_by_feature(self.breaks, problem.feature_names)
+        elif self.breaks is not None:
+            cuts = np.tile(self.breaks, (len(problem.features), 1))
+        elif self.q is not None:
+            cuts = useful_cuts(problem.reference_matrix, self.q)
+        else:
+            return Scoring(None, unscored_levels(problem.reference_matrix))
+        return Scoring(cuts, np.arange(cuts.shape[1] + 1))
 
-def analyse(options: QgcompOptions, problem: Problem, ctx: Context) -> xr.Dataset:
-    scoring = scoring_for(options, problem)
-    model, modifier = outcome_model(options, problem, scoring), modifier_of(problem)
-    for caution in cautions(options, problem, scoring, model):
-        ctx.warn(caution)
-
-    at_percentiles = scoring(at_joint_percentiles(problem))
-    wanted = {}
-    if options.marginal:
-        wanted["psi"] = polynomial(scoring.together(len(problem.features)), options.degree)
+    def _design(self, problem: Problem, scores: Floats) -> ScoreDesign:
+        features, modifier, covariates = problem.feature_names, _modifier_of(problem), list(problem.covariates)
         if modifier:
-            wanted["strata"] = modified(wanted["psi"], modifier)
-    if (options.marginal or options.zeros) and not model.categories:
-        wanted["joint"] = saturated(at_percentiles)
-    replicates = options.replicates(problem)
-    results = Results(model, scoring, infer(model, wanted, replicates, ctx, "bootstrap"), options.degree)
+            covariates = [*(column for column in covariates if column.name != modifier.name), modifier]
+        products: list[Sequence[str]] = [] if problem.family.has_time else [()]
+        products += [[name] for name in (*(column.name for column in covariates), *features)]
+        for term in self.terms:
+            if isinstance(term, list):
+                products.append(term)
+            else:
+                products += combinations(features, 2) if term == "pairs" else zip(features, features, strict=True)
+        if modifier:
+            products += [[feature, modifier.name] for feature in features]
+        return build_design(features, scores, covariates, products)
 
-    if results.collinearity.unstable.any():
-        ctx.warn(results.collinearity.warning(problem.feature_names))
-    variables = results.mixture() | results.features() | results.outcome_model()
-    variables |= scoring_variables(model.design.scores, scoring.cuts)
-    if options.degree > 1 and not variables["psi_se"].values.all():
-        ctx.warn("The outcome model cannot bend as `degree` allows, so some powers are 0 by construction. Add `terms`.")
-    if not model.categories:
-        variables |= results.joint(at_percentiles) | results.bounds()
-    if modifier:
-        variables |= results.by_stratum(strata_of(modifier, (problem.whole_inputs or problem.inputs)["modifier"][0]))
-    if options.split is not None:
-        training = (
-            given_training_rows(problem.inputs["split"][0])
-            if isinstance(options.split, str)
-            else random_training_rows(model, options.split, ctx.rng("split"))
-        )
-        variables |= results.split(*partial_effects(model, results.slopes, training, replicates, ctx))
-    return xr.Dataset(variables, {"feature": problem.feature_names, "feature2": problem.feature_names})
+    def _outcome_model(self, problem: Problem, scoring: Scoring) -> OutcomeModel:
+        design = self._design(problem, scoring(problem.feature_matrix))
+        regression = replace(problem.regression().on(design.matrix, design.terms), sampling=self.sampling(problem))
+        if isinstance(regression, GlmRegression) and self.censor:
+            left, right = self.censor.left, self.censor.right
+            tobit = Tobit(-np.inf if left is None else left, np.inf if right is None else right)
+            regression = replace(regression, distribution=tobit)
+        elif isinstance(regression, GlmRegression) and self.zeros:
+            term = np.arange(len(design.terms))
+            of_zeros = {"full": term >= 0, "covariates": design.free_of_scores, "constant": term == 0}[self.zero_model]
+            two_part = (Hurdle if self.zeros == "hurdle" else ZeroInflated)(regression.distribution)
+            regression = replace(regression, distribution=two_part, used=np.array([term >= 0, of_zeros]))
+        marginal = LogBinomial() if self.risk_ratio else problem.family.distribution(problem.outcome).for_the_mean
+        return OutcomeModel(regression, scoring, design, problem.categories, marginal)
+
+    def _training_rows(self, problem: Problem, rng: np.random.Generator) -> Bools:
+        """The rows that choose the signs under `split`: a random share of whole units, or the 1s of a column."""
+        if isinstance(self.split, float):
+            total = problem.sampling.n_units
+            return (rng.permutation(total) < round(self.split * total))[problem.sampling.units]
+        column = problem.inputs["split"][0]
+        labels = np.array(column.levels)[column.values.astype(int)] if column.levels else column.values
+        training, other = (labels == "1", labels == "0") if column.levels else (labels == 1, labels == 0)
+        if (strays := labels[~(training | other)]).size:
+            raise InputError(f"{column.name} holds {strays[0]}. Code the training rows 1, and the others 0.")
+        return training
+
+    def _check_family(self, problem: Problem) -> None:
+        for option, suits in OPTION_SUITS.items():
+            if getattr(self, option) and not suits(problem.family):
+                suited = " or ".join(name for name, family in FAMILIES.items() if suits(family))
+                raise InputError(
+                    f"`{option}` is for the family {suited}, and this outcome's is {problem.family}. "
+                    "Remove the option, or state another `family` under `data`.",
+                    option,
+                )
+        if problem.categories and self.split is not None:
+            message = "`split` needs one sign for each feature, which a multinomial fit lacks. Remove it."
+            raise InputError(message, "split")
+        if problem.family.has_time and self.marginal and self.bootstrap == 0:
+            raise InputError(
+                f"a marginal survival fit takes its variance from the bootstrap. Ask for {SURVIVAL_REPLICATES} "
+                "replicates or more, or leave `bootstrap` out.",
+                "bootstrap",
+            )
+
+    def _check_split(self, problem: Problem, model: OutcomeModel) -> None:
+        training = self._training_rows(problem, np.random.default_rng(0))  # every draw has as many units on each side
+        sampling, parameters = problem.sampling, len(model.regression.parameter_names)
+        units = [len(np.unique(sampling.units[side])) for side in (training, ~training)]
+        if isinstance(self.split, float) and (rows := min(units) * problem.n_rows // sampling.n_units) <= parameters:
+            raise InputError(
+                f"this share leaves about {rows} rows on one side, for {parameters} coefficients. "
+                "Use a share nearer to 0.5, or fewer terms."
+            )
+        if units[0] < 1 or units[1] < 2:
+            kind = sampling.unit_name
+            raise InputError(f"{units[0]} {kind} would train, and {units[1]} would be left. Give each side more.")
+        if isinstance(self.split, str):
+            for code in (1, 0):
+                _check_rows(model.take(np.flatnonzero(training == code)), f"where {self.split} is {code}, ")
 
 
-def modifier_of(problem: Problem) -> Column | None:
+def _modifier_of(problem: Problem) -> Column | None:
     return problem.inputs["modifier"][0] if "modifier" in problem.inputs else None
 
 
-def outcome_model(options: QgcompOptions, problem: Problem, scoring: Scoring) -> OutcomeModel:
-    design = build_design(problem, scoring(problem.feature_matrix), options.terms, modifier_of(problem))
-    regression = replace(problem.regression().on(design.matrix, design.terms), sampling=sampling_for(options, problem))
-    scale, marginal = problem.family.scale, None
-    if isinstance(regression, GlmRegression):
-        marginal = LogBinomial() if options.risk_ratio else regression.distribution.for_the_mean
-        regression = _with_options(regression, options, design)
-    marginal_scale = LOG_RISK_RATIO if options.risk_ratio else scale
-    return OutcomeModel(regression, design, problem.categories, scale, marginal_scale, marginal)
-
-
-def _with_options(regression: GlmRegression, options: QgcompOptions, design: ScoreDesign) -> GlmRegression:
-    """With the distribution that `censor` or `zeros` asks for."""
-    if options.censor:
-        left, right = options.censor.left, options.censor.right
-        tobit = Tobit(-np.inf if left is None else left, np.inf if right is None else right)
-        return replace(regression, distribution=tobit)
-    if not options.zeros:
-        return regression
-    term = np.arange(len(design.terms))
-    in_zero_part = {"full": term >= 0, "covariates": design.free_of_scores, "constant": term == 0}[options.zero_model]
-    distribution = (Hurdle if options.zeros == "hurdle" else ZeroInflated)(regression.distribution)
-    return replace(regression, distribution=distribution, used=np.array([term >= 0, in_zero_part]))
-
-
-def scoring_for(options: QgcompOptions, problem: Problem) -> Scoring:
-    if isinstance(options.breaks, dict):
-        return Scoring.by_cuts(_cuts_by_feature(options.breaks, problem.feature_names))
-    if options.breaks is not None:
-        return Scoring.by_cuts(np.tile(options.breaks, (len(problem.features), 1)))
-    if options.q is None:
-        return Scoring.unscored(problem.reference_matrix)
-    return Scoring.by_quantiles(problem.reference_matrix, options.q)
-
-
-def _cuts_by_feature(breaks: Mapping[str, list[float]], features: list[str]) -> Floats:
-    if unknown := [name for name in breaks if name not in features]:
-        raise InputError(f"{listing(unknown)} is not a feature. The features are {listing(features)}.", "breaks")
-    if absent := [name for name in features if name not in breaks]:
-        raise InputError(f"there are no cuts for {listing(absent)}. Give every feature a list.", "breaks")
-    if len({len(cuts) for cuts in breaks.values()}) > 1:
-        raise InputError("the lists differ in length. Give every feature the same number of cuts.", "breaks")
-    return np.array([breaks[name] for name in features])
-
-
-def build_design(problem: Problem, scores: Floats, terms: Sequence[Term], modifier: Column | None) -> ScoreDesign:
-    features, count = problem.feature_names, len(problem.features)
-    modifiers = [modifier] if modifier else []
-    covariates = [column for column in problem.covariates if not modifier or column.name != modifier.name] + modifiers
-    labels: list[str] = []
-    places: dict[str, range] = {}
-    for column in (*problem.features, *covariates):
-        places[column.name] = range(len(labels), len(labels) + len(column.terms))
-        labels += column.terms
-    named = [
-        *([] if problem.family.has_time else [()]),
-        *((column.name,) for column in (*covariates, *problem.features)),
-        *_spelt_out(terms, features),
-        *((feature, column.name) for column in modifiers for feature in features),
-    ]
-    if unknown := dict.fromkeys(name for names in named for name in names if name not in places):
-        raise InputError(
-            f"{listing(unknown)} is neither a feature nor a covariate. Add it to one, or use {listing(places)}.",
-            "terms",
-        )
-    columns = dict.fromkeys(tuple(sorted(each)) for names in named for each in product(*map(places.__getitem__, names)))
-    return ScoreDesign(
-        [":".join(labels[place] for place in column) or "Intercept" for column in columns],
-        scores,
-        np.column_stack([np.empty((len(scores), 0)), *(column.design for column in covariates)]),
-        _padded([place for place in column if place < count] for column in columns),
-        _padded([place - count for place in column if place >= count] for column in columns),
-    )
-
-
-def _spelt_out(terms: Sequence[Term], features: list[str]) -> Iterator[Sequence[str]]:
-    for term in terms:
-        if term == "squares":
-            yield from zip(features, features, strict=True)
-        elif term == "pairs":
-            yield from combinations(features, 2)
-        else:
-            yield term
-
-
-def _padded(factors: Iterable[list[int]]) -> Ints:
-    return np.array(list(zip_longest(*(places or [-1] for places in factors), fillvalue=-1)))
-
-
-def rough_scores(options: QgcompOptions, problem: Problem, ctx: Context) -> Floats:
-    """The scores of a fit without the bootstrap."""
-    scoring = scoring_for(options, problem)
-    if problem.family == "gaussian" and not (options.terms or options.modifier or options.censor):
-        scores = _least_squares_scores(options, problem, scoring(problem.feature_matrix))
-        if scores is not None:
-            return scores
-    model = outcome_model(options, problem, scoring)
-    effects = model.design.slopes(float(scoring.levels.mean())) * model.mean_carriers()
-    return infer(model, {}, 0, ctx, "").coef.abs_z(effects)
-
-
-def _least_squares_scores(options: QgcompOptions, problem: Problem, scores: Floats) -> Floats | None:
-    """By the normal equations; None where they are not to be trusted."""
-    sampling, count = sampling_for(options, problem), scores.shape[1]
-    outcome = problem.outcome.values - (problem.offset.values if problem.offset else 0)
-    columns = np.column_stack([problem.design[:, 1:], scores, outcome])
-    columns = (columns - sampling.weights @ columns / len(columns)) * np.sqrt(sampling.weights)[:, None]
-    design, outcome = columns[:, :-1], columns[:, -1]
-    information = design.T @ design
-    try:
-        inverse = np.linalg.inv(information)
-    except np.linalg.LinAlgError:
-        return None
-    inflation = np.diagonal(inverse) * np.diagonal(information)
-    if not np.all((inflation > 0) & (inflation < WELL_CONDITIONED**-2)):
-        return None
-    coef = inverse @ (outcome @ design)
-    residuals = outcome - design @ coef
-    if sampling.robust:
-        variance = np.sum(sampling.deviations(design @ inverse[:, -count:] * residuals[:, None]) ** 2, axis=0)
-    else:
-        variance = np.diagonal(inverse)[-count:] * (residuals @ residuals) / (len(design) - len(coef) - 1)
-    return np.abs(coef[-count:]) / np.sqrt(variance)
-
-
-def predict(options: QgcompOptions, training: Problem, held_out: Problem) -> Floats | None:
-    """The cuts are those of the training rows. A term that those cannot determine, as of a level they lack, is 0."""
-    if not training.family.predictable:
-        return None
-    scoring = scoring_for(options, training)
-    known, new = (outcome_model(options, rows, scoring).regression for rows in (training, held_out))
-    fit = known.without_aliased_terms().fit()
-    if isinstance(new, GlmRegression) and isinstance(new.distribution, Tobit):
-        return new.distribution.censored_mean(replace(new, used=fit.regression.used).predictors(fit.coef))
-    return fit.predict(new)
-
-
-def refuse_unfit(options: QgcompOptions, problem: Problem) -> None:
-    _check_family(options, problem)
-    _check_modifier(problem)
-    scoring = scoring_for(options, problem)
-    model = outcome_model(options, problem, scoring)
-    if (flat := np.array(problem.feature_names)[np.ptp(model.design.scores, axis=0) == 0]).size:
-        raise InputError(
-            f"every row gets the same score for {listing(flat)}, since no cut parts its values. "
-            "Use `q: null`, give `breaks` that do, or remove the feature."
-        )
-    if options.marginal and options.degree >= (levels := len(scoring.levels)):
-        raise InputError(
-            f"a polynomial of degree {options.degree} needs more than the {levels} levels at which the features "
-            "are set. Lower `degree`, or make more levels with `q` or `breaks`.",
-            "degree",
-        )
-    _check_rows(model, "")
-    problem.sampling.check()
-    with at_key("split"):
-        _check_split(options, problem, model)
-
-
-def _check_family(options: QgcompOptions, problem: Problem) -> None:
-    for option, families in FAMILIES_OF_OPTION.items():
-        if getattr(options, option) and problem.family not in families:
-            raise InputError(
-                f"`{option}` is for the family {' or '.join(families)}, and this outcome's is {problem.family}. "
-                "Remove the option, or state another `family` under `data`.",
-                option,
-            )
-    if problem.categories and options.split is not None:
-        raise InputError("`split` needs one sign for each feature, which a multinomial fit lacks. Remove it.", "split")
-    if problem.family.has_time and options.marginal and options.bootstrap == 0:
-        raise InputError(
-            f"a marginal survival fit takes its variance from the bootstrap. Ask for {SURVIVAL_REPLICATES} "
-            "replicates or more, or leave `bootstrap` out.",
-            "bootstrap",
-        )
-
-
-def _check_modifier(problem: Problem) -> None:
-    if not (modifier := modifier_of(problem)):
-        return
+def _check_modifier(modifier: Column, problem: Problem) -> None:
     if modifier.name in problem.feature_names:
         raise InputError(
             f"{modifier.name} is a feature. Remove it from `features`, or give its products under `terms`.", "modifier"
@@ -328,7 +265,7 @@ def _check_modifier(problem: Problem) -> None:
         raise InputError(f"{modifier.name} has one value in all the rows used. Name another column.", "modifier")
 
 
-def _check_rows(model: OutcomeModel, where: str) -> None:
+def _check_rows(model: OutcomeModel, where: str = "") -> None:
     """`where` names the rows, if they are not all."""
     regression = model.regression
     if (parameters := len(regression.parameter_names)) >= len(regression.outcome):
@@ -341,7 +278,7 @@ def _check_rows(model: OutcomeModel, where: str) -> None:
         fault = "are collinear: one follows exactly from the rest. Remove one"
         fault = fault if collinear.size > 1 else "is constant. Remove it, or merge its level with another"
         raise InputError(f"{where}once scored, {listing(collinear)} {fault}.")
-    if lacks_events(regression):
+    if model.lacks_events():
         raise InputError(f"{where}there are no events. Choose other rows.")
     if "zero" in regression.roles and regression.outcome.all():
         raise InputError(f"{where}the outcome has no zeros to model. Remove `zeros`.", *([] if where else ["zeros"]))
@@ -352,23 +289,11 @@ def _check_rows(model: OutcomeModel, where: str) -> None:
         )
 
 
-def _check_split(options: QgcompOptions, problem: Problem, model: OutcomeModel) -> None:
-    if isinstance(options.split, str):
-        training = given_training_rows(problem.inputs["split"][0])
-        units = [len(np.unique(problem.sampling.units[side])) for side in (training, ~training)]
-    elif options.split is not None:
-        total = problem.sampling.n_units
-        units = [round(options.split * total), total - round(options.split * total)]
-        if (rows := min(units) * problem.n_rows // total) <= (parameters := len(model.regression.parameter_names)):
-            raise InputError(
-                f"this share leaves about {rows} rows on one side, for {parameters} coefficients. "
-                "Use a share nearer to 0.5, or fewer terms."
-            )
-    else:
-        return
-    if units[0] < 1 or units[1] < 2:
-        kind = problem.sampling.unit_name
-        raise InputError(f"{units[0]} {kind} would train, and {units[1]} would be left. Give each side more.")
-    if isinstance(options.split, str):
-        for code, side in ((1, training), (0, ~training)):
-            _check_rows(model.take(np.flatnonzero(side)), f"where {options.split} is {code}, ")
+def _cuts_by_feature(breaks: Mapping[str, list[float]], features: list[str]) -> Floats:
+    if unknown := [name for name in breaks if name not in features]:
+        raise InputError(f"{listing(unknown)} is not a feature. The features are {listing(features)}.", "breaks")
+    if absent := [name for name in features if name not in breaks]:
+        raise InputError(f"there are no cuts for {listing(absent)}. Give every feature a list.", "breaks")
+    if len({len(cuts) for cuts in breaks.values()}) > 1:
+        raise InputError("the lists differ in length. Give every feature the same number of cuts.", "breaks")
+    return np.array([breaks[name] for name in features])

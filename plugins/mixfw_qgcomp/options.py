@@ -45,6 +45,8 @@ Terms = Annotated[list[Term], BeforeValidator(_listed, json_schema_input_type=Li
 
 
 class Censor(Options):
+    """The limits beyond which an outcome's value is not seen."""
+
     left: float | None = None
     """An outcome at or below this is known only to be at most this."""
     right: float | None = None
@@ -60,6 +62,8 @@ class Censor(Options):
 
 
 class QgcompOptions(Method):
+    """What a spec may state of quantile g-computation."""
+
     q: Annotated[int, Field(ge=2, le=1000)] | None = 4
     """The number of quantile groups; null leaves the features as they are."""
     breaks: Cuts | dict[str, Cuts] | None = None
@@ -116,10 +120,11 @@ class QgcompOptions(Method):
         return "quantile" if self.q else "score" if self.breaks else "unit"
 
     def replicates(self, problem: Problem) -> int:
+        """The number of bootstrap replicates, with the default filled in. 0 means no bootstrap."""
         if self.bootstrap is None:
             return SURVIVAL_REPLICATES if self.marginal and problem.family.has_time else 0
         return self.bootstrap
 
-
-def sampling_for(options: QgcompOptions, problem: Problem) -> Design:
-    return problem.sampling.with_sandwich() if options.marginal else problem.sampling
+    def sampling(self, problem: Problem) -> Design:
+        """The design that gives the variances. A marginal model has no likelihood, so it needs a sandwich."""
+        return problem.sampling.with_sandwich() if self.marginal else problem.sampling

@@ -1,18 +1,13 @@
 """The method's figures."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
 
-from mixfw.plugin import LINK_SCALES, OUTCOME_SCALE, Plot, correlation_map, feature_panels
-from mixfw.plugin.figures import COLOURS, GREY, INK, SIGN_COLOURS, draw_band, draw_intervals, new_figure, strongest
-from mixfw_qgcomp.model.outcome import LOG_ODDS_RATIO, LOG_RISK_RATIO
-from mixfw_qgcomp.text import pieces, scale_of
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from mixfw.plugin import LINK_SCALES, OUTCOME_SCALE, Plot, correlation_map, feature_panels, figures
+from mixfw.plugin.figures import COLOURS, INK, SIGN_COLOURS
+from mixfw_qgcomp.results import LOG_ODDS_RATIO, LOG_RISK_RATIO, scale_of, slices_of
 
 MOST_CURVES = 10
 MOST_TICKS = 20
@@ -31,8 +26,9 @@ FORESTS = {
 
 
 def all_plots(result: xr.Dataset) -> Iterator[Plot]:
-    shown = strongest(result)
-    for label, piece in pieces(shown, "weight", "feature"):
+    """The weights, the curve, the survival curves, the forest plots and the correlations, as far as each applies."""
+    shown = figures.strongest(result)
+    for label, piece in slices_of(shown, "weight", "feature"):
         yield _weights(piece, label)
     if "contrast" in result:
         yield _curve(result)
@@ -56,12 +52,12 @@ def _weights(result: xr.Dataset, label: str) -> Plot:
     for row, (weight, unstable) in enumerate(zip(result["weight"].values, result["unstable"].values, strict=True)):
         side = 1 if weight > 0 else -1
         shade = 0.25 + 0.75 * totals[side] / max(totals.values())
-        hatch = "////" if unstable else None
-        bars.barh(row, weight, color=(SIGN_COLOURS[side], shade), hatch=hatch, edgecolor="white", linewidth=0)
-    bars.axvline(0, color=GREY, linewidth=0.8)
+        hatching = {"hatch": "////", "edgecolor": "white"} if unstable else {}
+        figures.draw_bars(bars, row, weight, color=(SIGN_COLOURS[side], shade), linewidth=0, **hatching)
+    figures.draw_reference(bars, x=0)
     bars.set_xlabel(f"Weight (their effects sum to {0 - totals[-1]:.2g} and {totals[1]:+.2g})")
     bars.set_title(label[:1].upper() + label[1:], loc="left")
-    draw_intervals(effects, result, "effect", color=INK)
+    figures.draw_intervals(effects, result, "effect", color=INK)
     effects.set_xlabel(_axis_label("Effect of one step", scale_of(result, "effect")))
     caption = (
         "Weights beside the effects that they come from. In a fit, each side's weights sum to 1 however small its "
@@ -74,14 +70,15 @@ def _weights(result: xr.Dataset, label: str) -> Plot:
 
 def _curve(result: xr.Dataset) -> Plot:
     name = "curve" if "curve" in result else "contrast"
-    figure, levels = new_figure(2.8), result["level"].values
-    parts = list(pieces(result, name, "level"))
+    figure, levels = figures.new_figure(2.8), result["level"].values
+    parts = list(slices_of(result, name, "level"))
     for axes, (label, piece) in zip(figure.subplots(1, len(parts), squeeze=False)[0], parts, strict=True):
         if "band_lower" in result:  # pooling over imputations drops it
+            figures.record(axes, "band", "simultaneous", x=levels, y=piece["band_lower"], y_end=piece["band_upper"])
             axes.fill_between(levels, piece["band_lower"], piece["band_upper"], color=COLOURS[0], alpha=0.1, lw=0)
-        draw_band(axes, levels, piece, name, marker="" if "level_mean" in piece else "o", markersize=4)
+        figures.draw_band(axes, levels, piece, name, marker="" if "level_mean" in piece else "o", markersize=4)
         if "level_mean" in piece:
-            axes.scatter(levels, piece["level_mean"], s=18, color=INK, zorder=3)
+            figures.draw_points(axes, levels, piece["level_mean"], s=18, color=INK, zorder=3)
         if np.issubdtype(levels.dtype, np.integer) and len(levels) <= MOST_TICKS:
             axes.set_xticks(levels)
         axes.set(xlabel="Score of every feature", ylabel=CURVE_AXES[scale_of(piece, "contrast")])
@@ -96,13 +93,13 @@ def _curve(result: xr.Dataset) -> Plot:
 def _survival(result: xr.Dataset) -> Plot:
     from matplotlib import colormaps
 
-    figure = new_figure(3.2)
+    figure = figures.new_figure(3.2)
     axes = figure.subplots()
     shown = np.linspace(0, result.sizes["level"] - 1, min(result.sizes["level"], MOST_CURVES)).round().astype(int)
     for index, colour in zip(shown, colormaps["viridis"](np.linspace(0, 0.85, len(shown))), strict=True):
         curve = result["survival"].isel(level=index)
         times, label = np.append(0, result["time"]), f"{float(curve['level']):.3g}"
-        axes.step(times, np.append(1, curve), where="post", color=colour, label=label)
+        figures.draw_line(axes, times, np.append(1, curve), drawstyle="steps-post", color=colour, label=label)
     axes.set(xlabel="Time", ylabel="Share without the event")
     figure.legend(title="Score of every\nfeature", loc="outside right center")
     caption = "Survival with every feature at one score, averaged over the rows' covariates."
@@ -116,19 +113,15 @@ def _unpooled(values: xr.DataArray) -> str:
 def _forest(result: xr.Dataset, name: str) -> Plot:
     """One row for each estimate, and a panel for each part or power, whose scales differ."""
     rows = [str(dim) for dim in result[name].dims if dim not in ("part", "power")]
-    panels = list(pieces(result, name, *rows))
-    figure, all_axes = feature_panels([label for label, _ in pieces(panels[0][1], name)], len(panels))
+    panels = list(slices_of(result, name, *rows))
+    figure, all_axes = feature_panels([label for label, _ in slices_of(panels[0][1], name)], len(panels))
     for axes, (label, piece) in zip(all_axes, panels, strict=True):
-        _draw_flat(axes, piece, name)
+        flat = {name + end: ("row", piece[name + end].values.ravel()) for end in ("", "_lower", "_upper")}
+        figures.draw_intervals(axes, xr.Dataset(flat), name)
         axes.set_xlabel(_axis_label("psi", scale_of(piece, name)))
         axes.set_title(label.capitalize(), loc="left")
     file_name, caption = FORESTS[name]
     return Plot(file_name, figure, f"{caption}, with 95% intervals.")
-
-
-def _draw_flat(axes: "Axes", result: xr.Dataset, name: str) -> None:
-    flat = {name + limit: ("row", result[name + limit].values.ravel()) for limit in ("", "_lower", "_upper")}
-    draw_intervals(axes, xr.Dataset(flat), name)
 
 
 def _correlations(result: xr.Dataset) -> Plot:

@@ -1,205 +1,207 @@
 """Every reported quantity, as a labelled combination of the fitted coefficients."""
 
-from functools import cached_property
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 from scipy import special
 
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.regression import GlmRegression
 from mixfw.numerics.wald import Estimate
-from mixfw.plugin import OUTCOME_SCALE, Variables, estimate, evidence, joint_effect, ratio_of, variable
-from mixfw_qgcomp.model.inference import CoxEstimator, Inference
-from mixfw_qgcomp.model.marginal import polynomial, powers, survival_curves
-from mixfw_qgcomp.model.outcome import LOG_ODDS_RATIO, OutcomeModel
-from mixfw_qgcomp.model.scores import Collinearity, Scoring, Strata, diagnose
+from mixfw.plugin import LINK_SCALES, OUTCOME_SCALE, Variables, estimate, evidence, joint_effect, ratio_of, variable
+from mixfw_qgcomp.model.inference import CoxEstimator, QgcompFit
+from mixfw_qgcomp.model.marginal import polynomial_design, survival_curves
+from mixfw_qgcomp.model.outcome import LogBinomial
+from mixfw_qgcomp.model.scores import ModifierStrata, collinearity_of
 
 Dims = tuple[str, ...]
 
 ALPHA = 0.05
 """What the intervals and the band leave out."""
+LOG_ODDS_RATIO, LOG_RISK_RATIO = LINK_SCALES["binomial"], "log risk ratio"
+WORDS = {
+    "psi": ("Mixture effect, psi", "change in the outcome, on the link scale, as every score rises by one"),
+    "psi_zero_p": ("p for no mixture effect", "p-value of the test that all of psi is 0"),
+    "psi_equal_p": ("p for equal effects", "p-value of the test that all categories share one psi"),
+    "power": ("Power", "power of the level"),
+    "n_replicates": ("Bootstrap replicates", "bootstrap replicates that had an estimate"),
+    "effect": ("Effect", "change on the link scale as this score alone rises by one"),
+    "weight": ("Weight", "signed share of the summed effects on its side"),
+    "psi_positive": ("Sum of positive effects", "sum of the positive effects"),
+    "psi_negative": ("Sum of negative effects", "sum of the negative effects"),
+    "vif": ("VIF", "variance inflation factor"),
+    "unstable": ("Unstable", "too collinear for its sign and weight to be trusted"),
+    "block": ("Block", "number shared by strongly correlated features"),
+    "block_effect": ("Effect of the block", "summed effect of the feature's block"),
+    "score_correlation": ("Correlation", "correlation of the scores"),
+    "feature2": ("Second feature", "second feature of a pair"),
+    "term": ("Term", "column of the outcome model"),
+    "coef": ("Coefficient", "coefficient in the outcome model"),
+    "category": ("Category", "linear predictor of the outcome model"),
+    "part": ("Model part", "linear predictor of the outcome model"),
+    "theta": ("Dispersion, theta", "dispersion of the outcome's distribution"),
+    "sigma": ("Residual SD, sigma", "dispersion of the outcome's distribution"),
+    "zero_term": ("Term", "column of the zeros' model"),
+    "zero_coef": ("Coefficient for the zeros", "coefficient in the zeros' model"),
+    "level": ("Level", "score given to every feature"),
+    "contrast": ("Change from the lowest level", "change from the lowest level"),
+    "time": ("Time", "time of an event"),
+    "survival": ("Survival", "share surviving with every score at the level"),
+    "level_mean": ("Mean prediction", "mean prediction at the level, on the link scale"),
+    "curve": ("Fitted outcome", "outcome, on the link scale, with every score at the level"),
+    "band_lower": ("Simultaneous band, lower", "lower limit of the simultaneous 95% band"),
+    "band_upper": ("Simultaneous band, upper", "upper limit of the simultaneous 95% band"),
+    "stratum": ("Stratum", "level or quartile of the modifier"),
+    "modifier_term": ("Modifier", "the modifier, or a level other than its first"),
+    "stratum_psi": ("Mixture effect, psi", "psi with the modifier fixed"),
+    "interaction": ("Interaction", "change in psi from the first level, or per unit"),
+    "interaction_zero_p": ("p for interaction", "p-value of the test that no interaction exists"),
+    "stratum_effect": ("Effect", "effect with the modifier fixed"),
+    "stratum_weight": ("Weight", "weight with the modifier fixed"),
+    "direction": ("Direction", "sign in the training rows"),
+    "split_psi": ("Partial effect", "summed effect, in the other rows, of the features that had this sign in training"),
+    "split_sign": ("Sign in training", "sign of the effect in the training rows"),
+}
+"""Each variable's label in the report, and its meaning."""
 
 
-class Results:
-    """Effects always come from the outcome model. psi and the bounds come from the marginal model if there is one."""
+class QgcompResults:
+    """Makes the result's variables from a fit. Each method gives one group of them.
 
-    def __init__(self, model: OutcomeModel, scoring: Scoring, inference: Inference, degree: int) -> None:
-        self.model, self.scoring, self.inference, self.degree = model, scoring, inference, degree
-        self.coef, self.marginal = inference.coef, inference.marginal.get("psi")
-        self.slopes = model.design.slopes(float(scoring.levels.mean()))
-        self.effects = self.slopes * model.mean_carriers()
+    The features' effects always come from the outcome model, and are on `scale`. psi and the curve come from the
+    marginal model if there is one, which is a polynomial of this `degree`.
+    """
+
+    def __init__(self, fit: QgcompFit, scale: str, degree: int) -> None:
+        self.fit, self.model, self.scale, self.degree = fit, fit.estimator.model, scale, degree
+        self.coef, self.marginal, self.effects = fit.coef, fit.marginal.get("psi"), self.model.effects()
         self.effect = self.coef.combine(self.effects)
-        self.together = scoring.together(len(self.slopes))
-        self.parts: Dims = ("category",) if model.categories else ("part",) if model.zero_part_is_full else ()
-        self.psi_parts: Dims = () if self.marginal and not model.categories else self.parts
+        self.parts: Dims = ("category",) if self.model.categories else ("part",) if self.model.zero_part_is_full else ()
+        self.psi_parts: Dims = () if self.marginal and not self.model.categories else self.parts
         self.power: Dims = ("power",) if degree > 1 else ()
-        self.psi_scale = model.marginal_scale if self.marginal else model.scale
+        self.psi_scale = LOG_RISK_RATIO if isinstance(self.model.marginal_distribution, LogBinomial) else scale
         self.slope_terms = np.eye(degree + 1)[1:] if degree > 1 else np.eye(2)[1]
-
-    @cached_property
-    def collinearity(self) -> Collinearity:
         p = np.atleast_2d(self.effect.p)
-        least = p.min(axis=0) if self.model.categories else p[0]
-        return diagnose(self.model.design.scores, self.model.design.covariates, covers_zero=least >= ALPHA)
+        covers_zero = (p.min(axis=0) if self.model.categories else p[0]) >= ALPHA
+        self.collinearity = collinearity_of(self.model.design.scores, self.model.design.covariates, covers_zero)
 
     def mixture(self) -> Variables:
+        """psi, which is the marginal model's slope or else the sum of the effects, with its joint tests."""
         coef, rows = (self.marginal, self.slope_terms) if self.marginal else (self.coef, self.effects.sum(axis=0))
-        meaning = "change in the outcome, on the link scale, as every score rises by one"
-        found = _scaled("psi", (*self.psi_parts, *self.power), coef.combine(rows), meaning, self.psi_scale)
-        found["psi"].attrs |= {
-            "estimand": "marginal" if self.marginal else "conditional",
-            "variance": self.inference.variance,
-        }
+        found = _with_ratio("psi", (*self.psi_parts, *self.power), coef.combine(rows), self.psi_scale)
+        found["psi"].attrs.update(estimand="marginal" if self.marginal else "conditional", variance=self.fit.variance)
         if found["psi"].ndim:
-            found["psi_zero_p"] = _test(coef.zero_p(rows), found["psi"].size, "all of psi is 0")
-        if len(self.model.categories) > 1:
-            between = np.diff(np.eye(len(self.model.categories)), axis=0)
-            constraints = found["psi"].size // len(self.model.categories) * len(between)
-            found["psi_equal_p"] = _test(coef.zero_p(rows, between), constraints, "all categories share one psi")
+            found |= _variable("psi_zero_p", (), coef.zero_p(rows), role="p", constraints=found["psi"].size)
+        if (categories := len(self.model.categories)) > 1:
+            p = coef.zero_p(rows, between=np.diff(np.eye(categories), axis=0))
+            found |= _variable("psi_equal_p", (), p, role="p", constraints=(categories - 1) * self.degree)
         if self.power:
-            found["power"] = variable("power", np.arange(1, self.degree + 1), "power of the level")
-        if used := self.inference.replicates_used:
-            found["n_replicates"] = variable((), used, "bootstrap replicates that had an estimate")
+            found |= _variable("power", "power", np.arange(1, self.degree + 1))
+        if self.fit.replicates_used:
+            found |= _variable("n_replicates", (), self.fit.replicates_used)
         return found
 
-    def features(self) -> Variables:
-        dims, scale, collinearity = (*self.parts, "feature"), self.model.scale, self.collinearity
+    def features(self, names: list[str]) -> Variables:
+        """Each feature's score, sign, effect and weight, and how collinear it is with the others."""
+        dims, score = (*self.parts, "feature"), self.coef.abs_z(self.effects)
+        correlation, vif, unstable, block = self.collinearity
         weight, positive, negative = signed_weights(self.effect.value)
-        block_effect = self.coef.combine(np.equal.outer(collinearity.block, collinearity.block) @ self.effects)
+        sign = np.sign(np.atleast_2d(self.effect.value)[0]) * ~unstable * (not self.model.categories)
+        statistic = {"constraints": len(weight)} if self.parts else {"estimate": "effect"}
         return {
-            **self._evidence(),
-            **_scaled("effect", dims, self.effect, "change on the link scale as this score alone rises by one", scale),
-            "weight": variable(dims, weight, "signed share of the summed effects on its side"),
-            "psi_positive": variable(self.parts, positive, "sum of the positive effects", scale=scale),
-            "psi_negative": variable(self.parts, negative, "sum of the negative effects", scale=scale),
-            "vif": variable("feature", collinearity.vif, "variance inflation factor"),
-            "unstable": variable(
-                "feature", collinearity.unstable, "too collinear for its sign and weight to be trusted"
-            ),
-            "block": variable("feature", collinearity.block, "number shared by strongly correlated features"),
-            **estimate("block_effect", dims, block_effect, "summed effect of the feature's block", scale=scale),
-            "score_correlation": variable(
-                ("feature", "feature2"), collinearity.correlation, "correlation of the scores"
-            ),
+            **evidence(score, sign, df=np.inf if self.parts else self.effect.df, **statistic),
+            **_with_ratio("effect", dims, self.effect, self.scale),
+            **_variable("weight", dims, weight),
+            **_variable("psi_positive", self.parts, positive, scale=self.scale),
+            **_variable("psi_negative", self.parts, negative, scale=self.scale),
+            **_variable("vif", "feature", vif),
+            **_variable("unstable", "feature", unstable),
+            **_variable("block", "feature", block),
+            **_estimate("block_effect", dims, self.coef.combine((block[:, None] == block) @ self.effects), self.scale),
+            **_variable("score_correlation", ("feature", "feature2"), correlation),
+            **_variable("feature2", "feature2", names, role="columns"),
         }
-
-    def _evidence(self) -> Variables:
-        sign = np.sign(np.atleast_2d(self.effect.value)[0]) * ~self.collinearity.unstable * (not self.model.categories)
-        score = self.coef.abs_z(self.effects)
-        if self.parts:
-            return evidence(score, sign, df=np.inf, constraints=len(self.effect.value))
-        return evidence(score, sign, df=self.effect.df, estimate="effect")
 
     def outcome_model(self) -> Variables:
-        model, terms, parameters = self.model, self.model.design.terms, self.inference.parameters
-        coef = self.coef.combine(np.eye(len(terms)))
-        found = {
-            "term": variable("term", terms, "column of the outcome model", separator=":"),
-            **estimate("coef", (*self.parts, "term"), coef, "coefficient in the outcome model", scale=model.scale),
-        }
+        """The outcome model's coefficients, and any dispersion."""
+        regression, terms, parameters = self.model.regression, np.array(self.model.design.terms), self.fit.parameters
+        found = _variable("term", "term", terms, role="terms", separator=":")
+        found |= _estimate("coef", (*self.parts, "term"), self.coef.combine(np.eye(len(terms))), self.scale)
         if self.parts:
-            labels = model.categories or ("count", "zero")
-            found[self.parts[0]] = variable(self.parts, labels, "linear predictor of the outcome model")
-        regression = model.regression
+            found |= _variable(self.parts[0], self.parts, self.model.categories or ("count", "zero"))
         if isinstance(regression, GlmRegression) and "dispersion" in regression.roles:
-            dispersion = np.exp(parameters.value[regression.likelihood.parts[1].start])
-            found[regression.distribution.dispersion_name] = variable((), dispersion, "dispersion of the outcome's law")
-        if "zero" in regression.roles and not model.zero_part_is_full:
+            dispersion = regression.likelihood.dispersion(parameters.value)
+            found |= _variable(regression.distribution.dispersion_name, (), dispersion)
+        if "zero" in regression.roles and not self.model.zero_part_is_full:
             zero = parameters.combine(np.eye(len(parameters.value))[regression.likelihood.parts[-1]])
-            found["zero_term"] = variable(
-                "zero_term",
-                np.array(terms)[model.zero_columns],
-                "column of the zeros' model",
-                role="terms",
-                separator=":",
-            )
-            found |= estimate("zero_coef", "zero_term", zero, "coefficient in the zeros' model", scale=LOG_ODDS_RATIO)
+            found |= _variable("zero_term", "zero_term", terms[regression.held[-1]], role="terms", separator=":")
+            found |= _estimate("zero_coef", ("zero_term",), zero, LOG_ODDS_RATIO)
         return found
 
     def joint(self, at_percentiles: Floats) -> Variables:
-        if saturated := self.inference.marginal.get("joint"):
+        """The joint effect, given the features' scores (percentile, feature) at its percentiles."""
+        if saturated := self.fit.marginal.get("joint"):
             # Percentiles with the same scores share one coefficient, so that their contrast is exactly 0.
             first_alike = (at_percentiles[:, None] == at_percentiles).all(axis=2).argmax(axis=1)
             coef, rows = saturated, np.eye(len(at_percentiles))[first_alike] * (first_alike > 0)[:, None]
         else:
-            coef, rows = self.coef, self._mean_design(at_percentiles)
+            coef, rows = self.coef, self.model.mean_design(at_percentiles)
         return joint_effect(coef.combine(rows - rows[0]), self.psi_scale)
 
-    def bounds(self) -> Variables:
-        levels, estimator = self.scoring.levels, self.inference.estimator
-        coef = self.marginal or self.coef
-        rows = powers(levels, self.degree) if self.marginal else self._mean_design(self.together)
-        dims, scale = (*self.psi_parts, "level"), self.psi_scale
-        found = {
-            "level": variable("level", levels, "score given to every feature"),
-            **_scaled("contrast", dims, coef.combine(rows - rows[0]), "change from the lowest level", scale),
-        }
+    def by_level(self) -> Variables:
+        """The outcome with every score at each level, as a curve with its bands or as survival curves."""
+        model, estimator, coef = self.model, self.fit.estimator, self.marginal or self.coef
+        cells, dims = polynomial_design(model.settings, self.degree), (*self.psi_parts, "level")
+        rows = cells.design if self.marginal else model.mean_design(model.settings)
+        found = _variable("level", "level", model.scoring.levels)
+        found |= _with_ratio("contrast", dims, coef.combine(rows - rows[0]), self.psi_scale)
         if isinstance(estimator, CoxEstimator):
-            return found | self._survival(estimator)
+            curves = survival_curves(model, cells, estimator.fit.coef, estimator.log_baseline, model.weights)
+            found |= _variable("time", "time", estimator.regression.likelihood.sets.times)
+            return found | _variable("survival", ("level", "time"), curves)
         curve = coef.combine(rows)
         if self.marginal:
-            means = estimator.marginals[0].link.link(estimator.marginals[0].glm.outcome)
-            found["level_mean"] = variable("level", means, "mean prediction at the level, on the link scale")
+            marginal, dimensions = estimator.marginals[0], self.degree + 1
+            found |= _variable("level_mean", "level", marginal.distribution.link(marginal.means))
         else:
-            np.atleast_2d(curve.value)[0] += np.average(self.model.regression.offset, weights=self.model.weights)
+            np.atleast_2d(curve.value)[0] += np.average(model.regression.offset, weights=model.weights)
+            dimensions = np.linalg.matrix_rank(rows / np.abs(rows).max(0).clip(1e-300))
         # Scheffe's band, for as many dimensions as the curve has. With few clusters, t can be the wider.
-        dimensions = (
-            self.degree + 1 if self.marginal else np.linalg.matrix_rank(rows / np.abs(rows).max(0).clip(1e-300))
-        )
         margin = np.maximum(np.sqrt(special.chdtri(dimensions, ALPHA)) * curve.se, curve.upper - curve.value)
-        return found | {
-            **estimate("curve", dims, curve, "outcome, on the link scale, with every score at the level", scale=scale),
-            "band_lower": variable(dims, curve.value - margin, "lower limit of the simultaneous 95% band", pool="drop"),
-            "band_upper": variable(dims, curve.value + margin, "upper limit of the simultaneous 95% band", pool="drop"),
-        }
+        found |= _estimate("curve", dims, curve, self.psi_scale)
+        found |= _variable("band_lower", dims, curve.value - margin, pool="drop")
+        return found | _variable("band_upper", dims, curve.value + margin, pool="drop")
 
-    def _survival(self, estimator: CoxEstimator) -> Variables:
-        layout = polynomial(self.together, 1)
-        curves = survival_curves(self.model, layout, estimator.fit.coef, estimator.log_baseline, self.model.weights)
+    def by_stratum(self, strata: ModifierStrata) -> Variables:
+        """psi, the effects and the weights with the modifier fixed, and psi's changes between its values."""
+        coef, dims = self.fit.marginal.get("strata", self.coef), (*self.parts, "stratum", "feature")
+        change = self._psi_at(strata.changes[1]) - self._psi_at(strata.changes[0])
+        psi, interaction = coef.combine(self._psi_at(strata.values)), coef.combine(change)
+        effect = self.coef.combine(np.array([self.model.effects(value) for value in strata.values]))
         return {
-            "time": variable("time", estimator.times, "time of an event"),
-            "survival": variable(("level", "time"), curves, "share surviving with every score at the level"),
-        }
-
-    def by_stratum(self, strata: Strata) -> Variables:
-        def effects(values: Floats) -> Floats:
-            """(value, feature, term)"""
-            designs = map(self.model.design.with_modifier_at, values)
-            return np.array([self.slopes * self.model.mean_carriers(design) for design in designs])
-
-        def psi(values: Floats) -> Floats:
-            if self.marginal:
-                return np.array([np.kron(np.append(1, value), self.slope_terms) for value in values])
-            return effects(values).sum(axis=1)
-
-        def of_psi(name: str, dim: str, rows: Floats, meaning: str) -> Variables:
-            return _scaled(name, (*self.psi_parts, dim, *self.power), coef.combine(rows), meaning, self.psi_scale)
-
-        coef, change = self.inference.marginal.get("strata", self.coef), psi(strata.changes[1]) - psi(strata.changes[0])
-        effect, dims = self.coef.combine(effects(strata.values)), (*self.parts, "stratum", "feature")
-        return {
-            "stratum": variable("stratum", strata.labels, "level or quartile of the modifier"),
-            "modifier_term": variable(
-                "modifier_term", strata.terms, "the modifier, or a level other than its first", role="terms"
-            ),
-            **of_psi("stratum_psi", "stratum", psi(strata.values), "psi with the modifier fixed"),
-            **of_psi("interaction", "modifier_term", change, "change in psi from the first level, or per unit"),
-            "interaction_zero_p": _test(coef.zero_p(change), coef.combine(change).value.size, "no interaction exists"),
-            **_scaled("stratum_effect", dims, effect, "effect with the modifier fixed", self.model.scale),
-            "stratum_weight": variable(dims, signed_weights(effect.value)[0], "weight with the modifier fixed"),
+            **_variable("stratum", "stratum", strata.labels),
+            **_variable("modifier_term", "modifier_term", strata.terms, role="terms"),
+            **_with_ratio("stratum_psi", (*self.psi_parts, "stratum", *self.power), psi, self.psi_scale),
+            **_with_ratio("interaction", (*self.psi_parts, "modifier_term", *self.power), interaction, self.psi_scale),
+            **_variable("interaction_zero_p", (), coef.zero_p(change), role="p", constraints=interaction.value.size),
+            **_with_ratio("stratum_effect", dims, effect, self.scale),
+            **_variable("stratum_weight", dims, signed_weights(effect.value)[0]),
         }
 
     def split(self, sign: Floats, sums: Estimate) -> Variables:
-        meaning = "summed effect, in the other rows, of the features that had this sign in the training rows"
-        return {
-            "direction": variable("direction", ["positive", "negative"], "sign in the training rows"),
-            **_scaled("split_psi", ("direction",), sums, meaning, self.model.scale),
-            "split_sign": variable("feature", sign.astype(np.int8), "sign of the effect in the training rows"),
-        }
+        """The partial effects, from what `partial_effects` returns."""
+        found = _variable("direction", "direction", ["positive", "negative"])
+        found |= _with_ratio("split_psi", ("direction",), sums, self.scale)
+        return found | _variable("split_sign", "feature", sign.astype(np.int8))
 
-    def _mean_design(self, settings: Floats) -> Floats:
-        return self.model.design.score_products(settings) * self.model.mean_carriers()
+    def _psi_at(self, modifiers: Floats) -> Floats:
+        """For each value of the modifier, the combination of coefficients that is psi."""
+        if self.marginal:
+            return np.array([np.kron(np.append(1, value), self.slope_terms) for value in modifiers])
+        return np.array([self.model.effects(value).sum(axis=0) for value in modifiers])
 
 
 def signed_weights(effects: Floats) -> tuple[Floats, Floats, Floats]:
@@ -209,13 +211,37 @@ def signed_weights(effects: Floats) -> tuple[Floats, Floats, Floats]:
     return effects / np.where(side, side, 1), positive, negative
 
 
-def _scaled(name: str, dims: Dims, result: Estimate, meaning: str, scale: str) -> Variables:
-    """An estimate and, where it is the log of a ratio, that ratio with its limits."""
-    found = estimate(
-        name, dims, result, meaning, scale=scale, **({"zero_scale": LOG_ODDS_RATIO} if "part" in dims else {})
-    )
-    return found | ratio_of(name, found) if scale != OUTCOME_SCALE and "power" not in dims else found
+def _variable(name: str, dims: Dims | str, values: ArrayLike, **declarations: Any) -> Variables:
+    label, meaning = WORDS[name]
+    return {name: variable(dims, values, meaning, label=label, **declarations)}
 
 
-def _test(p: float, constraints: int, hypothesis: str) -> xr.Variable:
-    return variable((), p, f"p-value of the test that {hypothesis}", role="p", constraints=constraints)
+def _estimate(name: str, dims: Dims, result: Estimate, scale: str, **attrs: str) -> Variables:
+    label, meaning = WORDS[name]
+    return estimate(name, dims, result, meaning, label=label, scale=scale, **attrs)
+
+
+def _with_ratio(name: str, dims: Dims, result: Estimate, scale: str) -> Variables:
+    """An estimate and, where it is the logarithm of a ratio, the ratio with its limits."""
+    found = _estimate(name, dims, result, scale, **({"zero_scale": LOG_ODDS_RATIO} if "part" in dims else {}))
+    if scale != OUTCOME_SCALE and "power" not in dims:
+        found |= ratio_of(name, found)
+        if "part" in dims:
+            found[f"{name}_ratio"].attrs["label"] += ", or odds ratio for the zeros"
+    return found
+
+
+def scale_of(result: xr.Dataset, name: str) -> str:
+    """The scale of a variable in a slice of the result. The zero part of a two-part model has a scale of its own."""
+    attrs = result[name].attrs
+    in_zero_part = "zero_scale" in attrs and result["part"].values.tolist() == "zero"
+    return attrs["zero_scale" if in_zero_part else "scale"]
+
+
+def slices_of(result: xr.Dataset, name: str, *besides: str) -> Iterator[tuple[str, xr.Dataset]]:
+    """The result at each position along the variable's dimensions, other than `besides`, with a few words for it."""
+    wording = {"category": "category {}", "part": "{} part", "power": "level^{}", "direction": "{} signs"}
+    dims = [str(dim) for dim in result[name].dims if dim not in besides]
+    for place in np.ndindex(*(result.sizes[dim] for dim in dims)):
+        piece = result.isel(dict(zip(dims, place, strict=True)))
+        yield ", ".join(wording.get(dim, "{}").format(piece[dim].item()) for dim in dims), piece

@@ -5,42 +5,45 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
+from mixfw.numerics.arrays import Bools
 from mixfw.numerics.quantiles import count_levels
-from mixfw.plugin import OUTCOME_SCALE, Problem, interval_text, listing
-from mixfw_qgcomp.model.inference import given_training_rows
+from mixfw.plugin import OUTCOME_SCALE, Problem, interval_text, labels_of, listing
 from mixfw_qgcomp.model.outcome import OutcomeModel
-from mixfw_qgcomp.model.scores import Scoring
-from mixfw_qgcomp.options import QgcompOptions, sampling_for
+from mixfw_qgcomp.model.scores import Collinearity
+from mixfw_qgcomp.options import QgcompOptions
+from mixfw_qgcomp.results import scale_of, slices_of
 
 GROUPS = {2: "halves", 3: "tertiles", 4: "quartiles", 5: "quintiles", 10: "deciles"}
 PRODUCTS = {"squares": "the squares of the scores", "pairs": "all products of two scores"}
 ZERO_MODELS = {"full": "the same terms", "covariates": "the covariates alone", "constant": "an intercept alone"}
 
 FEW_REPLICATES = 100
+CANNOT_BEND = "The outcome model cannot bend as `degree` allows, so some powers are 0 by construction. Add `terms`."
 
 
 def sentences(options: QgcompOptions, problem: Problem) -> Iterator[str]:
-    yield f"In quantile g-computation, {_scoring(options)} entered together in a {_model(options, problem)}."
+    """The analysis as a paper's methods paragraph states it, a sentence at a time."""
+    label, sampling, replicates = problem.labels, options.sampling(problem), options.replicates(problem)
+    scored = "scored by fixed cuts" if options.breaks else "left unscored"
+    if options.q:
+        scored = f"scored in {GROUPS.get(options.q, f'{options.q} quantile groups')}"
+    yield f"In quantile g-computation, the features were {scored} and entered together in a {_model(options, problem)}."
     if options.zeros:
         yield f"The logistic model of the zeros held {ZERO_MODELS[options.zero_model]}."
     if options.terms:
-        products = (PRODUCTS[term] if isinstance(term, str) else " times ".join(term) for term in options.terms)
+        products = [PRODUCTS[own] if isinstance(own, str) else " times ".join(map(label, own)) for own in options.terms]
         yield f"The model also held {' and '.join(products)}."
     if options.modifier:
-        yield f"Each feature's effect could vary with {options.modifier}."
+        yield f"Each feature's effect could vary with {label(options.modifier)}."
     yield f"The mixture effect, of raising every feature by one {options.step}, {_estimand(options, problem)}."
     if options.split is not None:
-        training = f"the rows marked by {options.split}"
-        if not isinstance(options.split, str):
-            training = f"a random {options.split:.0%} of the {problem.sampling.unit_name}"
+        if isinstance(options.split, str):
+            training = f"the rows marked by {label(options.split)}"
+        else:
+            training = f"a random {options.split:.0%} of the {sampling.unit_name}"
         yield f"For partial effects, signs were chosen in {training}, and the effects of each sign summed in the rest."
-    yield f"Standard errors {_variance(options, problem)}."
-
-
-def _scoring(options: QgcompOptions) -> str:
-    if options.q:
-        return f"the features were scored in {GROUPS.get(options.q, f'{options.q} quantile groups')} and"
-    return "the features were scored by fixed cuts and" if options.breaks else "the features were left unscored and"
+    variance = f"came from {replicates} {sampling.bootstrap_text()}" if replicates else sampling.variance_text()
+    yield f"Standard errors {variance}."
 
 
 def _model(options: QgcompOptions, problem: Problem) -> str:
@@ -58,30 +61,8 @@ def _estimand(options: QgcompOptions, problem: Problem) -> str:
     return f"came from a marginal structural model that was {shape} in the common score{ratio}"
 
 
-def _variance(options: QgcompOptions, problem: Problem) -> str:
-    sampling = sampling_for(options, problem)
-    if not (replicates := options.replicates(problem)):
-        return sampling.variance_text()
-    return f"came from {replicates} {sampling.bootstrap_text()}"
-
-
-def scale_of(result: xr.Dataset, name: str) -> str:
-    """The scale of a variable, once one part has been selected."""
-    attrs = result[name].attrs
-    in_zero_part = "zero_scale" in attrs and result["part"].values.tolist() == "zero"
-    return attrs["zero_scale" if in_zero_part else "scale"]
-
-
-def pieces(result: xr.Dataset, name: str, *besides: str) -> Iterator[tuple[str, xr.Dataset]]:
-    """The result at each label of the variable's dimensions, other than `besides`, with a few words for it."""
-    wording = {"category": "category {}", "part": "{} part", "power": "level^{}", "direction": "{} signs"}
-    dims = [str(dim) for dim in result[name].dims if dim not in besides]
-    for place in np.ndindex(*(result.sizes[dim] for dim in dims)):
-        piece = result.isel(dict(zip(dims, place, strict=True)))
-        yield ", ".join(wording.get(dim, "{}").format(piece[dim].item()) for dim in dims), piece
-
-
 def findings(options: QgcompOptions, result: xr.Dataset) -> Iterator[str]:
+    """The main results in words. An estimate that is the logarithm of a ratio is also given as the ratio."""
     raising = f"Raising every feature by one {options.step}"
     if options.degree > 1:
         yield f"The marginal curve has the coefficients {_each(result, 'psi')}."
@@ -99,7 +80,7 @@ def findings(options: QgcompOptions, result: xr.Dataset) -> Iterator[str]:
         yield f"The test that all are null has p = {_p(result, 'psi_zero')}{equal}."
     if options.modifier:
         yield (
-            f"By {options.modifier}: {_each(result, 'stratum_psi')}. "
+            f"By {labels_of(result)(options.modifier)}: {_each(result, 'stratum_psi')}. "
             f"The test of no modification has p = {_p(result, 'interaction_zero')}."
         )
     if options.split is not None:
@@ -107,7 +88,7 @@ def findings(options: QgcompOptions, result: xr.Dataset) -> Iterator[str]:
 
 
 def _each(result: xr.Dataset, name: str) -> str:
-    return "; ".join(f"{_worded(piece, name)} for {label}" for label, piece in pieces(result, name))
+    return "; ".join(f"{_worded(piece, name)} for {label}" for label, piece in slices_of(result, name))
 
 
 def _worded(result: xr.Dataset, name: str) -> str:
@@ -122,12 +103,13 @@ def _p(result: xr.Dataset, name: str) -> str:
     return f"{float(result[f'{name}_p']):.2g}"
 
 
-def cautions(options: QgcompOptions, problem: Problem, scoring: Scoring, model: OutcomeModel) -> Iterator[str]:
-    names, scores, levels = np.array(problem.feature_names), model.design.scores, scoring.levels
-    if scoring.cuts is not None and (short := names[count_levels(scores) < len(levels)]).size:
+def cautions(options: QgcompOptions, problem: Problem, model: OutcomeModel, training: Bools | None) -> Iterator[str]:
+    """The warnings that need no fit. `training` marks the rows that choose the signs under `split`."""
+    names, scores, levels = np.array(problem.feature_names), model.design.scores, model.scoring.levels
+    if model.scoring.cuts is not None and (short := names[count_levels(scores) < len(levels)]).size:
         yield f"Fewer than {len(levels)} distinct scores occur for {listing(short)}, so psi extrapolates their effects."
     outside = names[(scores.min(axis=0) > levels[0]) | (scores.max(axis=0) < levels[-1])]
-    if scoring.cuts is None and options.marginal and outside.size:
+    if model.scoring.cuts is None and options.marginal and outside.size:
         yield (
             f"The marginal model sets every feature from {levels[0]:.3g} to {levels[-1]:.3g}, beyond the range of "
             f"{listing(outside)}. Put the features on one scale, or score them with `q`."
@@ -135,10 +117,19 @@ def cautions(options: QgcompOptions, problem: Problem, scoring: Scoring, model: 
     yield from problem.cautions(len(model.design.terms) - (not problem.family.has_time))
     if 0 < (replicates := options.replicates(problem)) < FEW_REPLICATES:
         yield f"With {replicates} replicates, standard errors vary by {(2 * replicates) ** -0.5:.0%} from seed to seed."
-    if isinstance(options.split, str):
-        training = given_training_rows(problem.inputs["split"][0])
-        if shared := problem.sampling.count_divided(training.astype(int)):
-            yield (
-                f"{shared} clusters have rows on both sides of {options.split}, so split_psi is not free of the "
-                "choice of signs. Give `split` a share, which keeps clusters whole."
-            )
+    if training is not None and (shared := problem.sampling.count_divided(training.astype(int))):
+        yield (
+            f"{shared} clusters have rows on both sides of {options.split}, so split_psi is not free of the "
+            "choice of signs. Give `split` a share, which keeps clusters whole."
+        )
+
+
+def collinearity_warning(found: Collinearity, names: list[str]) -> str:
+    """Names each unstable feature, with the other feature that it correlates with the most."""
+    partners = np.argmax(np.abs(found.correlation) - 2 * np.eye(len(names)), axis=1)
+    described = [
+        name if names[partner] == name else f"{name} (r = {correlations[partner]:.2f} with {names[partner]})"
+        for name, partner, correlations in zip(names, partners, found.correlation, strict=True)
+    ]
+    unstable = listing(np.array(described)[found.unstable], most=len(names))
+    return f"Collinearity makes these weights and signs unstable: {unstable}. Their sum, psi, is not harmed."

@@ -1,19 +1,19 @@
 """Fits the outcome model and its marginal models, and finds their covariances by formula or by the bootstrap."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.likelihood import NoMaximum
-from mixfw.numerics.regression import CoxRegression, Regression
+from mixfw.numerics.regression import CoxRegression
 from mixfw.numerics.wald import Estimate, all_zero_p, combine, z_with_p
-from mixfw.plugin import Column, Context, Design, FitError, InputError
-from mixfw_qgcomp.model.marginal import Layout, MarginalMeans, marginal_hazard, predictions
+from mixfw.plugin import Context, Design, FitError
+from mixfw_qgcomp.model.marginal import MarginalDesign, MarginalMeans, marginal_hazard, predictions
 from mixfw_qgcomp.model.outcome import OutcomeModel
 
 # In standard errors: far below the Monte Carlo error of any bootstrap.
@@ -28,16 +28,14 @@ ROUNDING = 1e-9
 
 
 class GlmEstimator:
+    """The fitted outcome model and its marginal models, which can be refitted to many resamples at once."""
+
     replicates_per_task = 200
 
-    def __init__(self, model: OutcomeModel, layouts: Sequence[Layout]) -> None:
-        self.model = model
-        self.fit = model.regression.fit()
-        self.marginals = [MarginalMeans(model, layout, self.fit.coef) for layout in layouts]
+    def __init__(self, model: OutcomeModel, marginal_designs: Collection[MarginalDesign]) -> None:
+        self.model, self.fit = model, model.regression.fit()
+        self.marginals = [MarginalMeans(model, cells, self.fit.coef) for cells in marginal_designs]
         self.marginal_coefs = [marginal.coef for marginal in self.marginals]
-
-    def marginal_influences(self) -> list[Floats]:
-        return [marginal.influence(self.fit.maximum.influence) for marginal in self.marginals]
 
     def refit(self, counts: Ints) -> list[Floats]:
         """Each model's coefficients (resample, parameter), for counts (resample, row). A failure leaves NaN."""
@@ -48,47 +46,41 @@ class GlmEstimator:
 
 
 class CoxEstimator:
+    """As `GlmEstimator`, for a survival outcome."""
+
     replicates_per_task = 25
 
-    def __init__(self, model: OutcomeModel, layouts: Sequence[Layout]) -> None:
-        self.model, self.layouts = model, layouts
-        self.fit = model.regression.fit()
-        self.times, self.log_baseline = _baseline(model.regression, self.fit.coef)
+    def __init__(self, model: OutcomeModel, marginal_designs: Collection[MarginalDesign]) -> None:
+        assert isinstance(model.regression, CoxRegression)
+        self.model, self.regression, self.marginal_designs = model, model.regression, marginal_designs
+        self.fit = self.regression.fit()
+        self.log_baseline = self.regression.likelihood.log_baseline(self.fit.coef, model.weights)
         self.marginal_coefs = self._marginal(self.fit.coef, self.log_baseline, model.weights)
 
-    def marginal_influences(self) -> list[Floats]:
-        """None: a marginal survival fit is always bootstrapped."""
-        return []
-
     def refit(self, counts: Ints) -> list[Floats]:
-        """Rows are repeated and not weighted, since Efron's rule counts the tied events."""
+        """As `GlmEstimator.refit`. Rows are repeated and not weighted, since Efron's rule counts the tied events."""
         draws = [np.full((len(counts), len(coef)), np.nan) for coef in (self.fit.coef, *self.marginal_coefs)]
-        whole, weights = self.model.regression, self.model.regression.sampling.resample_weights
-        assert isinstance(whole, CoxRegression)
-        whole = replace(whole, sampling=Design(weights))
-        for index, count in enumerate(counts):
-            if not whole.event @ count:
-                continue
-            resample = whole.take(np.repeat(np.arange(len(count)), count))
+        weights = self.regression.sampling.resample_weights
+        whole = replace(self.regression, sampling=Design(weights))
+        for index in np.flatnonzero(counts @ whole.event):
+            resample = whole.take(np.repeat(np.arange(len(weights)), counts[index]))
             with suppress(NoMaximum):
                 coef = resample.fit(self.fit.coef).coef
-                marginal = self._marginal(coef, _baseline(resample, coef)[1], count * weights)
+                log_baseline = resample.likelihood.log_baseline(coef, resample.sampling.weights)
+                marginal = self._marginal(coef, log_baseline, counts[index] * weights)
                 for draw, found in zip(draws, (coef, *marginal), strict=True):
                     draw[index] = found
         return draws
 
     def _marginal(self, coef: Floats, log_baseline: Floats, weights: Floats) -> list[Floats]:
-        return [marginal_hazard(self.model, layout, coef, log_baseline, weights) for layout in self.layouts]
-
-
-def _baseline(regression: Regression, coef: Floats) -> tuple[Floats, Floats]:
-    """The event times, and the log cumulative hazard at each."""
-    assert isinstance(regression, CoxRegression)
-    return regression.likelihood.sets.times, regression.likelihood.log_baseline(coef, regression.sampling.weights)
+        return [marginal_hazard(self.model, cells, coef, log_baseline, weights) for cells in self.marginal_designs]
 
 
 def bootstrap(estimator: GlmEstimator | CoxEstimator, replicates: int, ctx: Context, label: str) -> list[Floats]:
-    """Each model's coefficients (replicate, parameter), without the replicates in which any model failed."""
+    """Each model's coefficients (replicate, parameter) in resamples of the sampling design.
+
+    A replicate in which any model failed is dropped with a warning. `label` names the random stream.
+    """
     tasks = ctx.map(label, partial(_replicate, estimator), _portions(replicates, estimator.replicates_per_task))
     batches = [batch for task in tasks for batch in task]
     draws = [np.vstack(of_model) for of_model in zip(*batches, strict=True)]
@@ -117,7 +109,7 @@ def _portions(total: int, most: int) -> list[int]:
 
 @dataclass(frozen=True)
 class Coefficients:
-    """A vector of coefficients or, for categories or parts, a matrix with one such vector in each row."""
+    """Estimates with their covariance: one vector or, for categories or parts, a matrix with a vector in each row."""
 
     value: Floats
     covariance: Floats
@@ -129,17 +121,17 @@ class Coefficients:
         return type(self)(self.value.ravel()[places], self.covariance[np.ix_(flat, flat)], self.df)
 
     def combine(self, weights: Floats) -> Estimate:
-        """The combinations (..., term) of each vector, as ([vector,] ...)."""
+        """The linear combinations `weights` (..., term) of each vector, as estimates over ([vector,] ...)."""
         return combine(self._of_each(weights), self.value.ravel(), self.covariance, self.df)
 
     def zero_p(self, weights: Floats, between: Floats | None = None) -> float:
-        """The test that these combinations are all 0: in each vector, or in the contrasts `between` the vectors."""
+        """The Wald p-value that the combinations are all 0: in each vector, or in contrasts `between` the vectors."""
         rows = self._of_each(weights) if between is None else np.kron(between, weights)
         rows = rows.reshape(-1, self.value.size)
         return all_zero_p(rows @ self.value.ravel(), rows @ self.covariance @ rows.T, self.df)
 
     def abs_z(self, weights: Floats) -> Floats:
-        """For each row of `weights`. With several vectors, it is the z with the p-value of the test over them all."""
+        """|z| for each row of `weights`. With several vectors, it is the z with the p-value of the test over all."""
         if self.value.ndim == 1:
             return np.abs(self.combine(weights).statistic)
         return z_with_p(np.array([self.zero_p(row) for row in weights]))
@@ -150,18 +142,21 @@ class Coefficients:
         return np.stack([np.kron(vector, weights) for vector in np.eye(len(self.value))])
 
 
-@dataclass(frozen=True)
-class Inference:
+class QgcompFit(NamedTuple):
+    """The coefficients of the outcome model and of its marginal models, with their covariances."""
+
     estimator: GlmEstimator | CoxEstimator
     parameters: Coefficients
-    """All those of the outcome model."""
+    """All the outcome model's parameters, with any dispersion."""
     marginal: Mapping[str, Coefficients]
+    """Each marginal model's coefficients, by the name that its design was given."""
     variance: str
+    """The kind of variance, as results record it."""
     replicates_used: int
 
     @property
     def coef(self) -> Coefficients:
-        """Those of the whole design: one vector, or one for each category or part."""
+        """The coefficients of the design's terms: one vector, or one for each category or part that holds them all."""
         model = self.estimator.model
         places = [
             np.r_[part]
@@ -171,67 +166,53 @@ class Inference:
         return self.parameters[np.array(places) if model.categories or len(places) > 1 else places[0]]
 
 
-def infer(model: OutcomeModel, layouts: Mapping[str, Layout], replicates: int, ctx: Context, label: str) -> Inference:
-    """`label` names the bootstrap's random stream."""
-    estimator = (GlmEstimator if model.marginal_distribution else CoxEstimator)(model, list(layouts.values()))
-    fit, sampling, used = estimator.fit, model.regression.sampling, 0
-    variance, df = sampling.variance, fit.df
+def fit_models(
+    model: OutcomeModel, designs: Mapping[str, MarginalDesign], replicates: int, ctx: Context, label: str = "bootstrap"
+) -> QgcompFit:
+    """Fit the outcome model, and a marginal model for each of `designs`.
+
+    Covariances come from the bootstrap if `replicates` is above 0, and `label` then names its random stream.
+    Otherwise they come from the sampling design. A marginal survival model needs the bootstrap.
+    """
+    kind = CoxEstimator if isinstance(model.regression, CoxRegression) else GlmEstimator
+    estimator = kind(model, list(designs.values()))
+    fit, sampling = estimator.fit, model.regression.sampling
     if replicates:
         draws = bootstrap(estimator, replicates, ctx, label)
         variance, df, used = "bootstrap", sampling.df(), len(draws[0])
         covariances = [np.atleast_2d(np.cov(each, rowvar=False)) for each in draws]
     else:
-        covariances = [fit.covariance, *map(sampling.sandwich, estimator.marginal_influences())]
+        variance, df, used = sampling.variance, fit.df, 0
+        marginals = estimator.marginals if isinstance(estimator, GlmEstimator) else []
+        covariances = [fit.covariance, *(sampling.sandwich(own.influence(fit.maximum.influence)) for own in marginals)]
     shape = (len(model.categories), -1) if model.categories else (-1,)
     marginal = {
-        name: _without_rounding_error(Coefficients(coef.reshape(shape), covariance, df), layouts[name])
-        for name, coef, covariance in zip(layouts, estimator.marginal_coefs, covariances[1:], strict=True)
+        name: _without_rounding_error(Coefficients(coef.reshape(shape), covariance, df), designs[name])
+        for name, coef, covariance in zip(designs, estimator.marginal_coefs, covariances[1:], strict=True)
     }
-    return Inference(estimator, Coefficients(fit.coef, covariances[0], df), marginal, variance, used)
+    return QgcompFit(estimator, Coefficients(fit.coef, covariances[0], df), marginal, variance, used)
 
 
-def _without_rounding_error(coef: Coefficients, layout: Layout) -> Coefficients:
+def _without_rounding_error(coef: Coefficients, cells: MarginalDesign) -> Coefficients:
     """A power that the outcome model cannot produce is 0. Left as rounding error, it could look significant."""
-    spread = np.sqrt(np.diagonal(coef.covariance)).reshape(coef.value.shape) * np.linalg.norm(layout.design, axis=0)
+    spread = np.sqrt(np.diagonal(coef.covariance)).reshape(coef.value.shape) * np.linalg.norm(cells.design, axis=0)
     real = spread > ROUNDING * spread.max()
     return Coefficients(np.where(real, coef.value, 0), coef.covariance * np.outer(real, real), coef.df)
 
 
-def given_training_rows(column: Column) -> Bools:
-    labels = np.array(column.levels)[column.values.astype(int)] if column.levels else column.values
-    training, other = (labels == "1", labels == "0") if column.levels else (labels == 1, labels == 0)
-    if not (training | other).all():
-        raise InputError(
-            f"{column.name} holds {labels[~(training | other)][0]}. Code the training rows 1, and the others 0.",
-            "split",
-        )
-    return training
+def partial_effects(model: OutcomeModel, training: Bools, replicates: int, ctx: Context) -> tuple[Floats, Estimate]:
+    """Each feature's sign in the training rows, and the sums of the positive and the negative ones in the other rows.
 
-
-def random_training_rows(model: OutcomeModel, share: float, rng: np.random.Generator) -> Bools:
-    """Whole clusters, where there are any."""
-    total = model.regression.sampling.n_units
-    return (rng.permutation(total) < round(share * total))[model.regression.sampling.units]
-
-
-def partial_effects(
-    model: OutcomeModel, slopes: Floats, training: Bools, replicates: int, ctx: Context
-) -> tuple[Floats, Estimate]:
-    """Each feature's sign in the training rows, and the positive and negative sums in the others."""
-    columns = np.arange(len(model.design.terms))  # in a two-part model, the count part
+    A sign that no feature has gets a sum of NaN.
+    """
+    columns, effects = np.arange(len(model.design.terms)), model.effects()  # in a two-part model, the count part
     first, second = model.take(np.flatnonzero(training)), model.take(np.flatnonzero(~training))
-    if lacks_events(first.regression) or lacks_events(second.regression):
+    if first.lacks_events() or second.lacks_events():
         raise FitError("one side of `split` has no events. Change the share or the seed.")
     try:
-        sign = np.where(slopes @ first.regression.fit().coef[columns] > 0, 1.0, -1.0)
-        coef = infer(second, {}, replicates, ctx, "split bootstrap").parameters[columns]
+        sign = np.where(effects @ first.regression.fit().coef[columns] > 0, 1.0, -1.0)
+        coef = fit_models(second, {}, replicates, ctx, "split bootstrap").parameters[columns]
     except NoMaximum as failure:
         raise FitError(f"on one side of `split`, {failure}") from None
     sides = sign == np.array([[1], [-1]])
-    sums = coef.combine(sides @ slopes)
-    missing = np.where(sides.any(axis=1), 0, np.nan)
-    return sign, Estimate(sums.value + missing, sums.se + missing, sums.df)
-
-
-def lacks_events(regression: Regression) -> bool:
-    return isinstance(regression, CoxRegression) and not regression.event.any()
+    return sign, coef.combine(np.where(sides.any(axis=1, keepdims=True), sides @ effects, np.nan))

@@ -1,8 +1,9 @@
 """Marginal structural models: regressions of the outcome model's predictions on the scores that were set."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import lru_cache
+from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -18,15 +19,17 @@ from mixfw.plugin.results import JOINT_PERCENTILES
 from mixfw_qgcomp.model.outcome import OutcomeModel
 from mixfw_qgcomp.model.scores import COMPLEX_STEP
 
-Predict = Callable[[tuple[float, ...]], Floats]
-
 MOST_CURVE_POINTS = 2**20
 FEWEST_INTERVALS = 50
 
+Predict = Callable[[tuple[float, ...]], Floats]
 
-@dataclass(frozen=True)
-class Layout:
-    """Rows that share their regressors are pooled, so a model has one cell for each setting and group."""
+
+class MarginalDesign(NamedTuple):
+    """Where a marginal model sets the scores, and what it regresses the predictions on.
+
+    Rows that share their regressors form a group. The model is fitted to one *cell* for each setting and group.
+    """
 
     settings: Floats
     """(setting, feature): the scores given to every row."""
@@ -38,85 +41,89 @@ class Layout:
 
     @property
     def design(self) -> Floats:
-        """(cell, term)"""
+        """The regressors as (cell, term)."""
         return self.regressors.reshape(-1, len(self.terms))
 
     def sums(self, values: Floats, weights: Floats) -> Floats:
-        """Weighted sums, from (..., row) to (..., group)."""
+        """Each group's weighted sum of the values, from (..., row) to (..., group)."""
         if self.group is None:
             return np.vecdot(values, weights)[..., None]
         weighted = values * weights
         return group_sums(weighted.reshape(-1, len(self.group)).T, self.group).T.reshape(*weighted.shape[:-1], -1)
 
     def cell_weights(self, weights: Floats) -> Floats:
-        """(..., cell). A group that a resample has lost keeps a trace of weight, so that its mean is defined."""
+        """Each cell's total weight. A group that a resample has lost keeps a trace, so that its mean is defined."""
         return np.tile(self.sums(np.ones(weights.shape[-1]), weights) + 1e-300, len(self.settings))
 
 
-def powers(levels: Floats, degree: int) -> Floats:
-    return np.vander(levels.astype(float), degree + 1, increasing=True)
-
-
-def polynomial(settings: Floats, degree: int) -> Layout:
-    """For settings that have every score at one level."""
+def polynomial_design(settings: Floats, degree: int) -> MarginalDesign:
+    """A polynomial in the level, for settings that each have every score at one level."""
     terms = [f"level^{power} (marginal model)" for power in range(degree + 1)]
-    return Layout(settings, powers(settings[:, 0], degree)[:, None], terms)
+    return MarginalDesign(settings, np.vander(settings[:, 0], degree + 1, increasing=True)[:, None], terms)
 
 
-def modified(plain: Layout, modifier: Column) -> Layout:
+def modified_design(plain: MarginalDesign, modifier: Column) -> MarginalDesign:
     """The terms of `plain`, and then their products with each column of the modifier."""
     _, first, group = np.unique(modifier.values, return_index=True, return_inverse=True)
     columns = np.column_stack([np.ones(len(first)), modifier.design[first]])
     terms = [prefix + term for prefix in ("", *(f"{name}:" for name in modifier.terms)) for term in plain.terms]
-    return Layout(plain.settings, np.kron(columns, plain.regressors), terms, group)
+    return MarginalDesign(plain.settings, np.kron(columns, plain.regressors), terms, group)
 
 
-def saturated(settings: Floats) -> Layout:
+def saturated_design(settings: Floats) -> MarginalDesign:
     """An intercept, and an indicator for each of the joint effect's percentiles but the first."""
     regressors = np.eye(len(settings))
     regressors[:, 0] = 1
-    return Layout(settings, regressors[:, None], [f"percentile {at} (marginal model)" for at in JOINT_PERCENTILES])
+    terms = [f"percentile {at} (marginal model)" for at in JOINT_PERCENTILES]
+    return MarginalDesign(settings, regressors[:, None], terms)
 
 
 def predictions(model: OutcomeModel, coef: Floats) -> Predict:
-    """Mean predictions (fit, [category,] row) at given scores. psi and the joint effect often ask for the same four."""
+    """A function from scores to the mean predictions (fit, [category,] row) for coefficients (fit, parameter).
 
-    @lru_cache(maxsize=4)
-    def predict(scores: tuple[float, ...]) -> Floats:
-        assert isinstance(model.regression, GlmRegression)
-        return model.regression.distribution.mean(model.predictors(coef, np.array(scores)))
-
-    return predict
+    It remembers the last four, since psi and the joint effect often ask for the same ones.
+    """
+    assert isinstance(model.regression, GlmRegression)
+    mean = model.regression.distribution.mean
+    return lru_cache(maxsize=4)(lambda scores: mean(model.predictors(coef, np.array(scores))))
 
 
 class MarginalMeans:
-    """Its equations are linear in the predictions, so it is a GLM of each cell's mean."""
+    """A marginal structural model of the predicted means (Keil and others, 2020).
 
-    def __init__(self, model: OutcomeModel, layout: Layout, outcome_coef: Floats) -> None:
+    It solves a GLM's score equations, with the outcome model's predictions in place of the outcome. The equations
+    are linear in the predictions, so each cell's mean prediction is enough.
+    """
+
+    def __init__(self, model: OutcomeModel, cells: MarginalDesign, outcome_coef: Floats) -> None:
         assert isinstance(model.regression, GlmRegression)
-        assert model.marginal_distribution
-        self.family, self.link = model.regression.distribution, model.marginal_distribution
-        self.model, self.layout, self.outcome_coef = model, layout, outcome_coef
-        (self.cell_weights,), (means,) = self._cells(predictions(model, outcome_coef[None]), model.weights[None])
-        self.glm = Glm(self.link, means, layout.design, terms=layout.terms * len(self.link.roles))
-        self.fit = self.glm.fit(self.cell_weights)
+        self.model, self.cells, self.outcome_coef = model, cells, outcome_coef
+        self.outcome_distribution, self.distribution = model.regression.distribution, model.marginal_distribution
+        (self.totals,), (self.means,) = self._averaged(predictions(model, outcome_coef[None]), model.weights[None])
+        glm = Glm(self.distribution, self.means, cells.design, terms=cells.terms * len(self.distribution.roles))
+        self.fit = glm.fit(self.totals)
         self.coef = self.fit.coef
 
     def refit(self, predict: Predict, weights: Floats) -> Floats:
-        """Coefficients for each fit's predictions and weights."""
-        cell_weights, means = self._cells(predict, weights)
-        if self.layout.group is None and means.shape[1:] == self.coef.shape:  # saturated, so it fits every mean
-            return np.linalg.solve(self.layout.design, self.link.link(means).T).T
-        return self.glm.refit(self.coef, cell_weights, means)
+        """Coefficients (fit, parameter), for each fit's predictions and its weights (fit, row)."""
+        cell_weights, means = self._averaged(predict, weights)
+        if self.cells.group is None and means.shape[1:] == self.coef.shape:  # saturated, so it fits every mean
+            return np.linalg.solve(self.cells.design, self.distribution.link(means).T).T
+        return self.fit.model.refit(self.coef, cell_weights, means)
 
     def influence(self, on_outcome_coef: Floats) -> Floats:
-        """(row, parameter): a row moves the coefficients through its own predictions and through the outcome model."""
-        weights, layout = self.model.weights, self.layout
+        """What each row adds to the coefficients' error (row, parameter), by stacked estimating equations.
+
+        Row i adds H⁻¹ (u_i + D b_i). Here u_i is its term in the marginal equations, b_i its row of
+        `on_outcome_coef`, D the equations' derivative in the outcome model's coefficients, and H the marginal
+        model's information.
+        """
+        weights, cells = self.model.weights, self.cells
         equations = np.zeros((len(weights), len(self.coef)))
         derivative = np.zeros((len(self.coef), len(self.outcome_coef)))
-        for scores, by_group in zip(layout.settings, layout.regressors, strict=True):
-            regressors = by_group if layout.group is None else by_group[layout.group]
-            fitted = list(self.coef.reshape(-1, len(layout.terms)) @ regressors.T)
+        for scores, by_group in zip(cells.settings, cells.regressors, strict=True):
+            regressors = by_group if cells.group is None else by_group[cells.group]
+            fitted = list(self.coef.reshape(-1, len(cells.terms)) @ regressors.T)
             weighted = weights[:, None] * regressors
             eta = self.model.predictors(self.outcome_coef, scores)
             equations += self._equations(eta, fitted, weighted)
@@ -125,28 +132,30 @@ class MarginalMeans:
                 slopes = self._equations(stepped, fitted, weighted).imag / COMPLEX_STEP
                 design = np.broadcast_to(carriers, (len(weights), len(products)))
                 derivative[:, self.model.regression.likelihood.parts[index]] += slopes.T @ design * products
-        return (equations + on_outcome_coef @ derivative.T) @ self.fit.inverse_information / self.cell_weights.mean()
+        return (equations + on_outcome_coef @ derivative.T) @ self.fit.inverse_information / self.totals.mean()
 
     def _equations(self, eta: list[Floats], fitted: list[Floats], weighted: Floats) -> Floats:
-        scores = self.link.terms(self.family.mean(eta), fitted).score
+        scores = self.distribution.terms(self.outcome_distribution.mean(eta), fitted).score
         return np.hstack([score[:, None] * weighted for score in scores])
 
-    def _cells(self, predict: Predict, weights: Floats) -> tuple[Floats, Floats]:
+    def _averaged(self, predict: Predict, weights: Floats) -> tuple[Floats, Floats]:
         """Each cell's weight (fit, cell) and mean prediction (fit, [category,] cell)."""
         aligned = weights[:, None] if self.model.categories else weights
-        sums = [self.layout.sums(predict(tuple(scores)), aligned) for scores in self.layout.settings]
-        totals = self.layout.cell_weights(aligned)
+        sums = [self.cells.sums(predict(tuple(scores)), aligned) for scores in self.cells.settings]
+        totals = self.cells.cell_weights(aligned)
         return totals.reshape(len(weights), -1), np.concatenate(sums, axis=-1) / totals
 
 
-def survival_curves(model: OutcomeModel, layout: Layout, coef: Floats, log_baseline: Floats, weights: Floats) -> Floats:
-    """(cell, time): the weighted mean of the rows' survival."""
-    sums = [_summed(model.predictors(coef, scores)[0], log_baseline, layout, weights) for scores in layout.settings]
-    curves = np.vstack(sums) / layout.cell_weights(weights)[:, None]
+def survival_curves(
+    model: OutcomeModel, cells: MarginalDesign, coef: Floats, log_baseline: Floats, weights: Floats
+) -> Floats:
+    """(cell, time): the weighted mean over the rows of S(t) = exp(-exp(log_baseline(t) + eta))."""
+    sums = [_summed(model.predictors(coef, scores)[0], log_baseline, cells, weights) for scores in cells.settings]
+    curves = np.vstack(sums) / cells.cell_weights(weights)[:, None]
     return np.minimum.accumulate(np.clip(curves, 1e-300, 1), axis=1)
 
 
-def _summed(eta: Floats, log_baseline: Floats, layout: Layout, weights: Floats) -> Floats:
+def _summed(eta: Floats, log_baseline: Floats, cells: MarginalDesign, weights: Floats) -> Floats:
     """(group, time). Rows times event times can run to billions, but the sum is smooth in the log baseline hazard.
 
     exp(-exp(u)) is bounded for |Im u| < pi/2, so 10 Chebyshev nodes to a unit of u leave an error near 1e-13.
@@ -155,7 +164,7 @@ def _summed(eta: Floats, log_baseline: Floats, layout: Layout, weights: Floats) 
     def exactly(points: Floats) -> Floats:
         risk, hazard = np.exp(eta - eta.max()), np.exp(np.minimum(points + eta.max(), 700))
         blocks = np.array_split(hazard, 1 + len(points) * len(eta) // MOST_CURVE_POINTS)
-        return np.vstack([layout.sums(np.exp(np.outer(-block, risk)), weights) for block in blocks if block.size])
+        return np.vstack([cells.sums(np.exp(np.outer(-block, risk)), weights) for block in blocks if block.size])
 
     middle, half = (log_baseline[-1] + log_baseline[0]) / 2, (log_baseline[-1] - log_baseline[0]) / 2
     if (degree := 16 + int(20 * half)) >= len(log_baseline):
@@ -165,21 +174,23 @@ def _summed(eta: Floats, log_baseline: Floats, layout: Layout, weights: Floats) 
     return (chebyshev.chebvander((log_baseline - middle) / half, degree) @ series).T
 
 
-def marginal_hazard(model: OutcomeModel, layout: Layout, coef: Floats, log_baseline: Floats, weights: Floats) -> Floats:
-    """The marginal model's coefficients, with 0 in the intercept's place."""
-    if layout.group is not None:  # a continuous modifier has a curve for every row, so times may have to be pooled
-        stride = -(len(log_baseline) // -max(MOST_CURVE_POINTS // len(layout.design), FEWEST_INTERVALS))
+def marginal_hazard(
+    model: OutcomeModel, cells: MarginalDesign, coef: Floats, log_baseline: Floats, weights: Floats
+) -> Floats:
+    """The coefficients of the marginal Cox model that the survival curves imply, after a 0 for the intercept."""
+    if cells.group is not None:  # a continuous modifier has a curve for every row, so times may have to be pooled
+        stride = ceil(len(log_baseline) / max(MOST_CURVE_POINTS // len(cells.design), FEWEST_INTERVALS))
         log_baseline = log_baseline[::-stride][::-1]
-    curves = survival_curves(model, layout, coef, log_baseline, weights)
-    return np.append(0, ExpectedCox(curves, layout).fit(layout.cell_weights(weights)).coef)
+    curves = survival_curves(model, cells, coef, log_baseline, weights)
+    return np.append(0, ExpectedCox(curves, cells).fit(cells.cell_weights(weights)).coef)
 
 
 class ExpectedCox(Likelihood):
-    """The partial likelihood of each cell's expected events and time at risk."""
+    """Cox's partial likelihood of each cell's expected events and time at risk, so that nothing is simulated."""
 
-    def __init__(self, curves: Floats, layout: Layout) -> None:
-        design = layout.design[:, 1:]
-        super().__init__([design - design.mean(axis=0)], layout.terms[1:])
+    def __init__(self, curves: Floats, cells: MarginalDesign) -> None:
+        design = cells.design[:, 1:]
+        super().__init__([design - design.mean(axis=0)], cells.terms[1:])
         before = np.column_stack([np.ones(len(curves)), curves[:, :-1]])
         self.events = before - curves
         self.exposure = before * special.exprel(np.log(curves / before))

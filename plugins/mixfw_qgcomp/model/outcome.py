@@ -1,27 +1,30 @@
 """The outcome model: its regression, its extra distributions, and its predictions at given scores."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from scipy import special
 
-from mixfw.numerics import distributions
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.numerics.distributions import Distribution, Role, RowTerms
-from mixfw.numerics.regression import Regression
-from mixfw.plugin import LINK_SCALES
-from mixfw_qgcomp.model.scores import ScoreDesign
+from mixfw.numerics.distributions import Distribution, Gaussian, Poisson, Role, RowTerms
+from mixfw.numerics.regression import CoxRegression, GlmRegression, Regression
+from mixfw.plugin import Design
+from mixfw_qgcomp.model.scores import ScoreDesign, Scoring
 
-LOG_ODDS_RATIO = LINK_SCALES["binomial"]
-LOG_RISK_RATIO = "log risk ratio"
 LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2
+# Below this share of a column's length left by the columns before it, normal equations lose too many digits.
+WELL_CONDITIONED = 1e-4
 
 
 @dataclass(frozen=True)
-class Tobit(distributions.Gaussian):
-    """A normal outcome that is seen only between two limits. Its mean is that of the uncensored outcome."""
+class Tobit(Gaussian):
+    """A normal outcome that is seen only between two limits. Its mean is that of the uncensored outcome.
+
+    A row between the limits has the normal density. A row at a limit has the probability of lying at or beyond the
+    limit.
+    """
 
     left: float
     right: float
@@ -36,6 +39,7 @@ class Tobit(distributions.Gaussian):
         return np.clip(outcome, self.left, self.right)
 
     def seen(self, outcome: Floats) -> Floats:
+        """1 for a row whose outcome lies strictly between the limits, and 0 for a censored row."""
         return 1.0 * ((outcome > self.left) & (outcome < self.right))
 
     def terms(self, outcome: Floats, eta: Sequence[Floats]) -> RowTerms:
@@ -56,7 +60,7 @@ class Tobit(distributions.Gaussian):
         return [outcome, np.log(outcome.std())]
 
     def censored_mean(self, eta: Sequence[Floats]) -> Floats:
-        """The mean of the outcome as it is seen."""
+        """The mean of the outcome as it is recorded, with values beyond a limit set to the limit."""
 
         def excess(over: Floats) -> Floats:
             """The mean of max(over + noise, 0)."""
@@ -68,7 +72,7 @@ class Tobit(distributions.Gaussian):
         return eta[0] + raised - lowered
 
 
-class LogBinomial(distributions.Poisson):
+class LogBinomial(Poisson):
     """Risks with a log link. Beyond a risk of 1 the likelihood is NaN, which the optimiser steps back from."""
 
     def terms(self, outcome: Floats, eta: Sequence[Floats]) -> RowTerms:
@@ -82,47 +86,58 @@ class LogBinomial(distributions.Poisson):
 
 @dataclass(frozen=True)
 class OutcomeModel:
+    """The regression of the outcome on the scores and the covariates, which can predict at any scores."""
+
     regression: Regression
+    scoring: Scoring
     design: ScoreDesign
     """The regression's columns, in a form that can be rebuilt with other scores."""
     categories: tuple[str, ...]
-    """Those of a multinomial outcome, without the first."""
-    scale: str
-    marginal_scale: str
-    marginal_distribution: Distribution | None
-    """The one whose score equations define the marginal model. None for a survival outcome."""
+    """A multinomial outcome's levels, without the first."""
+    marginal_distribution: Distribution
+    """Gives a marginal model of the means its link and its score equations. A survival outcome has no use for it."""
 
     @property
     def weights(self) -> Floats:
+        """The rows' sampling weights, with a mean of 1."""
         return self.regression.sampling.weights
 
     @property
-    def zero_columns(self) -> Ints:
-        """The design's columns that a model of the zeros holds."""
-        return np.flatnonzero(self.regression.held[-1])
-
-    @property
     def zero_part_is_full(self) -> bool:
+        """Whether there is a model of the zeros that holds every term."""
         return "zero" in self.regression.roles and bool(self.regression.held.all())
 
-    def mean_carriers(self, design: ScoreDesign | None = None) -> Floats:
-        return self.weights @ (design or self.design).carriers / len(self.weights)
+    @property
+    def settings(self) -> Floats:
+        """(level, feature): every score at each level."""
+        return np.outer(self.scoring.levels, np.ones(self.design.scores.shape[1]))
 
-    def factors(self, scores: Floats) -> list[tuple[Floats, Floats]]:
-        """With every row at these scores, each predictor's design is its carriers times its score products."""
+    def mean_design(self, settings: Floats) -> Floats:
+        """(setting, term): the mean of the design's rows, if all of them had the scores (setting, feature)."""
+        return self.design.score_products(settings) * (self.weights @ self.design.carriers / len(self.weights))
+
+    def effects(self, modifier: Floats | None = None) -> Floats:
+        """(feature, term): the combinations of the coefficients that are the features' effects.
+
+        An effect is the linear predictor's slope in one score, with all scores at the mean level, averaged over the
+        rows. `modifier` fixes the modifier's columns in every row.
+        """
+        design = self.design if modifier is None else self.design.with_modifier_at(modifier)
+        return design.slopes(float(self.scoring.levels.mean())) * (self.weights @ design.carriers / len(self.weights))
+
+    def factors(self, scores: Floats) -> Iterator[tuple[Floats, Floats]]:
+        """For each predictor, the carriers and the score products whose product is its design at these scores."""
         carriers, products = self.design.carriers, self.design.score_products(scores)
-
-        def of(role: Role) -> tuple[Floats, Floats]:
+        for role in self.regression.roles:
             if role == "dispersion":
-                return np.ones((1, 1)), np.ones(1)
-            if role == "zero" and not self.zero_part_is_full:
-                return carriers[:, self.zero_columns], products[self.zero_columns]
-            return carriers, products
-
-        return [of(role) for role in self.regression.roles]
+                yield np.ones((1, 1)), np.ones(1)
+            elif role == "zero" and not self.zero_part_is_full:
+                yield carriers[:, self.regression.held[-1]], products[self.regression.held[-1]]
+            else:
+                yield carriers, products
 
     def predictors(self, coef: Floats, scores: Floats) -> list[Floats]:
-        """Each predictor (..., row) for coefficients (..., parameter), with every row at these scores."""
+        """Each linear predictor (..., row) for coefficients (..., parameter), with every row at these scores."""
         eta: list[Floats] = [
             coef[..., part] * products @ carriers.T
             for part, (carriers, products) in zip(self.regression.likelihood.parts, self.factors(scores), strict=True)
@@ -132,4 +147,37 @@ class OutcomeModel:
         return eta
 
     def take(self, rows: Ints) -> Self:
+        """The model in these rows alone, with the same cuts."""
         return replace(self, regression=self.regression.take(rows), design=self.design.take(rows))
+
+    def lacks_events(self) -> bool:
+        """Whether the outcome is a survival time that never ends in the event."""
+        return isinstance(self.regression, CoxRegression) and not self.regression.event.any()
+
+
+def least_squares_z(covariates: Regression, sampling: Design, scores: Floats) -> Floats | None:
+    """Each score's |z| when all are added to a linear regression, by the normal equations, which are fast.
+
+    None if the regression is not least squares, or if the equations are too ill-conditioned to trust.
+    """
+    if not (isinstance(covariates, GlmRegression) and covariates.distribution.quadratic):
+        return None
+    count = scores.shape[1]
+    columns = np.column_stack([covariates.columns[:, 1:], scores, covariates.outcome - covariates.offset])
+    columns = (columns - sampling.weights @ columns / len(columns)) * np.sqrt(sampling.weights)[:, None]
+    design, outcome = columns[:, :-1], columns[:, -1]
+    information = design.T @ design
+    try:
+        inverse = np.linalg.inv(information)
+    except np.linalg.LinAlgError:
+        return None
+    inflation = np.diagonal(inverse) * np.diagonal(information)
+    if not np.all((inflation > 0) & (inflation < WELL_CONDITIONED**-2)):
+        return None
+    coef = inverse @ (outcome @ design)
+    residuals = outcome - design @ coef
+    if sampling.robust:
+        variance = np.sum(sampling.deviations(design @ inverse[:, -count:] * residuals[:, None]) ** 2, axis=0)
+    else:
+        variance = np.diagonal(inverse)[-count:] * (residuals @ residuals) / (len(design) - len(coef) - 1)
+    return np.abs(coef[-count:]) / np.sqrt(variance)

@@ -1,16 +1,18 @@
 """The features' scores, the outcome model's columns that are made of them, and their collinearity."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, product, zip_longest
 from math import prod
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.quantiles import quantile_cuts, quantile_scores
-from mixfw.plugin import Column, listing
+from mixfw.plugin import Column, InputError, listing
 
 MOST_DISTINCT_LEVELS = 9
 
@@ -21,40 +23,39 @@ UNSTABLE_VIF = 5
 BLOCK_CORRELATION = 0.8
 
 
-@dataclass(frozen=True)
-class Scoring:
+class Scoring(NamedTuple):
+    """Turns features into scores. Call it on values (row, feature) to get their scores."""
+
     cuts: Floats | None
     """(feature, cut), padded with NaN; None leaves the features as they are."""
     levels: Floats
-
-    @classmethod
-    def by_quantiles(cls, features: Floats, groups: int) -> Self:
-        cuts = quantile_cuts(features, groups)
-        useful = (cuts > features.min(axis=0)[:, None]) & (cuts < features.max(axis=0)[:, None])
-        useful[:, 1:] &= np.diff(cuts) > 0
-        return cls.by_cuts(np.sort(np.where(useful, cuts, np.nan)))
-
-    @classmethod
-    def by_cuts(cls, cuts: Floats) -> Self:
-        return cls(cuts, np.arange(cuts.shape[1] + 1))
-
-    @classmethod
-    def unscored(cls, features: Floats) -> Self:
-        distinct = np.unique(features)
-        few = len(distinct) <= MOST_DISTINCT_LEVELS
-        return cls(None, distinct if few else np.unique(np.percentile(features, [25, 50, 75])))
+    """The scores to which all the features are set together."""
 
     def __call__(self, features: Floats) -> Floats:
         return features if self.cuts is None else quantile_scores(features, self.cuts)
 
-    def together(self, features: int) -> Floats:
-        """(level, feature): every score at each level."""
-        return np.outer(self.levels, np.ones(features))
+
+def useful_cuts(features: Floats, groups: int) -> Floats:
+    """Quantile cuts (feature, cut), with NaN at the end for any that repeats or equals the feature's extreme."""
+    cuts = quantile_cuts(features, groups)
+    useful = (cuts > features.min(axis=0)[:, None]) & (cuts < features.max(axis=0)[:, None])
+    useful[:, 1:] &= np.diff(cuts) > 0
+    return np.sort(np.where(useful, cuts, np.nan))
+
+
+def unscored_levels(features: Floats) -> Floats:
+    """The levels for features that are left as they are: their distinct values if few, else their pooled quartiles."""
+    distinct = np.unique(features)
+    return distinct if len(distinct) <= MOST_DISTINCT_LEVELS else np.unique(np.percentile(features, [25, 50, 75]))
 
 
 @dataclass(frozen=True)
 class ScoreDesign:
-    """Each column is a product of scores times a product of covariate columns, its carrier."""
+    """The outcome model's columns, in a form that can be rebuilt with the scores set to any values.
+
+    Each column is a product of scores times a product of covariate columns. The second product is the term's
+    *carrier*.
+    """
 
     terms: list[str]
     scores: Floats
@@ -63,21 +64,25 @@ class ScoreDesign:
     score_factors: Ints
     """(factor, term): which scores each term multiplies, padded with -1."""
     covariate_factors: Ints
+    """(factor, term): which columns of `covariates` each term multiplies, padded with -1."""
 
     @cached_property
     def matrix(self) -> Floats:
+        """The columns (row, term) at the rows' observed scores."""
         return self.score_products(self.scores) * self.carriers
 
     @cached_property
     def carriers(self) -> Floats:
+        """(row, term): each term's product of covariate columns, which is 1 if it has none."""
         return _products(self.covariates, self.covariate_factors)
 
     @property
     def free_of_scores(self) -> Bools:
+        """For each term, whether it holds no score."""
         return self.score_factors[0] < 0
 
     def score_products(self, scores: Floats) -> Floats:
-        """(..., feature) to (..., term). Times the carriers, it is the design had every row those scores."""
+        """Each term's product of scores, from (..., feature) to (..., term)."""
         return _products(scores, self.score_factors)
 
     def slopes(self, level: float) -> Floats:
@@ -86,22 +91,56 @@ class ScoreDesign:
         return self.score_products(steps).imag / COMPLEX_STEP
 
     def with_modifier_at(self, columns: Floats) -> Self:
+        """The design if every row had these values in the modifier's columns."""
         covariates = self.covariates.copy()
         covariates[:, -len(columns) :] = columns
         return replace(self, covariates=covariates)
 
     def take(self, rows: Ints) -> Self:
+        """The design in these rows alone."""
         return replace(self, scores=self.scores[rows], covariates=self.covariates[rows])
 
 
 def _products(values: Floats, factors: Ints) -> Floats:
+    """(..., column) to (..., term). The padding -1 picks an added column of ones."""
     padded = np.concatenate([values, np.ones((*values.shape[:-1], 1))], axis=-1)
     return prod((padded[..., factor] for factor in factors[1:]), start=padded[..., factors[0]])
 
 
-@dataclass(frozen=True)
-class Strata:
-    """Values of the modifier are held as its columns in a regression."""
+def build_design(
+    features: list[str], scores: Floats, covariates: Sequence[Column], products: Sequence[Sequence[str]]
+) -> ScoreDesign:
+    """The design with a term for each product of named columns, or one for each level where a column is a factor.
+
+    The empty product is the intercept. A product that is given twice counts once.
+    """
+    count, labels = len(features), list(features)
+    places = {name: range(place, place + 1) for place, name in enumerate(features)}
+    for column in covariates:
+        places[column.name] = range(len(labels), len(labels) + len(column.terms))
+        labels += column.terms
+    if unknown := dict.fromkeys(name for names in products for name in names if name not in places):
+        raise InputError(
+            f"{listing(unknown)} is neither a feature nor a covariate. Add it to one, or use {listing(places)}.",
+            "terms",
+        )
+    by_level = (product(*(places[name] for name in names)) for names in products)
+    terms = dict.fromkeys(tuple(sorted(term)) for term in chain.from_iterable(by_level))
+    return ScoreDesign(
+        [":".join(labels[place] for place in term) or "Intercept" for term in terms],
+        scores,
+        np.column_stack([np.empty((len(scores), 0)), *(column.design for column in covariates)]),
+        _padded([place for place in term if place < count] for term in terms),
+        _padded([place - count for place in term if place >= count] for term in terms),
+    )
+
+
+def _padded(factors: Iterable[list[int]]) -> Ints:
+    return np.array(list(zip_longest(*(places or [-1] for places in factors), fillvalue=-1)))
+
+
+class ModifierStrata(NamedTuple):
+    """The values of a modifier at which effects are reported, each coded as the modifier's columns in a regression."""
 
     labels: list[str]
     values: Floats
@@ -110,45 +149,41 @@ class Strata:
     """(2, term, column): each interaction is psi at the second value less psi at the first."""
 
 
-def strata_of(modifier: Column, whole: Column) -> Strata:
-    """`whole` is the modifier in all the subgroups, which share its quartiles."""
+def strata_of(modifier: Column, whole: Column) -> ModifierStrata:
+    """A stratum for each level of a factor or of a number with two values, and otherwise for each quartile.
+
+    `whole` is the modifier in all the subgroups, which share its quartiles.
+    """
     distinct = np.unique(modifier.values)
     if modifier.levels is None and len(distinct) > 2:
         quartiles = np.percentile(whole.values, [25, 50, 75])[:, None]
         one_unit = quartiles[1] + np.reshape([-0.5, 0.5], (2, 1, 1))
-        return Strata(["p25", "p50", "p75"], quartiles, modifier.terms, one_unit)
+        return ModifierStrata(["p25", "p50", "p75"], quartiles, modifier.terms, one_unit)
     labels = list(modifier.levels or (f"{value:.15g}" for value in distinct))
     values = Column(modifier.name, distinct, modifier.levels).design
     terms = [f"{modifier.name}[{label}]" for label in labels[1:]]
-    return Strata(labels, values, terms, np.stack(np.broadcast_arrays(values[0], values[1:])))
+    return ModifierStrata(labels, values, terms, np.stack(np.broadcast_arrays(values[0], values[1:])))
 
 
-@dataclass(frozen=True)
-class Collinearity:
+class Collinearity(NamedTuple):
+    """How far near copies among the features blur their separate effects."""
+
     correlation: Floats
     vif: Floats
     unstable: Bools
     block: Ints
     """Features linked by a chain of strong correlations share a number, counted from 1."""
 
-    def warning(self, names: list[str]) -> str:
-        """Names each unstable feature with its closest partner."""
 
-        def with_partner(feature: int) -> str:
-            partner = int(np.argmax(np.abs(self.correlation[feature]) - 2 * (np.arange(len(names)) == feature)))
-            if partner == feature:
-                return names[feature]
-            return f"{names[feature]} (r = {self.correlation[feature, partner]:.2f} with {names[partner]})"
+def collinearity_of(scores: Floats, covariates: Floats, covers_zero: Bools) -> Collinearity:
+    """The diagnostics, given whether the interval of each feature's effect covers 0.
 
-        unstable = listing(map(with_partner, np.flatnonzero(self.unstable).tolist()), most=len(names))
-        return f"Collinearity makes these weights and signs unstable: {unstable}. Their sum, psi, is not harmed."
-
-
-def diagnose(scores: Floats, covariates: Floats, covers_zero: Bools) -> Collinearity:
+    A score's variance inflation factor is 1 / (1 - R²), with R² from its regression on the other scores and the
+    covariates.
+    """
     count = scores.shape[1]
     everything = np.atleast_2d(np.corrcoef(np.column_stack([scores, covariates]), rowvar=False))
     vif = np.diag(np.linalg.inv(everything))[:count]
     correlation = everything[:count, :count]
-    unstable = (vif > UNSTABLE_VIF) & covers_zero
     _, block = connected_components(np.abs(correlation) >= BLOCK_CORRELATION, directed=False)
-    return Collinearity(correlation, vif, unstable, block + 1)
+    return Collinearity(correlation, vif, (vif > UNSTABLE_VIF) & covers_zero, block + 1)

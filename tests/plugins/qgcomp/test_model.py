@@ -8,7 +8,7 @@ from mixfw.numerics.cox import Cox
 from mixfw.numerics.designs import Clustered
 from mixfw.numerics.glm import Glm
 from mixfw_qgcomp.model import marginal
-from mixfw_qgcomp.model.marginal import polynomial
+from mixfw_qgcomp.model.marginal import polynomial_design
 from mixfw_qgcomp.model.outcome import LogBinomial, Tobit
 
 rng = np.random.default_rng(0)
@@ -25,7 +25,7 @@ SURVIVAL = {"time": "days", "event": "died"}
         Cox(TIED, EVENT, X, OFFSET, ["a", "b"]),
         Glm(Tobit(-1, 0.5), X[:, 0] + rng.normal(size=150), DESIGN, offset=OFFSET),
         Glm(LogBinomial(), rng.uniform(0, 0.4, 150), DESIGN),
-        marginal.ExpectedCox(np.cumprod(rng.uniform(0.8, 1, (150, 6)), axis=1), polynomial(X, 2)),
+        marginal.ExpectedCox(np.cumprod(rng.uniform(0.8, 1, (150, 6)), axis=1), polynomial_design(X, 2)),
     ],
     ids=["cox", "tobit", "log binomial", "expected cox"],
 )
