@@ -8,4 +8,5 @@ from mixfw_rules.stability import Stability
 
 @hookimpl
 def mixfw_plugins() -> list[type[Plugin]]:
+    """The plugins that this package offers."""
     return [Fixed, Top, Nonzero, EqualWeight, Fdr, Permutation, Stability]

@@ -1,18 +1,17 @@
 """What a redrawn feature must stay true to: the other columns, and the rows' clusters."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
 from scipy import special
 
+from mixfw.numerics import designs
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.plugin import Column, Problem
 
 Tiers = Sequence[Floats]
-"""Terms (row, term), by their need. The first tier always counts, and the others where there are rows to spare."""
+"""Blocks of terms (row, term), most needed first. The first always counts, and the rest if there are rows to spare."""
 
 ROWS_PER_SPARE_TERM = 4
 MOST_INPUT_COLUMNS = 10
@@ -25,29 +24,21 @@ FEWEST_MEASURED_VALUES = 20
 MOST_CHANCE_COPIES = 0.1
 
 
-@dataclass(frozen=True)
 class Predictors:
-    features: Sequence[Tiers]
-    shared: Tiers
+    """What each feature is redrawn given: the other features, the covariates, and all else that the method gets."""
 
-    @classmethod
-    def of(cls, problem: Problem) -> Self:
+    def __init__(self, problem: Problem) -> None:
         inputs = [column for block in problem.inputs.values() if len(block) <= MOST_INPUT_COLUMNS for column in block]
-        columns = {
-            column.name: column for column in (*problem.covariates, problem.offset, problem.weights, *inputs) if column
-        }
-        nothing = np.empty((problem.n_rows, 0))
-        intercept = [np.ones((problem.n_rows, 1)), nothing, nothing]
-        others = [_tiers(column, scores_first=False) for column in columns.values()]
-        return cls([_tiers(column, scores_first=True) for column in problem.features], _joined([intercept, *others]))
+        given = filter(None, (*problem.covariates, problem.offset, problem.weights, *inputs))
+        by_name, nothing = {column.name: column for column in given}, np.empty((problem.n_rows, 0))
+        self._shared: list[Tiers] = [[np.ones((problem.n_rows, 1)), nothing, nothing]]
+        self._shared += [_tiers(column, scores_first=False) for column in by_name.values()]
+        self._features = [_tiers(column, scores_first=True) for column in problem.features]
 
     def of_feature(self, index: int) -> Tiers:
-        return _joined([self.shared, *self.features[:index], *self.features[index + 1 :]])
-
-
-def inputs_left_out(problem: Problem) -> list[str]:
-    """The method's options that name too many columns to condition on."""
-    return [option for option, block in problem.inputs.items() if len(block) > MOST_INPUT_COLUMNS]
+        """The terms that the feature at this position is regressed on, beginning with an intercept."""
+        columns = [*self._shared, *self._features[:index], *self._features[index + 1 :]]
+        return [np.hstack(tier) for tier in zip(*columns, strict=True)]
 
 
 def basis_of(tiers: Tiers, n_rows: int) -> Floats:
@@ -60,18 +51,18 @@ def basis_of(tiers: Tiers, n_rows: int) -> Floats:
 
 
 def normal_scores(values: Floats) -> Floats:
-    """Tied values share the score of their mean rank."""
+    """Φ⁻¹((rank - 1/2) / n) for each value. Tied values share the score of their mean rank."""
     _, position, counts = np.unique(values, return_inverse=True, return_counts=True)
     return special.ndtri((counts.cumsum() - counts / 2) / len(values))[position]
 
 
-def scored(column: Column) -> Floats:
-    """(row, term): a factor's indicators, or normal scores."""
+def rank_terms(column: Column) -> Floats:
+    """A column as terms (row, term) that depend on no scale: a factor's indicators, or else normal scores."""
     return column.design if column.levels else normal_scores(column.values)[:, None]
 
 
 def standardised(terms: Floats) -> Floats:
-    """A constant becomes 0."""
+    """Each term with mean 0 and standard deviation 1. A constant becomes 0."""
     return (terms - terms.mean(axis=0)) / np.where(np.ptp(terms, axis=0) > 0, terms.std(axis=0), np.inf)
 
 
@@ -80,65 +71,57 @@ def _tiers(column: Column, scores_first: bool) -> Tiers:
     values = standardised(column.design)
     if column.levels or len(np.unique(column.values)) <= 2:
         return [values, values[:, :0], values[:, :0]]
-    scores = standardised(scored(column))
+    scores = standardised(rank_terms(column))
     return [*((scores, values) if scores_first else (values, scores)), standardised(scores**2)]
 
 
-def _joined(parts: Iterable[Tiers]) -> Tiers:
-    return [np.hstack(tier) for tier in zip(*parts, strict=True)]
+class RowClusters:
+    """Rows in clusters, for means within them and for shuffles that keep them whole.
 
+    `codes` gives each row's cluster, counted from 0 with no number unused.
+    """
 
-@dataclass(frozen=True)
-class Clusters:
-    codes: Ints
-    """Each row's cluster, counted from 0."""
+    def __init__(self, codes: Ints) -> None:
+        self.codes, self.sizes = codes, np.bincount(codes)
+        self._in_order, self._starts = np.argsort(codes, kind="stable"), self.sizes.cumsum() - self.sizes
+        self.first_rows = self._in_order[self._starts]
+        common = np.flatnonzero(np.bincount(self.sizes) >= FEWEST_ALIKE)
+        self._alike = [self._in_order[self._starts[self.sizes == size, None] + np.arange(size)] for size in common]
+        """For each common size of cluster, the rows (cluster, place)."""
 
     @classmethod
     def of(cls, problem: Problem) -> Self:
-        """Without `data.cluster`, each row is its own."""
-        return cls(problem.sampling.units)
+        """The clusters of `data.cluster`. Without it, rows that repeat all their measurements form one cluster.
 
-    @classmethod
-    def or_copies(cls, problem: Problem) -> Self:
-        """Without `data.cluster`, rows that repeat all their measurements, as resampled ones do, are one draw.
-
-        Redrawn apart, they would average away what the predictors miss, and the data would not.
+        Such copies come from resampling. Redrawn apart, they would average away what the predictors miss, and the
+        data would not.
         """
         if problem.cluster is not None:
-            return cls.of(problem)
+            return cls(problem.sampling.units)
         values = problem.features.numbers()
         _, first, pattern = np.unique(values, axis=1, return_index=True, return_inverse=True)
-        original = np.where(
-            _chance_copies(values) <= MOST_CHANCE_COPIES, first[pattern.ravel()], np.arange(problem.n_rows)
-        )
-        return cls(np.unique(original, return_inverse=True)[1])
+        is_copied = _chance_copies(values) <= MOST_CHANCE_COPIES
+        return cls(designs.codes(np.where(is_copied, first[pattern.ravel()], np.arange(problem.n_rows))))
 
     def __len__(self) -> int:
         return len(self.sizes)
-
-    @cached_property
-    def sizes(self) -> Ints:
-        return np.bincount(self.codes)
-
-    @cached_property
-    def first_rows(self) -> Ints:
-        return self._in_order[self._starts]
 
     def share_values(self, values: Floats) -> bool:
         """Whether the values are constant within each cluster."""
         return bool(np.all(values == values[self.first_rows][self.codes]))
 
     def means(self, values: Floats) -> Floats:
-        """(row, ...) to (cluster, ...)"""
+        """Each cluster's mean, from (row, ...) to (cluster, ...)."""
         if len(self) == len(values):
             return values[self._in_order]
         return (np.add.reduceat(values[self._in_order], self._starts).T / self.sizes).T
 
     def deviations(self, values: Floats) -> Floats:
+        """Each row's value less the mean of its cluster."""
         return values - self.means(values)[self.codes]
 
     def shuffle_within(self, rng: np.random.Generator) -> Ints:
-        """An order of the rows that keeps each cluster together.
+        """A random order of the rows that keeps each cluster together.
 
         Clusters of a common size change places whole, which keeps any serial correlation. The others stay, and
         their rows are shuffled.
@@ -148,20 +131,6 @@ class Clusters:
         for rows in self._alike:
             order[rows] = rows[rng.permutation(len(rows))]
         return order
-
-    @cached_property
-    def _in_order(self) -> Ints:
-        return np.argsort(self.codes, kind="stable")
-
-    @cached_property
-    def _starts(self) -> Ints:
-        return self.sizes.cumsum() - self.sizes
-
-    @cached_property
-    def _alike(self) -> list[Ints]:
-        """For each common size, the rows (cluster, place)."""
-        common = np.flatnonzero(np.bincount(self.sizes) >= FEWEST_ALIKE)
-        return [self._in_order[self._starts[self.sizes == size, None] + np.arange(size)] for size in common]
 
 
 def _chance_copies(features: Floats) -> Floats:

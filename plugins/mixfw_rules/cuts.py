@@ -1,7 +1,5 @@
 """Selection rules that need only a method's scores."""
 
-from typing import ClassVar
-
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
@@ -10,7 +8,6 @@ from pydantic import Field
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.wald import two_sided_p
 from mixfw.plugin import Rule, Selection
-from mixfw.plugin.results import ScoreKind
 from mixfw.plugin.rule import selectable
 from mixfw_rules.refits import ROUNDING
 
@@ -64,7 +61,7 @@ class EqualWeight(Rule):
     """Selects the weights above an equal share, if the method found an effect at all."""
 
     use = "equal_weight"
-    kinds: ClassVar[tuple[ScoreKind, ...]] = ("weight",)
+    kinds = ("weight",)
 
     def select(self, result: xr.Dataset) -> Selection:
         share = 1 / result.sizes["feature"]
@@ -79,7 +76,7 @@ class Fdr(Rule):
     """Selects the largest set within a false discovery rate: Bayesian, or Benjamini-Hochberg for z."""
 
     use = "fdr"
-    kinds: ClassVar[tuple[ScoreKind, ...]] = ("probability", "abs_z")
+    kinds = ("probability", "abs_z")
 
     level: float = Field(default=0.05, gt=0, lt=1)
     """The false discovery rate."""

@@ -1,12 +1,16 @@
-"""The rule `permutation`: its refits, their sequential p-values, and the selection by them."""
+"""The rule `permutation`: its refits, their sequential p-values, and the selection by them.
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+Besag and Clifford's (1991) test refits until `enough` refits have matched the observed statistic, and gives the
+p-value enough / refits. Before then, the p-value has a bound which can only fall. A feature that its bound selects is
+therefore selected in the end too, so stopping early changes no selection (Fischer, Barry and Ramdas, 2024).
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from enum import IntEnum
-from functools import cached_property
 from itertools import count
 from math import ceil, log
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -14,11 +18,19 @@ from pydantic import Field
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.linear import residualize
-from mixfw.plugin import Context, FitError, InputError, Method, Problem, RefitRule, Selection, listing, variable
+from mixfw.plugin import Column, Context, FitError, InputError, Method, Problem, RefitRule, Selection, listing, variable
 from mixfw.plugin.rule import selectable
-from mixfw_rules.conditioning import Clusters, Predictors, basis_of, inputs_left_out, scored, standardised
-from mixfw_rules.redrawing import Conditional
-from mixfw_rules.refits import FAILURES, NO_SINGLE_CUT, ROUNDING, quiet, refuse_survey
+from mixfw_rules.conditioning import (
+    MOST_INPUT_COLUMNS,
+    Predictors,
+    RowClusters,
+    Tiers,
+    basis_of,
+    rank_terms,
+    standardised,
+)
+from mixfw_rules.redrawing import FeatureRedrawer
+from mixfw_rules.refits import FAILURES, ROUNDING, quiet_context, refuse_survey
 
 Control = Literal["fdr", "fwer", "each"]
 
@@ -45,9 +57,8 @@ class Verdict(IntEnum):
     FAILED = 2
 
 
-@dataclass(frozen=True)
-class Tally:
-    """One feature's refits so far."""
+class Tally(NamedTuple):
+    """One feature's refits so far. Its test finishes once `enough` of them have matched the observed score."""
 
     enough: int
     refits: int = 0
@@ -56,23 +67,24 @@ class Tally:
 
     @property
     def finished(self) -> bool:
+        """Whether enough refits have matched."""
         return self.matches == self.enough
 
     @property
     def p(self) -> float:
-        """What the p-value would be if every further refit matched."""
+        """The p-value if every further refit matched: an upper bound, which is exact once the test has finished."""
         return self.enough / (self.refits + self.enough - self.matches)
 
-    def after(self, verdicts: Iterable[Verdict]) -> Self:
-        """Takes no verdict beyond that which finishes the test."""
-        refits, matches, failures = self.refits, self.matches, self.failures
+    def after(self, verdicts: Iterable[Verdict]) -> "Tally":
+        """The tally with these refits added. None is read beyond the one that finishes the test."""
+        enough, refits, matches, failures = self
         for verdict in () if self.finished else verdicts:
             refits += 1
             matches += verdict != Verdict.BELOW
             failures += verdict == Verdict.FAILED
-            if matches == self.enough:
+            if matches == enough:
                 break
-        return replace(self, refits=refits, matches=matches, failures=failures)
+        return Tally(enough, refits, matches, failures)
 
     def next_round(self, cuts: Floats) -> int:
         """The refits that are likely to finish the test, or fewer if they could take `p` to the next of `cuts`."""
@@ -81,19 +93,25 @@ class Tally:
         next_cut = cuts[cuts * ROUNDING < self.p].max()
         return min(to_finish, refits_to_reach(next_cut, self.enough) - self.refits + self.matches)
 
+    def next_tasks(self, cuts: Floats) -> list[range]:
+        """The numbers of the next round's refits, in portions for the workers."""
+        refits = range(self.refits, self.refits + self.next_round(cuts))
+        return [refits[first : first + REFITS_PER_TASK] for first in range(0, len(refits), REFITS_PER_TASK)]
+
 
 def refits_to_reach(p: float, enough: int) -> int:
-    """If none of them matches."""
+    """The refits that it takes to bring the bound down to `p`, if none of them matches."""
     return ceil(enough / (p * ROUNDING)) - enough
 
 
 def critical_values(control: Control, level: float, count: int) -> Floats:
-    """What each p-value is held to, from the smallest up: by Benjamini and Hochberg, by Holm, or each on its own."""
+    """The limit for each of `count` p-values, from the smallest up: Benjamini and Hochberg's, Holm's, or `level`."""
     rank = np.arange(1, count + 1)
     return level * {"fdr": rank / count, "fwer": 1 / rank[::-1], "each": np.ones(count)}[control]
 
 
 def rejected(p: Floats, control: Control, level: float) -> Bools:
+    """Which p-values are significant at this level: stepping down for `fwer`, and otherwise stepping up."""
     ordered = np.sort(p)
     passes = ordered <= critical_values(control, level, len(p)) * ROUNDING
     if control == "fwer":
@@ -101,95 +119,77 @@ def rejected(p: Floats, control: Control, level: float) -> Bools:
     return p <= ordered[passes].max(initial=0)
 
 
-class Batch(NamedTuple):
+class RefitBatch(NamedTuple):
+    """Consecutive refits for one feature, given by its position, with its observed score and latent scores."""
+
     feature: int
     observed: float
     latent: Sequence[Floats]
     refits: range
     most_matches: int
-    """Those that the feature's test still lacks."""
+    """The matches that the feature's test still lacks."""
 
 
-@dataclass(frozen=True)
-class Trials:
-    """A refit's random numbers depend on its feature's name and its own number, and not on the batch it falls in."""
+class PermutationRefits:
+    """Refits a method with one feature redrawn, and says how each refit's score stands to the observed one.
 
-    method: Method
-    problem: Problem
-    predictors: Predictors
-    clusters: Clusters
-    streams: Context
+    A refit's random numbers come from `streams`. They depend on the feature's name and the refit's number, and not on
+    the batch that it falls in.
+    """
+
+    def __init__(self, method: Method, problem: Problem, streams: Context) -> None:
+        self.method, self.problem, self.streams = method, problem, streams
+        self.predictors, self.clusters = Predictors(problem), RowClusters.of(problem)
 
     def scores(self, problem: Problem) -> Floats:
-        """A method that draws random numbers gets the same ones each time, so only the data differ."""
-        return np.asarray(self.method.rough_scores(problem, quiet(self.streams, "fit")), dtype=float)
+        """The features' scores. A method that draws random numbers gets the same ones each time."""
+        return np.asarray(self.method.rough_scores(problem, quiet_context(self.streams, "fit")), dtype=float)
 
     def latent(self, feature: int, _: Context) -> list[Floats] | None:
-        """None for a feature that the predictors determine."""
-        law, name = self._law(feature), self.problem.features.names[feature]
-        return None if law.is_determined() else law.draw_latent(self.streams.rng(f"{name}: latent"))
+        """A feature's latent scores, or None if the predictors determine the feature."""
+        column = self.problem.features[feature]
+        redrawer = FeatureRedrawer(column, self.predictors.of_feature(feature), self.clusters)
+        return None if redrawer.is_determined() else redrawer.draw_latent(self.streams.rng(f"{column.name}: latent"))
 
-    def run(self, batch: Batch, _: Context) -> list[Verdict]:
-        verdicts, matches = [], 0
-        for verdict in self._verdicts(batch):
-            verdicts.append(verdict)
-            if (matches := matches + (verdict != Verdict.BELOW)) == batch.most_matches:
+    def run(self, batch: RefitBatch, _: Context) -> list[Verdict]:
+        """The verdicts of a batch's refits, up to the one that would finish the feature's test."""
+        column, tiers = self.problem.features[batch.feature], self.predictors.of_feature(batch.feature)
+        shuffle = FeatureRedrawer(column, tiers, self.clusters).shuffle(batch.latent)
+        verdicts, tie_break = [], None
+        for refit in batch.refits:
+            rows = shuffle(self.streams.rng(f"{column.name}: {refit}"))
+            score = self._redrawn_score(batch.feature, rows)
+            if score == batch.observed != 0:  # at 0 the method sees no evidence, and none is lent to it
+                tie_break = tie_break or _tie_break(self.problem, column, tiers)
+                matches = tie_break(rows)
+            else:
+                matches = score >= batch.observed
+            verdicts.append(Verdict.FAILED if np.isnan(score) else Verdict.MATCHES if matches else Verdict.BELOW)
+            if len(verdicts) - verdicts.count(Verdict.BELOW) == batch.most_matches:
                 break
         return verdicts
 
-    def _verdicts(self, batch: Batch) -> Iterator[Verdict]:
-        shuffle, name = self._law(batch.feature).shuffle(batch.latent), self.problem.features.names[batch.feature]
-        tie_break = _TieBreak(self.problem, self.predictors, batch.feature)
-        for refit in batch.refits:
-            rows = shuffle(self.streams.rng(f"{name}: {refit}"))
-            try:
-                score = self.scores(_with_feature_from(self.problem, batch.feature, rows))[batch.feature]
-            except FAILURES:
-                score = np.nan
-            if np.isnan(score):
-                yield Verdict.FAILED
-            elif score == batch.observed != 0:  # at 0 the method sees no evidence, and none is lent to it
-                yield Verdict.MATCHES if tie_break(rows) >= tie_break.observed else Verdict.BELOW
-            else:
-                yield Verdict.MATCHES if score >= batch.observed else Verdict.BELOW
-
-    def _law(self, feature: int) -> Conditional:
-        tiers = self.predictors.of_feature(feature)
-        return Conditional(self.problem.features[feature], tiers, self.clusters)
+    def _redrawn_score(self, feature: int, rows: Ints) -> float:
+        """The feature's score when it takes its values from these rows. NaN if the refit fails."""
+        values = self.problem.features.values.copy()
+        values[feature] = values[feature, rows]
+        try:
+            return self.scores(replace(self.problem, features=replace(self.problem.features, values=values)))[feature]
+        except FAILURES:
+            return np.nan
 
 
-@dataclass(frozen=True)
-class _TieBreak:
-    """A score may be at its ceiling in the data and in the refits alike, as a probability of 1 often is.
+def _tie_break(problem: Problem, feature: Column, tiers: Tiers) -> Callable[[Ints], bool]:
+    """A function that says whether the feature, taken from other rows, matches the data where their scores tie.
 
-    The feature's covariance with what the predictors leave of the outcome then decides.
+    A score may be at its ceiling in the data and in the refits alike, as a probability of 1 often is. The feature's
+    covariance with what the predictors leave of the outcome then decides.
     """
-
-    problem: Problem
-    predictors: Predictors
-    feature: int
-
-    def __call__(self, rows: Ints) -> float:
-        return float(np.square(self._unexplained.T @ self._feature[rows]).sum())
-
-    @cached_property
-    def observed(self) -> float:
-        return self(np.arange(self.problem.n_rows))
-
-    @cached_property
-    def _feature(self) -> Floats:
-        return standardised(scored(self.problem.features[self.feature]))
-
-    @cached_property
-    def _unexplained(self) -> Floats:
-        outcome = np.hstack([scored(column) for column in (self.problem.outcome, self.problem.event) if column])
-        return residualize(basis_of(self.predictors.of_feature(self.feature), len(outcome)), standardised(outcome))
-
-
-def _with_feature_from(problem: Problem, feature: int, rows: Ints) -> Problem:
-    values = problem.features.values.copy()
-    values[feature] = values[feature, rows]
-    return replace(problem, features=replace(problem.features, values=values))
+    outcome = np.hstack([rank_terms(column) for column in (problem.outcome, problem.event) if column])
+    unexplained = residualize(basis_of(tiers, len(outcome)), standardised(outcome))
+    terms = standardised(rank_terms(feature))
+    observed = np.square(unexplained.T @ terms).sum()
+    return lambda rows: np.square(unexplained.T @ terms[rows]).sum() >= observed
 
 
 class Permutation(RefitRule):
@@ -229,7 +229,7 @@ class Permutation(RefitRule):
                 f"the rule permutation refits for each feature in turn, and takes {MOST_FEATURES} features at most, "
                 f"not {n_features:,}. {WITHOUT_REFITS}"
             )
-        n_terms, clusters = Predictors.of(problem).of_feature(0)[0].shape[1], Clusters.or_copies(problem)
+        n_terms, clusters = Predictors(problem).of_feature(0)[0].shape[1], RowClusters.of(problem)
         needed = max(FEWEST_UNITS, UNITS_PER_TERM * n_terms)
         why = f"the rule permutation regresses each feature on {n_terms} terms, for which it needs {needed}"
         if problem.n_rows < needed:
@@ -253,42 +253,35 @@ class Permutation(RefitRule):
         )
 
     def select_by_refits(self, result: xr.Dataset, method: Method, problem: Problem, ctx: Context) -> Selection:
-        trials = Trials(
-            method, problem, Predictors.of(problem), Clusters.or_copies(problem), quiet(ctx, "selection by permutation")
-        )
+        refitter = PermutationRefits(method, problem, quiet_context(ctx, "selection by permutation"))
         try:
-            observed = trials.scores(problem)
+            observed = refitter.scores(problem)
         except FAILURES as failure:
             raise FitError(f"the rule permutation has no score to test, so choose another: {failure}") from None
-        latent = ctx.map("modelling the features", trials.latent, range(len(observed)))
-        scored = selectable(result) & ~np.isnan(observed)
-        testable = {feature: own for feature, own in enumerate(latent) if own and scored[feature]}
-        tallies = self._tallies(trials, observed, testable, ctx)
+        latent = ctx.map("modelling the features", refitter.latent, range(len(observed)))
+        has_score = selectable(result) & ~np.isnan(observed)
+        testable = {feature: own for feature, own in enumerate(latent) if own and has_score[feature]}
+        tallies = self._tallies(refitter, observed, testable, ctx)
         tested = np.isin(np.arange(len(observed)), list(testable))
         for message in _warnings(problem, tallies, tested):
             ctx.warn(message)
         p = np.array([tally.p for tally in tallies])
+        meaning = "p-value given the other features, before adjustment; for a selected feature, an upper bound"
+        notes: dict[str, Any] = {"note": "p", "note_if_selected": "p ≤", "note_format": ".2g"}
+        refits, failures = [tally.refits for tally in tallies], [tally.failures for tally in tallies]
         variables = {
-            "selection_p": variable(
-                "feature",
-                np.where(tested, p, np.nan),
-                "p-value given the other features, before adjustment; for a selected feature, an upper bound",
-                label="p",
-                note="p",
-                note_if_selected="p ≤",
-                note_format=".2g",
-            ),
-            "selection_refits": variable("feature", [tally.refits for tally in tallies], "refits in the test"),
-            "selection_failures": variable("feature", [tally.failures for tally in tallies], "refits that failed"),
+            "selection_p": variable("feature", np.where(tested, p, np.nan), meaning, label="p", **notes),
+            "selection_refits": variable("feature", refits, "refits in the test", label="Refits"),
+            "selection_failures": variable("feature", failures, "refits that failed", label="Failed"),
         }
-        return Selection(rejected(p, self.control, self.level), NO_SINGLE_CUT, variables)
+        return Selection(rejected(p, self.control, self.level), np.nan, variables)
 
     def _cuts(self, n_features: int) -> Floats:
         """The p-values at which a test may stop."""
         return np.append(critical_values(self.control, self.level, n_features), self.resolution)
 
     def _tallies(
-        self, trials: Trials, observed: Floats, latent: Mapping[int, Sequence[Floats]], ctx: Context
+        self, refitter: PermutationRefits, observed: Floats, latent: Mapping[int, Sequence[Floats]], ctx: Context
     ) -> list[Tally]:
         """Refit in rounds, whose sizes depend on the earlier verdicts alone."""
         tallies, cuts = [Tally(self.matches)] * len(observed), self._cuts(len(observed))
@@ -296,20 +289,16 @@ class Permutation(RefitRule):
             p = np.array([tally.p for tally in tallies])
             settled = rejected(p, self.control, self.level) & (p <= self.resolution * ROUNDING)
             batches = [
-                Batch(feature, observed[feature], own, refits, tally.enough - tally.matches)
+                RefitBatch(feature, observed[feature], own, refits, self.matches - tallies[feature].matches)
                 for feature, own in latent.items()
-                if not ((tally := tallies[feature]).finished or settled[feature])
-                for refits in _in_tasks(range(tally.refits, tally.refits + tally.next_round(cuts)))
+                if not (tallies[feature].finished or settled[feature])
+                for refits in tallies[feature].next_tasks(cuts)
             ]
             if not batches:
                 break
-            for batch, verdicts in zip(batches, ctx.map(f"refits, round {number}", trials.run, batches), strict=True):
+            for batch, verdicts in zip(batches, ctx.map(f"refits, round {number}", refitter.run, batches), strict=True):
                 tallies[batch.feature] = tallies[batch.feature].after(verdicts)
         return tallies
-
-
-def _in_tasks(refits: range) -> list[range]:
-    return [refits[first : first + REFITS_PER_TASK] for first in range(0, len(refits), REFITS_PER_TASK)]
 
 
 def _warnings(problem: Problem, tallies: Sequence[Tally], tested: Bools) -> Iterator[str]:
@@ -324,7 +313,7 @@ def _warnings(problem: Problem, tallies: Sequence[Tally], tested: Bools) -> Iter
             f"{failures:,} of the {sum(tally.refits for tally in tallies):,} refits of the rule permutation failed. "
             f"They count against selecting {listing(names[[tally.failures > 0 for tally in tallies]])}."
         )
-    if options := inputs_left_out(problem):
+    if options := [option for option, block in problem.inputs.items() if len(block) > MOST_INPUT_COLUMNS]:
         yield (
             f"The rule permutation does not condition on the many columns of {listing(f'`{o}`' for o in options)}. "
             "A feature may be selected for what they explain."

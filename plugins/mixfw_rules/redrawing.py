@@ -1,7 +1,12 @@
-"""Redraws one feature given the other columns, as a new order of the feature's values."""
+"""Redraws one feature given the other columns, as a new order of the feature's values.
+
+Only the order of a feature is trusted. Each value stands for a latent score, which is linear in the predictors with
+normal noise. Tied values, such as non-detects, have different scores, and the predictors say which are likely to be
+the higher. Giving them one score would make the feature seem less tied to the predictors than it is, and the test
+too liberal.
+"""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
 
 import numpy as np
 from scipy import special
@@ -9,9 +14,17 @@ from scipy import special
 from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.linear import residualize
 from mixfw.plugin import Column
-from mixfw_rules.conditioning import ALIASED_VARIANCE, Clusters, Tiers, basis_of, normal_scores, scored, standardised
+from mixfw_rules.conditioning import (
+    ALIASED_VARIANCE,
+    RowClusters,
+    Tiers,
+    basis_of,
+    normal_scores,
+    rank_terms,
+    standardised,
+)
 
-Draw = Callable[[np.random.Generator], Floats]
+ScoreDraw = Callable[[np.random.Generator], Floats]
 Shuffle = Callable[[np.random.Generator], Ints]
 
 SMALLEST_SD = 1e-3
@@ -23,43 +36,41 @@ GRID_STEPS = 256
 GRID_MARGIN_SDS = 5
 
 
-class Regression(Protocol):
-    def draw_law(self, scores: Floats, rng: np.random.Generator) -> tuple[Floats, float]:
-        """The scores' means and their sd about those, from the posterior.
+class IndependentScores:
+    """The linear regression of independent units' latent scores on the orthonormal columns `basis`."""
 
-        The scores' scale is arbitrary, so a variance is a mean square: dividing by the degrees of freedom would
+    def __init__(self, basis: Floats) -> None:
+        self._basis = basis
+
+    def draw_posterior(self, scores: Floats, rng: np.random.Generator) -> tuple[Floats, float]:
+        """A draw of the scores' means from their posterior, and the scores' standard deviation about the means.
+
+        The scores' scale is arbitrary, so the variance is a mean square. Dividing by the degrees of freedom would
         shrink the slopes toward 0.
         """
-
-    def redraw(self, scores: Floats) -> Draw:
-        """A function that draws other scores with the same regression."""
-
-
-class Independent:
-    def __init__(self, tiers: Tiers, informative: int) -> None:
-        self._basis = basis_of(tiers, informative)
-
-    def draw_law(self, scores: Floats, rng: np.random.Generator) -> tuple[Floats, float]:
         residuals = residualize(self._basis, scores)
         sd = _sd(residuals, len(scores))
         return scores - residuals + sd * _noise_within(self._basis, rng), sd
 
-    def redraw(self, scores: Floats) -> Draw:
+    def redraw(self, scores: Floats) -> ScoreDraw:
+        """A function that draws other scores with the same regression."""
         return _with_shuffled_residuals(scores, self._basis, lambda rng: rng.permutation(len(scores)))
 
 
-class Clustered:
-    """The clusters' means have one regression, and the deviations from them another.
+class ClusteredScores:
+    """The regression of clustered rows' latent scores: one for the clusters' means, and one within the clusters.
 
-    Where the clusters are too few for theirs, it fits the means exactly, and only the deviations are redrawn.
+    Where the clusters are too few, the first fits the means exactly, and only the deviations from them are redrawn.
+    `informative` is the number of rows that differ from the feature's commonest value.
     """
 
-    def __init__(self, tiers: Tiers, informative: int, clusters: Clusters) -> None:
+    def __init__(self, tiers: Tiers, informative: int, clusters: RowClusters) -> None:
         self._clusters, self._n_deviations = clusters, len(clusters.codes) - len(clusters)
         self._within = basis_of(list(map(clusters.deviations, tiers)), min(informative, self._n_deviations))
         self._between = basis_of(list(map(clusters.means, tiers)), min(informative, len(clusters)))
 
-    def draw_law(self, scores: Floats, rng: np.random.Generator) -> tuple[Floats, float]:
+    def draw_posterior(self, scores: Floats, rng: np.random.Generator) -> tuple[Floats, float]:
+        """As `IndependentScores.draw_posterior`, with a random intercept drawn for each cluster."""
         means, deviations = self._clusters.means(scores), self._clusters.deviations(scores)
         sd, spread = self._spreads(means, deviations)
         fitted = means - residualize(self._between, means) + spread * _noise_within(self._between, rng)
@@ -69,7 +80,8 @@ class Clustered:
         slopes = deviations - residualize(self._within, deviations) + sd * _noise_within(self._within, rng)
         return levels[self._clusters.codes] + slopes, sd
 
-    def redraw(self, scores: Floats) -> Draw:
+    def redraw(self, scores: Floats) -> ScoreDraw:
+        """As `IndependentScores.redraw`, with the means and the deviations shuffled separately."""
         clusters = self._clusters
         means, deviations = clusters.means(scores), clusters.deviations(scores)
         spread = self._spreads(means, deviations)[1]
@@ -94,7 +106,7 @@ def _noise_within(basis: Floats, rng: np.random.Generator) -> Floats:
     return basis @ (basis.T @ rng.standard_normal(len(basis)))
 
 
-def _with_shuffled_residuals(scores: Floats, basis: Floats, shuffle: Shuffle) -> Draw:
+def _with_shuffled_residuals(scores: Floats, basis: Floats, shuffle: Shuffle) -> ScoreDraw:
     """The new residuals are, like the old, orthogonal to the predictors and of the same length.
 
     So every draw has the regression that the data have, and the error in its coefficients does not matter.
@@ -111,14 +123,17 @@ def _with_shuffled_residuals(scores: Floats, basis: Floats, shuffle: Shuffle) ->
     return draw
 
 
-def latent_scores(values: Floats, known: Bools, regression: Regression, rng: np.random.Generator) -> Floats:
+ScoreRegression = IndependentScores | ClusteredScores
+
+
+def latent_scores(values: Floats, known: Bools, regression: ScoreRegression, rng: np.random.Generator) -> Floats:
     """One draw of the scores, given that they are in the order of the `known` values, by data augmentation."""
     _, position, counts = np.unique(values[known], return_inverse=True, return_counts=True)
     shares = counts.cumsum()[:-1] / counts.sum()
     scores, lower, upper = np.zeros(len(values)), np.full(len(values), -np.inf), np.full(len(values), np.inf)
     scores[known] = normal_scores(values[known])
     for _ in range(SWEEPS + round(MORE_SWEEPS_IF_ALL_TIED * np.square(counts / counts.sum()).sum() ** 0.5)):
-        mean, sd = regression.draw_law(standardised(scores), rng)
+        mean, sd = regression.draw_posterior(standardised(scores), rng)
         cuts = np.concatenate([[-np.inf], _pooled_quantiles(mean[known], sd, shares), [np.inf]])
         lower[known], upper[known] = cuts[position], cuts[position + 1]
         scores = mean + sd * _truncated_normal((lower - mean) / sd, (upper - mean) / sd, rng)
@@ -126,7 +141,7 @@ def latent_scores(values: Floats, known: Bools, regression: Regression, rng: np.
 
 
 def _pooled_quantiles(means: Floats, sd: float, shares: Floats) -> Floats:
-    """Of the mixture of the rows' laws. Unlike normal scores, they allow for predictors that are far from normal."""
+    """Quantiles of the mixture of the rows' distributions. They allow for predictors that are far from normal."""
     lowest = means.min() - GRID_MARGIN_SDS * sd
     step = (means.max() + GRID_MARGIN_SDS * sd - lowest) / GRID_STEPS
     counts = np.bincount(np.rint((means - lowest) / step).astype(np.intp), minlength=GRID_STEPS + 1)
@@ -143,27 +158,34 @@ def _truncated_normal(lower: Floats, upper: Floats, rng: np.random.Generator) ->
     return np.where(mirrored, -drawn, drawn)
 
 
-class Conditional:
-    """Its units are the clusters if the feature is constant within them, and otherwise the rows."""
+class FeatureRedrawer:
+    """Redraws one feature given the predictors `tiers`.
 
-    def __init__(self, column: Column, tiers: Tiers, clusters: Clusters) -> None:
+    The units that it moves are the clusters if the feature is constant within them, and otherwise the rows.
+    """
+
+    def __init__(self, column: Column, tiers: Tiers, clusters: RowClusters) -> None:
         by_cluster = clusters.share_values(column.values)
-        self._units = clusters if by_cluster else Clusters(np.arange(len(column.values)))
+        self._units = clusters if by_cluster else RowClusters(np.arange(len(column.values)))
         self._column, self._tiers = column.take(self._units.first_rows), list(map(self._units.means, tiers))
         # Units that share the commonest value say little. More terms than the rest can bear would explain it all.
         self._informative = len(self._units) - int(np.unique(self._column.values, return_counts=True)[1].max())
-        self._regression: Regression = (
-            Independent(self._tiers, self._informative) if by_cluster else Clustered(tiers, self._informative, clusters)
-        )
+        if by_cluster:
+            self._regression: ScoreRegression = IndependentScores(basis_of(self._tiers, self._informative))
+        else:
+            self._regression = ClusteredScores(tiers, self._informative, clusters)
 
     def is_determined(self) -> bool:
-        """Whether the predictors leave nothing of it to redraw."""
+        """Whether the feature follows exactly from the predictors, which leaves nothing to redraw."""
         basis = basis_of(self._tiers, self._informative)
-        forms = (standardised(self._column.design), standardised(scored(self._column)))
+        forms = (standardised(self._column.design), standardised(rank_terms(self._column)))
         return any(np.square(residualize(basis, form)).sum() < ALIASED_VARIANCE * len(form) for form in forms)
 
     def draw_latent(self, rng: np.random.Generator) -> list[Floats]:
-        """Numbers have one latent score. A factor has one for each level, against the commoner levels."""
+        """The feature's latent scores: one array for numbers or, for a factor, one for each level but the commonest.
+
+        A level's scores set it against the commoner levels.
+        """
         values = self._column.values
         unclaimed = np.ones(len(values), dtype=bool)
         if not self._column.levels:

@@ -1,23 +1,23 @@
-"""What the rules that refit share."""
+"""What the rules share: the allowance for rounding, and what a refit may do."""
 
 import numpy as np
 
 from mixfw.plugin import Context, FitError, InputError, Problem
 
 FAILURES = (FitError, InputError, np.linalg.LinAlgError)
-"""What data may do to a sound method. Any other exception is a fault in the code, and fails the method."""
-NO_SINGLE_CUT = float("nan")
+"""How awkward data can make a sound method fail. Any other exception is a fault in the code, and fails the method."""
 
 ROUNDING = 1 + 1e-9
 """A factor on a bound, so that rounding decides no comparison with it."""
 
 
-def quiet(ctx: Context, *labels: str | int) -> Context:
-    """A context with streams of its own, whose warnings go nowhere: they would be about data that nobody has."""
+def quiet_context(ctx: Context, *labels: str | int) -> Context:
+    """A context for a refit, with separate random streams. Its warnings are dropped, as they concern redrawn data."""
     return Context(ctx.seed, (*ctx.path, *labels))
 
 
 def refuse_survey(use: str, problem: Problem) -> None:
+    """Refuse a survey design on behalf of the rule named `use`."""
     if problem.strata:
         raise InputError(
             f"the rule {use} cannot honour `data.strata`, since its refits would not keep the survey's design. "

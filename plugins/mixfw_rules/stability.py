@@ -8,11 +8,9 @@ import xarray as xr
 from pydantic import Field
 
 from mixfw.numerics.arrays import Bools, Ints
-from mixfw.numerics.designs import assign_folds
 from mixfw.plugin import Context, FitError, InputError, Method, Problem, RefitRule, Rule, Selection, listing, variable
 from mixfw.plugin.rule import NestedRule, fit_for_rule
-from mixfw_rules.conditioning import Clusters
-from mixfw_rules.refits import FAILURES, NO_SINGLE_CUT, quiet, refuse_survey
+from mixfw_rules.refits import FAILURES, quiet_context, refuse_survey
 
 FEWEST_UNITS = 10
 MOST_FAILED_SHARE = 0.5
@@ -50,7 +48,7 @@ class Stability(RefitRule):
 
     def check(self, method: Method, problem: Problem) -> None:
         refuse_survey(self.use, problem)
-        if (units := len(Clusters.of(problem))) < FEWEST_UNITS:
+        if (units := problem.sampling.n_units) < FEWEST_UNITS:
             raise InputError(
                 f"the rule stability halves the {problem.sampling.unit_name}, and needs "
                 f"{FEWEST_UNITS} of them, not {units}. Choose a rule without refits."
@@ -64,10 +62,8 @@ class Stability(RefitRule):
         return f"Selection by stability takes {self.refits:,} more fits, each to about {problem.n_rows // 2:,} rows."
 
     def select_by_refits(self, result: xr.Dataset, method: Method, problem: Problem, ctx: Context) -> Selection:
-        pairs = ctx.map(
-            "half-samples", partial(self._refit_pair, method.without_extras(), problem), range(self.refits // 2)
-        )
-        refits = [refit for pair in pairs for refit in pair]
+        refit_pair = partial(self._refit_pair, method.without_extras(), problem)
+        refits = [refit for pair in ctx.map("half-samples", refit_pair, range(self.refits // 2)) for refit in pair]
         choices = [refit for refit in refits if isinstance(refit, _Choice)]
         failures = [refit for refit in refits if isinstance(refit, str)]
         failed = f"{len(failures)} of the {self.refits} refits of the rule stability failed"
@@ -78,25 +74,20 @@ class Stability(RefitRule):
         if unconverged := sum(not choice.converged for choice in choices):
             ctx.warn(f"{unconverged} of the {self.refits} refits of the rule stability did not converge, yet count.")
         share = np.sum([choice.selected for choice in choices], axis=0) / self.refits
+        failed_refits = np.full(len(share), len(failures))
+        meaning = "share of the half-samples in which the feature was chosen"
         variables = {
-            "selection_share": variable(
-                "feature",
-                share,
-                "share of the half-samples in which the feature was chosen",
-                label="%",
-                note="in",
-                note_format=".0%",
-            ),
-            "selection_failures": variable("feature", np.full(len(share), len(failures)), "refits that failed"),
+            "selection_share": variable("feature", share, meaning, label="%", note="in", note_format=".0%"),
+            "selection_failures": variable("feature", failed_refits, "refits that failed", label="Failed"),
         }
-        return Selection(share >= self.share, NO_SINGLE_CUT, variables)
+        return Selection(share >= self.share, np.nan, variables)
 
     def _refit_pair(self, method: Method, problem: Problem, _: int, ctx: Context) -> list[_Choice | str]:
         halves = enumerate(_halves(problem, ctx.rng()))
-        return [self._refit(method, problem.subset(rows), quiet(ctx, side)) for side, rows in halves]
+        return [self._refit(method, problem.subset(rows), quiet_context(ctx, side)) for side, rows in halves]
 
     def _refit(self, method: Method, half: Problem, ctx: Context) -> _Choice | str:
-        """Or the reason why it failed."""
+        """What the base rule chooses in one half-sample, or else the reason why the refit failed."""
         if fault := _fault(method, half):
             return fault
         try:
@@ -107,11 +98,10 @@ class Stability(RefitRule):
 
 
 def _halves(problem: Problem, rng: np.random.Generator) -> list[Ints]:
-    """Two sets of whole clusters, which share the events or the outcome's levels evenly."""
-    clusters = Clusters.of(problem)
-    balanced = problem.event or (problem.outcome if problem.outcome.levels else None)
-    side = assign_folds(len(clusters), 2, rng, clusters.means(balanced.values) if balanced else None)
-    return [np.flatnonzero(side[clusters.codes] == half) for half in (0, 1)]
+    """Two sets of whole units, which share the events or the outcome's levels evenly."""
+    sampling, balanced = problem.sampling, problem.event or (problem.outcome if problem.outcome.levels else None)
+    side = sampling.assign_folds(2, rng, sampling.unit_means(balanced.values) if balanced else None)
+    return [np.flatnonzero(side == half) for half in (0, 1)]
 
 
 def _fault(method: Method, half: Problem) -> str | None:

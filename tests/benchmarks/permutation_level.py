@@ -12,8 +12,8 @@ from dataclasses import replace
 import numpy as np
 
 from mixfw.plugin import Block, Column, Context, Problem
-from mixfw_rules.conditioning import Clusters, Predictors, scored, standardised
-from mixfw_rules.permutation import Batch, Permutation, Tally, Trials, refits_to_reach
+from mixfw_rules.conditioning import rank_terms, standardised
+from mixfw_rules.permutation import Permutation, PermutationRefits, RefitBatch, Tally, refits_to_reach
 
 ROWS, FEATURES, CORRELATION = 200, 6, 0.8
 LEVEL, EFFECT = 0.05, 0.5
@@ -46,7 +46,7 @@ def problem_of(rng, effect, shape=np.exp, levels=None, clusters=0, uneven=False,
     common, male = draw(), rng.integers(2, size=ROWS) * 1.0
     logs = [np.sqrt(CORRELATION) * common + np.sqrt(1 - CORRELATION) * draw() + sex * male for _ in range(FEATURES)]
     tested = Column("x0", shape(logs[0]) * 1.0, levels)
-    outcome = logs[1] + sex * male + effect * standardised(scored(tested))[:, -1] + noise(rng, cluster, serial)
+    outcome = logs[1] + sex * male + effect * standardised(rank_terms(tested))[:, -1] + noise(rng, cluster, serial)
     return Problem(
         "gaussian",
         Column("y", outcome),
@@ -63,7 +63,7 @@ def drawn(rng, effect, resampled=0, **setting):
     if not resampled:
         return problem
     copies = problem.take(rng.integers(ROWS, size=resampled))
-    signal = np.log(copies.features[1].values) + effect * standardised(scored(copies.features[0]))[:, -1]
+    signal = np.log(copies.features[1].values) + effect * standardised(rank_terms(copies.features[0]))[:, -1]
     return replace(copies, outcome=Column("y", signal + rng.normal(size=resampled)))
 
 
@@ -93,10 +93,10 @@ SETTINGS = {
 def selects_first(problem, seed):
     """The rule's own test, of the first feature only."""
     enough, ctx = Permutation().matches, Context(seed)
-    trials = Trials(Marginal(), problem, Predictors.of(problem), Clusters.or_copies(problem), ctx)
+    refitter = PermutationRefits(Marginal(), problem, ctx)
     refits = range(refits_to_reach(LEVEL, enough) + enough - 1)
-    batch = Batch(0, trials.scores(problem)[0], trials.latent(0, ctx), refits, enough)
-    return not Tally(enough).after(trials.run(batch, ctx)).finished
+    batch = RefitBatch(0, refitter.scores(problem)[0], refitter.latent(0, ctx), refits, enough)
+    return not Tally(enough).after(refitter.run(batch, ctx)).finished
 
 
 def rate(count, effect, setting):

@@ -25,6 +25,7 @@ def test_check_tells_the_cost(write_spec, command):
     assert "up to 999 for one that acts" in " ".join(output.split())
 
 
+@pytest.mark.slow
 def test_no_number_depends_on_the_workers(exposures):
     problem, method = problem_of(exposures, "abcd"), Qgcomp()
     result = method.fit(problem, Context(0))

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from mixfw_rules.conditioning import Clusters, Predictors
-from mixfw_rules.redrawing import Conditional, _truncated_normal
+from mixfw_rules.conditioning import Predictors, RowClusters
+from mixfw_rules.redrawing import FeatureRedrawer, _truncated_normal
 from problems import problem_of
 
 ROWS, SIZE = 1200, 6
@@ -15,8 +15,8 @@ ROWS, SIZE = 1200, 6
 def redrawn(frame, draws=20, **keys):
     """(draw, row): the column a, given b."""
     problem, rng = problem_of(frame.assign(y=0.0), ["a", "b"], **keys), np.random.default_rng(0)
-    law = Conditional(problem.features[0], Predictors.of(problem).of_feature(0), Clusters.of(problem))
-    shuffle = law.shuffle(law.draw_latent(rng))
+    redrawer = FeatureRedrawer(problem.features[0], Predictors(problem).of_feature(0), RowClusters.of(problem))
+    shuffle = redrawer.shuffle(redrawer.draw_latent(rng))
     return np.array([frame["a"].to_numpy()[shuffle(rng)] for _ in range(draws)])
 
 
@@ -112,9 +112,9 @@ def test_truncated_normal_draws_follow_their_law(lower, upper):
 
 def test_copies_of_a_row_are_one_unit_and_codes_that_agree_are_not(exposures):
     rows = np.random.default_rng(0).integers(len(exposures), size=1000)
-    copies = Clusters.or_copies(problem_of(exposures.iloc[rows], "abcd"))
+    copies = RowClusters.of(problem_of(exposures.iloc[rows], "abcd"))
     assert copies.codes.tolist() == pd.factorize(rows)[0].tolist()
     unexposed = exposures.assign(**exposures[list("abcd")].mul(exposures.index >= 150, axis=0))
-    assert len(Clusters.or_copies(problem_of(unexposed, "abcd"))) == len(exposures)
+    assert len(RowClusters.of(problem_of(unexposed, "abcd"))) == len(exposures)
     codes = exposures.assign(**(exposures[list("abcd")] > 1).astype(float))
-    assert len(Clusters.or_copies(problem_of(codes, "abcd"))) == len(exposures)
+    assert len(RowClusters.of(problem_of(codes, "abcd"))) == len(exposures)
