@@ -1,4 +1,4 @@
-"""Simulators: tables drawn from a stated law or after a real table, with outcomes whose truth is known."""
+"""Simulators: tables drawn from a stated distribution or after a real table, with outcomes whose truth is known."""
 
 from mixfw.plugin import Plugin, hookimpl
 from mixfw_simulators.copula import Gamma, Normal
@@ -9,4 +9,5 @@ from mixfw_simulators.real_tables import Resample
 
 @hookimpl
 def mixfw_plugins() -> list[type[Plugin]]:
+    """The plugins that this package offers."""
     return [Normal, Gamma, Resample, Genotypes, GeneExpression, Pk]

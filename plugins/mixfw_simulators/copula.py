@@ -2,8 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 import xarray as xr
@@ -16,24 +15,23 @@ from mixfw.plugin import Context, File, InputError, Names, Options, Request, Sim
 from mixfw.plugin.columns import Values, as_text, gaps, parse_number
 from mixfw.plugin.options import FileOrPath
 from mixfw.plugin.simulator import WHOLE_TABLE
-from mixfw_simulators.base import DEFAULT_ROWS, Rows, add_column, numbered
+from mixfw_simulators.base import DEFAULT_ROWS, RowCount, add_column, numbered
 from mixfw_simulators.outcomes import NAMELESS, WithOutcomes
-from mixfw_simulators.real_tables import Sample, real_columns, samples_by_group
+from mixfw_simulators.real_tables import RealGroup, real_columns, real_groups
 
 SMALLEST_EIGENVALUE = 1e-6
 SMALLEST_PIVOT = 1e-6
 MOST_ASYMMETRY = 1e-12
+MOST_COLUMNS = 5000
 
 Coefficient = Annotated[float, Field(ge=-1, le=1)]
-
-MOST_COLUMNS = 5000
-DEPENDENCE_OPTIONS = ("correlation", "spearman")
-
 Numbers = float | list[float]
 Positives = PositiveFloat | list[PositiveFloat]
 
 
 class Ar1(Options):
+    """Correlations that fade with the distance between two columns."""
+
     ar1: Coefficient
     """Columns k apart correlate by this to the power k."""
 
@@ -42,6 +40,7 @@ Dependence = Coefficient | Ar1 | list[list[Coefficient]]
 
 
 def stated_matrix(stated: Dependence, size: int) -> Floats:
+    """The matrix of `size` columns that a spec states by one number, by `ar1` or in full."""
     apart = np.abs(np.subtract.outer(np.arange(size), np.arange(size)))
     if isinstance(stated, Ar1):
         return stated.ar1**apart
@@ -61,14 +60,11 @@ def stated_matrix(stated: Dependence, size: int) -> Floats:
 
 
 def from_spearman(spearman: Floats) -> Floats:
+    """The correlation of normal scores that gives the rank correlation s: 2 sin(πs / 6)."""
     return 2 * np.sin(np.pi * spearman / 6)
 
 
-def to_spearman(correlation: Floats) -> Floats:
-    return 6 / np.pi * np.arcsin(correlation / 2)
-
-
-def root(correlation: Floats) -> Floats | None:
+def cholesky_factor(correlation: Floats) -> Floats | None:
     """The Cholesky factor, or None for a matrix that is not positive definite beyond rounding."""
     try:
         factor = np.linalg.cholesky(correlation)
@@ -78,15 +74,15 @@ def root(correlation: Floats) -> Floats | None:
 
 
 def repaired(correlation: Floats) -> Floats:
+    """A positive definite correlation matrix, made by raising the small eigenvalues and rescaling the diagonal to 1."""
     eigenvalues, vectors = np.linalg.eigh(correlation)
     raised = (vectors * np.maximum(eigenvalues, SMALLEST_EIGENVALUE)) @ vectors.T
     sd = np.sqrt(np.diag(raised))
     return raised / np.outer(sd, sd)
 
 
-@dataclass(frozen=True)
-class Marginals:
-    """One value for each column, NaN where the law has no such parameter."""
+class Marginals(NamedTuple):
+    """The parameters of each column's distribution. NaN where the distribution has no such parameter."""
 
     mean: Floats
     sd: Floats
@@ -95,8 +91,9 @@ class Marginals:
     rate: Floats
 
 
-@dataclass(frozen=True)
-class Group:
+class CopulaGroup(NamedTuple):
+    """All that it takes to draw one group's rows."""
+
     rows: int
     marginals: Marginals
     spearman: Floats
@@ -105,7 +102,9 @@ class Group:
 
 
 class GroupOptions(Options):
-    rows: Rows | None = None
+    """What one group may state in place of the top level's options."""
+
+    rows: RowCount | None = None
     """The group's rows. Default, here as below: that of the top level."""
     correlation: Dependence | None = None
     """The correlation of its normal scores."""
@@ -120,10 +119,12 @@ class GroupOptions(Options):
 
 
 class Copula(WithOutcomes):
-    parameters: ClassVar[tuple[str, str]]
-    """The options that state each column's law."""
+    """Draws correlated normal scores for each group, which a subclass turns into values of its distribution."""
 
-    rows: Rows | None = None
+    parameters: ClassVar[tuple[str, str]]
+    """The two options that state each column's distribution."""
+
+    rows: RowCount | None = None
     """Rows in each stated group (default 500), or in all the groups of `like` together (default: as it has)."""
     columns: Annotated[int, Field(ge=1, le=MOST_COLUMNS)] | Names | None = None
     """Names, or a count for z1, z2, ... With `like`, names, globs or ranges (default: all that hold numbers)."""
@@ -135,16 +136,15 @@ class Copula(WithOutcomes):
     """Of the normal scores: one number for all pairs, {ar1: rho}, or a matrix."""
     spearman: Dependence | None = None
     """In place of `correlation`: the rank correlation that the table should have."""
-
-    @abstractmethod
-    def stated_groups(self) -> Mapping[str, GroupOptions]: ...
+    groups: Mapping[str, GroupOptions] = Field(default={})
 
     @abstractmethod
     def stated_marginals(self, first: Floats, second: Floats, /) -> Marginals:
-        """From the values of `parameters`."""
+        """The distributions, from each column's values of the two `parameters`."""
 
     @abstractmethod
-    def estimated_marginals(self, sample: Sample, moments: Moments) -> Marginals: ...
+    def estimated_marginals(self, sample: RealGroup, moments: Moments) -> Marginals:
+        """The distributions, estimated from one group of a real table and its columns' moments."""
 
     @abstractmethod
     def from_scores(self, scores: Floats, marginals: Marginals) -> Floats:
@@ -156,19 +156,20 @@ class Copula(WithOutcomes):
     def unused(self, request: Request) -> dict[str, str]:
         unused = super().unused(request)
         if self.like:
-            stated = (*self.parameters, *DEPENDENCE_OPTIONS, "groups")
+            stated = (*self.parameters, "correlation", "spearman", "groups")
             return unused | dict.fromkeys(stated, "the parameters are estimated from `like`")
         if self.spearman is not None:
             unused["correlation"] = "`spearman` states the dependence"
-        if not self.stated_groups():
+        if not self.groups:
             unused["by"] = "there are no `groups`, and no `like` to take them from"
         return unused
 
     def draw_columns(self, request: Request, ctx: Context) -> Simulation:
+        """The groups' rows one after another, with the parameters as details."""
         real = None
         if self.like:
             names, by, real = real_columns(request.files["like"], self.columns, self.by)
-            groups = self._estimated(samples_by_group(real, names, by, request.files["like"].source, ctx), ctx)
+            groups = self._estimated(real_groups(real, names, by, request.files["like"].source, ctx), ctx)
         else:
             names, by = self._names(), self.by and tidy(self.by)
             groups = self._stated(len(names))
@@ -194,16 +195,16 @@ class Copula(WithOutcomes):
                 raise InputError(f"the name {name!r} is empty or stands twice. Give each its own.", "columns", index)
         return names
 
-    def _stated(self, size: int) -> dict[str, Group]:
-        if self.stated_groups() and not self.by:
+    def _stated(self, size: int) -> dict[str, CopulaGroup]:
+        if self.groups and not self.by:
             raise InputError("name the column for the groups' labels, under `by`.", "groups")
-        groups = self.stated_groups() or {WHOLE_TABLE: GroupOptions()}
+        groups = self.groups or {WHOLE_TABLE: GroupOptions()}
         labels = _typed(list(groups)).tolist()
         if len(set(labels)) < len(labels) or "" in labels:
             raise InputError("a label is empty, or two stand for the same. Give each group its own.", "groups")
         return {tidy(label): self._stated_group(label, own, size) for label, own in groups.items()}
 
-    def _stated_group(self, label: str, own: GroupOptions, size: int) -> Group:
+    def _stated_group(self, label: str, own: GroupOptions, size: int) -> CopulaGroup:
         def setting(*options: str) -> tuple[Any, tuple[str, ...]]:
             """The first of the options that the group states, or else the top level, with its place in the spec."""
             return next(
@@ -222,14 +223,14 @@ class Copula(WithOutcomes):
         with at_key(*key):
             matrix = stated_matrix(value, size)
             correlation = from_spearman(matrix) if key[-1] == "spearman" else matrix
-            if (factor := root(correlation)) is None:
+            if (factor := cholesky_factor(correlation)) is None:
                 raise InputError(
                     "no columns can have these correlations: the matrix is not positive definite. Weaken them."
                 )
-        ranks = matrix if key[-1] == "spearman" else to_spearman(matrix)
-        return Group(own.rows or self.rows or DEFAULT_ROWS, self.stated_marginals(*per_column), ranks, factor)
+        ranks = matrix if key[-1] == "spearman" else 6 / np.pi * np.arcsin(matrix / 2)  # the inverse of from_spearman
+        return CopulaGroup(own.rows or self.rows or DEFAULT_ROWS, self.stated_marginals(*per_column), ranks, factor)
 
-    def _estimated(self, samples: Mapping[str, Sample], ctx: Context) -> dict[str, Group]:
+    def _estimated(self, samples: Mapping[str, RealGroup], ctx: Context) -> dict[str, CopulaGroup]:
         groups = {label: self._estimated_group(sample, ctx) for label, sample in samples.items()}
         if self.rows is None:
             return groups
@@ -237,10 +238,10 @@ class Copula(WithOutcomes):
         for label, rows in zip(groups, shares.tolist(), strict=True):
             if rows == 0:
                 ctx.warn(f"The group {label} is too small for a share of {self.rows} rows, and gets none.")
-            groups[label] = replace(groups[label], rows=rows)
+            groups[label] = groups[label]._replace(rows=rows)
         return groups
 
-    def _estimated_group(self, sample: Sample, ctx: Context) -> Group:
+    def _estimated_group(self, sample: RealGroup, ctx: Context) -> CopulaGroup:
         names, columns = list(sample.columns), list(sample.columns.values())
         marginals, ranks = self.estimated_marginals(sample, Moments.of(columns)), spearman(columns)
         for first, second in np.argwhere(np.isnan(ranks)):
@@ -250,17 +251,18 @@ class Copula(WithOutcomes):
                 "columns",
             )
         correlation = from_spearman(ranks)
-        if (factor := root(correlation)) is None:
+        if (factor := cholesky_factor(correlation)) is None:
             mended = repaired(correlation)
             factor = np.linalg.cholesky(mended)
             ctx.warn(
                 f"The correlations estimated {sample.place} are not positive definite. They were repaired, "
                 f"which changed none by more than {np.abs(mended - correlation).max():.2g}."
             )
-        return Group(len(columns[0]), marginals, ranks, factor)
+        return CopulaGroup(len(columns[0]), marginals, ranks, factor)
 
 
 def largest_remainders(total: int, sizes: Ints) -> Ints:
+    """Whole numbers in proportion to `sizes` that sum to `total`. The largest remainders are rounded up."""
     shares, remainders = np.divmod(total * sizes, sizes.sum())
     shares[np.argsort(-remainders, kind="stable")[: total - shares.sum()]] += 1
     return shares
@@ -273,21 +275,17 @@ def _typed(labels: list[str]) -> Values:
     return numbers if np.isfinite(numbers).all() and np.array_equal(as_text(numbers), text) else text
 
 
-def _parameters(groups: Mapping[str, Group], names: list[str]) -> xr.Dataset:
-    marginals = [asdict(group.marginals) for group in groups.values()]
-    variables = {
-        name: variable(("group", "column"), [own[name] for own in marginals], f"{name}, stated or estimated")
-        for name in marginals[0]
-    }
-    variables["spearman"] = variable(
-        ("group", "column", "column2"),
-        [group.spearman for group in groups.values()],
-        "rank correlation, stated or estimated",
-    )
-    return xr.Dataset(variables, {"group": list(groups), "column": names, "column2": names})
+def _parameters(groups: Mapping[str, CopulaGroup], names: list[str]) -> xr.Dataset:
+    by_field = zip(Marginals._fields, np.stack([group.marginals for group in groups.values()], axis=1), strict=True)
+    found = {name: variable(("group", "column"), values, f"{name}, stated or estimated") for name, values in by_field}
+    ranks = [group.spearman for group in groups.values()]
+    found["spearman"] = variable(("group", "column", "column2"), ranks, "rank correlation, stated or estimated")
+    return xr.Dataset(found, {"group": list(groups), "column": names, "column2": names})
 
 
 class NormalGroup(GroupOptions):
+    """One group of the simulator `normal`."""
+
     mean: Numbers | None = None
     """Its columns' means."""
     sd: Positives | None = None
@@ -307,20 +305,22 @@ class Normal(Copula):
     groups: dict[str, NormalGroup] = Field(default={})
     """For each label, any of `rows`, `mean`, `sd`, `correlation` and `spearman`, in place of the top level's."""
 
-    def stated_groups(self) -> Mapping[str, GroupOptions]:
-        return self.groups
-
     def stated_marginals(self, mean: Floats, sd: Floats) -> Marginals:
+        """Normal distributions, which have no skewness, shape or rate."""
         return Marginals(mean, sd, np.zeros_like(sd), shape=np.full_like(sd, np.nan), rate=np.full_like(sd, np.nan))
 
-    def estimated_marginals(self, sample: Sample, moments: Moments) -> Marginals:
-        return replace(self.stated_marginals(moments.mean, moments.sd), skewness=moments.skewness)
+    def estimated_marginals(self, sample: RealGroup, moments: Moments) -> Marginals:
+        """The sample's means and standard deviations. Its skewness is reported, and not used."""
+        return self.stated_marginals(moments.mean, moments.sd)._replace(skewness=moments.skewness)
 
     def from_scores(self, scores: Floats, marginals: Marginals) -> Floats:
+        """mean + sd * score."""
         return marginals.mean + marginals.sd * scores
 
 
 class GammaGroup(GroupOptions):
+    """One group of the simulator `gamma`."""
+
     shape: Positives | None = None
     """Its columns' shapes."""
     rate: Positives | None = None
@@ -342,21 +342,20 @@ class Gamma(Copula):
     estimator: Literal["mom", "gmle"] = "mom"
     """With `like`: the method of moments, or the closed-form likelihood estimate, which needs values above 0."""
 
-    def stated_groups(self) -> Mapping[str, GroupOptions]:
-        return self.groups
-
     def unused(self, request: Request) -> dict[str, str]:
         return super().unused(request) | ({} if self.like else {"estimator": "there is no `like` to estimate from"})
 
     def stated_marginals(self, shape: Floats, rate: Floats) -> Marginals:
+        """Gamma distributions, with the mean shape / rate and the variance shape / rate²."""
         return Marginals(shape / rate, np.sqrt(shape) / rate, 2 / np.sqrt(shape), shape, rate)
 
-    def estimated_marginals(self, sample: Sample, moments: Moments) -> Marginals:
+    def estimated_marginals(self, sample: RealGroup, moments: Moments) -> Marginals:
+        """shape = mean / t and rate = 1 / t, where t is variance / mean or, for `gmle`, cov(x, ln x)."""
         present = {name: values[~gaps(values)] for name, values in sample.columns.items()}
         for name, values in present.items():
             if values.min() < 0:
                 raise InputError(
-                    f"a gamma law has no negative values, but {name} holds {values.min():g} {sample.place}. "
+                    f"a gamma distribution has no negative values, but {name} holds {values.min():g} {sample.place}. "
                     "Leave the column out, or use `normal` or `resample`.",
                     "columns",
                 )
@@ -373,6 +372,7 @@ class Gamma(Copula):
         return Marginals(moments.mean, moments.sd, moments.skewness, moments.mean / scale, 1 / scale)
 
     def from_scores(self, scores: Floats, marginals: Marginals) -> Floats:
+        """The gamma quantiles of Φ(score)."""
         shape, tail, upper = np.broadcast_to(marginals.shape, scores.shape), ndtr(-np.abs(scores)), scores > 0
         values = np.empty_like(scores)
         values[upper] = gammainccinv(shape[upper], tail[upper])  # 1 - tail would round to 1, whose quantile is infinite

@@ -24,19 +24,20 @@ from mixfw.plugin import (
     variable,
 )
 from mixfw.plugin.columns import Columns, Values, count_rows
-from mixfw_simulators.base import DEFAULT_ROWS, Plotted, Rows, Share, add_column, numbered
+from mixfw_simulators.base import DEFAULT_ROWS, PlottedSimulator, RowCount, add_column, numbered
 
 NO_SPREAD = 1e-9
 
+Share = Annotated[float, Field(ge=0, le=1)]
 Frequency = Annotated[float, Field(gt=0, lt=1)]
 
 
-class Genotypes(Plotted):
+class Genotypes(PlottedSimulator):
     """Markers in linkage disequilibrium, and a trait with additive QTL."""
 
     use = "genotypes"
 
-    rows: Rows = DEFAULT_ROWS
+    rows: RowCount = DEFAULT_ROWS
     """Individuals."""
     markers: int = Field(default=1000, ge=1, le=10**7)
     """The columns m1, m2, ..., each counting an allele."""
@@ -62,7 +63,7 @@ class Genotypes(Plotted):
         return self
 
     def draw(self, request: Request, ctx: Context) -> Simulation:
-        self.refuse_other_families(request, ("gaussian", "binomial"))
+        _refuse_other_families(self.use, request)
         rng = ctx.rng("markers")
         frequencies = rng.uniform(np.min(self.maf), np.max(self.maf), self.markers)
         counts = allele_counts(self.rows, frequencies, self.ld, rng)
@@ -73,12 +74,10 @@ class Genotypes(Plotted):
             effects = self._effects(markers, rng)
             value = partial(_genetic_value, effects, sum(markers[name].mean() * b for name, b in effects.items()))
             trait = rng.normal(value(markers), np.sqrt(1 - self.heritability))
-            if outcome.family == "binomial":
-                add_column(table, outcome.name, (trait > 0).astype(np.int8), "the outcome")
-                truths[outcome.name] = Truth(list(effects), "liability", value, effects)
-            else:
-                add_column(table, outcome.name, trait, "the outcome")
-                truths[outcome.name] = Truth(list(effects), OUTCOME_SCALE, value, effects, trait)
+            binary = outcome.family.has_event  # the trait is then a liability, of which only the sign is seen
+            add_column(table, outcome.name, (trait > 0).astype(np.int8) if binary else trait, "the outcome")
+            scale, response = ("liability", None) if binary else (OUTCOME_SCALE, trait)
+            truths[outcome.name] = Truth(list(effects), scale, value, effects, response)
         return Simulation(table, truths)
 
     def _effects(self, markers: Columns, rng: np.random.Generator) -> dict[str, float]:
@@ -107,7 +106,11 @@ class Genotypes(Plotted):
 
 
 def allele_counts(rows: int, frequencies: Floats, ld: float, rng: np.random.Generator) -> Values:
-    """(marker, row)"""
+    """Genotypes (marker, row) of 0, 1 or 2.
+
+    Each of a row's two haplotypes is a standard normal AR(1) series along the markers, with the coefficient `ld`. It
+    carries the allele where it is below the normal quantile of the marker's frequency.
+    """
     counts = np.empty((len(frequencies), rows), dtype=np.int8)
     haplotypes = rng.standard_normal((2, rows))
     for marker, cut in enumerate(ndtri(frequencies)):
@@ -120,12 +123,12 @@ def _genetic_value(effects: Mapping[str, float], centre: float, markers: Columns
     return sum((markers[name] * effect for name, effect in effects.items()), np.full(count_rows(markers), -centre))
 
 
-class GeneExpression(Plotted):
+class GeneExpression(PlottedSimulator):
     """Genes that respond to a variable of interest, to nuisance columns and to hidden confounders."""
 
     use = "expression"
 
-    rows: Rows = 13
+    rows: RowCount = 13
     """Samples."""
     genes: int = Field(default=101, ge=1, le=10**7)
     """The columns g1, g2, ..."""
@@ -146,7 +149,7 @@ class GeneExpression(Plotted):
         return {} if self.hidden else {"confounding": "there are no `hidden` confounders"}
 
     def draw(self, request: Request, ctx: Context) -> Simulation:
-        self.refuse_other_families(request, ("gaussian", "binomial"))
+        _refuse_other_families(self.use, request)
         rng, genes = ctx.rng("expression"), numbered("g", self.genes)
         interest = [
             rng.permutation(np.arange(self.rows) % 2) if outcome.family == "binomial" else rng.normal(size=self.rows)
@@ -169,11 +172,16 @@ class GeneExpression(Plotted):
             add_column(table, outcome.name, values, "the outcome")
             acting = {gene: effect for gene, effect in zip(genes, row.tolist(), strict=True) if effect}
             truths[outcome.name] = Truth(list(acting), "expression", effects=acting)
-        details = xr.Dataset(
-            {
-                "hidden": variable(("row", "factor"), hidden, "the hidden confounders"),
-                "loading": variable(("factor", "feature"), loading, "each confounder's effect on each gene"),
-            },
-            {"row": np.arange(self.rows), "factor": np.arange(1, self.hidden + 1), "feature": genes},
-        )
-        return Simulation(table, truths, details)
+        details = {
+            "hidden": variable(("row", "factor"), hidden, "the hidden confounders"),
+            "loading": variable(("factor", "feature"), loading, "each confounder's effect on each gene"),
+        }
+        axes = {"row": np.arange(self.rows), "factor": np.arange(1, self.hidden + 1), "feature": genes}
+        return Simulation(table, truths, xr.Dataset(details, axes))
+
+
+def _refuse_other_families(use: str, request: Request) -> None:
+    for outcome in request.outcomes:
+        if outcome.family not in ("gaussian", "binomial"):
+            fault = f"{use} draws the families gaussian, binomial, not {outcome.family}"
+            raise InputError(f"{fault}. State one of those under `data.family`.")

@@ -1,19 +1,20 @@
 """What is added to a simulator's columns: derived columns, clusters, and outcomes whose truth is known."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import ClassVar, Literal, Self
+from collections import defaultdict
+from dataclasses import replace
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
 from scipy.special import expit, ndtr
 
-from mixfw.numerics.arrays import Bools, Floats, Ints
+from mixfw.numerics.arrays import Bools, Floats
 from mixfw.plugin import (
-    LINK_SCALES,
+    OUTCOME_SCALE,
     Context,
     Expression,
+    Family,
     InputError,
     Options,
     Request,
@@ -27,9 +28,9 @@ from mixfw.plugin import (
 )
 from mixfw.plugin.columns import Columns, Values, count_rows, first_word, is_text, level_order
 from mixfw.plugin.simulator import WantedOutcome
-from mixfw_simulators.base import FEWEST_ROWS, Plotted, add_column
+from mixfw_simulators.base import FEWEST_ROWS, PlottedSimulator, add_column
 
-Stated = str | dict[str, str]
+StatedSignal = str | dict[str, str]
 """One outcome's expression or, for a multinomial one, each level's."""
 
 NAMELESS = ""
@@ -49,38 +50,17 @@ LARGEST_LOG_COUNT = 30
 LARGEST_LOG = 300
 
 
-def signals_by_outcome(
-    given: str | Mapping[str, Stated] | None, outcomes: Sequence[WantedOutcome]
-) -> dict[str, Stated]:
-    names = [outcome.name for outcome in outcomes]
-    if given is None:
-        return {}
-    if isinstance(given, str):
-        if len(names) > 1:
-            raise InputError(f"`data.outcome` is a list, so map each of {listing(names)} to its own expression.")
-        return {names[0]: given}
-    by_level = {level: text for level, text in given.items() if isinstance(text, str)}
-    if len(names) == 1 and outcomes[0].family == "multinomial" and len(by_level) == len(given):
-        return {names[0]: by_level}
-    for name in given:
-        if spelling(name, names) not in names:
-            raise InputError(
-                f"{name!r} is not under `data.outcome`. {suggestion(name, names)} "
-                "A mapping of levels needs `family: multinomial`.",
-                name,
-            )
-    return {spelling(name, names): stated for name, stated in given.items()}
+class ParsedSignal(NamedTuple):
+    """One outcome's signal as expressions, with the table that they read."""
 
-
-@dataclass(frozen=True)
-class Signal:
     table: Columns
     expressions: list[Expression]
     categories: list[str]
     """For a multinomial outcome, the level of each expression."""
 
     @classmethod
-    def parse(cls, stated: Stated, outcome: WantedOutcome, table: Columns) -> Self:
+    def parse(cls, stated: StatedSignal, outcome: WantedOutcome, table: Columns) -> Self:
+        """The signal as stated for this outcome. A multinomial outcome's levels are put in sorted order."""
         if outcome.family != "multinomial":
             if not isinstance(stated, str):
                 raise InputError("a mapping of levels needs `family: multinomial`. State that, or one expression.")
@@ -95,12 +75,15 @@ class Signal:
 
     @property
     def columns(self) -> list[str]:
+        """The columns that any of the expressions reads."""
         return list(dict.fromkeys(name for expression in self.expressions for name in expression.columns))
 
     def values(self) -> Floats:
+        """The signal in the table's rows: over (row), or (row, category) for a multinomial outcome."""
         return self._joined([expression.values(self.table) for expression in self.expressions])
 
     def at(self, points: Columns) -> Floats:
+        """The signal at other values of the columns. Functions such as std() keep their constants from the table."""
         return self._joined([expression.values_at(points, self.table) for expression in self.expressions])
 
     def _joined(self, parts: list[Values]) -> Floats:
@@ -109,28 +92,31 @@ class Signal:
         return np.column_stack(parts) if self.categories else parts[0]
 
 
-class Clusters(Options):
+class ClusterOptions(Options):
+    """Clusters of consecutive rows, each with a random intercept."""
+
     size: int = Field(ge=1)
     """Consecutive rows in each."""
     sd: float = Field(gt=0)
     """The standard deviation of their intercepts."""
 
 
-@dataclass(frozen=True)
-class Drawn:
-    """One outcome, on the rows whose linear predictor is known."""
+class DrawnOutcome(NamedTuple):
+    """One outcome's columns, in the rows whose linear predictor is known. `scale` and `response` are as in `Truth`."""
 
     columns: list[Values]
     scale: str
     response: Floats | None = None
 
 
-class WithOutcomes(Plotted):
+class WithOutcomes(PlottedSimulator):
+    """A simulator that adds derived columns, clusters and outcomes to the table that `draw_columns` gives."""
+
     replaces_outcomes: ClassVar[bool] = False
 
     derive: dict[str, str] = Field(default={})
     """Columns to add or replace, in order. Their expressions may call normal(), uniform() and bernoulli(p)."""
-    signal: str | dict[str, Stated] | None = None
+    signal: str | dict[str, StatedSignal] | None = None
     """The linear predictor. A mapping gives one for each outcome of a list, or for each level of a multinomial."""
     noise: float = Field(default=1, ge=0)
     """A Gaussian outcome's standard deviation about its signal."""
@@ -144,16 +130,31 @@ class WithOutcomes(Plotted):
     """The shape of survival times."""
     censored: float = Field(default=0.3, ge=0, lt=1)
     """The share of survival times that are censored."""
-    clusters: Clusters | None = None
+    clusters: ClusterOptions | None = None
     """{size, sd}: adds a normal intercept for each cluster, and writes the column `data.cluster`."""
 
     @abstractmethod
     def draw_columns(self, request: Request, ctx: Context) -> Simulation:
-        """The table before the outcome layer."""
+        """The table before any derived column, cluster or outcome is added."""
 
-    def signals(self, request: Request) -> dict[str, Stated]:
-        with at_key("signal"):
-            return signals_by_outcome(self.signal, request.outcomes)
+    def signals(self, request: Request) -> dict[str, StatedSignal]:
+        """The option `signal`, by the name of each outcome that it is stated for."""
+        given, names = self.signal, [outcome.name for outcome in request.outcomes]
+        if given is None:
+            return {}
+        if isinstance(given, str):
+            if len(names) > 1:
+                message = f"`data.outcome` is a list, so map each of {listing(names)} to its own expression."
+                raise InputError(message, "signal")
+            return {names[0]: given}
+        by_level = {level: text for level, text in given.items() if isinstance(text, str)}
+        if len(names) == 1 and request.outcomes[0].family == "multinomial" and len(by_level) == len(given):
+            return {names[0]: by_level}
+        for name in given:
+            if spelling(name, names) not in names:
+                hint = f"{suggestion(name, names)} A mapping of levels needs `family: multinomial`."
+                raise InputError(f"{name!r} is not under `data.outcome`. {hint}", "signal", name)
+        return {spelling(name, names): stated for name, stated in given.items()}
 
     def unused(self, request: Request) -> dict[str, str]:
         signals = self.signals(request)
@@ -173,15 +174,16 @@ class WithOutcomes(Plotted):
             with at_key("clusters"):
                 if request.cluster is None:
                     raise InputError("name the column that they are to be written to, under `data.cluster`.")
-                add_column(table, request.cluster, self._cluster_of_rows(table) + 1, "`data.cluster`")
-        sources: dict[str, set[str]] = {}
+                cluster = np.arange(count_rows(table)) // self.clusters.size + 1
+                add_column(table, request.cluster, cluster, "`data.cluster`")
+        sources: dict[str, set[str]] = defaultdict(set)
         for name, text in self.derive.items():
             with at_key("derive", name):
                 if tidy(name) in (NAMELESS, simulation.by, self.clusters and request.cluster):
                     raise InputError("this name is empty, or that of the groups or the clusters. Choose another.")
                 expression = Expression.parse(text, list(table), ctx.rng(f"derive {name}"))
                 table[tidy(name)] = expression.values(table)
-                sources[tidy(name)] = {*expression.columns, *_sources(expression.columns, sources)}
+                sources[tidy(name)] = set(expression.columns).union(*(sources[used] for used in expression.columns))
         table.pop(NAMELESS, None)
         signals, before, truths = self.signals(request), dict(table), {}
         with at_key("signal"):
@@ -189,15 +191,21 @@ class WithOutcomes(Plotted):
                 self._make_room(outcome, table, outcome.name in signals, ctx)
                 if outcome.name in signals:
                     with at_key(*([outcome.name] if len(request.outcomes) > 1 else [])):
-                        signal = Signal.parse(signals[outcome.name], outcome, before)
+                        signal = ParsedSignal.parse(signals[outcome.name], outcome, before)
                         truth = self._add_outcome(table, outcome, signal, request, ctx)
-                        truths[outcome.name] = replace(truth, sources=_sources(truth.active, sources))
-        return replace(_without(simulation, [*map(tidy, self.derive), *truths]), table=table, truths=truths)
+                        indirect = {source for name in truth.active for source in sources[name]}
+                        truths[outcome.name] = replace(truth, sources=sorted(indirect))
+        # A column that was replaced follows neither its parameters nor the real table.
+        replaced = list(map(tidy, self.derive))
+        replaced += [name for outcome in request.outcomes if outcome.name in truths for name in outcome.columns]
+        labels = {dim: replaced for dim in ("column", "column2") if dim in simulation.details.dims}
+        real = simulation.real and {name: values for name, values in simulation.real.items() if name not in replaced}
+        return Simulation(table, truths, simulation.details.drop_sel(labels, errors="ignore"), simulation.by, real)
 
-    def gaussian(self, eta: Floats, noise: float | None, rng: np.random.Generator) -> Drawn:
-        """`noise` is the one that `r2` asks for, if any."""
+    def gaussian(self, eta: Floats, noise: float | None, rng: np.random.Generator) -> DrawnOutcome:
+        """A Gaussian outcome about `eta`. `noise` is the standard deviation that `r2` asks for, if it is stated."""
         response = rng.normal(eta, self.noise if noise is None else noise)
-        return Drawn([response], LINK_SCALES["gaussian"], response)
+        return DrawnOutcome([response], OUTCOME_SCALE, response)
 
     def _make_room(self, outcome: WantedOutcome, table: dict[str, Values], has_signal: bool, ctx: Context) -> None:
         for name in outcome.columns:
@@ -216,7 +224,7 @@ class WithOutcomes(Plotted):
                 )
 
     def _add_outcome(
-        self, table: dict[str, Values], outcome: WantedOutcome, signal: Signal, request: Request, ctx: Context
+        self, table: dict[str, Values], outcome: WantedOutcome, signal: ParsedSignal, request: Request, ctx: Context
     ) -> Truth:
         rng = ctx.rng(f"outcome {outcome.name}")
         values = signal.values()
@@ -224,13 +232,16 @@ class WithOutcomes(Plotted):
         known = ~np.isnan(eta.reshape(len(eta), -1).sum(axis=1))
         if known.sum() < FEWEST_ROWS:
             raise InputError(f"it has a value on only {known.sum()} rows. Leave out the columns with the most gaps.")
-        drawn = self._drawn(outcome, eta[known], values[known], signal, rng)
+        if outcome.family == "gaussian":
+            drawn = self.gaussian(eta[known], self._noise_for_r2(values[known]), rng)
+        else:
+            drawn = self._drawn(outcome.family, eta[known], signal.categories, rng)
         for name, column in zip(outcome.columns, drawn.columns, strict=True):
             add_column(table, name, _with_gaps(column, known), "the outcome")
         response = None if drawn.response is None else _with_gaps(drawn.response, known)
         return Truth(signal.columns, drawn.scale, signal.at, response=response, categories=signal.categories)
 
-    def _shift(self, signal: Signal, request: Request, rng: np.random.Generator) -> Floats:
+    def _shift(self, signal: ParsedSignal, request: Request, rng: np.random.Generator) -> Floats:
         """The offset and the clusters' intercepts. Among categories, they move each against the first."""
         table = signal.table
         shift = np.zeros((count_rows(table), max(len(signal.categories), 1)))
@@ -243,34 +254,29 @@ class WithOutcomes(Plotted):
                     f"{request.offset!r}. Add it under `derive`."
                 )
             moved += offset[:, None]
-        if self.clusters:
-            cluster = self._cluster_of_rows(table)
-            moved += rng.normal(0, self.clusters.sd, (cluster[-1] + 1, moved.shape[1]))[cluster]
+        if self.clusters and request.cluster:
+            cluster = table[request.cluster]
+            moved += rng.normal(0, self.clusters.sd, (cluster[-1], moved.shape[1]))[cluster - 1]
         return shift if signal.categories else shift[:, 0]
 
-    def _cluster_of_rows(self, table: Columns) -> Values:
-        return np.arange(count_rows(table)) // (self.clusters.size if self.clusters else 1)
-
-    def _drawn(
-        self, outcome: WantedOutcome, eta: Floats, values: Floats, signal: Signal, rng: np.random.Generator
-    ) -> Drawn:
-        scale = outcome.family.scale
-        match outcome.family:
-            case "gaussian":
-                return self.gaussian(eta, self._noise_for_r2(values), rng)
+    def _drawn(self, family: Family, eta: Floats, categories: list[str], rng: np.random.Generator) -> DrawnOutcome:
+        """An outcome of any family but the Gaussian, given its linear predictor."""
+        match family:
             case "binomial":
-                events = binary(eta, self.link, rng).astype(np.int8)
-                return Drawn([events], "probit" if self.link == "probit" else scale)
+                inverse_link, scale = (ndtr, "probit") if self.link == "probit" else (expit, family.scale)
+                return DrawnOutcome([(rng.random(len(eta)) < inverse_link(eta)).astype(np.int8)], scale)
             case "poisson" | "negative_binomial":
                 refuse_beyond(eta, LARGEST_LOG_COUNT, "a mean count")
-                return Drawn([counts(eta, None if outcome.family == "poisson" else self.theta, rng)], scale)
+                mean = np.exp(eta) if family == "poisson" else rng.gamma(self.theta, np.exp(eta) / self.theta)
+                return DrawnOutcome([rng.poisson(mean)], family.scale)
             case "survival":
                 refuse_beyond(np.abs(eta), LARGEST_LOG * min(self.weibull_shape, 1), "a hazard ratio")
-                times, ended = survival(eta, self.weibull_shape, self.censored, rng)
-                return Drawn([times, ended.astype(np.int8)], scale)
+                times, ended = survival_times(eta, self.weibull_shape, self.censored, rng)
+                return DrawnOutcome([times, ended.astype(np.int8)], family.scale)
             case "multinomial":
-                return Drawn([np.array(signal.categories)[categories(eta, rng)]], scale)
-        raise InputError(f"{self.use} cannot draw the family {outcome.family}. State another under `data.family`.")
+                chosen = np.argmax(eta + rng.gumbel(size=eta.shape), axis=1)  # Gumbel noise gives the softmax
+                return DrawnOutcome([np.array(categories)[chosen]], family.scale)
+        raise InputError(f"{self.use} cannot draw the family {family}. State another under `data.family`.")
 
     def _noise_for_r2(self, signal: Floats) -> float | None:
         if self.r2 is None:
@@ -280,16 +286,8 @@ class WithOutcomes(Plotted):
         return float(signal.std(ddof=1) * np.sqrt(1 / self.r2 - 1))
 
 
-def _without(simulation: Simulation, replaced: list[str]) -> Simulation:
-    """A column that was replaced follows neither its parameters nor the real table."""
-    dims = [dim for dim in ("column", "column2") if dim in simulation.details.dims]
-    real = simulation.real and {name: values for name, values in simulation.real.items() if name not in replaced}
-    return replace(
-        simulation, details=simulation.details.drop_sel(dict.fromkeys(dims, replaced), errors="ignore"), real=real
-    )
-
-
 def refuse_beyond(eta: Floats, largest: float, logged: str) -> None:
+    """Refuse a linear predictor above `largest`. `logged` says what it is the logarithm of, for the message."""
     if eta.max() > largest:
         raise InputError(
             f"it is the logarithm of {logged}, and reaches {eta.max():.3g} in size, which is too large to draw from. "
@@ -305,27 +303,12 @@ def _with_gaps(values: Values, known: Values) -> Values:
     return whole
 
 
-def _sources(columns: Sequence[str], of_derived: Mapping[str, set[str]]) -> list[str]:
-    return sorted({source for name in columns for source in of_derived.get(name, ())})
+def survival_times(eta: Floats, shape: float, censored: float, rng: np.random.Generator) -> tuple[Floats, Bools]:
+    """Follow-up times, and whether each ended in the event.
 
-
-def binary(eta: Floats, link: str, rng: np.random.Generator) -> Bools:
-    return rng.random(len(eta)) < (ndtr(eta) if link == "probit" else expit(eta))
-
-
-def counts(eta: Floats, theta: float | None, rng: np.random.Generator) -> Ints:
-    """Poisson or, with `theta`, negative binomial of variance mu + mu^2 / theta."""
-    mean = np.exp(eta)
-    return rng.poisson(mean if theta is None else rng.gamma(theta, mean / theta))
-
-
-def categories(eta: Floats, rng: np.random.Generator) -> Ints:
-    """From (row, category), by the softmax: the largest of eta plus Gumbel noise."""
-    return np.argmax(eta + rng.gumbel(size=eta.shape), axis=1)
-
-
-def survival(eta: Floats, shape: float, censored: float, rng: np.random.Generator) -> tuple[Floats, Bools]:
-    """Follow-up times, and whether each ended in the event."""
+    Event times are Weibull, T = (E / exp(eta))^(1 / shape) with E ~ Exp(1). Censoring is exponential, at the rate
+    that censors the share `censored` on average.
+    """
     times = (rng.exponential(size=len(eta)) / np.exp(eta)) ** (1 / shape)
     if censored == 0:
         return times, np.ones(len(eta), dtype=bool)
@@ -343,10 +326,3 @@ def _censoring_rate(times: Floats, censored: float) -> float:
     longest, shortest = np.log(-np.log1p(-censored) / np.array([times.max(), times.min()]))
     with np.errstate(over="ignore"):
         return float(np.exp(brentq(excess, longest - 1, shortest + 1)))
-
-
-def shrunken(values: Floats, shrinkage: float, rng: np.random.Generator) -> Floats:
-    """As empirical Bayes estimates are: noisy, and with an sd of (1 - shrinkage) times the true one."""
-    weight, mean = (1 - shrinkage) ** 2, values.mean()
-    noise = rng.normal(0, values.std(ddof=1) * np.sqrt((1 - weight) / weight), len(values))
-    return mean + weight * (values - mean + noise)

@@ -1,7 +1,7 @@
 """Imitating a real table: the simulator `resample`, and the checked columns that a copula is estimated from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from mixfw.plugin import Context, File, InputError, Request, Simulation, at_key,
 from mixfw.plugin.columns import Columns, SourceTable, count_rows, first_word, gaps, is_text
 from mixfw.plugin.options import FileOrPath
 from mixfw.plugin.simulator import groups_of
-from mixfw_simulators.base import Rows
+from mixfw_simulators.base import RowCount
 from mixfw_simulators.outcomes import WithOutcomes
 
 FEWEST_VALUES = 3
@@ -23,13 +23,14 @@ class Resample(WithOutcomes):
 
     like: FileOrPath
     """The real table."""
-    rows: Rows | None = None
+    rows: RowCount | None = None
     """How many to draw, with replacement. Default: the table as it is."""
 
     def inputs(self) -> dict[str, File]:
         return {"like": self.like}
 
     def draw_columns(self, request: Request, ctx: Context) -> Simulation:
+        """Rows of the real table, drawn with replacement, or all of them as they are."""
         file = request.files["like"]
         with at_key("like"):
             real = {name: file.values(name) for name in file.names}
@@ -37,8 +38,9 @@ class Resample(WithOutcomes):
         return Simulation({name: values[rows] for name, values in real.items()}, real=real)
 
 
-@dataclass(frozen=True)
-class Sample:
+class RealGroup(NamedTuple):
+    """The rows of one group of a real table."""
+
     columns: Columns
     place: str
     """For messages: `in cohort.csv where Sex is F`."""
@@ -47,7 +49,7 @@ class Sample:
 def real_columns(
     file: SourceTable, selectors: int | Sequence[str] | None, by: str | None
 ) -> tuple[list[str], str | None, Columns]:
-    """The columns to imitate and the one of the groups, as the file spells them, and their values."""
+    """The names of the columns to imitate and of the groups' column, as the file spells them, and their values."""
     by = by and spelling(by, file.names)
     with at_key("by"):
         labels = {by: file.values(by)} if by else {}
@@ -68,21 +70,19 @@ def real_columns(
     return list(columns), by, columns | labels
 
 
-def samples_by_group(real: Columns, names: list[str], by: str | None, source: str, ctx: Context) -> dict[str, Sample]:
+def real_groups(real: Columns, names: list[str], by: str | None, source: str, ctx: Context) -> dict[str, RealGroup]:
+    """The columns `names` in each group of the file `source`. Refuses a group that gives no estimates."""
     if by and (dropped := gaps(real[by])).any():
         if dropped.all():
             raise InputError(f"{by} is missing on every row of {source}. Choose another column.", "by")
         ctx.warn(f"{dropped.sum():,} rows of {source} have no {by}, and are left out of the estimates.")
-    samples = {
-        label: Sample(
-            {name: real[name][rows] for name in names}, f"in {source}" + (f" where {by} is {label}" if by else "")
-        )
-        for label, rows in groups_of(real, by).items()
-    }
-    for sample in samples.values():
-        for name, values in sample.columns.items():
+    groups = {}
+    for label, rows in groups_of(real, by).items():
+        place = f"in {source} where {by} is {label}" if by else f"in {source}"
+        groups[label] = RealGroup({name: real[name][rows] for name in names}, place)
+        for name, values in groups[label].columns.items():
             present = values[~gaps(values)]
             if len(present) < FEWEST_VALUES or np.ptp(present) == 0:
                 fault = "is constant" if len(present) >= FEWEST_VALUES else f"has fewer than {FEWEST_VALUES} values"
-                raise InputError(f"{name} {fault} {sample.place}. Leave the column out, or merge groups.", "columns")
-    return samples
+                raise InputError(f"{name} {fault} {place}. Leave the column out, or merge groups.", "columns")
+    return groups

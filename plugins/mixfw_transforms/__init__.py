@@ -146,4 +146,5 @@ def _sd(values: Floats) -> float:
 
 @hookimpl
 def mixfw_plugins() -> list[type[Plugin]]:
+    """The plugins that this package offers."""
     return [Log, Root, Scale, Standardize, Lod, Ratio]
