@@ -6,4 +6,5 @@ from mixfw_qgcomp.method import Qgcomp
 
 @hookimpl
 def mixfw_plugins() -> list[type[Plugin]]:
+    """The plugins that this package offers."""
     return [Qgcomp]

@@ -30,7 +30,7 @@ from mixfw.plugin.helpers import at_joint_percentiles, scoring_variables
 from mixfw_qgcomp.model.inference import fit_models, partial_effects
 from mixfw_qgcomp.model.marginal import modified_design, polynomial_design, saturated_design
 from mixfw_qgcomp.model.outcome import LogBinomial, OutcomeModel, Tobit, least_squares_z
-from mixfw_qgcomp.model.scores import ScoreDesign, Scoring, build_design, strata_of, unscored_levels, useful_cuts
+from mixfw_qgcomp.model.scores import FeatureScoring, ScoreDesign, build_design, strata_of, unscored_levels, useful_cuts
 from mixfw_qgcomp.options import SURVIVAL_REPLICATES, QgcompOptions
 from mixfw_qgcomp.plots import all_plots
 from mixfw_qgcomp.results import QgcompResults
@@ -161,7 +161,7 @@ class Qgcomp(QgcompOptions):
     def plots(self, result: xr.DataTree) -> Iterator[Plot]:
         return all_plots(result.to_dataset())
 
-    def _scoring(self, problem: Problem) -> Scoring:
+    def _scoring(self, problem: Problem) -> FeatureScoring:
         if isinstance(self.breaks, dict):
             cuts = _cuts_by_feature(self.breaks, problem.feature_names)
         elif self.breaks is not None:
@@ -169,8 +169,8 @@ class Qgcomp(QgcompOptions):
         elif self.q is not None:
             cuts = useful_cuts(problem.reference_matrix, self.q)
         else:
-            return Scoring(None, unscored_levels(problem.reference_matrix))
-        return Scoring(cuts, np.arange(cuts.shape[1] + 1))
+            return FeatureScoring(None, unscored_levels(problem.reference_matrix))
+        return FeatureScoring(cuts, np.arange(cuts.shape[1] + 1))
 
     def _design(self, problem: Problem, scores: Floats) -> ScoreDesign:
         features, modifier, covariates = problem.feature_names, _modifier_of(problem), list(problem.covariates)
@@ -187,7 +187,7 @@ class Qgcomp(QgcompOptions):
             products += [[feature, modifier.name] for feature in features]
         return build_design(features, scores, covariates, products)
 
-    def _outcome_model(self, problem: Problem, scoring: Scoring) -> OutcomeModel:
+    def _outcome_model(self, problem: Problem, scoring: FeatureScoring) -> OutcomeModel:
         design = self._design(problem, scoring(problem.feature_matrix))
         regression = replace(problem.regression().on(design.matrix, design.terms), sampling=self.sampling(problem))
         if isinstance(regression, GlmRegression) and self.censor:

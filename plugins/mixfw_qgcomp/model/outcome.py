@@ -11,7 +11,7 @@ from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.distributions import Distribution, Gaussian, Poisson, Role, RowTerms
 from mixfw.numerics.regression import CoxRegression, GlmRegression, Regression
 from mixfw.plugin import Design
-from mixfw_qgcomp.model.scores import ScoreDesign, Scoring
+from mixfw_qgcomp.model.scores import FeatureScoring, ScoreDesign
 
 LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2
 # Below this share of a column's length left by the columns before it, normal equations lose too many digits.
@@ -89,7 +89,7 @@ class OutcomeModel:
     """The regression of the outcome on the scores and the covariates, which can predict at any scores."""
 
     regression: Regression
-    scoring: Scoring
+    scoring: FeatureScoring
     design: ScoreDesign
     """The regression's columns, in a form that can be rebuilt with other scores."""
     categories: tuple[str, ...]

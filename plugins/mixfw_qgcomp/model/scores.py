@@ -23,7 +23,7 @@ UNSTABLE_VIF = 5
 BLOCK_CORRELATION = 0.8
 
 
-class Scoring(NamedTuple):
+class FeatureScoring(NamedTuple):
     """Turns features into scores. Call it on values (row, feature) to get their scores."""
 
     cuts: Floats | None

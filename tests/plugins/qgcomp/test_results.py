@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import mixfw
+from mixfw.plugin.declarations import label_of, role_of
 from mixfw_qgcomp.method import Qgcomp
 
 DATA = {"outcome": "y", "features": "a:c", "covariates": ["age", "sex"]}
@@ -140,6 +141,48 @@ def test_ratios_are_named_exponentiated_and_drawn(fit, options, scale, words, fi
     assert [name for name in result.data_vars if "long_name" not in result[name].attrs] == []
     assert words in " ".join(method.findings(xr.DataTree(result)))
     assert set(figures.split()) <= {plot.name for plot in method.plots(xr.DataTree(result))}
+
+
+@pytest.mark.parametrize(
+    ("options", "label"),
+    [
+        ({"outcome": "case", "split": 0.4}, "Odds ratio"),
+        ({"outcome": "case", "risk_ratio": True, "bootstrap": 5}, "Risk ratio"),
+        ({"outcome": "stage", "family": "multinomial"}, "Odds ratio"),
+        ({"outcome": {"time": "months", "event": "died"}, "modifier": "sex"}, "Hazard ratio"),
+        ({"outcome": "attacks", "family": "poisson", "zeros": "hurdle", "zero_model": "constant"}, "Rate ratio"),
+        ({"outcome": "attacks", "family": "poisson", "zeros": "hurdle"}, "Rate ratio, or odds ratio for the zeros"),
+    ],
+)
+def test_variables_have_labels_and_axes_of_names_have_roles(fit, options, label):
+    result = fit(**options)
+    assert label_of(result, "psi_ratio") == label
+    unlabelled = {name for name, array in result.variables.items() if not {"label", "role"} & array.attrs.keys()}
+    assert unlabelled <= {"feature", "score", "sign", "joint", "percentile", "n_obs", "n_levels", "breaks"}
+    for axis in {"term", "zero_term", "modifier_term", "feature2"} & set(result.dims):
+        assert role_of(result, axis) == ("columns" if axis == "feature2" else "terms")
+
+
+@pytest.mark.slow
+def test_the_report_uses_the_columns_labels_and_records_its_figures(study, tmp_path):
+    labels = {"x1": "Lead", "Weight": "Body mass", "sex": "Sex at birth", "train": "Training half"}
+    data = {"outcome": "case", "features": ["x1", "Weight"], "covariates": "age", "labels": labels}
+    methods = [
+        {"use": "qgcomp", "modifier": "sex", "terms": [["x1", "Weight"]]},
+        {"use": "qgcomp", "name": "partial", "split": "train"},
+    ]
+    tree = mixfw.run({"data": data, "methods": methods}, study.rename(columns={"x2": "Weight"}), tmp_path, jobs=1)
+    page = (tmp_path / "report.html").read_text()
+    for words in ("By Sex at birth:", "Lead times Body mass", "vary with Sex at birth", "marked by Training half"):
+        assert words in page
+    for cell in ("Lead:Body mass", "Lead:Sex at birth[M]", "Odds ratio (95% interval)", ">Weight<"):
+        assert cell in page
+    weights, curve = (pd.read_csv(tmp_path / f"figures/qgcomp_{name}.csv") for name in ("weights", "curve"))
+    bars = weights[weights["mark"] == "bar"].set_index("y_name")
+    assert bars["x_axis"].str.startswith("Weight (").all()
+    assert_allclose(bars.loc[["Lead", "Body mass"], "x_end"], tree["qgcomp/weight"])
+    assert_allclose(curve.loc[curve["series"] == "simultaneous", "y"], tree["qgcomp/band_lower"])
+    assert_allclose(curve.loc[curve["mark"] == "point", "y"], tree["qgcomp/level_mean"])
 
 
 COLUMN = st.sampled_from(["a", "age", 7])
