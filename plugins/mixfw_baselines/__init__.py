@@ -1,8 +1,7 @@
 """The baselines that stand beside the mixture methods: one regression per feature, and the elastic net."""
 
 from mixfw.plugin import Plugin, hookimpl
-from mixfw_baselines.elastic_net import ElasticNet
-from mixfw_baselines.single import Single
+from mixfw_baselines.method import ElasticNet, Single
 
 
 @hookimpl

@@ -1,9 +1,9 @@
 """Weighted quantile sum regression (Carrico and others, 2015), with its Bayesian and lagged forms."""
 
 from mixfw.plugin import Plugin, hookimpl
-from mixfw_wqs.bayesian import Bwqs
-from mixfw_wqs.lagged import Lwqs
-from mixfw_wqs.method import Wqs
+from mixfw_wqs.method.bwqs import Bwqs
+from mixfw_wqs.method.lwqs import Lwqs
+from mixfw_wqs.method.wqs import Wqs
 
 
 @hookimpl

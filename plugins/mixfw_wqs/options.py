@@ -1,36 +1,46 @@
-"""What the three methods share: their scores, and for `wqs` and `lwqs` the splits."""
+"""The options of the three methods, and the refusals that need no data."""
 
-from collections.abc import Mapping, Sequence
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self
 
-import numpy as np
-from pydantic import Field, StrictStr, ValidationInfo, field_validator
+from pydantic import Discriminator, Field, StrictBool, StrictStr, Tag, ValidationInfo, field_validator, model_validator
 
-from mixfw.plugin import Column, File, InputError, Method, Problem, SameRows
-from mixfw.plugin.method import Wanted
-from mixfw_wqs.ensemble import Signal
-from mixfw_wqs.splits import GivenSplit, RandomSplit, Splitter
+from mixfw.plugin import (
+    File,
+    Options,
+)
+from mixfw_wqs.model.ensemble import Signal
+from mixfw_wqs.model.holdout import (
+    Average,
+)
+from mixfw_wqs.model.validation import ZeroModel
 
 SIGNS = {"both": 0, "either": 0, "positive": 1, "negative": -1}
 DEFAULT_REPEATS = 100
 
+DEFAULT_PERMUTATIONS = 999
 
-class IndexMethod(Method):
+Direction = Annotated[
+    Annotated[Literal["both", "positive", "negative"], Tag("one for all")]
+    | Annotated[dict[str, Literal["positive", "negative"]], Tag("by level")],
+    Discriminator(lambda given: "by level" if isinstance(given, Mapping) else "one for all"),
+]
+
+Concentration = Annotated[float, Field(ge=1e-3, le=1e6)]
+
+DEFAULT_KNOTS = 6
+
+
+class IndexOptions(Options):
+    """The option that all three methods have."""
+
     q: Annotated[int, Field(ge=2, le=1000)] | None = 4
     """The number of quantile groups; null leaves the features as they are."""
 
-    def default_rule(self) -> str:
-        return "equal_weight"
 
-    def rough_text(self) -> str:
-        return "not the weight, but the feature's z in the index's direction, from one constrained fit to all rows"
+class HoldoutOptions(IndexOptions):
+    """The options of the repeated holdout, which `wqs` and `lwqs` share."""
 
-    @property
-    def _step(self) -> str:
-        return "quantile" if self.q else "unit"
-
-
-class HoldoutMethod(IndexMethod):
     split: Annotated[float, Field(gt=0, le=1)] | StrictStr | Annotated[list[str], Field(min_length=1)] | File = 0.4
     """The share of rows that trains; or 0/1 columns (1 trains); or {path: FILE} of such columns."""
     repeats: Annotated[int, Field(ge=1, le=100_000)] | None = Field(default=None, validate_default=True)
@@ -48,25 +58,92 @@ class HoldoutMethod(IndexMethod):
             raise ValueError("with `split: 1` there is no holdout to repeat. Remove `repeats`.")
         return repeats or (None if not isinstance(split, float) else 1 if split == 1 else DEFAULT_REPEATS)
 
-    def inputs(self) -> Mapping[str, Wanted]:
-        if isinstance(self.split, float):
-            return {}
-        if isinstance(self.split, File):
-            return {"split": SameRows(self.split)}
-        return {"split": [self.split] if isinstance(self.split, str) else self.split}
 
-    def _splitters(self, problem: Problem, by: Column | None = None) -> Sequence[Splitter]:
-        """Random splits are balanced on a categorical outcome, and on `by` if it is a factor."""
-        if isinstance(self.split, float):
-            factors = [column.values for column in (problem.outcome, by) if column and column.levels]
-            cells = np.column_stack([np.zeros(problem.n_rows), *factors])
-            return [RandomSplit.of(self.split, cells, problem.sampling.units)] * (self.repeats or 1)
-        columns = problem.inputs["split"]
-        if self.repeats not in (None, len(columns)):
-            raise InputError(f"`split` gives {len(columns)} split(s) of its own. Remove `repeats`.", "repeats")
-        for column in columns:
-            if (column.levels or np.unique(column.values).tolist()) not in (("0", "1"), [0, 1]):
-                raise InputError(
-                    f"the column {column.name} must hold 1 for training rows and 0 for the others.", "split"
-                )
-        return [GivenSplit(column.values == 1) for column in columns]
+class WqsOptions(HoldoutOptions):
+    """The options of `wqs`."""
+
+    direction: Direction = "both"
+    """The index's direction; both fits two indices in one model. A multinomial outcome may map each level to one."""
+    average: Average = "mean"
+    """How the weights and coefficients are averaged over splits."""
+    constrain: bool = True
+    """With one direction, false keeps a fit only where that direction fits better than the other."""
+    subset: StrictBool | Annotated[int, Field(ge=2)] | None = None
+    """Fit random subsets of this many features in place of resampled rows; true is the root of their number."""
+    penalty: float = Field(default=0, ge=0, lt=1)
+    """A lasso penalty in each fit, as a share of the smallest that would leave no feature in it."""
+    modifier: str | None = None
+    """A column that changes the index's slope, but not its weights. Needs one direction."""
+    stratify: str | None = None
+    """A categorical column, each of whose levels gets its own weights and slope."""
+    zeros: Literal["inflated"] | None = None
+    """Give counts a logistic model of added zeros, in the validation fit."""
+    zero_model: ZeroModel | None = Field(default=None, validate_default=True)
+    """What the added zeros depend on. Default: full, which is the covariates and the index."""
+    robust: bool = False
+    """Sandwich standard errors, which weights and clusters always get."""
+    permutations: Annotated[int, Field(ge=1, le=1_000_000)] | None = Field(default=None, validate_default=True)
+    """With `split: 1`, which holds no rows out, the size of the permutation test. Default: 999."""
+
+    @field_validator("zero_model")
+    @classmethod
+    def _default_zero_model(cls, given: ZeroModel | None, info: ValidationInfo) -> ZeroModel | None:
+        if given and not info.data.get("zeros"):
+            raise ValueError("`zero_model` needs `zeros: inflated`. Add that, or remove this.")
+        return given or ("full" if info.data.get("zeros") else None)
+
+    @field_validator("permutations")
+    @classmethod
+    def _default_permutations(cls, given: int | None, info: ValidationInfo) -> int | None:
+        if given and info.data.get("split") != 1:
+            raise ValueError(
+                "`permutations` needs `split: 1`; a holdout has a test of its own. Set it, or remove this."
+            )
+        return given or (DEFAULT_PERMUTATIONS if info.data.get("split") == 1 else None)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.modifier and self.stratify:
+            raise ValueError("`modifier` shares the weights and `stratify` does not. Remove one of them.")
+        one_sided = {
+            "`constrain: false`": not self.constrain,
+            "`modifier`": self.modifier,
+            "`split: 1`, with its `permutations`,": self.split == 1,
+        }
+        if self.direction == "both" and (option := next(filter(one_sided.get, one_sided), None)):
+            raise ValueError(f"{option} needs one direction, not both. Set `direction` to positive or negative.")
+        if self.subset and not self.bootstrap:
+            raise ValueError("`subset` needs many fits to cover the features. Raise `bootstrap` above 0.")
+        return self
+
+
+class BwqsOptions(IndexOptions):
+    """The options of `bwqs`."""
+
+    direction: Literal["either", "positive", "negative"] = "either"
+    """The side of 0 that the prior keeps the slope to."""
+    concentration: Concentration | list[Concentration] = 1.0
+    """Of the weights' Dirichlet prior: one number, or one for each feature. Below 1 favours a few large weights."""
+    chains: int = Field(default=4, ge=1, le=64)
+    """The number of Markov chains."""
+    draws: int = Field(default=2500, ge=10, le=1_000_000)
+    """Draws per chain."""
+    warmup: int = Field(default=500, ge=10, le=1_000_000)
+    """Sweeps per chain that are not kept."""
+
+
+class LwqsOptions(HoldoutOptions):
+    """The options of `lwqs`."""
+
+    time: str
+    """The numeric column of times. The data hold one row for each subject (`data.cluster`) and time."""
+    direction: Literal["positive", "negative"]
+    """The direction of the index."""
+    knots: int = Field(default=DEFAULT_KNOTS, ge=2)
+    """The knots of the spline over time, of which there is at most one for each time."""
+
+    @model_validator(mode="after")
+    def _holds_out(self) -> Self:
+        if self.split == 1:
+            raise ValueError("lwqs has no permutation test, so it cannot take `split: 1`. Hold some subjects out.")
+        return self

@@ -9,8 +9,8 @@ import xarray as xr
 from mixfw.numerics.arrays import Floats
 from mixfw.plugin import Plot, feature_panels, interval_text, panel_grid
 from mixfw.plugin.figures import COLOURS, GREY, INK, SIGN_COLOURS, draw_band, new_figure, strongest
-from mixfw_wqs.findings import parts
 from mixfw_wqs.options import SIGNS
+from mixfw_wqs.text import parts
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,7 +4,7 @@ import numpy as np
 
 from mixfw.plugin import Block, Column, Problem
 from mixfw.plugin.context import Context
-from mixfw_wqs.scoring import Scoring
+from mixfw_wqs.model.sample import Scoring
 
 MIXED = [0.25, 0.15, 0.1, -0.2]
 POSITIVE = [0.25, 0.15, 0.1]

@@ -17,10 +17,11 @@ from wqs_data import MIXED, POSITIVE, cohort, covers, fit, share
 from mixfw.numerics.threads import one_blas_thread
 from mixfw.plugin import Column
 from mixfw.plugin.context import Context
-from mixfw_wqs import Bwqs, Wqs, resamples
-from mixfw_wqs.ensemble import Ensemble, Training
-from mixfw_wqs.model import Model
-from mixfw_wqs.splits import RandomSplit
+from mixfw_wqs import Bwqs, Wqs
+from mixfw_wqs.model import resamples
+from mixfw_wqs.model.ensemble import Ensemble, Training
+from mixfw_wqs.model.holdout import RandomSplit
+from mixfw_wqs.model.sample import Model
 
 QUICK = {"repeats": 10, "bootstrap": 10}
 

@@ -1,17 +1,56 @@
-"""What cannot be fitted, found before any fitting."""
+"""What the three methods have in common: their base classes, and the refusals that depend on the data."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from mixfw.numerics.arrays import Bools
-from mixfw.plugin import Column, InputError, Problem, listing
-from mixfw_wqs.model import Model
-from mixfw_wqs.splits import Splitter
+from mixfw.plugin import Column, File, InputError, Method, Problem, SameRows, listing
+from mixfw.plugin.method import Wanted
+from mixfw_wqs.model.holdout import GivenSplit, RandomSplit, Splitter
+from mixfw_wqs.model.sample import Model
+from mixfw_wqs.options import HoldoutOptions, IndexOptions
 
 FEWEST_ROWS = 5
 FEWEST_CLUSTERS = 2
 FEWEST_RESIDUAL_DF = 3
+
+
+class IndexMethod(IndexOptions, Method):
+    def default_rule(self) -> str:
+        return "equal_weight"
+
+    def rough_text(self) -> str:
+        return "not the weight, but the feature's z in the index's direction, from one constrained fit to all rows"
+
+    @property
+    def _step(self) -> str:
+        return "quantile" if self.q else "unit"
+
+
+class HoldoutMethod(HoldoutOptions, IndexMethod):
+    def inputs(self) -> Mapping[str, Wanted]:
+        if isinstance(self.split, float):
+            return {}
+        if isinstance(self.split, File):
+            return {"split": SameRows(self.split)}
+        return {"split": [self.split] if isinstance(self.split, str) else self.split}
+
+    def _splitters(self, problem: Problem, by: Column | None = None) -> Sequence[Splitter]:
+        """Random splits are balanced on a categorical outcome, and on `by` if it is a factor."""
+        if isinstance(self.split, float):
+            factors = [column.values for column in (problem.outcome, by) if column and column.levels]
+            cells = np.column_stack([np.zeros(problem.n_rows), *factors])
+            return [RandomSplit.of(self.split, cells, problem.sampling.units)] * (self.repeats or 1)
+        columns = problem.inputs["split"]
+        if self.repeats not in (None, len(columns)):
+            raise InputError(f"`split` gives {len(columns)} split(s) of its own. Remove `repeats`.", "repeats")
+        for column in columns:
+            if (column.levels or np.unique(column.values).tolist()) not in (("0", "1"), [0, 1]):
+                raise InputError(
+                    f"the column {column.name} must hold 1 for training rows and 0 for the others.", "split"
+                )
+        return [GivenSplit(column.values == 1) for column in columns]
 
 
 def example_splits(splitters: Sequence[Splitter]) -> list[Bools]:

@@ -9,7 +9,7 @@ from sklearn import linear_model
 
 import mixfw
 from mixfw.plugin import Block, Column, Context, Problem
-from mixfw_baselines.elastic_net import ElasticNet
+from mixfw_baselines.method import ElasticNet
 
 OUTCOMES = {
     "gaussian": {"outcome": "y_linear"},
@@ -88,7 +88,7 @@ def test_a_wide_lasso_is_that_of_scikit_learn():
 def test_the_solver_for_wide_tables_gives_the_same_least_squares_path(fit, monkeypatch):
     options = {"weights": "weight", "offset": "log_years", "folds": 3}
     narrow = fit(**options)
-    monkeypatch.setattr("mixfw_baselines.paths.TERMS_AT_A_TIME", 2)
+    monkeypatch.setattr("mixfw_baselines.model.paths.TERMS_AT_A_TIME", 2)
     wide = fit(**options)
     for name in ("path_penalty", "path_effect", "path_deviance"):
         assert_allclose(wide[name][:40], narrow[name][:40], atol=1e-5)

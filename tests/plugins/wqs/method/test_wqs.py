@@ -9,8 +9,8 @@ import xarray as xr
 import mixfw
 from mixfw.plugin import Block, Column, Context, Problem
 from mixfw_wqs import Wqs
-from mixfw_wqs.scoring import Scoring
-from mixfw_wqs.splits import RandomSplit
+from mixfw_wqs.model.holdout import RandomSplit
+from mixfw_wqs.model.sample import Scoring
 
 DATA = {"outcome": "y", "features": "a:c", "covariates": ["age", "sex"]}
 QUICK = {"repeats": 3, "bootstrap": 4}

@@ -4,16 +4,18 @@ Terms are (row, term): the covariates without the intercept, and then the featur
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
-from mixfw.numerics.lasso import TERMS_AT_A_TIME, ElasticNet, Path, Scaled, descend, penalty_grid
+from mixfw.numerics.lasso import TERMS_AT_A_TIME, ElasticNet, ErrorCurve, Path, Scaled, descend, penalty_grid
 from mixfw.numerics.newton import MOST_HALVINGS, MOST_STEPS, ROUNDING
 from mixfw.numerics.regression import GlmRegression, Regression
-from mixfw_baselines.losses import Point, loss_for
+from mixfw.plugin import Context
+from mixfw_baselines.model.losses import Point, loss_for
 
 # The curvature-weighted square of the last step. Newton's method then leaves an error of about this size.
 CONVERGED = 1e-7
@@ -24,6 +26,9 @@ DAMPING = 1e-10
 # A path ends where the features explain this share of the deviance left to them, or a step adds this little to it.
 SATURATED, LEVELLED = 0.999, 1e-5
 SHORTEST_PATH = 5
+
+# Of the largest penalty: near where cross-validation tends to land.
+ROUGH_SHARE = 0.05
 
 
 class LinearNet:
@@ -166,3 +171,53 @@ def net_for(regression: Regression, terms: Floats, mixing: float) -> LinearNet |
 
 def _is_least_squares(regression: Regression) -> bool:
     return isinstance(regression, GlmRegression) and regression.distribution.quadratic
+
+
+@dataclass(frozen=True)
+class Tuned:
+    path: Path
+    step: int
+    """The place on the path of the penalty used."""
+    curve: ErrorCurve | None
+    converged: bool
+
+
+def cross_validated(
+    regression: Regression, terms: Floats, mixing: float, folds: Ints, one_se: bool, ctx: Context
+) -> Tuned:
+    """`folds` gives each row's fold, from 0. Each fold is standardised afresh."""
+    net = net_for(regression, terms, mixing)
+    path = net.path(net.grid(), may_end=True)
+    held = [np.flatnonzero(folds == fold) for fold in range(folds.max() + 1)]
+    deviances, converged = zip(
+        *ctx.map("folds", partial(_fold, regression, terms, mixing, path.penalties), held), strict=True
+    )
+    curve = ErrorCurve.of(np.array(deviances), np.bincount(folds, regression.sampling.weights))
+    sound = np.all([path.converged, *converged], axis=0)[: curve.minimum + 1].all()
+    return Tuned(path, curve.one_se if one_se else curve.minimum, curve, bool(sound))
+
+
+def _fold(
+    regression: Regression, terms: Floats, mixing: float, penalties: Floats, held: Ints, ctx: Context
+) -> tuple[Floats, Bools]:
+    training = np.delete(np.arange(len(terms)), held)
+    path = net_for(regression.take(training), terms[training], mixing).path(penalties)
+    return loss_for(regression).held_out_deviance(path.predict(terms).T, held), path.converged
+
+
+def at_penalty(regression: Regression, terms: Floats, mixing: float, penalty: float) -> Tuned:
+    net = net_for(regression, terms, mixing)
+    above = (grid := net.grid())[:-1][grid[:-1] > penalty]
+    path = net.path(np.append(above, penalty))
+    return Tuned(path, len(above), None, bool(path.converged[-1]))
+
+
+def rough_evidence(regression: Regression, terms: Floats, mixing: float) -> Floats:
+    """At one fixed share of the largest penalty, each term's standardised coefficient plus the pull on it.
+
+    The pull ranks the terms at 0 by how near they are to entering, so there are no ties.
+    """
+    net, loss = net_for(regression, terms, mixing), loss_for(regression)
+    path = net.path(ROUGH_SHARE * net.grid()[:1])
+    pull = loss(path.predict(terms)[:, 0]).score @ terms / np.where(path.scale > 0, path.scale, np.inf)
+    return np.abs(pull) + np.abs(path.coef[0]) * path.scale

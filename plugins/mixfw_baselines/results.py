@@ -1,18 +1,49 @@
-"""The elastic net's results, labelled and in words."""
+"""The baselines' estimates as labelled variables."""
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
 
 from mixfw.numerics.arrays import Floats
-from mixfw.plugin import Problem, Variables, evidence, variable
+from mixfw.numerics.wald import Estimate
+from mixfw.plugin import (
+    OUTCOME_SCALE,
+    Problem,
+    Variables,
+    estimate,
+    evidence,
+    ratio_of,
+    variable,
+)
+from mixfw_baselines.model.scan import Effects
 
 if TYPE_CHECKING:
-    from mixfw_baselines.tuning import Tuned
+    from mixfw_baselines.model.paths import Tuned
 
 MOST_FEATURES_ON_PATH = 1000
+
+
+def single_variables(effects: Effects, df: float, problem: Problem) -> Variables:
+    scale, meaning = problem.family.scale, "change on the link scale for one unit of this feature, fitted alone"
+    if categories := problem.categories:
+        unsigned = np.zeros(len(effects.score))
+        found = {
+            "category": variable("category", categories, "category of the outcome, against the first"),
+            **evidence(effects.score, unsigned, df=np.inf if len(categories) > 1 else df, constraints=len(categories)),
+            **estimate(
+                "effect", ("category", "feature"), Estimate(effects.value.T, effects.se.T, df), meaning, scale=scale
+            ),
+        }
+    else:
+        effect = Estimate(effects.value[:, 0], effects.se[:, 0], df)
+        found = {
+            **evidence(effects.score, np.sign(np.nan_to_num(effect.value)), df=df, estimate="effect"),
+            **estimate("effect", "feature", effect, meaning, scale=scale),
+        }
+    if scale != OUTCOME_SCALE:
+        found |= ratio_of("effect", found)
+    return found | {"spread": variable("feature", effects.spread, "the feature's weighted standard deviation")}
 
 
 def labelled(tuned: "Tuned", problem: Problem) -> xr.Dataset:
@@ -56,13 +87,3 @@ def _along_path(tuned: "Tuned", covariates: int) -> Variables:
         found["path_deviance_mcse"] = along(tuned.curve.se, "standard error of path_deviance over the folds")
         found["path_deviance_mcse"].attrs["pool"] = "max"
     return found
-
-
-def findings(result: xr.Dataset) -> Iterator[str]:
-    kept, total = int((result["score"] > 0).sum()), result.sizes["feature"]
-    if "imputation" in result.dims:
-        yield f"Each imputation had its own penalty. Of the {total} features, {kept} were kept in at least one."
-    else:
-        yield f"At the penalty {float(result['penalty']):.3g}, {kept} of the {total} features are kept."
-    if kept:
-        yield "Their coefficients are shrunk toward 0, and have no intervals."

@@ -1,23 +1,61 @@
-"""Repeated holdout: training rows give the weights, the other rows the slopes, and the splits are pooled."""
+"""Which rows train."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 
-from mixfw.numerics.arrays import Bools, Floats
+from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.distributions import Binomial
 from mixfw.numerics.likelihood import NoMaximum
+from mixfw.numerics.linear import independent_columns, least_squares
 from mixfw.numerics.roc import roc_curve
 from mixfw.numerics.wald import Estimate
-from mixfw_wqs.ensemble import Ensemble, Learned, learn
-from mixfw_wqs.sample import Sample
-from mixfw_wqs.validation import Validation, ValidationFit, index_designs, index_values
+from mixfw_wqs.model.ensemble import Ensemble, Learned, learn
+from mixfw_wqs.model.sample import Sample
+from mixfw_wqs.model.validation import Validation, ValidationFit, index_designs, index_values
 
 Average = Literal["mean", "median"]
 
 FALSE_POSITIVE_RATES = np.linspace(0, 1, 101)
+
+
+@dataclass(frozen=True)
+class RandomSplit:
+    """Takes whole units, and the same number of each group's in every draw."""
+
+    share: float
+    unit: Ints
+    """Each row's unit: its cluster, or itself."""
+    group: Ints
+    """Each unit's group."""
+
+    @classmethod
+    def of(cls, share: float, cells: Floats, unit: Ints) -> Self:
+        """Balance the distinct rows of `cells` (row, column). A cluster counts for the rarest that it holds."""
+        _, cell, sizes = np.unique(cells, axis=0, return_inverse=True, return_counts=True)
+        group = np.full(unit.max() + 1, len(sizes))
+        np.minimum.at(group, unit, np.argsort(np.argsort(sizes, kind="stable"))[cell])
+        return cls(share, unit, group)
+
+    def draw(self, rng: np.random.Generator) -> Bools:
+        shuffled = rng.permutation(len(self.group))
+        trains = np.empty(len(shuffled), dtype=bool)
+        evenly_spaced = np.diff(np.round(self.share * np.arange(len(shuffled) + 1))) > 0
+        trains[shuffled[np.argsort(self.group[shuffled], kind="stable")]] = evenly_spaced
+        return trains[self.unit]
+
+
+@dataclass(frozen=True)
+class GivenSplit:
+    training: Bools
+
+    def draw(self, rng: np.random.Generator) -> Bools:
+        return self.training
+
+
+Splitter = RandomSplit | GivenSplit
 
 
 @dataclass(frozen=True)
@@ -127,3 +165,46 @@ def average_weights(by_split: Floats, average: Average) -> Floats:
     median = np.median(by_split, axis=0)
     total = median.sum(axis=-1, keepdims=True)
     return np.divide(median, total, out=mean, where=total > 0)
+
+
+@dataclass(frozen=True)
+class PermutationTest:
+    """Permutes what the covariates leave of a Gaussian outcome or, in other families, of the scores."""
+
+    holdout: Holdout
+    sample: Sample
+    residuals: Floats
+
+    @classmethod
+    def of(cls, holdout: Holdout, sample: Sample) -> Self:
+        design = sample.design[:, independent_columns(sample.design)]
+        if sample.linear:
+            return cls(holdout, sample, least_squares(design, sample.outcome - sample.offset).residuals)
+        return cls(holdout, sample, sample.scores - design @ np.linalg.lstsq(design, sample.scores)[0])
+
+    def permuted_statistic(self, rng: np.random.Generator) -> Floats:
+        sample, order = self.sample, np.arange(self.sample.n_rows)
+        for stratum in sample.factors.T[: sample.n_strata] > 0:
+            order[stratum] = rng.permutation(order[stratum])
+        change = self.residuals[order] - self.residuals
+        if sample.linear:
+            sample = replace(sample, regression=replace(sample.regression, outcome=sample.outcome + change))
+        else:
+            sample = replace(sample, scores=sample.scores + change)
+        return self.statistic(self.holdout.fit(sample, np.ones(sample.n_rows, dtype=bool), rng))
+
+    def statistic(self, split: Split) -> Floats:
+        """For each stratum: the slope (Gaussian) or its t, in the index's direction. NaN where the fit failed."""
+        sample, regression = self.sample, split.regression
+        if isinstance(regression, str):
+            return np.full(sample.n_strata, np.nan)
+        slopes = sample.n_terms + np.arange(sample.n_strata)
+        value = np.where(regression.estimable[0, slopes], regression.coef[0, slopes], np.nan)
+        if not sample.linear:
+            value /= np.sqrt(np.diagonal(regression.covariance)[slopes])
+        return np.where(split.learned.empty_share[0, 0] == 1, 0, self.holdout.ensemble.signs[0] * value)
+
+
+def one_sided_p(observed: Floats, permuted: Floats) -> Floats:
+    """A permutation whose fit failed counts as reaching the observed statistic."""
+    return (1 + np.sum(~(permuted < observed), axis=0)) / (1 + len(permuted))

@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
 from mixfw.numerics.arrays import Bools, Floats
-from mixfw.numerics.distributions import Binomial, Poisson, ZeroInflated
+from mixfw.numerics.distributions import Binomial, Gaussian, Poisson, ZeroInflated
 from mixfw.numerics.likelihood import NoMaximum
 from mixfw.numerics.regression import GlmRegression
-from mixfw_wqs.sample import Sample
+from mixfw.numerics.wald import combine
+from mixfw_wqs.model.sample import Sample
 
 ZeroModel = Literal["full", "covariates", "constant"]
 
@@ -124,3 +125,100 @@ def _estimable(design: Floats, kept: Bools) -> Bools:
     lengths = np.linalg.norm(design, axis=0)
     triangle = np.linalg.qr(design / np.where(lengths > 0, lengths, 1), mode="r")
     return np.linalg.norm(np.linalg.svd(triangle)[2][kept.sum() :], axis=0) < IN_NO_RELATION
+
+
+def opposed_features(sample: Sample, signs: tuple[int, ...], robust: bool, comparisons: int = 1) -> Bools | None:
+    """The features that clearly act against a single index, in some stratum or category.
+
+    None where the rows are too few to tell. The level is shared among `comparisons` such calls.
+    """
+    design = sample.table[:, : -1 if sample.linear else None]
+    if sample.n_categories * design.shape[1] > sample.n_rows / 2:
+        return None
+    try:
+        fit = Validation([""] * design.shape[1], robust=robust).fit(sample, np.array([design] * sample.n_categories))
+    except NoMaximum:
+        return None
+    slopes = slice(sample.n_terms, sample.n_terms + sample.n_strata * len(sample.distinct))
+    unit = np.eye(fit.coef.size).reshape(*fit.coef.shape, -1)
+    found = combine(unit[:, slopes], fit.coef.ravel(), fit.covariance, fit.df)
+    level = LEVEL / 2 / (sample.n_features * sample.n_strata * sample.n_categories * comparisons)
+    against = (np.array(signs)[:, None] * found.value < 0) & (found.p / 2 < level) & fit.estimable[:, slopes]
+    return against.reshape(-1, len(sample.distinct)).any(axis=0)[sample.owner]
+
+
+@dataclass(frozen=True)
+class Description:
+    """The validation model, fitted to all rows with the averaged weights."""
+
+    fitted: Floats
+    """(category, row)"""
+    residual: Floats
+    adjusted: Floats
+    """(direction, category, row): the outcome less what all but that index explain, about its own mean."""
+    dispersion: float | None
+    """For Poisson counts, Pearson's statistic over its degrees of freedom."""
+
+    @classmethod
+    def of(cls, validation: Validation, sample: Sample, weights: Floats) -> Self | None:
+        indices = index_values(sample, weights)
+        designs = index_designs(sample, indices)
+        try:
+            fit = validation.fit(sample, designs)
+        except NoMaximum:
+            return None
+        observed, fitted = np.atleast_2d(sample.family.coded(sample.outcome)), validation.means(sample, designs, fit)
+        without = []
+        for direction in range(len(indices)):
+            held = indices.copy()
+            held[direction] = indices[direction].mean(axis=-1, keepdims=True)
+            without.append(validation.means(sample, index_designs(sample, held), fit))
+        dispersion = None
+        if type(sample.family) is Poisson:
+            mean, count_mean = fitted[0, fit.rows], np.exp(validation.predictors(sample, designs, fit)[0][fit.rows])
+            squares = (sample.outcome[fit.rows] - mean) ** 2 / (mean * (1 + count_mean - mean))
+            dispersion = float(squares.sum() / (len(squares) - fit.estimable.sum()))
+        return cls(fitted, observed - fitted, observed - without + observed.mean(axis=1, keepdims=True), dispersion)
+
+
+@dataclass(frozen=True)
+class LagModel:
+    """index = a(time) + g(time) standardised outcome + covariates, by least squares with errors by subject."""
+
+    sample: Sample
+    """Its outcome is a placeholder for the index. Its last columns are those of g."""
+    spline: Floats
+    """(time, coefficient): the basis of g."""
+
+    @classmethod
+    def of(cls, whole: Sample, time: Floats, knots: int) -> Self:
+        times, when = np.unique(time, return_inverse=True)
+        spline = natural_spline(times, np.quantile(times, np.linspace(0, 1, knots)))
+        by_subject = whole.outcome[np.unique(whole.regression.sampling.units, return_index=True)[1]]
+        standardised = (whole.outcome - by_subject.mean()) / by_subject.std(ddof=1)
+        design = np.column_stack([np.eye(len(times))[when], whole.design[:, 1:], spline[when] * standardised[:, None]])
+        return cls(
+            replace(
+                whole, regression=replace(whole.regression.on(design, [""] * design.shape[1]), distribution=Gaussian())
+            ),
+            spline,
+        )
+
+    def fit(self, index: Floats, rows: Bools) -> ValidationFit | str:
+        sample = replace(self.sample, regression=replace(self.sample.regression, outcome=index)).take(rows)
+        try:
+            return Validation([""] * sample.n_terms).fit(sample, sample.design[None])
+        except NoMaximum as failure:
+            return str(failure)
+
+    @property
+    def lag_effects(self) -> Floats:
+        """(time, coefficient): the combinations that give g."""
+        return np.pad(self.spline, ((0, 0), (self.sample.n_terms - self.spline.shape[1], 0)))
+
+
+def natural_spline(points: Floats, knots: Floats) -> Floats:
+    """(point, knot): the natural cubic splines that are 1 at one knot and 0 at the others."""
+    from scipy.interpolate import CubicSpline  # slow to import
+
+    return CubicSpline(knots, np.eye(len(knots)), bc_type="natural")(points)

@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Annotated, Literal
 
 import numpy as np
 import xarray as xr
-from pydantic import Field
 
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.mcmc import Summary, ess_bulk, ess_tail, rhat
@@ -23,38 +21,25 @@ from mixfw.plugin import (
     variable,
 )
 from mixfw.plugin.helpers import scoring_variables
-from mixfw_wqs import cautions, checks, findings, plots, wording
-from mixfw_wqs.diagnostics import Description, opposed_features
-from mixfw_wqs.model import Model
-from mixfw_wqs.options import SIGNS, IndexMethod
-from mixfw_wqs.posterior import Draws, Posterior, expected_outcome, plausible_signs, waic
-from mixfw_wqs.screening import combined, feature_z
-from mixfw_wqs.validation import Validation
+from mixfw_wqs import plots, text
+from mixfw_wqs.method.shared import IndexMethod, check_features
+from mixfw_wqs.model.ensemble import combined, feature_z
+from mixfw_wqs.model.posterior import Draws, Posterior, expected_outcome, plausible_signs, waic
+from mixfw_wqs.model.sample import Model
+from mixfw_wqs.model.validation import Description, Validation, opposed_features
+from mixfw_wqs.options import SIGNS, BwqsOptions
 
 MOST_RHAT = 1.01
 FEWEST_EFFECTIVE_DRAWS = 400
 CLEAR_TRUNCATED_SLOPE = 2.15
 """The mean over the sd of a normal law that is cut at 0, where the uncut law's 95% interval would end at 0."""
 
-Concentration = Annotated[float, Field(ge=1e-3, le=1e6)]
 
-
-class Bwqs(IndexMethod):
+class Bwqs(BwqsOptions, IndexMethod):
     """Bayesian weighted quantile sum regression: one index and its slope from all rows, with their uncertainty."""
 
     use = "bwqs"
-    citations = wording.BWQS_CITATIONS
-
-    direction: Literal["either", "positive", "negative"] = "either"
-    """The side of 0 that the prior keeps the slope to."""
-    concentration: Concentration | list[Concentration] = 1.0
-    """Of the weights' Dirichlet prior: one number, or one for each feature. Below 1 favours a few large weights."""
-    chains: int = Field(default=4, ge=1, le=64)
-    """The number of Markov chains."""
-    draws: int = Field(default=2500, ge=10, le=1_000_000)
-    """Draws per chain."""
-    warmup: int = Field(default=500, ge=10, le=1_000_000)
-    """Sweeps per chain that are not kept."""
+    citations = text.BWQS_CITATIONS
 
     def capabilities(self) -> Capabilities:
         return Capabilities(
@@ -62,7 +47,7 @@ class Bwqs(IndexMethod):
         )
 
     def check(self, problem: Problem) -> None:
-        checks.check_features(Model.of(problem, self.q))
+        check_features(Model.of(problem, self.q))
         if isinstance(self.concentration, list) and len(self.concentration) != len(problem.features):
             raise InputError(
                 f"it lists {len(self.concentration)} numbers for {len(problem.features)} features. "
@@ -101,10 +86,10 @@ class Bwqs(IndexMethod):
         return expected_outcome(model.new_sample(held_out), draws)
 
     def methods_text(self, problem: Problem) -> str:
-        return " ".join(wording.of_bwqs(self, problem))
+        return " ".join(text.bwqs_methods(self, problem))
 
     def findings(self, result: xr.DataTree) -> Iterator[str]:
-        return findings.of_bwqs(result, self._step)
+        return text.bwqs_findings(result, self._step)
 
     def plots(self, result: xr.DataTree) -> Iterator[Plot]:
         return plots.of_bwqs(result)
@@ -157,15 +142,13 @@ class Bwqs(IndexMethod):
                 f"effective draws are {effective.min():.0f}. "
                 + ("They settled on slopes of opposite signs: set `direction`." if apart else "Raise `draws`.")
             )
-        yield from cautions.about_result(result, "Use wqs with `direction: both`.")
-        yield from cautions.about_scores(model)
+        yield from text.about_result(result, "Use wqs with `direction: both`.")
+        yield from text.about_scores(model)
         if model.problem.family == "poisson":
             weights = result["weight"].values.reshape(1, 1, 1, -1)
             description = Description.of(Validation([*model.terms, "the index"]), model.sample, weights)
             if description and description.dispersion:
-                yield from cautions.about_dispersion(
-                    description.dispersion, "Use wqs with the family negative_binomial."
-                )
+                yield from text.about_dispersion(description.dispersion, "Use wqs with the family negative_binomial.")
 
 
 def _watched(model: Model, draws: Draws) -> dict[str, Floats]:

@@ -10,9 +10,9 @@ from scipy import optimize, special, stats
 from mixfw.numerics.designs import Design
 from mixfw.numerics.distributions import Binomial, Gaussian, Multinomial, NegativeBinomial, Poisson
 from mixfw.numerics.regression import GlmRegression
-from mixfw_wqs.ensemble import Ensemble, Training, learn
-from mixfw_wqs.sample import Sample
-from mixfw_wqs.solver import signed_least_squares
+from mixfw_wqs.model.ensemble import Ensemble, Training, learn
+from mixfw_wqs.model.sample import Sample
+from mixfw_wqs.model.solver import signed_least_squares
 
 ROWS, FEATURES = 150, 5
 EVERY_ROW = np.ones(ROWS, dtype=bool)

@@ -1,16 +1,19 @@
-"""The elastic net as the core sees it."""
+"""The two baselines as the core sees them: capabilities, checks on the data, and fits."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import xarray as xr
-from pydantic import Field
 
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.designs import codes
 from mixfw.numerics.regression import GlmRegression
+from mixfw.numerics.slopes import OneAtATime
 from mixfw.plugin import (
+    FAMILIES,
+    OUTCOME_SCALE,
+    Block,
     Capabilities,
     Context,
     InputError,
@@ -18,24 +21,93 @@ from mixfw.plugin import (
     Plot,
     Problem,
     at_key,
-    folds_or_column,
+    interval_text,
+    listing,
     named_columns,
 )
+from mixfw.plugin.figures import strongest
 from mixfw.plugin.helpers import folds_text
-from mixfw_baselines.net_results import findings, labelled
-from mixfw_baselines.plots import path_plot
+from mixfw_baselines.model.scan import own_parts, scan, scan_block
+from mixfw_baselines.options import FEWEST_FOLDS, ElasticNetOptions
+from mixfw_baselines.plots import forests, path_plot
+from mixfw_baselines.results import labelled, single_variables
+from mixfw_baselines.text import findings, report_failures
 
 if TYPE_CHECKING:
-    from mixfw_baselines.tuning import Tuned
+    from mixfw_baselines.model.paths import Tuned
 
-FEWEST_FOLDS = 3
+MOST_WORDED = 3
 CHOICES = {
     "min": "that with the least deviance",
     "one_se": "the largest within one standard error of the least deviance",
 }
 
 
-class ElasticNet(Method):
+class Single(Method):
+    """One regression for each feature, adjusted for the covariates but not for the other features."""
+
+    use = "single"
+    drafted_for: ClassVar = {"exposures": {}, "many features": {}}
+
+    def capabilities(self) -> Capabilities:
+        return Capabilities(
+            "abs_z",
+            families=tuple(FAMILIES),
+            honours=("weights", "offset", "cluster", "strata"),
+            constant_features=True,
+        )
+
+    def default_rule(self) -> str:
+        return "fdr"
+
+    def check(self, problem: Problem) -> None:
+        if (parameters := (len(problem.terms) + 1) * max(1, len(problem.categories))) >= problem.n_rows:
+            raise InputError(
+                f"each regression has {parameters} coefficients to fit and only {problem.n_rows} rows. "
+                "Use fewer covariates."
+            )
+        problem.sampling.check()
+
+    def fit(self, problem: Problem, ctx: Context) -> xr.Dataset:
+        for caution in problem.cautions(len(problem.terms)):
+            ctx.warn(caution)
+        add = OneAtATime(problem.regression())
+        effects = scan(add, problem.features, ctx)
+        report_failures(effects, problem.feature_names, ctx)
+        variables = single_variables(effects, add.df, problem)
+        variables["effect"].attrs["variance"] = problem.sampling.variance
+        return xr.Dataset(variables, {"feature": problem.feature_names})
+
+    def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
+        """Of each feature's own part: its correlates' effects could cancel its own in the plain score."""
+        own = own_parts(problem.feature_matrix, problem.design)
+        return scan_block(OneAtATime(problem.regression()), Block(problem.features.names, own.T), ctx).score
+
+    def rough_text(self) -> str:
+        return "the |z| of the part of the feature that the other features do not explain"
+
+    def methods_text(self, problem: Problem) -> str:
+        adjusted = ", with the covariates but without the other features" if problem.covariates else ""
+        return (
+            f"Each feature was entered on its own in a {problem.family.model_name}{adjusted}. "
+            f"Standard errors {problem.sampling.variance_text()}."
+        )
+
+    def findings(self, result: xr.DataTree) -> Iterator[str]:
+        top = strongest(result.to_dataset(), MOST_WORDED).dropna("feature", subset=["score"])
+        if "category" in top.dims:
+            yield f"Over all categories, the evidence is strongest for {listing(top['feature'].values)}."
+            return
+        scale = top["effect"].attrs["scale"]
+        name, what = ("effect", "change") if scale == OUTCOME_SCALE else ("effect_ratio", scale.removeprefix("log "))
+        each = (f"{feature} {interval_text(top.sel(feature=feature), name)}" for feature in top["feature"].values)
+        yield f"The {what} per unit, for the strongest features, each without the others: {'; '.join(each)}."
+
+    def plots(self, result: xr.DataTree) -> Iterator[Plot]:
+        return forests(result.to_dataset())
+
+
+class ElasticNet(ElasticNetOptions, Method):
     """The elastic net: all features in one penalised regression, with the covariates unpenalised."""
 
     use = "elastic_net"
@@ -46,13 +118,6 @@ class ElasticNet(Method):
         "Friedman J, Hastie T, Tibshirani R (2010). Regularization paths for generalized linear models via "
         "coordinate descent. Journal of Statistical Software 33(1), 1-22.",
     )
-
-    mixing: float = Field(default=0.5, ge=0.01, le=1)
-    """The lasso's share of the penalty: 1 is the lasso, and less keeps correlated features together."""
-    penalty: Literal["min", "one_se"] | Annotated[float, Field(gt=0)] = "min"
-    """`min` has the least cross-validated deviance, and `one_se` is the largest within its error. Or a number."""
-    folds: Annotated[int | str, folds_or_column(FEWEST_FOLDS)] = 10
-    """The number of folds that choose the penalty, or a column of fold labels."""
 
     def capabilities(self) -> Capabilities:
         return Capabilities(
@@ -93,7 +158,7 @@ class ElasticNet(Method):
         return labelled(tuned, problem)
 
     def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
-        from mixfw_baselines.tuning import rough_evidence
+        from mixfw_baselines.model.paths import rough_evidence
 
         return rough_evidence(problem.regression(), _terms(problem), self.mixing)[len(problem.terms) - 1 :]
 
@@ -128,7 +193,7 @@ class ElasticNet(Method):
             yield path_plot(result.to_dataset())
 
     def _tuned(self, problem: Problem, ctx: Context) -> "Tuned":
-        from mixfw_baselines.tuning import at_penalty, cross_validated  # they import numba
+        from mixfw_baselines.model.paths import at_penalty, cross_validated  # they import numba
 
         regression, terms = problem.regression(), _terms(problem)
         if not isinstance(self.penalty, str):

@@ -8,9 +8,9 @@ from scipy import special
 
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.distributions import Binomial
-from mixfw_wqs.ensemble import Ensemble, Training
-from mixfw_wqs.sample import Sample, orthonormal
-from mixfw_wqs.sampler import Quadratic, Rows, gaussian_chain, glm_chain
+from mixfw_wqs.model.ensemble import Ensemble, Training
+from mixfw_wqs.model.sample import Sample, orthonormal
+from mixfw_wqs.model.sampler import Quadratic, Rows, gaussian_chain, glm_chain
 
 THINNED_DRAWS = 2000
 ROWS_AT_A_TIME = 1000

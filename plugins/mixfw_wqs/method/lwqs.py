@@ -4,29 +4,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal, Self
 
 import numpy as np
 import xarray as xr
-from pydantic import Field, model_validator
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.plugin import Block, Capabilities, Column, Context, FitError, InputError, Plot, Problem, estimate, variable
 from mixfw.plugin.method import Wanted
-from mixfw_wqs import cautions, checks, findings, plots, wording
-from mixfw_wqs.diagnostics import opposed_features
-from mixfw_wqs.ensemble import Ensemble
-from mixfw_wqs.holdout import Holdout, Pooled, Split
-from mixfw_wqs.labels import Labeller, with_evidence, with_pooled_support
-from mixfw_wqs.lag import LagModel
-from mixfw_wqs.model import Model
-from mixfw_wqs.options import SIGNS, HoldoutMethod
-from mixfw_wqs.sample import Sample
-from mixfw_wqs.screening import combined, feature_z
-from mixfw_wqs.splits import Splitter
-from mixfw_wqs.validation import Validation, ValidationFit
-
-DEFAULT_KNOTS = 6
+from mixfw_wqs import plots, text
+from mixfw_wqs.method.shared import HoldoutMethod, check_by, check_features, check_split, example_splits
+from mixfw_wqs.model.ensemble import Ensemble, combined, feature_z
+from mixfw_wqs.model.holdout import Holdout, Pooled, Split, Splitter
+from mixfw_wqs.model.sample import Model, Sample
+from mixfw_wqs.model.validation import LagModel, Validation, ValidationFit, opposed_features
+from mixfw_wqs.options import DEFAULT_KNOTS, SIGNS, LwqsOptions
+from mixfw_wqs.results import Labeller, with_evidence, with_pooled_support
 
 
 @dataclass(frozen=True)
@@ -38,24 +30,11 @@ class Visit:
     model: Model
 
 
-class Lwqs(HoldoutMethod):
+class Lwqs(LwqsOptions, HoldoutMethod):
     """Lagged weighted quantile sum regression: an index at each time, and when it goes with the outcome."""
 
     use = "lwqs"
-    citations = wording.LWQS_CITATIONS
-
-    time: str
-    """The numeric column of times. The data hold one row for each subject (`data.cluster`) and time."""
-    direction: Literal["positive", "negative"]
-    """The direction of the index."""
-    knots: int = Field(default=DEFAULT_KNOTS, ge=2)
-    """The knots of the spline over time, of which there is at most one for each time."""
-
-    @model_validator(mode="after")
-    def _holds_out(self) -> Self:
-        if self.split == 1:
-            raise ValueError("lwqs has no permutation test, so it cannot take `split: 1`. Hold some subjects out.")
-        return self
+    citations = text.LWQS_CITATIONS
 
     def capabilities(self) -> Capabilities:
         return Capabilities(
@@ -67,16 +46,14 @@ class Lwqs(HoldoutMethod):
 
     def check(self, problem: Problem) -> None:
         subject, visits = _checked_subjects(problem), self._visits(problem)
-        for training in checks.example_splits(self._splitters(problem)):
+        for training in example_splits(self._splitters(problem)):
             if problem.sampling.count_divided(training.astype(int)):
                 raise InputError(f"all rows of one {subject.name} must lie on one side of a split.", "split")
             for visit in visits:
                 with self._at(visit):
-                    checks.check_features(visit.model)
+                    check_features(visit.model)
                     remedy = "Merge times with few subjects, raise `split`, or use fewer columns."
-                    checks.check_split(
-                        visit.model, training[visit.rows], ~training[visit.rows], len(problem.features), remedy
-                    )
+                    check_split(visit.model, training[visit.rows], ~training[visit.rows], len(problem.features), remedy)
 
     def fit(self, problem: Problem, ctx: Context) -> xr.Dataset:
         visits, whole = self._visits(problem), Model.of(problem, None)
@@ -86,7 +63,7 @@ class Lwqs(HoldoutMethod):
         if knots < self.knots != DEFAULT_KNOTS:
             ctx.warn(f"There are only {knots} times, so the spline has {knots} knots and not {self.knots}.")
         lag = LagModel.of(whole.sample, problem.inputs["time"][0].values, knots)
-        task = partial(_fit_split, holdout, [(visit.rows, visit.model.sample) for visit in visits], lag)
+        task = partial(_fit_lagged_split, holdout, [(visit.rows, visit.model.sample) for visit in visits], lag)
         by_split, lag_fits, shares = zip(*ctx.map("splits", task, self._splitters(problem)), strict=True)
         result = self._by_time(problem, visits, holdout, list(zip(*by_split, strict=True)), ctx)
         if failures := [fit for fit in lag_fits if isinstance(fit, str)]:
@@ -95,7 +72,7 @@ class Lwqs(HoldoutMethod):
         result.update(
             estimate("lag_effect", "time", lag_effect, "rise in the index per sd of the outcome", knots=knots)
         )
-        for message in cautions.about_result(result, "Fit the other direction too."):
+        for message in text.about_result(result, "Fit the other direction too."):
             ctx.warn(message)
         return with_evidence(result).assign_attrs(family=str(problem.family))
 
@@ -107,10 +84,10 @@ class Lwqs(HoldoutMethod):
         return combined(np.vstack([feature_z(visit.model.sample, signs) for visit in self._visits(problem)]))
 
     def methods_text(self, problem: Problem) -> str:
-        return " ".join(wording.of_lwqs(self, problem))
+        return " ".join(text.lwqs_methods(self, problem))
 
     def findings(self, result: xr.DataTree) -> Iterator[str]:
-        return findings.of_lwqs(result.to_dataset(), self.time)
+        return text.lwqs_findings(result.to_dataset(), self.time)
 
     def plots(self, result: xr.DataTree) -> Iterator[Plot]:
         return plots.of_lwqs(result.to_dataset(), self.time)
@@ -130,9 +107,9 @@ class Lwqs(HoldoutMethod):
         parts, index, opposed = [], np.empty((1, problem.n_rows)), []
         for visit, own in zip(visits, splits, strict=True):
             with self._at(visit):
-                for message in cautions.about_splits(visit.model, holdout, own):
+                for message in text.about_splits(visit.model, holdout, own):
                     ctx.warn(f"At {self.time} {visit.time:g}: {message}")
-            for message in cautions.about_scores(visit.model):
+            for message in text.about_scores(visit.model):
                 ctx.warn(message)
             part = Labeller(visit.model, holdout, own, "mean").dataset(with_joint=False)
             index[:, visit.rows] = part["exposure_index"]
@@ -167,7 +144,7 @@ def _checked_subjects(problem: Problem) -> Column:
         raise InputError(
             f"{time.name} must hold numbers, not levels. Recode it, or remove it from `categorical`.", "time"
         )
-    checks.check_by(problem, time, "time")
+    check_by(problem, time, "time")
     order = np.lexsort((time.values, subject.values))
     same_subject = np.diff(subject.values[order]) == 0
 
@@ -196,7 +173,7 @@ def _rows_at(problem: Problem, time: float) -> Problem:
     return replace(problem.take(among(problem.inputs)), cluster=None, whole_sample=whole)
 
 
-def _fit_split(
+def _fit_lagged_split(
     holdout: Holdout, visits: Sequence[tuple[Bools, Sample]], lag: LagModel, splitter: Splitter, ctx: Context
 ) -> tuple[list[Split], ValidationFit | str, float]:
     rng = ctx.rng()

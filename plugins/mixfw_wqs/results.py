@@ -9,10 +9,9 @@ from mixfw.numerics.arrays import Floats
 from mixfw.numerics.wald import Estimate
 from mixfw.plugin import Variables, estimate, evidence, joint_effect, variable
 from mixfw.plugin.helpers import scoring_variables
-from mixfw_wqs.diagnostics import Description
-from mixfw_wqs.holdout import FALSE_POSITIVE_RATES, Average, Holdout, Pooled, Split, average_weights
-from mixfw_wqs.model import Model
-from mixfw_wqs.validation import LEVEL, index_values
+from mixfw_wqs.model.holdout import FALSE_POSITIVE_RATES, Average, Holdout, Pooled, Split, average_weights
+from mixfw_wqs.model.sample import Model
+from mixfw_wqs.model.validation import LEVEL, Description, index_values
 
 DIRECTIONS = {1: "positive", -1: "negative"}
 INDEX = ("direction", "category", "stratum")

@@ -1,0 +1,1 @@
+"""The mathematics of weighted quantile sum regression, on arrays and a random generator."""

@@ -1,0 +1,248 @@
+"""The words of the three methods: citations, methods paragraphs, findings and warnings."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+import numpy as np
+import xarray as xr
+
+from mixfw.numerics.arrays import Floats
+from mixfw.numerics.quantiles import count_levels
+from mixfw.plugin import FAMILIES, FitError, Problem, interval_text, listing
+from mixfw.plugin.helpers import chains_text
+from mixfw_wqs.model.holdout import Holdout, Split
+from mixfw_wqs.model.sample import Model
+from mixfw_wqs.model.validation import ValidationFit
+from mixfw_wqs.options import BwqsOptions, HoldoutOptions, IndexOptions, LwqsOptions, WqsOptions
+
+_CARRICO = (
+    "Carrico C, Gennings C, Wheeler DC, Factor-Litvak P (2015). Characterization of weighted quantile sum regression "
+    "for highly correlated data in a risk analysis setting. Journal of Agricultural, Biological, and Environmental "
+    "Statistics 20(1), 100-120."
+)
+_TANNER = (
+    "Tanner EM, Bornehag CG, Gennings C (2019). Repeated holdout validation for weighted quantile sum regression. "
+    "MethodsX 6, 2855-2860."
+)
+WQS_CITATIONS = (
+    _CARRICO,
+    _TANNER,
+    "Renzetti S, Gennings C, Calza S (2023). A weighted quantile sum regression with penalized weights and two "
+    "indices. Frontiers in Public Health 11, 1151821.",
+)
+BWQS_CITATIONS = (
+    "Colicino E, Pedretti NF, Busgang SA, Gennings C (2020). Per- and poly-fluoroalkyl substances and bone mineral "
+    "density: results from the Bayesian weighted quantile sum regression. Environmental Epidemiology. "
+    "doi:10.1097/EE9.0000000000000092.",
+)
+LWQS_CITATIONS = (
+    "Gennings C, Curtin P, Bello G, Wright R, Arora M, Austin C (2020). Lagged WQS regression for mixtures with many "
+    "components. Environmental Research 186, 109529.",
+    _CARRICO,
+    _TANNER,
+)
+
+SIGNALS = {"t2": "by t squared", "t": "by |t|", "t3": "by |t| cubed", "exp": "by exp|t| - 1", "equal": "equally"}
+ZERO_PARTS = {"full": "the index and the covariates", "covariates": "the covariates", "constant": "an intercept alone"}
+
+MOST_UNCONVERGED_FITS = 0.5
+MOST_FAILED_SPLITS = 0.1
+MOST_DISPERSION = 1.5
+FEW_CLUSTERS = 20
+
+
+def wqs_methods(options: WqsOptions, problem: Problem) -> Iterator[str]:
+    if isinstance(options.direction, dict):
+        indices = "an index for each level (" + listing(map(": ".join, options.direction.items())) + ")"
+    else:
+        indices = "a positive and a negative index" if options.direction == "both" else f"a {options.direction} index"
+    yield f"Weighted quantile sum regression estimated {indices} {_setting(options, problem)}."
+    if options.modifier:
+        yield f"The index's slope, but not its weights, could change with {options.modifier}."
+    if options.stratify:
+        yield f"Each level of {options.stratify} had its own weights and slope."
+    yield from _holdout(options, problem, options.subset)
+    if options.penalty:
+        yield f"Each fit had a lasso penalty of {options.penalty:g} times the smallest that would empty it."
+    if not options.constrain:
+        yield "A fit counted only if the stated direction fitted better than the other."
+    if options.zero_model:
+        yield f"The validation model was zero-inflated, with a zero part on {ZERO_PARTS[options.zero_model]}."
+    if options.permutations:
+        yield f"The slope had a one-sided test by {options.permutations:,} permutations, each with its own weights."
+        return
+    if _n_splits(options, problem) > 1:
+        yield f"Estimates are {options.average}s over the splits, with standard errors that allow for their overlap."
+    if options.robust or problem.sampling.robust:
+        clustered = f", clustered by {problem.cluster.name}" if problem.cluster else ""
+        yield f"Variances were of the sandwich kind (HC1){clustered}."
+
+
+def bwqs_methods(options: BwqsOptions, problem: Problem) -> Iterator[str]:
+    yield f"Bayesian weighted quantile sum regression estimated one index {_setting(options, problem)}."
+    stated = options.concentration if isinstance(options.concentration, list) else [options.concentration]
+    side = "could have either sign" if options.direction == "either" else f"was held {options.direction}"
+    concentration = listing((f"{value:g}" for value in stated), len(stated))
+    yield f"The weights had a Dirichlet prior of concentration {concentration}, and the slope {side}."
+    chains = "One chain" if options.chains == 1 else f"Each of {options.chains} chains"
+    yield f"{chains} gave {options.draws:,} draws, after a warm-up of {options.warmup:,}."
+
+
+def lwqs_methods(options: LwqsOptions, problem: Problem) -> Iterator[str]:
+    yield (
+        f"Lagged weighted quantile sum regression estimated, at each {options.time}, a {options.direction} index "
+        f"{_setting(options, problem)}."
+    )
+    yield from _holdout(options, problem)
+    knots = min(options.knots, len(set(problem.inputs["time"][0].values)))
+    yield (
+        "On the validation subjects the index was then regressed on the standardised outcome, with a slope that "
+        f"followed a natural cubic spline of {knots} knots in {options.time}, and sandwich variances by subject."
+    )
+
+
+def _setting(options: IndexOptions, problem: Problem) -> str:
+    scores = f"the features' scores in {options.q} quantile groups" if options.q else "the features as they were"
+    weighted = f" weighted by {problem.weights.name}" if problem.weights else ""
+    offset = f" with the offset {problem.offset.name}" if problem.offset else ""
+    return f"of {scores}, in a {problem.family.model_name}{weighted}{offset}"
+
+
+def _holdout(options: HoldoutOptions, problem: Problem, subset: int | None = None) -> Iterator[str]:
+    count, units = _n_splits(options, problem), problem.sampling.unit_name
+    splits = f"each of {count:,} {{}} splits" if count > 1 else "one {} split"
+    if options.split == 1:
+        yield "All rows gave both the weights and the slope."
+    elif isinstance(options.split, float):
+        share = f"{100 * options.split:g}% of the {units}"
+        yield f"In {splits.format('random')}, {share} gave the weights and the rest the slope."
+    else:
+        yield f"In {splits.format('given')}, the training rows gave the weights and the rest the slope."
+    if options.bootstrap:
+        size = "" if subset is True else f"{subset} of "
+        fits = f"random subsets of {size}the features" if subset else "bootstrap samples"
+        yield f"The weights averaged fits to {options.bootstrap:,} {fits}, weighted {SIGNALS[options.signal]}."
+
+
+def _n_splits(options: HoldoutOptions, problem: Problem) -> int:
+    return options.repeats or len(problem.inputs["split"])
+
+
+def wqs_findings(result: xr.Dataset, step: str, modifier: str | None, stratify: str | None) -> Iterator[str]:
+    target = FAMILIES[result.attrs["family"]].linked_outcome + (" of the count part" if "zero_coef" in result else "")
+    for labels, part in parts(result, ("category", "stratum")):
+        where = f" where {stratify} is {labels['stratum']}" if stratify else ""
+        where = f" where {modifier} is 0 or at its first level" if modifier else where
+        of = f" of {labels['category']}" if "category" in labels else ""
+        test = " (one-sided, by permutation; the slope itself is inflated)" if "statistic" in result else ""
+        yield (
+            f"Raising every feature by one {step} changes {target}{of} by {interval_text(part, 'beta_total')}{where}, "
+            f"p = {float(part['beta_total_p']):.2g}{test}."
+        )
+        indices = {labels["direction"]: index for labels, index in parts(part, ("direction",))}
+        if len(indices) == 2:
+            up, down = (interval_text(index, "beta") for index in indices.values())
+            yield f"The positive index has the slope {up}, and the negative index {down}."
+        elif "category" in labels:
+            yield f"Its index was sought in the {listing(indices)} direction only."
+    if result.sizes["direction"] == 1 and "category" not in result.dims:
+        yield f"The index was sought in the {result['direction'].item()} direction only."
+    if "interaction" in result:
+        for labels, part in parts(result, ("direction", "category", "modifier_term"), "interaction"):
+            of = f" of {labels['category']}" if "category" in labels else ""
+            change = interval_text(part, "interaction")
+            yield f"The {labels['direction']} index's slope{of} changes by {change} with {labels['modifier_term']}."
+
+
+def bwqs_findings(result: xr.DataTree, step: str) -> Iterator[str]:
+    found = result.to_dataset()
+    target = FAMILIES[found.attrs["family"]].linked_outcome
+    yield f"Raising every feature by one {step} changes {target} by {interval_text(found, 'beta')}."
+    yield f"{chains_text(result)}."
+
+
+def lwqs_findings(result: xr.Dataset, time: str) -> Iterator[str]:
+    for side, clear in (("higher", result["lag_effect_lower"] > 0), ("lower", result["lag_effect_upper"] < 0)):
+        if clear.any():
+            times = listing(f"{value:g}" for value in result["time"].values[clear])
+            yield f"The index goes with a {side} outcome at {time} {times} (pointwise 95% intervals)."
+    strongest = result.isel(time=abs(result["lag_effect"]).argmax("time"))
+    yield (
+        f"The lag effect is largest at {time} {strongest['time'].item():g}: the index changes by "
+        f"{interval_text(strongest, 'lag_effect')} per standard deviation of the outcome."
+    )
+
+
+def parts(result: xr.Dataset, dims: tuple[str, ...], name: str = "beta") -> Iterator[tuple[dict[str, str], xr.Dataset]]:
+    """The result at each combination of labels of those `dims` that it has, where `name` has a value."""
+    present = [dim for dim in dims if dim in result[name].dims]
+    for combination in product(*(result[dim].values.tolist() for dim in present)):
+        labels = dict(zip(present, combination, strict=True))
+        if (part := result.sel(labels))[name].notnull().any():
+            yield labels, part
+
+
+def about_splits(model: Model, holdout: Holdout, splits: Sequence[Split]) -> Iterator[str]:
+    """Raises `FitError` where too many fits failed."""
+    unconverged = float(np.mean([split.learned.unconverged_share for split in splits]))
+    cause = "Mostly the features separate the outcome in so few rows: raise `split`, or use fewer features in a fit."
+    if unconverged > MOST_UNCONVERGED_FITS:
+        features = listing(model.problem.feature_names)
+        raise FitError(f"{unconverged:.0%} of the fits for the weights of {features} did not converge. {cause}")
+    if unconverged:
+        yield f"{100 * unconverged:.2g}% of the fits for the weights did not converge, and count for nothing. {cause}"
+    failures = [failure for split in splits if (failure := _failure(model, holdout, split.regression))]
+    summary = f"{len(failures)} of {len(splits)} splits the validation model gave no slope"
+    if len(failures) > MOST_FAILED_SPLITS * len(splits):
+        raise FitError(f"in {summary}: {failures[0]}")
+    if failures:
+        yield f"In {summary}, so the slopes pool the others: {failures[0]}"
+
+
+def _failure(model: Model, holdout: Holdout, regression: ValidationFit | str) -> str | None:
+    if isinstance(regression, str):
+        hint = " With few excess zeros, choose a simpler `zero_model`, or remove `zeros`."
+        return regression + (hint if holdout.validation.zero_model else "")
+    sample = model.sample
+    wanted = np.repeat(holdout.ensemble.present.T, sample.n_slopes, axis=1)
+    lacking = (wanted & ~regression.estimable[: sample.n_categories, sample.n_terms :]).any(axis=0)
+    if not lacking.any():
+        return None
+    return (
+        f"{listing(np.array(holdout.validation.names[sample.n_terms :])[lacking])} is constant, or collinear with the "
+        "covariates, on the validation rows. Remove features that barely vary or that restate a covariate."
+    )
+
+
+def about_scores(model: Model) -> Iterator[str]:
+    names, sample, cuts = np.array(model.problem.feature_names), model.sample, model.scoring.cuts
+    if cuts is not None and (tied := names[count_levels(sample.scores) <= cuts.shape[1]]).size:
+        yield f"Tied values leave some quantile groups empty for {listing(tied)}."
+    if cuts is None and (sd := sample.scores.std(axis=0)).max() > 2 * sd.min():
+        yield "The features' spreads differ more than twofold, so their weights do not compare. Scale them, or set `q`."
+    if (twins := names[np.bincount(sample.twin)[sample.twin] > 1]).size:
+        yield f"Features with identical scores share their weight equally: {listing(twins)}."
+
+
+def about_result(result: xr.Dataset, against_opposed: str) -> Iterator[str]:
+    if not result["supported"]:
+        yield "No index has a clear effect in its direction, so the weights mean nothing."
+    if "opposed" in result and result["opposed"].any():
+        opposed = listing(result["feature"].values[result["opposed"]])
+        yield f"These features act against the index's direction, which biases it: {opposed}. {against_opposed}"
+    if "split_coef" in result:
+        unknown = result["split_coef"].isnull() & result["split_beta"].notnull().any("direction")
+        others = [dim for dim in unknown.dims if dim != "term"]
+        if (terms := result["term"].values[unknown.any(others)]).size:
+            yield (
+                f"The validation rows of some splits cannot estimate {listing(terms)}: a level is absent or separates "
+                "the outcome, or a term is collinear. Such a coefficient pools the other splits, or is NaN."
+            )
+
+
+def about_dispersion(dispersion: Floats | float, remedy: str) -> Iterator[str]:
+    if dispersion > MOST_DISPERSION:
+        yield (
+            f"The counts vary {dispersion:.1f} times as much as a Poisson law allows, "
+            f"so the intervals are too narrow. {remedy}"
+        )
