@@ -180,10 +180,9 @@ class ElasticNet(ElasticNetOptions, Method):
         )
         if not isinstance(self.penalty, str):
             return f"{model} The penalty was fixed at {self.penalty:g}."
+        folds = folds_text(problem.labels(self.folds) if isinstance(self.folds, str) else self.folds)
         whole = " that kept clusters whole" if problem.cluster else ""
-        return (
-            f"{model} The penalty was {CHOICES[self.penalty]} in cross-validation over {folds_text(self.folds)}{whole}."
-        )
+        return f"{model} The penalty was {CHOICES[self.penalty]} in cross-validation over {folds}{whole}."
 
     def findings(self, result: xr.DataTree) -> Iterator[str]:
         return findings(result.to_dataset())

@@ -29,21 +29,30 @@ def single_variables(effects: Effects, df: float, problem: Problem) -> Variables
     if categories := problem.categories:
         unsigned = np.zeros(len(effects.score))
         found = {
-            "category": variable("category", categories, "category of the outcome, against the first"),
+            "category": variable(
+                "category", categories, "category of the outcome, against the first", label="Category"
+            ),
             **evidence(effects.score, unsigned, df=np.inf if len(categories) > 1 else df, constraints=len(categories)),
             **estimate(
-                "effect", ("category", "feature"), Estimate(effects.value.T, effects.se.T, df), meaning, scale=scale
+                "effect",
+                ("category", "feature"),
+                Estimate(effects.value.T, effects.se.T, df),
+                meaning,
+                scale=scale,
+                label="Effect per unit",
             ),
         }
     else:
         effect = Estimate(effects.value[:, 0], effects.se[:, 0], df)
         found = {
             **evidence(effects.score, np.sign(np.nan_to_num(effect.value)), df=df, estimate="effect"),
-            **estimate("effect", "feature", effect, meaning, scale=scale),
+            **estimate("effect", "feature", effect, meaning, scale=scale, label="Effect per unit"),
         }
     if scale != OUTCOME_SCALE:
         found |= ratio_of("effect", found)
-    return found | {"spread": variable("feature", effects.spread, "the feature's weighted standard deviation")}
+    return found | {
+        "spread": variable("feature", effects.spread, "the feature's weighted standard deviation", label="SD")
+    }
 
 
 def labelled(tuned: "Tuned", problem: Problem) -> xr.Dataset:
@@ -54,15 +63,19 @@ def labelled(tuned: "Tuned", problem: Problem) -> xr.Dataset:
     first = int(problem.family.has_time)
     variables = {
         **evidence(size / (size.sum() or 1), np.sign(effect)),
-        "effect": variable("feature", effect, "shrunken change on the link scale for one unit", scale=scale),
-        "spread": variable("feature", spread, "the feature's weighted standard deviation"),
-        "penalty": variable((), path.penalties[tuned.step], "the penalty used"),
+        "effect": variable(
+            "feature", effect, "shrunken change on the link scale for one unit", scale=scale, label="Effect per unit"
+        ),
+        "spread": variable("feature", spread, "the feature's weighted standard deviation", label="SD"),
+        "penalty": variable((), path.penalties[tuned.step], "the penalty used", label="Penalty"),
         "converged": variable((), tuned.converged, "whether the fits that chose and gave the result converged"),
         **_along_path(tuned, covariates),
     }
     if problem.terms[first:]:
         variables["term"] = variable("term", problem.terms[first:], "unpenalised term")
-        variables["coef"] = variable("term", coef[first:], "coefficient of an unpenalised term", scale=scale)
+        variables["coef"] = variable(
+            "term", coef[first:], "coefficient of an unpenalised term", scale=scale, label="Coefficient"
+        )
     return xr.Dataset(variables, {"feature": problem.feature_names})
 
 

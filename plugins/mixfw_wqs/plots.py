@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from mixfw.numerics.arrays import Floats
-from mixfw.plugin import Plot, feature_panels, interval_text, panel_grid
+from mixfw.plugin import Plot, feature_panels, interval_text, labels_of, panel_grid
 from mixfw.plugin.figures import COLOURS, GREY, INK, SIGN_COLOURS, draw_band, new_figure, strongest
 from mixfw_wqs.options import SIGNS
 from mixfw_wqs.text import parts
@@ -51,7 +51,7 @@ def of_bwqs(result: xr.DataTree) -> Iterator[Plot]:
 
 
 def of_lwqs(result: xr.Dataset, time: str) -> Iterator[Plot]:
-    result = result.isel(direction=0)
+    result, time = result.isel(direction=0), labels_of(result)(time)
     figure = new_figure(3.0)
     lag, slope = figure.subplots(1, 2)
     draw_band(lag, result["time"], result, "lag_effect")

@@ -15,6 +15,8 @@ from mixfw_wqs.model.validation import LEVEL, Description, index_values
 
 DIRECTIONS = {1: "positive", -1: "negative"}
 INDEX = ("direction", "category", "stratum")
+AXES = {dim: {"label": dim.capitalize()} for dim in (*INDEX, "time")}
+AXES["modifier_term"] = {"label": "Modifier", "role": "terms"}
 
 
 class Labeller:
@@ -46,7 +48,9 @@ class Labeller:
             ),
         }
         if description.dispersion is not None:
-            variables["dispersion"] = variable((), description.dispersion, "Pearson's statistic per degree of freedom")
+            variables["dispersion"] = variable(
+                (), description.dispersion, "Pearson's statistic per degree of freedom", label="Dispersion"
+            )
         if self._sample.stratified and self._model.by:
             strata = np.array(self._model.by.levels)[self._model.by.values.astype(int)]
             variables["row_stratum"] = variable("row", strata, "the row's stratum")
@@ -67,7 +71,7 @@ class Labeller:
         unused = {dim: 0 for dim, names in labels.items() if names is None}
         variables = {name: array.isel(unused, missing_dims="ignore") for name, array in variables.items()}
         dims = {dim for array in variables.values() for dim in array.dims}
-        return xr.Dataset(variables, {dim: names for dim, names in labels.items() if dim in dims})
+        return xr.Dataset(variables, {dim: (dim, names, AXES.get(dim)) for dim, names in labels.items() if dim in dims})
 
     def _weights(self) -> Variables:
         sample, by_feature = self._sample, (*INDEX, "feature")
@@ -75,12 +79,18 @@ class Labeller:
         unconverged = np.mean([split.learned.unconverged_share for split in self._splits])
         own_index = np.sum(index_values(sample, self.weight) * sample.factors.T[: sample.n_strata], axis=2)
         return {
-            "weight": variable(by_feature, self._masked(self.weight, 2), "the feature's share of the index"),
+            "weight": variable(
+                by_feature, self._masked(self.weight, 2), "the feature's share of the index", label="Weight"
+            ),
             "split_weight": variable(
                 ("split", *by_feature), self._masked(self._split_weight, 2), "weight in one split"
             ),
-            "empty_share": variable(INDEX, self._masked(empty_share, 1), "share of fits without signal"),
-            "unconverged_share": variable((), unconverged, "share of fits that did not converge"),
+            "empty_share": variable(
+                INDEX, self._masked(empty_share, 1), "share of fits without signal", label="Empty fits"
+            ),
+            "unconverged_share": variable(
+                (), unconverged, "share of fits that did not converge", label="Unconverged fits"
+            ),
             "exposure_index": variable(
                 ("direction", "category", "row"), self._masked(own_index, 1), "the index under the averaged weights"
             ),
@@ -91,40 +101,64 @@ class Labeller:
         beta = slopes[:, :, : sample.n_strata]
         total = np.sum(beta * self._present[..., None, None], axis=0)
         variables = {
-            **estimate("beta", INDEX, pooled(beta), "slope of the index, on the link scale"),
-            **estimate("beta_total", INDEX[1:], pooled(total), "effect of a rise of one in every score"),
+            **estimate("beta", INDEX, pooled(beta), "slope of the index, on the link scale", label="Slope"),
+            **estimate(
+                "beta_total", INDEX[1:], pooled(total), "effect of a rise of one in every score", label="Total effect"
+            ),
             "split_beta": variable(("split", *INDEX), pooled.by_split(beta), "beta in one split"),
-            "net": variable(("category", "feature"), self._net(), "the feature's slope, summed over the indices"),
-            "supported": variable((), self._supported(), "whether any index has a clear effect"),
+            "net": variable(
+                ("category", "feature"), self._net(), "the feature's slope, summed over the indices", label="Net slope"
+            ),
+            "supported": variable((), self._supported(), "whether any index has a clear effect", label="Clear effect"),
         }
         if sample.n_slopes > 1:
             changes = pooled(slopes[:, :, 1:] - sample.stratified * slopes[:, :, :1])
             meaning = "the slope's change per unit, or from the first level"
-            variables |= estimate("interaction", (*INDEX[:2], "modifier_term"), changes, meaning)
+            variables |= estimate(
+                "interaction", (*INDEX[:2], "modifier_term"), changes, meaning, label="Change in slope"
+            )
         if self._holdout.validation.zero_model == "full":
             zero_beta = pooled(self._slope_units(zero_part=True)[:, :, : sample.n_strata])
-            variables |= estimate("zero_beta", INDEX, zero_beta, "slope of the index in the log odds of an added zero")
+            variables |= estimate(
+                "zero_beta",
+                INDEX,
+                zero_beta,
+                "slope of the index in the log odds of an added zero",
+                label="Zero-part slope",
+            )
         return variables
 
     def _rest_of_model(self) -> Variables:
         sample, pooled = self._sample, self._pooled
         terms = pooled.unit[: sample.n_categories, : sample.n_terms]
         variables = {
-            **estimate("coef", ("category", "term"), pooled(terms), "coefficient in the validation model"),
+            **estimate(
+                "coef", ("category", "term"), pooled(terms), "coefficient in the validation model", label="Coefficient"
+            ),
             "split_coef": variable(("split", "category", "term"), pooled.by_split(terms), "coef in one split"),
-            "aic": variable((), np.mean([fit.aic for fit in pooled.fits]), "mean AIC of the validation models"),
+            "aic": variable(
+                (), np.mean([fit.aic for fit in pooled.fits]), "mean AIC of the validation models", label="AIC"
+            ),
         }
         if self._holdout.validation.zero_model:
             zero_coef = pooled(pooled.unit[-1, : sample.n_terms])
-            variables |= estimate("zero_coef", "term", zero_coef, "coefficient in the log odds of an added zero")
+            variables |= estimate(
+                "zero_coef",
+                "term",
+                zero_coef,
+                "coefficient in the log odds of an added zero",
+                label="Zero-part coefficient",
+            )
         if "dispersion" in sample.family.roles:
             # One split at theta's cap would swamp an arithmetic mean.
             theta = np.exp(np.mean([fit.log_theta for fit in pooled.fits]))
-            variables["theta"] = variable((), theta, "the negative binomial's theta: the geometric mean over splits")
+            variables["theta"] = variable(
+                (), theta, "the negative binomial's theta: the geometric mean over splits", label="Theta"
+            )
         if curves := [split.roc for split in self._splits if split.roc is not None]:
             roc = np.mean(curves, axis=0)
             variables["roc"] = variable("false_positive_rate", roc, "true positive rate on the validation rows")
-            variables["auc"] = variable((), np.trapezoid(roc, FALSE_POSITIVE_RATES), "area under `roc`")
+            variables["auc"] = variable((), np.trapezoid(roc, FALSE_POSITIVE_RATES), "area under `roc`", label="AUC")
         return variables
 
     def _slope_units(self, zero_part: bool = False) -> Floats:

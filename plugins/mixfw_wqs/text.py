@@ -8,7 +8,7 @@ import xarray as xr
 
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.quantiles import count_levels
-from mixfw.plugin import FAMILIES, FitError, Problem, interval_text, listing
+from mixfw.plugin import FAMILIES, FitError, Problem, interval_text, labels_of, listing
 from mixfw.plugin.helpers import chains_text
 from mixfw_wqs.model.holdout import Holdout, Split
 from mixfw_wqs.model.sample import Model
@@ -58,9 +58,9 @@ def wqs_methods(options: WqsOptions, problem: Problem) -> Iterator[str]:
         indices = "a positive and a negative index" if options.direction == "both" else f"a {options.direction} index"
     yield f"Weighted quantile sum regression estimated {indices} {_setting(options, problem)}."
     if options.modifier:
-        yield f"The index's slope, but not its weights, could change with {options.modifier}."
+        yield f"The index's slope, but not its weights, could change with {problem.labels(options.modifier)}."
     if options.stratify:
-        yield f"Each level of {options.stratify} had its own weights and slope."
+        yield f"Each level of {problem.labels(options.stratify)} had its own weights and slope."
     yield from _holdout(options, problem, options.subset)
     if options.penalty:
         yield f"Each fit had a lasso penalty of {options.penalty:g} times the smallest that would empty it."
@@ -74,7 +74,7 @@ def wqs_methods(options: WqsOptions, problem: Problem) -> Iterator[str]:
     if _n_splits(options, problem) > 1:
         yield f"Estimates are {options.average}s over the splits, with standard errors that allow for their overlap."
     if options.robust or problem.sampling.robust:
-        clustered = f", clustered by {problem.cluster.name}" if problem.cluster else ""
+        clustered = f", clustered by {problem.labels(problem.cluster.name)}" if problem.cluster else ""
         yield f"Variances were of the sandwich kind (HC1){clustered}."
 
 
@@ -90,21 +90,21 @@ def bwqs_methods(options: BwqsOptions, problem: Problem) -> Iterator[str]:
 
 def lwqs_methods(options: LwqsOptions, problem: Problem) -> Iterator[str]:
     yield (
-        f"Lagged weighted quantile sum regression estimated, at each {options.time}, a {options.direction} index "
+        f"Lagged weighted quantile sum regression estimated, at each {problem.labels(options.time)}, a {options.direction} index "
         f"{_setting(options, problem)}."
     )
     yield from _holdout(options, problem)
     knots = min(options.knots, len(set(problem.inputs["time"][0].values)))
     yield (
         "On the validation subjects the index was then regressed on the standardised outcome, with a slope that "
-        f"followed a natural cubic spline of {knots} knots in {options.time}, and sandwich variances by subject."
+        f"followed a natural cubic spline of {knots} knots in {problem.labels(options.time)}, and sandwich variances by subject."
     )
 
 
 def _setting(options: IndexOptions, problem: Problem) -> str:
     scores = f"the features' scores in {options.q} quantile groups" if options.q else "the features as they were"
-    weighted = f" weighted by {problem.weights.name}" if problem.weights else ""
-    offset = f" with the offset {problem.offset.name}" if problem.offset else ""
+    weighted = f" weighted by {problem.labels(problem.weights.name)}" if problem.weights else ""
+    offset = f" with the offset {problem.labels(problem.offset.name)}" if problem.offset else ""
     return f"of {scores}, in a {problem.family.model_name}{weighted}{offset}"
 
 
@@ -131,8 +131,8 @@ def _n_splits(options: HoldoutOptions, problem: Problem) -> int:
 def wqs_findings(result: xr.Dataset, step: str, modifier: str | None, stratify: str | None) -> Iterator[str]:
     target = FAMILIES[result.attrs["family"]].linked_outcome + (" of the count part" if "zero_coef" in result else "")
     for labels, part in parts(result, ("category", "stratum")):
-        where = f" where {stratify} is {labels['stratum']}" if stratify else ""
-        where = f" where {modifier} is 0 or at its first level" if modifier else where
+        where = f" where {labels_of(result)(stratify)} is {labels['stratum']}" if stratify else ""
+        where = f" where {labels_of(result)(modifier)} is 0 or at its first level" if modifier else where
         of = f" of {labels['category']}" if "category" in labels else ""
         test = " (one-sided, by permutation; the slope itself is inflated)" if "statistic" in result else ""
         yield (
@@ -162,6 +162,7 @@ def bwqs_findings(result: xr.DataTree, step: str) -> Iterator[str]:
 
 
 def lwqs_findings(result: xr.Dataset, time: str) -> Iterator[str]:
+    time = labels_of(result)(time)
     for side, clear in (("higher", result["lag_effect_lower"] > 0), ("lower", result["lag_effect_upper"] < 0)):
         if clear.any():
             times = listing(f"{value:g}" for value in result["time"].values[clear])

@@ -65,7 +65,9 @@ class Bwqs(BwqsOptions, IndexMethod):
         sample, draws = model.sample, self._draws(model, ctx)
         result = self._summarised(model, draws)
         if (opposed := opposed_features(sample, (int(result["sign"][0]),), robust=False)) is not None:
-            result["opposed"] = variable("feature", opposed, "clearly acts against the index's direction")
+            result["opposed"] = variable(
+                "feature", opposed, "clearly acts against the index's direction", label="Opposed"
+            )
         for message in self._warnings(model, result, draws):
             ctx.warn(message)
         return xr.DataTree(result, {"posterior": xr.DataTree(_draws_dataset(draws, sample.linear))})
@@ -118,13 +120,21 @@ class Bwqs(BwqsOptions, IndexMethod):
         watched = _watched(model, draws)
         variables = {
             **evidence(weight.value, np.full(sample.n_features, np.sign(beta.value))),
-            "supported": variable((), self._is_clear(beta), "whether the index has a clear effect"),
-            **estimate("beta", (), beta, "slope of the index, on the link scale"),
-            **estimate("weight", "feature", weight, "the feature's share of the index"),
-            **estimate("coef", "term", Summary.of(draws.coef), "coefficient of a covariate"),
-            **(estimate("sigma", (), Summary.of(draws.sigma), "residual standard deviation") if sample.linear else {}),
+            "supported": variable(
+                (), self._is_clear(beta), "whether the index has a clear effect", label="Clear effect"
+            ),
+            **estimate("beta", (), beta, "slope of the index, on the link scale", label="Slope"),
+            **estimate("weight", "feature", weight, "the feature's share of the index", label="Weight"),
+            **estimate("coef", "term", Summary.of(draws.coef), "coefficient of a covariate", label="Coefficient"),
+            **(
+                estimate("sigma", (), Summary.of(draws.sigma), "residual standard deviation", label="Residual SD")
+                if sample.linear
+                else {}
+            ),
             **joint_effect(joint, problem.family.scale),
-            "waic": variable((), waic(sample, draws), "widely applicable information criterion, as a deviance"),
+            "waic": variable(
+                (), waic(sample, draws), "widely applicable information criterion, as a deviance", label="WAIC"
+            ),
             "exposure_index": variable("row", sample.scores @ weight.value, "the index under the mean weights"),
             **scoring_variables(sample.scores, model.scoring.cuts),
             **_diagnostics(list(watched.values())),
@@ -174,9 +184,13 @@ def _diagnostics(parameters: list[Floats]) -> Variables:
 def _draws_dataset(draws: Draws, with_sigma: bool) -> xr.Dataset:
     by_draw = ("chain", "draw")
     variables = {
-        "beta": variable(by_draw, draws.beta, "slope of the index"),
-        "weight": variable((*by_draw, "feature"), draws.weight, "the feature's share of the index"),
-        "coef": variable((*by_draw, "term"), draws.coef, "coefficient of a covariate"),
-        **({"sigma": variable(by_draw, draws.sigma, "residual standard deviation")} if with_sigma else {}),
+        "beta": variable(by_draw, draws.beta, "slope of the index", label="Slope"),
+        "weight": variable((*by_draw, "feature"), draws.weight, "the feature's share of the index", label="Weight"),
+        "coef": variable((*by_draw, "term"), draws.coef, "coefficient of a covariate", label="Coefficient"),
+        **(
+            {"sigma": variable(by_draw, draws.sigma, "residual standard deviation", label="Residual SD")}
+            if with_sigma
+            else {}
+        ),
     }
     return xr.Dataset(variables, dict(zip(by_draw, map(np.arange, draws.beta.shape), strict=True)))

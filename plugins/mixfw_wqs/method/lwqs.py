@@ -18,7 +18,7 @@ from mixfw_wqs.model.holdout import Holdout, Pooled, Split, Splitter
 from mixfw_wqs.model.sample import Model, Sample
 from mixfw_wqs.model.validation import LagModel, Validation, ValidationFit, opposed_features
 from mixfw_wqs.options import DEFAULT_KNOTS, SIGNS, LwqsOptions
-from mixfw_wqs.results import Labeller, with_evidence, with_pooled_support
+from mixfw_wqs.results import AXES, Labeller, with_evidence, with_pooled_support
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,14 @@ class Lwqs(LwqsOptions, HoldoutMethod):
             raise FitError(f"the lag model cannot be fitted: {failures[0]}")
         lag_effect = Pooled(lag_fits, float(np.mean(shares)))(lag.lag_effects)
         result.update(
-            estimate("lag_effect", "time", lag_effect, "rise in the index per sd of the outcome", knots=knots)
+            estimate(
+                "lag_effect",
+                "time",
+                lag_effect,
+                "rise in the index per sd of the outcome",
+                knots=knots,
+                label="Lag effect",
+            )
         )
         for message in text.about_result(result, "Fit the other direction too."):
             ctx.warn(message)
@@ -118,12 +125,14 @@ class Lwqs(LwqsOptions, HoldoutMethod):
             opposed.append(opposed_features(visit.model.sample, signs, robust, comparisons=len(visits)))
         times = np.array([visit.time for visit in visits])
         result = xr.concat(parts, "time", data_vars="all", join="exact").transpose("split", "direction", "time", ...)
-        result = result.assign_coords(time=times if (times % 1).any() else times.astype(int), row=problem.rows)
+        result = result.assign_coords(
+            time=("time", times if (times % 1).any() else times.astype(int), AXES["time"]), row=problem.rows
+        )
         result["supported"] = result["supported"].any(keep_attrs=True)
         result["exposure_index"] = variable(("direction", "row"), index, "the index under its time's mean weights")
         if known := [against for against in opposed if against is not None]:
             result["opposed"] = variable(
-                "feature", np.any(known, axis=0), "clearly acts against the index at some time"
+                "feature", np.any(known, axis=0), "clearly acts against the index at some time", label="Opposed"
             )
         return result
 

@@ -71,7 +71,9 @@ class Wqs(WqsOptions, HoldoutMethod):
         if self.direction != "both":
             opposed = opposed_features(sample, holdout.ensemble.signs, holdout.validation.robust or bool(self.zeros))
             if opposed is not None:
-                result["opposed"] = variable("feature", opposed, "clearly acts against the index's direction")
+                result["opposed"] = variable(
+                    "feature", opposed, "clearly acts against the index's direction", label="Opposed"
+                )
         if self.permutations:
             result.update(self._permutation_test(PermutationTest.of(holdout, sample), splits[0], labeller, ctx))
         for message in (*text.about_result(result, "Use `direction: both`."), *warnings):
@@ -172,8 +174,12 @@ class Wqs(WqsOptions, HoldoutMethod):
         variables = {
             "beta_p": variable(INDEX, p[None, None], meaning, role="p", of="beta"),
             "beta_total_p": variable("stratum", p, meaning, role="p", of="beta_total"),
-            "supported": variable((), np.any(p < LEVEL), "whether the permutation test finds an effect"),
-            "statistic": variable("stratum", observed, f"the index's {statistic}, in its direction"),
+            "supported": variable(
+                (), np.any(p < LEVEL), "whether the permutation test finds an effect", label="Clear effect"
+            ),
+            "statistic": variable(
+                "stratum", observed, f"the index's {statistic}, in its direction", label="Test statistic"
+            ),
             "permuted_statistic": variable(("permutation", "stratum"), permuted, "statistic in one permutation"),
         }
         return labeller.labelled(variables)
