@@ -1,6 +1,7 @@
 """Pools the splits, and labels the estimates."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import product
 
 import numpy as np
 import xarray as xr
@@ -215,3 +216,14 @@ def with_pooled_support(result: xr.Dataset) -> xr.Dataset:
         if "interaction" in result and "stratum" not in result.dims:  # the slope at the modifier's mean is not stored
             supported |= result["supported"]
     return result.assign(supported=result["supported"].copy(data=supported.values))
+
+
+def slices(
+    result: xr.Dataset, dims: tuple[str, ...], name: str = "beta"
+) -> Iterator[tuple[dict[str, str], xr.Dataset]]:
+    """The result at each combination of labels of those `dims` that it has, where `name` has a value."""
+    present = [dim for dim in dims if dim in result[name].dims]
+    for combination in product(*(result[dim].values.tolist() for dim in present)):
+        labels = dict(zip(present, combination, strict=True))
+        if (part := result.sel(labels))[name].notnull().any():
+            yield labels, part

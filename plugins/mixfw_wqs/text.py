@@ -1,7 +1,6 @@
 """The words of the three methods: citations, methods paragraphs, findings and warnings."""
 
 from collections.abc import Iterator, Sequence
-from itertools import product
 
 import numpy as np
 import xarray as xr
@@ -14,6 +13,7 @@ from mixfw_wqs.model.holdout import Holdout, Split
 from mixfw_wqs.model.sample import Model
 from mixfw_wqs.model.validation import ValidationFit
 from mixfw_wqs.options import BwqsOptions, HoldoutOptions, IndexOptions, LwqsOptions, WqsOptions
+from mixfw_wqs.results import slices
 
 _CARRICO = (
     "Carrico C, Gennings C, Wheeler DC, Factor-Litvak P (2015). Characterization of weighted quantile sum regression "
@@ -130,7 +130,7 @@ def _n_splits(options: HoldoutOptions, problem: Problem) -> int:
 
 def wqs_findings(result: xr.Dataset, step: str, modifier: str | None, stratify: str | None) -> Iterator[str]:
     target = FAMILIES[result.attrs["family"]].linked_outcome + (" of the count part" if "zero_coef" in result else "")
-    for labels, part in parts(result, ("category", "stratum")):
+    for labels, part in slices(result, ("category", "stratum")):
         where = f" where {labels_of(result)(stratify)} is {labels['stratum']}" if stratify else ""
         where = f" where {labels_of(result)(modifier)} is 0 or at its first level" if modifier else where
         of = f" of {labels['category']}" if "category" in labels else ""
@@ -139,7 +139,7 @@ def wqs_findings(result: xr.Dataset, step: str, modifier: str | None, stratify: 
             f"Raising every feature by one {step} changes {target}{of} by {interval_text(part, 'beta_total')}{where}, "
             f"p = {float(part['beta_total_p']):.2g}{test}."
         )
-        indices = {labels["direction"]: index for labels, index in parts(part, ("direction",))}
+        indices = {labels["direction"]: index for labels, index in slices(part, ("direction",))}
         if len(indices) == 2:
             up, down = (interval_text(index, "beta") for index in indices.values())
             yield f"The positive index has the slope {up}, and the negative index {down}."
@@ -148,7 +148,7 @@ def wqs_findings(result: xr.Dataset, step: str, modifier: str | None, stratify: 
     if result.sizes["direction"] == 1 and "category" not in result.dims:
         yield f"The index was sought in the {result['direction'].item()} direction only."
     if "interaction" in result:
-        for labels, part in parts(result, ("direction", "category", "modifier_term"), "interaction"):
+        for labels, part in slices(result, ("direction", "category", "modifier_term"), "interaction"):
             of = f" of {labels['category']}" if "category" in labels else ""
             change = interval_text(part, "interaction")
             yield f"The {labels['direction']} index's slope{of} changes by {change} with {labels['modifier_term']}."
@@ -172,15 +172,6 @@ def lwqs_findings(result: xr.Dataset, time: str) -> Iterator[str]:
         f"The lag effect is largest at {time} {strongest['time'].item():g}: the index changes by "
         f"{interval_text(strongest, 'lag_effect')} per standard deviation of the outcome."
     )
-
-
-def parts(result: xr.Dataset, dims: tuple[str, ...], name: str = "beta") -> Iterator[tuple[dict[str, str], xr.Dataset]]:
-    """The result at each combination of labels of those `dims` that it has, where `name` has a value."""
-    present = [dim for dim in dims if dim in result[name].dims]
-    for combination in product(*(result[dim].values.tolist() for dim in present)):
-        labels = dict(zip(present, combination, strict=True))
-        if (part := result.sel(labels))[name].notnull().any():
-            yield labels, part
 
 
 def about_splits(model: Model, holdout: Holdout, splits: Sequence[Split]) -> Iterator[str]:

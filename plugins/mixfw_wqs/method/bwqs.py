@@ -94,7 +94,7 @@ class Bwqs(BwqsOptions, IndexMethod):
         return text.bwqs_findings(result, self._step)
 
     def plots(self, result: xr.DataTree) -> Iterator[Plot]:
-        return plots.of_bwqs(result)
+        return plots.bwqs_plots(result)
 
     def _draws(self, model: Model, ctx: Context) -> Draws:
         sample, side = model.sample, SIGNS[self.direction]

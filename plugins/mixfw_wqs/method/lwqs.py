@@ -97,7 +97,7 @@ class Lwqs(LwqsOptions, HoldoutMethod):
         return text.lwqs_findings(result.to_dataset(), self.time)
 
     def plots(self, result: xr.DataTree) -> Iterator[Plot]:
-        return plots.of_lwqs(result.to_dataset(), self.time)
+        return plots.lwqs_plots(result.to_dataset(), self.time)
 
     def _visits(self, problem: Problem) -> list[Visit]:
         times = problem.inputs["time"][0].values

@@ -108,7 +108,7 @@ class Wqs(WqsOptions, HoldoutMethod):
         return text.wqs_findings(result.to_dataset(), self._step, self.modifier, self.stratify)
 
     def plots(self, result: xr.DataTree) -> Iterator[Plot]:
-        return plots.of_wqs(result.to_dataset())
+        return plots.wqs_plots(result.to_dataset())
 
     def _check_family(self, problem: Problem) -> None:
         multinomial = bool(problem.categories)
