@@ -6,4 +6,5 @@ from mixfw_baselines.method import ElasticNet, Single
 
 @hookimpl
 def mixfw_plugins() -> list[type[Plugin]]:
+    """The methods `single` and `elastic_net`."""
     return [Single, ElasticNet]

@@ -10,37 +10,15 @@ from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.designs import codes
 from mixfw.numerics.regression import GlmRegression
 from mixfw.numerics.slopes import OneAtATime
-from mixfw.plugin import (
-    FAMILIES,
-    OUTCOME_SCALE,
-    Block,
-    Capabilities,
-    Context,
-    InputError,
-    Method,
-    Plot,
-    Problem,
-    at_key,
-    interval_text,
-    listing,
-    named_columns,
-)
-from mixfw.plugin.figures import strongest
-from mixfw.plugin.helpers import folds_text
-from mixfw_baselines.model.scan import own_parts, scan, scan_block
+from mixfw.plugin import FAMILIES, Block, Capabilities, Context, InputError, Method, Plot, Problem, at_key
+from mixfw.plugin.helpers import named_columns
+from mixfw.plugin.problem import DesignKey
+from mixfw_baselines import plots, results, text
+from mixfw_baselines.model.scan import absolute_z, scan, scan_block, unexplained_parts
 from mixfw_baselines.options import FEWEST_FOLDS, ElasticNetOptions
-from mixfw_baselines.plots import forests, path_plot
-from mixfw_baselines.results import labelled, single_variables
-from mixfw_baselines.text import findings, report_failures
 
 if TYPE_CHECKING:
-    from mixfw_baselines.model.paths import Tuned
-
-MOST_WORDED = 3
-CHOICES = {
-    "min": "that with the least deviance",
-    "one_se": "the largest within one standard error of the least deviance",
-}
+    from mixfw_baselines.model.paths import TunedPath
 
 
 class Single(Method):
@@ -50,12 +28,8 @@ class Single(Method):
     drafted_for: ClassVar = {"exposures": {}, "many features": {}}
 
     def capabilities(self) -> Capabilities:
-        return Capabilities(
-            "abs_z",
-            families=tuple(FAMILIES),
-            honours=("weights", "offset", "cluster", "strata"),
-            constant_features=True,
-        )
+        honours: tuple[DesignKey, ...] = ("weights", "offset", "cluster", "strata")
+        return Capabilities("abs_z", tuple(FAMILIES), honours, constant_features=True)
 
     def default_rule(self) -> str:
         return "fdr"
@@ -72,39 +46,27 @@ class Single(Method):
         for caution in problem.cautions(len(problem.terms)):
             ctx.warn(caution)
         add = OneAtATime(problem.regression())
-        effects = scan(add, problem.features, ctx)
-        report_failures(effects, problem.feature_names, ctx)
-        variables = single_variables(effects, add.df, problem)
-        variables["effect"].attrs["variance"] = problem.sampling.variance
-        return xr.Dataset(variables, {"feature": problem.feature_names})
+        slopes = scan(add, problem.features, ctx)
+        for message in text.about_failures(slopes, problem.feature_names):
+            ctx.warn(message)
+        return results.single_result(slopes, add.df, problem)
 
     def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
-        """Of each feature's own part: its correlates' effects could cancel its own in the plain score."""
-        own = own_parts(problem.feature_matrix, problem.design)
-        return scan_block(OneAtATime(problem.regression()), Block(problem.features.names, own.T), ctx).score
+        """The |z| of the part that other features do not explain, as their effects could cancel the feature's."""
+        add, parts = OneAtATime(problem.regression()), unexplained_parts(problem.feature_matrix, problem.design)
+        return absolute_z(scan_block(add, Block(problem.features.names, parts.T), ctx), add.df)
 
     def rough_text(self) -> str:
         return "the |z| of the part of the feature that the other features do not explain"
 
     def methods_text(self, problem: Problem) -> str:
-        adjusted = ", with the covariates but without the other features" if problem.covariates else ""
-        return (
-            f"Each feature was entered on its own in a {problem.family.model_name}{adjusted}. "
-            f"Standard errors {problem.sampling.variance_text()}."
-        )
+        return text.single_methods(problem)
 
     def findings(self, result: xr.DataTree) -> Iterator[str]:
-        top = strongest(result.to_dataset(), MOST_WORDED).dropna("feature", subset=["score"])
-        if "category" in top.dims:
-            yield f"Over all categories, the evidence is strongest for {listing(top['feature'].values)}."
-            return
-        scale = top["effect"].attrs["scale"]
-        name, what = ("effect", "change") if scale == OUTCOME_SCALE else ("effect_ratio", scale.removeprefix("log "))
-        each = (f"{feature} {interval_text(top.sel(feature=feature), name)}" for feature in top["feature"].values)
-        yield f"The {what} per unit, for the strongest features, each without the others: {'; '.join(each)}."
+        return text.single_findings(result.to_dataset())
 
     def plots(self, result: xr.DataTree) -> Iterator[Plot]:
-        return forests(result.to_dataset())
+        return plots.forests(result.to_dataset())
 
 
 class ElasticNet(ElasticNetOptions, Method):
@@ -120,12 +82,8 @@ class ElasticNet(ElasticNetOptions, Method):
     )
 
     def capabilities(self) -> Capabilities:
-        return Capabilities(
-            "weight",
-            families=("gaussian", "binomial", "poisson", "survival"),
-            honours=("weights", "offset", "cluster"),
-            constant_features=True,
-        )
+        families = ("gaussian", "binomial", "poisson", "survival")
+        return Capabilities("weight", families, honours=("weights", "offset", "cluster"), constant_features=True)
 
     def default_rule(self) -> str:
         return "nonzero"
@@ -148,14 +106,14 @@ class ElasticNet(ElasticNetOptions, Method):
 
     def fit(self, problem: Problem, ctx: Context) -> xr.Dataset:
         if (covariates := problem.regression()).terms:
-            covariates.fit()  # fails, and names them, where they separate the outcome
+            covariates.fit()  # names any covariates that separate the outcome, and fails
         tuned = self._tuned(problem, ctx)
         if not tuned.converged:
             ctx.warn("Some fits along the path did not converge. Lower `mixing`, or remove near copies of features.")
         at_end = tuned.curve and tuned.curve.minimum == len(tuned.path.penalties) - 1
         if at_end and len(problem.features) > problem.n_rows:
             ctx.warn("The deviance is still falling at the smallest penalty tried. Try a smaller one as `penalty`.")
-        return labelled(tuned, problem)
+        return results.net_result(tuned, problem)
 
     def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
         from mixfw_baselines.model.paths import rough_evidence
@@ -173,25 +131,16 @@ class ElasticNet(ElasticNetOptions, Method):
         return new.distribution.mean([tuned.path.predict(_terms(held_out))[:, tuned.step] + new.offset])
 
     def methods_text(self, problem: Problem) -> str:
-        penalty = "lasso" if self.mixing == 1 else f"elastic net (mixing {self.mixing:g})"
-        free = ", with the covariates unpenalised" if problem.covariates else ""
-        model = (
-            f"The standardised features entered together in a {problem.family.model_name} under the {penalty}{free}."
-        )
-        if not isinstance(self.penalty, str):
-            return f"{model} The penalty was fixed at {self.penalty:g}."
-        folds = folds_text(problem.labels(self.folds) if isinstance(self.folds, str) else self.folds)
-        whole = " that kept clusters whole" if problem.cluster else ""
-        return f"{model} The penalty was {CHOICES[self.penalty]} in cross-validation over {folds}{whole}."
+        return text.net_methods(self, problem)
 
     def findings(self, result: xr.DataTree) -> Iterator[str]:
-        return findings(result.to_dataset())
+        return text.net_findings(result.to_dataset())
 
     def plots(self, result: xr.DataTree) -> Iterator[Plot]:
         if result["path_penalty"].count() > 1:
-            yield path_plot(result.to_dataset())
+            yield plots.path_plot(result.to_dataset())
 
-    def _tuned(self, problem: Problem, ctx: Context) -> "Tuned":
+    def _tuned(self, problem: Problem, ctx: Context) -> "TunedPath":
         from mixfw_baselines.model.paths import at_penalty, cross_validated  # they import numba
 
         regression, terms = problem.regression(), _terms(problem)
@@ -202,7 +151,7 @@ class ElasticNet(ElasticNetOptions, Method):
 
     def _folds(self, problem: Problem, rng: np.random.Generator) -> Ints:
         if isinstance(self.folds, str):
-            return _given_folds(problem)
+            return codes(problem.inputs["folds"][0].values)
         sampling, marked = problem.sampling, _events(problem)
         return sampling.assign_folds(self.folds, rng, None if marked is None else sampling.unit_means(marked))
 
@@ -210,15 +159,13 @@ class ElasticNet(ElasticNetOptions, Method):
         sampling = problem.sampling
         parts, kind = sampling.units, sampling.unit_name
         if isinstance(self.folds, str):
-            parts, kind = _given_folds(problem), "folds"
+            parts, kind = codes(problem.inputs["folds"][0].values), "folds"
             if parts.max() + 1 < FEWEST_FOLDS:
                 raise InputError(f"{self.folds} makes only {parts.max() + 1} folds. Give {FEWEST_FOLDS} or more.")
             if sampling.count_divided(parts):
                 raise InputError(f"{self.folds} parts the rows of a cluster. Give each cluster one label, or a number.")
-        elif self.folds > sampling.n_units:
-            raise InputError(
-                f"{self.folds} folds need as many {kind}, and there are {sampling.n_units}. Ask for fewer folds."
-            )
+        elif self.folds > (count := sampling.n_units):
+            raise InputError(f"{self.folds} folds need as many {kind}, and there are {count}. Ask for fewer folds.")
         if (marked := _events(problem)) is None:
             return
         for side in (marked, 1 - marked) if problem.family.has_levels else (marked,):
@@ -230,10 +177,12 @@ class ElasticNet(ElasticNetOptions, Method):
 
 
 def _terms(problem: Problem) -> Floats:
-    terms = np.empty((len(problem.terms) - 1 + len(problem.features), problem.n_rows))
-    terms[: len(problem.terms) - 1] = problem.design.T[1:]
+    """(row, term): the covariates without the intercept, then the features. Genotype calls are read by chunks."""
+    covariates = len(problem.terms) - 1
+    terms = np.empty((covariates + len(problem.features), problem.n_rows))
+    terms[:covariates] = problem.design.T[1:]
     for chunk in problem.features.chunks():
-        terms[len(problem.terms) - 1 :][chunk] = problem.features.numbers(chunk)
+        terms[covariates:][chunk] = problem.features.numbers(chunk)
     return terms.T
 
 
@@ -242,7 +191,3 @@ def _events(problem: Problem) -> Floats | None:
     if not (problem.family.has_event or problem.family.is_count):
         return None
     return 1.0 * ((problem.event or problem.outcome).values > 0)
-
-
-def _given_folds(problem: Problem) -> Ints:
-    return codes(problem.inputs["folds"][0].values)

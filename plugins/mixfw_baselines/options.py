@@ -4,10 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from mixfw.plugin import (
-    Options,
-    folds_or_column,
-)
+from mixfw.plugin import Options, folds_or_column
 
 FEWEST_FOLDS = 3
 

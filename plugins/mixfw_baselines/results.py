@@ -6,97 +6,75 @@ import numpy as np
 import xarray as xr
 
 from mixfw.numerics.arrays import Floats
+from mixfw.numerics.slopes import Slopes
 from mixfw.numerics.wald import Estimate
-from mixfw.plugin import (
-    OUTCOME_SCALE,
-    Problem,
-    Variables,
-    estimate,
-    evidence,
-    ratio_of,
-    variable,
-)
-from mixfw_baselines.model.scan import Effects
+from mixfw.plugin import OUTCOME_SCALE, Problem, Variables, estimate, evidence, ratio_of, variable
+from mixfw_baselines.model.scan import absolute_z
 
 if TYPE_CHECKING:
-    from mixfw_baselines.model.paths import Tuned
+    from mixfw_baselines.model.paths import TunedPath
 
 MOST_FEATURES_ON_PATH = 1000
+SPREAD = "the feature's weighted standard deviation"
 
 
-def single_variables(effects: Effects, df: float, problem: Problem) -> Variables:
-    scale, meaning = problem.family.scale, "change on the link scale for one unit of this feature, fitted alone"
+def single_result(slopes: Slopes, df: float, problem: Problem) -> xr.Dataset:
+    """Each feature's effect in a regression without the other features, with t on `df` degrees of freedom."""
+    score, se = absolute_z(slopes, df), np.sqrt(np.diagonal(slopes.covariance, axis1=1, axis2=2))
+    dims = ("category", "feature") if problem.categories else "feature"
     if categories := problem.categories:
-        unsigned = np.zeros(len(effects.score))
-        found = {
-            "category": variable(
-                "category", categories, "category of the outcome, against the first", label="Category"
-            ),
-            **evidence(effects.score, unsigned, df=np.inf if len(categories) > 1 else df, constraints=len(categories)),
-            **estimate(
-                "effect",
-                ("category", "feature"),
-                Estimate(effects.value.T, effects.se.T, df),
-                meaning,
-                scale=scale,
-                label="Effect per unit",
-            ),
-        }
+        effect, count = Estimate(slopes.value.T, se.T, df), len(categories)
+        found = evidence(score, np.zeros(len(score)), df=np.inf if count > 1 else df, constraints=count)
+        meaning = "category of the outcome, against the first"
+        found["category"] = variable("category", categories, meaning, label="Category")
     else:
-        effect = Estimate(effects.value[:, 0], effects.se[:, 0], df)
-        found = {
-            **evidence(effects.score, np.sign(np.nan_to_num(effect.value)), df=df, estimate="effect"),
-            **estimate("effect", "feature", effect, meaning, scale=scale, label="Effect per unit"),
-        }
+        effect = Estimate(slopes.value[:, 0], se[:, 0], df)
+        found = evidence(score, np.sign(np.nan_to_num(effect.value)), df=df, estimate="effect")
+    meaning, scale = "change on the link scale for one unit of this feature, fitted alone", problem.family.scale
+    found |= estimate("effect", dims, effect, meaning, label="Effect", scale=scale, variance=problem.sampling.variance)
     if scale != OUTCOME_SCALE:
         found |= ratio_of("effect", found)
-    return found | {
-        "spread": variable("feature", effects.spread, "the feature's weighted standard deviation", label="SD")
-    }
+    found["spread"] = variable("feature", slopes.spread, SPREAD, label="SD")
+    return xr.Dataset(found, {"feature": problem.feature_names})
 
 
-def labelled(tuned: "Tuned", problem: Problem) -> xr.Dataset:
+def net_result(tuned: "TunedPath", problem: Problem) -> xr.Dataset:
+    """The elastic net's coefficients at the penalty used, and its path."""
     path, covariates, scale = tuned.path, len(problem.terms) - 1, problem.family.scale
     effect, spread = path.coef[tuned.step, covariates:], path.scale[covariates:]
-    size = np.abs(effect) * spread
-    coef = np.append(path.intercept[tuned.step], path.coef[tuned.step, :covariates])
-    first = int(problem.family.has_time)
-    variables = {
+    size, meaning = np.abs(effect) * spread, "shrunken change on the link scale for one unit"
+    found = {
         **evidence(size / (size.sum() or 1), np.sign(effect)),
-        "effect": variable(
-            "feature", effect, "shrunken change on the link scale for one unit", scale=scale, label="Effect per unit"
-        ),
-        "spread": variable("feature", spread, "the feature's weighted standard deviation", label="SD"),
+        "effect": variable("feature", effect, meaning, label="Effect", scale=scale),
+        "spread": variable("feature", spread, SPREAD, label="SD"),
         "penalty": variable((), path.penalties[tuned.step], "the penalty used", label="Penalty"),
         "converged": variable((), tuned.converged, "whether the fits that chose and gave the result converged"),
         **_along_path(tuned, covariates),
     }
-    if problem.terms[first:]:
-        variables["term"] = variable("term", problem.terms[first:], "unpenalised term")
-        variables["coef"] = variable(
-            "term", coef[first:], "coefficient of an unpenalised term", scale=scale, label="Coefficient"
-        )
-    return xr.Dataset(variables, {"feature": problem.feature_names})
+    if terms := problem.regression().terms:  # a Cox regression has no intercept
+        coef = np.append(path.intercept[tuned.step], path.coef[tuned.step, :covariates])[-len(terms) :]
+        found["term"] = variable("term", terms, "unpenalised term")
+        found["coef"] = variable("term", coef, "coefficient of an unpenalised term", label="Coefficient", scale=scale)
+    return xr.Dataset(found, {"feature": problem.feature_names})
 
 
-def _along_path(tuned: "Tuned", covariates: int) -> Variables:
+def _along_path(tuned: "TunedPath", covariates: int) -> Variables:
     from mixfw.numerics.lasso import GRID_SIZE
 
-    def along(values: Floats, meaning: str, *dims: str) -> xr.Variable:
+    def padded(values: Floats) -> Floats:
         """A path may end early, and results that are pooled must have one shape."""
-        padding = np.full((GRID_SIZE - len(values), *values.shape[1:]), np.nan)
-        return variable(("step", *dims), np.concatenate([values, padding]), meaning)
+        return np.concatenate([values, np.full((GRID_SIZE - len(values), *values.shape[1:]), np.nan)])
 
     effects = tuned.path.coef[:, covariates:]
     found = {
         "step": variable("step", np.arange(1, GRID_SIZE + 1), "place on the path of falling penalties"),
-        "path_penalty": along(tuned.path.penalties, "the penalty"),
-        "path_size": along(np.count_nonzero(effects, axis=1), "features whose coefficient is not 0"),
+        "path_penalty": variable("step", padded(tuned.path.penalties), "the penalty"),
+        "path_size": variable("step", padded(np.count_nonzero(effects, axis=1)), "features whose coefficient is not 0"),
     }
     if effects.shape[1] <= MOST_FEATURES_ON_PATH:
-        found["path_effect"] = along(effects, "the effect at this penalty", "feature")
+        found["path_effect"] = variable(("step", "feature"), padded(effects), "the effect at this penalty")
     if tuned.curve:
-        found["path_deviance"] = along(tuned.curve.mean, "cross-validated mean deviance")
-        found["path_deviance_mcse"] = along(tuned.curve.se, "standard error of path_deviance over the folds")
-        found["path_deviance_mcse"].attrs["pool"] = "max"
+        mean, se = padded(tuned.curve.mean), padded(tuned.curve.se)
+        found["path_deviance"] = variable("step", mean, "cross-validated mean deviance")
+        found["path_deviance_mcse"] = variable("step", se, "standard error of path_deviance over the folds", pool="max")
     return found

@@ -1,66 +1,46 @@
 """One regression for each feature, a few features at a time."""
 
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
-from mixfw.numerics.arrays import Floats, Ints
+from mixfw.numerics.arrays import Floats
 from mixfw.numerics.linear import residualize
 from mixfw.numerics.slopes import OneAtATime, Slopes
 from mixfw.numerics.wald import all_zero_p, z_with_p
 from mixfw.plugin import Block, Context
 
-# Numbers in each array of a batch: few enough to stay in the processor's cache.
 BATCH = 2**15
-FITTED, CONSTANT, COLLINEAR, NO_MAXIMUM = range(4)
+"""The numbers in each array of a batch: few enough to stay in the processor's cache."""
 
 
-class Effects(NamedTuple):
-    value: Floats
-    """(feature, predictor), for one unit of the feature."""
-    se: Floats
-    score: Floats
-    spread: Floats
-    status: Ints
-
-
-def scan(add: OneAtATime, features: Block, ctx: Context) -> Effects:
-    """Each feature's effect, with the chunks of features as parallel tasks."""
-    means = features.means
-    chunks = [
-        Block(features.names[chunk], features.values[chunk], means=None if means is None else means[chunk])
-        for chunk in features.chunks()
-    ]
+def scan(add: OneAtATime, features: Block, ctx: Context) -> Slopes:
+    """Each feature's slope when it alone is added to the covariates. Chunks of features are parallel tasks."""
+    names, values, means = features.names, features.values, features.means
+    chunks = [Block(names[at], values[at], means=None if means is None else means[at]) for at in features.chunks()]
     return _joined(ctx.map("regressions", partial(scan_block, add), chunks))
 
 
-def scan_block(add: OneAtATime, features: Block, ctx: Context) -> Effects:
-    """The same in one task."""
+def scan_block(add: OneAtATime, features: Block, ctx: Context) -> Slopes:
+    """As `scan`, in one task."""
     step = max(1, BATCH // features.values.shape[1])
-    batches = (features.numbers(slice(first, first + step)) for first in range(0, len(features), step))
-    return _joined([_effects(add(batch), add.df) for batch in batches])
+    return _joined([add(features.numbers(slice(first, first + step))) for first in range(0, len(features), step)])
 
 
-def _effects(slopes: Slopes, df: float) -> Effects:
-    se = np.sqrt(np.diagonal(slopes.covariance, axis1=1, axis2=2))
-    status = np.select([slopes.spread == 0, slopes.aliased, np.isnan(se[:, 0])], [CONSTANT, COLLINEAR, NO_MAXIMUM])
-    if se.shape[1] == 1:
-        score = np.abs(slopes.value / se)[:, 0]
-    else:
-        score = z_with_p(
-            np.array([all_zero_p(*each, df) for each in zip(slopes.value, slopes.covariance, strict=True)])
-        )
-    return Effects(slopes.value, se, score, slopes.spread, status)
+def absolute_z(slopes: Slopes, df: float) -> Floats:
+    """Each feature's |slope / se| or, over several categories, the z that has the p-value of their Wald test."""
+    if slopes.value.shape[1] == 1:
+        return np.abs(slopes.value[:, 0]) / np.sqrt(slopes.covariance[:, 0, 0])
+    return z_with_p(np.array([all_zero_p(*each, df) for each in zip(slopes.value, slopes.covariance, strict=True)]))
 
 
-def own_parts(features: Floats, design: Floats) -> Floats:
-    """(row, feature): up to a factor, what the design and the other features leave of each."""
+def unexplained_parts(features: Floats, design: Floats) -> Floats:
+    """(row, feature): up to a factor, each feature's residuals on the design and the other features."""
     rest = residualize(np.linalg.qr(design)[0], features - features[0])
     lengths = np.linalg.norm(rest, axis=0)
     rest /= np.where(lengths > 0, lengths, 1)
     return rest @ np.linalg.pinv(rest.T @ rest, hermitian=True) * (lengths > 0)
 
 
-def _joined(parts: list[Effects]) -> Effects:
-    return Effects(*map(np.concatenate, zip(*parts, strict=True)))
+def _joined(parts: list[Slopes]) -> Slopes:
+    return Slopes(*map(np.concatenate, zip(*parts, strict=True)))
