@@ -8,4 +8,5 @@ from mixfw_wqs.method.wqs import Wqs
 
 @hookimpl
 def mixfw_plugins() -> list[type[Plugin]]:
+    """The methods `wqs`, `bwqs` and `lwqs`."""
     return [Wqs, Bwqs, Lwqs]

@@ -5,30 +5,22 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Discriminator, Field, StrictBool, StrictStr, Tag, ValidationInfo, field_validator, model_validator
 
-from mixfw.plugin import (
-    File,
-    Options,
-)
+from mixfw.plugin import File, Options
 from mixfw_wqs.model.ensemble import Signal
-from mixfw_wqs.model.holdout import (
-    Average,
-)
+from mixfw_wqs.model.holdout import Average
 from mixfw_wqs.model.validation import ZeroModel
 
 SIGNS = {"both": 0, "either": 0, "positive": 1, "negative": -1}
 DEFAULT_REPEATS = 100
-
 DEFAULT_PERMUTATIONS = 999
+DEFAULT_KNOTS = 6
 
 Direction = Annotated[
     Annotated[Literal["both", "positive", "negative"], Tag("one for all")]
     | Annotated[dict[str, Literal["positive", "negative"]], Tag("by level")],
     Discriminator(lambda given: "by level" if isinstance(given, Mapping) else "one for all"),
 ]
-
 Concentration = Annotated[float, Field(ge=1e-3, le=1e6)]
-
-DEFAULT_KNOTS = 6
 
 
 class IndexOptions(Options):
@@ -56,7 +48,9 @@ class HoldoutOptions(IndexOptions):
         split = info.data.get("split")
         if split == 1 and repeats not in (None, 1):
             raise ValueError("with `split: 1` there is no holdout to repeat. Remove `repeats`.")
-        return repeats or (None if not isinstance(split, float) else 1 if split == 1 else DEFAULT_REPEATS)
+        if repeats or not isinstance(split, float):
+            return repeats
+        return 1 if split == 1 else DEFAULT_REPEATS
 
 
 class WqsOptions(HoldoutOptions):
@@ -110,8 +104,9 @@ class WqsOptions(HoldoutOptions):
             "`modifier`": self.modifier,
             "`split: 1`, with its `permutations`,": self.split == 1,
         }
-        if self.direction == "both" and (option := next(filter(one_sided.get, one_sided), None)):
-            raise ValueError(f"{option} needs one direction, not both. Set `direction` to positive or negative.")
+        for option, is_stated in one_sided.items():
+            if is_stated and self.direction == "both":
+                raise ValueError(f"{option} needs one direction, not both. Set `direction` to positive or negative.")
         if self.subset and not self.bootstrap:
             raise ValueError("`subset` needs many fits to cover the features. Raise `bootstrap` above 0.")
         return self

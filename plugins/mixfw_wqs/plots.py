@@ -72,7 +72,7 @@ def lwqs_plots(result: xr.Dataset, time_column: str) -> Iterator[Plot]:
         draw_reference(axes, y=0, zorder=0)
     yield Plot("lag_effect", figure, "How the index goes with the outcome over time, with pointwise 95% intervals.")
 
-    figure, (axes,) = _grid(1, 2.6)
+    figure, (axes,) = panel_grid(1, 1, 2.6)
     weights = figures.strongest(result, len(COLOURS))["weight"].transpose("feature", "time")
     lines = [draw_line(axes, times, own, marker="o", markersize=3, label=own["feature"].item()) for own in weights]
     draw_reference(axes, y=1 / result.sizes["feature"], color=INK, linestyle="--")
@@ -196,8 +196,8 @@ def _panels_across(count: int) -> int:
     return 2 if count % 2 == 0 else MOST_PANELS
 
 
-def _grid(count: int, height: float = 2.5) -> tuple["Figure", list["Axes"]]:
-    return panel_grid(count, _panels_across(count), height)
+def _grid(count: int) -> tuple["Figure", list["Axes"]]:
+    return panel_grid(count, _panels_across(count), 2.5)
 
 
 def _title(labels: dict[str, str]) -> str:

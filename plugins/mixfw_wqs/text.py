@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import xarray as xr
 
-from mixfw.numerics.arrays import Floats
+from mixfw.numerics.arrays import Bools, Floats
 from mixfw.numerics.quantiles import count_levels
-from mixfw.plugin import FAMILIES, FitError, Problem, interval_text, labels_of, listing
+from mixfw.plugin import FAMILIES, Design, FitError, Problem, interval_text, labels_of, listing
 from mixfw.plugin.helpers import chains_text
-from mixfw_wqs.model.holdout import Holdout, Split
-from mixfw_wqs.model.sample import Model
-from mixfw_wqs.model.validation import ValidationFit
+from mixfw_wqs.model.holdout import Holdout, SplitFit
+from mixfw_wqs.model.sample import ScoredProblem
+from mixfw_wqs.model.validation import DescriptiveFit, ValidationFit
 from mixfw_wqs.options import BwqsOptions, HoldoutOptions, IndexOptions, LwqsOptions, WqsOptions
 from mixfw_wqs.results import slices
 
@@ -48,10 +48,10 @@ ZERO_PARTS = {"full": "the index and the covariates", "covariates": "the covaria
 MOST_UNCONVERGED_FITS = 0.5
 MOST_FAILED_SPLITS = 0.1
 MOST_DISPERSION = 1.5
-FEW_CLUSTERS = 20
 
 
 def wqs_methods(options: WqsOptions, problem: Problem) -> Iterator[str]:
+    """The sentences on `wqs` for a paper's methods paragraph."""
     if isinstance(options.direction, dict):
         indices = "an index for each level (" + listing(map(": ".join, options.direction.items())) + ")"
     else:
@@ -79,6 +79,7 @@ def wqs_methods(options: WqsOptions, problem: Problem) -> Iterator[str]:
 
 
 def bwqs_methods(options: BwqsOptions, problem: Problem) -> Iterator[str]:
+    """The sentences on `bwqs` for a paper's methods paragraph."""
     yield f"Bayesian weighted quantile sum regression estimated one index {_setting(options, problem)}."
     stated = options.concentration if isinstance(options.concentration, list) else [options.concentration]
     side = "could have either sign" if options.direction == "either" else f"was held {options.direction}"
@@ -89,15 +90,14 @@ def bwqs_methods(options: BwqsOptions, problem: Problem) -> Iterator[str]:
 
 
 def lwqs_methods(options: LwqsOptions, problem: Problem) -> Iterator[str]:
-    yield (
-        f"Lagged weighted quantile sum regression estimated, at each {problem.labels(options.time)}, a {options.direction} index "
-        f"{_setting(options, problem)}."
-    )
+    """The sentences on `lwqs` for a paper's methods paragraph."""
+    time, index = problem.labels(options.time), f"a {options.direction} index {_setting(options, problem)}"
+    yield f"Lagged weighted quantile sum regression estimated, at each {time}, {index}."
     yield from _holdout(options, problem)
     knots = min(options.knots, len(set(problem.inputs["time"][0].values)))
     yield (
         "On the validation subjects the index was then regressed on the standardised outcome, with a slope that "
-        f"followed a natural cubic spline of {knots} knots in {problem.labels(options.time)}, and sandwich variances by subject."
+        f"followed a natural cubic spline of {knots} knots in {time}, and sandwich variances by subject."
     )
 
 
@@ -110,14 +110,14 @@ def _setting(options: IndexOptions, problem: Problem) -> str:
 
 def _holdout(options: HoldoutOptions, problem: Problem, subset: int | None = None) -> Iterator[str]:
     count, units = _n_splits(options, problem), problem.sampling.unit_name
-    splits = f"each of {count:,} {{}} splits" if count > 1 else "one {} split"
+    kind = "random" if isinstance(options.split, float) else "given"
+    splits = f"each of {count:,} {kind} splits" if count > 1 else f"one {kind} split"
     if options.split == 1:
         yield "All rows gave both the weights and the slope."
     elif isinstance(options.split, float):
-        share = f"{100 * options.split:g}% of the {units}"
-        yield f"In {splits.format('random')}, {share} gave the weights and the rest the slope."
+        yield f"In {splits}, {100 * options.split:g}% of the {units} gave the weights and the rest the slope."
     else:
-        yield f"In {splits.format('given')}, the training rows gave the weights and the rest the slope."
+        yield f"In {splits}, the training rows gave the weights and the rest the slope."
     if options.bootstrap:
         size = "" if subset is True else f"{subset} of "
         fits = f"random subsets of {size}the features" if subset else "bootstrap samples"
@@ -128,11 +128,14 @@ def _n_splits(options: HoldoutOptions, problem: Problem) -> int:
     return options.repeats or len(problem.inputs["split"])
 
 
-def wqs_findings(result: xr.Dataset, step: str, modifier: str | None, stratify: str | None) -> Iterator[str]:
+def wqs_findings(options: WqsOptions, result: xr.Dataset) -> Iterator[str]:
+    """The total effect in each category and stratum, the two indices' slopes, and any interaction."""
     target = FAMILIES[result.attrs["family"]].linked_outcome + (" of the count part" if "zero_coef" in result else "")
+    label, step = labels_of(result), "quantile" if options.q else "unit"
     for labels, part in slices(result, ("category", "stratum")):
-        where = f" where {labels_of(result)(stratify)} is {labels['stratum']}" if stratify else ""
-        where = f" where {labels_of(result)(modifier)} is 0 or at its first level" if modifier else where
+        where = f" where {label(options.stratify)} is {labels['stratum']}" if options.stratify else ""
+        if options.modifier:
+            where = f" where {label(options.modifier)} is 0 or at its first level"
         of = f" of {labels['category']}" if "category" in labels else ""
         test = " (one-sided, by permutation; the slope itself is inflated)" if "statistic" in result else ""
         yield (
@@ -154,15 +157,17 @@ def wqs_findings(result: xr.Dataset, step: str, modifier: str | None, stratify: 
             yield f"The {labels['direction']} index's slope{of} changes by {change} with {labels['modifier_term']}."
 
 
-def bwqs_findings(result: xr.DataTree, step: str) -> Iterator[str]:
-    found = result.to_dataset()
+def bwqs_findings(options: BwqsOptions, result: xr.DataTree) -> Iterator[str]:
+    """The slope, and whether the chains converged."""
+    found, step = result.to_dataset(), "quantile" if options.q else "unit"
     target = FAMILIES[found.attrs["family"]].linked_outcome
     yield f"Raising every feature by one {step} changes {target} by {interval_text(found, 'beta')}."
     yield f"{chains_text(result)}."
 
 
-def lwqs_findings(result: xr.Dataset, time: str) -> Iterator[str]:
-    time = labels_of(result)(time)
+def lwqs_findings(options: LwqsOptions, result: xr.Dataset) -> Iterator[str]:
+    """The times at which the lag effect is clear, and the time at which it is largest."""
+    time = labels_of(result)(options.time)
     for side, clear in (("higher", result["lag_effect_lower"] > 0), ("lower", result["lag_effect_upper"] < 0)):
         if clear.any():
             times = listing(f"{value:g}" for value in result["time"].values[clear])
@@ -174,16 +179,16 @@ def lwqs_findings(result: xr.Dataset, time: str) -> Iterator[str]:
     )
 
 
-def about_splits(model: Model, holdout: Holdout, splits: Sequence[Split]) -> Iterator[str]:
-    """Raises `FitError` where too many fits failed."""
+def about_splits(scored: ScoredProblem, holdout: Holdout, splits: Sequence[SplitFit]) -> Iterator[str]:
+    """Warnings on fits that did not converge and splits that gave no slope. Raises `FitError` if they are too many."""
     unconverged = float(np.mean([split.learned.unconverged_share for split in splits]))
     cause = "Mostly the features separate the outcome in so few rows: raise `split`, or use fewer features in a fit."
     if unconverged > MOST_UNCONVERGED_FITS:
-        features = listing(model.problem.feature_names)
+        features = listing(scored.problem.feature_names)
         raise FitError(f"{unconverged:.0%} of the fits for the weights of {features} did not converge. {cause}")
     if unconverged:
         yield f"{100 * unconverged:.2g}% of the fits for the weights did not converge, and count for nothing. {cause}"
-    failures = [failure for split in splits if (failure := _failure(model, holdout, split.regression))]
+    failures = [failure for split in splits if (failure := _failure(scored, holdout, split.regression))]
     summary = f"{len(failures)} of {len(splits)} splits the validation model gave no slope"
     if len(failures) > MOST_FAILED_SPLITS * len(splits):
         raise FitError(f"in {summary}: {failures[0]}")
@@ -191,11 +196,11 @@ def about_splits(model: Model, holdout: Holdout, splits: Sequence[Split]) -> Ite
         yield f"In {summary}, so the slopes pool the others: {failures[0]}"
 
 
-def _failure(model: Model, holdout: Holdout, regression: ValidationFit | str) -> str | None:
+def _failure(scored: ScoredProblem, holdout: Holdout, regression: ValidationFit | str) -> str | None:
     if isinstance(regression, str):
         hint = " With few excess zeros, choose a simpler `zero_model`, or remove `zeros`."
         return regression + (hint if holdout.validation.zero_model else "")
-    sample = model.sample
+    sample = scored.sample
     wanted = np.repeat(holdout.ensemble.present.T, sample.n_slopes, axis=1)
     lacking = (wanted & ~regression.estimable[: sample.n_categories, sample.n_terms :]).any(axis=0)
     if not lacking.any():
@@ -206,17 +211,19 @@ def _failure(model: Model, holdout: Holdout, regression: ValidationFit | str) ->
     )
 
 
-def about_scores(model: Model) -> Iterator[str]:
-    names, sample, cuts = np.array(model.problem.feature_names), model.sample, model.scoring.cuts
+def about_scores(scored: ScoredProblem) -> Iterator[str]:
+    """Warnings on empty quantile groups, on unscored features of unlike spread, and on identical scores."""
+    names, sample, cuts = np.array(scored.problem.feature_names), scored.sample, scored.cuts
     if cuts is not None and (tied := names[count_levels(sample.scores) <= cuts.shape[1]]).size:
         yield f"Tied values leave some quantile groups empty for {listing(tied)}."
     if cuts is None and (sd := sample.scores.std(axis=0)).max() > 2 * sd.min():
         yield "The features' spreads differ more than twofold, so their weights do not compare. Scale them, or set `q`."
-    if (twins := names[np.bincount(sample.twin)[sample.twin] > 1]).size:
+    if (twins := names[np.bincount(sample.twin_group)[sample.twin_group] > 1]).size:
         yield f"Features with identical scores share their weight equally: {listing(twins)}."
 
 
 def about_result(result: xr.Dataset, against_opposed: str) -> Iterator[str]:
+    """Warnings on an unclear effect, opposed features (with the remedy `against_opposed`) and missing coefficients."""
     if not result["supported"]:
         yield "No index has a clear effect in its direction, so the weights mean nothing."
     if "opposed" in result and result["opposed"].any():
@@ -232,9 +239,32 @@ def about_result(result: xr.Dataset, against_opposed: str) -> Iterator[str]:
             )
 
 
-def about_dispersion(dispersion: Floats | float, remedy: str) -> Iterator[str]:
-    if dispersion > MOST_DISPERSION:
+def about_dispersion(fit: DescriptiveFit | None, remedy: str) -> Iterator[str]:
+    """A warning where Poisson counts are overdispersed."""
+    if fit and fit.dispersion and fit.dispersion > MOST_DISPERSION:
+        excess = f"The counts vary {fit.dispersion:.1f} times as much as a Poisson law allows"
+        yield f"{excess}, so the intervals are too narrow. {remedy}"
+
+
+def about_clusters(name: str, sampling: Design, splits: Sequence[Bools]) -> Iterator[str]:
+    """Warnings where a split divides a cluster of the column `name`, or validates on few clusters.
+
+    `splits` holds each split's training rows.
+    """
+    if any(sampling.count_divided(training.astype(int)) for training in splits):
+        yield f"`split` puts rows of one {name} on both sides, so the slope's test is too optimistic."
+    smallest = min((sampling.take(np.flatnonzero(~rows)) for rows in splits), key=lambda design: design.n_units)
+    yield from (f"{caution} This counts the clusters that validate in a split." for caution in smallest.cautions())
+
+
+def about_chains(result: xr.Dataset, beta: Floats) -> Iterator[str]:
+    """A warning where the chains of `bwqs` have not converged. `beta` holds the slope's draws (chain, draw)."""
+    if not result["converged"]:
+        effective = np.minimum(result["ess_bulk"].values, result["ess_tail"].values)
+        worst = result["parameter"].values[np.argmax(result["rhat"].values)]
+        apart = (beta > 0).all(axis=1).any() and (beta < 0).all(axis=1).any()
         yield (
-            f"The counts vary {dispersion:.1f} times as much as a Poisson law allows, "
-            f"so the intervals are too narrow. {remedy}"
+            f"The chains have not converged: R-hat of {worst} is {result['rhat'].max():.3f}, and the fewest "
+            f"effective draws are {effective.min():.0f}. "
+            + ("They settled on slopes of opposite signs: set `direction`." if apart else "Raise `draws`.")
         )

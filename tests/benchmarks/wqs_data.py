@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from mixfw.numerics.quantiles import quantile_cuts, quantile_scores
 from mixfw.plugin import Block, Column, Problem
 from mixfw.plugin.context import Context
-from mixfw_wqs.model.sample import Scoring
 
 MIXED = [0.25, 0.15, 0.1, -0.2]
 POSITIVE = [0.25, 0.15, 0.1]
@@ -24,7 +24,7 @@ def cohort(rng, effects, family="gaussian", rows=400, features=10, clusters=None
     common = noise(1)
     values = (noise(features) + common) / np.sqrt(2)
     age = confounding * common[:, 0] + np.sqrt(1 - confounding**2) * rng.normal(size=rows)
-    scores = Scoring.of(values, 4)(values) - 1.5
+    scores = quantile_scores(values, quantile_cuts(values, 4)) - 1.5
     eta = intercept + scores[:, : len(effects)] @ effects + 0.5 * age
     draw = {
         "gaussian": lambda: eta + noise(1)[:, 0],

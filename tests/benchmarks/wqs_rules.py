@@ -14,14 +14,15 @@ import numpy as np
 from scipy import stats
 from wqs_data import MIXED, POSITIVE, cohort, covers, fit, share
 
+from mixfw.numerics import newton
 from mixfw.numerics.threads import one_blas_thread
-from mixfw.plugin import Column
+from mixfw.plugin import Block, Column
 from mixfw.plugin.context import Context
 from mixfw_wqs import Bwqs, Wqs
 from mixfw_wqs.model import resamples
-from mixfw_wqs.model.ensemble import Ensemble, Training
+from mixfw_wqs.model.ensemble import TrainingFits, WeightEnsemble
 from mixfw_wqs.model.holdout import RandomSplit
-from mixfw_wqs.model.sample import Model
+from mixfw_wqs.model.sample import ScoredProblem
 
 QUICK = {"repeats": 10, "bootstrap": 10}
 
@@ -36,7 +37,9 @@ def results(method, problems):
 
 def resampled_fits(problem, warm):
     """100 bootstrap fits, and how many times each evaluated its likelihood."""
-    training = Training(Ensemble((1,), 100), Model.of(problem, 4).sample, np.ones(problem.n_rows, dtype=bool))
+    training = TrainingFits(
+        WeightEnsemble((1,), 100), ScoredProblem(problem, 4).sample, np.ones(problem.n_rows, dtype=bool)
+    )
     counts = np.random.default_rng(0).multinomial(problem.n_rows, np.full(problem.n_rows, 1 / problem.n_rows), 100)
     start, iterated = training.start() if warm else training.rough_start(), resamples.IteratedResamples
     with mock.patch.object(iterated, "_local", autospec=True, side_effect=iterated._local) as local:
@@ -54,8 +57,8 @@ def halving():
 
     for family in ("poisson", "negative_binomial"):
         problems = list(map(with_outbreak, cohorts(3, POSITIVE, family=family)))
-        for most in (resamples.MOST_HALVINGS, 0):
-            with mock.patch.object(resamples, "MOST_HALVINGS", most):
+        for most in (newton.MOST_HALVINGS, 0):
+            with mock.patch.object(newton, "MOST_HALVINGS", most):
                 failed = [np.isnan(resampled_fits(problem, warm=False)[0].loss) for problem in problems]
             print(f"  {family}, at most {most} halvings: unconverged {np.mean(failed):.3f}")
 
@@ -95,18 +98,15 @@ def clusters():
     normal = [abs(result["beta_total"] - sum(MIXED)) < 1.96 * result["beta_total_se"] for result in found]
     ignored = results(Wqs(**QUICK), [replace(problem, cluster=None) for problem in problems[:100]])
     print(f"  16 clusters: coverage by t on the clusters {share([covers(result, sum(MIXED)) for result in found])}")
-    print(
-        f"  by the normal law {share(normal)}; clusters ignored {share([covers(one, sum(MIXED)) for one in ignored])}"
-    )
+    print(f"  by the normal {share(normal)}; clusters ignored {share([covers(one, sum(MIXED)) for one in ignored])}")
 
 
 def stratified_splits():
     problems, rng = cohorts(150, MIXED, family="binomial", intercept=-2.5, features=5), np.random.default_rng(0)
     for name, used in (("stratified", 1), ("plain", 0)):
-        events = [
-            problem.outcome.values[RandomSplit.of(0.4, used * problem.outcome.values[:, None], None).draw(rng)].sum()
-            for problem in problems[:1] * 200
-        ]
+        outcome = problems[0].outcome.values
+        split = RandomSplit(0.4, used * outcome[:, None], problems[0].sampling.units)
+        events = [outcome[split.draw(rng)].sum() for _ in range(200)]
         print(f"  {name}: {min(events):.0f} to {max(events):.0f} training events")
     print(f"  9% events: coverage {share([covers(result, sum(MIXED)) for result in results(Wqs(**QUICK), problems)])}")
 
@@ -129,7 +129,8 @@ def permutation():
 def twins():
     gaps = []
     for seed, problem in enumerate(cohorts(10, POSITIVE)):
-        doubled = replace(problem, features=(*problem.features, Column("twin", np.exp(problem.features[0].values))))
+        twin = Column("twin", np.exp(problem.features[0].values))
+        doubled = replace(problem, features=Block.of([*problem.features, twin]))
         alone, shared = (fit(Wqs(**QUICK), one, seed) for one in (problem, doubled))
         weights = shared["weight"].sel(direction="positive", feature=["x1", "twin"]).values
         gaps.append([np.ptp(weights), abs(float(alone["beta_total"] - shared["beta_total"]))])
@@ -165,18 +166,18 @@ def bayesian_glm():
 
 
 def waic():
-    laws = {
+    distributions = {
         "gaussian": lambda eta, draws: stats.norm(eta, draws["sigma"].values[..., None]).logpdf,
         "binomial": lambda eta, draws: stats.bernoulli(1 / (1 + np.exp(-eta))).logpmf,
         "poisson": lambda eta, draws: stats.poisson(np.exp(eta)).logpmf,
     }
-    for family, law in laws.items():
+    for family, distribution in distributions.items():
         gaps = []
         for problem in cohorts(3, POSITIVE, family=family, rows=200, features=4):
             tree = Bwqs(chains=2, draws=1000, warmup=100).fit(problem, Context(0))
-            draws, scores = tree["posterior"].to_dataset(), Model.of(problem, 4).sample.scores
+            draws, scores = tree["posterior"].to_dataset(), ScoredProblem(problem, 4).sample.scores
             eta = draws["coef"].values @ problem.design.T + (draws["beta"] * draws["weight"]).values @ scores.T
-            pointwise = arviz.from_dict(log_likelihood={"y": law(eta, draws)(problem.outcome.values)})
+            pointwise = arviz.from_dict(log_likelihood={"y": distribution(eta, draws)(problem.outcome.values)})
             gaps.append(float(tree["waic"]) - arviz.loo(pointwise, scale="deviance", reff=1).elpd_loo)
         print(f"  {family}: WAIC differs from ArviZ's leave-one-out deviance by at most {np.abs(gaps).max():.2f}")
 

@@ -1,14 +1,18 @@
 """What the three methods have in common: their base classes, and the refusals that depend on the data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import product
 
 import numpy as np
+import xarray as xr
 
 from mixfw.numerics.arrays import Bools
-from mixfw.plugin import Column, File, InputError, Method, Problem, SameRows, listing
+from mixfw.plugin import Column, Context, File, InputError, Method, Problem, SameRows, listing
+from mixfw.plugin.context import Item, Value
 from mixfw.plugin.method import Wanted
-from mixfw_wqs.model.holdout import GivenSplit, RandomSplit, Splitter
-from mixfw_wqs.model.sample import Model
+from mixfw_wqs.model.holdout import RandomSplit, Splitter
+from mixfw_wqs.model.sample import ScoredProblem
+from mixfw_wqs.model.validation import LEVEL
 from mixfw_wqs.options import HoldoutOptions, IndexOptions
 
 FEWEST_ROWS = 5
@@ -17,18 +21,18 @@ FEWEST_RESIDUAL_DF = 3
 
 
 class IndexMethod(IndexOptions, Method):
+    """A method that estimates an index of the features' scores."""
+
     def default_rule(self) -> str:
         return "equal_weight"
 
     def rough_text(self) -> str:
         return "not the weight, but the feature's z in the index's direction, from one constrained fit to all rows"
 
-    @property
-    def _step(self) -> str:
-        return "quantile" if self.q else "unit"
-
 
 class HoldoutMethod(HoldoutOptions, IndexMethod):
+    """A method that learns its index on some rows and estimates the slope on the others, over many splits."""
+
     def inputs(self) -> Mapping[str, Wanted]:
         if isinstance(self.split, float):
             return {}
@@ -36,49 +40,73 @@ class HoldoutMethod(HoldoutOptions, IndexMethod):
             return {"split": SameRows(self.split)}
         return {"split": [self.split] if isinstance(self.split, str) else self.split}
 
+    def after_pooling(self, result: xr.Dataset) -> xr.Dataset:
+        """`supported` by the pooled slopes, and not by each imputation's."""
+        if "statistic" in result:
+            supported = (result["beta_p"] < LEVEL).any()
+        else:
+            side = result["beta_lower"].where(result["direction"] == "positive", -result["beta_upper"])
+            has_both = result["beta"].notnull().sum("direction") == 2
+            supported = (side > 0).any() | (has_both & (result["beta_total_p"] < LEVEL)).any()
+            if "interaction" in result and "stratum" not in result.dims:
+                supported |= result["supported"]  # the slope at the modifier's mean is not stored
+        return result.assign(supported=result["supported"].copy(data=supported.values))
+
     def _splitters(self, problem: Problem, by: Column | None = None) -> Sequence[Splitter]:
-        """Random splits are balanced on a categorical outcome, and on `by` if it is a factor."""
+        """One for each split. Random splits are balanced on a categorical outcome, and on `by` if it is a factor."""
         if isinstance(self.split, float):
             factors = [column.values for column in (problem.outcome, by) if column and column.levels]
             cells = np.column_stack([np.zeros(problem.n_rows), *factors])
-            return [RandomSplit.of(self.split, cells, problem.sampling.units)] * (self.repeats or 1)
+            return [RandomSplit(self.split, cells, problem.sampling.units)] * (self.repeats or 1)
         columns = problem.inputs["split"]
         if self.repeats not in (None, len(columns)):
             raise InputError(f"`split` gives {len(columns)} split(s) of its own. Remove `repeats`.", "repeats")
-        for column in columns:
-            if (column.levels or np.unique(column.values).tolist()) not in (("0", "1"), [0, 1]):
+        for given in columns:
+            if (given.levels or np.unique(given.values).tolist()) not in (("0", "1"), [0, 1]):
                 raise InputError(
-                    f"the column {column.name} must hold 1 for training rows and 0 for the others.", "split"
+                    f"the column {given.name} must hold 1 for training rows and 0 for the others.", "split"
                 )
-        return [GivenSplit(column.values == 1) for column in columns]
+        return [given.values == 1 for given in columns]
 
 
-def example_splits(splitters: Sequence[Splitter]) -> list[Bools]:
-    """Each given split, or one of the random ones: without clusters, all of those have the same sizes."""
-    distinct = {id(splitter): splitter for splitter in splitters}
-    return [splitter.draw(np.random.default_rng(0)) for splitter in distinct.values()]
+def with_generator(function: Callable[[Item, np.random.Generator], Value], item: Item, ctx: Context) -> Value:
+    """For `ctx.map`: call a function that takes the task's random generator in place of its context."""
+    return function(item, ctx.rng())
 
 
-def check_features(model: Model) -> None:
-    if len(model.sample.distinct) < 2:
-        names = listing(model.problem.feature_names)
+def check_features(scored: ScoredProblem) -> None:
+    """Refuse an index of fewer than two features."""
+    if len(scored.sample.distinct) < 2:
+        names = listing(scored.problem.feature_names)
         raise InputError(f"an index needs two or more features with different scores, not only {names}.")
 
 
-def check_by(problem: Problem, column: Column, option: str) -> None:
-    """The column that `modifier`, `stratify` or `time` names."""
+def check_named_column(problem: Problem, column: Column, option: str) -> None:
+    """Refuse a `modifier`, `stratify` or `time` that is constant, or that is the outcome or a feature."""
     if column.name in (problem.outcome.name, *problem.feature_names):
         raise InputError(f"{column.name} is the outcome or a feature. Name another column.", option)
     if np.ptp(column.values) == 0:
         raise InputError(f"{column.name} has one value in all the rows used. Name another column.", option)
 
 
-def check_split(model: Model, training: Bools, validation: Bools, features_in_fit: int, remedy: str) -> None:
-    sample = model.sample
-    factors = [model.problem.outcome, *([model.by] if model.by and sample.stratified else [])]
-    for side, rows in (("training", training), ("validation", validation)):
-        for factor in factors:
-            _check_levels(factor, rows, side)
+def check_split(scored: ScoredProblem, training: Bools, validation: Bools, features_in_fit: int, remedy: str) -> None:
+    """Refuse a split that leaves either side too few clusters, rows, or rows of an outcome's level or a stratum."""
+    problem, sample, sides = scored.problem, scored.sample, (("training", training), ("validation", validation))
+    for side, rows in sides:
+        if problem.cluster and (count := len(np.unique(problem.sampling.units[rows]))) < FEWEST_CLUSTERS:
+            raise InputError(
+                f"the {side} rows lie in {count} cluster(s) of {problem.cluster.name}, too few to resample or to give "
+                "a standard error. Use a finer `cluster`, or make it a covariate.",
+                "split",
+            )
+    factors = [problem.outcome, scored.by] if scored.by and scored.stratified else [problem.outcome]
+    for (side, rows), factor in product(sides, factors):
+        for code, level in enumerate(factor.levels or ()):
+            if (count := np.sum(factor.values[rows] == code)) < FEWEST_ROWS:
+                raise InputError(
+                    f"the level {level!r} of {factor.name} has {count} {side} rows, and needs {FEWEST_ROWS} "
+                    "on each side of a split. Merge rare levels, or change `split`."
+                )
     slopes = sample.n_strata * features_in_fit + sample.n_slopes - sample.n_strata
     if (coefficients := sample.n_categories * (sample.n_terms + slopes)) > training.sum() / 2:
         raise InputError(
@@ -86,22 +114,3 @@ def check_split(model: Model, training: Bools, validation: Bools, features_in_fi
         )
     if validation.sum() < sample.n_categories * (sample.n_terms + 2 * sample.n_slopes) + FEWEST_RESIDUAL_DF:
         raise InputError(f"only {validation.sum()} rows are left to estimate the slope. Train on fewer rows.", "split")
-
-
-def check_clusters(cluster: Column, training: Bools) -> None:
-    for side, rows in (("training", training), ("validation", ~training)):
-        if (count := len(np.unique(cluster.values[rows]))) < FEWEST_CLUSTERS:
-            raise InputError(
-                f"the {side} rows lie in {count} cluster(s) of {cluster.name}, too few to resample or to give a "
-                "standard error. Use a finer `cluster`, or make it a covariate.",
-                "split",
-            )
-
-
-def _check_levels(column: Column, rows: Bools, side: str) -> None:
-    for code, level in enumerate(column.levels or ()):
-        if (count := np.sum(column.values[rows] == code)) < FEWEST_ROWS:
-            raise InputError(
-                f"the level {level!r} of {column.name} has {count} {side} rows, and needs {FEWEST_ROWS} on each side "
-                "of a split. Merge rare levels, or change `split`."
-            )

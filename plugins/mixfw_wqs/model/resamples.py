@@ -1,18 +1,18 @@
-"""What the scores' slopes may be. Each constraint minimises a stack of quadratics over the slopes that it allows.
+"""Fits one model to a batch of resamples at once: by least squares, or by IRLS with each step a least-squares fit.
 
-A quadratic is the Gram matrix of the scores and then the outcome, with the covariates swept out.
-`fits` says which fits of the batch the stack holds, and `current` has their slopes so far.
+A constraint says what the scores' slopes may be, and minimises a stack of quadratics over the slopes that it allows.
+Each quadratic is the Gram matrix of the scores and then the outcome, with the covariates swept out.
 """
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
-from mixfw.numerics.distributions import LARGEST_THETA, Distribution
+from mixfw.numerics.distributions import LARGEST_THETA
 from mixfw.numerics.newton import halve_until
+from mixfw_wqs.model.sample import IndexSample
 from mixfw_wqs.model.solver import signed_least_squares, sweep_out, weighted_grams
 
 SETTLED = 1e-7
@@ -24,34 +24,43 @@ LEAST_GAIN = 1e-9
 """A gain in log likelihood too small to count."""
 
 
-class Constraint(Protocol):
+class SlopeConstraint:
+    """Holds every slope at 0, so that the covariates alone are fitted. Other constraints override what differs."""
+
     def solve(self, grams: Floats, current: Floats, fits: Ints) -> Floats:
-        """The slopes (fit, column); NaN where none were found."""
+        """The best slopes (fit, column), or NaN where none were found.
+
+        `fits` says which fits of the batch the stack `grams` holds, and `current` has their slopes so far.
+        """
+        return np.zeros((len(grams), grams.shape[1] - 1))
 
     def cost(self, slopes: Floats, fits: Ints) -> Floats | float:
         """What the penalty adds to the negated log likelihood."""
+        return 0.0
 
 
 @dataclass(frozen=True)
-class Signed:
-    """Each slope has its sign or, for the sign 0, either."""
+class SignedSlopes(SlopeConstraint):
+    """Each slope has its sign or, for the sign 0, either. Each fit has a lasso `penalty`."""
 
     signs: Floats
     penalty: Floats
 
     def solve(self, grams: Floats, current: Floats, fits: Ints) -> Floats:
+        """The exact minimum, by an active set."""
         return signed_least_squares(grams.copy(), self.signs, self.penalty[fits])
 
     def cost(self, slopes: Floats, fits: Ints) -> Floats:
+        """penalty * sum(|slope|)"""
         return self.penalty[fits] * np.abs(slopes).sum(axis=1)
 
 
 @dataclass(frozen=True)
-class Modified:
+class ModifiedSlopes(SlopeConstraint):
     """The columns come in blocks: the scores times a constant, then times each of a modifier's orthonormal terms.
 
-    All blocks share one set of weights. The first one's slope, that at the modifier's mean, has `sign`. The others'
-    are free: were all free, the fit could turn round and learn the weights of the other direction.
+    All blocks share one set of weights. The first block's slope, at the modifier's mean, has `sign`. The other
+    slopes are free: were all free, the fit could turn round and learn the weights of the other direction.
     """
 
     sign: float
@@ -59,6 +68,7 @@ class Modified:
     penalty: Floats
 
     def solve(self, grams: Floats, current: Floats, fits: Ints) -> Floats:
+        """Alternate between the shared weights and the blocks' slopes, until both settle."""
         size = (grams.shape[1] - 1) // self.blocks
         found = np.full((len(grams), self.blocks, size), np.nan)
         running, penalty, weights = np.arange(len(grams)), self.penalty[fits], np.zeros((len(grams), size))
@@ -68,10 +78,10 @@ class Modified:
         for _ in range(MOST_ALTERNATIONS):
             profile = shares(slopes, np.linalg.norm(slopes, axis=1))
             by_feature = (profile[:, :, None, None] * np.eye(size)).reshape(len(grams), -1, size)
-            amounts = signed_least_squares(restricted(grams, by_feature), np.ones(size), penalty)
+            amounts = signed_least_squares(_restricted(grams, by_feature), np.ones(size), penalty)
             total = amounts.sum(axis=1)
             previous, weights = weights, shares(amounts, total)
-            refit = restricted(grams, index_basis(np.repeat(weights[:, None, None], self.blocks, axis=2)))
+            refit = _restricted(grams, IndexSlopes(np.repeat(weights[:, None, None], self.blocks, axis=2)).basis)
             # This ridge touches the penalty at the current slopes and lies above it, so the refit descends too.
             refit[:, :-1, :-1] += shares(penalty[:, None], total)[..., None] * np.eye(self.blocks)
             slopes = signed_least_squares(refit, self.sign * np.eye(self.blocks)[0], 0 * penalty)
@@ -81,52 +91,35 @@ class Modified:
             found[running[~going]] = (slopes[:, :, None] * weights[:, None])[~going]
             if not going.any():
                 break
-            running, grams, penalty, weights, slopes = (
-                array[going] for array in (running, grams, penalty, weights, slopes)
-            )
+            running, grams, penalty = running[going], grams[going], penalty[going]
+            weights, slopes = weights[going], slopes[going]
         return found.reshape(len(found), -1)
 
     def cost(self, slopes: Floats, fits: Ints) -> Floats:
+        """penalty * the sum over the features of the length of their slopes across the blocks."""
         return self.penalty[fits] * np.linalg.norm(slopes.reshape(len(slopes), self.blocks, -1), axis=1).sum(axis=1)
 
 
-@dataclass(frozen=True)
-class Spanned:
-    """The slopes are any combination of fixed indices."""
+class IndexSlopes(SlopeConstraint):
+    """The slopes are any combination of fixed indices, whose weights are (fit, direction, block, feature)."""
 
-    basis: Floats
-    """(fit, column, index)"""
+    def __init__(self, weights: Floats) -> None:
+        fits, _, blocks, size = weights.shape
+        self.basis = np.einsum("fdbp,bc->fbpdc", weights, np.eye(blocks)).reshape(fits, blocks * size, -1)
+        """(fit, block and feature, direction and block)"""
 
     def solve(self, grams: Floats, current: Floats, fits: Ints) -> Floats:
+        """The features' slopes at the least-squares fit of the indices."""
         return np.vecdot(self.basis[fits], self.refit(grams, fits)[0][:, None])
-
-    def cost(self, slopes: Floats, fits: Ints) -> float:
-        return 0.0
 
     def refit(self, grams: Floats, fits: Ints) -> tuple[Floats, Floats, Ints]:
         """The indices' slopes, their variances per unit of dispersion, and how many are independent."""
-        small = restricted(grams, self.basis[fits])
+        small = _restricted(grams, self.basis[fits])
         rank = sweep_out(small, self.basis.shape[2])
         return small[:, :-1, -1], np.diagonal(small, axis1=1, axis2=2)[:, :-1], rank
 
 
-class Absent:
-    """Every slope is 0: the covariates alone are fitted."""
-
-    def solve(self, grams: Floats, current: Floats, fits: Ints) -> Floats:
-        return np.zeros((len(grams), grams.shape[1] - 1))
-
-    def cost(self, slopes: Floats, fits: Ints) -> float:
-        return 0.0
-
-
-def index_basis(weights: Floats) -> Floats:
-    """Weights (fit, direction, block, feature) as a basis (fit, block and feature, direction and block)."""
-    fits, directions, blocks, size = weights.shape
-    return np.einsum("fdbp,bc->fbpdc", weights, np.eye(blocks)).reshape(fits, blocks * size, directions * blocks)
-
-
-def restricted(grams: Floats, basis: Floats) -> Floats:
+def _restricted(grams: Floats, basis: Floats) -> Floats:
     """The Gram matrices of the columns' combinations (fit, column, combination) and the outcome."""
     fits, columns, combinations = basis.shape
     extended = np.zeros((fits, columns + 1, combinations + 1))
@@ -139,8 +132,7 @@ def shares(amounts: Floats, total: Floats) -> Floats:
     return amounts / np.where(total == 0, np.inf, total)[..., None]
 
 
-@dataclass(frozen=True)
-class Columns:
+class ChosenColumns(NamedTuple):
     """Each fit takes some columns of one table, and only their products are formed."""
 
     table: Floats
@@ -148,20 +140,22 @@ class Columns:
     """(fit, column), ascending."""
 
     def grams(self, weights: Floats, fits: Ints) -> Floats:
+        """X' diag(weights) X for each of `fits`, where X holds the fit's columns and `weights` is (fit, row)."""
         return weighted_grams(self.table, self.chosen[fits], weights)
 
     def sums(self, weights: Floats, fits: Ints) -> Floats:
+        """X' weights for each of `fits`."""
         return (weights @ self.table)[np.arange(len(fits))[:, None], self.chosen[fits]]
 
     def combined(self, coef: Floats, fits: Ints) -> Floats:
+        """(fit, row): X coef for each of `fits`."""
         spread = np.zeros((len(fits), self.table.shape[1]))
         spread[np.arange(len(fits))[:, None], self.chosen[fits]] = coef
         return spread @ self.table.T
 
 
-@dataclass(frozen=True)
-class Optimum:
-    """One entry for each fit. The loss of one that did not converge is NaN."""
+class BatchOptimum(NamedTuple):
+    """The optimum of each fit in a batch. A fit that did not converge has the loss NaN."""
 
     free: Floats
     """The covariates' coefficients, then log theta: a start for another fit."""
@@ -171,32 +165,25 @@ class Optimum:
     loss: Floats
 
 
-class Resamples(ABC):
-    @abstractmethod
-    def minimise(self, constraint: Constraint, free: Floats, slopes: Floats) -> Optimum:
-        """Start from coefficients that meet the constraint."""
+class LinearResamples:
+    """Weighted least squares, with the outcome as the last column. The loss is the residual sum of squares."""
 
-    @abstractmethod
-    def dispersion(self, optimum: Optimum, n_indices: Ints) -> Floats: ...
-
-
-class LinearResamples(Resamples):
-    """The outcome is the last column. The loss is the residual sum of squares."""
-
-    def __init__(self, columns: Columns, n_terms: int, weights: Floats, n_rows: Floats) -> None:
+    def __init__(self, columns: ChosenColumns, n_terms: int, weights: Floats, n_rows: Floats) -> None:
         self._fits = np.arange(len(weights))
         grams = columns.grams(weights, self._fits)
         self._rounding = 1e-14 * grams[:, -1, -1] + np.finfo(float).tiny
         self._df = n_rows - sweep_out(grams, n_terms)
         self._grams = grams[:, n_terms:, n_terms:].copy()
 
-    def minimise(self, constraint: Constraint, free: Floats, slopes: Floats) -> Optimum:
+    def minimise(self, constraint: SlopeConstraint, free: Floats, slopes: Floats) -> BatchOptimum:
+        """Solve each fit under the constraint, from the given `slopes`. `free` is passed through."""
         slopes = constraint.solve(self._grams, slopes, self._fits)
         residual = np.column_stack([slopes, np.full(len(slopes), -1.0)])
         loss = np.vecdot(residual, (self._grams @ residual[..., None])[..., 0])
-        return Optimum(free, slopes, self._grams, np.maximum(loss, self._rounding))
+        return BatchOptimum(free, slopes, self._grams, np.maximum(loss, self._rounding))
 
-    def dispersion(self, optimum: Optimum, n_indices: Ints) -> Floats:
+    def dispersion(self, optimum: BatchOptimum, n_indices: Ints) -> Floats:
+        """Each fit's residual variance, after the covariates and `n_indices` slopes."""
         return optimum.loss / np.maximum(self._df - n_indices, 1)
 
 
@@ -209,24 +196,23 @@ class _Local(NamedTuple):
     theta_step: Floats
 
 
-class IteratedResamples(Resamples):
-    """A position holds each predictor's covariates, then each predictor's scores, then log theta if there is one."""
+class IteratedResamples:
+    """Iteratively reweighted least squares on the sample's `rows`. The loss is the negated log likelihood.
 
-    def __init__(
-        self, columns: Columns, n_terms: int, weights: Floats, family: Distribution, outcome: Floats, offset: Floats
-    ) -> None:
-        self._columns, self._weights = columns, weights
-        self._family, self._outcome, self._offset = family, family.coded(outcome), offset
-        predictors, width = family.roles.count("mean"), columns.chosen.shape[1]
+    A position holds each predictor's covariates, then each predictor's scores, then log theta if there is one.
+    """
+
+    def __init__(self, columns: ChosenColumns, weights: Floats, sample: IndexSample, rows: Bools) -> None:
+        self._columns, self._weights, self._distribution = columns, weights, sample.distribution
+        self._outcome, self._offset = sample.distribution.coded(sample.outcome[rows]), sample.offset[rows]
+        predictors, n_terms, width = sample.n_categories, sample.n_terms, columns.chosen.shape[1]
         self._n_free, self._size = predictors * n_terms, predictors * width
         order = np.argsort(np.tile(np.arange(width) >= n_terms, predictors), kind="stable")
         self._places = np.argsort(order).reshape(predictors, width)
         self._spread = np.abs(columns.table[:, n_terms:]).mean()
 
-    def dispersion(self, optimum: Optimum, n_indices: Ints) -> Floats:
-        return np.ones(len(n_indices))
-
-    def minimise(self, constraint: Constraint, free: Floats, slopes: Floats) -> Optimum:
+    def minimise(self, constraint: SlopeConstraint, free: Floats, slopes: Floats) -> BatchOptimum:
+        """Solve each fit, from the covariates' coefficients `free` and from `slopes` that meet the constraint."""
         scores = slice(self._n_free, self._size)
         position = np.column_stack([free[:, : self._n_free], slopes, free[:, self._n_free :]])
         fits, size = np.arange(len(position)), slopes.shape[1] + 1
@@ -243,12 +229,12 @@ class IteratedResamples(Resamples):
                     break
                 fits = fits[going]
                 position, local = self._descend(constraint, position[going], step[going], local.loss[going], fits)
-        return Optimum(np.delete(found, scores, axis=1), found[:, scores], grams, loss)
+        return BatchOptimum(np.delete(found, scores, axis=1), found[:, scores], grams, loss)
 
     def _local(self, position: Floats, fits: Ints) -> _Local:
         log_theta, weights = position[:, self._size :], self._weights[fits]
         eta = [self._columns.combined(position[:, place], fits) + self._offset for place in self._places]
-        rows = self._family.terms(self._outcome, [*eta, log_theta] if log_theta.size else eta)
+        rows = self._distribution.terms(self._outcome, [*eta, log_theta] if log_theta.size else eta)
         system = np.zeros((len(fits), self._size + 1, self._size + 1))
         for j, own in enumerate(self._places):
             system[:, own, -1] = self._columns.sums(weights * rows.score[j], fits)
@@ -265,7 +251,7 @@ class IteratedResamples(Resamples):
             theta_step = np.minimum(newton[:, None], np.log(LARGEST_THETA) - log_theta)
         return _Local(-np.vecdot(weights, rows.value), system, theta_step)
 
-    def _step(self, constraint: Constraint, position: Floats, local: _Local, fits: Ints) -> tuple[Floats, Floats]:
+    def _step(self, constraint: SlopeConstraint, position: Floats, local: _Local, fits: Ints) -> tuple[Floats, Floats]:
         """The step to the minimum of the local quadratic, and its size in tolerances. Sweeps `local.system`."""
         system, n_free = local.system, self._n_free
         slopes, gradient = position[:, n_free : self._size], system[:, :n_free, -1].copy()
@@ -276,17 +262,13 @@ class IteratedResamples(Resamples):
         change = system[:, :n_free, -1] - (system[:, :n_free, n_free:-1] @ target[..., None])[..., 0]
         # A level with no events in a resample sends its coefficient off without end, and yet the slopes settle.
         # So the covariates answer for their gain in likelihood, and not for their move.
-        distance = np.column_stack(
-            [
-                np.vecdot(change, gradient) / LEAST_GAIN,
-                (target - slopes) * self._spread / SETTLED,
-                np.exp(-position[:, self._size :]) * np.expm1(-local.theta_step) / SETTLED,
-            ]
-        )
+        gain = np.vecdot(change, gradient) / LEAST_GAIN
+        theta_move = np.exp(-position[:, self._size :]) * np.expm1(-local.theta_step) / SETTLED
+        distance = np.column_stack([gain, (target - slopes) * self._spread / SETTLED, theta_move])
         return np.column_stack([change, target - slopes, local.theta_step]), np.abs(distance).max(axis=1)
 
     def _descend(
-        self, constraint: Constraint, position: Floats, step: Floats, loss: Floats, fits: Ints
+        self, constraint: SlopeConstraint, position: Floats, step: Floats, loss: Floats, fits: Ints
     ) -> tuple[Floats, _Local]:
         """Take each step, halved until it does not raise the penalised loss."""
         scores = slice(self._n_free, self._size)

@@ -16,7 +16,7 @@ SLICE_WIDTH = 8.0
 """In standard deviations. A slice is found by shrinking a window alone, which is valid for any fixed width."""
 
 
-class Quadratic(NamedTuple):
+class GaussianGram(NamedTuple):
     """A Gaussian model, as the Gram matrix of what the covariates leave of the scores and the outcome."""
 
     gram: Floats
@@ -25,7 +25,7 @@ class Quadratic(NamedTuple):
     df: float
 
 
-class Rows(NamedTuple):
+class GlmRows(NamedTuple):
     """A binomial or Poisson model."""
 
     columns: Floats
@@ -39,7 +39,7 @@ class Rows(NamedTuple):
 
 @compiled
 def gaussian_chain(
-    model: Quadratic, concentration: Floats, signs: Floats, rng: np.random.Generator
+    model: GaussianGram, concentration: Floats, signs: Floats, rng: np.random.Generator
 ) -> tuple[Floats, Floats, Floats]:
     """The slopes, weights and residual sds of one sweep for each of `signs`, which hold the slope's side or 0."""
     size, nothing = len(concentration), np.empty(0)
@@ -57,7 +57,7 @@ def gaussian_chain(
             k = _partner(j, size, rng)
             slope = beta * (model.cross[j] - model.cross[k] - beta * (pull[j] - pull[k])) / variance
             curvature = beta * beta * (model.gram[j, j] + model.gram[k, k] - 2 * model.gram[j, k]) / variance
-            line = Line(slope, curvature, nothing, nothing, nothing, False)
+            line = LogLine(slope, curvature, nothing, nothing, nothing, False)
             moved = _trade(line, log_weight, concentration, j, k, rng)
             for i in range(size):
                 pull[i] += moved * (model.gram[j, i] - model.gram[k, i])
@@ -69,7 +69,7 @@ def gaussian_chain(
 
 @compiled
 def glm_chain(
-    model: Rows, start: Floats, concentration: Floats, signs: Floats, rng: np.random.Generator
+    model: GlmRows, start: Floats, concentration: Floats, signs: Floats, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
     """The coefficients (the covariates' from `start`, then the slope) and weights of one sweep for each of `signs`."""
     size, n_terms, n_rows = len(concentration), len(start), len(model.outcome)
@@ -85,7 +85,7 @@ def glm_chain(
                 direction[row] = model.columns[term, row] if term < n_terms else 0.0
             for j in range(size if term == n_terms else 0):
                 _add(direction, np.exp(log_weight[j]), model.columns[n_terms + j])
-            line = Line(-coef[term] / PRIOR_SD**2, 1 / PRIOR_SD**2, eta, direction, model.outcome, model.binomial)
+            line = LogLine(-coef[term] / PRIOR_SD**2, 1 / PRIOR_SD**2, eta, direction, model.outcome, model.binomial)
             moved = _shift(line, model.variance, coef[term], sign if term == n_terms else 0.0, rng)
             coef[term] += moved
             _add(eta, moved, direction)
@@ -93,7 +93,7 @@ def glm_chain(
             k = _partner(j, size, rng)
             for row in range(n_rows):
                 direction[row] = coef[-1] * (model.columns[n_terms + j, row] - model.columns[n_terms + k, row])
-            line = Line(0.0, 0.0, eta, direction, model.outcome, model.binomial)
+            line = LogLine(0.0, 0.0, eta, direction, model.outcome, model.binomial)
             _add(eta, _trade(line, log_weight, concentration, j, k, rng), direction)
         for term in range(n_terms + 1):
             coefs[sweep, term] = coef[term]
@@ -102,7 +102,7 @@ def glm_chain(
     return coefs, weights
 
 
-class Line(NamedTuple):
+class LogLine(NamedTuple):
     """The log posterior after a step t: slope t - curvature t² / 2, plus the likelihood at eta + t direction."""
 
     slope: float
@@ -114,7 +114,7 @@ class Line(NamedTuple):
 
 
 @compiled
-def _log_density(line: Line, step: float) -> float:
+def _log_density(line: LogLine, step: float) -> float:
     total, product = step * (line.slope - line.curvature * step / 2), 1.0
     for row in range(len(line.eta)):
         eta = line.eta[row] + step * line.direction[row]
@@ -131,7 +131,7 @@ def _log_density(line: Line, step: float) -> float:
 
 
 @compiled
-def _shift(line: Line, variance: Floats, current: float, sign: float, rng: np.random.Generator) -> float:
+def _shift(line: LogLine, variance: Floats, current: float, sign: float, rng: np.random.Generator) -> float:
     """Slice-sample the step of one coefficient, which keeps to the side `sign`."""
     information = line.curvature
     for row in range(len(variance)):
@@ -148,21 +148,21 @@ def _shift(line: Line, variance: Floats, current: float, sign: float, rng: np.ra
 
 
 @compiled
-def _trade(line: Line, log_weight: Floats, concentration: Floats, j: int, k: int, rng: np.random.Generator) -> float:
+def _trade(line: LogLine, log_weight: Floats, concentration: Floats, j: int, k: int, rng: np.random.Generator) -> float:
     """Slice-sample how two features divide their weight, and return what j gains.
 
     On the scale of log odds the Dirichlet density is bounded, however small its concentration.
     """
     current = log_weight[j] - log_weight[k]
-    log_total, before = log_weight[j] + _softplus(-current), np.exp(log_weight[j])
+    log_total, before = log_weight[j] + np.logaddexp(0.0, -current), np.exp(log_weight[j])
     width = SLICE_WIDTH / min(concentration[j], concentration[k], 1.0)
     level = _log_density(line, 0.0) - rng.standard_exponential()
-    level -= concentration[j] * _softplus(-current) + concentration[k] * _softplus(current)
+    level -= concentration[j] * np.logaddexp(0.0, -current) + concentration[k] * np.logaddexp(0.0, current)
     left = current - width * rng.random()
     right = left + width
     while right - left > 1e-12 * width:
         odds = left + (right - left) * rng.random()
-        log_share, log_rest = -_softplus(-odds), -_softplus(odds)
+        log_share, log_rest = -np.logaddexp(0.0, -odds), -np.logaddexp(0.0, odds)
         gain = np.exp(log_total + log_share) - before
         if _log_density(line, gain) + concentration[j] * log_share + concentration[k] * log_rest >= level:
             log_weight[j], log_weight[k] = log_total + log_share, log_total + log_rest
@@ -201,11 +201,6 @@ def _dispersed_start(concentration: Floats, rng: np.random.Generator) -> Floats:
 @compiled
 def _partner(j: int, size: int, rng: np.random.Generator) -> int:
     return (j + 1 + int((size - 1) * rng.random())) % size
-
-
-@compiled
-def _softplus(x: float) -> float:
-    return max(x, 0.0) + np.log1p(np.exp(-abs(x)))
 
 
 @compiled

@@ -1,17 +1,17 @@
-"""The ordinary regression on fixed indices, which gives their slopes."""
+"""The ordinary regression on fixed indices, which gives their slopes, and the fits to all rows that check a result."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from mixfw.numerics.arrays import Bools, Floats
-from mixfw.numerics.distributions import Binomial, Gaussian, Poisson, ZeroInflated
+from mixfw.numerics.distributions import Binomial, Poisson, ZeroInflated
 from mixfw.numerics.likelihood import NoMaximum
 from mixfw.numerics.regression import GlmRegression
-from mixfw.numerics.wald import combine
-from mixfw_wqs.model.sample import Sample
+from mixfw.numerics.wald import Estimate
+from mixfw_wqs.model.sample import IndexSample
 
 ZeroModel = Literal["full", "covariates", "constant"]
 
@@ -21,102 +21,108 @@ IN_NO_RELATION = 1e-5
 """A column with less than this part in the design's exact linear relations can be estimated."""
 
 
-@dataclass(frozen=True)
-class ValidationFit:
+class ValidationFit(NamedTuple):
+    """The estimates of one `ValidationModel`, in a shape that is the same whichever columns had to be left out."""
+
     coef: Floats
     """(predictor, column): each category's columns, then the zero part's. 0 for a column that was left out."""
     covariance: Floats
     """Of the flattened coefficients."""
     estimable: Bools
-    """False for a coefficient that these rows cannot determine, as where a rare level has none of them."""
+    """False for a coefficient that the rows cannot determine, as where a rare level is absent."""
     df: float
     aic: float
     log_theta: float
-    parameters: Floats
-    used: Bools
-    """(predictor, column): the columns that `parameters` belong to."""
     rows: Bools
     """The rows that were fitted."""
 
 
 @dataclass(frozen=True)
-class Validation:
+class ValidationModel:
+    """link(mean outcome) = covariates + offset + the sum of slope * index, with the slopes' signs free.
+
+    Its methods take designs (category, row, column), as `index_designs` makes them. Any sandwich is of the kind HC1.
+    """
+
     names: Sequence[str]
-    """For messages: those of the terms, then of each direction's slopes."""
+    """The columns' names, for messages."""
     zero_model: ZeroModel | None = None
     robust: bool = False
     """Whether to use a sandwich even where the sampling design does not ask for one."""
 
-    def fit(self, sample: Sample, designs: Floats) -> ValidationFit:
-        """Regress on designs (category, row, column), whose first columns are the terms. Raises `NoMaximum`."""
-        rows = informative_rows(sample)
+    def fit(self, sample: IndexSample, designs: Floats) -> ValidationFit | str:
+        """Fit without aliased columns and the rows of levels that separate the outcome, or say why there is no fit."""
+        rows = _informative_rows(sample)
+        if not rows.any():
+            return "the covariates' levels separate the outcome. Merge rare levels, or remove those terms."
         if not rows.all():
-            sample, designs = sample.take(rows), designs[:, rows]
-        if not sample.n_rows:
-            raise NoMaximum("the covariates' levels separate the outcome. Merge rare levels, or remove those terms.")
+            sample, designs = sample.take(np.flatnonzero(rows)), designs[:, rows]
         whole = self._regression(sample, designs)
         regression = whole.without_aliased_terms()
-        if (count := (used := regression.held).sum()) >= sample.n_rows:
-            raise NoMaximum(f"{sample.n_rows} rows are too few for {count} coefficients. Train on fewer rows.")
-        fit = regression.fit()
+        used = regression.held
+        if used.sum() >= sample.n_rows:
+            return f"{sample.n_rows} rows are too few for {used.sum()} coefficients. Train on fewer rows."
+        try:
+            fit = regression.fit()
+        except NoMaximum as failure:
+            return str(failure)
         if fit.df < 1:
-            raise NoMaximum("all the rows fitted lie in one cluster. Use a finer `cluster`.")
+            return "all the rows fitted lie in one cluster. Use a finer `cluster`."
         sizes = [part.stop - part.start for part in regression.likelihood.parts]
         is_theta = np.repeat(regression.roles, sizes) == "dispersion"
         coef, covariance = np.zeros(used.shape), np.zeros((used.size, used.size))
         coef[used] = fit.coef[~is_theta]
         covariance[np.ix_(used.ravel(), used.ravel())] = fit.covariance[~is_theta][:, ~is_theta]
         estimable = np.array(list(map(_estimable, whole.columns * whole.held[:, None], used)))
-        log_theta = fit.coef[is_theta].sum()
-        return ValidationFit(coef, covariance, estimable, fit.df, fit.maximum.aic, log_theta, fit.coef, used, rows)
+        return ValidationFit(coef, covariance, estimable, fit.df, fit.maximum.aic, fit.coef[is_theta].sum(), rows)
 
-    def predictors(self, sample: Sample, designs: Floats, fit: ValidationFit) -> list[Floats]:
-        return replace(self._regression(sample, designs), used=fit.used).predictors(fit.parameters)
-
-    def expected(self, sample: Sample, designs: Floats, fit: ValidationFit) -> Floats:
+    def predict(self, sample: IndexSample, designs: Floats, fit: ValidationFit) -> Floats:
         """The mean outcome of any rows."""
-        return replace(self._regression(sample, designs), used=fit.used).mean(fit.parameters)
+        first, *others = (designs @ fit.coef[..., None])[..., 0]
+        distribution = ZeroInflated(sample.distribution) if self.zero_model else sample.distribution
+        return distribution.mean([first + sample.offset, *others])
 
-    def means(self, sample: Sample, designs: Floats, regression: ValidationFit) -> Floats:
-        """(category, row). A row of a level that separates the outcome is fitted exactly."""
-        fitted = self.expected(sample, designs, regression)
-        return np.atleast_2d(np.where(regression.rows, fitted, sample.family.coded(sample.outcome)))
+    def fitted(self, sample: IndexSample, designs: Floats, fit: ValidationFit) -> Floats:
+        """(category, row): the means in the rows of `fit`. A level that separates the outcome is fitted exactly."""
+        observed = sample.distribution.coded(sample.outcome)
+        return np.atleast_2d(np.where(fit.rows, self.predict(sample, designs, fit), observed))
 
-    def _regression(self, sample: Sample, designs: Floats) -> GlmRegression:
-        regression = sample.regression.on(designs, self.names)
-        if self.robust or regression.sampling.robust:
-            regression = replace(regression, sampling=regression.sampling.with_sandwich(hc1=True))
+    def _regression(self, sample: IndexSample, designs: Floats) -> GlmRegression:
+        regression = sample.on(designs, self.names)
+        if self.robust or sample.sampling.robust:
+            regression = replace(regression, sampling=sample.sampling.with_sandwich(hc1=True))
         if not self.zero_model:
             return regression
         columns = np.arange(designs.shape[2])
         width = {"full": len(columns), "covariates": sample.n_terms, "constant": 1}[self.zero_model]
         two_parts = regression.on(np.concatenate([designs, designs]), self.names, columns < [[len(columns)], [width]])
-        return replace(two_parts, distribution=ZeroInflated(regression.distribution))
+        return replace(two_parts, distribution=ZeroInflated(sample.distribution))
 
 
-def index_values(sample: Sample, weights: Floats) -> Floats:
-    """(direction, category, stratum, row): each index in every row, whatever the row's own stratum."""
-    return weights @ sample.scores.T
+def index_designs(sample: IndexSample, indices: Floats) -> Floats:
+    """(category, row, column): the terms, then each direction's index once for each of its slopes.
 
-
-def index_designs(sample: Sample, indices: Floats) -> Floats:
-    """(category, row, column): the terms, then each direction's index once for each of its slopes."""
+    `indices` (direction, category, stratum, row) holds each index in every row, whatever the row's stratum.
+    """
     columns = (indices * sample.factors.T).transpose(1, 3, 0, 2).reshape(sample.n_categories, sample.n_rows, -1)
-    return np.concatenate([np.broadcast_to(sample.design, (len(columns), *sample.design.shape)), columns], axis=2)
+    return np.concatenate([np.broadcast_to(sample.columns, (len(columns), *sample.columns.shape)), columns], axis=2)
 
 
-def informative_rows(sample: Sample) -> Bools:
+def _informative_rows(sample: IndexSample) -> Bools:
     """All but the rows of a covariate's level that has no events or, for a binary outcome, nothing else.
 
-    Such a level's coefficient is infinite, and in that limit its rows say nothing about the other coefficients.
+    Such a level's coefficient is infinite, and in the limit its rows say nothing about the other coefficients.
     """
-    rows = np.ones(sample.n_rows, dtype=bool)
-    if not isinstance(sample.family, Binomial | Poisson):
+    rows, has_event = np.ones(sample.n_rows, dtype=bool), sample.outcome > 0
+    if not isinstance(sample.distribution, Binomial | Poisson):
         return rows
-    needed = np.array([sample.outcome > 0, *([sample.outcome == 0] if isinstance(sample.family, Binomial) else [])])
-    while (separated := rows & (sample.levels @ ~((needed & rows) @ sample.levels).all(axis=0))).any():
+    needed = np.array([has_event, ~has_event] if isinstance(sample.distribution, Binomial) else [has_event])
+    while True:
+        has_all_needed = ((needed & rows) @ sample.levels).all(axis=0)
+        separated = rows & (sample.levels @ ~has_all_needed)
+        if not separated.any():
+            return rows
         rows &= ~separated
-    return rows
 
 
 def _estimable(design: Floats, kept: Bools) -> Bools:
@@ -127,98 +133,55 @@ def _estimable(design: Floats, kept: Bools) -> Bools:
     return np.linalg.norm(np.linalg.svd(triangle)[2][kept.sum() :], axis=0) < IN_NO_RELATION
 
 
-def opposed_features(sample: Sample, signs: tuple[int, ...], robust: bool, comparisons: int = 1) -> Bools | None:
-    """The features that clearly act against a single index, in some stratum or category.
+def opposed_features(sample: IndexSample, signs: tuple[int, ...], robust: bool, comparisons: int = 1) -> Bools | None:
+    """Whether each feature clearly acts against a single index, in an unconstrained regression on all the scores.
 
-    None where the rows are too few to tell. The level is shared among `comparisons` such calls.
+    The tests are one-sided, with Bonferroni's correction over the features, strata, categories and `comparisons`
+    such calls. None where the rows are too few to tell.
     """
     design = sample.table[:, : -1 if sample.linear else None]
     if sample.n_categories * design.shape[1] > sample.n_rows / 2:
         return None
-    try:
-        fit = Validation([""] * design.shape[1], robust=robust).fit(sample, np.array([design] * sample.n_categories))
-    except NoMaximum:
+    fit = ValidationModel([""] * design.shape[1], robust=robust).fit(sample, np.array([design] * sample.n_categories))
+    if isinstance(fit, str):
         return None
-    slopes = slice(sample.n_terms, sample.n_terms + sample.n_strata * len(sample.distinct))
-    unit = np.eye(fit.coef.size).reshape(*fit.coef.shape, -1)
-    found = combine(unit[:, slopes], fit.coef.ravel(), fit.covariance, fit.df)
-    level = LEVEL / 2 / (sample.n_features * sample.n_strata * sample.n_categories * comparisons)
-    against = (np.array(signs)[:, None] * found.value < 0) & (found.p / 2 < level) & fit.estimable[:, slopes]
-    return against.reshape(-1, len(sample.distinct)).any(axis=0)[sample.owner]
+    errors = np.sqrt(np.maximum(fit.covariance.diagonal(), 0)).reshape(fit.coef.shape)
+    level = LEVEL / (len(sample.twin_group) * sample.n_strata * sample.n_categories * comparisons)
+    is_clear = (Estimate(fit.coef, errors, fit.df).p < level) & fit.estimable
+    against = is_clear & (np.array(signs)[:, None] * fit.coef < 0)
+    slopes = against[:, sample.n_terms :][:, : sample.n_strata * len(sample.distinct)]
+    return slopes.reshape(-1, len(sample.distinct)).any(axis=0)[sample.twin_group]
 
 
-@dataclass(frozen=True)
-class Description:
+class DescriptiveFit(NamedTuple):
     """The validation model, fitted to all rows with the averaged weights."""
 
     fitted: Floats
     """(category, row)"""
     residual: Floats
     adjusted: Floats
-    """(direction, category, row): the outcome less what all but that index explain, about its own mean."""
+    """(direction, category, row): the outcome less what all but one index explain, about the outcome's mean."""
     dispersion: float | None
     """For Poisson counts, Pearson's statistic over its degrees of freedom."""
 
-    @classmethod
-    def of(cls, validation: Validation, sample: Sample, weights: Floats) -> Self | None:
-        indices = index_values(sample, weights)
-        designs = index_designs(sample, indices)
-        try:
-            fit = validation.fit(sample, designs)
-        except NoMaximum:
-            return None
-        observed, fitted = np.atleast_2d(sample.family.coded(sample.outcome)), validation.means(sample, designs, fit)
-        without = []
-        for direction in range(len(indices)):
-            held = indices.copy()
-            held[direction] = indices[direction].mean(axis=-1, keepdims=True)
-            without.append(validation.means(sample, index_designs(sample, held), fit))
-        dispersion = None
-        if type(sample.family) is Poisson:
-            mean, count_mean = fitted[0, fit.rows], np.exp(validation.predictors(sample, designs, fit)[0][fit.rows])
-            squares = (sample.outcome[fit.rows] - mean) ** 2 / (mean * (1 + count_mean - mean))
-            dispersion = float(squares.sum() / (len(squares) - fit.estimable.sum()))
-        return cls(fitted, observed - fitted, observed - without + observed.mean(axis=1, keepdims=True), dispersion)
 
-
-@dataclass(frozen=True)
-class LagModel:
-    """index = a(time) + g(time) standardised outcome + covariates, by least squares with errors by subject."""
-
-    sample: Sample
-    """Its outcome is a placeholder for the index. Its last columns are those of g."""
-    spline: Floats
-    """(time, coefficient): the basis of g."""
-
-    @classmethod
-    def of(cls, whole: Sample, time: Floats, knots: int) -> Self:
-        times, when = np.unique(time, return_inverse=True)
-        spline = natural_spline(times, np.quantile(times, np.linspace(0, 1, knots)))
-        by_subject = whole.outcome[np.unique(whole.regression.sampling.units, return_index=True)[1]]
-        standardised = (whole.outcome - by_subject.mean()) / by_subject.std(ddof=1)
-        design = np.column_stack([np.eye(len(times))[when], whole.design[:, 1:], spline[when] * standardised[:, None]])
-        return cls(
-            replace(
-                whole, regression=replace(whole.regression.on(design, [""] * design.shape[1]), distribution=Gaussian())
-            ),
-            spline,
-        )
-
-    def fit(self, index: Floats, rows: Bools) -> ValidationFit | str:
-        sample = replace(self.sample, regression=replace(self.sample.regression, outcome=index)).take(rows)
-        try:
-            return Validation([""] * sample.n_terms).fit(sample, sample.design[None])
-        except NoMaximum as failure:
-            return str(failure)
-
-    @property
-    def lag_effects(self) -> Floats:
-        """(time, coefficient): the combinations that give g."""
-        return np.pad(self.spline, ((0, 0), (self.sample.n_terms - self.spline.shape[1], 0)))
-
-
-def natural_spline(points: Floats, knots: Floats) -> Floats:
-    """(point, knot): the natural cubic splines that are 1 at one knot and 0 at the others."""
-    from scipy.interpolate import CubicSpline  # slow to import
-
-    return CubicSpline(knots, np.eye(len(knots)), bc_type="natural")(points)
+def describe(validation: ValidationModel, sample: IndexSample, weights: Floats) -> DescriptiveFit | None:
+    """Fit all rows under weights (direction, category, stratum, feature). None if the likelihood has no maximum."""
+    indices = weights @ sample.scores.T
+    designs = index_designs(sample, indices)
+    fit = validation.fit(sample, designs)
+    if isinstance(fit, str):
+        return None
+    observed, fitted = np.atleast_2d(sample.distribution.coded(sample.outcome)), validation.fitted(sample, designs, fit)
+    without = []
+    for direction in range(len(indices)):
+        held = indices.copy()
+        held[direction] = indices[direction].mean(axis=-1, keepdims=True)
+        without.append(validation.fitted(sample, index_designs(sample, held), fit))
+    dispersion = None
+    if type(sample.distribution) is Poisson:
+        mean, count_mean = fitted[0, fit.rows], np.exp((designs[0] @ fit.coef[0] + sample.offset)[fit.rows])
+        squares = (sample.outcome[fit.rows] - mean) ** 2 / (mean * (1 + count_mean - mean))
+        dispersion = float(squares.sum() / (len(squares) - fit.estimable.sum()))
+    adjusted = observed - without + observed.mean(axis=1, keepdims=True)
+    return DescriptiveFit(fitted, observed - fitted, adjusted, dispersion)

@@ -13,8 +13,8 @@ def simulated(family, slopes=(0.4, 0.1), rows=60):
     rng = np.random.default_rng(3)
     frame = pd.DataFrame(rng.normal(size=(rows, 3)) * [1, 1, 0.3], columns=["a", "b", "log_time"])
     eta = frame @ [*slopes, 1]
-    laws = {"gaussian": eta + rng.normal(size=rows), "binomial": eta + rng.logistic(size=rows) > 0}
-    return frame.assign(y=1.0 * laws.get(family, rng.poisson(np.exp(eta))))
+    distributions = {"gaussian": eta + rng.normal(size=rows), "binomial": eta + rng.logistic(size=rows) > 0}
+    return frame.assign(y=1.0 * distributions.get(family, rng.poisson(np.exp(eta))))
 
 
 def by_quadrature(frame, family, direction, concentration):
@@ -35,6 +35,7 @@ def by_quadrature(frame, family, direction, concentration):
     return mean, np.sum(mass * weight), np.sqrt(np.sum(mass * (beta - mean) ** 2))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "direction", "concentration"),
     [

@@ -132,13 +132,6 @@ def test_bwqs_predicts_by_its_posterior_mean(frame):
     assert "not converged" in ctx.warnings[0]
 
 
-def test_joint_percentiles_that_lie_on_cuts_score_below_them():
-    rng = np.random.default_rng(0)
-    for rows in range(60, 70):
-        frame = pd.DataFrame(rng.normal(size=(rows, 5)), columns=list("abcdy"))
-        assert (Wqs(q=8)._model(problem_of(frame, "abcd")).joint_steps.T == [0, 2, 4, 6]).all()
-
-
 @pytest.mark.parametrize(
     ("method", "phrases"),
     [

@@ -7,10 +7,9 @@ import statsmodels.formula.api as smf
 import xarray as xr
 
 import mixfw
+from mixfw.numerics.quantiles import quantile_cuts, quantile_scores
 from mixfw.plugin import Block, Column, Context, Problem
 from mixfw_wqs import Wqs
-from mixfw_wqs.model.holdout import RandomSplit
-from mixfw_wqs.model.sample import Scoring
 
 DATA = {"outcome": "y", "features": "a:c", "covariates": ["age", "sex"]}
 QUICK = {"repeats": 3, "bootstrap": 4}
@@ -46,17 +45,6 @@ def held_out(frame, result):
     return frame.assign(wqs=result["exposure_index"].values[0]).query("train == 0")
 
 
-@pytest.mark.parametrize(("zeros", "scores"), [(60, [0, 2, 3]), (80, [0, 3])])
-def test_repeated_cuts_are_kept(zeros, scores):
-    values = np.maximum(np.arange(100.0) - zeros + 1, 0)[:, None]
-    assert np.unique(Scoring.of(values, 4)(values)).tolist() == scores
-
-
-def test_a_cut_at_the_maximum_counts_for_it():
-    values = (np.arange(100) >= 10)[:, None] * 1.0
-    assert np.unique(Scoring.of(values, 4)(values)).tolist() == [0, 3]
-
-
 def test_a_split_file_follows_the_input_rows_even_where_some_are_dropped(cohort, tmp_path):
     cohort["train"] = np.arange(120) % 3 == 0
     cohort["train"] = cohort["train"].astype(int)
@@ -88,7 +76,7 @@ def test_the_default_interval_covers_the_true_total():
     for seed in range(50):
         rng = np.random.default_rng(seed)
         features = rng.normal(size=(200, 5)) + rng.normal(size=(200, 1))
-        outcome = Scoring.of(features, 4)(features) @ [0.3, 0.2, 0, 0, -0.2] + rng.normal(size=200)
+        outcome = quantile_scores(features, quantile_cuts(features, 4)) @ [0.3, 0.2, 0, 0, -0.2] + rng.normal(size=200)
         problem = Problem(
             "gaussian", Column("y", outcome), Block.of(map(Column, "abcde", features.T)), (), np.arange(200)
         )
@@ -209,15 +197,6 @@ def test_without_a_holdout_only_the_permutation_test_is_given(survey, options):
     assert (wrong_way["beta_p"] == 1).all()
 
 
-def test_random_splits_keep_clusters_whole_and_cells_balanced():
-    rng, cluster = np.random.default_rng(0), np.arange(200) // 2
-    rare = np.arange(200) % 20 == 0
-    for _ in range(20):
-        training = RandomSplit.of(0.4, rare[:, None], cluster).draw(rng)
-        assert (training[::2] == training[1::2]).all()
-        assert (training.sum(), training[rare].sum()) == (80, 4)
-
-
 def test_a_level_without_events_is_named_and_leaves_the_slope_of_the_other_rows(survey):
     survey.loc[survey.query("case == 0").index[:30], "sex"] = "X"
     with pytest.warns(mixfw.AnalysisWarning, match=r"cannot estimate sex\[X\]"):
@@ -251,7 +230,8 @@ def test_separation_by_the_features_fails_the_method(survey, rows, message):
         ({"features": ["a", "train"]}, "Tied values leave some quantile groups empty for train"),
         ({"outcome": "w"}, "the weights mean nothing"),
         ({"cluster": "site", "split": "case", "repeats": 1}, "rows of one site on both sides"),
-        ({"cluster": "count"}, r"rest on only \d+ clusters of count"),
+        ({"cluster": "count"}, r"With only \d+ clusters, the intervals may be too narrow"),
+        ({"cluster": "site", "split": 0.65}, "With only 28 clusters.*that validate in a split"),
     ],
 )
 def test_warnings(survey, options, message):
@@ -321,3 +301,13 @@ def test_refusals(survey, options, message):
     frame = survey.assign(visits=survey["count"] + 1, flat=1, rare=(survey.index < 8) * 1)
     with pytest.raises(mixfw.InputError, match=message):
         mixfw.fit("wqs", frame, **DATA | options)
+
+
+def test_imputations_pool_the_modifiers_levels_that_they_share(survey):
+    rare = survey.assign(sex=survey["sex"].mask(survey.index < 40, "X"))
+    stacked = pd.concat([rare.assign(imp=1), survey.assign(imp=2)], ignore_index=True)
+    options = DATA | PINNED | {"modifier": "sex"}
+    pooled = mixfw.fit("wqs", stacked, **options, imputations="imp")["interaction"]
+    each = [mixfw.fit("wqs", one, **options)["interaction"].sel(modifier_term="sex[M]") for one in (rare, survey)]
+    assert pooled["modifier_term"].values.tolist() == ["sex[M]"]
+    np.testing.assert_allclose(pooled, np.mean(each))

@@ -9,10 +9,8 @@ from scipy import optimize, special, stats
 
 from mixfw.numerics.designs import Design
 from mixfw.numerics.distributions import Binomial, Gaussian, Multinomial, NegativeBinomial, Poisson
-from mixfw.numerics.regression import GlmRegression
-from mixfw_wqs.model.ensemble import Ensemble, Training, learn
-from mixfw_wqs.model.sample import Sample
-from mixfw_wqs.model.solver import signed_least_squares
+from mixfw_wqs.model.ensemble import TrainingFits, WeightEnsemble, learn_weights
+from mixfw_wqs.model.sample import IndexSample
 
 ROWS, FEATURES = 150, 5
 EVERY_ROW = np.ones(ROWS, dtype=bool)
@@ -34,13 +32,13 @@ def simulated(seed, family):
     }[type(family)]
     ones, levels = np.ones(ROWS), np.empty((ROWS, 0), dtype=bool)
     offset *= not isinstance(family, Multinomial)
-    regression = GlmRegression(outcome * 1.0, design, ["one", "z"], offset, Design(ones), family)
-    sample = Sample(regression, scores, ones[:, None], False, levels, np.arange(FEATURES))
+    index = {"scores": scores, "factors": ones[:, None], "levels": levels, "twin_group": np.arange(FEATURES)}
+    sample = IndexSample(outcome * 1.0, design, ["one", "z"], offset, Design(ones), family, stratified=False, **index)
     return sample, rng.multinomial(ROWS, ones / ROWS)
 
 
 def one_fit(sample, counts, *signs, **options):
-    training = Training(Ensemble(signs, bootstrap=1, **options), sample, EVERY_ROW)
+    training = TrainingFits(WeightEnsemble(signs, bootstrap=1, **options), sample, EVERY_ROW)
     fits = training.fit(counts[None] * 1.0, training.start())
     return fits.weights[0], fits.t[0]
 
@@ -50,7 +48,7 @@ def row_losses(sample, eta):
         Gaussian: lambda: (sample.outcome - eta) ** 2 / 2,
         Binomial: lambda: np.logaddexp(0, eta) - sample.outcome * eta,
         Poisson: lambda: np.exp(eta) - sample.outcome * eta,
-    }[type(sample.family)]()
+    }[type(sample.distribution)]()
 
 
 def minimum(loss, free, bounded):
@@ -73,13 +71,13 @@ def test_weights_agree_with_scipy_and_signals_with_statsmodels(family, sign, pen
     columns = np.hstack([side * sample.scores for side in sides])
 
     def refit(design):
-        law = getattr(sm.families, family.capitalize())()
-        return sm.GLM(sample.outcome[drawn], design[drawn], law, offset=sample.offset[drawn]).fit(tol=1e-12)
+        distribution = getattr(sm.families, family.capitalize())()
+        return sm.GLM(sample.outcome[drawn], design[drawn], distribution, offset=sample.offset[drawn]).fit(tol=1e-12)
 
-    strength = penalty * (columns[drawn].T @ refit(sample.design).resid_response).max(initial=0)
+    strength = penalty * (columns[drawn].T @ refit(sample.columns).resid_response).max(initial=0)
     amounts = minimum(
         lambda x: (
-            counts @ row_losses(sample, sample.design @ x[:2] + columns @ x[2:] + sample.offset)
+            counts @ row_losses(sample, sample.columns @ x[:2] + columns @ x[2:] + sample.offset)
             + strength * x[2:].sum()
         ),
         2,
@@ -88,7 +86,7 @@ def test_weights_agree_with_scipy_and_signals_with_statsmodels(family, sign, pen
     expected = normalised(np.maximum(np.outer(sides, sides @ amounts), 0))
     np.testing.assert_allclose(weights[:, 0], expected, atol=1e-4)
     present = expected.any(axis=1)
-    statistics = refit(np.hstack([sample.design, sample.scores @ weights[present, 0].T])).tvalues[2:]
+    statistics = refit(np.hstack([sample.columns, sample.scores @ weights[present, 0].T])).tvalues[2:]
     np.testing.assert_allclose(t[present, 0], np.abs(statistics), rtol=1e-5)
     assert not t[~present].any()
 
@@ -97,7 +95,7 @@ def test_the_negative_binomial_estimates_theta_with_the_weights():
     sample, counts = simulated(2, NegativeBinomial())
 
     def loss(x):
-        theta, mean = np.exp(x[0]), np.exp(sample.design @ x[1:3] + sample.scores @ x[3:] + sample.offset)
+        theta, mean = np.exp(x[0]), np.exp(sample.columns @ x[1:3] + sample.scores @ x[3:] + sample.offset)
         return -counts @ stats.nbinom.logpmf(sample.outcome, theta, theta / (theta + mean))
 
     np.testing.assert_allclose(
@@ -109,7 +107,7 @@ def test_each_level_of_a_multinomial_has_its_own_index():
     sample, counts = simulated(3, Multinomial(3))
 
     def loss(x):
-        eta = x[:4].reshape(2, 2) @ sample.design.T + [[1], [-1]] * x[4:].reshape(2, -1) @ sample.scores.T
+        eta = x[:4].reshape(2, 2) @ sample.columns.T + [[1], [-1]] * x[4:].reshape(2, -1) @ sample.scores.T
         chances = special.log_softmax(np.vstack([np.zeros(ROWS), eta]), axis=0)
         return -counts @ chances[sample.outcome.astype(int), np.arange(ROWS)]
 
@@ -121,27 +119,15 @@ def test_each_level_of_a_multinomial_has_its_own_index():
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_modifier_shares_the_weights(family):
     sample, counts = simulated(4, FAMILIES[family])
-    sample = replace(sample, factors=sample.design)
+    sample = replace(sample, factors=sample.columns)
 
     def loss(x):
-        eta = sample.design @ x[:2] + (1 + x[2] * sample.design[:, 1]) * (sample.scores @ x[3:])
+        eta = sample.columns @ x[:2] + (1 + x[2] * sample.columns[:, 1]) * (sample.scores @ x[3:])
         return counts @ row_losses(sample, eta + sample.offset)
 
     np.testing.assert_allclose(
         one_fit(sample, counts, 1)[0][0, 0], normalised(minimum(loss, 3, FEATURES)[3:]), atol=1e-4
     )
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_the_active_set_meets_the_optimality_conditions(seed):
-    rng = np.random.default_rng(seed)
-    table = rng.normal(size=(30, 13)) + 3 * rng.normal(size=(30, 1))
-    gram, signs, penalty = table.T @ table, rng.choice([-1.0, 0, 1], 12), rng.choice([0, 2.0])
-    (slopes,) = signed_least_squares(gram[None].copy(), signs, np.array([penalty]))
-    gradient, active = gram[:-1, -1] - gram[:-1, :-1] @ slopes, slopes != 0
-    assert (signs * slopes >= 0).all()
-    np.testing.assert_allclose(gradient[active], penalty * np.sign(slopes[active]), atol=1e-8)
-    assert (np.where(signs, signs * gradient, np.abs(gradient))[~active] < penalty + 1e-8).all()
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -159,20 +145,20 @@ def test_without_the_constraint_only_the_better_direction_is_kept(family):
 def test_a_column_that_is_constant_in_the_resample_is_skipped(family):
     sample, counts = simulated(0, FAMILIES[family])
     sample.scores[counts > 0, 3] = 2
-    sample = replace(sample, regression=sample.regression.adding(counts == 0, ["absent"]))
+    sample = sample.adding(counts == 0, ["absent"])
     assert one_fit(sample, counts, 0)[0].any(axis=(0, 1)).tolist() == [feature != 3 for feature in range(FEATURES)]
 
 
 def test_a_level_without_events_leaves_the_weights_of_the_other_rows():
     sample, counts = simulated(0, Binomial())
     level = (sample.outcome == 0) & (np.arange(ROWS) < 20)
-    separated = replace(sample, regression=sample.regression.adding(level, ["level"]))
+    separated = sample.adding(level, ["level"])
     np.testing.assert_allclose(one_fit(separated, counts, 0)[0], one_fit(sample, counts * ~level, 0)[0], atol=1e-6)
 
 
 def test_steps_that_overshoot_are_halved():
     sample, counts = simulated(0, Poisson())
-    training = Training(Ensemble((0,), bootstrap=1), sample, EVERY_ROW)
+    training = TrainingFits(WeightEnsemble((0,), bootstrap=1), sample, EVERY_ROW)
     free, slopes = training.rough_start()
     from_afar = training.fit(counts[None] * 1.0, (free - [8, 0], slopes))
     np.testing.assert_allclose(from_afar.weights[0], one_fit(sample, counts, 0)[0], atol=1e-6)
@@ -183,8 +169,8 @@ def test_steps_that_overshoot_are_halved():
     [("t2", np.square), ("t", np.abs), ("t3", lambda t: t**3), ("exp", np.expm1), ("equal", np.sign)],
 )
 def test_fits_are_weighted_by_their_signal(signal, of_t):
-    sample, ensemble = simulated(0, Gaussian())[0], Ensemble((-1,), bootstrap=30, signal=signal)
-    (fits,) = Training(ensemble, sample, EVERY_ROW).fits(np.random.default_rng(0))
-    learned = learn(ensemble, sample, EVERY_ROW, np.random.default_rng(0))
+    sample, ensemble = simulated(0, Gaussian())[0], WeightEnsemble((-1,), bootstrap=30, signal=signal)
+    fits = TrainingFits(ensemble, sample, EVERY_ROW).fits(np.random.default_rng(0))
+    learned = learn_weights(ensemble, sample, EVERY_ROW, np.random.default_rng(0))
     expected = np.average(fits.weights[:, 0, 0], axis=0, weights=of_t(fits.t[:, 0, 0]))
     np.testing.assert_allclose(learned.weights.ravel(), expected)
