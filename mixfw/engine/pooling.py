@@ -172,7 +172,10 @@ def _uncertainty(
     """The pooled parts of one estimate, by their roles."""
     if "se" in parts:
         estimate = _rubin(datasets, name, parts["se"], residual_df)
-        return {role: getattr(estimate, role) for role in parts.keys() - {"sd"}}
+        pooled = {role: getattr(estimate, role) for role in parts.keys() - {"sd"}}
+        if "p" in parts:  # a p-value without a standard error, as a permutation test gives, keeps its median
+            pooled["p"] = np.where(np.isnan(estimate.se), np.median(_stacked(datasets, parts["p"]), axis=0), estimate.p)
+        return pooled
     values, found = _stacked(datasets, name), {}
     mean, between = values.mean(axis=0), between_variance(values)
     if "sd" in parts:

@@ -39,9 +39,9 @@ def at_joint_percentiles(problem: Problem) -> Floats:
 
 def scoring_variables(scores: Floats, cuts: Floats | None) -> Variables:
     """For a method that scores its features (row, feature) by cuts (feature, cut), or leaves them as they are."""
-    variables = {"n_levels": variable("feature", count_levels(scores), "distinct scores")}
+    variables = {"n_levels": variable("feature", count_levels(scores), "distinct scores", label="Distinct scores")}
     if cuts is not None:
-        variables["breaks"] = variable(("feature", "cut"), cuts, "cuts between the scores")
+        variables["breaks"] = variable(("feature", "cut"), cuts, "cuts between the scores", label="Cut")
     return variables
 
 

@@ -242,7 +242,7 @@ def about_result(result: xr.Dataset, against_opposed: str) -> Iterator[str]:
 def about_dispersion(fit: DescriptiveFit | None, remedy: str) -> Iterator[str]:
     """A warning where Poisson counts are overdispersed."""
     if fit and fit.dispersion and fit.dispersion > MOST_DISPERSION:
-        excess = f"The counts vary {fit.dispersion:.1f} times as much as a Poisson law allows"
+        excess = f"The counts vary {fit.dispersion:.1f} times as much as a Poisson distribution allows"
         yield f"{excess}, so the intervals are too narrow. {remedy}"
 
 

@@ -64,3 +64,10 @@ def test_subgroups_share_a_modifiers_quartiles(cohort):
     men = mixfw.run(spec | {"variants": {"sex": {"by": "sex"}}}, frame, jobs=1)["variants/sex/M/qgcomp"]
     rise = men["stratum_psi"].sel(stratum="p75") - men["stratum_psi"].sel(stratum="p25")
     assert_allclose(rise, men["interaction"].item() * stats.iqr(frame["age"]))
+
+
+def test_a_permutation_p_value_without_a_standard_error_survives_pooling(cohort):
+    options = {"split": 1, "direction": "positive", "permutations": 99, "imputations": "imp", "jobs": 1}
+    result = mixfw.fit("wqs", imputed(cohort), outcome="y", features="a:c", **options)
+    assert result["beta_p"].item() == pytest.approx(0.01)
+    assert result["supported"].item()

@@ -224,7 +224,7 @@ def test_separation_by_the_features_fails_the_method(survey, rows, message):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (OUTCOMES["poisson"], "times as much as a Poisson law allows"),
+        (OUTCOMES["poisson"], "times as much as a Poisson distribution allows"),
         ({"direction": "negative"}, "act against the index's direction, which biases it: a"),
         ({"features": ["a", "w"], "q": None}, "spreads differ more than twofold"),
         ({"features": ["a", "train"]}, "Tied values leave some quantile groups empty for train"),
