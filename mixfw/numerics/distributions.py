@@ -36,7 +36,7 @@ class Distribution(ABC):
 
     quadratic = False
     """Whether the likelihood is a sum of squares."""
-    dispersion_name = "dispersion"
+    dispersion_name, dispersion_meaning = "dispersion", "dispersion of the outcome"
     largest_dispersion = np.inf
 
     @property
@@ -129,7 +129,7 @@ class NegativeBinomial(Poisson):
     Counts with no excess variance leave theta at its cap.
     """
 
-    dispersion_name = "theta"
+    dispersion_name, dispersion_meaning = "theta", "negative binomial theta: the variance is mean + mean² / theta"
     largest_dispersion = LARGEST_THETA
 
     @property
@@ -217,7 +217,7 @@ class TwoPart(Distribution):
     """Counts whose zeros have a model of their own. Its predictor, the log odds of a zero, comes last."""
 
     count: Distribution
-    dispersion_name = NegativeBinomial.dispersion_name
+    dispersion_name, dispersion_meaning = NegativeBinomial.dispersion_name, NegativeBinomial.dispersion_meaning
     largest_dispersion = LARGEST_THETA
 
     @property

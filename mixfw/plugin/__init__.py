@@ -21,7 +21,7 @@ from mixfw.plugin.method import Capabilities, Method, NewRows, OtherFeatures, Sa
 from mixfw.plugin.options import File, Names, Options, Plugin
 from mixfw.plugin.problem import Problem
 from mixfw.plugin.results import Variables, estimate, evidence, interval_text, joint_effect, ratio_of, variable
-from mixfw.plugin.rule import RefitRule, Rule, Selection
+from mixfw.plugin.rule import NestedRule, RefitRule, Rule, Selection, fit_for_rule
 from mixfw.plugin.simulator import Request, Simulation, Simulator, Truth
 from mixfw.plugin.transform import Transform
 
@@ -41,6 +41,7 @@ __all__ = [
     "InputError",
     "Method",
     "Names",
+    "NestedRule",
     "NewRows",
     "Options",
     "OtherFeatures",
@@ -63,6 +64,7 @@ __all__ = [
     "estimate",
     "evidence",
     "feature_panels",
+    "fit_for_rule",
     "folds_or_column",
     "hookimpl",
     "interval_text",

@@ -208,8 +208,6 @@ FAMILIES: dict[str, Family] = {
 """Every family, by the name that a spec calls it."""
 LINK_SCALES = {name: family.scale for name, family in FAMILIES.items()}
 """The scale of an effect under each family's usual link, by the family's name."""
-RATIO_NAMES = {f"log {kind} ratio": f"{kind} ratio" for kind in ("odds", "rate", "hazard", "risk")}
-"""For each scale that is the logarithm of a ratio, the name of that ratio."""
 
 if TYPE_CHECKING:
     FamilyName = str
@@ -220,3 +218,8 @@ else:
 def family_for(stated: str | None, has_event: bool, n_values: int | None = None) -> Family:
     """The family stated, or else survival for a time and an event, binomial for two values, and gaussian."""
     return FAMILIES[stated or ("survival" if has_event else "binomial" if n_values == 2 else "gaussian")]
+
+
+def ratio_name(scale: str) -> str | None:
+    """`odds ratio` for the scale `log odds ratio`, and so on. None for a scale that is no logarithm of a ratio."""
+    return scale.removeprefix("log ") if scale.startswith("log ") and "ratio" in scale.split() else None

@@ -13,7 +13,7 @@ from mixfw.numerics.arrays import Floats
 from mixfw.numerics.mcmc import Convergence
 from mixfw.numerics.wald import Estimate
 from mixfw.plugin.declarations import Pool, Role
-from mixfw.plugin.family import OUTCOME_SCALE, RATIO_NAMES
+from mixfw.plugin.family import OUTCOME_SCALE, ratio_name
 
 ScoreKind = Literal["probability", "weight", "vote_share", "abs_z"]
 Dims = str | tuple[str, ...]
@@ -111,7 +111,7 @@ def estimate(name: str, dims: Dims, result: Estimate | Posterior, meaning: str, 
 def ratio_of(name: str, variables: Variables) -> Variables:
     """`name_ratio` with its limits, for the estimate `name` among `variables`, which is the logarithm of a ratio."""
     dims, ratio = tuple(map(str, variables[name].dims)), f"{name}_ratio"
-    label = RATIO_NAMES.get(variables[name].attrs.get("scale", ""), "ratio").capitalize()
+    label = (ratio_name(variables[name].attrs.get("scale", "")) or "ratio").capitalize()
 
     def exp(source: str, **declarations: Any) -> xr.Variable:
         with np.errstate(over="ignore"):

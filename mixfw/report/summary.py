@@ -17,7 +17,7 @@ from mixfw.engine.outcomes import one_outcome
 from mixfw.engine.store import record_of, variants_of, warnings_of
 from mixfw.numerics.arrays import Floats
 from mixfw.plugin import Method
-from mixfw.plugin.family import OUTCOME_SCALE, RATIO_NAMES
+from mixfw.plugin.family import OUTCOME_SCALE, ratio_name
 from mixfw.plugin.labels import Labels
 from mixfw.plugin.results import JOINT_VARIABLES, caveats_of, limits_text
 from mixfw.report.scores import FeatureRow, cell_text, feature_rows, rule_notes, three_digits
@@ -42,8 +42,8 @@ class Joint:
         """With its interval and its scale. The logarithm of a ratio is also given as that ratio."""
         limits = np.array([self.value, self.lower, self.upper])
         text = limits_text(*limits) + _on_scale(self.scale)
-        if self.scale in RATIO_NAMES and all(abs(limits) < LARGEST_LOG_RATIO):
-            return "{}; {} {} ({} to {})".format(text, RATIO_NAMES[self.scale], *map(cell_text, np.exp(limits)))
+        if (ratio := ratio_name(self.scale)) and all(abs(limits) < LARGEST_LOG_RATIO):
+            return "{}; {} {} ({} to {})".format(text, ratio, *map(cell_text, np.exp(limits)))
         return text
 
 

@@ -7,7 +7,7 @@ import xarray as xr
 
 from mixfw.numerics.slopes import Slopes
 from mixfw.plugin import OUTCOME_SCALE, FitError, Problem, interval_text, listing
-from mixfw.plugin.family import RATIO_NAMES
+from mixfw.plugin.family import ratio_name
 from mixfw.plugin.figures import strongest
 from mixfw.plugin.helpers import folds_text
 from mixfw_baselines.options import ElasticNetOptions
@@ -32,7 +32,7 @@ def single_findings(result: xr.Dataset) -> Iterator[str]:
     if "category" in top.dims:
         yield f"Over all categories, the evidence is strongest for {listing(top['feature'].values)}."
         return
-    name, what = ("effect", "change") if scale == OUTCOME_SCALE else ("effect_ratio", RATIO_NAMES[scale])
+    name, what = ("effect", "change") if scale == OUTCOME_SCALE else ("effect_ratio", ratio_name(scale) or "ratio")
     each = (f"{feature} {interval_text(top.sel(feature=feature), name)}" for feature in top["feature"].values)
     yield f"The {what} per unit, for the strongest features, each without the others: {'; '.join(each)}."
 

@@ -81,7 +81,9 @@ def _curve(result: xr.Dataset) -> Plot:
             figures.draw_points(axes, levels, piece["level_mean"], s=18, color=INK, zorder=3)
         if np.issubdtype(levels.dtype, np.integer) and len(levels) <= MOST_TICKS:
             axes.set_xticks(levels)
-        axes.set(xlabel="Score of every feature", ylabel=CURVE_AXES[scale_of(piece, "contrast")])
+        axes.set(
+            xlabel="Score of every feature", ylabel=CURVE_AXES.get(scale_of(piece, "contrast"), "Linear predictor")
+        )
         axes.set_title(label.capitalize(), loc="left")
     what = "outcome" if name == "curve" else "log hazard ratio, against the lowest level,"
     bands = "pointwise (dark) and simultaneous (pale) 95% bands" if "band_lower" in result else "a pointwise 95% band"

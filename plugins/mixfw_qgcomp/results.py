@@ -42,7 +42,6 @@ WORDS = {
     "coef": ("Coefficient", "coefficient in the outcome model"),
     "category": ("Category", "linear predictor of the outcome model"),
     "part": ("Model part", "linear predictor of the outcome model"),
-    "theta": ("Dispersion, theta", "dispersion of the outcome's distribution"),
     "sigma": ("Residual SD, sigma", "dispersion of the outcome's distribution"),
     "zero_term": ("Term", "column of the zeros' model"),
     "zero_coef": ("Coefficient for the zeros", "coefficient in the zeros' model"),
@@ -134,7 +133,8 @@ class QgcompResults:
             found |= _variable(self.parts[0], self.parts, self.model.categories or ("count", "zero"))
         if isinstance(regression, GlmRegression) and "dispersion" in regression.roles:
             dispersion = regression.likelihood.dispersion(parameters.value)
-            found |= _variable(regression.distribution.dispersion_name, (), dispersion)
+            name = regression.distribution.dispersion_name
+            found[name] = variable((), dispersion, regression.distribution.dispersion_meaning, label=name.capitalize())
         if "zero" in regression.roles and not self.model.zero_part_is_full:
             zero = parameters.combine(np.eye(len(parameters.value))[regression.likelihood.parts[-1]])
             found |= _variable("zero_term", "zero_term", terms[regression.held[-1]], role="terms", separator=":")

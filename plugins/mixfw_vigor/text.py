@@ -48,7 +48,7 @@ def findings(tree: xr.DataTree) -> Iterator[str]:
     if (spread := np.ptp(result["start_elbo"].values)) > DISTINCT_BOUNDS:
         yield f"The starts' lower bounds differ by up to {spread:.3g}, so more `starts` may find a better fit."
     if "pip" in result:
-        yield "Among near-duplicate features, one takes all the probability: a low pip does not clear the others."
+        yield "Among near-duplicate features, one takes all the probability: a low PIP does not clear the others."
 
 
 def describe_set(tree: xr.DataTree, number: int) -> str:

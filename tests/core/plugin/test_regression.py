@@ -10,10 +10,12 @@ import xarray as xr
 from numpy.testing import assert_allclose
 from statsmodels.duration.hazard_regression import PHReg
 
+from mixfw.engine.fitting import apply_rule
 from mixfw.numerics.designs import Weighted
 from mixfw.numerics.distributions import Poisson, RowTerms
 from mixfw.numerics.slopes import OneAtATime
-from mixfw.plugin import Context, Family, Method, Problem
+from mixfw.plugin import FAMILIES, Context, Family, Method, Problem, fit_for_rule
+from mixfw.spec.entries import method_entries
 from mixfw.spec.registry import installed
 from problems import column, problem_of
 
@@ -76,7 +78,8 @@ class Exponential(Poisson):
 
 
 class WaitingTime(Family):
-    scale = "log mean ratio"
+    outcome_kind, model_name = "a waiting time", "exponential regression"
+    scale, linked_outcome = "log ratio of means", "the log mean"
 
     def distribution(self, outcome):
         return Exponential()
@@ -98,7 +101,7 @@ def test_a_new_family_is_one_class_that_single_qgcomp_and_wqs_gain(frame):
     rest = frame[frame["trains"] == 0]
     columns = rest[["age"]].assign(index=rest[FEATURES] @ wqs["weight"].squeeze().values)
     assert_allclose(wqs["beta"].squeeze(), gamma_slopes(rest, columns)["index"], 1e-5)
-    assert {one.attrs["scale"] for one in (single["effect"], qgcomp["psi"], wqs["joint"])} == {"log mean ratio"}
+    assert {one.attrs["scale"] for one in (single["effect"], qgcomp["psi"], wqs["joint"])} == {"log ratio of means"}
 
 
 @dataclass(frozen=True)
@@ -119,3 +122,15 @@ def test_a_new_design_is_one_class_that_single_qgcomp_and_wqs_gain(frame, monkey
         return fitted(entry, problem_of(frame, FEATURES, "count", ["age"], "poisson"))[error]
 
     xr.testing.assert_allclose(errors(4), 2 * errors(1))
+
+
+@pytest.mark.parametrize("entry", ["single", "qgcomp", {"use": "wqs", "bootstrap": 0, "repeats": 1}], ids=str)
+def test_a_new_family_is_worded_and_drawn(frame, entry, monkeypatch):
+    monkeypatch.setitem(FAMILIES, "waiting", WaitingTime("waiting"))
+    problem = problem_of(frame, FEATURES, "y", ["age"], WaitingTime("waiting"))
+    (stated,) = method_entries([entry], installed())
+    result = fit_for_rule(stated.method, problem, Context(0))
+    result.dataset = apply_rule(result.to_dataset(), stated.rule)
+    assert list(stated.method.findings(result))
+    assert list(stated.method.plots(result))
+    assert "exponential regression" in stated.method.methods_text(problem)
