@@ -42,7 +42,6 @@ WORDS = {
     "coef": ("Coefficient", "coefficient in the outcome model"),
     "category": ("Category", "linear predictor of the outcome model"),
     "part": ("Model part", "linear predictor of the outcome model"),
-    "sigma": ("Residual SD, sigma", "dispersion of the outcome's distribution"),
     "zero_term": ("Term", "column of the zeros' model"),
     "zero_coef": ("Coefficient for the zeros", "coefficient in the zeros' model"),
     "level": ("Level", "score given to every feature"),

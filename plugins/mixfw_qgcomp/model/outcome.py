@@ -29,7 +29,7 @@ class Tobit(Gaussian):
     left: float
     right: float
     quadratic = False
-    dispersion_name = "sigma"
+    dispersion_name, dispersion_meaning = "sigma", "residual standard deviation of the uncensored outcome"
 
     @property
     def roles(self) -> tuple[Role, ...]:
