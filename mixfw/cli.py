@@ -5,17 +5,11 @@ import json
 import signal
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from mixfw.base.errors import FitError, InputError
-
-if TYPE_CHECKING:
-    from mixfw.plan import Plan
-    from mixfw.report.study.summary import StudySummary
-    from mixfw.report.summary import RunSummary
-    from mixfw.study.planning import Study
 
 EXIT_FAILED = 1
 EXIT_REFUSED = 2
@@ -57,14 +51,16 @@ def run(spec: Path, out: Path | None, jobs: int | None, cluster: str | None) -> 
     What an earlier run into the same folder finished is not fitted again.
     Exits with 0 when done, 2 when the spec or the data is at fault, and 1 when a method failed.
     """
-    from mixfw.commands.run import Execution
+    from mixfw.commands.run import Execution, plan_work
     from mixfw.report import terminal
+    from mixfw.spec.source import open_spec
 
     out = out or Path("results", spec.stem)
-    work = _planned_and_shown(spec)
+    work = plan_work(open_spec(spec))
+    terminal.show_plan(work.record, list(work.costs))
     with terminal.progress_bars() as progress:
         summary = Execution(out, jobs, cluster, progress, _say).run(work)
-    _show_results(summary, out)
+    terminal.show_results(summary, out)
     sys.exit(EXIT_FAILED if summary.failures else 0)
 
 
@@ -76,50 +72,24 @@ def report(folder: Path) -> None:
     It needs neither the spec nor the data, fits nothing, and leaves results.nc as it is.
     """
     from mixfw.commands.run import rebuild_report
-
-    _show_results(rebuild_report(folder), folder)
-
-
-def _show_results(summary: "RunSummary | StudySummary", out: Path) -> None:
     from mixfw.report import terminal
-    from mixfw.report.folder import REPORT
-    from mixfw.report.study.summary import StudySummary
-    from mixfw.report.study.terminal import show_performance
 
-    if isinstance(summary, StudySummary):
-        show_performance(summary)
-    else:
-        terminal.show_summary(summary)
-    terminal.show_warnings(summary.warnings)
-    terminal.show_failures(summary.failures)
-    click.echo(f"\nReport: {out / REPORT}")
+    terminal.show_results(rebuild_report(folder), folder)
 
 
 @main.command()
 @click.argument("spec", type=click.Path(path_type=Path))
 def check(spec: Path) -> None:
     """Check SPEC against its data, and fit nothing."""
-    from mixfw.report import terminal
-    from mixfw.report.summary import data_warnings
-
-    work = _planned_and_shown(spec)
-    terminal.show_warnings(data_warnings(work.record))
-    click.echo("\nThe spec is ready to run.")
-
-
-def _planned_and_shown(spec: Path) -> "Plan | Study":
     from mixfw.commands.run import plan_work
     from mixfw.report import terminal
-    from mixfw.report.facts import facts
-    from mixfw.report.study.summary import study_facts
+    from mixfw.report.summary import data_warnings
     from mixfw.spec.source import open_spec
-    from mixfw.study.planning import Study
 
     work = plan_work(open_spec(spec))
-    terminal.show_facts((study_facts if isinstance(work, Study) else facts)(work.record))
-    if costs := list(work.costs):
-        terminal.show_facts({"Cost": costs})
-    return work
+    terminal.show_plan(work.record, list(work.costs))
+    terminal.show_warnings(data_warnings(work.record))
+    click.echo("\nThe spec is ready to run.")
 
 
 def _say(message: str) -> None:

@@ -59,6 +59,7 @@ def files(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.stem)
 def test_the_examples_run(page, files, command, monkeypatch):
     monkeypatch.chdir(files)
@@ -85,6 +86,7 @@ def test_the_examples_run(page, files, command, monkeypatch):
             test()
 
 
+@pytest.mark.slow
 def test_it_builds_in_strict_mode(tmp_path):
     build(load_config(str(ROOT / "mkdocs.yml"), site_dir=str(tmp_path), strict=True))
     assert "Choosing a method" in (tmp_path / "choosing.html").read_text("utf-8")

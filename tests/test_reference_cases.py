@@ -9,9 +9,32 @@ import pytest
 import mixfw
 
 SPECS = sorted((Path(__file__).parent / "cases").glob("*/*.yaml"))
+SLOW = {
+    "bkmr/dynamic_pip",
+    "bkmr/force_and_priors",
+    "bkmr/gaussian",
+    "bkmr/groups",
+    "bkmr/knots",
+    "bkmr/no_selection",
+    "bkmr/no_signal",
+    "bkmr/probit",
+    "bkmr/r_model",
+    "bkmr/random_intercept",
+    "bkmr/transforms",
+    "bkmr/uniform_prior",
+    "mlcov/pinned_folds",
+    "simulators/bkmr_surface",
+    "vigor/synthetic_leave_one_out",
+    "wqs/permutation",
+}
 
 
-@pytest.mark.parametrize("spec", SPECS, ids=lambda spec: f"{spec.parent.name}/{spec.stem}")
+def case(spec):
+    name = f"{spec.parent.name}/{spec.stem}"
+    return pytest.param(spec, id=name, marks=[pytest.mark.slow] if name in SLOW else [])
+
+
+@pytest.mark.parametrize("spec", list(map(case, SPECS)))
 def test_case(spec):
     expected = json.loads(spec.with_suffix(".json").read_text())
     if "error" in expected:

@@ -20,6 +20,7 @@ def groups_in(group):
         yield from groups_in(child)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", RELEASES, ids=lambda path: path.stem)
 def test_every_group_variable_and_attribute_is_there(path):
     tree = mixfw.load(path)
@@ -32,6 +33,7 @@ def test_every_group_variable_and_attribute_is_there(path):
                 np.testing.assert_array_equal(loaded[name], stored[...])
 
 
+@pytest.mark.slow
 def test_the_present_format_has_a_sample():
     assert FORMAT_VERSION in {mixfw.load(path).attrs["format_version"] for path in RELEASES}
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 import statsmodels.formula.api as smf
 
 import mixfw
@@ -40,6 +41,7 @@ def test_the_manual_shows_the_whole_package_in_under_60_lines():
     assert len((PACKAGE / "mixfw_partial.py").read_text("utf-8").splitlines()) < 60
 
 
+@pytest.mark.slow
 def test_in_a_new_environment_it_conforms_compares_selects_and_joins_a_study(tmp_path):
     folder = tmp_path / "environment"
     venv.create(folder, symlinks=os.name != "nt")

@@ -10,14 +10,13 @@ from mixfw.base.errors import InputError
 from mixfw.base.wording import listing
 from mixfw.engine import store
 from mixfw.engine.cache import Cache
-from mixfw.engine.cluster import ClusterWorkers
 from mixfw.engine.runner import Runner
-from mixfw.engine.workers import LocalWorkers, Workers
+from mixfw.engine.workers import ClusterWorkers, LocalWorkers, Workers
 from mixfw.plan import Plan, make_plan
 from mixfw.plugin import Method, Plugin
 from mixfw.plugin.context import Progress
 from mixfw.report.folder import check_folder, refuse_replacing, write_folder
-from mixfw.report.study.summary import StudySummary, summarise
+from mixfw.report.study_summary import StudySummary, summarise
 from mixfw.report.summary import RunSummary
 from mixfw.spec.registry import installed
 from mixfw.spec.source import Source

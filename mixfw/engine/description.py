@@ -3,6 +3,7 @@
 Everything here is as JSON holds it, with None for a number that is not defined.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -87,7 +88,7 @@ def _features(outcome: OutcomePlan, strongest: list[str]) -> dict[str, Any]:
     names = [name for name in shown if len(analysis.levels.get(name, ())) <= 2]
     positions = pd.Index(analysis.features).get_indexer(pd.Index(names)).tolist()
     samples = [(one.problem.features, np.flatnonzero(one.describing_rows(names))) for one in outcome.prepared]
-    every = -(-len(samples[0][1]) // MOST_ROWS_CORRELATED)
+    every = math.ceil(len(samples[0][1]) / MOST_ROWS_CORRELATED)
     ranks = (pd.DataFrame({at: block[at].values[rows[::every]] for at in positions}).rank() for block, rows in samples)
     correlation = np.mean([own.corr().to_numpy() for own in ranks], axis=0)
     means = samples[0][0].means
@@ -187,11 +188,8 @@ def _statistics(each: Characteristic, one: Prepared, rows: Bools, weighted: bool
         counted[UNDER_LIMIT] = one.non_detects[each.name]
     has_rows = column.values[rows].size > 0 and (weights is None or weights.sum() > 0)
     if each.levels is None:
-        yield {
-            "level": "",
-            "n": column.values[rows].size,
-            **(_spread(column.values[rows], weights) if has_rows else {}),
-        }
+        spread = _spread(column.values[rows], weights) if has_rows else {}
+        yield {"level": "", "n": column.values[rows].size, **spread}
     for level, holds in counted.items():
         percent = 100 * np.average(holds[rows], weights=weights) if has_rows else np.nan
         yield {"level": level, "n": holds[rows].sum(), "percent": percent}
@@ -201,10 +199,7 @@ def _spread(values: Floats, weights: Floats | None) -> dict[str, float]:
     mean, count = np.average(values, weights=weights), len(values)
     variance = np.average((values - mean) ** 2, weights=weights) * count / (count - 1 or np.nan)
     at = list(PERCENTILES.values())
-    if weights is None:
-        percentiles = np.percentile(values, at)
-    else:
-        percentiles = np.percentile(values, at, method="inverted_cdf", weights=weights)
+    percentiles = np.percentile(values, at, method="linear" if weights is None else "inverted_cdf", weights=weights)
     return {"mean": float(mean), "sd": float(np.sqrt(variance)), **dict(zip(PERCENTILES, percentiles, strict=True))}
 
 
@@ -212,7 +207,5 @@ def _averaged(by_imputation: Sequence[Sequence[dict[str, Any]]]) -> Iterator[dic
     for records in zip(*by_imputation, strict=True):
         numbers = (key for key in records[0] if key != "level")
         means = {key: sum(record.get(key, np.nan) for record in records) / len(records) for key in numbers}
-        yield {
-            "level": records[0]["level"],
-            **{key: mean if np.isfinite(mean) else None for key, mean in means.items()},
-        }
+        defined = {key: mean if np.isfinite(mean) else None for key, mean in means.items()}
+        yield {"level": records[0]["level"], **defined}

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import NDArray
 
 from mixfw.base.errors import InputError
 from mixfw.base.wording import suggestion
@@ -167,7 +166,7 @@ def _runs(positions: Ints) -> list[tuple[int, int]]:
     return [(int(piece[0]), int(piece[-1]) + 1) for piece in pieces if piece.size]
 
 
-def _positions(runs: list[list[int]]) -> NDArray[np.intp]:
+def _positions(runs: list[list[int]]) -> Ints:
     return np.array([position for start, stop in runs for position in range(start, stop)], dtype=np.intp)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from mixfw.engine.cache import Cache
-from mixfw.engine.compare import compare
+from mixfw.engine.compare import compare, cv_errors, held_out_predictions
 from mixfw.engine.description import Groups, describe_samples
 from mixfw.engine.fitting import (
     FinishedWork,
@@ -24,7 +24,6 @@ from mixfw.engine.fitting import (
 from mixfw.engine.methods_text import methods_text
 from mixfw.engine.outcomes import stack
 from mixfw.engine.store import json_attrs, make_storable, record_attrs, root_attrs
-from mixfw.engine.validation import cv_errors, held_out_predictions
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.threads import one_blas_thread
 from mixfw.plan import OutcomePlan, Plan, PlannedFit
@@ -52,7 +51,7 @@ class Runner:
         """
         with one_blas_thread():
             runs = {
-                path: [self._outcome(own, outcome, path and f"{path}: ") for outcome in own.outcomes]
+                path: [self._outcome(own, outcome, f"{path}: " if path else "") for outcome in own.outcomes]
                 for path, own in {"": plan, **plan.variants}.items()
             }
         groups = _stacked(plan, runs[""])
@@ -62,12 +61,11 @@ class Runner:
             groups["simulation"] = xr.DataTree(truths.merge(drawn, compat="equals", join="exact"))
             groups["data"] = xr.DataTree(data_group(plan.simulated.simulation.table))
         if plan.variants:
-            groups["variants"] = xr.DataTree.from_dict(
-                {
-                    path: xr.DataTree(xr.Dataset(attrs=record_attrs(own.record)), _stacked(own, runs[path]))
-                    for path, own in plan.variants.items()
-                }
-            )
+            variants = {
+                path: xr.DataTree(xr.Dataset(attrs=record_attrs(own.record)), _stacked(own, runs[path]))
+                for path, own in plan.variants.items()
+            }
+            groups["variants"] = xr.DataTree.from_dict(variants)
         attrs = root_attrs(plan.record, plan.files.sha256, plan.versions)
         if described:
             attrs |= json_attrs(samples=describe_samples(plan, runs), methods_text=asdict(methods_text(plan, runs)))
@@ -78,7 +76,7 @@ class Runner:
         shared: dict[int, dict[str, FinishedWork[Any]]] = {}
         for fit, first in zip(outcome.fits, first_alike([fit.entry for fit in outcome.fits]), strict=True):
             name = prefix + plan.record.naming(fit.entry.name, outcome.label)
-            ctx = context_for(fit, plan.seed, self.executor, self.progress and partial(self.progress, name))
+            ctx = context_for(fit, plan.seed, self.executor, partial(self.progress, name) if self.progress else None)
             model = _Model(self, name, fit, ctx, shared.setdefault(first, {}))
             group = groups[fit.entry.name] = model.group()
             if outcome.folds and "error" not in group.attrs:
@@ -109,7 +107,7 @@ class _Model:
             group = self._once("fit", partial(fit_and_pool, fit), self.ctx).copy()
             select = partial(select_features, fit, group.to_dataset())
             if isinstance(fit.entry.rule, RefitRule):
-                group.dataset = self._kept("selection", select, self.ctx, fit.entry.rule).value
+                group.dataset = self._cached("selection", select, self.ctx, fit.entry.rule).value
             else:
                 group.dataset = select(self.ctx)
             make_storable(group)
@@ -122,7 +120,7 @@ class _Model:
         if not may_predict(self.fit.entry.method):
             return None
         ctx, folds = self.ctx, replace(self.ctx, warnings=[])
-        predict = partial(held_out_predictions, self.fit, outcome.folds)
+        predict = partial(held_out_predictions, self.fit.entry.method.predict_held_out, self.fit.splits, outcome.folds)
         try:
             predictions = self._once("folds", predict, folds, outcome.folds, self._learnt_on_each_fold(outcome))
         except Exception as error:  # the fit to all the rows stands without it
@@ -141,10 +139,10 @@ class _Model:
 
     def _once(self, stage: str, work: Callable[[Context], Value], ctx: Context, *inputs: Any) -> Value:
         if stage not in self.shared:
-            self.shared[stage] = self._kept(stage, work, ctx, *inputs)
+            self.shared[stage] = self._cached(stage, work, ctx, *inputs)
         return self.shared[stage].replay(ctx)
 
-    def _kept(self, stage: str, work: Callable[[Context], Value], ctx: Context, *inputs: Any) -> FinishedWork[Value]:
+    def _cached(self, stage: str, work: Callable[[Context], Value], ctx: Context, *inputs: Any) -> FinishedWork[Value]:
         cache = self.runner.cache
         key = cache.key(stage, self.fit.entry.method, self.fit.problems, ctx.seed, ctx.path, *inputs)
         if found := cache.read(key):
@@ -153,7 +151,8 @@ class _Model:
             if step.value is not None:
                 self.runner.reused.append(self.name if stage == "fit" else f"the {stage} of {self.name}")
         else:
-            cache.write(key, step := do_work(work, ctx))
+            step = do_work(work, ctx)
+            cache.write(key, step)
         return step
 
 

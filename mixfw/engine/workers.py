@@ -1,22 +1,25 @@
-"""Worker processes behind `Context.map` and studies."""
+"""The workers behind `Context.map` and studies: this machine's processes, or those of a Dask scheduler."""
 
 import os
 import signal
 import threading
 import time
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
-from contextlib import closing
-from functools import partial
+from abc import abstractmethod
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Future, wait
+from contextlib import AbstractContextManager, closing
+from functools import cache, partial
 from itertools import islice
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import loky
 import psutil
 
-from mixfw.base.errors import FitError
+from mixfw.base.errors import FitError, InputError
+from mixfw.base.wording import listing
+from mixfw.engine.versions import core_versions, extension_packages, packages_of, plugin_versions
 from mixfw.numerics.threads import one_blas_thread
+from mixfw.plugin import Plugin
 
 Value = TypeVar("Value")
 Task = Callable[[], Value]
@@ -28,6 +31,10 @@ BATCH_SECONDS = 0.5
 MOST_IN_A_BATCH = 64
 BATCHES_PER_WORKER = 2
 SECONDS_BETWEEN_COUNTS = 5.0
+
+# A cluster that adapts its size asks for workers only when it sees tasks waiting.
+LEAST_WIDTH = 4
+SAME_SOFTWARE = "Install the same versions everywhere, then restart the workers and this process."
 
 
 class Batch(NamedTuple, Generic[Value]):
@@ -47,15 +54,12 @@ def run_batch(tasks: Sequence[Task[Value]]) -> Batch[Value]:
     return Batch([task() for task in tasks], time.perf_counter() - started)
 
 
-class Workers(ABC):
+class Workers(AbstractContextManager["Workers"]):
     """Draws tasks only as workers come free, so that neither tasks nor values pile up."""
 
     lost: tuple[type[BaseException], ...]
     """What a batch raises when it is the workers that failed."""
     remedy: str
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -162,7 +166,8 @@ class LocalWorkers(Workers):
             batch = run_batch([next(tasks)])
             self._patience -= batch.seconds
             # The first task may have compiled or loaded code, so it foretells nothing.
-            fastest = 0.0 if done == 0 else batch.seconds if done == 1 else min(fastest, batch.seconds)
+            if done > 0:
+                fastest = batch.seconds if done == 1 else min(fastest, batch.seconds)
             yield done, partial(Batch, *batch)
 
 
@@ -176,3 +181,89 @@ def _end_with(driver: psutil.Process) -> None:
     """A driver that is killed outright cannot stop its workers."""
     driver.wait()
     os._exit(1)
+
+
+class ClusterWorkers(Workers):
+    """Workers of a Dask scheduler. They get their data with each task, and need no shared file system.
+
+    Dask gives a lost worker's tasks to the others. Tasks wait while the scheduler has no workers.
+    """
+
+    remedy = "the scheduler was lost, or one task's workers kept dying, as when memory runs out. See Dask's logs."
+
+    def __init__(self, address: str, plugins: Iterable[Plugin]) -> None:
+        try:
+            import distributed
+        except ImportError:
+            raise InputError("a cluster needs Dask. Install mixfw with its extra: mixfw[cluster].") from None
+        self.lost = (distributed.KilledWorker, CancelledError)
+        self._packages = tuple(sorted(extension_packages().union(*map(packages_of, plugins))))
+        self._versions = _versions(self._packages)
+        self._threads, self._counted_at = 0, float("-inf")
+        try:
+            self._client = distributed.Client(address, set_as_default=False)
+        except (OSError, ValueError, TypeError) as error:
+            raise InputError(
+                f"no Dask scheduler answers at {address} ({error}). "
+                "Start one, and give the address that it prints, such as tcp://HOST:8786."
+            ) from None
+        self._executor = self._client.get_executor(pure=False)
+        try:
+            self._refuse_other_software()
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._client.close()
+
+    def describe(self) -> str:
+        """A sentence on the workers that the scheduler has now."""
+        threads = self._client.nthreads()
+        if not threads:
+            return "The scheduler has no workers yet. The run waits for them."
+        return f"Workers: {len(threads):,}, with {sum(threads.values()):,} threads in all."
+
+    def _refuse_other_software(self) -> None:
+        for worker, found in self._client.run(_workers_versions, self._packages, on_error="return").items():
+            if isinstance(found, Exception):
+                raise InputError(f"the worker {worker} cannot run this mixfw ({found!r}). {SAME_SOFTWARE}")
+            if differences := _differences(self._versions, found):
+                raise InputError(f"the worker {worker} has {differences}. {SAME_SOFTWARE}")
+
+    def _width(self) -> int:
+        if self._client.status == "running" and time.monotonic() - self._counted_at > SECONDS_BETWEEN_COUNTS:
+            self._threads, self._counted_at = sum(self._client.nthreads().values()), time.monotonic()
+        return max(self._threads, LEAST_WIDTH)
+
+    def _submit(self, tasks: list[Task[Value]]) -> Future[Batch[Value]]:
+        if self._client.status != "running":
+            raise CancelledError
+        # As arguments, the lists and mappings would be searched by Dask for tasks of its own kind.
+        return self._executor.submit(partial(_run_on_cluster, tasks, self._packages, self._versions))
+
+    def _abandon(self, running: Iterable[Future[Any]]) -> None:
+        for future in running:
+            future.cancel()
+
+
+def _run_on_cluster(tasks: list[Task[Value]], packages: tuple[str, ...], versions: Mapping[str, str]) -> Batch[Value]:
+    if differences := _differences(versions, _workers_versions(packages)):
+        raise FitError(f"a worker that joined the cluster has {differences}. {SAME_SOFTWARE}")
+    one_blas_thread()
+    return run_batch(tasks)
+
+
+def _versions(packages: tuple[str, ...]) -> dict[str, str]:
+    return core_versions() | plugin_versions(packages)
+
+
+@cache
+def _workers_versions(packages: tuple[str, ...]) -> dict[str, str]:
+    """A worker keeps running the code that it first loaded, whatever becomes of the files."""
+    return _versions(packages)
+
+
+def _differences(here: Mapping[str, str], there: Mapping[str, str]) -> str:
+    differing = [name for name in here if there.get(name) != here[name]]
+    return listing(f"{name} {there.get(name, 'none')} (here {here[name]})" for name in differing)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from mixfw.base.errors import InputError
 from mixfw.engine import cache, store
-from mixfw.report.study.summary import StudySummary
+from mixfw.report.study_summary import StudySummary
 from mixfw.report.summary import RunSummary
 from mixfw.report.tables import CsvTable, as_csv
 
@@ -43,9 +43,8 @@ def refuse_replacing(inputs: Iterable[Path], folder: Path) -> None:
 
 def write_folder(folder: Path, summary: RunSummary | StudySummary, with_results: bool = True) -> None:
     """Write the page, its tables and its figures. Without `with_results`, results.nc stays and no file is removed."""
-    from mixfw.report.contents import run_page  # matplotlib is slow to import, and many runs write no folder
-    from mixfw.report.html import render_html
-    from mixfw.report.study.page import study_page
+    # matplotlib is slow to import, and many runs write no folder
+    from mixfw.report.page import render_html, run_page, study_page
 
     page = study_page(summary) if isinstance(summary, StudySummary) else run_page(summary)
 

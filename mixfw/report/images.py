@@ -4,21 +4,24 @@ import gc
 import io
 import logging
 import warnings
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
 import matplotlib
+import numpy as np
 import pandas as pd
+from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
+from matplotlib.ticker import FixedFormatter, FixedLocator, LogFormatter, LogLocator, NullLocator, ScalarFormatter
 from matplotlib.transforms import Bbox
 
-from mixfw.plugin.figures import COLOURS, Plot
-from mixfw.report.finishing import figure_data, finish
+from mixfw.plugin.figures import COLOURS, RECORDED, WIDTH_INCHES, Plot
 
 DOTS_PER_INCH = 180
 STAMP_INCHES = 0.22
@@ -42,6 +45,16 @@ STYLE: dict[Any, Any] = {
     "pdf.fonttype": 42,
 }
 MISSING_GLYPHS = "The figures' font lacks some characters of the names. Give those columns `labels` in another script."
+
+SHORT_TICK, LONGEST_TICK = 12, 42
+CHARACTER_INCHES = 0.065
+FEW_DECADES, MOST_LOG_TICKS = 300, 8
+MOST_VECTOR_MARKS = 2000
+"""More points or cells than this go into the PDF as a picture. The text and the axes stay editable."""
+
+TEXT_COLUMNS = ("panel", "x_axis", "y_axis", "series", "mark", "x_name", "y_name")
+NUMBER_COLUMNS = ("x", "x_end", "y", "y_end", "value")
+"""With `TEXT_COLUMNS`, those of a figure's CSV file."""
 
 
 @dataclass(frozen=True)
@@ -76,8 +89,19 @@ def draw_images(drawings: Iterable[Drawing]) -> tuple[list[Image], list[str]]:
     """Also returns warnings: a fault in a drawing must not cost the fitted results."""
     images: list[Image] = []
     faults: list[str] = []
-    with matplotlib.rc_context(STYLE), _without_old_garbage(), warnings.catch_warnings():
-        warnings.showwarning = _noting_glyphs(faults, warnings.showwarning)
+    show_warning = warnings.showwarning
+
+    def note_glyphs(message: Warning | str, *rest: Any) -> None:
+        """One warning in the report, for matplotlib's one to each character."""
+        if "Glyph" in str(message):
+            faults.append(MISSING_GLYPHS)
+        else:
+            show_warning(message, *rest)
+
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings(), ExitStack() as at_exit:
+        warnings.showwarning = note_glyphs  # type: ignore[assignment]
+        gc.freeze()  # drawing makes so many objects that the collector would search the whole process several times
+        at_exit.callback(gc.unfreeze)
         for drawing in drawings:
             try:
                 for plot in drawing.draw():
@@ -86,21 +110,6 @@ def draw_images(drawings: Iterable[Drawing]) -> tuple[list[Image], list[str]]:
             except Exception as error:
                 faults.append(f"{drawing.stem}: a figure failed ({type(error).__name__}: {error}).")
     return images, list(dict.fromkeys(faults))
-
-
-def _noting_glyphs(faults: list[str], show: Callable[..., None]) -> Callable[..., None]:
-    """One warning in the report, for matplotlib's one to each character."""
-    return lambda message, *rest: faults.append(MISSING_GLYPHS) if "Glyph" in str(message) else show(message, *rest)
-
-
-@contextmanager
-def _without_old_garbage() -> Iterator[None]:
-    """Drawing makes so many objects that the collector would search the whole process several times."""
-    gc.freeze()
-    try:
-        yield
-    finally:
-        gc.unfreeze()
 
 
 def _image(plot: Plot, drawing: Drawing) -> Image:
@@ -115,8 +124,7 @@ def _image(plot: Plot, drawing: Drawing) -> Image:
         figure.text(0.005, -STAMP_INCHES / 2 / height, drawing.stamp, color=STAMP_COLOUR, size="small", va="center")
         saving["bbox_inches"] = Bbox.from_extents(0, -STAMP_INCHES, width, height)
     png = _saved(figure, format="png", pil_kwargs={"compress_level": 3}, **saving)
-    with _pdf_fonts(figure):
-        pdf = _saved(figure, format="pdf", metadata={"CreationDate": None}, **saving)
+    pdf = _as_pdf(figure, **saving)
     place = drawing.stem if drawing.place is None else drawing.place
     return Image(place, plot.name, f"{drawing.stem}_{plot.name}", plot.caption, plot.row_level, width, png, pdf, data)
 
@@ -127,9 +135,8 @@ def _saved(figure: Figure, **options: Any) -> bytes:
     return file.getvalue()
 
 
-@contextmanager
-def _pdf_fonts(figure: Figure) -> Iterator[None]:
-    """Helvetica, which every PDF reader has, if it covers the text. Embedding a font takes longer than drawing."""
+def _as_pdf(figure: Figure, **options: Any) -> bytes:
+    """In Helvetica, which every PDF reader has, if it covers the text. Embedding a font takes longer than drawing."""
     text = "".join(each.get_text() for each in figure.findobj(Text))
     is_covered = text.encode("cp1252", "ignore").decode("cp1252") == text
     log = logging.getLogger("matplotlib.font_manager")
@@ -137,6 +144,105 @@ def _pdf_fonts(figure: Figure) -> Iterator[None]:
     log.setLevel(logging.ERROR)  # it remarks that Helvetica calls its normal weight medium
     try:
         with matplotlib.rc_context({"pdf.use14corefonts": is_covered}):
-            yield
+            return _saved(figure, format="pdf", metadata={"CreationDate": None}, **options)
     finally:
         log.setLevel(level)
+
+
+def figure_data(figure: Figure) -> pd.DataFrame | None:
+    """A row for each mark that was recorded as it was drawn, in the units of its axes. None if there are none."""
+    panels, parts = [axes for axes in figure.axes if axes.get_label() != "<colorbar>"], []
+    for number, axes in enumerate(panels, 1):
+        title = " ".join((axes.get_title() or axes.get_title("left")).split())
+        sides = {"x": axes.xaxis, "y": axes.yaxis}
+        about = {f"{side}_axis": " ".join(axis.get_label_text().split()) for side, axis in sides.items()}
+        about["panel"] = f"{number}: {title}" if title else str(number)
+        ticks = {side: named for side, axis in sides.items() if (named := _named_ticks(axis))}
+        for place, marks in enumerate(RECORDED.get(axes, ()), 1):
+            names = {f"{side}_name": _nearest(ticks[side], marks[side]) for side in ticks.keys() & marks.keys()}
+            columns = {**about, **marks, **names, "series": marks["series"] or str(place)}
+            parts.append(dict(zip(columns, np.broadcast_arrays(*map(np.ravel, columns.values())), strict=True)))
+
+    def joined(name: str) -> Any:
+        gap, kind = (np.nan, float) if name in NUMBER_COLUMNS else ("", object)
+        return np.concatenate([own.get(name, np.full(len(own["mark"]), gap)).astype(kind) for own in parts])
+
+    present = [name for name in (*TEXT_COLUMNS, *NUMBER_COLUMNS, "text") if any(name in own for own in parts)]
+    return pd.DataFrame({name: joined(name) for name in present}) if parts else None
+
+
+def _named_ticks(axis: Axis) -> dict[float, str]:
+    """By their place. An axis of numbers has none."""
+    formatter, places = axis.get_major_formatter(), list(axis.get_majorticklocs())
+    if isinstance(formatter, ScalarFormatter | LogFormatter):
+        return {}
+    return dict(sorted(zip(places, formatter.format_ticks(places), strict=True)))
+
+
+def _nearest(ticks: dict[float, str], places: Any) -> Any:
+    found = pd.Index(list(ticks), float).get_indexer(pd.Index(np.ravel(places), float), "nearest", tolerance=0.5)
+    return np.array([*ticks.values(), ""], object)[found]
+
+
+def finish(figure: Figure) -> None:
+    """Fix the ticks and the layout, make room for long names, and turn dense layers into pictures."""
+    fixed = set()
+    for axes in figure.axes:
+        for mark in axes.collections:
+            places = mark.get_coordinates() if isinstance(mark, QuadMesh) else mark.get_offsets()
+            mark.set_rasterized(mark.get_rasterized() or np.size(places) / 2 > MOST_VECTOR_MARKS)
+        for line in axes.lines:
+            is_scatter = line.get_marker() not in ("None", "")
+            line.set_rasterized(line.get_rasterized() or (is_scatter and np.size(line.get_xdata()) > MOST_VECTOR_MARKS))
+        for frame in (axes.patch, *axes.spines.values()):
+            frame.set_in_layout(False)  # they add nothing to the panel's own box, and are slow to measure
+        if axes.name != "rectilinear":
+            continue
+        for axis in (axes.xaxis, axes.yaxis):
+            if not axis.get_label_text():
+                axis.set_label_coords(0, 0)  # or its ticks are measured to place it, at every pass
+            if axis.major not in fixed:  # panels may share their ticks
+                fixed.add(axis.major)
+                _fix_ticks(axis)
+    figure.set_size_inches(figure.get_size_inches() + _room_for_names(figure))
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+        figure.set_layout_engine(None)
+
+
+def _room_for_names(figure: Figure) -> tuple[float, float]:
+    """Inches across and down. A figure is sized for short names, and long ones would squeeze its panels away."""
+
+    def excess(ticks: Iterable[Text]) -> float:
+        longest = max((len(line) for tick in ticks for line in tick.get_text().split("\n")), default=0)
+        return CHARACTER_INCHES * max(0, longest - SHORT_TICK)
+
+    panels = [axes for axes in figure.axes[:1] if axes.axison]
+    across = excess(tick for axes in panels for tick in axes.get_yticklabels())
+    down = excess(tick for axes in panels for tick in axes.get_xticklabels() if tick.get_rotation())
+    return min(across, max(0, WIDTH_INCHES - figure.get_figwidth())), down
+
+
+def _fix_ticks(axis: Axis) -> None:
+    """Matplotlib would else choose and word them anew, a dozen times over."""
+    formatter, (low, high) = axis.get_major_formatter(), sorted(axis.get_view_interval())
+    ticks = {place: _shortened(name) for place, name in _named_ticks(axis).items()}
+    if isinstance(formatter, LogFormatter):  # its own texts need mathtext
+        steps = LogLocator(subs=(1, 2, 5) if high < FEW_DECADES * low else (1,), numticks=MOST_LOG_TICKS)
+        ticks = {place: f"{place:g}" for place in steps.tick_values(low, high) if low <= place <= high}
+        axis.set_minor_locator(NullLocator())
+    elif not ticks:
+        places, slack = list(axis.get_majorticklocs()), 1e-9 * (high - low)
+        texts = zip(places, formatter.format_ticks(places), strict=True)
+        ticks = {place: text for place, text in texts if low - slack <= place <= high + slack}
+    wording = FixedFormatter(list(ticks.values()))
+    wording.set_offset_string(formatter.get_offset())
+    axis.set_major_locator(FixedLocator(list(ticks)))
+    axis.set_major_formatter(wording)
+
+
+def _shortened(name: str) -> str:
+    """Names that differ only at their end stay apart."""
+    half = LONGEST_TICK // 2
+    lines = name.split("\n")
+    return "\n".join(line if len(line) <= LONGEST_TICK else f"{line[: half - 1]}…{line[-half:]}" for line in lines)

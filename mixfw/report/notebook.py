@@ -9,7 +9,7 @@ import xarray as xr
 from mixfw.base.errors import InputError
 from mixfw.base.wording import listing
 from mixfw.report.scores import SIGNS
-from mixfw.report.study.summary import MEASURES, UNDEFINED, OutcomePerformance, StudySummary, summarise
+from mixfw.report.study_summary import MEASURES, UNDEFINED, OutcomePerformance, StudySummary, summarise
 from mixfw.report.summary import OutcomeSummary
 
 MOST_ROWS = 30

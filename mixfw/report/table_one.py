@@ -61,7 +61,7 @@ _MEASURES = {True: "median (Q1 to Q3)", False: "mean (SD)"}
 def _measures(groups: Sequence[Mapping[Any, float]], by_median: bool) -> list[str]:
     """With the same decimals in every group: those that the first one's spread warrants."""
     first = groups[0]
-    spread = (by_median and first["q3"] - first["q1"]) or first["sd"]
+    spread = first["q3"] - first["q1"] if by_median and first["q3"] != first["q1"] else first["sd"]
     style = f"z,.{max(0, 1 - int(np.floor(np.log10(spread / 4))))}f" if 1e-5 < spread < 1e9 else "z.3g"
     keys, wording = (("median", "q1", "q3"), "{} ({} to {})") if by_median else (("mean", "sd"), "{} ({})")
     texts = (wording.format(*(f"{group[key]:{style}}" for key in keys)) for group in groups)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 import pandas as pd
 from rich import box, progress
@@ -10,15 +11,26 @@ from rich.table import Table
 from rich.text import Text
 
 from mixfw.base.wording import listing
+from mixfw.data.provenance import RunRecord
 from mixfw.plugin.context import Progress
-from mixfw.report.diagnostics import validation_table
+from mixfw.report.details import validation_table
+from mixfw.report.facts import facts
+from mixfw.report.folder import REPORT
 from mixfw.report.scores import SIGNS, Cell, cell_text
+from mixfw.report.study_summary import HEADINGS, SELECTION_MEASURES, PerformanceRow, StudySummary, study_facts
 from mixfw.report.summary import NO_SCORES, OutcomeSummary, RunSummary
 from mixfw.report.variants import side_by_side
+from mixfw.study.grid import ONLY_SCENARIO
 
 MOST_FEATURES = 25
 MODEL_WIDTH, VOTES_WIDTH = 14, 10
 """About the characters that their columns take. Models that do not fit go into a further table."""
+
+MOST_SCENARIOS = 12
+TABLES = {
+    "Selection": SELECTION_MEASURES,
+    "All features together, from the 12.5th to the 87.5th percentile": ("truth", "bias", "rmse", "coverage", "power"),
+}
 
 
 def console(stderr: bool = False) -> Console:
@@ -26,9 +38,12 @@ def console(stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
 
 
-def show_facts(facts: Mapping[str, Sequence[str]]) -> None:
-    """Print lines beside their headings."""
-    console().print(_labelled((heading, "\n".join(lines)) for heading, lines in facts.items()))
+def show_plan(record: RunRecord, costs: Sequence[str]) -> None:
+    """Print what a run or a study is about to do, and what the user should know of its cost."""
+    stated = study_facts(record) if record.spec.get("study") else facts(record)
+    console().print(_labelled((heading, "\n".join(lines)) for heading, lines in stated.items()))
+    if costs:
+        console().print(_labelled([("Cost", "\n".join(costs))]))
 
 
 @contextmanager
@@ -52,7 +67,19 @@ def progress_bars() -> Iterator[Progress]:
         yield update
 
 
-def show_summary(summary: RunSummary) -> None:
+def show_results(summary: RunSummary | StudySummary, folder: Path) -> None:
+    """Print the results, then the warnings and failures to standard error, and last where the page is."""
+    if isinstance(summary, StudySummary):
+        _show_performance(summary)
+    else:
+        _show_run(summary)
+    show_warnings(summary.warnings)
+    for failure in summary.failures:
+        console(stderr=True).print(f"\nError: {failure}", style="red")
+    print(f"\nReport: {folder / REPORT}")
+
+
+def _show_run(summary: RunSummary) -> None:
     """Print the comparison, the joint effects, each method's findings, and the variants."""
     for outcome in summary.outcomes:
         if summary.record.listed and outcome.models:
@@ -122,12 +149,6 @@ def show_warnings(warnings: Sequence[str]) -> None:
         console(stderr=True).print("", _labelled((("Warning", message) for message in warnings), "yellow"))
 
 
-def show_failures(failures: Sequence[str]) -> None:
-    """Print to standard error, in red."""
-    for failure in failures:
-        console(stderr=True).print(f"\nError: {failure}", style="red")
-
-
 def _labelled(lines: Iterable[tuple[str, str]], style: str = "bold") -> Table:
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style=style, min_width=10)
@@ -158,3 +179,35 @@ def _cell(cell: Cell, width: int) -> Text:
     note = f" {cell.note}" if cell.note else ""
     text = f"{'*' if cell.selected else ' '} {cell.score:>{width}} {SIGNS[cell.sign]}{note}"
     return Text(text, style="bold" if cell.selected else "")
+
+
+def _show_performance(summary: StudySummary) -> None:
+    """Print each model's measures in each scenario."""
+    screen = console()
+    for outcome in summary.outcomes:
+        for title, measures in TABLES.items():
+            if scenarios := dict(list(outcome.table(measures).items())[:MOST_SCENARIOS]):
+                failed = ["failure_rate"] if outcome.performance["failure_rate"].any() else []
+                screen.print(f"\n{title} ({outcome.label})" if summary.record.listed else f"\n{title}", style="bold")
+                screen.print(_performance_table(scenarios, [*measures, *failed]), soft_wrap=True)
+    hidden = len(summary.outcomes[0].rows) - MOST_SCENARIOS
+    more = f" {hidden:,} more scenarios are in the report." if hidden > 0 else ""
+    screen.print(f"\nMonte Carlo standard errors are in brackets.{more}", style="dim")
+
+
+def _performance_table(scenarios: Mapping[str, Sequence[PerformanceRow]], measures: Sequence[str]) -> Text:
+    """Laid out here because a scenario's label runs across the columns, which rich's tables do not allow."""
+    heading = PerformanceRow("", HEADINGS)
+    rows = [heading, *(row for own in scenarios.values() for row in own)]
+    name_width = max(len(row.model) for row in rows)
+    widths = {name: max(len(row.cells[name]) for row in rows) for name in measures}
+
+    def line(row: PerformanceRow) -> Text:
+        return Text(
+            "  ".join(["", row.model.ljust(name_width), *(row.cells[name].rjust(widths[name]) for name in widths)])
+        )
+
+    lines = [line(heading)]
+    for scenario, own in scenarios.items():
+        lines += [*([] if scenario == ONLY_SCENARIO else [Text(scenario, "cyan")]), *map(line, own)]
+    return Text("\n").join(lines)

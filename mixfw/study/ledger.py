@@ -60,7 +60,7 @@ class Ledger:
 
     def tasks(self) -> Iterator[ReplicateTask]:
         """A task for each replicate that is not finished, with any fits that it can reuse."""
-        for block in list(+self._unfinished):
+        for block in [block for block, count in self._unfinished.items() if count]:
             scenario, fit_slots = block[0], self._fit_slots()
             pages = self._open[block] = self._read(block, [*self._slots, *fit_slots])
             for number in self._numbers(block):

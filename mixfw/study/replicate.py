@@ -50,6 +50,9 @@ TIED_QUARTILES = (
 )
 
 
+FitOrError = FinishedWork[xr.Dataset] | Exception
+
+
 class Slot(NamedTuple):
     """One thing to know of each replicate. `model` is a place in the spec's `methods`."""
 
@@ -96,7 +99,7 @@ class ReplicateTask:
     """The fits of an earlier run. None where nothing is to be kept."""
 
     def __call__(self) -> Replicate:
-        fits: dict[Slot, FinishedWork[xr.Dataset] | Exception] = {}
+        fits: dict[Slot, FitOrError] = {}
         try:
             analyses = self.recipe.analyses(self.number, installed())
             drawn = analyses.origin.simulated
@@ -111,9 +114,7 @@ class ReplicateTask:
             }
         return Replicate(self.scenario, self.number, records, self._worth_keeping(fits))
 
-    def _record(
-        self, slot: Slot, analyses: Analyses, fits: dict[Slot, FinishedWork[xr.Dataset] | Exception]
-    ) -> ReplicateRecord:
+    def _record(self, slot: Slot, analyses: Analyses, fits: dict[Slot, FitOrError]) -> ReplicateRecord:
         entry, shared = self.recipe.entries[slot.model], Slot("fit", slot.outcome, self.fit_of[slot.model])
         try:
             fit = checked_fit(entry, analyses.prepared[slot.outcome], analyses.inputs[slot.model], self.recipe.files)
@@ -130,7 +131,7 @@ class ReplicateTask:
         scale = variables["joint"].attrs["scale"] if "joint" in variables else ""
         return ReplicateRecord(values, ctx.warnings, scale, step.seconds + selection.seconds)
 
-    def _fitted(self, slot: Slot, fit: PlannedFit, ctx: Context) -> FinishedWork[xr.Dataset] | Exception:
+    def _fitted(self, slot: Slot, fit: PlannedFit, ctx: Context) -> FitOrError:
         if self.kept and slot in self.kept:
             return FinishedWork(*unpack(zlib.decompress(self.kept[slot])))
         try:
@@ -138,7 +139,7 @@ class ReplicateTask:
         except Exception as error:
             return error
 
-    def _worth_keeping(self, fits: Mapping[Slot, FinishedWork[xr.Dataset] | Exception]) -> dict[Slot, bytes]:
+    def _worth_keeping(self, fits: Mapping[Slot, FitOrError]) -> dict[Slot, bytes]:
         return {
             slot: zlib.compress(pack(step), QUICKEST_COMPRESSION)
             for slot, step in fits.items()

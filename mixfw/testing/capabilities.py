@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from mixfw.base.errors import InputError
-from mixfw.engine.validation import training_and_held_out
+from mixfw.engine.compare import training_and_held_out
 from mixfw.plugin.context import Context
 from mixfw.plugin.family import FAMILIES, Family
 from mixfw.plugin.method import may_predict

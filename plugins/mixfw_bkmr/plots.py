@@ -1,8 +1,8 @@
 """The method's figures."""
 
-import json
 from collections.abc import Iterator, Mapping
 from itertools import cycle
+from math import ceil
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -39,9 +39,8 @@ def all_plots(tree: xr.DataTree, r_prior: RPrior) -> Iterator[Plot]:
         yield _surfaces(result, pairs)
     yield _traces(posterior)
     # The prior's selectors match the columns' names, and not their labels.
-    name_of = {label: name for name, label in json.loads(result.attrs.get("labels", "{}")).items()}
     shown = result["feature"].values.tolist()
-    slabs = dict(zip(shown, r_prior.slabs([name_of.get(label, label) for label in shown]), strict=True))
+    slabs = dict(zip(shown, r_prior.slabs(list(map(labels_of(result).name_of, shown))), strict=True))
     yield _smoothness(posterior["r"].sel(feature=strongest(result, MOST_SMOOTHNESS_PANELS)["feature"]), slabs)
 
 
@@ -184,7 +183,7 @@ def _surfaces(result: xr.Dataset, pairs: Mapping[tuple[str, str], int]) -> Plot:
 
 
 def _traces(posterior: xr.Dataset) -> Plot:
-    thinned = posterior.thin(draw=-(-posterior.sizes["draw"] // MOST_TRACE_POINTS))
+    thinned = posterior.thin(draw=ceil(posterior.sizes["draw"] / MOST_TRACE_POINTS))
     traces: dict[str, Any] = {
         "Features in": thinned["included"].sum("feature"),
         "log10 lambda_h": thinned["lambda_h"].pipe(np.log10),

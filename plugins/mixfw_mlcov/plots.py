@@ -44,10 +44,10 @@ def outcome_plots(result: xr.Dataset, asked: Sequence[str]) -> Iterator[Plot]:
         yield _shap(result)
         yield _rmse(result)
     # `asked` matches the columns' names, and not their labels.
-    name_of = {label: name for name, label in json.loads(result.attrs.get("labels", "{}")).items()}
-    features = [name_of.get(label, label) for label in result["feature"].values.tolist()]
+    labels = labels_of(result)
+    features = list(map(labels.name_of, result["feature"].values.tolist()))
     flagged = result["trend_p"][result["trend"].values].to_series().sort_values().index[:MOST_ROWS]
-    names = list(dict.fromkeys([*flagged, *map(labels_of(result), select_names(asked, features, "the results"))]))
+    names = list(dict.fromkeys([*flagged, *map(labels, select_names(asked, features, "the results"))]))
     for page, first in enumerate(range(0, len(names), PANELS_IN_FIGURE), 1):
         yield _residuals(result, names[first : first + PANELS_IN_FIGURE], "trends" if page == 1 else f"trends_{page}")
 

@@ -28,6 +28,7 @@ def test_nothing_is_written_without_out_and_the_frame_is_untouched(cohort, tmp_p
     assert cohort.equals(before)
 
 
+@pytest.mark.slow
 def test_a_run_is_read_back_whole(write_spec, tmp_path):
     spec = write_spec("[qgcomp, wqs, {use: bkmr, draws: 20, warmup: 20}]")
     tree = mixfw.run(spec, out=tmp_path / "out", jobs=1)
@@ -78,6 +79,7 @@ def test_no_methods_only_reads(cohort, tmp_path):
     assert json.loads(tree.attrs["analyses"])[0]["rows_used"] == 120
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [("gives_up", "no answer"), ("no_score", r"score\(feature\)"), ("unstorable", "cannot be stored")],
@@ -93,6 +95,7 @@ def test_a_faulty_method_fails_alone(cohort, stranger, tmp_path, fault, cause):
         mixfw.fit("correlation", cohort, fault=fault, **DATA)
 
 
+@pytest.mark.slow
 def test_a_dead_worker_fails_only_its_method(cohort, stranger):
     methods = [{"use": "correlation", "fault": "kills_worker", "naps": 20}, QUICK_WQS]
     tree = mixfw.run({"data": DATA, "methods": methods}, cohort, jobs=2)

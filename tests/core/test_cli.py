@@ -17,6 +17,7 @@ MIXFW = [sys.executable, "-m", "mixfw"]
 EXAMPLES = sorted((Path(__file__).parents[2] / "specs").glob("*.yaml"))
 
 
+@pytest.mark.slow
 def test_help_imports_no_numerical_library():
     run = subprocess.run([sys.executable, "-X", "importtime", *MIXFW[1:], "--help"], capture_output=True, text=True)
     imported = {line.split("|")[-1].strip().split(".")[0] for line in run.stderr.splitlines()}
@@ -25,6 +26,7 @@ def test_help_imports_no_numerical_library():
     assert not imported & {"numpy", "scipy", "pandas", "xarray", "numba", "matplotlib"}
 
 
+@pytest.mark.slow
 def test_run_prints_the_comparison_and_writes_under_results(command, write_spec, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run = command("run", write_spec())
@@ -41,6 +43,7 @@ def test_every_example_passes_the_check_and_the_schema(command, example):
     jsonschema.validate(yaml.safe_load(example.read_text()), json.loads(command("schema").output))
 
 
+@pytest.mark.slow
 def test_the_schema_knows_each_plugins_options(command):
     schema = json.loads(command("schema").output)
     spec = {"data": {"outcome": "y", "features": "a"}, "methods": [{"use": "wqs", "select": {"use": "top", "k": 2}}]}
@@ -80,6 +83,7 @@ def test_plugins_lists_options_and_broken_packages(command, stranger):
     assert "no_such_module failed to load" in said
 
 
+@pytest.mark.slow
 def test_one_failure_exits_with_1_and_keeps_the_rest(command, stranger, write_spec, tmp_path):
     run = command("run", write_spec("[{use: correlation, fault: raises}, qgcomp]"), "--out", tmp_path / "out")
     assert run.exit_code == 1
@@ -88,6 +92,7 @@ def test_one_failure_exits_with_1_and_keeps_the_rest(command, stranger, write_sp
     assert "correlation failed" in (tmp_path / "out" / "report.html").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_one_job_and_two_give_identical_numbers(stranger, write_spec, tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))  # so the first run compiles and the second loads
     # The naps are long enough to start the workers, which then serve the real methods.
@@ -100,6 +105,7 @@ def test_one_job_and_two_give_identical_numbers(stranger, write_spec, tmp_path, 
     xr.testing.assert_identical(mixfw.load(tmp_path / "1"), mixfw.load(tmp_path / "2"))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_leaves_no_worker_and_no_file(stranger, write_spec, tmp_path, stop):

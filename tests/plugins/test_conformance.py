@@ -5,8 +5,10 @@ import pandas as pd
 import pytest
 
 from mixfw.plugin import Method
+from mixfw.report.images import figure_data
 from mixfw.spec.registry import installed
 from mixfw.testing import checks, example_table
+from mixfw.testing.trial import Trial
 
 
 def visits():
@@ -18,32 +20,48 @@ def visits():
     return pd.concat(later, ignore_index=True)
 
 
-SUITES = {
-    "backwash": checks("backwash", example_table(40, 120)),
-    "mouthwash": checks("mouthwash", example_table(40, 120)),
-    "bkmr": checks(
+def trial(entry, table=None, **data):
+    return Trial(entry, example_table() if table is None else table, data)
+
+
+TRIALS = {
+    "backwash": trial("backwash", example_table(40, 120)),
+    "mouthwash": trial("mouthwash", example_table(40, 120)),
+    "bkmr": trial(
         {"use": "bkmr", "chains": 2, "draws": 60, "warmup": 40, "summaries": {"grid": 3, "levels": [50], "pairs": []}},
         example_table(60, 3),
     ),
-    "bwqs": checks({"use": "bwqs", "chains": 2, "draws": 100, "warmup": 100}),
-    "elastic_net": checks("elastic_net"),
-    "lwqs": checks(
+    "bwqs": trial({"use": "bwqs", "chains": 2, "draws": 100, "warmup": 100}),
+    "elastic_net": trial("elastic_net"),
+    "lwqs": trial(
         {"use": "lwqs", "time": "time", "direction": "positive", "repeats": 3, "bootstrap": 5},
         visits(),
         cluster="subject",
     ),
-    "mlcov": checks({"use": "mlcov", "varying": "first", "folds": 3, "max_rounds": 10}, example_table(80)),
-    "qgcomp": checks("qgcomp"),
-    "single": checks("single"),
-    "vigor": checks("vigor"),
-    "wqs": checks({"use": "wqs", "repeats": 5, "bootstrap": 10}),
+    "mlcov": trial({"use": "mlcov", "varying": "first", "folds": 3, "max_rounds": 10}, example_table(80)),
+    "qgcomp": trial("qgcomp"),
+    "single": trial("single"),
+    "vigor": trial("vigor"),
+    "wqs": trial({"use": "wqs", "repeats": 5, "bootstrap": 10}),
 }
 
 
-@pytest.mark.parametrize("check", [check for suite in SUITES.values() for check in suite], ids=str)
+@pytest.mark.parametrize(
+    "check", [check for own in TRIALS.values() for check in checks(own.entry, own.table, **own.data)], ids=str
+)
 def test_conforms(check):
     check()
 
 
+@pytest.mark.parametrize("name", TRIALS)
+def test_every_figure_has_data_for_its_csv_file(name):
+    plots = list(TRIALS[name].method.plots(TRIALS[name].result))
+    assert plots
+    for plot in plots:
+        data = figure_data(plot.figure) if plot.data is None else plot.data
+        assert data is not None, plot.name
+        assert not data.empty, plot.name
+
+
 def test_no_bundled_method_is_left_out():
-    assert SUITES.keys() == {method.use for method in installed().classes(Method) if method.__module__[:6] == "mixfw_"}
+    assert TRIALS.keys() == {method.use for method in installed().classes(Method) if method.__module__[:6] == "mixfw_"}

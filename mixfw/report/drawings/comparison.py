@@ -15,7 +15,7 @@ from mixfw.numerics.roc import roc_curve
 from mixfw.plugin.family import OUTCOME_SCALE
 from mixfw.plugin.figures import COLOURS, GREY, INK, MARKERS, Plot, draw_line, new_figure
 from mixfw.plugin.results import JOINT_PERCENTILES
-from mixfw.report.diagnostics import BASELINE
+from mixfw.report.details import BASELINE
 from mixfw.report.summary import ModelSummary, OutcomeSummary
 
 MANY_FEATURES = 25
@@ -149,16 +149,8 @@ def validation_plots(outcome: OutcomeSummary) -> Iterator[Plot]:
         return
     figure = new_figure(2.8)
     axes, folds = figure.subplots(), errors["fold"].values
-    draw_line(
-        axes,
-        folds,
-        errors["cv_fold_error_baseline"],
-        marker="x",
-        linestyle="--",
-        color=INK,
-        linewidth=0.7,
-        label=BASELINE,
-    )
+    baseline = errors["cv_fold_error_baseline"]
+    draw_line(axes, folds, baseline, marker="x", linestyle="--", color=INK, linewidth=0.7, label=BASELINE)
     for place, model in enumerate(outcome.models):
         if (own := errors["cv_fold_error"].sel(model=model.name)).notnull().any():
             draw_line(axes, folds, own, linewidth=0.7, markersize=4, label=model.flagged, **series_style(place))

@@ -6,7 +6,7 @@ by the ratio of exact to surrogate likelihood then leaves the exact posterior in
 
 from collections.abc import Iterator
 from itertools import islice
-from math import inf
+from math import ceil, inf
 from typing import NamedTuple
 
 import numpy as np
@@ -59,7 +59,7 @@ class Exploration(NamedTuple):
 
 def search(model: BkmrModel, iterations: int, rng: np.random.Generator) -> Exploration:
     """Move from a dispersed start toward the posterior, on a sample of the rows and without the clusters."""
-    data, rows = model.data, slice(None, None, -(-model.data.n_rows // SEARCH_ROWS))
+    data, rows = model.data, slice(None, None, ceil(model.data.n_rows / SEARCH_ROWS))
     response = model.first_response(rng)
     few = KernelData(data.points.T[rows], data.basis.T[rows], data.precision_prior, knots=data.knots)
     start = ChainPosition(model.prior.dispersed_start(data.points, rng), few.response(response.residual[rows]))

@@ -1,6 +1,7 @@
 """What warm-up decides: how fine the surrogate must be, and how long a sweep on it."""
 
 from collections.abc import Iterator, Sequence
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -135,7 +136,7 @@ def _most_landmarks(model: BkmrModel) -> int:
 
 def _spaced(states: Sequence[KernelState], most: int) -> list[KernelState]:
     distinct = list(dict.fromkeys(states))
-    return distinct[:: -(-len(distinct) // most)]
+    return distinct[:: ceil(len(distinct) / most)]
 
 
 def _likely_kernels(model: BkmrModel, chosen: Sequence[KernelState]) -> Iterator[tuple[Floats, float]]:

@@ -18,10 +18,8 @@ import yaml
 from distributed import LocalCluster
 
 import mixfw
-from mixfw.engine import cluster
 from mixfw.engine.cache import FOLDER
-from mixfw.engine.cluster import ClusterWorkers
-from mixfw.engine.workers import LocalWorkers
+from mixfw.engine.workers import ClusterWorkers, LocalWorkers
 from mixfw.plugin.context import Context
 from studies import numbers, spec_of, studied
 
@@ -34,7 +32,8 @@ NO_PAGES = {"dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
 @contextmanager
 def process(*arguments, cwd=None, **environment):
     """Killed at the end, with all that it started."""
-    own = os.environ | {"PYTHONPATH": str(STRANGER)} | environment
+    path = os.pathsep.join(filter(None, [str(STRANGER), os.environ.get("PYTHONPATH")]))
+    own = os.environ | {"PYTHONPATH": path} | environment
     command = [sys.executable, "-m", *map(str, arguments)]
     with psutil.Popen(command, cwd=cwd, env=own, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as started:
         try:
@@ -104,6 +103,7 @@ def workers_seen():
     return seen
 
 
+@pytest.mark.slow
 def test_inline_local_and_dask_agree_even_when_a_dask_worker_is_lost(
     study, scheduler, add_workers, cohort, monkeypatch
 ):
@@ -133,7 +133,7 @@ def test_inline_local_and_dask_agree_even_when_a_dask_worker_is_lost(
         monkeypatch.setitem(workers._versions, "numpy", "0.1")  # as if this worker had joined late
         with pytest.raises(mixfw.FitError, match=r"a worker that joined the cluster has numpy .* \(here 0.1\)"):
             Context(0, executor=workers).map("threads", _blas_threads(), [0])
-    monkeypatch.setattr(cluster, "core_versions", lambda: {"mixfw": "other"})
+    monkeypatch.setattr("mixfw.engine.workers.core_versions", lambda: {"mixfw": "other"})
     with pytest.raises(mixfw.InputError, match=r"the worker .* has mixfw \w+ \(here other\). Install the same"):
         mixfw.run(study, cluster=address)
 
@@ -147,6 +147,7 @@ def _blas_threads():
     return count
 
 
+@pytest.mark.slow
 def test_a_study_killed_outright_leaves_no_worker_and_resumes_to_the_same_numbers(study):
     study["study"] = {"replicates": 24}
     study["methods"][1]["nap_seconds"] = 0.2  # long enough for workers to start
@@ -168,6 +169,7 @@ def is_alive(process):
         return process.status() != psutil.STATUS_ZOMBIE
 
 
+@pytest.mark.slow
 def test_a_scheduler_that_goes_away_ends_the_run_with_a_message(scheduler):
     with ClusterWorkers(scheduler.scheduler_address, []) as workers:
         assert workers.describe() == "The scheduler has no workers yet. The run waits for them."
@@ -181,6 +183,7 @@ def test_a_scheduler_that_goes_away_ends_the_run_with_a_message(scheduler):
             list(workers.as_finished(tasks(), 2))
 
 
+@pytest.mark.slow
 def test_a_cluster_that_cannot_be_had_is_refused(command, write_spec, tmp_path, monkeypatch):
     def refusal(*options):
         done = command("run", write_spec(), "--out", tmp_path / "out", *options)

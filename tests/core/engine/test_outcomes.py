@@ -28,6 +28,7 @@ def run(frame, outcome, methods, out=None, **data):
     return mixfw.run({"data": DATA | {"outcome": outcome, **data}, "methods": methods}, frame, out, jobs=1)
 
 
+@pytest.mark.slow
 def test_each_outcome_has_the_numbers_of_a_run_of_its_own(frame, stranger, tmp_path):
     methods = ["qgcomp", {"use": "correlation", "draws": True}]
     data = {"covariates": ["age", "site"], "transform": "standardize"}
@@ -43,6 +44,7 @@ def test_each_outcome_has_the_numbers_of_a_run_of_its_own(frame, stranger, tmp_p
             xr.testing.assert_identical(group, alone[name])
 
 
+@pytest.mark.slow
 def test_a_method_may_fail_on_one_outcome(frame, stranger, command, write_spec, tmp_path):
     spec = write_spec("[{use: correlation, fails_on: y}, qgcomp]", frame=frame)
     spec.write_text(spec.read_text().replace("outcome: y", "outcome: [y, z]"))
@@ -87,6 +89,7 @@ def test_events_that_share_a_time_are_told_apart(frame):
     assert len(json.loads(run(frame, outcomes, []).attrs["analyses"])) == 2
 
 
+@pytest.mark.slow
 def test_the_report_the_figures_and_the_tables_stand_by_outcome(frame, tmp_path):
     run(frame, ["y", "z"], ["qgcomp"], tmp_path, covariates=["site"])
     page = (tmp_path / "report.html").read_text("utf-8")

@@ -33,6 +33,7 @@ def test_estimates_follow_rubins_rules_and_the_score_their_p_values(imputed):
     np.testing.assert_allclose(pooled["imputation_score"], [one["score"] for one in each])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "entry", [{"use": "wqs", "repeats": 5, "bootstrap": 10}, {"use": "bkmr", "chains": 2, "draws": 100, "warmup": 50}]
 )

@@ -52,6 +52,7 @@ def test_any_array_comes_back_to_the_bit(array):
     assert (back.dtype, back.shape, back.tobytes()) == (array.dtype, array.shape, array.tobytes())
 
 
+@pytest.mark.slow
 def test_a_rerun_gives_the_same_tree_and_fits_only_what_is_new(rerun, fits):
     stable = {"use": "qgcomp", "name": "stable", "select": "stability"}
     methods = [{"use": "correlation", "draws": True}, "qgcomp", stable]
@@ -123,6 +124,7 @@ def test_unused_entries_go_when_old_or_many(tmp_path, monkeypatch):
         assert {path.stem for path in (tmp_path / FOLDER).iterdir()} == left
 
 
+@pytest.mark.slow
 def test_a_study_does_only_its_new_replicates_scenarios_and_methods(fits, tmp_path):
     studied(spec_of(["correlation"], {"rows": [30]}, 48), tmp_path)
     assert (fits(), len(list((tmp_path / FOLDER).iterdir()))) == (48, 3)

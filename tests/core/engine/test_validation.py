@@ -93,6 +93,7 @@ def test_a_subgroups_error_is_on_the_whole_samples_scale(cohort):
     np.testing.assert_allclose(scaled["variants/v/F/comparison/cv_error"] * frame["y"].std(), raw)
 
 
+@pytest.mark.slow
 def test_an_outcome_that_cannot_be_predicted_is_skipped_beside_one_that_can(cohort, tmp_path):
     frame, survival = cohort.assign(died=cohort.index % 2), {"time": "c", "event": "died"}
     data = {**DATA, "features": "a:b", "outcome": [survival, "y"]}

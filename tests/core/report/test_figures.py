@@ -10,8 +10,7 @@ from mixfw.numerics.roc import roc_curve
 from mixfw.plugin import figures
 from mixfw.plugin.figures import Plot, correlation_map, feature_panels
 from mixfw.report.drawings.comparison import agreement_plots
-from mixfw.report.finishing import figure_data
-from mixfw.report.images import MISSING_GLYPHS, Drawing, draw_images
+from mixfw.report.images import MISSING_GLYPHS, Drawing, draw_images, figure_data
 
 
 def test_a_figures_data_are_what_the_helpers_drew():

@@ -9,6 +9,7 @@ def contents(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
 
+@pytest.mark.slow
 def test_a_rerun_removes_its_stale_files_and_keeps_the_users(write_spec, tmp_path):
     out = tmp_path / "out"
     mixfw.run(write_spec("[{use: qgcomp, name: old}]"), out=out)
@@ -33,6 +34,7 @@ def test_a_file_in_place_of_the_folder_is_refused(write_spec, tmp_path):
         mixfw.run(write_spec(), out=tmp_path / "cohort.csv" / "out")
 
 
+@pytest.mark.slow
 def test_an_interrupted_write_leaves_the_earlier_run_whole(write_spec, tmp_path, monkeypatch):
     def interrupted(_, path):
         path.write_bytes(b"half")
@@ -46,6 +48,7 @@ def test_an_interrupted_write_leaves_the_earlier_run_whole(write_spec, tmp_path,
     assert contents(tmp_path / "out") == before
 
 
+@pytest.mark.slow
 def test_names_that_a_file_system_would_confuse_get_files_of_their_own(write_spec, tmp_path):
     mixfw.run(write_spec(r"[{use: qgcomp, name: '..\A'}, {use: qgcomp, name: '..:a'}]"), out=tmp_path / "out")
     assert {"_A.csv", "_a-2.csv"} <= {path.name for path in (tmp_path / "out/tables").iterdir()}

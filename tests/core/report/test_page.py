@@ -104,6 +104,7 @@ def test_the_page_names_its_row_level_files_and_holds_no_cell_of_the_input(page)
     assert str(int(SECRET)) not in re.sub(r"base64,[^\"]*|SHA-256 \w+", "", page).replace(",", "")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(BROWSER is None, reason="no Chromium or Chrome is on PATH")
 def test_a_browser_shows_names_as_text_and_every_figure_without_a_network(folder, tmp_path):
     inspector = folder.parent / "inspector.html"

@@ -47,6 +47,7 @@ def study(cohort):
     return spec_of(["single"], {"rows": [30, 40]}), None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [analysis, simulation, study])
 def test_every_file_comes_back_to_the_byte(make, cohort, tmp_path, monkeypatch, rebuilt):
     monkeypatch.chdir(tmp_path)
@@ -59,6 +60,7 @@ def test_every_file_comes_back_to_the_byte(make, cohort, tmp_path, monkeypatch, 
     assert rebuilt(tmp_path / "run/results.nc") == original
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("release", "figure", "shown"),
     [("0.1.0", "y_qgcomp_weights", "(95% interval)"), ("0.2.0", "variants_joint", "share of the half-samples")],
@@ -74,6 +76,7 @@ def test_an_older_run_shows_what_it_holds(release, figure, shown, rebuilt):
     assert "could not be worded" not in page
 
 
+@pytest.mark.slow
 def test_files_that_cannot_be_rebuilt_stay(tmp_path, command):
     shutil.copy(STORED / "0.2.0.nc", tmp_path / "results.nc")
     (tmp_path / "methods.txt").write_text("As the run wrote it.")

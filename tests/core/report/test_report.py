@@ -11,6 +11,7 @@ from mixfw.plugin.results import limits_text
 from mixfw.report.details import details
 
 
+@pytest.mark.slow
 def test_the_page_leads_with_the_comparison_and_needs_no_network(write_spec, cohort, tmp_path):
     cohort.loc[:6, "b"] = None
     mixfw.run(write_spec("[qgcomp, {use: bkmr, draws: 20, warmup: 20}]", frame=cohort), out=tmp_path / "out", jobs=1)
@@ -68,6 +69,7 @@ def test_estimates_over_further_dimensions_get_their_tables():
     assert psi.rows == [["2", "0.0 (-2.0 to 2.0)"]]
 
 
+@pytest.mark.slow
 def test_labels_that_repeat_or_hold_a_slash_reach_every_file(cohort, tmp_path):
     frame = cohort.rename(columns={"age": "sex[M]", "c": "µg/L"})
     data = {"outcome": "y", "features": ["a", "µg/L"], "covariates": ["sex[M]", "sex"]}

@@ -3,10 +3,11 @@ import re
 
 import numpy as np
 import pandas as pd
+import pytest
 
-from mixfw.report.contents import plain_methods_text
-from mixfw.report.diagnostics import validation_table
+from mixfw.report.details import validation_table
 from mixfw.report.drawings.comparison import agreement_plots
+from mixfw.report.page import plain_methods_text
 from mixfw.report.variants import side_by_side
 
 
@@ -89,6 +90,7 @@ def test_a_variant_that_transforms_the_outcome_says_so_beside_its_numbers(summar
     assert "logged (with log of y)" in methods_text(summary)
 
 
+@pytest.mark.slow
 def test_a_method_without_scores_claims_no_selection_and_spoils_no_figure(summary_of, cohort):
     noise = pd.DataFrame(np.random.default_rng(1).normal(size=(120, 30))).add_prefix("n")
     blind = {"use": "vigor", "name": "blind", "model": "brr", "features": ["a", "b"]}

@@ -21,6 +21,7 @@ def run(*arguments, **keys):
     return mixfw.run(spec_of(*arguments, **keys), jobs=1)
 
 
+@pytest.mark.slow
 def test_a_replicate_is_the_plain_run_with_its_seed():
     methods = ["qgcomp", {"use": "single", "select": {"use": "permutation", "level": 0.4, "control": "each"}}]
     tree = run(methods, {"rows": [40, 60]}, replicates=2)
@@ -180,6 +181,7 @@ def test_what_a_study_cannot_do_is_refused(keys, data, said):
         plan_work(open_spec(spec_of(["single"], data=data) | keys))
 
 
+@pytest.mark.slow
 def test_the_commands_show_the_work_and_write_the_folder(command, tmp_path):
     spec, out = tmp_path / "spec.yaml", tmp_path / "out"
     stated = spec_of([{"use": "single", "select": "permutation"}], {"rows": [40, 60]}, 500)

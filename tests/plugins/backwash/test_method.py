@@ -13,7 +13,7 @@ import mixfw
 from mixfw.plan import make_plan
 from mixfw.plugin.context import Context
 from mixfw.plugin.labels import Labels
-from mixfw.report.finishing import figure_data
+from mixfw.report.images import figure_data
 from mixfw.spec.registry import installed
 from mixfw.spec.source import open_spec
 from mixfw_backwash import Backwash

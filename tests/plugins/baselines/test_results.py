@@ -5,7 +5,7 @@ import pytest
 import mixfw
 from mixfw.plugin.labels import Labels
 from mixfw.report.details import details, single_values
-from mixfw.report.finishing import figure_data
+from mixfw.report.images import figure_data
 from mixfw_baselines import ElasticNet, Single
 
 LABELS = {"x1": "Lead", "x2": "Zinc", "fold": "Study wave"}

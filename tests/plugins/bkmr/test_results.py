@@ -11,7 +11,7 @@ from mixfw.plugin import Context
 from mixfw.plugin.declarations import is_row_level
 from mixfw.plugin.labels import Labels
 from mixfw.report.details import details, single_values
-from mixfw.report.finishing import figure_data
+from mixfw.report.images import figure_data
 from mixfw_bkmr import Bkmr
 from problems import problem_of
 
@@ -73,6 +73,7 @@ def test_axes_that_name_features_get_their_labels(result):
 def test_tables_have_headings_and_mark_single_rows(result):
     headings = [heading for table in details(result) for heading in (*table.axes, *table.headings)]
     assert "Posterior inclusion probability" in headings
+    assert {"Results by feature", "Results by group"} <= {table.title for table in details(result)}
     assert [name for name in [*headings, *single_values(result)["Name"]] if name[0].islower()] == []
     assert [is_row_level(result.to_dataset(), name) for name in ("prediction", "rug", "curve")] == [True, True, False]
 

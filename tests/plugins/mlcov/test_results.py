@@ -7,7 +7,7 @@ import pytest
 from mixfw.plugin.declarations import is_row_level
 from mixfw.plugin.labels import Labels
 from mixfw.report.details import details, single_values
-from mixfw.report.finishing import figure_data
+from mixfw.report.images import figure_data
 from mixfw_mlcov import Mlcov
 from problems import problem_of
 

@@ -9,7 +9,7 @@ import pytest
 import mixfw
 from mixfw.plugin.declarations import is_row_level, label_of
 from mixfw.plugin.labels import Labels
-from mixfw.report.finishing import figure_data
+from mixfw.report.images import figure_data
 from mixfw_vigor.method import Vigor
 
 LEARNERS = [{"kappa": [0.02, 0.2]}, {"model": "blup", "keep_inverse": True}, {"model": "brr", "features": ["m1", "m2"]}]

@@ -9,7 +9,7 @@ import pytest
 import mixfw
 from mixfw.plugin.labels import Labels
 from mixfw.report.details import details, single_values
-from mixfw.report.finishing import figure_data
+from mixfw.report.images import figure_data
 from mixfw_wqs import Bwqs, Lwqs, Wqs
 
 QUICK = {"direction": "positive", "repeats": 2, "bootstrap": 0}

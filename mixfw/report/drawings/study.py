@@ -1,5 +1,6 @@
 """A study's figures. Every point stands within its 95% Monte Carlo interval."""
 
+import math
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -15,7 +16,7 @@ from mixfw.base.wording import as_stated
 from mixfw.numerics.arrays import Floats
 from mixfw.plugin.figures import GREY, MOST_FEATURES_SHOWN, Plot, feature_panels, new_figure
 from mixfw.report.drawings.comparison import series_style
-from mixfw.report.study.summary import HEADINGS, SHARES
+from mixfw.report.study_summary import HEADINGS, SHARES
 from mixfw.study.grid import Grid, is_numeric, label_of, scenarios_of
 
 ERRORS_PER_BAR = 1.96
@@ -82,7 +83,7 @@ def _data(performance: xr.Dataset, measures: Sequence[str]) -> pd.DataFrame:
 def _in_parts(panels: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, Any], str]]:
     """For each figure: the end of its name, its panels, and the end of its caption."""
     drawn = list(panels.items())[:MOST_PANELS]
-    figures = -(-len(drawn) // PANELS_ACROSS)
+    figures = math.ceil(len(drawn) / PANELS_ACROSS)
     note = " Further scenarios are in the tables." if len(panels) > MOST_PANELS else ""
     for number, part in enumerate(np.array_split(np.arange(len(drawn)), figures), 1):
         yield f"_{number}" if figures > 1 else "", dict(drawn[place] for place in part), note
@@ -177,10 +178,6 @@ def _with_legend(figure: Figure) -> Figure:
     handles: dict[Any, Any] = {
         container.get_label(): container for axes in figure.axes for container in axes.containers
     }
-    figure.legend(
-        handles.values(),
-        list(map(str, handles)),
-        loc="outside lower center",
-        ncols=min(len(handles), LEGEND_COLUMNS) or 1,
-    )
+    across = min(len(handles), LEGEND_COLUMNS) or 1
+    figure.legend(handles.values(), list(map(str, handles)), loc="outside lower center", ncols=across)
     return figure

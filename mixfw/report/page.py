@@ -1,27 +1,35 @@
-"""Gathers a run's page: its tables, its figures and its text."""
+"""report.html for a run or a study: one file, with no script and nothing fetched from a network."""
 
 import json
+from base64 import b64encode
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+import jinja2
 import pandas as pd
+import xarray as xr
+import yaml
 
 from mixfw.plugin import Simulator
 from mixfw.plugin.declarations import is_row_level
-from mixfw.report.details import details, single_values
-from mixfw.report.diagnostics import diagnostics_table, validation_table
+from mixfw.report.details import details, diagnostics_table, single_values, validation_table
 from mixfw.report.drawings import comparison, sample
+from mixfw.report.drawings.study import study_plots
 from mixfw.report.drawings.variants import feature_forest, joint_forests
 from mixfw.report.facts import facts, flow_table, gaps_table
-from mixfw.report.html import Page
-from mixfw.report.images import Drawing, draw_images
+from mixfw.report.images import Drawing, Image, draw_images
+from mixfw.report.scores import cell_text
+from mixfw.report.study_summary import EFFECT_MEASURES, HEADINGS, SELECTION_MEASURES, StudySummary, study_facts
 from mixfw.report.summary import OutcomeSummary, RunSummary, recreate
 from mixfw.report.table_one import TableOne
 from mixfw.report.tables import CsvTable, tree_tables, with_ignored
 from mixfw.report.variants import SideBySide, joint_record, side_by_side
+from mixfw.spec.registry import installed
+from mixfw.study.performance import TOP
 
+MOST_LISTED = 200
 COMPARISONS = {
     "joint": comparison.joint_plots,
     "agreement": comparison.agreement_plots,
@@ -32,8 +40,50 @@ COMPARISONS = {
 NOT_INSTALLED = "{}: no installed plugin takes its stored options, so its own findings and figures are left out."
 
 
+@dataclass(frozen=True)
+class Page:
+    """A report with all that is written beside it."""
+
+    template: str
+    """It extends base.html."""
+    context: Mapping[str, Any]
+    tables: Sequence[CsvTable]
+    images: Sequence[Image]
+    texts: Mapping[str, str] = field(default_factory=dict)
+    """Text files, by their stem."""
+
+
+def render_html(page: Page, tree: xr.DataTree, names: Mapping[CsvTable | Image | str, str]) -> str:
+    """The page as HTML. `names` says where each table, figure and text is saved, without its suffix."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("mixfw.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"base64": lambda content: b64encode(content).decode(), "cell": cell_text, "yaml": _as_yaml}
+    tabulators = (details, single_values, diagnostics_table, validation_table, flow_table)
+    environment.globals |= {"page": page, "names": names} | {function.__name__: function for function in tabulators}
+    recorded = {key: json.loads(tree.attrs[key]) for key in ("spec", "sha256", "versions")}
+    return environment.get_template(page.template).render(recorded | dict(page.context))
+
+
+def _as_yaml(content: Any) -> str:
+    return yaml.safe_dump(_abridged(content), sort_keys=False, allow_unicode=True, default_flow_style=None)
+
+
+def _abridged(content: Any) -> Any:
+    if isinstance(content, dict):
+        return {key: _abridged(value) for key, value in content.items()}
+    if isinstance(content, list):
+        rest = [f"and {len(content) - MOST_LISTED:,} more, in results.nc"] if len(content) > MOST_LISTED else []
+        return [*map(_abridged, content[:MOST_LISTED]), *rest]
+    return content
+
+
 def run_page(summary: RunSummary) -> Page:
-    """A figure or a method's own table that fails adds to the summary's warnings."""
+    """Gather a run's tables, figures and text. A figure or a method's own table that fails adds a warning."""
     samples, methods = (json.loads(summary.tree.attrs.get(key, "{}")) for key in ("samples", "methods_text"))
     described = {label: TableOne.of(stored) for label, stored in samples.get("outcomes", {}).items()}
     by_subgroup = [own | {"table": TableOne.of(own["table"])} for own in samples.get("subgroups", ())]
@@ -42,7 +92,9 @@ def run_page(summary: RunSummary) -> Page:
     drawings = [*_drawings(summary), *_sample_drawings(summary, samples, described, simulator)]
     images, faults = draw_images([*drawings, *_variant_drawings(analyses)])
     absent = [model.name for outcome in summary.outcomes for model in outcome.models if not model.method]
-    faults += map(NOT_INSTALLED.format, dict.fromkeys(absent + ["The simulator"] * bool(simulate and not simulator)))
+    if simulate and not simulator:
+        absent.append("The simulator")
+    faults += map(NOT_INSTALLED.format, dict.fromkeys(absent))
     tables = []
     for label, table in described.items():
         tables += _described_tables(_prefix(summary, label), table)
@@ -62,10 +114,9 @@ def run_page(summary: RunSummary) -> Page:
         "simulator": simulator,
         "by_subgroup": by_subgroup,
         "side_by_side": analyses,
-        **{own.__name__: own for own in (details, single_values, diagnostics_table, validation_table, flow_table)},
     }
     texts = {"methods": plain_methods_text(methods)} if methods else {}
-    return Page("report.html", context, tables, images, summary.warnings, summary.failures, texts)
+    return Page("report.html", context, tables, images, texts)
 
 
 def plain_methods_text(stored: Mapping[str, list[str]]) -> str:
@@ -74,7 +125,7 @@ def plain_methods_text(stored: Mapping[str, list[str]]) -> str:
     return "\n\n".join([*stored["paragraphs"], *(["References", numbered] if numbered else [])]) + "\n"
 
 
-def _prefix(summary: RunSummary, label: str) -> str:
+def _prefix(summary: RunSummary | StudySummary, label: str) -> str:
     return f"{label}_" if summary.record.listed else ""
 
 
@@ -151,3 +202,27 @@ def _variant_drawings(analyses: Sequence[SideBySide]) -> Iterator[Drawing]:
         yield Drawing(stem, partial(joint_forests, own), ("variants", own.label))
         for name in own.model_names:
             yield Drawing(stem, partial(feature_forest, own, name), ("variants", own.label, name))
+
+
+def study_page(summary: StudySummary) -> Page:
+    """Gather a study's figures and tables. A figure that fails adds to the summary's warnings."""
+    labels, drawings = summary.record.analyses[0].shown, []
+    stamp = "; ".join(f"{name} {own}" for name, own in summary.caveats.items() if own)
+    for label, run in summary.runs.items():
+        plots = partial(study_plots, summary.grid, labels.applied_to(run.children["performance"]).to_dataset())
+        drawings.append(Drawing(f"{_prefix(summary, label)}study", plots, label, stamp))
+    images, faults = draw_images(drawings)
+    summary.warnings.extend(faults)
+    use = summary.record.spec["data"]["simulate"]["use"]
+    simulator = next((own.summary() for own in installed().classes(Simulator) if own.use == use), "")
+    context = {"summary": summary, "simulator": simulator, "facts": study_facts(summary.record), "headings": HEADINGS}
+    context |= {"selection_measures": SELECTION_MEASURES, "effect_measures": EFFECT_MEASURES}
+    runs = {label: _tabulated(run) for label, run in summary.runs.items()}
+    tables = list(tree_tables(_tabulated(summary.tree), runs, labels))
+    return Page("study.html", context, tables, images)
+
+
+def _tabulated(tree: xr.DataTree) -> xr.DataTree:
+    """The measures, and a line for each fit. Each replicate's scores and selections are in results.nc alone."""
+    fits = tree["replicates"].to_dataset().drop_dims("feature").sel(percentile=TOP, drop=True)
+    return xr.DataTree.from_dict({"performance": tree["performance"].to_dataset(), "replicates": fits})
