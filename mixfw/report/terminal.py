@@ -86,7 +86,7 @@ def _show_run(summary: RunSummary) -> None:
             _show_heading(outcome.analysis.title)
         _show_outcome(outcome, summary.n_features)
     for analyses in side_by_side(summary):
-        _show_heading(f"Variants for {analyses.label}" if analyses.label else "Variants")
+        _show_heading(f"Variants for {analyses.arms[0].outcome.analysis.title}" if analyses.label else "Variants")
         for name in analyses.model_names:
             console().print("", _frame_table(analyses.overview(name)))
 
