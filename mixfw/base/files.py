@@ -36,6 +36,7 @@ def decode(content: bytes) -> str:
     return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
-def plain_text(content: bytes) -> bytes:
+def plain_text(content: bytes, encoding: str | None = None) -> bytes:
     """UTF-8, with a line feed for every kind of line end."""
-    return io.IncrementalNewlineDecoder(None, translate=True).decode(decode(content), final=True).encode()
+    text = content.decode(encoding, "replace").removeprefix("\N{BYTE ORDER MARK}") if encoding else decode(content)
+    return io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True).encode(errors="replace")

@@ -36,8 +36,20 @@ def select_names(selectors: Sequence[str], names: Sequence[str], owner: str) -> 
     exact = set(names)
     for index, selector in enumerate(selectors):
         with at_key(index):
+            if selector not in exact and ":" in selector:
+                _refuse_product(selector, selectors, names)
             chosen += [selector] if selector in exact else _matches(spelling(selector, names), list(names), owner)
     return list(dict.fromkeys(chosen))
+
+
+def _refuse_product(selector: str, selectors: Sequence[str], names: Sequence[str]) -> None:
+    ends = [spelling(end, names) for end in selector.split(":")]
+    if spelling(selector, names) not in names and {*ends} <= {spelling(other, names) for other in selectors} & {*names}:
+        raise InputError(
+            f"{selector} stands beside its own ends, as a product does in R, but here it means all the columns from "
+            f"{ends[0]} to {ends[-1]}. For the range, remove the ends. For the product, list a column made by "
+            f"`derive: {{product: {' * '.join(ends)}}}`."
+        )
 
 
 def _matches(selector: str, names: list[str], owner: str) -> list[str]:

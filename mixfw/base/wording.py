@@ -1,8 +1,12 @@
 """The wording that messages and reports share."""
 
 import json
+import re
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+import yaml
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:
@@ -39,3 +43,10 @@ def and_more_rows(rows: int) -> str:
 def as_stated(value: object) -> str:
     """An option's value as a spec would state it."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str).replace('"', "")
+
+
+def quoted(text: str) -> str:
+    """A name or a level as a spec must write it, so that YAML reads it back the same."""
+    if re.fullmatch(r"(?!(?i:true|false|null|yes|no|on|off)$)[A-Za-z_][A-Za-z0-9_./-]*", text):
+        return text
+    return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=sys.maxsize).strip()

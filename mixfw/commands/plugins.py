@@ -25,8 +25,8 @@ KINDS: dict[str, type[Any]] = {
 OPENING = """# Reference
 
 Every key of a spec and every option of the plugins, from their own declarations. `mixfw plugins --markdown` writes this
-page. A dot marks a key within a mapping, or within each mapping of a list. An option that names a file takes a path or
-`{path: FILE, sheet: NAME}`."""
+page. A dot marks a key within a mapping, or within each mapping of a list. An option that names a file takes a path, or
+a mapping with the keys of `data.path`."""
 
 
 class Option(NamedTuple):
@@ -77,7 +77,11 @@ def _table(model: type[Options]) -> str:
 def _rows(model: type[Options], prefix: str = "") -> Iterator[str]:
     for option in options_of(model):
         key = f"{prefix}{option.name}"
-        within = [row for inner in option.nested if inner is not File for row in _rows(inner, f"{key}.")]
+        if issubclass(model, File) and option.name in File.model_fields and prefix != "data.path.":
+            continue
+        within = [
+            row for inner in option.nested if inner is not File or key == "data.path" for row in _rows(inner, f"{key}.")
+        ]
         default = "" if within and option.default.startswith("{") else f"`{option.default}`"
         if option.meaning or not prefix:  # else the mapping's own row explains it
             yield " | ".join([f"| `{key}`", default, option.meaning.replace("|", r"\|") + " |"])

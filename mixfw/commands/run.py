@@ -83,8 +83,8 @@ class Execution:
 
 def rebuild_report(folder: Path) -> RunSummary | StudySummary:
     """Write the page, the tables and the figures anew from the folder's results.nc, which stays as it is."""
-    summary = summarise(store.load(folder / store.FILE_NAME))
     check_folder(folder, with_results=False)
+    summary = summarise(store.load(folder / store.FILE_NAME))
     write_folder(folder, summary, with_results=False)
     return summary
 

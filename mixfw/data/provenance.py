@@ -63,6 +63,8 @@ class Analysis:
     """Such as `12 clusters`."""
     folds: int = 0
     """Those of `validate`."""
+    files: dict[str, list[str]] = field(default_factory=dict)
+    """Those that each glob matched."""
     acting: list[str] | None = None
     """In a simulated table, the features that act on the outcome."""
 

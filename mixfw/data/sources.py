@@ -15,10 +15,11 @@ from mixfw.plugin import Simulator
 from mixfw.plugin.columns import count_rows
 from mixfw.plugin.context import Context
 from mixfw.plugin.family import family_for
-from mixfw.plugin.options import File
 from mixfw.plugin.simulator import Request, Simulation, WantedOutcome
 from mixfw.spec.models import DataSpec, outcome_columns
 from mixfw.spec.registry import Registry, naming_plugin_on_error
+
+DRAWN = {"values_are_real": True}
 
 
 @dataclass(frozen=True)
@@ -66,10 +67,10 @@ def _main_table(data: DataSpec, seed: int, files: Files, registry: Registry, fra
             table = read_frame(frame)
             files.record({table.source: table.sha256})
             return Origin(table)
-        if data.path is None:
+        if data.file is None:
             raise InputError("this key is required. Name the data file, or state `simulate`.")
         holding = outcome_columns(data.outcomes[0])[0]
-        return Origin(open_main(File(path=data.path, sheet=data.sheet), files, holding))
+        return Origin(open_main(data.file, files, holding))
 
 
 def _simulated(simulator: Simulator, data: DataSpec, files: Files, ctx: Context) -> Origin:
@@ -77,6 +78,7 @@ def _simulated(simulator: Simulator, data: DataSpec, files: Files, ctx: Context)
     for option, file in simulator.inputs().items():
         with at_key(option):
             tables[option] = files.table(file)
+            tables[option].refuse_doubtful_rows()
     request = Request(_wanted(data), data.offset and tidy(data.offset), data.cluster and tidy(data.cluster), tables)
     unused = simulator.unused(request)
     for option, reason in unused.items():
@@ -88,7 +90,7 @@ def _simulated(simulator: Simulator, data: DataSpec, files: Files, ctx: Context)
         except MemoryError:
             raise InputError("this table does not fit in memory. Draw fewer rows or columns.", "rows") from None
     source, drawn = f"the simulated table ({simulator.use})", simulation.table
-    table = Table.of(source, list(drawn), list(drawn.values()), range(count_rows(drawn)))
+    table = Table.of(source, list(drawn), list(drawn.values()), range(count_rows(drawn)), about=lambda _: DRAWN)
     table = table.with_notes(*(note for file in tables.values() for note in file.notes), *ctx.warnings)
     entry = {key: value for key, value in simulator.entry().items() if key not in unused and value is not None}
     return Origin(table, Simulated(simulator, simulation, entry, table.notes))

@@ -58,6 +58,14 @@ class Cells:
     """The codes that stacked files label differently, with their labels."""
     remark: str | None = None
     """What to tell a user whose analysis uses it."""
+    refusal: str | None = None
+    """Why no analysis may use it as it was read."""
+    order: Sequence[str] = ()
+    """Its levels, in the order that a typed file gives them."""
+    labelled_numbers: Mapping[float, str] = field(default_factory=dict)
+    """Where only some of its numbers carry a label, those with their labels."""
+    values_are_real: bool = False
+    """Whether it is settled that none of its values is a code for a gap."""
 
     @classmethod
     def of(
@@ -73,6 +81,8 @@ class Cells:
         text = [tidy(cell) if isinstance(cell, str) else number_label(cell) for cell in found]
         numbers = [parse_number(tidy(cell), decimal) if isinstance(cell, str) else cell for cell in found]
         missing = np.array([cell in gaps for cell in text], dtype=bool)
+        if not np.isfinite(numbers).any():  # among words alone, Inf is a word
+            numbers = [np.nan] * len(found) if np.isnan(np.array(numbers)[~missing]).any() else numbers
         return cls(name, np.array(numbers, float)[codes], missing[codes], np.array(text, object)[codes], place, **about)
 
     @property
@@ -100,10 +110,19 @@ class Cells:
         """Every cell as text."""
         return as_text(self.numbers).astype(object) if self.text is None else self.text
 
-    @property
+    @cached_property
     def level_labels(self) -> Texts:
-        """Each cell's level. A code has one label however the file stores it: 2, 2.0 and 02 are all 2."""
-        return self._relabelled(lambda text, number: not np.isnan(number))
+        """Each cell's level. 2, 2.0 and 02 are all 2, but codes that stand side by side as 02 and 2 stay apart."""
+        return self._relabelled(lambda text, number: not np.isnan(number) and text not in self.spelt_apart)
+
+    @cached_property
+    def spelt_apart(self) -> set[str]:
+        """The texts that only their spelling tells from another, such as 1.1 and 1.10."""
+        if self.text is None:
+            return set()
+        spellings = pd.Series(self.numbers, self.text if self.is_factor else self.keys).dropna()
+        spellings = spellings[~spellings.index.duplicated()]
+        return set(spellings.index[spellings.duplicated(keep=False)])
 
     @property
     def keys(self) -> Texts:
@@ -132,6 +151,8 @@ class Cells:
 
     def level(self, typed: str) -> str:
         """The level that a user means, who may type its code where the file gave it a label."""
+        if tidy(typed) in self.spelt_apart:
+            return tidy(typed)
         code = _code(typed)
         if disputed := self.disputed_codes.get(code):
             raise InputError(
@@ -215,6 +236,13 @@ class Table:
     """The rows that `where` leaves out. They stay in the table, since a survey design counts them."""
     flow: tuple[FlowStep, ...] = ()
     """The steps of `where`."""
+    filtered_by: frozenset[str] = frozenset()
+    """The columns that `where` reads."""
+    doubtful_rows: Mapping[int, str] = field(default_factory=dict)
+    """By position, the rows that may be no participants, each with the refusal to make if it is used."""
+    row_numbers: Sequence[Any] = ()
+    """What its file calls each row. Only a table as it was read has them."""
+    is_nonmem: bool = False
 
     @classmethod
     def of(
@@ -236,7 +264,7 @@ class Table:
 
         columns = [partial(column, position) for position in range(len(names))]
         labels = None if row_labels is None else Cells.of("", row_labels, place, **about(""))
-        return cls(source, names, columns, np.arange(len(row_names)), place, row_labels=labels)
+        return cls(source, names, columns, np.arange(len(row_names)), place, row_labels=labels, row_numbers=row_names)
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -260,14 +288,25 @@ class Table:
             raise InputError(f"{self.source} has more than one column named {name!r}. Rename all but one.")
         return self.columns[first]()
 
+    def usable_cells(self, name: str) -> Cells:
+        """As `cells`, for an analysis: a column that could be read in two ways is refused."""
+        if (cells := self.cells(name)).refusal:
+            raise InputError(cells.refusal)
+        return cells
+
+    def refuse_doubtful_rows(self) -> None:
+        """Refuse the first of `doubtful_rows` that `where` keeps."""
+        for position in np.intersect1d(self.positions[self.eligible], list(self.doubtful_rows)):
+            raise InputError(self.doubtful_rows[position], "path")
+
     def values(self, name: str) -> Values:
         """A column as plugins get it: numbers, unless a cell is a word or a key such as 007."""
-        cells = self.cells(name)
+        cells = self.usable_cells(name)
         if cells.text is None:
             return cells.numbers
         codes, distinct = pd.factorize(cells.text)
         is_key = np.array([bool(_KEY.fullmatch(cell)) for cell in distinct], dtype=bool)
-        keeps_text = cells.is_word | (is_key[codes] & ~cells.missing)
+        keeps_text = cells.is_word | (is_key[codes] & ~cells.missing) | (cells.is_factor and bool(cells.spelt_apart))
         return np.where(keeps_text, cells.text, cells.level_labels).astype(str) if keeps_text.any() else cells.numbers
 
     def with_columns(self, columns: Mapping[str, Callable[[], Cells]]) -> Self:

@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import os
 import platform
 import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from functools import cache, cached_property
 from pathlib import Path, PurePath
@@ -20,7 +22,7 @@ from mixfw.engine.versions import core_versions, extension_packages, packages_of
 from mixfw.plugin import Plugin
 
 FOLDER = ".mixfw-cache"
-SUFFIX = ".kept"
+SUFFIX, UNFINISHED = ".kept", "unfinished-"
 CHECKSUM_BYTES = hashlib.sha256().digest_size
 MOST_UNUSED_BYTES = 10**9
 MOST_UNUSED_SECONDS = 30 * 24 * 3600
@@ -50,11 +52,14 @@ class Cache:
         return digest.hexdigest()
 
     def read(self, key: str) -> Any:
-        """None for an entry that is absent or damaged."""
-        if self._folder is None or not (path := self._folder / f"{key}{SUFFIX}").is_file():
+        """None for an entry that is absent, damaged or unreadable."""
+        if self._folder is None:
             return None
-        with path.open("rb") as file:
-            checksum, packed = file.read(CHECKSUM_BYTES), file.read()
+        try:
+            with (self._folder / f"{key}{SUFFIX}").open("rb") as file:
+                checksum, packed = file.read(CHECKSUM_BYTES), file.read()
+        except OSError:
+            return None
         if _checksum(key, packed) != checksum:
             return None
         self.spare(key)
@@ -62,33 +67,36 @@ class Cache:
 
     def spare(self, key: str) -> None:
         """Count the entry as one that this run used."""
-        if self._folder and (path := self._folder / f"{key}{SUFFIX}").is_file():
-            path.touch()
-            self._used.add(path.name)
+        if self._folder:
+            self._used.add(f"{key}{SUFFIX}")
+            with suppress(OSError):
+                os.utime(self._folder / f"{key}{SUFFIX}")
 
     def write(self, key: str, value: Any) -> None:
-        """Keep a value under its key. An interrupted write leaves no entry."""
+        """Keep a value under its key. A write that fails or is interrupted leaves no entry."""
         if self._folder is None:
             return
-        packed = pack(value)
-        self._folder.mkdir(parents=True, exist_ok=True)
-        unfinished = self._folder / f"unfinished-{uuid.uuid4().hex}{SUFFIX}"
-        try:
-            with unfinished.open("wb") as file:
-                file.writelines([_checksum(key, packed), packed])
-            self._used.add(unfinished.replace(self._folder / f"{key}{SUFFIX}").name)
-        finally:
-            unfinished.unlink(missing_ok=True)
+        packed, unfinished = pack(value), self._folder / f"{UNFINISHED}{uuid.uuid4().hex}{SUFFIX}"
+        with suppress(OSError):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            try:
+                with unfinished.open("wb") as file:
+                    file.writelines([_checksum(key, packed), packed])
+                self._used.add(unfinished.replace(self._folder / f"{key}{SUFFIX}").name)
+            finally:
+                unfinished.unlink(missing_ok=True)
 
     def prune(self) -> None:
         """Of the entries that this run did not use, keep the latest few: the next may go back to them."""
-        entries = self._folder.glob(f"*{SUFFIX}") if self._folder else ()
-        unused = {path: path.stat() for path in entries if path.name not in self._used}
-        size = 0
-        for path, status in sorted(unused.items(), key=lambda entry: -entry[1].st_mtime):
-            size += status.st_size
-            if size > MOST_UNUSED_BYTES or time.time() - status.st_mtime > MOST_UNUSED_SECONDS:
-                path.unlink()
+        with suppress(OSError):
+            entries = self._folder.glob(f"*{SUFFIX}") if self._folder else ()
+            unused = {path: path.stat() for path in entries if path.name not in self._used}
+            size = 0
+            for path, status in sorted(unused.items(), key=lambda entry: -entry[1].st_mtime):
+                size += status.st_size
+                is_old = time.time() - status.st_mtime > MOST_UNUSED_SECONDS
+                if size > MOST_UNUSED_BYTES or is_old or path.name.startswith(UNFINISHED):
+                    path.unlink()
 
     @cached_property
     def _core(self) -> str:

@@ -1,5 +1,6 @@
 """The methods section of a paper, written from the resolved spec."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
@@ -76,10 +77,12 @@ def _sources(plan: Plan, text: MethodsText) -> Iterator[str]:
         yield f"The data were {rows} from {_file_name(data['path']) if 'path' in data else analysis.source}{each}."
     if joined := [*data.get("join", ()), *([data["features"]] if isinstance(data["features"], Mapping) else ())]:
         yield f"They were joined on {data['id']} with {series(map(_file_name, joined))}."
-    if missing := data.get("missing"):
+    if missing := {name: listed for name, listed in data.get("missing", {}).items() if listed}:
         codes = "; ".join(f"{series(map(str, listed))} in {labels(name)}" for name, listed in missing.items())
         yield f"These codes were taken as missing: {codes}."
     if derived := data.get("derive"):
+        if "where" in data and re.search(r"\b(std|quartile) *\(", " ".join(derived.values())):
+            yield "Derived z-scores and quartiles came from the eligible rows, unless they decided eligibility."
         yield f"We derived {series(f'{labels(name)} as {formula}' for name, formula in derived.items())}."
 
 
@@ -219,6 +222,7 @@ def _variants(plan: Plan, runs: Runs, text: MethodsText) -> Iterator[str]:
         yield f"The analysis was repeated in {counted(len(stated), 'variant')}: {listed}."
     if any("by" in entry for entry in stated.values()):
         yield "Subgroups kept the transforms and the quantile cuts of the whole sample."
+        yield from dict.fromkeys(sentence for own in plan.variants.values() for sentence in own.unfitted)
     for name in stated:
         path = next(path for path in plan.variants if path.partition("/")[0] == name)
         for place, entry in enumerate(plan.variants[path].resolved_spec["methods"]):

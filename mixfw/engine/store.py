@@ -1,5 +1,6 @@
 """The stored form of a run: a DataTree in netCDF4, whose structured attributes are JSON."""
 
+import io
 import json
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -83,23 +84,25 @@ def make_storable(group: xr.DataTree) -> None:
             attrs.update({key: str(value) for key, value in attrs.items() if isinstance(value, Family)})
 
 
-def save(tree: xr.DataTree, path: Path) -> None:
-    """Write the tree as netCDF4."""
+def as_bytes(tree: xr.DataTree) -> bytes:
+    """The tree as a netCDF4 file. It is made in memory, since HDF5 does not survive a full disk."""
+    file = io.BytesIO()
     # With its inherited coordinates written out, a child group such as `posterior` opens on its own. The labels go
     # first: writing them after a group's variables takes a time that grows as the square of those.
     labels = tree.map_over_datasets(
         lambda dataset: xr.Dataset(coords={dim: dataset[dim].variable for dim in dataset.indexes})
     )
-    labels.to_netcdf(path, engine="h5netcdf", write_inherited_coords=True)
+    labels.to_netcdf(file, engine="h5netcdf", write_inherited_coords=True)
     rest = tree.drop_nodes(TABLE, errors="ignore")
-    rest.to_netcdf(path, mode="a", engine="h5netcdf", write_inherited_coords=True)
+    rest.to_netcdf(file, mode="a", engine="h5netcdf", write_inherited_coords=True)
     if TABLE in tree.children:
-        _save_columns(tree.children[TABLE].to_dataset(), path)
+        _save_columns(tree.children[TABLE].to_dataset(), file)
+    return file.getvalue()
 
 
-def _save_columns(table: xr.Dataset, path: Path) -> None:
+def _save_columns(table: xr.Dataset, content: io.BytesIO) -> None:
     """A simulated table may have thousands of variables, which h5py writes several times as fast as h5netcdf."""
-    with h5py.File(path, "a") as file:
+    with h5py.File(content, "a") as file:
         group = file[TABLE]
         rows = group["row"]
         for name in table.data_vars:
@@ -112,12 +115,12 @@ def _save_columns(table: xr.Dataset, path: Path) -> None:
 
 def load(path: Path) -> xr.DataTree:
     """Read a run into memory, from its folder or its file. One of a later format is refused."""
-    file = path / FILE_NAME if path.is_dir() else path
     try:
+        file = path / FILE_NAME if path.is_dir() else path
         with xr.open_datatree(file, engine="h5netcdf") as tree:
             tree.load()
     except OSError as error:
-        raise InputError(f"cannot read results from {file}: {error}") from None
+        raise InputError(f"cannot read results from {path}: {error}") from None
     if "format_version" not in tree.attrs:
         raise InputError(f"{file} was not written by mixfw.")
     if (version := tree.attrs["format_version"]) > FORMAT_VERSION:

@@ -1,6 +1,7 @@
 """numba's settings, in one place."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import numba
@@ -14,4 +15,7 @@ def compiled(function: Function) -> Function:
     Sums are not reordered: the run that compiles and the runs that load the cache would reorder them differently.
     Keep a compiled function in the file of its compiled callers: the cache notices no change elsewhere.
     """
-    return numba.njit(cache=True, error_model="numpy", fastmath={"contract"})(function)
+    jitted = numba.njit(error_model="numpy", fastmath={"contract"})(function)
+    with suppress(RuntimeError):  # where neither the installation nor the home is writable, each process compiles
+        jitted.enable_caching()
+    return jitted

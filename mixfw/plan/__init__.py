@@ -1,10 +1,12 @@
 """Works out what to fit. Every refusal happens here, so `mixfw check` and `mixfw run` cannot disagree."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import pandas as pd
 
 from mixfw.base.errors import InputError
+from mixfw.base.names import spelling
 from mixfw.data.assembly.files import Files
 from mixfw.plan.analysis import Analyses, Setting
 from mixfw.plan.parts import OutcomePlan, Plan, PlannedFit
@@ -31,7 +33,18 @@ def make_plan(source: Source, registry: Registry, frame: pd.DataFrame | None = N
         plan = replace(
             plan, variants=variants, resolved_spec=plan.resolved_spec | ({"variants": resolved} if resolved else {})
         )
+        _refuse_idle_events(spec.data.events, plan)
         if spec.validation and not plan.validated:
             family = plan.outcomes[0].analysis.family
             raise InputError(f"a {family} outcome has no single value to predict. Remove `validate`.", "validate")
     return plan
+
+
+def _refuse_idle_events(stated: Iterable[str], plan: Plan) -> None:
+    analyses = [outcome.analysis for own in (plan, *plan.variants.values()) for outcome in own.outcomes]
+    columns = [analysis.event or analysis.outcome for analysis in analyses]
+    for name in stated:
+        if spelling(name, list({*columns})) not in columns:
+            raise InputError(
+                f"{name} is neither an outcome nor an outcome's `event`. Remove it.", "data", "events", name
+            )

@@ -3,11 +3,14 @@
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from itertools import product
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from mixfw.base.errors import InputError, at_key, with_context
+from mixfw.base.wording import counted
 from mixfw.data.assembly.files import Files
 from mixfw.data.assembly.matrices import FeatureMatrix
 from mixfw.data.assembly.shaping import shape
@@ -30,6 +33,9 @@ from mixfw.spec.entries import MethodEntry
 from mixfw.spec.models import DataSpec, Validation
 from mixfw.spec.registry import Registry
 
+SMALL_SUBGROUP = 30
+"""Rows, beyond one for each coefficient."""
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -40,6 +46,8 @@ class Setting:
     registry: Registry
     frame: pd.DataFrame | None = None
     validation: Validation | None = None
+    main_conditions: Collection[str] | None = None
+    """For a variant, the names under the main `where`."""
 
 
 class Analyses:
@@ -57,7 +65,7 @@ class Analyses:
             with at_key("features"):
                 own = {data.features: self._matrix(data.features)} if isinstance(data.features, FeatureFile) else {}
             in_file = [name for matrix in own.values() for name in matrix.block.names]
-            imputations = shape(self.origin.table, data, in_file)
+            imputations = shape(self.origin.table, data, in_file, setting.main_conditions)
             self.table = imputations[0]
             self.column_labels = column_labels(data.labels, self.table, in_file)
         self.inputs = {index: self._inputs(index, in_file) for index in entries}
@@ -81,17 +89,26 @@ class Analyses:
         return self._plan(self.prepared)
 
     def by(self, column: str) -> dict[str, Plan]:
-        """A plan for each level of a column."""
+        """A plan for each level of a column. A level that is too small to fit is left out, with a warning."""
         with at_key("by"):
-            split = {label: [one.subgroups(column) for one in each] for label, each in self.prepared.items()}
-            levels = [list(groups) for each in split.values() for groups in each]
-            if any(own != levels[0] for own in levels):
-                raise InputError(f"the outcomes or imputations differ in their levels of {column}. Merge rare ones.")
-        plans = {}
-        for level in levels[0]:
-            with with_context(f"Where {column} is {level}."):
-                plans[level] = self._plan({label: [groups[level] for groups in each] for label, each in split.items()})
-        return plans
+            levels = [level for each in self.prepared.values() for one in each for level in one.levels_of(column)]
+        outcomes: dict[str, list[OutcomePlan]] = {}
+        unfitted, refusals = [], []
+        for level, (label, each) in product(dict.fromkeys(levels), self.prepared.items()):
+            try:
+                with with_context(f"Where {column} is {level}."), self._naming(label):
+                    outcome = self._outcome_plan(label, [one.subgroup(column, level) for one in each])
+                outcomes.setdefault(level, []).append(outcome)
+            except InputError as error:
+                if not (size := _size_if_small(each[0], column, level)):
+                    raise
+                unfitted.append(f"The subgroup where {column} is {level} was too small to fit for {label}: {size}.")
+                refusals.append(error)
+        if not outcomes:
+            raise refusals[0]
+        for outcome in (own for each in outcomes.values() for own in each):
+            outcome.analysis.warnings.extend(unfitted)
+        return {level: replace(self._plan_of(each), unfitted=unfitted) for level, each in outcomes.items()}
 
     def _inputs(self, index: int, in_file: Sequence[str]) -> Inputs:
         with at_key("methods", index):
@@ -122,10 +139,14 @@ class Analyses:
         return prepared
 
     def _plan(self, prepared: Mapping[str, Sequence[Prepared]]) -> Plan:
-        setting, outcomes = self.setting, []
+        outcomes = []
         for label, imputations in prepared.items():
             with self._naming(label):
                 outcomes.append(self._outcome_plan(label, imputations))
+        return self._plan_of(outcomes)
+
+    def _plan_of(self, outcomes: list[OutcomePlan]) -> Plan:
+        setting = self.setting
         resolved = {
             "seed": setting.seed,
             "data": resolved_data(self.data, self.origin, outcomes, setting.frame is not None),
@@ -153,7 +174,12 @@ class Analyses:
                 analysis.warnings.append("No method predicts, so `validate` gives only the covariates' own error.")
         truth = _truth(self.origin, imputations[0], analysis)
         acting = truth["feature"].values[truth["truth"].values].tolist() if truth else None
-        analysis = replace(analysis, acting=acting, folds=int(folds[0].max()) + 1 if folds else 0)
+        analysis = replace(
+            analysis,
+            files=dict(self.setting.files.matched),
+            acting=acting,
+            folds=int(folds[0].max()) + 1 if folds else 0,
+        )
         return OutcomePlan(fits, analysis, imputations, folds, truth)
 
     def _matrix(self, file: FeatureFile) -> FeatureMatrix:
@@ -171,6 +197,19 @@ class Analyses:
 
     def _naming(self, outcome: str) -> AbstractContextManager[None]:
         return with_context(f"With the outcome {outcome}." if isinstance(self.data.outcome, list) else "")
+
+
+def _size_if_small(prepared: Prepared, column: str, level: str) -> str:
+    """Such as `it has 3 rows`, for a subgroup whose size may explain its refusal. Otherwise empty."""
+    problem, rows = prepared.problem, np.flatnonzero(prepared.table.cells(column).level_labels[prepared.rows] == level)
+    if len(rows) < min(SMALL_SUBGROUP + len(problem.terms) + len(problem.features), problem.n_rows / 2):
+        return f"it has {counted(len(rows), 'row')}"
+    if problem.family.has_event and (events := int((problem.event or problem.outcome).values[rows].sum())) in (
+        0,
+        len(rows),
+    ):
+        return f"{'all' if events else 'none'} of its {len(rows):,} rows have the event"
+    return ""
 
 
 def _truth(origin: Origin, prepared: Prepared, analysis: Analysis) -> xr.Dataset | None:

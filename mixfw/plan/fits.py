@@ -81,6 +81,11 @@ def _refuse_beyond_capabilities(entry: MethodEntry, problem: Problem) -> None:
         raise InputError(
             f"a {problem.family} fit has no place for `data.offset`. Remove it, or add `ignore: [offset]`."
         )
+    if can.most_features and len(problem.features) > can.most_features:
+        raise InputError(
+            f"{use} takes up to {can.most_features:,} features, and there are {len(problem.features):,}. "
+            "List fewer, or choose a method that is made for many."
+        )
     factors = list(problem.features.levels.items())
     if factors and not can.factor_features:
         raise InputError(

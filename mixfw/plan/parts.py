@@ -74,6 +74,8 @@ class Plan:
     """Of the plugins' packages."""
     variants: Mapping[str, "Plan"] = field(default_factory=dict)
     """By their path under the group `variants`: the name, and with `by` also the level."""
+    unfitted: Sequence[str] = ()
+    """For a subgroup, a sentence on each of the other subgroups that was too small."""
 
     @cached_property
     def record(self) -> RunRecord:

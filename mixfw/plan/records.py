@@ -25,7 +25,8 @@ def analysis_of(label: str, imputations: Sequence[Prepared], labels: Mapping[str
     named = {column.name: column.levels for column in (problem.outcome, *problem.covariates)}
     levels = {name: list(own) for name, own in {**named, **problem.features.levels}.items() if own}
     if problem.event:
-        levels[problem.event.name] = list(prepared.column(problem.event.name).as_factor().levels or ())
+        event = prepared.column(problem.event.name)
+        levels[event.name] = list(event.levels or event.as_factor().levels or ())
     warnings = list(dict.fromkeys(message for each in imputations for message in each.warnings))
     if len(sizes := {each.problem.n_rows for each in imputations}) > 1:
         warnings.append(

@@ -12,7 +12,7 @@ from mixfw.plan.parts import Plan
 from mixfw.spec.entries import MethodEntry, method_entries
 from mixfw.spec.models import DataSpec, Variant
 
-ADDITIVE_KEYS = ("derive", "where")
+ADDITIVE_KEYS = ("derive", "where", "events")
 
 
 def plan_variant(
@@ -26,7 +26,12 @@ def plan_variant(
         entries = _entries(variant, main)
     with _in_variant(name, {*changes, *(["methods"] if variant.methods is not None else [])}):
         used = {column for each in main.prepared.values() for column in each[0].raw}
-        analyses = Analyses(data, entries, _setting(main.setting, changes), () if "transform" in changes else used)
+        analyses = Analyses(
+            data,
+            entries,
+            replace(_setting(main.setting, changes), main_conditions=list(main.data.where)),
+            () if "transform" in changes else used,
+        )
         if "covariates" not in changes:  # they were chosen for other rows, as `sex` is beside a variant of the men
             analyses.drop_constant_covariates()
         plans = analyses.by(variant.by) if variant.by else {"": analyses.whole()}

@@ -16,6 +16,7 @@ from mixfw.plugin.blocks import Column
 
 OUTCOME_SCALE = "outcome"
 """The scale of an effect that is in the outcome's own units."""
+MOST_CATEGORIES = 50
 
 
 class Family(str):
@@ -92,7 +93,12 @@ class Categorical(Family):
     has_levels, predictable, takes_offset = True, False, False
 
     def code(self, outcome: Column, event: Column | None) -> tuple[Column, Column | None]:
-        return outcome.as_factor(), event
+        if len((factor := outcome.as_factor()).levels or ()) > MOST_CATEGORIES:
+            raise InputError(
+                f"{outcome.name} has {len(factor.levels or ()):,} different values, and the family {self} takes up to "
+                f"{MOST_CATEGORIES}. State another `family`, or merge the rare ones with `derive`."
+            )
+        return factor, event
 
     def categories(self, outcome: Column) -> tuple[str, ...]:
         return (outcome.levels or ())[1:]
@@ -117,7 +123,9 @@ class Binary(Categorical):
 
     def code(self, outcome: Column, event: Column | None) -> tuple[Column, Column | None]:
         if (count := len(np.unique(outcome.values))) > 2:
-            raise InputError(f"the family {self} needs two values, but {outcome.name} has {count}.")
+            raise InputError(
+                f"the family {self} needs two values, but {outcome.name} has {count}. Name the event under `events`."
+            )
         return super().code(outcome, event)
 
     def categories(self, outcome: Column) -> tuple[str, ...]:
@@ -179,10 +187,10 @@ class Survival(Family):
     def code(self, outcome: Column, event: Column | None) -> tuple[Column, Column | None]:
         self._refuse_negative(super().code(outcome, event)[0])
         assert event
-        distinct = np.unique(event.values)
-        if len(distinct) != 2 and (event.levels or distinct.tolist() != [1]):
-            raise InputError(f"{event.name} must be 1 where the event happened and 0 elsewhere, with some events.")
-        return outcome, Column(event.name, (event.values == distinct[-1]).astype(float))
+        happened = event.values == (len(event.levels) - 1 if event.levels else 1)
+        if not happened.any():
+            raise InputError(f"{event.name} shows no event in the rows used, so there is nothing to explain.")
+        return outcome, Column(event.name, happened.astype(float))
 
     def regression(
         self, outcome: Column, event: Column | None, design: Floats, terms: Sequence[str], offset: Floats, rows: Design

@@ -29,6 +29,8 @@ class Capabilities:
     """Whether it is to get `problem.unobserved`."""
     scores_quantiles: bool = False
     """Whether its `joint` compares bins, and not points."""
+    most_features: int | None = None
+    """A limit well above any real use, past which a fit would take days or all the memory."""
 
 
 @dataclass(frozen=True)

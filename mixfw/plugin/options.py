@@ -3,15 +3,19 @@
 from abc import ABC
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
     ValidationError,
     ValidatorFunctionWrapHandler,
     field_validator,
+    model_serializer,
     model_validator,
 )
 from pydantic_core import ErrorDetails, PydanticCustomError
@@ -78,13 +82,52 @@ Names = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=st
 """One name, or a list of them."""
 
 
+def _one_character(stated: str) -> str:
+    separator = {"tab": "\t", r"\t": "\t", "space": " "}.get(stated, stated)
+    if len(separator) != 1 or not separator.isascii() or separator.isalnum() or separator in '"\r\n\0':
+        raise ValueError('give one character in quotes, such as ";", or write tab or space.')
+    return separator
+
+
+def _known_encoding(stated: str) -> str:
+    try:
+        b"a".decode(stated, "replace")
+    except (LookupError, ValueError):
+        raise ValueError(f"there is no encoding {stated!r}. Give one such as utf-8, cp1250 or shift_jis.") from None
+    return stated
+
+
 class File(Options):
-    """A data file."""
+    """A data file. Its other keys overrule what is otherwise worked out from the file."""
 
     path: Path
     """Relative to the spec."""
     sheet: str | None = None
     """The sheet, in a workbook that has several."""
+    header: int | None = Field(default=None, ge=1)
+    """The row of the column names, as an editor or a spreadsheet numbers it."""
+    rows: tuple[Annotated[int, Field(ge=1)], int] | None = None
+    """The first and the last row of data, numbered in the same way. No row between them is taken for a summary."""
+    separator: Annotated[str, AfterValidator(_one_character)] | None = None
+    """The character between the cells of a text file, or `tab` or `space`."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark. The other mark then separates thousands."""
+    encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
+    """That of a text file, such as `utf-8`, `cp1250` or `shift_jis`."""
+
+    @model_validator(mode="after")
+    def _rows_in_order(self) -> Self:
+        if self.rows and not (self.header or 0) < self.rows[0] <= self.rows[1]:
+            raise ValueError("`rows` gives the first and then the last row of data, and both lie below `header`.")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _without_unset_overrides(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {key: value for key, value in serialize(self).items() if value is not None or key == "sheet"}
+
+    def at(self, path: Path) -> "File":
+        """Another file that is to be read in the same way."""
+        return File(**{key: getattr(self, key) for key in File.model_fields} | {"path": path})
 
 
 class FeatureFile(File):
@@ -92,6 +135,8 @@ class FeatureFile(File):
 
     transpose: bool = False
     """Whether the features are in rows, with the `id` values in the header."""
+    id: str | None = None
+    """The matrix's column of ids, or `row names`. Default: its first, unless that may hold row numbers."""
 
 
 def as_file(given: Any) -> Any:

@@ -42,6 +42,7 @@ def _facts(analysis: Analysis, data: Mapping[str, Any], models: list[str]) -> di
     truth = f"{listing(acting, MOST_NAMED) or 'no feature'} {'act' if len(acting) > 1 else 'acts'}"
     return {
         "Data": analysis.rows_text,
+        "Files": "; ".join(f"{glob}: {listing(files, len(files))}" for glob, files in analysis.files.items()),
         "Flow": "; ".join(
             f"{step.name} leaves {step.rows:,}" + (f" (missing for {step.unknown:,})" if step.unknown else "")
             for step in analysis.filters

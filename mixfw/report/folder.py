@@ -1,42 +1,64 @@
 """Writes a run's folder. It replaces only files that mixfw wrote, and only once the new ones are whole."""
 
+import errno
 import os
 import re
-import tempfile
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
 from mixfw.base.errors import InputError
-from mixfw.engine import cache, store
+from mixfw.engine import store
 from mixfw.report.study_summary import StudySummary
 from mixfw.report.summary import RunSummary
+from mixfw.report.swapping import clear_leftovers, listed_in, replace_files
 from mixfw.report.tables import CsvTable, as_csv
 
 if TYPE_CHECKING:
     from mixfw.report.images import Image
 
-MANIFEST = ".mixfw-files"
 REPORT = "report.html"
+ORIGINAL_REPORT = "report-original.html"
+"""Keeps the page of a run from before 0.3, whose Table 1 and methods text cannot be made again."""
 SUBFOLDERS = ("tables", "figures")
 LONGEST_STEM_BYTES = 100
 WINDOWS_DEVICES = re.compile(r"con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)
 
 
 def check_folder(folder: Path, with_results: bool = True) -> None:
-    """Refuse, before any fitting, a folder that the results could not go to."""
-    for path in (folder, *(folder / name for name in (*SUBFOLDERS, cache.FOLDER))):
-        existing = next(place for place in (path, *path.absolute().parents) if place.exists())
-        if not existing.is_dir() or not os.access(existing, os.W_OK):
-            raise InputError(f"cannot write to {path}: {existing} is not a writable folder. Choose another `--out`.")
-    for name in sorted({REPORT, *[store.FILE_NAME] * with_results} & _files_in(folder) - _listed(folder)):
-        raise InputError(f"{folder / name} was not written there by mixfw. Move it, or choose another `--out`.")
+    """Refuse, before any fitting, a folder that the results could not go to. Mend what a killed run left in it."""
+    with _writing_to(folder):
+        for path in (folder, *(folder / name for name in SUBFOLDERS)):
+            existing = next(place for place in (path, *path.absolute().parents) if place.exists())
+            if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+                raise InputError(
+                    f"cannot write to {path}: {existing} is not a writable folder. Choose another `--out`."
+                )
+        clear_leftovers(folder)
+        for name in sorted({REPORT, *[store.FILE_NAME] * with_results} & _files_in(folder) - listed_in(folder)):
+            raise InputError(f"{folder / name} was not written there by mixfw. Move it, or choose another `--out`.")
+
+
+@contextmanager
+def _writing_to(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            remedy = "Free some space, or choose another `--out`."
+        else:
+            remedy = "If another program, such as Excel, has a file there open, close it. Or choose another `--out`."
+        raise InputError(
+            f"cannot write {error.filename or folder}: {error.strerror or error}. The earlier results are as they "
+            f"were. {remedy}"
+        ) from None
 
 
 def refuse_replacing(inputs: Iterable[Path], folder: Path) -> None:
     """An earlier run's table may be this run's data."""
-    written = {(folder / name).resolve() for name in _listed(folder) & _files_in(folder)}
+    written = {(folder / name).resolve() for name in listed_in(folder) & _files_in(folder)}
     for path in sorted(path for path in inputs if path.resolve() in written):
         raise InputError(f"the spec reads {path}, which this run would replace. Move it, or choose another `--out`.")
 
@@ -48,7 +70,7 @@ def write_folder(folder: Path, summary: RunSummary | StudySummary, with_results:
 
     page = study_page(summary) if isinstance(summary, StudySummary) else run_page(summary)
 
-    taken = {name.casefold() for name in _files_in(folder) - _listed(folder)}
+    taken = {name.casefold() for name in _files_in(folder) - listed_in(folder)}
     files: dict[str, bytes] = {}
 
     def add(subfolder: str, stem: str, **by_suffix: bytes) -> str:
@@ -66,40 +88,14 @@ def write_folder(folder: Path, summary: RunSummary | StudySummary, with_results:
     for stem, text in page.texts.items():
         names[stem] = add("", stem, txt=text.encode())
     files[REPORT] = render_html(page, summary.tree, names).encode()
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".writing-") as staging:
-        _stage(Path(staging), files)
-        if with_results:
-            store.save(summary.tree, Path(staging, store.FILE_NAME))
-        staged = {*files, *[store.FILE_NAME] * with_results}
-        _swap_in(Path(staging), folder, staged, remove_others=with_results)
-
-
-def _stage(staging: Path, files: Mapping[str, bytes]) -> None:
-    for name, content in files.items():
-        (staging / name).parent.mkdir(exist_ok=True)
-        (staging / name).write_bytes(content)
-
-
-def _swap_in(staging: Path, folder: Path, names: set[str], remove_others: bool) -> None:
-    def record(listed: set[str]) -> None:
-        (staging / MANIFEST).write_text("\n".join(sorted(listed)), encoding="utf-8")
-        (staging / MANIFEST).replace(folder / MANIFEST)
-
-    earlier = _listed(folder) & _files_in(folder)
-    record(earlier | names)  # so that a run stopped midway leaves no file that the next takes for the user's
-    for name in earlier - names if remove_others else ():
-        (folder / name).unlink()
-    for name in sorted(names):
-        (folder / name).parent.mkdir(exist_ok=True)
-        (staging / name).replace(folder / name)
-    if remove_others:
-        record(names)
-
-
-def _listed(folder: Path) -> set[str]:
-    manifest = folder / MANIFEST
-    return set(manifest.read_text("utf-8", "replace").splitlines()) if manifest.is_file() else set()
+    if with_results:
+        files[store.FILE_NAME] = store.as_bytes(summary.tree)
+    with _writing_to(folder):
+        earlier = listed_in(folder) & _files_in(folder)
+        is_undescribed = not isinstance(summary, StudySummary) and "samples" not in summary.tree.attrs
+        if is_undescribed and REPORT in earlier and ORIGINAL_REPORT not in _files_in(folder):
+            files[ORIGINAL_REPORT] = (folder / REPORT).read_bytes()
+        replace_files(folder, files, earlier if with_results else earlier & files.keys(), earlier)
 
 
 def _files_in(folder: Path) -> set[str]:

@@ -65,14 +65,19 @@ def _logical_as_level(given: Any) -> Any:
 
 
 Reference = Annotated[str | None, BeforeValidator(_logical_as_level, json_schema_input_type=str | bool | None)]
-TablePath = Annotated[Path | None, BeforeValidator(lambda given: given, json_schema_input_type=Path | File | None)]
-"""This tells editors of the form {path: FILE}, which `DataSpec` unpacks."""
+
+
+Levels = Annotated[list[Annotated[str, BeforeValidator(_logical_as_level)]], Field(min_length=1)]
+
+
+def _as_levels(given: Any) -> Any:
+    return given if isinstance(given, list) else [given]
 
 
 class DataSpec(Options):
     """The table, and the part that each column plays."""
 
-    path: TablePath = None
+    path: Path | File | None = None
     """The data file, relative to the spec. A glob stacks the files that it matches, and adds the column `file`."""
     sheet: str | None = None
     """The workbook's sheet, or the table of an R workspace. Default: the one that holds the outcome."""
@@ -81,19 +86,21 @@ class DataSpec(Options):
     join: Joins = Field(default=[])
     """Files or globs to join on `id`. Every row of the main table stays."""
     missing: dict[str, Names] = Field(default={})
-    """The codes that mean missing, by column."""
+    """The codes that mean missing, by column. An empty list says that a value such as 999 is real."""
     derive: dict[str, str] = Field(default={})
     """New columns, in order, each from an expression."""
     where: Conditions = Field(default={})
     """The conditions that a row must meet. Each name is a step in the participant flow."""
     outcome: Outcome | Annotated[list[Outcome], Field(min_length=1)]
     """The outcome's column, {time, event}, or a list of those to analyse in turn."""
+    events: dict[str, Annotated[Levels, BeforeValidator(_as_levels, json_schema_input_type=Any)]] = Field(default={})
+    """For an outcome's column, the value or values that are the event. All others are not."""
     features: Annotated[Names, Field(min_length=1)] | FeatureFile
     """The candidates to select among: names, globs or a:b ranges; or a matrix or PLINK file, joined on `id`."""
     covariates: Names = Field(default=[])
     """Columns that are adjusted for, and never selected."""
-    categorical: dict[str, Reference] | Names = Field(default=[])
-    """Columns of codes to treat as levels. A mapping names each one's reference level."""
+    categorical: dict[str, Reference | Levels] | Names = Field(default=[])
+    """Columns of codes to treat as levels. A mapping names each one's reference level, or lists its levels in order."""
     transform: Entries = Field(default=[])
     """Transforms, in order."""
     family: FamilyName | None = None
@@ -113,17 +120,17 @@ class DataSpec(Options):
     labels: dict[str, str] = Field(default={})
     """What tables and figures call each column."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _path_as_any_other_file(cls, given: Any) -> Any:
-        file = given.get("path") if isinstance(given, Mapping) else None
-        return {**given, **file} if isinstance(file, Mapping) and {*file} <= {*File.model_fields} else given
-
     @model_validator(mode="after")
     def _survival_has_two_columns(self) -> Self:
         if self.family and any(FAMILIES[self.family].has_time == isinstance(one, str) for one in self.outcomes):
             raise ValueError("the family survival, and no other, takes `outcome: {time: COLUMN, event: COLUMN}`.")
         return self
+
+    @property
+    def file(self) -> File | None:
+        """`path` with `sheet`."""
+        file = File(path=self.path) if isinstance(self.path, Path) else self.path
+        return file.model_copy(update={"sheet": file.sheet or self.sheet}) if file else None
 
     @property
     def outcomes(self) -> list[Outcome]:
@@ -140,7 +147,7 @@ def _group_name(name: str) -> str:
 
 
 class Variant(Options):
-    """Its other keys replace those of `data`, but `derive` and `where` add to theirs."""
+    """Its other keys replace those of `data`, but `derive`, `where` and `events` add to theirs."""
 
     model_config = ConfigDict(extra="allow")
 

@@ -91,12 +91,25 @@ def _plain(node: yaml.Node, key: Key, lines: dict[Key, int], name: str) -> Any:
     return mapping
 
 
+class _TypedNumber(float):
+    """Keeps its spelling, for where it names a column or a level: 250.10 is not 250.1."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
 def _unquoted(text: str) -> Any:
     if text.lower() in _CONSTANTS:
         return _CONSTANTS[text.lower()]
     if _INTEGER.fullmatch(text):
         return int(text)
-    return float(text) if _DECIMAL.fullmatch(text) else text
+    if not _DECIMAL.fullmatch(text):
+        return text
+    number = _TypedNumber(text)
+    number.text = text
+    return number
 
 
 def _syntax_message(error: yaml.MarkedYAMLError, text: str, name: str) -> str:

@@ -22,4 +22,4 @@ def label_of(values: Mapping[str, Any]) -> str:
 
 def is_numeric(values: Sequence[Any]) -> bool:
     """Whether a key's values are all numbers, and so can stand on an axis."""
-    return all(type(value) in (int, float) for value in values)
+    return all(isinstance(value, int | float) and not isinstance(value, bool) for value in values)

@@ -119,7 +119,7 @@ def results_survive_netcdf(trial: Trial) -> None:
         warnings.simplefilter("ignore", AnalysisWarning)
         tree = api.run(trial.spec(), trial.table, jobs=1)
         assert not (errors := [group.attrs["error"] for group in tree.subtree if "error" in group.attrs]), errors[0]
-        store.save(tree, Path(folder, store.FILE_NAME))
+        Path(folder, store.FILE_NAME).write_bytes(store.as_bytes(tree))
         xr.testing.assert_identical(store.load(Path(folder)), tree)
 
 

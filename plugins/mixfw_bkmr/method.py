@@ -49,7 +49,7 @@ class Bkmr(BkmrOptions):
     citations = text.CITATIONS
 
     def capabilities(self) -> Capabilities:
-        return Capabilities("probability", families=("gaussian", "binomial"), honours=("cluster",))
+        return Capabilities("probability", families=("gaussian", "binomial"), honours=("cluster",), most_features=500)
 
     def default_rule(self) -> dict[str, Any]:
         return {"use": "fixed", "threshold": 0.5}

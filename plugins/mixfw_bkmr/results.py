@@ -116,7 +116,9 @@ def result_tree(
     result.coords.update({dim: axes.get(dim, np.arange(n)) for dim, n in result.sizes.items() if dim != "percentile"})
     for name in HEADINGS.keys() & result.variables.keys():
         result.variables[name].attrs["label"] = HEADINGS[name]
-    posterior["included"] = variable(("chain", "draw", "feature"), included, "whether the feature is in")
+    posterior["included"] = variable(
+        ("chain", "draw", "feature"), included.astype(np.int8), "1 where the feature is in"
+    )
     child = xr.DataTree(xr.Dataset(posterior, {"draw": np.arange(included.shape[1])}))
     return xr.DataTree(result, {"posterior": child})
 

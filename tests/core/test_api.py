@@ -106,7 +106,7 @@ def test_a_dead_worker_fails_only_its_method(cohort, stranger):
 def test_a_newer_format_is_refused(cohort, tmp_path):
     tree = mixfw.run({"data": DATA, "methods": []}, cohort)
     tree.attrs["format_version"] += 1
-    store.save(tree, tmp_path / "results.nc")
+    (tmp_path / "results.nc").write_bytes(store.as_bytes(tree))
     with pytest.raises(mixfw.InputError, match="Upgrade mixfw"):
         mixfw.load(tmp_path)
 

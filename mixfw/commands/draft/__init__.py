@@ -9,9 +9,9 @@ import numpy as np
 import yaml
 
 from mixfw.base.errors import InputError
-from mixfw.base.wording import listing
-from mixfw.commands.draft.parts import guess_parts
-from mixfw.commands.draft.sections import comment, data_lines, quoted
+from mixfw.base.wording import listing, quoted
+from mixfw.commands.draft.parts import guess_parts, is_named_as_id
+from mixfw.commands.draft.sections import comment, data_lines
 from mixfw.data.readers import read_table
 from mixfw.data.readers.matrix import Matrix, read_matrix
 from mixfw.data.table import Table
@@ -19,6 +19,7 @@ from mixfw.plan import make_plan
 from mixfw.plugin import Method
 from mixfw.plugin.columns import as_text
 from mixfw.plugin.method import DataKind
+from mixfw.plugin.options import FeatureFile, File
 from mixfw.spec.registry import installed
 from mixfw.spec.source import Source, parse_yaml
 
@@ -29,7 +30,7 @@ def draft_spec(
     """The text of a spec that is to stand in `spec_folder`. `features` is a matrix or PLINK file."""
     if data.suffix.lower() == ".bed":
         raise InputError(f"{data.name} holds no outcome. Name the table of outcomes, with --features {data.name}.")
-    table = read_table(data, sheet, holding=outcomes[0] if outcomes else None)
+    table = read_table(File(path=data, sheet=sheet), holding=outcomes[0] if outcomes else None)
     matrix = key = matrix_entry = None
     if features:
         matrix, key, transpose = _joined(table, features)
@@ -64,14 +65,16 @@ def _joined(table: Table, features: Path) -> tuple[Matrix, str, bool]:
     """The matrix without its rows, the column that shares the most ids with it, and whether its features are rows."""
 
     def read(transpose: bool) -> Matrix:
-        return read_matrix(features, None, transpose, rows=lambda _: np.arange(0))
+        return read_matrix(FeatureFile(path=features, transpose=transpose), rows=lambda _: np.arange(0))
 
     matrix = read(False)
     labels = {False: set(matrix.ids.tolist()), True: set() if matrix.block.markers else set(matrix.block.names)}
     keys = {
         name: set(as_text(table.values(name)).tolist()) for name, count in Counter(table.names).items() if count == 1
     }
-    pairs = [(name, transpose) for transpose in labels for name in keys]
+    # PLINK's families may bear the numbers of its individuals. Of columns that match equally, a key's name decides.
+    names = sorted((name for name in keys if name.lstrip("#") != "FID"), key=lambda name: not is_named_as_id(name))
+    pairs = [(name, transpose) for transpose in labels for name in names or keys]
     name, transpose = max(pairs, key=lambda pair: len(keys[pair[0]] & labels[pair[1]]))
     if not keys[name] & labels[transpose]:
         raise InputError(

@@ -10,6 +10,7 @@ import pandas as pd
 
 from mixfw.base.errors import InputError
 from mixfw.commands.draft.profile import Profile
+from mixfw.data.assembly.suspects import codes_of
 from mixfw.data.readers.matrix import Matrix
 from mixfw.data.table import Table
 from mixfw.numerics.arrays import Ints
@@ -76,8 +77,8 @@ class Parts:
 def guess_parts(table: Table, outcomes: Sequence[str], matrix: Matrix | None, key: str | None) -> Parts:
     """`key` is the column that joins the table to `matrix`."""
     counts = Counter(table.names)
-    single = (name for name in table.names if counts[name] == 1)
-    parts = Parts([Profile.of(table.cells(name)) for name in single])
+    single = [table.cells(name) for name in table.names if counts[name] == 1]
+    parts = Parts(list(map(Profile.of, single, codes_of(single))))
     if stacked := parts.take_one(_numbers_imputations):
         first = stacked.cells.numbers == 1
         parts.imputations, parts.free = stacked.name, [column.within(first) for column in parts.free]
@@ -87,8 +88,9 @@ def guess_parts(table: Table, outcomes: Sequence[str], matrix: Matrix | None, ke
     parts.outcomes = parts.take(lambda column: column.name in stated)
     parts.id = parts.take_one(lambda column: column.name == key if key else _is_id(column, table))
     parts.cluster = parts.take_one(lambda column: not key and _is_cluster(column))
+    parts.leave_out(parts.take(lambda column: column.name.lstrip("#") == "FID"), "names a family")
     parts.leave_out(parts.take(lambda column: column.fault))
-    parts.leave_out(parts.take(lambda one: re.fullmatch(_ID, one.name.lower()) and one.is_unique), "may be another key")
+    parts.leave_out(parts.take(lambda one: is_named_as_id(one.name) and one.is_unique), "may be another key")
     if design := parts.take(lambda column: column.called(_DESIGN)):
         design += parts.take(lambda column: column.name.lower() in ("wt", "wgt", "weight"))
     parts.leave_out(design, "may belong under `weights`, `strata` or `cluster`")
@@ -106,6 +108,11 @@ def guess_parts(table: Table, outcomes: Sequence[str], matrix: Matrix | None, ke
     return parts
 
 
+def is_named_as_id(name: str) -> bool:
+    """Whether a column's whole name is one such as `ID` or `SEQN`."""
+    return bool(re.fullmatch(_ID, name.lstrip("#").lower()))
+
+
 def _numbers_imputations(column: Profile) -> bool:
     """1, 2, ... in equal numbers, beside any 0 for the original rows."""
     if not (column.called(_IMPUTATION) and column.is_whole):
@@ -115,7 +122,7 @@ def _numbers_imputations(column: Profile) -> bool:
 
 
 def _is_id(column: Profile, table: Table) -> bool:
-    leads = column.name == table.names[0] and (column.is_text or column.is_whole)
+    leads = column.name == table.names[0] and "IID" not in table and (column.is_text or column.is_whole)
     return (column.called(_ID) or (leads and not column.called(_CONFOUNDER))) and column.is_unique
 
 

@@ -15,9 +15,6 @@ MOST_LEVELS = 12
 MOST_CODES = 6
 SKEWED = 1.0
 
-_NEGATIVE_CODES = (-9999, -999, -99, -9)
-_HIGH_CODES = (77, 88, 99, 777, 888, 999, 7777, 8888, 9999, 77777, 99999)
-_SURVEY_CODES, _HIGHEST_ANSWER = (7, 8, 9), 4
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 
@@ -35,10 +32,9 @@ class Profile:
     """The distinct cells that are not numbers."""
 
     @classmethod
-    def of(cls, cells: Cells) -> Self:
-        """Examine a column."""
+    def of(cls, cells: Cells, codes: list[float]) -> Self:
+        """Examine a column, in which these codes stand for gaps."""
         distinct = np.unique(cells.numbers[~np.isnan(cells.numbers)])
-        codes = [] if cells.is_factor else _missing_codes(distinct)
         words = [] if cells.text is None else list(dict.fromkeys(cells.text[cells.is_word]))
         if not codes:
             return cls(cells, codes, cells.missing, distinct, words)
@@ -47,7 +43,7 @@ class Profile:
 
     def within(self, rows: Bools) -> Self:
         """The profile of these rows alone."""
-        return self.of(self.cells.take(np.flatnonzero(rows)))
+        return self.of(self.cells.take(np.flatnonzero(rows)), self.missing_codes)
 
     @property
     def name(self) -> str:
@@ -119,6 +115,8 @@ class Profile:
     @property
     def fault(self) -> str | None:
         """Why it cannot be used as it stands."""
+        if self.cells.refusal:
+            return "1.234 could be thousands; state `decimal`"
         if self.count < 2:
             return "one value only" if self.count else "empty"
         if self.is_text:
@@ -126,16 +124,3 @@ class Profile:
         if self.words and not self.limits:
             return f"{next(word for word in self.words if not word.startswith('<'))!r} among the numbers"
         return "an infinite value" if np.isinf(self.distinct).any() else None
-
-
-def _missing_codes(distinct: Floats) -> list[float]:
-    """Customary codes, where they stand well apart from the other values."""
-    values = distinct.tolist() if len(distinct) <= 2 * MOST_LEVELS else np.r_[distinct[:5], distinct[-5:]].tolist()
-    rest = [value for value in values if value not in _NEGATIVE_CODES + _HIGH_CODES]
-    if len(rest) < 2:
-        return []
-    low = [value for value in values if value in _NEGATIVE_CODES and (rest[0] >= 0 or value < 10 * rest[0])]
-    high = [value for value in values if value in _HIGH_CODES and value > 2 * rest[-1]]
-    answers = [value for value in rest if value not in _SURVEY_CODES]
-    is_question = 2 <= len(answers) <= _HIGHEST_ANSWER and answers == list(range(1, len(answers) + 1))
-    return [*low, *(value for value in rest if is_question and value in _SURVEY_CODES), *high]

@@ -1,27 +1,21 @@
 """The lines of a draft's `data`, each under a comment that says how it was guessed."""
 
-import re
-import sys
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 import numpy as np
-import yaml
 
-from mixfw.base.wording import listing
+from mixfw.base.wording import listing, quoted
 from mixfw.commands.draft.parts import Parts
 from mixfw.commands.draft.profile import Profile
-from mixfw.data.prepare.values import ends_in_no_event
-from mixfw.plugin.columns import level_order, number_label
+from mixfw.plugin.columns import number_label
 
 _FEATURES = {"genotypes": "the columns of 0, 1 and 2", "parameters": "all that is fixed within a subject"}
 _FEATURES["random effects"] = _FEATURES["parameters"]
 
 WIDTH = 100
 SHORTEST_RANGE = 7
-
-_PLAIN = re.compile(r"(?!(?i:true|false|null|yes|no|on|off)$)[A-Za-z_][A-Za-z0-9_./-]*")
 
 
 def data_lines(parts: Parts, names: Sequence[str], matrix_entry: str | None) -> Iterator[str]:
@@ -53,12 +47,6 @@ def data_lines(parts: Parts, names: Sequence[str], matrix_entry: str | None) -> 
     candidates = parts.covariates if parts.kind == "genotypes" else (*parts.features, *parts.covariates)
     if coded := [column for column in candidates if column.is_coded]:
         yield from comment("A guess: these hold a few whole numbers, so they are codes and not amounts.")
-    if references := dict(_references(parts)):
-        yield "  categorical:"
-        yield from (f"    {quoted(column.name)}: null" for column in coded)
-        yield from comment("A guess: this level is the reference, so that the other is the event.", indent=4)
-        yield from (f"    {quoted(name)}: {quoted(level)}" for name, level in references.items())
-    elif coded:
         yield from columns("  categorical: ", coded)
     if steps := [*_non_detects(parts), *_logarithm(parts)]:
         yield "  transform:"
@@ -74,7 +62,7 @@ def _missing(parts: Parts) -> Iterator[str]:
         yield from comment("A guess: these values stand apart from the rest, as codes for a gap do.")
         yield "  missing:"
     for column in coded:
-        yield from listed(f"    {quoted(column.name)}: ", map(number_label, column.missing_codes))
+        yield from listed(f"    {quoted(column.name)}: ", (number_label(float(code)) for code in column.missing_codes))
 
 
 def _outcome(parts: Parts) -> Iterator[str]:
@@ -86,13 +74,6 @@ def _outcome(parts: Parts) -> Iterator[str]:
         yield from listed("  outcome: ", names) if len(names) > 1 else [f"  outcome: {names[0]}"]
     if first.is_text and first.count > 2:
         yield "  family: multinomial"
-
-
-def _references(parts: Parts) -> Iterator[tuple[str, str]]:
-    """Of outcomes such as case and control, whose sorted order would make the wrong level the event."""
-    for column in filter(None, (*parts.outcomes, parts.event)):
-        if column.count == 2 and ends_in_no_event(levels := tuple(sorted(column.words, key=level_order))):
-            yield column.name, levels[1]
 
 
 DraftedTransform = tuple[str, str, Sequence[Profile]]
@@ -122,13 +103,6 @@ def _logarithm(parts: Parts) -> Iterator[DraftedTransform]:
         yield "The features are skewed counts, with zeros.", "use: log, shift: 1", []
     elif parts.kind == "exposures" and (chosen := [column for column in skewed if column.distinct[0] > 0]):
         yield "These are positive, and skewed to the right.", "use: log", chosen
-
-
-def quoted(text: str) -> str:
-    """The text as YAML must have it to read it back the same."""
-    if _PLAIN.fullmatch(text):
-        return text
-    return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=sys.maxsize).strip()
 
 
 def comment(text: str, indent: int = 2) -> list[str]:

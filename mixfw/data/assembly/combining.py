@@ -24,6 +24,8 @@ def open_main(file: File, files: Files, holding: str) -> Table:
     if not files.is_pattern(file.path):
         return files.table(file, holding)
     tables = files.matching(file, holding)
+    if file.rows is None:
+        _refuse_same_subjects(tables)
     table = _stacked(tables, file.path.name)
     if FILE_COLUMN in table:
         raise InputError(f"stacking adds the column {FILE_COLUMN!r}, which {table.source} has already. Rename it.")
@@ -31,12 +33,24 @@ def open_main(file: File, files: Files, holding: str) -> Table:
     return table.with_columns({FILE_COLUMN: partial(Cells.of, FILE_COLUMN, names, table.place, is_factor=True)})
 
 
+def _refuse_same_subjects(tables: Mapping[str, Table]) -> None:
+    seen: dict[bytes, str] = {}
+    for name, table in tables.items():
+        if table.is_nonmem and "ID" in table:
+            subjects = np.unique(table.cells("ID").numbers).tobytes()
+            if (first := seen.setdefault(subjects, name)) != name:
+                raise InputError(
+                    f"{first} and {name} are tables of the same subjects, which would be counted twice. Name one of "
+                    f"them. If they are different people, state `rows: [1, {10**9}]` beside `path`."
+                )
+
+
 def joined(table: Table, file: JoinedFile, key: str, files: Files) -> Table:
     """A left join on the column `key`: every row of `table` stays."""
     other = (
         _stacked(files.matching(file, key), file.path.name)
         if files.is_pattern(file.path)
-        else files.table(File(path=file.path, sheet=file.sheet), key)
+        else files.table(file.at(file.path), key)
     )
     rows, notes = match_ids(table.cells(key).keys, table.source, _distinct_keys(other, key), other.source)
     with at_key("columns"):
@@ -84,7 +98,13 @@ def _stacked(tables: Mapping[str, Table], source: str) -> Table:
         return cells
 
     notes = tuple(note for table in parts for note in table.notes)
-    return Table(source, list(spelt), [partial(column, name) for name in spelt], np.arange(starts[-1]), place, notes)
+    doubts = {
+        start + row: own
+        for start, table in zip(starts, parts, strict=False)
+        for row, own in table.doubtful_rows.items()
+    }
+    columns = [partial(column, name) for name in spelt]
+    return Table(source, list(spelt), columns, np.arange(starts[-1]), place, notes, doubtful_rows=doubts)
 
 
 def _one_below_the_other(name: str, parts: Sequence[Cells]) -> Cells:
@@ -103,7 +123,16 @@ def _one_below_the_other(name: str, parts: Sequence[Cells]) -> Cells:
         parts = [part if part.text is not None else _labelled(part, agreed) for part in parts]
     numbers, missing = np.concatenate([own.numbers for own in parts]), np.concatenate([own.missing for own in parts])
     text = None if all(part.text is None for part in parts) else np.concatenate([part.texts for part in parts])
-    return Cells(name, numbers, missing, text, parts[0].place, ".", is_factor, agreed, disputed, remark)
+    return replace(
+        Cells(name, numbers, missing, text, parts[0].place, ".", is_factor, agreed, disputed, remark),
+        refusal=next((part.refusal for part in parts if part.refusal), None),
+        order=list(
+            dict.fromkeys(level for part in sorted(parts, key=lambda own: -len(own.order)) for level in part.order)
+        ),
+        labelled_numbers={
+            code: label for part in parts for code, label in part.labelled_numbers.items() if code not in agreed
+        },
+    )
 
 
 def _labelled(codes: Cells, labels: Mapping[Code, str]) -> Cells:

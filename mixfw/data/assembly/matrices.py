@@ -1,9 +1,8 @@
 """Features from a matrix or PLINK file, joined to a table on its ids."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,8 +10,9 @@ from numpy.typing import NDArray
 
 from mixfw.base.errors import InputError
 from mixfw.base.wording import listing
-from mixfw.data.assembly.codes import Codes, block_without
+from mixfw.data.assembly.codes import Codes, block_without, real_columns
 from mixfw.data.assembly.matching import match_ids
+from mixfw.data.assembly.suspects import code_refusal, codes_by_column, is_false_zero
 from mixfw.data.readers.matrix import read_matrix
 from mixfw.data.table import ABSENT, Cells, Table
 from mixfw.numerics.arrays import Bools, Ints
@@ -58,9 +58,11 @@ class FeatureMatrix:
         return self._taken[own.tobytes()]
 
 
-def join_matrix(path: Path, file: FeatureFile, table: Table, key: str, missing: Codes) -> FeatureMatrix:
+def join_matrix(file: FeatureFile, table: Table, key: str, missing: Codes) -> FeatureMatrix:
     """Read the file's rows whose ids stand in the table's column `key`."""
-    ids = table.cells(key).keys
+    path, ids, key = file.path, table.cells(key).keys, table.name_of(key)
+    if key.lstrip("#") == "FID" and "IID" in table:
+        raise InputError(f"{key} names PLINK's families, and {path.name} is joined on individuals. State `id: IID`.")
     hint = "" if file.transpose or path.suffix == ".bed" else " If they stand in its header, state `transpose: true`."
 
     def partners(others: NDArray[np.str_]) -> tuple[Ints, tuple[str, ...]]:
@@ -70,12 +72,26 @@ def join_matrix(path: Path, file: FeatureFile, table: Table, key: str, missing: 
         rows = partners(others)[0]
         return pd.unique(rows[rows != ABSENT])
 
-    matrix = read_matrix(path, file.sheet, file.transpose, wanted, table.name_of(key))
+    matrix = read_matrix(file, wanted, key)
     rows, notes = partners(matrix.ids)
     row_of = pd.Index(wanted(matrix.ids)).get_indexer(pd.Index(rows))
     block = block_without(matrix.block, missing)
-    notes = (*matrix.notes, *notes, *check_coding(block, matrix.source))
+    real = real_columns(missing, block.names)
+    if len(real) < len(block):
+        notes += tuple(check_coding(block, matrix.source))
+        _refuse_suspects(block, real, matrix.source)
+    notes = (*matrix.notes, *notes)
     return FeatureMatrix(matrix.source, block, row_of, notes, matrix.sha256)
+
+
+def _refuse_suspects(block: Block, real: Collection[str], source: str) -> None:
+    if block.holds_calls:
+        return
+    suspected = codes_by_column(block.values) | dict.fromkeys(
+        is_false_zero(block.values).nonzero()[0].tolist(), (5.397605e-79,)
+    )
+    if found := [(block.names[at], codes) for at, codes in suspected.items() if block.names[at] not in real]:
+        raise code_refusal(found, f" in {source}")
 
 
 def check_coding(block: Block, source: str) -> list[str]:
@@ -89,7 +105,7 @@ def check_coding(block: Block, source: str) -> list[str]:
                 f"{source} holds only {listing(f'{call:g}' for call in sorted(calls))} and {code:g}, "
                 "as genotypes do whose missing calls have a code. "
                 f'Declare it under `data`, as in missing: {{"{block.names[0]}:{block.names[-1]}": [{code:g}]}}. '
-                "If they are amounts, make them columns of the table."
+                f'If they are amounts, state missing: {{"{block.names[0]}:{block.names[-1]}": []}}.'
             )
     if counts.keys() == {-1, 0, 1} and counts.total() < block.values.size:
         return [

@@ -15,18 +15,18 @@ from mixfw.plugin.expressions import Expression
 LOGICALS = {"false": 0.0, "true": 1.0}
 
 
-def evaluated(expression: Expression, table: Table, needed: Bools) -> Values:
-    """Its value in each row. A fault counts only in the rows `needed`, and is elsewhere a gap."""
+def evaluated(expression: Expression, table: Table, needed: Bools, sample: Bools | None = None) -> Values:
+    """Its value in each row. A fault counts only in the rows `needed`. `sample` is as for `Expression.values`."""
     columns, limits = {}, {}
     for name in expression.columns:
-        cells = table.cells(name)
+        cells = table.usable_cells(name)
         if name in expression.may_hold_non_detects:
             is_under, limits[name] = cells.non_detects()
             if is_under.any() and not (cells.is_word & ~is_under).any():
                 columns[name] = np.where(is_under, "<LOD", cells.mixed)
                 continue
         columns[name] = _operand(cells, expression.literals_beside.get(name), needed)
-    return expression.values(columns, needed, table.place, limits)
+    return expression.values(columns, needed, table.place, limits, sample)
 
 
 def doubts(expression: Expression, table: Table) -> Iterator[str]:
@@ -44,6 +44,8 @@ def doubts(expression: Expression, table: Table) -> Iterator[str]:
 
 def _operand(cells: Cells, words: list[str] | None, needed: Bools) -> Values:
     """`words` are the texts that it is compared with: none if it is calculated with, None if only passed on."""
+    if words and cells.spelt_apart.intersection(words):
+        return cells.level_labels.astype(str)
     if not cells.is_word.any():
         return cells.numbers
     if words:

@@ -1,18 +1,19 @@
 """Missing codes, derived columns and the filters of the participant flow."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from mixfw.base.errors import InputError, at_key
-from mixfw.base.names import select_names, tidy
+from mixfw.base.names import select_names, spelling, tidy
 from mixfw.base.wording import counted, listing
 from mixfw.data.assembly.codes import refuse_run_together, table_without
 from mixfw.data.assembly.operands import doubts, evaluated
 from mixfw.data.provenance import FlowStep
 from mixfw.data.table import Cells, Table
+from mixfw.numerics.arrays import Bools
 from mixfw.plugin.columns import Values, is_text, level_order
 from mixfw.plugin.expressions import Expression
 from mixfw.spec.models import DataSpec
@@ -20,16 +21,45 @@ from mixfw.spec.models import DataSpec
 ORIGINAL_ROWS = "0"
 MOST_IMPUTATIONS = 200
 
+Derived = Mapping[str, tuple[str, Expression]]
+"""For each derived column, its key in the spec and its expression."""
 
-def shape(table: Table, data: DataSpec, in_file: Sequence[str] = ()) -> list[Table]:
-    """The table, or each of its imputations. `in_file` names the features of another file."""
+
+def shape(
+    table: Table, data: DataSpec, in_file: Sequence[str] = (), main: Collection[str] | None = None
+) -> list[Table]:
+    """The table, or each of its imputations. `in_file` names the features of another file.
+
+    For a variant, `main` names the conditions that it has from the main analysis.
+    """
     for selector, codes in data.missing.items():
         with at_key("missing", selector):
             refuse_run_together(codes, select_names([selector], [*table.names, *in_file], table.source), table)
-    table = table_without(table, data.missing, data.id)
+    table = table_without(table, data.missing, data.id, [spelling(name, table.names) for name in data.categorical])
     with at_key("imputations"):
         parts = _imputations(table, data.imputations) if data.imputations else [table]
-    return [_filtered(*_derived(part, data.derive), data.where) for part in parts]
+    where = {name: text for name, text in data.where.items() if main is None or name in main}
+    shaped = [_filtered(*_derived_within(part, data.derive, where), data.where) for part in parts]
+    for part in shaped:
+        part.refuse_doubtful_rows()
+    return shaped
+
+
+def _derived_within(table: Table, derive: Mapping[str, str], where: Mapping[str, str]) -> tuple[Table, Derived]:
+    """With std() and quartile() over the rows that `where` keeps, but over all in a column that it needs itself."""
+    whole, made = _derived(table, derive)
+    if not where or not any(expression.reads_other_rows for _, expression in made.values()):
+        return whole, made
+    filtered = _filtered(whole, made, where, check_all=False)
+    return _derived(table, derive, dict.fromkeys(made.keys() - _needed(filtered.filtered_by, made), filtered.eligible))
+
+
+def _needed(names: Iterable[str], derived: Derived) -> set[str]:
+    """These columns, and all that they are derived from."""
+    needed = set(names)
+    for name, (_, expression) in reversed(list(derived.items())):
+        needed.update(expression.columns if name in needed else ())
+    return needed
 
 
 def derived_anew(table: Table, derive: Mapping[str, str], fitted: Table, needed: Sequence[str]) -> Table:
@@ -66,7 +96,9 @@ def _imputations(table: Table, column: str) -> list[Table]:
     return list(parts.values())
 
 
-def _derived(table: Table, derive: Mapping[str, str]) -> tuple[Table, dict[str, tuple[str, Expression]]]:
+def _derived(
+    table: Table, derive: Mapping[str, str], samples: Mapping[str, Bools] | None = None
+) -> tuple[Table, Derived]:
     """Also returns each new column's key and expression. A value that is not finite is a gap until it is needed."""
     made = {}
     for stated, text in derive.items():
@@ -75,7 +107,7 @@ def _derived(table: Table, derive: Mapping[str, str]) -> tuple[Table, dict[str, 
             if name in table:
                 raise InputError(f"the table has a column {name} already. Give the new one another name.")
             made[name] = stated, Expression.parse(text, table.names)
-            values = evaluated(made[name][1], table, np.zeros(len(table), dtype=bool))
+            values = evaluated(made[name][1], table, np.zeros(len(table), dtype=bool), (samples or {}).get(name))
             table = _with_derived(table, name, made[name][1], values)
     return table, made
 
@@ -85,26 +117,35 @@ def _with_derived(table: Table, name: str, expression: Expression, values: Value
     sources = frozenset(source for own in expression.columns for source in table.derived_from.get(own, {own}))
     labels = (table.cells(own).value_labels for own in expression.columns if is_text(values))
     passed_on = next((own for own in labels if own and set(values.tolist()) <= {"", *own.values()}), {})
-    cells = partial(Cells.of, name, values, table.place, gaps=[""], is_factor=is_text(values), value_labels=passed_on)
+    cells = partial(
+        Cells.of,
+        name,
+        values,
+        table.place,
+        gaps=[""],
+        is_factor=is_text(values),
+        value_labels=passed_on,
+        order=list(passed_on.values()),
+        values_are_real=True,
+    )
     extended = table.with_columns({name: cells}).with_notes(*doubts(expression, table))
     return replace(extended, derived_from={**table.derived_from, name: sources})
 
 
-def _filtered(table: Table, derived: Mapping[str, tuple[str, Expression]], where: Mapping[str, str]) -> Table:
+def _filtered(table: Table, derived: Derived, where: Mapping[str, str], check_all: bool = True) -> Table:
     def require_finite(names: Sequence[str]) -> None:
-        needed = set(names)
-        for name, (_, expression) in reversed(list(derived.items())):
-            needed.update(expression.columns if name in needed else ())
+        needed = _needed(names, derived)
         for name, (stated, expression) in derived.items():
             if name in needed:
                 with at_key("derive", stated):
                     evaluated(expression, table, eligible)
 
-    eligible, flow = np.ones(len(table), dtype=bool), []
+    eligible, flow, read = np.ones(len(table), dtype=bool), [], set[str]()
     for name, text in where.items():
         with at_key("where", name):
             condition = Expression.parse(text, table.names)
         require_finite(condition.columns)
+        read.update(condition.columns)
         with at_key("where", name):
             holds = evaluated(condition, table, eligible)
             if is_text(holds) or not np.isin(holds[eligible & ~np.isnan(holds)], (0, 1)).all():
@@ -115,5 +156,5 @@ def _filtered(table: Table, derived: Mapping[str, tuple[str, Expression]], where
                 raise InputError(f"no row is left after {text:.80}. {hint}")
         table = table.with_notes(*doubts(condition, table))
         flow.append(FlowStep(name, text, int(eligible.sum()), unknown))
-    require_finite(list(derived))
-    return replace(table, excluded=~eligible, flow=tuple(flow))
+    require_finite(list(derived) if check_all else [])
+    return replace(table, excluded=~eligible, flow=tuple(flow), filtered_by=frozenset(read))

@@ -1,21 +1,21 @@
 """A table and a spec to the Problem that every method is given."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from mixfw.base.errors import InputError, at_key
 from mixfw.base.wording import listing
 from mixfw.data.assembly.matrices import FeatureMatrix
+from mixfw.data.assembly.suspects import refuse_suspects
+from mixfw.data.prepare.events import evident_event, refuse_few_values, stated_event
 from mixfw.data.prepare.prepared import FEWEST_ROWS, Prepared
 from mixfw.data.prepare.roles import Roles, assign_roles
 from mixfw.data.prepare.sampling import survey_design
 from mixfw.data.prepare.transforms import resolve_transforms
 from mixfw.data.prepare.values import (
-    doubtful_event,
     doubtful_levels,
-    in_code_order,
     key_column,
     row_labels,
     typed_column,
@@ -27,6 +27,7 @@ from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.designs import Strata
 from mixfw.plugin import Transform
 from mixfw.plugin.blocks import Column
+from mixfw.plugin.family import family_for
 from mixfw.plugin.options import FeatureFile
 from mixfw.plugin.problem import DESIGN_KEYS
 from mixfw.plugin.transform import FillsNonDetects
@@ -62,13 +63,15 @@ def prepare(data: DataSpec, outcome: Outcome, table: Table, extras: Extras, regi
     cells = _cells((name for name in used if name not in in_file), roles, table)
 
     kept, missing = _complete_rows(cells, extras.matrices.values(), table)
+    _refuse_suspects(cells, roles, table, kept)
     raw, limits = _typed(cells, kept, roles, transforms, table)
+    event = roles.names["outcome"][-1]
+    raw[event] = _outcome_or_event(raw[event], cells[event], roles, data)
     strata, cluster = _design(roles, kept, table)
     with at_key("id"):
         key = _row_key(data.id and table.name_of(data.id), cluster)
         labels = row_labels(table.cells(key), kept) if key else kept
     modelled = (name for role in ("features", "covariates", "outcome") for name in roles.names[role] if name in cells)
-    event = roles.names["outcome"][-1]
     return Prepared(
         data=data,
         roles=roles,
@@ -91,9 +94,32 @@ def prepare(data: DataSpec, outcome: Outcome, table: Table, extras: Extras, regi
             *(own.remark for own in cells.values() if own.remark),
             *(note for matrix in extras.matrices.values() for note in matrix.notes),
             *doubtful_levels(raw[name] for name in modelled),
-            *(doubtful_event(raw[event]) if roles.factors.get(event) is None else ()),
         ],
     ).learnt_on()
+
+
+def _refuse_suspects(cells: Mapping[str, Cells], roles: Roles, table: Table, kept: Ints) -> None:
+    """In the columns used, and in those that `derive` and `where` read to make them."""
+    used = [name for name in cells if roles.role_of(name) not in ("cluster", "strata")]
+    sources = (
+        own for name in (*used, *sorted(table.filtered_by)) for own in sorted(table.derived_from.get(name, [name]))
+    )
+    with at_key("missing"):
+        refuse_suspects((cells.get(name) or table.cells(name) for name in dict.fromkeys(sources)), kept)
+
+
+def _outcome_or_event(column: Column, cells: Cells, roles: Roles, data: DataSpec) -> Column:
+    """The outcome's last column, with the event as the later of its two values wherever the family has one."""
+    has_time, n_values = len(roles.names["outcome"]) > 1, len(np.unique(column.values))
+    family = family_for(data.family, has_time, n_values)
+    if column.name in roles.events:
+        return column if family.has_event or family.has_levels else replace(column, levels=None)
+    with at_key("outcome"):
+        if family.has_event and not (roles.factors.get(column.name) and n_values == 2) and (has_time or n_values == 2):
+            return evident_event(column, cells)
+        if data.family is None and data.simulate is None:
+            refuse_few_values(column)
+    return column
 
 
 def _row_key(name: str | None, cluster: Column | None) -> str | None:
@@ -114,7 +140,7 @@ def _cells(names: Iterable[str], roles: Roles, table: Table) -> dict[str, Cells]
     cells = {}
     for name in names:
         with roles.at_role_of(name):
-            cells[name] = table.cells(name)
+            cells[name] = table.usable_cells(name)
     return cells
 
 
@@ -150,10 +176,10 @@ def _typed(
         with roles.at_role_of(name):
             if role in ("cluster", "strata"):
                 columns[name] = key_column(found, kept)
+            elif name == roles.names["outcome"][-1] and name in roles.events:
+                columns[name] = stated_event(whole, kept, roles.events[name])
             elif name in censored and name not in roles.factors and not found.is_factor:
                 columns[name], limits[name] = with_non_detects(found, kept)
             else:
                 columns[name] = typed_column(found, kept, roles.factors)
-        if role == "outcome" and roles.factors.get(name) is None:
-            columns[name] = in_code_order(columns[name], found.value_labels)
     return columns, limits

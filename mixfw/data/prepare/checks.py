@@ -9,6 +9,8 @@ from mixfw.plugin.blocks import Column
 from mixfw.plugin.family import Family, family_for
 from mixfw.plugin.problem import Problem
 
+MOST_LEVELS, MOST_LEVELS_IN_FEW_ROWS = 1000, 20
+
 
 def coded_outcome(
     stated: str | None, outcome: Column, event: Column | None = None
@@ -24,6 +26,13 @@ def check_covariates(problem: Problem) -> None:
     """Refuse covariates that are constant, collinear or too many, or that give the outcome exactly."""
     if constant := [column.name for column in problem.covariates if np.ptp(column.values) == 0]:
         raise InputError(f"{listing(constant)} has one value in all the rows used. Remove it.")
+    factors = {column.name: column.levels or () for column in problem.covariates} | {**problem.features.levels}
+    for name, levels in factors.items():
+        if len(levels) > min(MOST_LEVELS, max(MOST_LEVELS_IN_FEW_ROWS, 2 * problem.n_rows // 3)):
+            raise InputError(
+                f"{name} has {len(levels):,} levels in {problem.n_rows:,} rows, as an id has. A factor may have "
+                f"{MOST_LEVELS:,} levels, and two for every three rows. Remove it, or state it as `cluster`."
+            )
     if len(problem.terms) >= problem.n_rows:
         widest = max(problem.covariates, key=lambda column: len(column.terms))
         raise InputError(

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from mixfw.base.errors import InputError, at_key, with_context
 from mixfw.base.wording import and_more_rows, counted, listing
 from mixfw.data.assembly.matrices import FeatureMatrix
+from mixfw.data.assembly.suspects import refuse_suspects
 from mixfw.data.prepare.checks import check_covariates, check_design, coded_outcome
 from mixfw.data.prepare.roles import Roles
 from mixfw.data.prepare.transforms import LearntTransform, refuse_levels
@@ -202,31 +203,33 @@ class Prepared:
             strata=self.strata and self.strata.take(rows),
         )
 
-    def subgroups(self, by: str) -> dict[str, Self]:
-        """The rows of each level of a column. They keep the transforms and the quantile cuts of all the rows."""
-        cells = self.table.cells(by)
+    def levels_of(self, by: str) -> list[str]:
+        """The levels of a column in these rows, each of which gives a `subgroup`."""
+        cells = self.table.usable_cells(by)
         if (role := self.roles.role_of(by := cells.name)) in ("outcome", "features"):
             raise InputError(f"{by} is under `{role}`, so it cannot also split the rows. Choose another column.")
-        everyone = cells.level_labels
-        labels = everyone[self.rows]
-        levels = sorted(set(labels) - {""}, key=level_order)
-        if not 2 <= len(levels) <= MOST_SUBGROUPS:
+        refuse_suspects([cells], self.rows)
+        present = sorted(set(cells.level_labels[self.rows]) - {""}, key=level_order)
+        if not 2 <= len(present) <= MOST_SUBGROUPS:
             raise InputError(
-                f"{by} has {counted(len(levels), 'value')} in the rows used, and `by` "
+                f"{by} has {counted(len(present), 'value')} in the rows used, and `by` "
                 f"takes 2 to {MOST_SUBGROUPS}. For a measurement, `derive` its groups with cut() or case()."
             )
-        if small := [level for level in levels if np.sum(labels == level) < FEWEST_ROWS]:
-            raise InputError(f"under {FEWEST_ROWS} rows have {by} {listing(small)}. Leave them out with `where`.")
-        unplaced = int(np.sum(labels == ""))
+        return list(dict.fromkeys([*(level for level in cells.order if level in present), *present]))
+
+    def subgroup(self, by: str, level: str) -> Self:
+        """The rows of one level of a column. They keep the transforms and the quantile cuts of all the rows."""
+        cells = self.table.cells(by)
+        everyone, by = cells.level_labels, cells.name
+        if len(rows := np.flatnonzero(everyone[self.rows] == level)) < FEWEST_ROWS:
+            raise InputError(f"a fit needs {FEWEST_ROWS} rows.")
+        unplaced = int(np.sum(everyone[self.rows] == ""))
         warnings = [f"{by} is missing in {unplaced:,} of the rows used, which are in no subgroup."] * bool(unplaced)
-        return {
-            level: replace(
-                self._subgroup(np.flatnonzero(labels == level), by, level),
-                unobserved=self.unobserved[everyone[self.unobserved] == level],
-                warnings=self.warnings + warnings,
-            ).without_constant_covariates()
-            for level in levels
-        }
+        return replace(
+            self._subgroup(rows, by, level),
+            unobserved=self.unobserved[everyone[self.unobserved] == level],
+            warnings=self.warnings + warnings,
+        ).without_constant_covariates()
 
     def without_constant_covariates(self) -> Self:
         """With a warning for each."""
@@ -237,7 +240,7 @@ class Prepared:
     def _subgroup(self, rows: Ints, by: str, level: str) -> Self:
         step, problem = FlowStep("subgroup", f"{by} is {level}", len(rows)), self.problem
         if problem.event and not problem.event.values[rows].any():
-            raise InputError(f"there is no event where {step.condition}. Leave those rows out with `where`.")
+            raise InputError("it has no event.")
         if problem.categories and (outcome := problem.outcome).levels and outcome.values[rows].all():
             raise InputError(
                 f"{outcome.name} is never {outcome.levels[0]} where {step.condition}, and that is the category which "

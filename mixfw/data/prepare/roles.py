@@ -1,13 +1,13 @@
 """Which columns play which part."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
 
 from mixfw.base.errors import InputError, at_key
-from mixfw.base.names import select_names
+from mixfw.base.names import select_names, spelling
 from mixfw.base.wording import listing
 from mixfw.data.provenance import labels_of_outcomes
 from mixfw.data.table import Table
@@ -21,8 +21,10 @@ class Roles:
 
     names: Mapping[str, list[str]]
     """The columns under each key of `data`."""
-    factors: Mapping[str, str | None]
-    """The columns declared categorical, each with its reference level if one is named."""
+    factors: Mapping[str, Sequence[str]]
+    """The columns declared categorical, each with its reference level, all its levels in order, or none."""
+    events: Mapping[str, Sequence[str]]
+    """`data.events`, by the names as the table spells them."""
     outcomes: tuple[str, ...]
     """The columns of all the spec's outcomes, this one's included."""
 
@@ -63,14 +65,18 @@ def assign_roles(data: DataSpec, outcome: Outcome, table: Table, in_file: Iterab
     outcomes = dict.fromkeys(table.name_of(name) for listed in data.outcomes for name in outcome_columns(listed))
     with at_key("categorical"):
         factors = _factors(data, table)
-    return Roles(names, factors, tuple(outcomes))
+    with at_key("events"):
+        events = {table.name_of(name): values for name, values in data.events.items()}
+    if data.id and (key := spelling(data.id, table.names)) in names["covariates"] and key not in names["cluster"]:
+        raise InputError(f"{key} is the `id`, which names each row and explains nothing. Remove it.", "covariates")
+    return Roles(names, factors, events, tuple(outcomes))
 
 
-def _factors(data: DataSpec, table: Table) -> dict[str, str | None]:
-    if isinstance(data.categorical, dict):
-        references = {table.name_of(name): reference for name, reference in data.categorical.items()}
-        return {name: reference and table.cells(name).level(reference) for name, reference in references.items()}
-    return dict.fromkeys(select_names(data.categorical, table.names, table.source))
+def _factors(data: DataSpec, table: Table) -> dict[str, Sequence[str]]:
+    if not isinstance(data.categorical, dict):
+        return dict.fromkeys(select_names(data.categorical, table.names, table.source), ())
+    stated = {name: [own] if isinstance(own, str) else own or [] for name, own in data.categorical.items()}
+    return {table.name_of(name): [table.cells(name).level(level) for level in own] for name, own in stated.items()}
 
 
 def _refuse_two_parts(names: Mapping[str, list[str]]) -> None:

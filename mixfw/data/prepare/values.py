@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from mixfw.base.errors import InputError
 from mixfw.base.names import spelling
 from mixfw.base.wording import and_more_rows, listing
 from mixfw.data.readers.frame import LONGEST_EXACT
-from mixfw.data.table import UNDER_A_LIMIT, Cells, Code, Texts
+from mixfw.data.table import UNDER_A_LIMIT, Cells, Texts
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.plugin.blocks import Column
 from mixfw.plugin.columns import level_order
@@ -23,16 +23,15 @@ from mixfw.plugin.columns import level_order
 MOST_LEVELS_WITH_DIGITS = 12
 
 _GAP_WORDS = re.compile(r"#(n/a|.*[!?])|n/?a|n\.a\.|nan|null|<na>|missing|[-?]+", re.IGNORECASE)
-_NO_EVENT = re.compile(r"(?i)controls?|ctrl|healthy|well|normal|unaffected|alive|surviv\w+|noncase|(no|not|non)\b.*")
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
-def typed_column(cells: Cells, kept: Ints, factors: Mapping[str, str | None]) -> Column:
-    """The rows `kept` as numbers or as levels. `factors` are the columns under `categorical`, with their references."""
+def typed_column(cells: Cells, kept: Ints, factors: Mapping[str, Sequence[str]]) -> Column:
+    """The rows `kept` as numbers or as levels. `factors` is `categorical`, with each column's first levels."""
     if cells.is_factor or cells.name in factors:
-        return _factor(cells, kept, factors.get(cells.name))
+        return _factor(cells, kept, factors.get(cells.name, ()))
     if cells.is_word.any() and not cells.has_numbers:
-        column = _factor(cells, kept, None)
+        column = _factor(cells, kept, ())
         _refuse_unlikely_levels(column, cells.decimal)
         return column
     return numeric_column(cells, kept)
@@ -102,18 +101,21 @@ def coded(name: str, labels: Texts, levels: tuple[str, ...]) -> Column:
     return Column(name, np.where(codes < 0, np.nan, codes), levels)
 
 
-def _factor(cells: Cells, kept: Ints, reference: str | None) -> Column:
+def _factor(cells: Cells, kept: Ints, stated: Sequence[str]) -> Column:
+    """The levels `stated` come first, then those of a typed file in its order, and then the rest in sorted order."""
     labels = cells.level_labels[kept]
     levels = sorted(pd.unique(labels), key=level_order)
-    if reference is not None and len(levels) > 1:
-        reference = spelling(reference, levels)
-        if reference not in levels:
-            raise InputError(
-                f"`categorical` names {reference!r} as the reference level of {cells.name}, "
-                f"whose levels in the rows used are {listing(levels)}. Choose one of those."
-            )
-        levels.sort(key=lambda level: level != reference)
-    return coded(cells.name, labels, tuple(levels))
+    first = [spelling(level, levels) for level in stated]
+    if len(first) == 1 and first[0] not in levels and len(levels) > 1:
+        raise InputError(
+            f"`categorical` names {first[0]!r} as the reference level of {cells.name}, "
+            f"whose levels in the rows used are {listing(levels)}. Choose one of those."
+        )
+    if len(first) > 1 and (unlisted := [repr(level) for level in levels if level not in first]):
+        raise InputError(f"`categorical` lists the levels of {cells.name}, but not {listing(unlisted)}. List them all.")
+    typed = [level if level in levels else cells.level(level) for level in cells.order] if cells.order else []
+    present = set(levels)
+    return coded(cells.name, labels, tuple(dict.fromkeys(own for own in (*first, *typed, *levels) if own in present)))
 
 
 def _refuse_unlikely_levels(column: Column, decimal: str) -> None:
@@ -141,31 +143,8 @@ def _remedy_for_text(text: str, decimal: str) -> str:
     if text.startswith("<") or UNDER_A_LIMIT.fullmatch(text):
         return "For non-detects, begin `transform` with `lod` on this column."
     if re.fullmatch(r"[-+]?\d[\d.,'\s]*", text):
-        return f"Write numbers with the file's decimal mark ({decimal!r}) and no thousands separator."
-    return "If it marks a gap, list it under `missing`. If these are levels, list the column under `categorical`."
-
-
-def in_code_order(column: Column, labels: Mapping[Code, str]) -> Column:
-    """The later code is the event, always so of 0 and 1, but not of 1 = yes and 2 = no."""
-    codes = {level: level_order(code) if isinstance(code, str) else (code, "", "") for code, level in labels.items()}
-    if column.levels is None or not codes.keys() >= set(column.levels):
-        return column
-    ordered = tuple(sorted(column.levels, key=codes.__getitem__))
-    levels = np.array(column.levels, dtype=object)[column.values.astype(int)]
-    counts_from_zero = codes[ordered[0]][0] == 0
-    return column if ends_in_no_event(ordered) and not counts_from_zero else coded(column.name, levels, ordered)
-
-
-def ends_in_no_event(levels: tuple[str, ...] | None) -> bool:
-    """Whether the later of two levels is a word such as `control`."""
-    return levels is not None and len(levels) == 2 and bool(_NO_EVENT.fullmatch(levels[1]))
-
-
-def doubtful_event(column: Column) -> Iterator[str]:
-    """A warning if the level taken as the event is a word such as `control`."""
-    if column.levels and ends_in_no_event(column.levels):
-        other, event = column.levels
-        yield (
-            f"The event is {column.name} = {event}, the later of its two values. "
-            f"To model {other}, state `categorical: {{{column.name}: {event}}}`."
+        return (
+            f"The decimal mark was taken to be {decimal!r}. State `decimal` beside `path`, and the other mark will "
+            "separate thousands. If these are levels, list the column under `categorical`."
         )
+    return "If it marks a gap, list it under `missing`. If these are levels, list the column under `categorical`."

@@ -4,7 +4,9 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -14,7 +16,9 @@ import pyarrow.csv
 
 from mixfw.base.errors import InputError
 from mixfw.data.readers.layout import SAMPLE_ROWS, Grid, table_from_grid
-from mixfw.data.table import Table
+from mixfw.data.readers.text import Marks
+from mixfw.data.table import Cells, Table
+from mixfw.plugin.options import File
 
 # Arrow parses a block at a time. A small one stays in the processor's cache, but no row may be longer than one.
 LEAST_BLOCK_BYTES, MOST_BLOCK_BYTES = 2**20, 2**30
@@ -26,12 +30,14 @@ VOTING_ROWS = VOTING_COLUMNS = 1000
 
 _QUOTED = re.compile(rb'"[^"]*"')
 _FRACTION = r"^[-+]?[0-9]*[.,][0-9]+([eE][-+]?[0-9]+)?$"
+_NO_LIST = r",0[0-9]|^-[0-9]+,|,[0-9]{4}"
 _GROUPED_THOUSANDS = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 
 
-def read_delimited(content: bytes, source: str, labelled: bool = False) -> Table:
-    """`content` is as `plain_text` gives it. `labelled` says that the first column holds row names."""
-    separator = find_separator(first_lines(content))
+def read_delimited(content: bytes, file: File, holding: str | None = None, labelled: bool = False) -> Table:
+    """`content` is as `plain_text` gives it. `holding` and `labelled` are as for `read_table`."""
+    source, content = file.path.name, _within_stated_rows(content, file)
+    separator = file.separator or find_separator(first_lines(content))
     if separator == " ":
         content = _single_spaced(content)
     elif b'"' in content and b" " in content:  # Arrow sees a quote only at the very start of a cell
@@ -39,14 +45,52 @@ def read_delimited(content: bytes, source: str, labelled: bool = False) -> Table
             content = re.sub(re.escape(start) + rb' +"(?!"[^\s,;|])', start + b'"', content)
     lines = first_lines(content)
     width, _ = usual_width(lines, separator)
+    content = _with_comments_quoted(content, separator, width)
     if lacks_corner(lines, separator, labelled):
-        content = re.sub(rb"(?m)^(?=.*\S)", f'""{separator}'.encode(), content, count=1)
+        content = re.sub(rb'(?m)^(?!"?#)(?=.*\S)', f'""{separator}'.encode(), content, count=1)
     regular, odd = _parse(content or b"\n", separator, width, source)
     grid = _grid(regular, odd)
     if b'"' in content and content.count(b"\n", 0, -1) >= grid.height:
         grid = _numbered_by_line(grid, separator, source)
-    voting = [column[:VOTING_ROWS].combine_chunks() for column in regular.columns[:VOTING_COLUMNS]]
-    return table_from_grid(grid, source, decimal_mark(pa.concat_arrays(voting), separator, source))
+    voting = pa.concat_arrays([column[:VOTING_ROWS].combine_chunks() for column in regular.columns[:VOTING_COLUMNS]])
+    decimal = file.decimal or decimal_mark(voting, separator)
+    table = table_from_grid(grid, source, file, holding, Marks(decimal or ".", bool(file.decimal)))
+    if decimal:
+        return table
+    return replace(table, columns=[partial(_unless_grouped, column, separator) for column in table.columns])
+
+
+def _within_stated_rows(content: bytes, file: File) -> bytes:
+    """With blank lines in place of those that `header` and `rows` leave out, so that none of them can mislead."""
+    if not (file.header or file.rows):
+        return content
+    header, (first, last) = file.header or 0, file.rows or (0, len(content) + 1)
+    lines = enumerate(content.split(b"\n")[:last], start=1)
+    return b"\n".join(line * (number == header or not header or number >= max(header, first)) for number, line in lines)
+
+
+def _with_comments_quoted(content: bytes, separator: str, width: int) -> bytes:
+    """A line that begins with # and lacks the table's width becomes one cell, whatever marks it holds."""
+
+    def one_cell(line: re.Match[bytes]) -> bytes:
+        is_a_row = _QUOTED.sub(b"", line[0]).count(separator.encode()) + 1 == width or line[0].endswith(b'"')
+        return line[0] if is_a_row else b"#comment"
+
+    return re.sub(rb"(?m)^#.*", one_cell, content) if b"#" in content else content
+
+
+def _unless_grouped(column: Callable[[], Cells], separator: str) -> Cells:
+    """Where no number of a file shows its decimal mark, 3.412 may be a count of thousands."""
+    cells = column()
+    numbers = np.abs(cells.numbers[np.isfinite(cells.numbers)])
+    is_whole = numbers % 1 == 0
+    if is_whole.all() or not (separator == ";" or np.any(is_whole & (numbers > numbers[~is_whole].max()))):
+        return cells
+    return replace(
+        cells,
+        refusal=f"nothing shows whether {numbers[~is_whole][0]:.3f} in the column {cells.name} has a decimal mark or a "
+        'thousands separator. Beside `path`, state `decimal: "."` for the first, or `decimal: ","` for the second.',
+    )
 
 
 def _single_spaced(content: bytes) -> bytes:
@@ -120,9 +164,11 @@ def _unclosed_quote(row: int, source: str, cause: str) -> InputError:
 
 
 def first_lines(content: bytes) -> list[bytes]:
-    """Blank ones are left out, and each quoted cell is cut down to one quote mark."""
+    """Blank ones are left out, and so are comments. Each quoted cell is cut down to one quote mark."""
     lines = (line.rstrip(b"\n") for line in io.BytesIO(content) if line.strip())
-    return [_QUOTED.sub(b'"', line) for line in islice(lines, SAMPLE_ROWS)]
+    opening = [_QUOTED.sub(b'"', line) for line in islice(lines, SAMPLE_ROWS)]
+    plain = [line for line in opening if not line.startswith(b"#")]
+    return plain if len(plain) > 1 else opening
 
 
 def find_separator(lines: list[bytes]) -> str:
@@ -155,16 +201,15 @@ def lacks_corner(lines: list[bytes], separator: str, labelled: bool) -> bool:
     )
 
 
-def decimal_mark(cells: pa.Array, separator: str, source: str) -> str:
-    """The mark of most numbers. A cell such as 1,234 could be either, so it has no vote."""
+def decimal_mark(cells: pa.Array, separator: str) -> str | None:
+    """The mark of most distinct numbers. None if all are such as 1.234, which could be thousands."""
     cells = pc.utf8_trim_whitespace(cells)
-    if separator != ";" and not pc.match_substring(cells, ",").true_count:
+    if separator == "," and not pc.match_substring(cells, ",").true_count:
         return "."
     fractions = cells.filter(pc.match_substring_regex(cells, _FRACTION))
-    voters = fractions.filter(pc.invert(pc.match_substring_regex(fractions, _GROUPED_THOUSANDS)))
-    if len(fractions) and not len(voters) and separator == ";":
-        raise InputError(
-            f"nothing in {source} shows whether {fractions[0]} has a decimal mark or a thousands separator. "
-            "Remove any thousands separators, or save it with commas between the columns and decimal points."
-        )
-    return "," if 2 * pc.match_substring(voters, ",").true_count > len(voters) else "."
+    voters = pc.unique(fractions.filter(pc.invert(pc.match_substring_regex(fractions, _GROUPED_THOUSANDS))))
+    if not len(voters):
+        return None if len(fractions) and separator != "," else "."
+    # Between commas, "1,2" is a list of answers, unless a cell such as "1,05" shows otherwise.
+    is_possible = separator != "," or pc.match_substring_regex(voters, _NO_LIST).true_count
+    return "," if is_possible and 2 * pc.match_substring(voters, ",").true_count > len(voters) else "."

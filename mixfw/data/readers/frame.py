@@ -13,11 +13,13 @@ import pyarrow as pa
 from pandas.api.types import is_any_real_numeric_dtype
 
 from mixfw.base.errors import InputError
+from mixfw.base.files import decode
 from mixfw.base.names import tidy
-from mixfw.base.wording import listing
 from mixfw.data.table import Stored, Table, code_text
+from mixfw.numerics.arrays import Floats
 
 LONGEST_EXACT = 2**53
+SINGLE_DIGITS = (6, 7)
 
 ValueLabels = Mapping[Any, str]
 
@@ -34,12 +36,12 @@ def read_frame(frame: pd.DataFrame) -> Table:
     return replace(table, sha256=digest.hexdigest())
 
 
-def table_from_frame(frame: pd.DataFrame, source: str, value_labels: Mapping[str, ValueLabels] | None = None) -> Table:
+def table_from_frame(frame: pd.DataFrame, source: str, about: Mapping[str, Mapping[str, Any]] | None = None) -> Table:
     """A file's frame. Its rows are counted from 1, and an index other than a count holds the row labels."""
     if frame.empty:
         raise InputError(f"{source} has no rows of data. Save it again with its rows.")
     labels = None if isinstance(frame.index, pd.RangeIndex) else _columns(frame.index.to_series().to_frame())[0]
-    return _table(frame, _columns(frame), source, range(1, len(frame) + 1), labels, value_labels)
+    return _table(frame, _columns(frame), source, range(1, len(frame) + 1), labels, about)
 
 
 def _table(
@@ -48,13 +50,15 @@ def _table(
     source: str,
     row_names: Sequence[Any],
     row_labels: Stored | None = None,
-    value_labels: Mapping[str, ValueLabels] | None = None,
+    labels: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> Table:
-    names, labels = [tidy(str(name)) for name in frame.columns], value_labels or {}
-    factors = {name for name, dtype in zip(names, frame.dtypes, strict=True) if isinstance(dtype, pd.CategoricalDtype)}
+    names = [tidy(str(name)) for name in frame.columns]
+    typed = zip(names, frame.dtypes, strict=True)
+    factors = {name: dtype.categories for name, dtype in typed if isinstance(dtype, pd.CategoricalDtype)}
 
     def about(name: str) -> dict[str, Any]:
-        return {"is_factor": name in factors, "value_labels": labels.get(name, {})}
+        order = [tidy(str(level)) for level in factors.get(name, ())]
+        return {"is_factor": name in factors, "order": order, **(labels or {}).get(name, {})}
 
     return Table.of(source, names, stored, row_names, row_labels, about)
 
@@ -65,36 +69,53 @@ def _columns(frame: pd.DataFrame) -> list[Stored]:
     is_numeric = {dtype: is_any_real_numeric_dtype(dtype) for dtype in set(dtypes)}
     numeric = [at for at, dtype in enumerate(dtypes) if is_numeric[dtype]]
     block = np.array(frame.take(numeric, axis=1).to_numpy(dtype=float, na_value=np.nan).T, order="C")
+    _restore_decimals(block)
     # A longer whole number is a key, which a float would round.
     is_key = np.any((block >= LONGEST_EXACT) | (block <= -LONGEST_EXACT), axis=1).tolist()
     numbers = {at: block[index] for index, at in enumerate(numeric) if not is_key[index]}
     return [numbers[at] if at in numbers else _text(frame.iloc[:, at]) for at in range(len(dtypes))]
 
 
+def _restore_decimals(block: Floats) -> None:
+    """In single precision 99.9 is 99.90000153. A column of such numbers gets back the decimals that were typed."""
+    with np.errstate(all="ignore"):
+        for column in (block[at] for at in np.flatnonzero(~(np.abs(block.astype(np.float32) - block) > 0).any(axis=1))):
+            if (fractions := np.flatnonzero(8 * column % 1 > 0)).size:
+                single = column[fractions]
+                for digits in reversed(SINGLE_DIGITS):
+                    scale = 10 ** (digits - 1 - np.floor(np.log10(np.abs(single))))
+                    typed = np.round(single * scale) / scale
+                    column[fractions] = np.where(typed.astype(np.float32) == single, typed, column[fractions])
+
+
 def _text(series: pd.Series) -> pa.Array:
+    if series.dtype == object and any(isinstance(cell, bytes) for cell in series):
+        series = series.map(lambda cell: decode(cell) if isinstance(cell, bytes) else cell)
     return pa.array(series.astype("string").fillna(""), pa.large_string())
 
 
 def labelled_table(frame: pd.DataFrame, labels: Mapping[str, ValueLabels], source: str) -> Table:
     """Codes that all carry labels become levels. A column with a few labels, such as 99 for refused, stays as it is."""
-    levels, partial = {}, []
+    about: dict[str, dict[str, Any]] = {}
     for name in frame.columns[~frame.columns.duplicated(keep=False)].intersection(list(labels)):
         present = [
             code if isinstance(code, str) else float(code) for code in frame[name].dropna().unique() if code != ""
         ]
-        found = {code: tidy(labels[name][code]) for code in present if labels[name].get(code, "").strip()}
+        found = {code: tidy(labels[name][code]) for code in sorted(present) if labels[name].get(code, "").strip()}
         if found and len(found) == len(present):
-            levels[name] = _told_apart(found)
-            frame[name] = frame[name].map(levels[name]).astype("category")
-        elif found:
-            code = max(found)
-            partial.append(f"{name} ({code_text(code)} is {found[code]!r})")
-    note = (
-        f"{source}: only some codes carry a label, so all count as they stand, in {listing(partial, 5)}. "
-        "List any that mark a gap under `missing`."
-    )
-    table = table_from_frame(frame, source, {tidy(name): own for name, own in levels.items()})
-    return table.with_notes(note) if partial else table
+            about[tidy(name)] = {"value_labels": (levels := _told_apart(found))}
+            frame[name] = pd.Categorical(frame[name].map(levels), list(dict.fromkeys(levels.values())))
+        else:
+            about[tidy(name)] = {"labelled_numbers": {code: found[code] for code in found if not isinstance(code, str)}}
+    return table_from_frame(frame, source, about)
+
+
+def date_texts(seconds: Floats) -> pd.Series:
+    """Seconds since 1970 as `2001-02-03`, with the time of day if any has one. No date is too far off to be written."""
+    known = np.abs(seconds) < LONGEST_EXACT
+    times = np.round(np.where(known, seconds, 0)).astype("datetime64[s]")
+    text = np.datetime_as_string(times, "D" if (times == times.astype("datetime64[D]")).all() else "s")
+    return pd.Series(text, dtype="string").str.replace("T", " ").where(known)
 
 
 def _told_apart(labels: ValueLabels) -> ValueLabels:

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import chain, islice, zip_longest
+from itertools import chain, compress, zip_longest
 from typing import Any, Self
 
 import numpy as np
@@ -14,25 +14,18 @@ import pyarrow.compute as pc
 from mixfw.base.errors import InputError
 from mixfw.base.names import tidy
 from mixfw.base.wording import listing
-from mixfw.data.readers.text import TextColumns, as_array
-from mixfw.data.table import Table
+from mixfw.data.readers.text import Marks, TextColumns, as_array
+from mixfw.data.table import MISSING, UNDER_A_LIMIT, Table
 from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.plugin.columns import as_text, parse_number
+from mixfw.plugin.options import File
 
 SAMPLE_ROWS = 100
 NAMED_SHARE = 0.8
-CLOSING_ROWS = 5
+OPENING_ROWS = 20
+SAMPLE_COLUMNS = 50
 MOST_REPEATS = 2000
-
-_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average|median):?( *\(n *=.*\))?", re.IGNORECASE)
-
-SUMMED_ROWS = range(10, 50_000)
-"""Fewer rows may add up by chance, and more are not edited by hand."""
-TRIED_COLUMNS = 30
-ROUNDING = 1e-3
-"""A spreadsheet sums digits that it does not show."""
-LEAST_LEAP = 2.5
-"""Over the largest value above it. The last of some doubling doses is their sum too."""
+_NUMBER = r"^\s*[-+]?[0-9.,]*[0-9][0-9.,]*([eE][-+]?[0-9]+)?\s*$"
 
 
 @dataclass(frozen=True)
@@ -79,10 +72,16 @@ class Grid:
         rows = np.flatnonzero(self.filled.any(axis=0))
         return rows[np.argsort(self.lines[rows], kind="stable")]
 
-    def row(self, row: int) -> list[str]:
-        """One row's cells as text."""
-        text = [self.cells[cell].as_py() for cell in range(row, len(self.cells), self.height)]
-        return text if self.numbers is None else np.char.add(text, as_text(self.numbers[:, row])).tolist()
+    def row(self, row: int, columns: int | None = None) -> list[str]:
+        """One row's cells as text, or its first few."""
+        text = [self.cells[cell].as_py() for cell in range(row, len(self.cells), self.height)[:columns]]
+        return text if self.numbers is None else np.char.add(text, as_text(self.numbers[:columns, row])).tolist()
+
+    def holds_numbers(self, rows: Ints) -> Bools:
+        """(column, row): whether each cell of the first few columns is a number."""
+        columns = np.arange(min(len(self.filled), SAMPLE_COLUMNS))
+        typed = as_array(pc.match_substring_regex(self.part(columns, rows), _NUMBER)).reshape(len(columns), len(rows))
+        return typed if self.numbers is None else typed | ~np.isnan(self.numbers[np.ix_(columns, rows)])
 
     def part(self, columns: Ints, rows: Ints) -> pa.Array:
         """The text of these cells, one column after the other."""
@@ -90,51 +89,103 @@ class Grid:
         return span.take(((columns - columns[0])[:, None] * self.height + rows).ravel())
 
 
-def table_from_grid(grid: Grid, source: str, decimal: str = ".") -> Table:
-    """The table among the cells, with a note on all that was skipped."""
-    rows = grid.rows
-    if len(rows) < 2:
+def table_from_grid(grid: Grid, source: str, file: File, holding: str | None, marks: Marks) -> Table:
+    """The table among the cells, with a note on all that was skipped. `holding` is a name that its header has."""
+    if len(grid.rows) < 2:
         raise InputError(f"{source} has no rows of data. It needs a row of column names, and rows below it.")
-    start, end = _header_index(grid), _footnote_index(grid)
-    header, below = rows[start], rows[start + 1 : end]
-    repeats = _repeats_of(grid, header, below)
-    body = below[~np.isin(below, repeats)]
+    header = header_row(grid, file, holding, source)
+    below = grid.rows[grid.lines[grid.rows] > grid.lines[header]]
+    if file.rows:
+        below = below[(file.rows[0] <= grid.lines[below]) & (grid.lines[below] <= file.rows[1])]
+    repeats, remarks = _repeats_of(grid, header, below), _remarks(grid, header, below, footnotes=not file.rows)
+    body = below[~np.isin(below, [*repeats, *remarks])]
     if not len(body):
         raise InputError(f"{source} has no rows of data below the column names on row {grid.lines[header]}.")
-    named = np.flatnonzero(grid.filled[:, header])
     _refuse_ragged_rows(grid, header, body, source)
-    _refuse_summary_row(grid, body, source)
-    unnamed = [int(column) for column in np.flatnonzero(~grid.filled[:, header]) if grid.filled[column, body].any()]
-    notes = []
-    if skipped := grid.lines[np.r_[rows[:start], rows[end:]]].tolist():
-        notes.append(f"{source}: skipped as titles or footnotes: row {listing(skipped)}.")
-    if again := grid.lines[repeats].tolist():
-        notes.append(f"{source}: skipped as repeats of the column names: row {listing(again)}.")
-    if nameless := [column + 1 for column in unnamed if column]:
-        notes.append(f"{source}: skipped for want of a name: column {listing(nameless)}.")
-    names = [name for name, is_named in zip(column_names(grid), grid.filled[:, header], strict=True) if is_named]
+    is_named = grid.filled[:, header]
+    unnamed = [int(column) for column in np.flatnonzero(~is_named) if grid.filled[column, body].any()]
+    titles = [] if file.header else grid.rows[grid.lines[grid.rows] < grid.lines[header]].tolist()
+    skipped = {
+        "as titles or footnotes: row": grid.lines[[*titles, *remarks]].tolist(),
+        "as repeats of the column names: row": grid.lines[repeats].tolist(),
+        "for want of a name: column": [column + 1 for column in unnamed if column],
+    }
 
     def columns(positions: Ints) -> TextColumns:
         numbers = None if grid.numbers is None else grid.numbers[:, body]
-        return TextColumns(partial(grid.part, rows=body), positions, len(body), decimal, numbers)
+        return TextColumns(partial(grid.part, rows=body), positions, len(body), marks, numbers)
 
-    row_labels = columns(np.array([0]))[0] if 0 in unnamed else None
-    table = Table.of(
-        source, names, columns(named), grid.lines[body].tolist(), row_labels, lambda name: {"decimal": decimal}
-    )
-    return table.with_notes(*notes)
-
-
-def column_names(grid: Grid) -> list[str]:
-    """The cells of the row that is taken for the header."""
-    return [tidy(cell) for cell in grid.row(grid.rows[_header_index(grid)])] if len(grid.rows) else []
+    names, lines = list(map(tidy, compress(grid.row(header), is_named))), grid.lines[body].tolist()
+    row_labels, about = columns(np.array([0]))[0] if 0 in unnamed else None, {"decimal": marks.decimal}
+    table = Table.of(source, names, columns(np.flatnonzero(is_named)), lines, row_labels, lambda _: about)
+    doubts = {} if file.rows else _commented_out(grid, body, table)
+    notes = tuple(f"{source}: skipped {why} {listing(places)}." for why, places in skipped.items() if places)
+    return replace(table, notes=notes, doubtful_rows=doubts)
 
 
-def _header_index(grid: Grid) -> int:
-    """The first row with a cell above nearly every column of data. R leaves the first column unnamed."""
-    sample = grid.filled[1:, grid.rows[:SAMPLE_ROWS]]
+def header_row(grid: Grid, file: File, holding: str | None, source: str) -> int:
+    """The first row with a cell above nearly every column of data, unless that is a comment or a row of titles."""
+    if file.header:
+        if not (stated := grid.rows[grid.lines[grid.rows] == file.header]).size:
+            raise InputError(f"row {file.header} of {source} is empty. Give the row of the column names as `header`.")
+        return int(stated[0])
+    rows = grid.rows[:SAMPLE_ROWS]
+    sample = grid.filled[1:, rows]  # R leaves the first column unnamed
     columns = sample[2 * sample.sum(axis=1) >= sample.shape[1]]
-    return int(np.argmax(columns.sum(axis=0) >= NAMED_SHARE * len(columns)))
+    full = rows[columns.sum(axis=0) >= NAMED_SHARE * len(columns)][:OPENING_ROWS]
+    if len(full) < 2:
+        return int(full[0] if len(full) else rows[0])
+    has_numbers = grid.holds_numbers(full).sum(axis=0) > 0
+    cells = [grid.row(row, SAMPLE_COLUMNS) for row in full]
+    # Above the data stand the rows without numbers, and any comments before those.
+    comments = next((at for at, own in enumerate(cells) if not own[0].startswith("#")), 0)
+    start = 0 if has_numbers[comments] or not has_numbers[comments:].any() else comments
+    end = start + 1 + int(np.argmax(has_numbers[start + 1 :]))
+    if holding and end > start + 1:
+        wanted = tidy(holding).casefold()
+        having = [row for row in full[start:end] if wanted in (tidy(cell).casefold() for cell in grid.row(row))]
+        if having:
+            return int(having[-1])
+    are_distinct = (at for at in range(start, end) if len({*cells[at]} - {""}) == sum(map(bool, cells[at])))
+    return int(full[next(are_distinct, start)])
+
+
+def _remarks(grid: Grid, header: int, rows: Ints, footnotes: bool) -> list[int]:
+    """The rows among the data that hold only words: the titles of groups, comments, and closing footnotes."""
+    width, filled = grid.filled[:, header].sum(), grid.filled[:, rows]
+    if width < 2 or not len(rows):
+        return []
+    is_numeric = grid.holds_numbers(rows[:SAMPLE_ROWS]).mean(axis=1) > 0.5
+    most_words = max(len(grid.row(row, 1)[0].split()) for row in rows[: min(SAMPLE_ROWS, (len(rows) + 1) // 2)])
+
+    def is_prose(row: int, is_closing: bool) -> bool:
+        cells = [cell.strip() for cell in grid.row(row, SAMPLE_COLUMNS)]
+        words = [at for at, cell in enumerate(cells) if re.search(r"[^\W\d]{2}", cell) and cell not in MISSING]
+        words = [at for at in words if not UNDER_A_LIMIT.fullmatch(cells[at])]
+        is_ragged = grid.widths[row] < width or grid.filled[grid.widths[header] :, row].any()
+        if not words or grid.holds_numbers(np.array([row])).any():
+            return bool(words and is_closing and is_ragged and len(cells[0].split()) > most_words)
+        is_phrase = " " in cells[words[0]]
+        if grid.filled[:, row].sum() == 1:
+            return bool(is_ragged or is_numeric[words[0]] or cells[0].startswith("#") or (is_phrase and is_closing))
+        return bool(is_closing and is_phrase and is_numeric.any() and (is_ragged or is_numeric[words].any()))
+
+    end = len(rows)
+    while footnotes and end > 1 and is_prose(rows[end - 1], is_closing=True):
+        end -= 1
+    lone = rows[:end][filled[:, :end].sum(axis=0) == 1][:MOST_REPEATS].tolist()
+    return [*(row for row in lone if is_prose(row, is_closing=False)), *rows[end:].tolist()]
+
+
+def _commented_out(grid: Grid, body: Ints, table: Table) -> dict[int, str]:
+    """A few whole rows that begin with #, which may be a part of their ids or may mean to leave them out."""
+    marked = np.flatnonzero(as_array(pc.match_substring_regex(grid.cells[: grid.height], r"^#[^!?]*$"))[body]).tolist()
+    ends = [table.row_numbers[0], table.row_numbers[-1]]
+    return {
+        row: f"{table.place(row)} begins with #. Delete it or, if it is data, state `rows: {ends}` beside `path`."
+        for row in (marked if 2 * len(marked) < len(body) else ())
+        if grid.row(body[row], 1) != ["#N/A"]
+    }
 
 
 def _repeats_of(grid: Grid, header: int, rows: Ints) -> list[int]:
@@ -145,14 +196,6 @@ def _repeats_of(grid: Grid, header: int, rows: Ints) -> list[int]:
     first = grid.cells[named[0] * grid.height : (named[0] + 1) * grid.height]
     begin_alike = rows[as_array(pc.equal(first, first[int(header)]))[rows]].tolist()
     return [row for row in begin_alike[:MOST_REPEATS] if list(map(tidy, grid.row(row))) == names]
-
-
-def _footnote_index(grid: Grid) -> int:
-    """Where the closing rows begin that each hold one phrase and nothing else."""
-    end = len(grid.rows)
-    while end > 1 and grid.filled[:, (row := grid.rows[end - 1])].sum() == 1 and " " in "".join(grid.row(row)).strip():
-        end -= 1
-    return end
 
 
 def _refuse_ragged_rows(grid: Grid, header: int, body: Ints, source: str) -> None:
@@ -167,29 +210,7 @@ def _refuse_ragged_rows(grid: Grid, header: int, body: Ints, source: str) -> Non
             + (
                 "Add the name that is lacking. If R's write.table wrote the file, that is the first: its row names."
                 if lacks_a_name
-                else "Give each row one cell per name, and put quotes around any cell that holds the separator."
+                else "Give each row one cell per name, and put quotes around any cell that holds the separator. "
+                "If the table was misread, state its `separator`, `header` or `rows` beside `path`."
             )
         )
-
-
-def _refuse_summary_row(grid: Grid, body: Ints, source: str) -> None:
-    for row in body[-CLOSING_ROWS:]:
-        label = grid.cells[grid.filled[:, row].argmax() * grid.height + row].as_py()
-        if _SUMMARY.fullmatch(label.strip()) and grid.shaped(pc.equal(grid.cells, label)).any(axis=0)[body].sum() == 1:
-            raise InputError(
-                f"row {grid.lines[row]} of {source} is headed {label!r}, so it seems to sum up the others. Delete it."
-            )
-
-
-def refuse_row_of_sums(table: Table) -> None:
-    """Refuse a table whose last row is the sum of the others."""
-    columns = islice(table.columns, TRIED_COLUMNS) if len(table) in SUMMED_ROWS else ()
-    numeric = (cells.numbers for cells in (column() for column in columns) if cells.text is None)
-    filled = [numbers for numbers in numeric if np.isfinite(numbers[-1])]
-    if sum(map(_ends_in_its_sum, filled)) >= max(2, len(filled) / 2):
-        raise InputError(f"{table.place(len(table) - 1)} holds the sums of the rows above it. Delete it.")
-
-
-def _ends_in_its_sum(column: Floats) -> bool:
-    above, last = np.nan_to_num(column[:-1]), column[-1]
-    return bool(last > LEAST_LEAP * above.max() and abs(above.sum() - last) <= ROUNDING * last)

@@ -1,5 +1,6 @@
 """Features in a file of their own: PLINK genotypes, or a table of numbers whose first column holds the ids."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,15 +11,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mixfw.base.errors import InputError
-from mixfw.base.wording import listing
-from mixfw.data.readers import read_table
+from mixfw.base.names import spelling
+from mixfw.base.wording import listing, quoted
+from mixfw.data.readers import read_table, refuse_keys
 from mixfw.data.readers.plink import Plink
 from mixfw.data.table import Cells, Table
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.plugin.blocks import MISSING_CALL, Block
+from mixfw.plugin.options import FeatureFile
 
 ID_NAMES = ("id", "iid")
 PLINK_RAW_OPENING = ["FID", "IID", "PAT", "MAT", "SEX", "PHENOTYPE"]
+ROW_NAMES = "row names"
+LOWEST_SURE_ID = 10_000
+"""Whole numbers that all exceed this are no row numbers."""
+MOST_TRIED = 30
+_GIVEN_BY_A_PROGRAM = re.compile(r"Unnamed: \d+|X|V1|\.\.\.1|index|Obs|__index_level_0__")
+"""What programs call a column of row names that they find without a name."""
 FEWEST_TELLING_ROWS = 10
 """Fewer whole numbers may all differ by chance."""
 
@@ -38,71 +47,89 @@ class Matrix:
     notes: tuple[str, ...]
 
 
-def read_matrix(
-    path: Path, sheet: str | None = None, transpose: bool = False, rows: RowPicker | None = None, key: str = ""
-) -> Matrix:
+def read_matrix(file: FeatureFile | Path, rows: RowPicker | None = None, key: str = "") -> Matrix:
     """`rows` is given the file's ids, and returns the positions of those to load, in the order wanted.
 
     `key` is what the ids' column is called in the table that the matrix is for.
     """
+    file = file if isinstance(file, FeatureFile) else FeatureFile(path=file)
+    path, transpose = file.path, file.transpose
     if path.suffix.lower() == ".bed":
-        if sheet is not None or transpose:
-            raise InputError(f"{path.name} is a PLINK file. Remove `{'transpose' if transpose else 'sheet'}`.")
+        refuse_keys(file, *FeatureFile.model_fields.keys() - {"path"})
         plink = Plink(path)
         _refuse_repeats(plink.ids.tolist(), "individual id", path.with_suffix(".fam").name)
         return Matrix(path.name, plink.ids, plink.calls(_picked(plink.ids, rows)), plink.sha256, plink.notes)
-    table = read_table(path, sheet, labelled=True)
-    first, start = _labelling_column(table, key)
-    if start == len(table.names):
+    table = read_table(file, labelled=True)
+    first, others = _labelling_column(table, file, key)
+    if not others:
         raise InputError(f"{table.source} has one column. It needs a column of ids, and numbers to the right of it.")
-    across, down = list(table.names[start:]), _labels(first, table, transpose)
+    across, down = [table.names[position] for position in others], _labels(first, table, transpose)
     names, labels = (down, across) if transpose else (across, down)
     _refuse_repeats(labels, "id", table.source)
     _refuse_repeats(names, "feature name", table.source)
     ids = np.array(labels, dtype=np.str_)
-    values = as_calls_if_possible(_numbers(table, start))
+    values = as_calls_if_possible(_numbers(table, others))
     values = (values.T if transpose else values).take(_picked(ids, rows), axis=1)
-    notes = table.notes
-    if not start and not transpose and _counts_rows(first):
-        notes += (f"{table.source}: its ids are the row numbers in its unnamed first column. Check that they are ids.",)
-    return Matrix(table.source, ids, Block(names, values), {path.name: table.sha256}, notes)
+    return Matrix(table.source, ids, Block(names, values), {path.name: table.sha256}, table.notes)
 
 
 def _picked(ids: NDArray[np.str_], rows: RowPicker | None) -> Ints:
     return np.arange(len(ids)) if rows is None else rows(ids)
 
 
-def _labelling_column(table: Table, key: str) -> tuple[Cells, int]:
-    """The labels, and the position of the first column of numbers.
+def _labelling_column(table: Table, file: FeatureFile, key: str) -> tuple[Cells, list[int]]:
+    """The rows' labels, and the positions of the columns of numbers.
 
-    R and pandas write row numbers ahead of a column of ids, unless they are told not to.
+    R and pandas write row numbers ahead of a column of ids, unless they are told not to. A table that was sorted or
+    filtered keeps its old ones.
     """
-    if list(table.names[: len(PLINK_RAW_OPENING)]) == PLINK_RAW_OPENING:
-        return table.cells("IID"), len(PLINK_RAW_OPENING)
-    first = table.columns[0]()
-    if key in table.names[1:] and first.name != key:
-        raise InputError(f"{table.source} has {key} among its features. Make that its first column.")
-    if (unnamed := table.row_labels) is None:
-        return first, 1
-    is_word = first.is_word
-    holds_ids = first.name.casefold() in ID_NAMES or is_word.all() or (is_word.any() and _counts_rows(unnamed))
-    if first.name.casefold() == key.casefold() or (holds_ids and unnamed.text is None):
-        return first, 1
-    if _counts_rows(unnamed) and _could_label_rows(first):
-        raise InputError(
-            f"either the row numbers of {table.source} or its column {first.name} could label its rows. "
-            "Save it without the row numbers or, if those are the labels, give their column a name."
-        )
-    return unnamed, 0
+    names = list(table.names)
+    if names[: len(PLINK_RAW_OPENING)] == PLINK_RAW_OPENING:
+        return table.cells(file.id or "IID"), list(range(len(PLINK_RAW_OPENING), len(names)))
+    row_names, columns = table.row_labels, list(range(len(names)))
+    if row_names is None and _GIVEN_BY_A_PROGRAM.fullmatch(names[0]) and names[0] not in (key, file.id) and names[1:]:
+        row_names = table.columns[columns.pop(0)]()
+    if row_names is not None and file.id == ROW_NAMES:
+        return row_names, columns
+    named = table.name_of(file.id) if file.id else None if file.transpose else spelling(key, names)
+    if named in names:
+        return table.cells(named), [at for at in columns if names[at] != named]
+    first = table.columns[columns[0]]()
+    if row_names is None:
+        if not file.transpose and _numbers_the_rows(first) and columns[1:] and _could_be_ids(table.columns[1]()):
+            raise _either_could_label(table, first.name, names[1])
+        return first, columns[1:]
+    if row_names.text is None and (first.is_word.any() or first.name.casefold() in ID_NAMES):
+        return first, columns[1:]
+    if not file.transpose and _could_be_row_numbers(row_names):
+        candidates = (names[at] for at in columns[:MOST_TRIED] if _could_be_ids(table.columns[at]()))
+        raise _either_could_label(table, ROW_NAMES, next(candidates, None))
+    return row_names, columns
 
 
-def _could_label_rows(cells: Cells) -> bool:
-    numbers = cells.numbers
-    return FEWEST_TELLING_ROWS <= len(numbers) == len(np.unique(numbers)) and bool((numbers == numbers.round()).all())
+def _either_could_label(table: Table, first: str, other: str | None) -> InputError:
+    opening = "row names" if first == ROW_NAMES else f"column {first}"
+    otherwise = f"`id: {quoted(other)}` if that column holds them" if other else "save it again with a column of ids"
+    return InputError(
+        f"the {opening} of {table.source} may be mere row numbers, and a join on those would mix up the rows. "
+        f"Beside its `path`, state `id: {first}` if they are the ids, or {otherwise}."
+    )
 
 
-def _counts_rows(cells: Cells) -> bool:
-    return cells.numbers[0] in (0, 1) and bool((np.diff(cells.numbers) == 1).all())
+def _could_be_ids(cells: Cells) -> bool:
+    return FEWEST_TELLING_ROWS <= len(cells.numbers) == len(np.unique(cells.numbers)) and bool(
+        (cells.numbers == cells.numbers.round()).all()
+    )
+
+
+def _could_be_row_numbers(cells: Cells) -> bool:
+    are_plain = all(re.fullmatch("0|[1-9][0-9]*", text) for text in cells.keys)
+    return are_plain and cells.numbers.min() < LOWEST_SURE_ID
+
+
+def _numbers_the_rows(cells: Cells) -> bool:
+    counts = (np.arange(len(cells.numbers)) + first for first in (0, 1))
+    return cells.name.casefold() not in ID_NAMES and any(np.array_equal(np.sort(cells.numbers), own) for own in counts)
 
 
 def _labels(cells: Cells, table: Table, are_features: bool) -> list[str]:
@@ -119,17 +146,19 @@ def _refuse_repeats(labels: Sequence[str], what: str, source: str) -> None:
         raise InputError(f"{source} repeats the {what} {listing(repeated, 5)}. Each may stand only once.")
 
 
-def _numbers(table: Table, start: int) -> Floats:
-    """(column, row), from the column `start` on."""
-    numbers = np.empty((len(table.names) - start, len(table)))
-    for position in range(start, len(table.names)):
+def _numbers(table: Table, positions: Sequence[int]) -> Floats:
+    """(column, row)"""
+    numbers = np.empty((len(positions), len(table)))
+    for own, position in zip(numbers, positions, strict=True):
         cells = table.columns[position]()
         _refuse_other_than_numbers(cells, table)
-        numbers[position - start] = cells.numbers
+        own[:] = cells.numbers
     return numbers
 
 
 def _refuse_other_than_numbers(cells: Cells, table: Table) -> None:
+    if cells.refusal:
+        raise InputError(cells.refusal)
     sound = np.isfinite(cells.numbers) | cells.missing
     if not sound.all():
         row = int(sound.argmin())

@@ -4,10 +4,12 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from mixfw.base.errors import InputError
 from mixfw.data.readers.delimited import read_delimited
 from mixfw.data.table import Table
+from mixfw.plugin.options import File
 
 OPENING_BYTES = 10_000
 
@@ -25,16 +27,40 @@ def is_nonmem(content: bytes) -> bool:
     return bool(_OPENING.match(content[:OPENING_BYTES].lstrip()))
 
 
-def read_nonmem(content: bytes, source: str, labelled: bool = False) -> Table:
+def read_nonmem(content: bytes, file: File, holding: str | None = None, labelled: bool = False) -> Table:
     """The rows of all its parts. A column that is repeated with the same values counts once."""
-    table = read_delimited(_under_one_header(content, source), source, labelled)
+    body = _under_one_header(content, file.path.name)
+    table = read_delimited(body, file.model_copy(update={"decimal": file.decimal or "."}), holding, labelled)
     first = {name: position for position, name in reversed(list(enumerate(table.names)))}
     kept = [
         position
         for position, name in enumerate(table.names)
         if position == first[name] or not _agree(table, position, first[name])
     ]
-    return replace(table, names=[table.names[at] for at in kept], columns=[table.columns[at] for at in kept])
+    names, columns = [table.names[at] for at in kept], [table.columns[at] for at in kept]
+    table = replace(table, names=names, columns=columns, is_nonmem=True)
+    if file.rows is None:
+        _refuse_repeated_subjects(table, content)
+    return table
+
+
+def _refuse_repeated_subjects(table: Table, content: bytes) -> None:
+    """One table may be printed in pages. But each estimation step or simulation writes all the subjects again."""
+    numbers = np.array(table.row_numbers)
+    starts = np.flatnonzero(np.diff(numbers) > 1) + 1
+    if not starts.size:
+        return
+    if "ID" in table:
+        ids = table.cells("ID").numbers
+        first_rows = pd.Series(np.arange(len(ids))).groupby(ids).transform("first").to_numpy()
+        starts = starts[(first_rows[starts] < starts) & (ids[starts] != ids[starts - 1])]
+    elif len(set(re.findall(_TITLE, content))) < 2:
+        return
+    if starts.size:
+        raise InputError(
+            f"{table.source} holds {len(starts) + 1} tables of the same subjects, which would be counted again. "
+            f"Choose one beside `path`: for the last, `rows: [{numbers[starts[-1]]}, {numbers[-1]}]`."
+        )
 
 
 def _agree(table: Table, *positions: int) -> bool:

@@ -10,9 +10,10 @@ import pandas as pd
 import xarray as xr
 
 from mixfw.base.errors import InputError
+from mixfw.base.files import decode
 from mixfw.base.wording import listing
 from mixfw.data.readers.choice import chosen
-from mixfw.data.readers.frame import ValueLabels, labelled_table
+from mixfw.data.readers.frame import ValueLabels, date_texts, labelled_table
 from mixfw.data.table import Table
 
 Attributes = Mapping[str, Any]
@@ -55,14 +56,16 @@ def _load(content: bytes, source: str) -> Any:
     constructors = {
         "data.frame": _data_frame,
         "factor": _factor,
-        "Date": lambda days, _: _times(days, "D"),
-        "POSIXct": lambda seconds, _: _times(seconds, "s"),
+        "Date": lambda days, _: date_texts(_numbers(days).ravel() * 86_400),
+        "POSIXct": lambda seconds, _: date_texts(_numbers(seconds).ravel()),
         "integer64": _integer64,
         "haven_labelled": _labelled,
+        "labelled": _labelled,
     }
     try:
         with warnings.catch_warnings(action="ignore"):  # of each class, such as a tibble's, that it passes over
-            return rdata.conversion.convert(rdata.parser.parse_data(content), constructors, default_encoding="utf_8")
+            parsed = rdata.parser.parse_data(content)
+            return rdata.conversion.convert(parsed, constructors, default_encoding=parsed.extra.encoding or "utf_8")
     except Exception as error:  # rdata has no error of its own: a damaged file raises anything
         raise InputError(
             f"{source} cannot be read as an R file ({str(error) or type(error).__name__:.100}). "
@@ -78,12 +81,9 @@ def _data_frame(columns: Any, attributes: Attributes) -> _Frame:
 
 
 def _factor(codes: Any, attributes: Attributes) -> pd.Series:
-    return _series(codes).map(dict(enumerate(attributes["levels"], start=1))).astype("category")
-
-
-def _times(counts: Any, unit: str) -> pd.Series:
-    seconds = _series(counts) * pd.Timedelta(f"1{unit}").total_seconds()
-    return pd.Series(seconds.where(np.isfinite(seconds)).to_numpy().astype("datetime64[s]"))
+    levels = [decode(level) if isinstance(level, bytes) else level for level in attributes["levels"]]
+    labels = _series(codes).map(dict(enumerate(levels, start=1)))
+    return pd.Series(pd.Categorical(labels, pd.Index(levels).dropna().unique()))
 
 
 def _integer64(bits: Any, _: Attributes) -> pd.Series:
@@ -91,7 +91,9 @@ def _integer64(bits: Any, _: Attributes) -> pd.Series:
     return pd.Series(whole, dtype="Int64").mask(whole == MISSING_INTEGER64)
 
 
-def _labelled(values: Any, attributes: Attributes) -> _Labelled:
+def _labelled(values: Any, attributes: Attributes) -> Any:
+    if not {"labels", "na_values", "na_range"} & attributes.keys():
+        return NotImplemented  # Hmisc has a class of the same name, for a column that only has a title
     codes = _series(values)
     codes = codes.mask(codes.isin(attributes.get("na_values", [])))
     if "na_range" in attributes:

@@ -1,7 +1,7 @@
 """Columns of text to numbers, a batch at a time and with no Python object per cell."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +19,14 @@ LENGTH_BITS = np.uint64(0b11111)
 GROUP_MARKS = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}'\N{RIGHT SINGLE QUOTATION MARK}"
 
 
+class Marks(NamedTuple):
+    """How a file writes its numbers."""
+
+    decimal: str = "."
+    is_stated: bool = False
+    """Whether the spec states `decimal`, so that the other mark can only separate thousands."""
+
+
 class TextColumns(Sequence[Stored]):
     """Each column as numbers if nothing is lost that way, and otherwise as its text.
 
@@ -28,10 +36,10 @@ class TextColumns(Sequence[Stored]):
     """
 
     def __init__(
-        self, fetch: Callable[[Ints], pa.Array], positions: Ints, height: int, decimal: str, numbers: Floats | None
+        self, fetch: Callable[[Ints], pa.Array], positions: Ints, height: int, marks: Marks, numbers: Floats | None
     ) -> None:
         self._numbers = numbers
-        self._fetch, self._positions, self._height, self._decimal = fetch, positions, height, decimal
+        self._fetch, self._positions, self._height, self._marks = fetch, positions, height, marks
         self._step = max(1, CELLS_IN_A_BATCH // height)
         self._batches: dict[int, list[Stored]] = {}
 
@@ -52,13 +60,13 @@ class TextColumns(Sequence[Stored]):
 
     def _converted(self, text: pa.Array) -> Iterator[Stored]:
         count = len(text) // self._height
-        numbers = _plain_numbers(text, self._decimal)
+        numbers = _plain_numbers(text, self._marks.decimal)
         if numbers is not None:
             numbers = numbers.reshape(count, self._height)
             for column, is_key in enumerate(_need_their_text(text, numbers)):
                 yield text.slice(column * self._height, self._height) if is_key else numbers[column]
         elif count == 1:
-            ungrouped = _plain_numbers(_without_thousands_separators(text, self._decimal), self._decimal)
+            ungrouped = _plain_numbers(_without_thousands_separators(text, self._marks), self._marks.decimal)
             yield text if ungrouped is None or (np.abs(ungrouped) >= LONG_NUMBER).any() else ungrouped
         else:
             yield from self._converted(text[: count // 2 * self._height])
@@ -91,12 +99,13 @@ def _plain_numbers(text: pa.Array, decimal: str) -> Floats | None:
     return with_gaps
 
 
-def _without_thousands_separators(text: pa.Array, decimal: str) -> pa.Array:
-    """Only where a cell such as 1,234.5 or 1 234 shows that the column has them: 1,234 alone could be a fraction."""
-    mark = "," if decimal == "." else "."
+def _without_thousands_separators(text: pa.Array, marks: Marks) -> pa.Array:
+    """Only where a cell such as 1,234.5, 1,234,567 or 1 234 proves them. Alone, 1,234 could be a fraction."""
+    decimal, mark = marks.decimal, "," if marks.decimal == "." else "."
     grouped = rf"^[-+]?[1-9][0-9]{{0,2}}([{mark}{GROUP_MARKS}][0-9]{{3}})+([{decimal}][0-9]+)?$"
     is_grouped = pc.match_substring_regex(text, grouped)
-    if not pc.match_substring_regex(text.filter(is_grouped), f"[{decimal}{GROUP_MARKS}]").true_count:
+    proof = f"[{decimal}{GROUP_MARKS}]|[{mark}].*[{mark}]"
+    if not marks.is_stated and not pc.match_substring_regex(text.filter(is_grouped), proof).true_count:
         return text
     return pc.if_else(is_grouped, pc.replace_substring_regex(text, f"[{mark}{GROUP_MARKS}]", ""), text)
 

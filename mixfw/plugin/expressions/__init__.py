@@ -77,16 +77,18 @@ class Expression:
         needed: Bools | None = None,
         place: Callable[[int], str] | None = None,
         limits: Columns | None = None,
+        sample: Bools | None = None,
     ) -> Values:
         """Numbers or text for each row. A gap gives a gap; any other value that is not finite is refused.
 
         Outside the rows `needed`, such a value is a gap too. `place` names a row in a refusal, and `limits` gives
-        lod() the limit that each cell of a column states.
+        lod() the limit that each cell of a column states. std() and quartile() take their constants from the
+        rows `sample`, or from all.
         """
         scope = self._scope(table, np.ones(count_rows(table), dtype=bool) if needed is None else needed)
         stated = {name: limits[own] for name, own in self.spellings.items() if limits and own in limits}
         with np.errstate(all="ignore"):
-            return np.array(replace(scope, place=place or scope.place, limits=stated).value(self.tree))
+            return np.array(replace(scope, place=place or scope.place, limits=stated, sample=sample).value(self.tree))
 
     def values_at(self, points: Columns, table: Columns) -> Values:
         """Its values on other rows, with `std` and `quartile` as on `table`. What is not finite is NaN."""

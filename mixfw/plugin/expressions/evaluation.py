@@ -13,6 +13,7 @@ from mixfw.base.wording import and_more_rows
 from mixfw.numerics.arrays import Bools, Floats
 from mixfw.numerics.quantiles import quantile_cuts
 from mixfw.plugin.columns import Columns, Values, first_word, gaps, is_text, parse_number
+from mixfw.plugin.expressions.dates import days_since_1970
 from mixfw.plugin.expressions.syntax import COMPARISONS, Node
 
 MANY = 10**6
@@ -43,8 +44,8 @@ BY_ROW: Mapping[str, Callable[..., Any]] = {
 }
 RANDOM = ("normal", "uniform", "bernoulli")
 ARGUMENTS: Mapping[str, tuple[int, int]] = {
-    **dict.fromkeys([*BY_ROW, "std", "quartile", "missing", "days", "bernoulli"], (1, 1)),
-    "lod": (1, 2),
+    **dict.fromkeys([*BY_ROW, "std", "quartile", "missing", "bernoulli"], (1, 1)),
+    **dict.fromkeys(["lod", "days"], (1, 2)),
     **dict.fromkeys(["min", "max", "cut", "case", "coalesce"], (2, MANY)),
     **dict.fromkeys(["normal", "uniform"], (0, 0)),
 }
@@ -64,6 +65,8 @@ class Scope:
     place: Callable[[int], str] = "row {}".format
     limits: Mapping[str, Floats] = field(default_factory=dict)
     """For columns with non-detects, the limit that each cell states."""
+    sample: Bools | None = None
+    """Those of its own rows from which `std` and `quartile` take their constants, if not all."""
 
     def value(self, node: Node) -> Values:
         """The node's numbers or text in each row."""
@@ -180,11 +183,9 @@ class Scope:
         return self._known(node, cells, filled, "Only a number or a non-detect will do, and <LOD needs lod(x, limit).")
 
     def _days(self, node: Node) -> Floats:
-        dates = self.value(node.operands[0])
-        text = dates.astype(str) if is_text(dates) else np.full(len(dates), "")  # a bare number is no date
-        times = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
-        days = np.array((times - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1), dtype=float)
-        return self._known(node, dates, days, "Write dates as 2001-02-03.")
+        dates, order = self.value(node.operands[0]), node.operands[-1].value if node.operands[1:] else None
+        days = days_since_1970(dates, order, node.source)
+        return self._known(node, dates, days, "Write dates as 2001-02-03, with all four digits of the year.")
 
     def _known(self, node: Node, cells: Values, values: Floats, remedy: str) -> Floats:
         if (rows := np.flatnonzero(np.isnan(values) & ~gaps(cells) & self.needed)).size:
@@ -195,7 +196,7 @@ class Scope:
     def _relative(self, node: Node) -> Floats:
         values = self.numbers(node.operands[0])
         sample = self.reference.numbers(node.operands[0]) if self.reference else values
-        sample = sample[~np.isnan(sample)]
+        sample = sample[~np.isnan(sample) & (True if self.sample is None else self.sample)]
         if sample.size < 2 or (node.value == "std" and np.ptp(sample) == 0):
             if self.needed.any():
                 raise InputError(f"{node.source:.80} needs values that vary, and has none. Leave it out.")

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from mixfw.numerics.arrays import Floats
-from mixfw.plugin import Capabilities, Context, File, NewRows, OtherFeatures, Plot, Problem, WholeFile, named_columns
+from mixfw.plugin import Capabilities, Context, NewRows, OtherFeatures, Plot, Problem, WholeFile, named_columns
 from mixfw.plugin.method import Wanted
 from mixfw.plugin.results import ScoreKind
 from mixfw_vigor import text
@@ -58,7 +58,7 @@ class Vigor(VigorOptions):
         if isinstance(self.cv, Partition):
             wanted["cv.partition"] = WholeFile(self.cv.partition)
         if self.predict:
-            wanted["predict"] = NewRows(File(path=self.predict.path, sheet=self.predict.sheet), self.predict.features)
+            wanted["predict"] = NewRows(self.predict.at(self.predict.path), self.predict.features)
         return wanted
 
     def check(self, problem: Problem) -> None:

@@ -27,7 +27,7 @@ class Bwqs(BwqsOptions, IndexMethod):
 
     def capabilities(self) -> Capabilities:
         families = ("gaussian", "binomial", "poisson")
-        return Capabilities("weight", families, honours=("offset",), scores_quantiles=bool(self.q))
+        return Capabilities("weight", families, honours=("offset",), scores_quantiles=bool(self.q), most_features=1000)
 
     def check(self, problem: Problem) -> None:
         check_features(ScoredProblem(problem, self.q))

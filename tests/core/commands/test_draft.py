@@ -5,11 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mixfw.base.errors import InputError
+from mixfw.base.wording import quoted
 from mixfw.commands.draft import draft_spec
-from mixfw.commands.draft.sections import comment, listed, quoted, selectors
-from mixfw.plan import make_plan
-from mixfw.spec.registry import installed
-from mixfw.spec.source import open_spec, parse_yaml
+from mixfw.commands.draft.sections import comment, listed, selectors
+from mixfw.spec.source import parse_yaml
 
 
 @pytest.fixture
@@ -54,12 +53,9 @@ def test_the_long_format_of_mice_is_a_stack_of_imputations(drafted, cohort):
     assert "cluster" not in found
 
 
-@pytest.mark.parametrize("levels", [("case", "control"), ("yes", "no"), ("Cancer", "No cancer")])
-def test_the_cases_are_the_event(drafted, cohort, tmp_path, levels):
-    found = drafted(cohort.assign(y=np.where(cohort["y"] > 1, *levels), zone=[1, 2, 3] * 40))
-    data = {key: value for key, value in found.items() if key not in ("methods", "text")} | {"path": tmp_path / "t.csv"}
-    (analysis,) = make_plan(open_spec({"data": data, "methods": []}), installed()).record.analyses
-    assert (analysis.event_text(), analysis.levels["zone"]) == (f"y = {levels[0]}", ["1", "2", "3"])
+def test_an_event_that_could_be_either_level_heads_the_draft_with_its_choices(drafted, cohort):
+    found = drafted(cohort.assign(y=np.where(cohort["y"] > 1, "case", "control")), ready=False)
+    assert "`events: {y: case}` or `events: {y: control}`" in found["text"]
 
 
 def test_every_column_left_out_is_named_with_its_reason(drafted, cohort):

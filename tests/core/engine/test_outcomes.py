@@ -156,6 +156,8 @@ def test_labels_that_repeat_or_hold_a_slash_survive_storing(tmp_path):
         return xr.DataTree(xr.Dataset({"coef": ("term", np.arange(len(terms)) / 2)}, {"term": terms}))
 
     own = {"a/b": group(["x[1]", "µg/L", "x[1]"]), "z": group(["µg/L"])}
-    store.save(xr.DataTree(xr.Dataset(attrs={"format_version": 1}), {"m": stack(own)}), tmp_path / "results.nc")
+    (tmp_path / "results.nc").write_bytes(
+        store.as_bytes(xr.DataTree(xr.Dataset(attrs={"format_version": 1}), {"m": stack(own)}))
+    )
     for outcome, expected in own.items():
         xr.testing.assert_identical(one_outcome(mixfw.load(tmp_path)["m"], outcome).to_dataset(), expected.to_dataset())

@@ -1,7 +1,15 @@
+import errno
+import signal
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
 import pytest
 
 import mixfw
-from mixfw.engine import cache, store
+from mixfw.engine import cache
+from mixfw.report import swapping
+from mixfw.report.folder import check_folder
 
 
 def contents(folder):
@@ -35,17 +43,49 @@ def test_a_file_in_place_of_the_folder_is_refused(write_spec, tmp_path):
 
 
 @pytest.mark.slow
-def test_an_interrupted_write_leaves_the_earlier_run_whole(write_spec, tmp_path, monkeypatch):
-    def interrupted(_, path):
-        path.write_bytes(b"half")
-        raise KeyboardInterrupt
+@pytest.mark.parametrize(
+    ("method", "after", "error", "message"),
+    [
+        ("write_bytes", 3, OSError(errno.ENOSPC, "No space left on device"), "Free some space"),
+        ("replace", 4, PermissionError(errno.EACCES, "Permission denied"), "such as Excel"),
+        ("replace", -2, KeyboardInterrupt(), ""),
+    ],
+)
+def test_a_write_that_fails_leaves_the_earlier_run_whole(
+    write_spec, tmp_path, monkeypatch, method, after, error, message
+):
+    out = tmp_path / "out"
+    mixfw.run(write_spec("[single]"), out=out)
+    before, calls, original = contents(out), count(), getattr(Path, method)
+    failing_call = after if after > 0 else len(before) - after
 
-    mixfw.run(write_spec(), out=tmp_path / "out")
-    before = contents(tmp_path / "out")
-    monkeypatch.setattr(store, "save", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        mixfw.run(write_spec("[{use: qgcomp, q: 3}]"), out=tmp_path / "out")
-    assert contents(tmp_path / "out") == before
+    def failing(path, *arguments):
+        if ".mixfw-cache" not in path.parts and next(calls) == failing_call:
+            raise error
+        return original(path, *arguments)
+
+    spec = write_spec("[{use: single, name: other}]")
+    monkeypatch.setattr(Path, method, failing)
+    with pytest.raises(mixfw.InputError if message else KeyboardInterrupt, match=message or None):
+        mixfw.run(spec, out=out)
+    assert contents(out) == before
+
+
+@pytest.mark.parametrize("moves", range(7))
+def test_the_next_run_undoes_the_swap_of_one_that_was_killed(tmp_path, monkeypatch, moves):
+    old, calls, move = {"a.txt": b"old", "tables/b.csv": b"old"}, count(), swapping._move
+    swapping.replace_files(tmp_path, old, (), ())
+    before = contents(tmp_path)
+    with monkeypatch.context() as killed, suppress(KeyboardInterrupt):
+        killed.setattr(swapping, "_undo_and_remove", lambda _: None)
+        killed.setattr(
+            swapping, "_move", lambda *what: move(*what) if next(calls) < moves else signal.raise_signal(signal.SIGINT)
+        )
+        swapping.replace_files(tmp_path, {"a.txt": b"new", "c.txt": b"new"}, old, old)
+    assert len({(tmp_path / name).read_bytes() for name in (*old, "c.txt") if (tmp_path / name).exists()}) <= 1
+    check_folder(tmp_path)
+    assert not list(tmp_path.glob(".writing-*"))
+    assert (contents(tmp_path) == before) == (moves < 6)
 
 
 @pytest.mark.slow
@@ -63,7 +103,6 @@ def test_a_run_does_not_replace_its_own_data(write_spec, cohort, tmp_path):
     assert table.exists()
 
 
-def test_a_file_in_place_of_the_kept_fits_is_refused(write_spec, tmp_path):
+def test_a_cache_that_cannot_be_touched_is_only_a_miss(write_spec, tmp_path):
     (tmp_path / ".mixfw-cache").touch()
-    with pytest.raises(mixfw.InputError, match="is not a writable folder"):
-        mixfw.run(write_spec(), out=tmp_path)
+    assert mixfw.run(write_spec(), out=tmp_path)["qgcomp/psi"] == mixfw.load(tmp_path)["qgcomp/psi"]

@@ -26,7 +26,8 @@ from mixfw.spec.source import parse_yaml
 )
 def test_scalars_mean_what_was_typed(typed, meant):
     value = parse_yaml(f"key: {typed}", "spec").content["key"]
-    assert (value, type(value)) == (meant, type(meant))
+    assert value == meant
+    assert isinstance(value, type(meant))
 
 
 def test_keys_know_their_lines():

@@ -44,6 +44,7 @@ def test_short_chains_are_flagged_and_arviz_reads_them(write_spec, tmp_path):
     assert not tree["bkmr/converged"]
     posterior = xr.load_dataset(tmp_path / "out/results.nc", group="bkmr/posterior", engine="h5netcdf")
     assert posterior["r"].sizes == {"chain": 3, "draw": 40, "feature": 3}
+    assert arviz.summary(tree["bkmr/posterior"].to_dataset())["mean"]["included[a]"] > 0.5
     theirs = arviz.rhat(posterior, var_names=["sigma2"])["sigma2"]
     assert float(tree["bkmr/rhat"].sel(parameter="sigma2")) == pytest.approx(float(theirs))
 

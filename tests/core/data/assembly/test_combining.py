@@ -87,21 +87,18 @@ def test_a_stacked_file_with_an_unlabelled_code_shares_the_others_labels(planned
     for wave, rows in enumerate((frame[:60], frame[60:])):
         pyreadstat.write_sav(rows, tmp_path / f"wave{wave}.sav", variable_value_labels=labels)
     data = {"path": "wave?.sav", "missing": {"sex": 9}}
-    assert problem_of(planned(data | {"covariates": "sex"}, {})).terms == ["Intercept", "sex[male]"]
+    assert problem_of(planned(data | {"covariates": "sex"}, {})).terms == ["Intercept", "sex[female]"]
     for where in ("sex == 1", "sex == 'male'"):
         assert problem_of(planned(data | {"where": where}, {})).n_rows == 60
-    copied = problem_of(planned(data | {"derive": {"copy": "sex"}, "outcome": "copy"}, {}))
-    assert copied.outcome.levels == ("male", "female")
+    copied = problem_of(planned(data | {"derive": {"copy": "sex"}, "covariates": "copy"}, {}))
+    assert copied.covariates[0].levels == ("male", "female")
 
 
-def test_codes_for_yes_and_no_make_yes_the_event_and_a_doubtful_event_is_named(planned, cohort, tmp_path):
+def test_codes_for_yes_and_no_make_yes_the_event(planned, cohort, tmp_path):
     frame = cohort.assign(y=2.0 - (cohort["y"] > 1))
     pyreadstat.write_sav(frame, tmp_path / "cohort.sav", variable_value_labels={"y": {1: "Yes", 2: "No"}})
     plan = planned({"path": "cohort.sav"}, {})
     assert (plan.record.analyses[0].event_text(), plan.record.warnings) == ("y = Yes", [])
-    files = {"cohort.csv": frame.replace({"y": {1: "case", 2: "control"}})}
-    assert "state `categorical: {y: control}`" in planned({}, files).record.warnings[0]
-    assert planned({"categorical": {"y": "control"}}, files).record.warnings == []
 
 
 def test_files_that_label_a_code_differently_draw_a_warning_where_it_is_used(planned, cohort, tmp_path):

@@ -117,10 +117,10 @@ def test_a_column_named_as_the_id_wins_over_row_numbers(planned, people, calls, 
     problem = planned(data, {"cohort.csv": people}).outcomes[0].prepared[0].problem
     np.testing.assert_array_equal(problem.features[0].values, calls["s"][3:].to_numpy())
     numbered.rename(columns={"line": "animal"}).to_csv(tmp_path / "geno.csv")
-    with pytest.raises(InputError, match=r"either the row numbers of geno.csv or its column animal"):
+    with pytest.raises(InputError, match=r"`id: row names` if they are the ids, or `id: animal`"):
         planned(data, {})
-    with pytest.raises(InputError, match="has line among its features"):
-        planned(data, {"geno.csv": numbered.iloc[:, ::-1]})
+    problem = planned(data, {"geno.csv": numbered.iloc[:, ::-1]}).outcomes[0].prepared[0].problem
+    np.testing.assert_array_equal(problem.features[-1].values, calls["s"][3:].to_numpy())
 
 
 def test_a_plink_raw_file_gives_only_its_markers(planned, people, calls, tmp_path):

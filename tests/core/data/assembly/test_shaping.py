@@ -71,7 +71,7 @@ def test_each_imputation_is_prepared_on_its_own(planned, cohort):
 
 
 def test_a_filter_does_not_change_how_levels_are_spelt(planned, cohort):
-    frame = cohort.assign(race=np.resize(["01", "2.0", "1", "2"], 120), n=cohort.index)
+    frame = cohort.assign(race=np.resize(["01", "2.0", "01", "2"], 120), n=cohort.index)
     plan = planned({"covariates": "race", "categorical": {"race": 2}, "where": "n < 100"}, {"cohort.csv": frame})
     assert plan.outcomes[0].analysis.levels == {"race": ["2", "1"]}
 
@@ -126,7 +126,7 @@ def test_dates_can_be_subtracted_and_ordered(planned, cohort):
     (age,) = planned(data, {"cohort.csv": frame}).outcomes[0].prepared[0].problem.covariates
     kept = frame["born"][frame["born"] >= "1970-01-01"]
     np.testing.assert_allclose(age.values, (pd.Timestamp("2001-02-03 12:00") - kept) / pd.Timedelta(days=1))
-    for unclear in ("03/02/2001", 20010203):
+    for unclear in ("03/02/01", 15009):
         with pytest.raises(InputError, match="Write dates as 2001-02-03"):
             planned(data, {"cohort.csv": frame.assign(seen=unclear)})
 

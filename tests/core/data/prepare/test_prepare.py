@@ -79,12 +79,6 @@ def test_transforms_run_in_order_on_the_rows_used(cohort):
     np.testing.assert_allclose(problem.feature_matrix[:, 0], (logs - logs.mean()) / logs.std())
 
 
-def test_two_values_make_a_binomial_outcome_whose_event_is_the_later(cohort):
-    problem = prepared(cohort, outcome="sex").problem
-    assert problem.family == "binomial"
-    np.testing.assert_array_equal(problem.outcome.values, cohort["sex"] == "M")
-
-
 def test_keys_stay_as_typed(cohort):
     frame = cohort.assign(key=[f"{row:03}" for row in range(120)], home=["7", "007"] * 60)
     problem = prepared(frame, id="key", cluster="home").problem

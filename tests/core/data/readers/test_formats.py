@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from mixfw.base.errors import InputError
 from mixfw.data.readers import read_table
 from mixfw.data.readers.matrix import read_matrix
+from mixfw.plugin.options import FeatureFile, File
 
 FROM_R = Path(__file__).parents[3] / "data" / "formats"
 WRITERS = {
@@ -90,7 +91,7 @@ def test_codes_that_all_carry_labels_are_levels(tmp_path, suffix):
     assert shown(table, "arm") == ["drug (1)", "drug (2)", "10"]
     assert shown(table, "age") == ["30", "99", "40"]
     assert (factors(table), table.cells("sex").value_labels) == ({"sex", "arm"}, {1: "F", 2: "M"})
-    assert "age (99 is 'refused')" in table.notes[0]
+    assert table.cells("age").labelled_numbers == {99: "refused"}
 
 
 def test_declared_missing_codes_are_missing(tmp_path):
@@ -165,7 +166,7 @@ def test_the_kinds_of_column_in_r():
 def test_a_workspace_gives_the_table_named_or_the_one_with_the_outcome():
     path = FROM_R / "workspace.RData"
     assert read_table(path, holding="lead").source == "workspace.RData (table cohort)"
-    calls = read_matrix(path, "calls")
+    calls = read_matrix(FeatureFile(path=path, sheet="calls"))
     assert (calls.ids.tolist(), calls.block.names) == (["007", "7"], ["a", "b"])
     assert calls.block.values.tolist() == [[0, -1], [2, 1]]
 
@@ -182,7 +183,7 @@ def test_a_workspace_gives_the_table_named_or_the_one_with_the_outcome():
 )
 def test_refusals(name, sheet, message):
     with pytest.raises(InputError, match=message):
-        read_table(FROM_R / name, sheet)
+        read_table(File(path=FROM_R / name, sheet=sheet))
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "xpt", "sas7bdat", "dta", "sav", "rds", "RData", "dta.gz"])

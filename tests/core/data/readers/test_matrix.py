@@ -3,6 +3,7 @@ import pytest
 
 from mixfw.base.errors import InputError
 from mixfw.data.readers.matrix import read_matrix
+from mixfw.plugin.options import FeatureFile
 
 # Two bits a call, the first individual lowest: 00 is two of the first allele, 01 missing, 10 one, 11 none.
 BED = bytes([0x6C, 0x1B, 0x01, 0b11_10_01_00, 0b00, 0b00_00_11_11, 0b10])
@@ -17,9 +18,9 @@ def plink(folder, bed=BED, bim=BIM, fam=FAM):
     return folder / "g.bed"
 
 
-def text_matrix(folder, text, **options):
+def text_matrix(folder, text, rows=None, **options):
     (folder / "m.csv").write_text(text)
-    return read_matrix(folder / "m.csv", **options)
+    return read_matrix(FeatureFile(path=folder / "m.csv", **options), rows)
 
 
 def test_plink_counts_the_first_allele(tmp_path):

@@ -14,6 +14,7 @@ from mixfw.base.files import decode, plain_text
 from mixfw.data.readers import read_table
 from mixfw.data.readers.delimited import read_delimited
 from mixfw.data.table import MISSING
+from mixfw.plugin import File
 from mixfw.plugin.columns import parse_number
 
 CLEAN = "id,Pb (µg/L),Âge,group\n1,0.25,61,a\n2,1.248,NA,None\n3,-1e-3,34,b\n"
@@ -66,7 +67,7 @@ def test_gzip(tmp_path):
 
 
 def test_skipped_rows_are_reported_and_rows_keep_their_numbers():
-    table = read_delimited(SAVED_AS["title"], "t.csv")
+    table = read_delimited(SAVED_AS["title"], File(path="t.csv"))
     assert table.notes == ("t.csv: skipped as titles or footnotes: row 1, 2.",)
     assert table.place(0) == "row 5 of t.csv"
 
@@ -78,11 +79,11 @@ def test_a_workbook_gives_the_sheet_that_holds_the_outcome(tmp_path):
 
 def test_two_such_sheets_need_a_choice(tmp_path):
     path = workbook(tmp_path / "book.xlsx", old=ROWS[:3], new=ROWS)
-    assert_is_clean(read_table(path, "new"))
+    assert_is_clean(read_table(File(path=path, sheet="new")))
     with pytest.raises(InputError, match=r"sheets old, new\. Choose one with `sheet`"):
         read_table(path, holding="Âge")
     with pytest.raises(InputError, match="Did you mean 'new'"):
-        read_table(path, "New")
+        read_table(File(path=path, sheet="New"))
 
 
 @pytest.mark.parametrize(
@@ -92,10 +93,9 @@ def test_two_such_sheets_need_a_choice(tmp_path):
         ("t.csv", b"a,b\n", "no rows of data"),
         ("t.csv", b"a,b,c\n1,2,3\n1,2,5,3\n4,5,6\n", "row 3 of t.csv has 4 cells"),
         ("t.csv", b"a,b,c\n1,2,3\n1,3\n4,5,6\n", "row 3 of t.csv has 2 cells"),
-        ("t.csv", b"a,b,c\n1,2,3\n4,5,6\nTotal,7,9\n", "row 4 of t.csv is headed 'Total'"),
         ("t.csv", b'a,b,c\n1,2,"x\n4,5,y\n7,8,z\n', "row 2 of t.csv .* unclosed quote"),
         ("t.csv", b"a,b,a\n1,2,3\n", "more than one column named 'a'"),
-        ("t.csv", b"a;b\n991;1\n1.005;2\n", "whether 1.005 has a decimal mark"),
+        ("t.csv", b"a;b\n991;1\n1.005;2\n", "whether 1.005 in the column a has a decimal mark"),
         ("t.txt", b"a b c\n1 2 3\n1  3\n", "row 3 of t.txt has 2 cells"),
         ("t.tsv", b"a\tb\tc\n1\t\t4\t9\n", "row 2 of t.tsv has 4 cells"),
         ("t.csv.gz", b"a,b\n1,2\n", "cannot be unpacked"),
@@ -106,7 +106,7 @@ def test_two_such_sheets_need_a_choice(tmp_path):
 def test_refusals(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=message):
-        read_table(tmp_path / name).cells("a")
+        read_table(tmp_path / name).usable_cells("a")
 
 
 @given(
@@ -117,10 +117,10 @@ def test_refusals(tmp_path, name, content, message):
 )
 def test_any_dialect_reads_back(rows, label, dialect, quoting):
     (separator, decimal), text = dialect, io.StringIO()
-    rows = [(0.5, 1.0, 2.0), *rows]
+    rows = [(0.05, 1.0, 2.0), *rows]
     cells = [[*(repr(number).replace(".", decimal) for number in row), label] for row in rows]
     csv.writer(text, delimiter=separator, quoting=quoting).writerows([["a", "b", "c", "label"], *cells])
-    table = read_delimited(plain_text(text.getvalue().encode()), "t.csv")
+    table = read_delimited(plain_text(text.getvalue().encode()), File(path="t.csv"))
     np.testing.assert_array_equal(np.column_stack([table.cells(name).numbers for name in "abc"]), rows)
     assert set(table.cells("label").text) == {label}
 
@@ -128,7 +128,7 @@ def test_any_dialect_reads_back(rows, label, dialect, quoting):
 @given(st.text('a1.,;\t"\n\r \0', max_size=40))
 def test_any_text_is_read_or_refused(text):
     with contextlib.suppress(InputError):
-        table = read_delimited(plain_text(text.encode()), "t.csv")
+        table = read_delimited(plain_text(text.encode()), File(path="t.csv"))
         assert {len(column().numbers) for column in table.columns} == {len(table)}
 
 
@@ -140,7 +140,7 @@ def test_any_text_is_read_or_refused(text):
 )
 def test_a_whole_column_means_what_its_cells_mean_one_by_one(cells, decimal):
     rows = "".join(f"0{decimal}5\t{cell}\n" * 2 for cell in ["1", *cells])
-    table = read_delimited(f"a\tb\n{rows}".encode(), "t.csv")
+    table = read_delimited(f"a\tb\n{rows}".encode(), File(path="t.csv"))
     typed = np.repeat([cell.strip() for cell in ["1", *cells]], 2).tolist()
     np.testing.assert_array_equal(
         table.cells("b").numbers, [parse_number(cell, table.cells("b").decimal) for cell in typed]
@@ -150,7 +150,7 @@ def test_a_whole_column_means_what_its_cells_mean_one_by_one(cells, decimal):
 
 @pytest.mark.parametrize("keys", [["007", "7"], ["1.1", "1.10"], ["9007199254740993", "5"], ["1e3", "1000"]])
 def test_keys_that_a_number_would_change_keep_their_text(keys):
-    table = read_delimited("\n".join(["key,x", *(f"{key},1.50" for key in keys)]).encode(), "t.csv")
+    table = read_delimited("\n".join(["key,x", *(f"{key},1.50" for key in keys)]).encode(), File(path="t.csv"))
     assert table.cells("key").text.tolist() == keys
     assert table.cells("x").text is None
 
@@ -165,7 +165,9 @@ def test_keys_that_a_number_would_change_keep_their_text(keys):
     ],
 )
 def test_thousands_separators_are_read_where_a_cell_proves_them(cells, decimal, numbers):
-    table = read_delimited("\n".join(["a\tb", *(f"0{decimal}5\t{cell}" for cell in cells)]).encode(), "t.csv")
+    table = read_delimited(
+        "\n".join(["a\tb", *(f"0{decimal}5\t{cell}" for cell in cells)]).encode(), File(path="t.csv")
+    )
     np.testing.assert_array_equal(table.cells("b").numbers, numbers)
 
 
@@ -175,29 +177,29 @@ def test_a_workbook_of_text_with_decimal_commas(tmp_path):
 
 
 def test_a_row_is_numbered_by_its_first_line():
-    table = read_delimited(b'Title\n\na,b\n1,"two\nlines"\n\n2,x,,\n3, "y, z"\n', "t.csv")
+    table = read_delimited(b'Title\n\na,b\n1,"two\nlines"\n\n2,x,,\n3, "y, z"\n', File(path="t.csv"))
     assert list(map(table.place, range(3))) == [f"row {line} of t.csv" for line in (4, 7, 8)]
     assert table.cells("b").text.tolist() == ["two lines", "x", "y, z"]
 
 
 def test_a_file_of_many_blocks_keeps_its_row_numbers():
     rows = b"1.5,abcdefghijklmnop\n" * 120_000
-    assert read_delimited(b"a,b\n" + rows + b"\n2,x\n", "t.csv").place(-1) == "row 120003 of t.csv"
+    assert read_delimited(b"a,b\n" + rows + b"\n2,x\n", File(path="t.csv")).place(-1) == "row 120003 of t.csv"
     with pytest.raises(InputError, match=r"row 120002 of t\.csv has 3 cells"):
-        read_delimited(b"a,b\n" + rows + b"1,2,3\n4,5\n", "t.csv")
+        read_delimited(b"a,b\n" + rows + b"1,2,3\n4,5\n", File(path="t.csv"))
     with pytest.raises(InputError, match=r"row 3 of t\.csv .* unclosed quote"):
-        read_delimited(b'a,b\n1,x\n1,"x\n' + rows, "t.csv")
+        read_delimited(b'a,b\n1,x\n1,"x\n' + rows, File(path="t.csv"))
 
 
 def test_a_short_header_needs_the_quotes_of_write_table():
-    table = read_delimited(b'"a" "b"\n"1" 0.5 "x y"\n"2" NA "z"\n', "t.txt")
+    table = read_delimited(b'"a" "b"\n"1" 0.5 "x y"\n"2" NA "z"\n', File(path="t.txt"))
     assert (list(table.names), table.cells("b").text.tolist()) == (["a", "b"], ["x y", "z"])
     with pytest.raises(InputError, match=r"row 2 of t\.csv has 7 cells"):
-        read_delimited(b"a,b,c,d,e,f\n1,2,5,0,0,0,0\n2,3,5,0,0,0,0\n", "t.csv")
+        read_delimited(b"a,b,c,d,e,f\n1,2,5,0,0,0,0\n2,3,5,0,0,0,0\n", File(path="t.csv"))
 
 
 def test_a_column_without_a_name_is_reported():
-    assert read_delimited(b"a,,c\n1,x,3\n4,,6\n7,,9\n", "t.csv").notes == (
+    assert read_delimited(b"a,,c\n1,x,3\n4,,6\n7,,9\n", File(path="t.csv")).notes == (
         "t.csv: skipped for want of a name: column 2.",
     )
 
@@ -207,7 +209,7 @@ def test_a_row_of_sums_is_refused_whatever_its_label(tmp_path, label):
     rows = "".join(f"p{row},{row}.5,{2 * row}\n" for row in range(12))
     (tmp_path / "t.csv").write_text(f"id,a,b\n{rows}{label},72,132\n")
     with pytest.raises(InputError, match=r"row 14 of t.csv .* Delete it"):
-        read_table(tmp_path / "t.csv")
+        read_table(tmp_path / "t.csv").refuse_doubtful_rows()
 
 
 @pytest.mark.parametrize(
@@ -224,7 +226,7 @@ def test_ditto_marks_and_unmarked_row_names_are_refused_with_their_cause(tmp_pat
 
 
 def test_column_names_that_come_again_are_skipped_with_a_note():
-    table = read_delimited(b"id,a\n1,0.5\nid,a \n2,0.7\n", "t.csv")
+    table = read_delimited(b"id,a\n1,0.5\nid,a \n2,0.7\n", File(path="t.csv"))
     assert table.values("a").tolist() == [0.5, 0.7]
     assert table.notes == ("t.csv: skipped as repeats of the column names: row 3.",)
 
@@ -232,7 +234,8 @@ def test_column_names_that_come_again_are_skipped_with_a_note():
 def test_doubling_doses_and_a_note_that_ends_in_a_line_break_are_data(tmp_path):
     rows = "".join(f"{2**row},{2**row / 70},\n" for row in range(1, 13))
     (tmp_path / "t.csv").write_text(f'mg,per_kg,note\n1,0.0143,"tired, dizzy, no breakfast\n"\n{rows}')
-    assert len(read_table(tmp_path / "t.csv")) == 13
+    table = read_table(tmp_path / "t.csv")
+    assert (len(table), table.doubtful_rows) == (13, {})
 
 
 @given(

@@ -58,10 +58,7 @@ def test_the_posterior_agrees_with_quadrature(family, direction, concentration):
     assert result["weight"].sel(feature="a") == pytest.approx(weight, abs=0.025)
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning:arviz")
 def test_coefficients_waic_and_figures(cohort):
-    import arviz
-
     data = {"outcome": "y", "features": "a:c", "covariates": ["age", "sex"], "transform": "log"}
     tree = mixfw.run({"data": data, "methods": [{"use": "bwqs", "q": None, "draws": 500}]}, cohort)["bwqs"]
     draws, scores = tree["posterior"].to_dataset(), np.log(cohort[["a", "b", "c"]].values)
@@ -72,7 +69,8 @@ def test_coefficients_waic_and_figures(cohort):
     pointwise = stats.norm.logpdf(
         cohort["y"], draws["coef"].values @ design.T + index, draws["sigma"].values[..., None]
     )
-    reference = arviz.waic(arviz.from_dict(log_likelihood={"y": pointwise}), scale="deviance").elpd_waic
+    # Watanabe's formula, since ArviZ 1 has no WAIC.
+    reference = -2 * np.sum(np.log(np.exp(pointwise).mean(axis=(0, 1))) - pointwise.var(axis=(0, 1)))
     assert tree["waic"].item() == pytest.approx(reference, abs=0.01)
     assert tree["opposed"].values.tolist() == [False, True, False]
     assert [plot.name for plot in Bwqs().plots(tree)] == ["weights", "trace"]

@@ -1,0 +1,106 @@
+"""Values that look like codes for a gap. A draft lists them under `missing`, and a run refuses them until it does."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from scipy import special
+
+from mixfw.base.errors import InputError
+from mixfw.base.wording import and_more_rows, quoted, series
+from mixfw.data.table import Cells
+from mixfw.numerics.arrays import Bools, Floats, Ints
+from mixfw.plugin.columns import number_label
+
+NEGATIVE_CODES = (-99999, -9999, -999, -99, -9)
+HIGH_CODES = (77, 88, 99, 777, 888, 999, 7777, 8888, 9999, 77777, 88888, 99999, 999999, 99.9, 99.99, 999.9, 999.99)
+SURVEY_CODES, HIGHEST_ANSWER = (7, 8, 9), 4
+"""These count only after the answers 1, 2, ... or 0, 1, ... of a question."""
+FALSE_ZERO = 16.0**-65
+"""The smallest number of SAS transport files, 5.397605e-79, which some programs read in place of their 0."""
+MANY_COLUMNS = 50
+"""Among so many, an outlier will equal a code by chance."""
+RARE = 1e-3
+
+
+def suspected_codes(numbers: Floats) -> list[float]:
+    """The customary codes in a column that stand well apart from its other values."""
+    values = np.unique(numbers[np.isfinite(numbers)])
+    rest = values[~np.isin(values, NEGATIVE_CODES + HIGH_CODES)]
+    if len(rest) < 2:
+        return []
+    low = [code for code in NEGATIVE_CODES if code in values and (rest[0] >= 0 or code < 10 * rest[0])]
+    high = [code for code in sorted(HIGH_CODES) if code in values and code > 2 * rest[-1]]
+    answers = rest[~np.isin(rest, SURVEY_CODES)].tolist() if len(rest) < 10 else []
+    is_question = answers == [0, 1] or (2 <= len(answers) <= HIGHEST_ANSWER and answers == [1, 2, 3, 4][: len(answers)])
+    return [*low, *(code for code in SURVEY_CODES if is_question and code in values), *high]
+
+
+def codes_by_column(columns: Floats) -> dict[int, list[float]]:
+    """`suspected_codes` of each of (column, row), less those that many columns explain as ordinary values."""
+    codes = [*NEGATIVE_CODES, *SURVEY_CODES, *HIGH_CODES]
+    ends = np.stack([np.fmin.reduce(columns, axis=1), np.fmax.reduce(columns, axis=1)])
+    if len(columns) >= MANY_COLUMNS and (at_ends := np.intersect1d(ends, codes)).size:
+        whole = columns[(np.round(columns) == columns) | np.isin(columns, HIGH_CODES[-4:])]
+        codes = [code for code in at_ends.tolist() if _is_a_spike(code, whole)]
+    found = {at: suspected_codes(columns[at]) for at in np.flatnonzero(np.isin(ends, codes).any(axis=0)).tolist()}
+    return {at: own for at, own in found.items() if own}
+
+
+def _is_a_spike(code: float, values: Floats) -> bool:
+    """Whether the code is far commoner than the whole numbers around it."""
+    reach = max(2, abs(code) // 10)
+    near = values[np.abs(values - code) <= reach]
+    count = np.sum(near == code)
+    usual = max((len(near) - count) / (2 * reach), np.sum(near == code - np.sign(code)))
+    return bool(count > 2 * usual and special.pdtrc(count - 1, usual) < RARE)
+
+
+def is_false_zero(numbers: Floats) -> Bools:
+    """The cells that hold `FALSE_ZERO`, to any number of its digits."""
+    return np.abs(numbers - FALSE_ZERO) < FALSE_ZERO / 100
+
+
+def codes_of(columns: Sequence[Cells]) -> list[list[float]]:
+    """For each of a table's columns, its suspected codes and any numbers that alone carry a label."""
+    suspected = codes_by_column(np.array([cells.numbers for cells in columns])) if columns else {}
+    return [
+        [] if cells.is_factor else sorted({*suspected.get(at, ()), *cells.labelled_numbers})
+        for at, cells in enumerate(columns)
+    ]
+
+
+def refuse_suspects(columns: Iterable[Cells], rows: Ints) -> None:
+    """Refuse, for all these columns at once, the suspected codes that stand in the rows used."""
+    columns = [cells for cells in columns if not (cells.is_factor or cells.values_are_real) and cells.has_numbers]
+    if not columns:
+        return
+    numbers = np.array([cells.numbers for cells in columns])
+    for at, row in np.argwhere(is_false_zero(numbers))[:1]:
+        name = quoted(columns[at].name)
+        raise InputError(
+            f"{columns[at].name} holds 5.397605e-79 on {columns[at].place(row)}, which is what some programs make of "
+            f"a 0 in a SAS transport file. Read that file itself, or write 0 there. If it marks a gap, state "
+            f"`missing: {{{name}: [5.397605e-79]}}`; to keep it, `missing: {{{name}: []}}`."
+        )
+    each = zip(columns, codes_of(columns), strict=True)
+    if found := [(cells, codes) for cells, codes in each if codes and np.isin(cells.numbers[rows], codes).any()]:
+        cells, codes = found[0]
+        holding = rows[np.isin(cells.numbers[rows], codes)]
+        labels = "".join(
+            f" (labelled {cells.labelled_numbers[own]!r})" for own in codes if own in cells.labelled_numbers
+        )
+        where = f"{labels} on {cells.place(holding[0])}{and_more_rows(holding.size)}"
+        raise code_refusal([(own.name, codes) for own, codes in found], where)
+
+
+def code_refusal(found: Sequence[tuple[str, Sequence[float]]], where: str) -> InputError:
+    """For these columns with their codes. `where` follows the first column's."""
+    texts = [(quoted(name), [number_label(float(code)) for code in codes]) for name, codes in found]
+    if len(found) > 10:
+        texts = [('"*"', sorted({code for _, codes in texts for code in codes}, key=float))]
+    stated = ", ".join(f"{name}: [{', '.join(codes)}]" for name, codes in texts)
+    return InputError(
+        f"{found[0][0]} holds {series(number_label(float(code)) for code in found[0][1])}{where}, which looks like a "
+        f"code for a gap. If it is, state `missing: {{{stated}}}` under `data`. If it is a real value, state "
+        f"`missing: {{{texts[0][0]}: []}}`."
+    )
