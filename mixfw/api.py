@@ -50,13 +50,23 @@ def run(
     return summary.tree
 
 
-def fit(method: str, data: pd.DataFrame, /, *, seed: int = 0, jobs: int | None = None, **options: Any) -> xr.Dataset:
+def fit(
+    method: str,
+    data: pd.DataFrame,
+    /,
+    *,
+    seed: int = 0,
+    defaults: str = "calibrated",
+    jobs: int | None = None,
+    **options: Any,
+) -> xr.Dataset:
     """Fit one method to a data frame, as in `fit("qgcomp", frame, outcome="y", features="pb:hg", q=5)`.
 
     Args:
         method: The method's name, as a spec's `use` gives it.
         data: The table.
         seed: Fixes every random number.
+        defaults: `calibrated`, or `published` for the values of the method's paper or R package.
         jobs: The most worker processes to use. Default: one for each core.
         **options: The keys of a spec's `data`, the method's options, and `select`.
 
@@ -68,7 +78,7 @@ def fit(method: str, data: pd.DataFrame, /, *, seed: int = 0, jobs: int | None =
         FitError: If the method finds no answer.
     """
     keys = {key: options.pop(key) for key in DataSpec.model_fields if key in options}
-    spec = {"seed": seed, "data": keys, "methods": [{"use": method, **options}]}
+    spec = {"seed": seed, "defaults": defaults, "data": keys, "methods": [{"use": method, **options}]}
     summary = Execution(jobs=jobs).run(plan_work(open_spec(spec), data), described=False)
     if summary.failures:
         raise FitError(summary.failures[0])

@@ -28,6 +28,7 @@ def export_table(source: Source, registry: Registry, out: Path) -> tuple[pd.Data
         raise InputError(f"cannot write {out}. End the name of `--out` with one of {listing(SEPARATORS)}.")
     with source.located():
         spec, files = source.spec, Files(source.folder)
+        registry = registry.with_defaults(spec.defaults)
         entries = method_entries(spec.methods, registry)
         with at_key("data"):
             simulated = spec.data.simulate and data_origin(spec.data, spec.seed, files, registry, None).simulated

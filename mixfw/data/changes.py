@@ -42,6 +42,8 @@ def _change(key: str, value: Any, main: Mapping[str, Any], labels: Labels) -> It
             yield f"only where {text}" if key == "where" else f"{labels(name)} = {text}"
     elif key == "outcome" and isinstance(value, Mapping):
         yield f"outcome {labels(value['time'])}, with the event in {labels(value['event'])}"
+    elif key in ("variance", "sparse"):
+        yield f"with {value} {'variances' if key == 'variance' else 'fits of sparse data'}"
     elif key == "events":
         yield from (f"with the event {labels(name)} = {' or '.join(own)}" for name, own in value.items())
     elif key == "categorical" and value and isinstance(value, list):

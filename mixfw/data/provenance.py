@@ -61,6 +61,8 @@ class Analysis:
     """For a subgroup, its column and its level."""
     design_size: str = ""
     """Such as `12 clusters`."""
+    entry: str | None = None
+    """The column of a survival outcome's times of entry."""
     folds: int = 0
     """Those of `validate`."""
     files: dict[str, list[str]] = field(default_factory=dict)

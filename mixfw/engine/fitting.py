@@ -18,6 +18,7 @@ from mixfw.plan import PlannedFit
 from mixfw.plugin import Context, Method, Problem, RefitRule, Rule, Selection
 from mixfw.plugin.context import Executor, inline
 from mixfw.plugin.options import options_of
+from mixfw.plugin.problem import key_in_spec
 from mixfw.plugin.results import MEANINGS, variable
 from mixfw.plugin.rule import fit_for_rule, selectable
 from mixfw.spec.entries import MethodEntry
@@ -57,7 +58,7 @@ def context_for(
     fit: PlannedFit, seed: int, executor: Executor = inline, progress: Callable[[str, int, int], None] | None = None
 ) -> Context:
     """Streams follow the method and not its label, so renaming an entry changes no number."""
-    ignoring = [f"Fitted without `data.{key}`, as its `ignore` asks." for key in fit.ignored]
+    ignoring = [f"Fitted without `{key_in_spec(key)}`, as its `ignore` asks." for key in fit.ignored]
     path = (fit.entry.method.use, fit.problem.outcome.name)
     return Context(seed, path, executor, progress, list(dict.fromkeys([*ignoring, *fit.warnings])))
 

@@ -21,7 +21,16 @@ POOLING_SOURCES = (
     "Barnard J, Rubin DB (1999). Small-sample degrees of freedom with multiple imputation. Biometrika 86, 948-955.",
 )
 MOST_NAMED = 30
-DESIGN_WORDS = {"weights": "sampling weights", "offset": "offset", "cluster": "clusters", "strata": "strata"}
+PUBLISHED = "Options that are not stated here had the defaults of the methods' papers and R packages."
+FIRTH_SOURCE = "Firth D (1993). Bias reduction of maximum likelihood estimates. Biometrika 80, 27-38."
+DESIGN_WORDS = {
+    "weights": "sampling weights",
+    "offset": "offset",
+    "cluster": "clusters",
+    "strata": "strata",
+    "matched": "matched sets",
+    "entry": "delayed entry",
+}
 
 
 @dataclass
@@ -53,7 +62,8 @@ def methods_text(plan: Plan, runs: Runs) -> MethodsText:
         text.add(_method(plan, runs[""], place, text))
     text.add([*_joint(plan, runs[""]), *_validation(plan), *_variants(plan, runs, text)])
     software = series(f"{name} {version}" for name, version in {**plan.versions, **numerical_versions()}.items())
-    text.add([f"The analysis ran with {software}, from the random seed {plan.seed}."])
+    published = [PUBLISHED] * (plan.resolved_spec["defaults"] == "published")
+    text.add([*published, f"The analysis ran with {software}, from the random seed {plan.seed}."])
     return text
 
 
@@ -130,7 +140,7 @@ def _columns(outcome: OutcomePlan, plan: Plan) -> Iterator[str]:
         for name in analysis.covariates
     )
     yield f"We adjusted for {series(covariates) or 'no covariate'}."
-    data = plan.resolved_spec["data"]
+    data = plan.resolved_spec["data"] | ({"entry": problem.entry.name} if problem.entry else {})
     if design := [f"the {words} in {labels(data[key])}" for key, words in DESIGN_WORDS.items() if key in data]:
         unless = ", except where stated below" * any(fit.ignored for fit in outcome.fits)
         yield f"The analysis took account of {series(design)}{unless}."
@@ -171,6 +181,10 @@ def _method(plan: Plan, by_outcome: Sequence[Groups], place: int, text: MethodsT
 def _fit(fit: PlannedFit, analysis: Analysis, group: xr.DataTree, text: MethodsText) -> Iterator[str]:
     rule, result, failed = fit.entry.rule, group.variables, "error" in group.attrs
     yield from _worded(lambda: fit.entry.method.methods_text(replace(fit.problem, labels=analysis.shown)))
+    if "penalized" in result:
+        flags = result["penalized"]
+        which = f" of {counted(int(flags.sum()), 'feature')}" if flags.dims == ("feature",) else ""
+        yield f"The likelihood{which} had Firth's penalty{text.cite([FIRTH_SOURCE])}, since the data were sparse."
     if fit.ignored:
         yield f"It ignored the {series(DESIGN_WORDS[key] for key in fit.ignored)}."
     if not failed and result["score"].isnull().all():

@@ -11,8 +11,8 @@ import xarray as xr
 from mixfw.base.errors import FitError
 from mixfw.base.wording import listing
 from mixfw.numerics.arrays import Floats
-from mixfw.numerics.rubin import between_variance, normal_score, pooled_wald_p, rubin
-from mixfw.numerics.wald import Estimate, two_sided_p, z_with_p
+from mixfw.numerics.rubin import between_variance, pooled_wald_p, rubin
+from mixfw.numerics.wald import Estimate, normal_score, two_sided_p, z_with_p
 from mixfw.plugin.declarations import declared, estimates_in, role_of, undeclared_parts
 from mixfw.plugin.results import CHAIN, DRAW, variable
 
@@ -26,6 +26,8 @@ def pool(groups: Sequence[xr.DataTree], residual_df: float) -> xr.DataTree:
     """`residual_df` stands in for the complete-data degrees of freedom where an estimate has none of its own."""
     group, datasets = _pooled_group(groups, residual_df), [each.to_dataset() for each in groups]
     scores, signs = _stacked(datasets, "score"), _stacked(datasets, "sign")
+    if flags := [each.variables["penalized"] for each in datasets if "penalized" in each]:
+        group["penalized"] = flags[0].copy(data=np.any(flags, axis=0))
     result = group.to_dataset().assign(
         imputation_score=variable(("imputation", "feature"), scores, "the score in each imputation"),
         imputation=variable("imputation", np.arange(len(groups)) + 1, "the imputations in sorted order"),
@@ -191,4 +193,6 @@ def _uncertainty(
 
 def _rubin(datasets: Sequence[xr.Dataset], name: str, errors: str, residual_df: float) -> Estimate:
     df = min(each.variables[errors].attrs.get("df", np.inf) for each in datasets)
-    return rubin(_stacked(datasets, name), _stacked(datasets, errors), df if np.isfinite(df) else residual_df)
+    if (own := estimates_in(datasets[0])[name].get("df")) and all(own in each for each in datasets):
+        df = _stacked(datasets, own).mean(axis=0)
+    return rubin(_stacked(datasets, name), _stacked(datasets, errors), np.where(np.isfinite(df), df, residual_df))

@@ -1,21 +1,40 @@
 """Cox's partial likelihood, with Efron's rule for ties. Every sum over a risk set is a cumulative sum."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from mixfw.numerics.arrays import Floats
+from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.likelihood import Likelihood
+from mixfw.numerics.matched import within_sets
 from mixfw.numerics.newton import Surface
+
+NO_RISK = 1e-12
+
+
+class _LateEntry(NamedTuple):
+    order: Ints
+    """The rows, with the latest to enter first."""
+    still_out: Ints
+    """For each risk set, how many rows have not yet entered."""
+    sets_missed: Ints
+    """For each row, how many risk sets come no later than its entry."""
 
 
 class RiskSets:
     """The d events at one time have d risk sets, in which those rows count 1, 1 - 1/d, ..., 1/d.
 
-    Matrices have rows, or risk sets, on their first axis.
+    A row is at risk after its `entry`, up to and at its time, and only for the events of its own matched set. Matrices
+    have rows, or risk sets, on their first axis.
     """
 
-    def __init__(self, time: Floats, event: Floats) -> None:
+    def __init__(self, time: Floats, event: Floats, entry: Floats | None = None, sets: Ints | None = None) -> None:
+        if sets is not None:  # each set gets a stretch of time to itself
+            distinct, ranks = np.unique(
+                [time, np.full(len(time), -np.inf) if entry is None else entry], return_inverse=True
+            )
+            time, entry = ranks.reshape(2, -1) + 1.0 * len(distinct) * sets
         self.latest_first = np.argsort(-time, kind="stable")
         self.events = self.latest_first[event[self.latest_first] == 1][::-1]
         self.times, self.first, self.time_index, self.ties = np.unique(
@@ -25,15 +44,25 @@ class RiskSets:
         self.sets_reached = np.searchsorted(time[self.events], time, side="right")
         self.gone = (np.arange(len(self.events)) - self.first[self.time_index]) / self.ties[self.time_index]
         self.tied = len(self.times) < len(self.events)
+        self.matched, self.late = sets, None
+        if entry is not None:
+            order = np.argsort(-entry, kind="stable")
+            still_out = np.searchsorted(-entry[order], -time[self.events], side="right")
+            self.late = _LateEntry(order, still_out, np.searchsorted(time[self.events], entry, side="right"))
 
     def over_rows(self, values: Floats) -> Floats:
         """For each risk set, the sum over its rows."""
         everyone = values.take(self.latest_first, axis=0).cumsum(axis=0).take(self.at_risk - 1, axis=0)
+        if late := self.late:
+            everyone -= np.cumulative_sum(values[late.order], axis=0, include_initial=True)[late.still_out]
         return everyone - self.gone[:, None] * self._tied_sum(values[self.events]) if self.tied else everyone
 
     def over_sets(self, values: Floats) -> Floats:
         """For each row, the sum over its risk sets."""
-        sums = np.cumulative_sum(values, axis=0, include_initial=True).take(self.sets_reached, axis=0)
+        running = np.cumulative_sum(values, axis=0, include_initial=True)
+        sums = running.take(self.sets_reached, axis=0)
+        if self.late:
+            sums -= running[self.late.sets_missed]
         if self.tied:
             sums[self.events] -= self._tied_sum(self.gone[:, None] * values)
         return sums
@@ -52,6 +81,10 @@ class Hazards:
     def __init__(self, sets: RiskSets, eta: Floats, weights: Floats) -> None:
         self.sets, self.weights, self.shift = sets, weights[:, None], eta.max()
         self.eta = eta[:, None] - self.shift
+        if sets.matched is not None:  # the sets' sums are differences, so all must be of one size
+            highest = np.full(sets.matched.max() + 1, -np.inf)
+            np.maximum.at(highest, sets.matched, eta)
+            self.eta = (eta - highest[sets.matched])[:, None]
         self.risk = self.weights * np.exp(self.eta)
         self.event_weight = sets.tied_mean(self.weights[sets.events])
         self.total = sets.over_rows(self.risk)
@@ -82,6 +115,20 @@ class Hazards:
         scores[events] += self.weights[events] * (x[events] - self.sets.tied_mean(means))
         return scores
 
+    def roots(self, x: Floats) -> Floats:
+        """Each row's distance from the means of its risk sets, weighted by its expected number of events."""
+        gathered = self.risk * self.sets.over_sets(self.steps * self._means(x))
+        has_risk = self.expected > NO_RISK
+        return has_risk * (self.expected * x - gathered) / np.sqrt(np.where(has_risk, self.expected, 1))
+
+    def information_slope(self, x: Floats, inverse: Floats) -> Floats:
+        """The risk sets' third central moments of x, summed over two of their indices with `inverse`."""
+        means, scaled = self._means(x), x @ inverse
+        size = np.vecdot(scaled, x)[:, None]
+        across = np.vecdot(scaled, self.risk * self.sets.over_sets(self.steps * means))
+        by_set = self.event_weight[:, 0] * (2 * np.vecdot(means @ inverse, means) - self._means(size)[:, 0])
+        return ((self.expected * size)[:, 0] - 2 * across) @ x + by_set @ means
+
     def _means(self, x: Floats) -> Floats:
         return self.sets.over_rows(self.risk * x) / self.total
 
@@ -89,10 +136,10 @@ class Hazards:
 class Cox(Likelihood):
     """The likelihood of the model hazard(t) = baseline(t) exp(design @ coef + offset) (Cox, 1972; Efron, 1977)."""
 
-    def __init__(self, time: Floats, event: Floats, design: Floats, offset: Floats, terms: Sequence[str]) -> None:
+    def __init__(self, sets: RiskSets, design: Floats, offset: Floats, terms: Sequence[str]) -> None:
         self.centre = design.mean(axis=0)
-        super().__init__([design - self.centre], terms)
-        self.sets, self.offset = RiskSets(time, event), offset
+        super().__init__([design - self.centre if sets.matched is None else within_sets(design, sets.matched)], terms)
+        self.sets, self.offset = sets, offset
 
     def start(self) -> Floats:
         return np.zeros(len(self.basis))
@@ -105,8 +152,14 @@ class Cox(Likelihood):
     def row_scores(self, position: Floats, weights: Floats) -> Floats:
         return self._hazards(position, weights).row_scores(self.columns[0])
 
+    def roots(self, position: Floats, weights: Floats) -> Floats:
+        return self._hazards(position, weights).roots(self.columns[0])[:, None]
+
+    def information_slope(self, position: Floats, weights: Floats, inverse: Floats) -> Floats:
+        return self._hazards(position, weights).information_slope(self.columns[0], inverse)
+
     def log_baseline(self, coef: Floats, weights: Floats) -> Floats:
-        """The log cumulative hazard at each event time, of a row whose design and offset are 0."""
+        """The log cumulative hazard at each event time, where the design and offset are 0. Not for matched sets."""
         hazards = self._hazards(np.linalg.solve(self.basis, coef), weights)
         steps = np.add.reduceat(hazards.steps[:, 0], self.sets.first)
         return np.log(np.cumsum(steps)) - hazards.shift - self.centre @ coef

@@ -9,9 +9,9 @@ import numpy as np
 from mixfw.base.errors import InputError
 from mixfw.base.wording import counted
 from mixfw.numerics.arrays import Floats, Ints, group_sums, tally
-from mixfw.numerics.likelihood import Maximum
 
 FEW_CLUSTERS = 30
+LARGE_SET = 20
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,17 @@ class Design:
     hc1: bool = field(default=False, kw_only=True)
     """Whether a sandwich gets the small-sample factor G / (G - 1) * (n - 1) / (n - k), for G units and k parameters."""
 
-    variance: ClassVar[str] = "model"
-    """The name under which results record the kind of variance."""
+    jackknife: bool = field(default=False, kw_only=True)
+    """Whether a sandwich is the jackknife's, on Satterthwaite's degrees of freedom. `hc1` then has no part."""
+
     robust: ClassVar[bool] = False
     """Whether variances come from the rows' influence on the estimates, and not from the model's information."""
     unit_name: ClassVar[str] = "rows"
+
+    @property
+    def variance(self) -> str:
+        """The name under which results record the kind of variance."""
+        return "model" if not self.robust else "jackknife" if self.jackknife else "sandwich"
 
     @property
     def units(self) -> Ints:
@@ -48,14 +54,11 @@ class Design:
 
     def with_sandwich(self, hc1: bool = False) -> "Design":
         """The same rows, with variances that hold even if the model's variance function is wrong."""
-        return replace(self, hc1=hc1) if self.robust else Weighted(self.weights, hc1=hc1)
-
-    def covariance(self, maximum: Maximum) -> Floats:
-        """The covariance of a fit's coefficients."""
-        return self.sandwich(maximum.influence) if self.robust else maximum.covariance
+        hc1 = hc1 and not self.jackknife
+        return replace(self, hc1=hc1) if self.robust else Weighted(self.weights, hc1=hc1, jackknife=self.jackknife)
 
     def df(self, model_df: float = np.inf) -> float:
-        """The degrees of freedom of t for `covariance`, given those that the model alone would have."""
+        """The degrees of freedom of t, given those that the model alone would have. A jackknife has at most these."""
         return model_df
 
     def sandwich(self, influence: Floats) -> Floats:
@@ -117,13 +120,14 @@ class Design:
 class Weighted(Design):
     """Independent rows whose weights may differ, with sandwich variances."""
 
-    variance = "sandwich"
     robust = True
 
     def df(self, model_df: float = np.inf) -> float:
-        return model_df if self.hc1 else np.inf
+        return model_df if self.hc1 or self.jackknife else np.inf
 
     def variance_text(self) -> str:
+        if self.jackknife:
+            return "came from the jackknife sandwich estimator (HC3), with t on Satterthwaite's degrees of freedom"
         return "came from a sandwich estimator"
 
 
@@ -157,7 +161,7 @@ class Clustered(Weighted):
             raise InputError("all the rows used are in one cluster, which leaves no variance. Remove `data.cluster`.")
 
     def cautions(self) -> Iterator[str]:
-        if self.n_units < FEW_CLUSTERS:
+        if self.n_units < FEW_CLUSTERS and not self.jackknife:
             yield f"With only {self.n_units} clusters, the intervals may be too narrow."
 
     def size_text(self) -> str:
@@ -167,7 +171,37 @@ class Clustered(Weighted):
         return f"The rows formed {self.size_text()}."
 
     def variance_text(self) -> str:
-        return f"{super().variance_text()} over {self.n_units} clusters, with t on {self.df():g} degrees of freedom"
+        units = f"over {self.n_units} {self.unit_name}"
+        if self.jackknife:
+            return f"came from the jackknife sandwich estimator {units}, with t on Satterthwaite's degrees of freedom"
+        return f"{super().variance_text()} {units}, with t on {self.df():g} degrees of freedom"
+
+
+class ClusteredSets(Clustered):
+    """Matched sets, each taken as a cluster."""
+
+    unit_name = "matched sets"
+
+    def size_text(self) -> str:
+        return counted(self.n_units, "matched set")
+
+
+class MatchedSets(ClusteredSets):
+    """Matched sets that stay whole in resamples and folds, with the model's own variances."""
+
+    robust = False
+
+    def with_sandwich(self, hc1: bool = False) -> Design:
+        return ClusteredSets(self.weights, self.cluster, jackknife=self.jackknife).with_sandwich(hc1)
+
+    def df(self, model_df: float = np.inf) -> float:
+        return model_df
+
+    def cautions(self) -> Iterator[str]:
+        yield from ()
+
+    def variance_text(self) -> str:
+        return Design.variance_text(self)
 
 
 @dataclass(frozen=True)
@@ -188,7 +222,9 @@ class Survey(Clustered):
 
     strata: Strata
 
-    variance = "survey"
+    @property
+    def variance(self) -> str:
+        return "survey"
 
     @property
     def _sizes(self) -> Ints:
@@ -202,32 +238,45 @@ class Survey(Clustered):
         return float(np.sum(self._sizes - 1))
 
     def deviations(self, influence: Floats) -> Floats:
-        """The clusters' totals about their stratum's mean, times sqrt(c / (c - 1)) in a stratum of c clusters."""
+        """The clusters' totals about their stratum's mean, times sqrt(c / (c - 1)) in a stratum of c clusters.
+
+        A cluster that is alone in its stratum is centred at the mean of all, as by R's `survey.lonely.psu = "adjust"`.
+        """
         cluster, stratum = self.strata.cluster_of_row, self.strata.stratum_of_cluster
         totals = np.zeros((len(stratum), influence.shape[1]))
         totals[: cluster.max() + 1] = group_sums(influence, cluster)
         size = self._sizes[stratum, None]
-        return (totals - group_sums(totals, stratum)[stratum] / size) * np.sqrt(size / (size - 1))
+        centre = np.where(size > 1, group_sums(totals, stratum)[stratum] / size, totals.mean(axis=0))
+        return (totals - centre) * np.sqrt(size / np.maximum(size - 1, 1))
 
     def resample(self, resamples: int, rng: np.random.Generator) -> Ints:
-        """Draws c - 1 clusters from each stratum of c."""
+        """Draws c - 1 clusters from each stratum of c. A cluster that is alone is drawn twice or not at all."""
         size, by_stratum = self._sizes, np.argsort(self.strata.stratum_of_cluster, kind="stable")
         first, end = (np.repeat(edge, size - 1) for edge in (size.cumsum() - size, size.cumsum()))
         drawn = by_stratum[rng.integers(first, end, size=(resamples, len(first)))]
-        return tally(drawn, len(by_stratum)).take(self.strata.cluster_of_row, axis=1)
+        counts, is_alone = tally(drawn, len(by_stratum)), size[self.strata.stratum_of_cluster] == 1
+        counts[:, is_alone] = 2 * rng.integers(2, size=(resamples, is_alone.sum()))
+        return counts.take(self.strata.cluster_of_row, axis=1)
 
     @property
     def resample_weights(self) -> Floats:
         size = self._sizes[self.strata.stratum_of_cluster[self.strata.cluster_of_row]]
-        return self.weights * (size / (size - 1))
+        return self.weights * (size / np.maximum(size - 1, 1))
+
+    def check(self) -> None:
+        if not self.df():
+            raise InputError("every stratum has one cluster, which leaves no variance. Remove `data.strata`.")
 
     def size_text(self) -> str:
         return f"{self._sizes.sum():,} clusters in {counted(len(self._sizes), 'stratum', 'strata')}"
 
     def methods_text(self) -> str:
+        alone = int(np.sum(self._sizes == 1))
         return (
             f"The survey design had {self.size_text()}, and so {self.df():,.0f} degrees of freedom. "
             "Clusters whose rows were all excluded still counted in it."
+            + f" The {counted(alone, 'stratum', 'strata')} with one cluster had the grand mean as centre."
+            * bool(alone)
         )
 
     def variance_text(self) -> str:
@@ -237,14 +286,26 @@ class Survey(Clustered):
         return "replicates of Rao and Wu's bootstrap for the survey design"
 
 
-def design_of(n_rows: int, weights: Floats | None, cluster: Floats | None, strata: Strata | None) -> Design:
-    """The design that a spec's `weights`, `cluster` and `strata` describe. Each is None unless it is stated."""
+def design_of(
+    n_rows: int,
+    weights: Floats | None,
+    cluster: Floats | None,
+    strata: Strata | None,
+    sets: Ints | None = None,
+    jackknife: bool = False,
+) -> Design:
+    """The design that a spec's `weights`, `cluster`, `strata` and `matched` describe. Each is None unless stated.
+
+    Matched sets are the units, unless they are few and large, as the centres of a cohort are.
+    """
     scaled = np.ones(n_rows) if weights is None else weights / weights.mean()
     if strata is not None:
         return Survey(scaled, codes(strata.cluster_of_row), strata)
     if cluster is not None:
-        return Clustered(scaled, codes(cluster))
-    return Design(scaled) if weights is None else Weighted(scaled)
+        return Clustered(scaled, codes(cluster), jackknife=jackknife)
+    if sets is not None and sets.max() + 1 >= min(FEW_CLUSTERS, n_rows / LARGE_SET):
+        return (MatchedSets if weights is None else ClusteredSets)(scaled, sets, jackknife=jackknife)
+    return (Design if weights is None else Weighted)(scaled, jackknife=jackknife)
 
 
 def codes(keys: Floats | Ints) -> Ints:

@@ -64,6 +64,10 @@ class Distribution(ABC):
     def start(self, outcome: Floats) -> Sequence[Floats | float]:
         """A rough value of each predictor."""
 
+    def count_events(self, outcome: Floats) -> float:
+        """The rows of the rarest outcome, where few of those bias the estimates. Otherwise infinite."""
+        return np.inf
+
     @property
     def for_the_mean(self) -> "Distribution":
         """The simplest distribution with the same link, whose fit estimates the mean rightly whatever the spread."""
@@ -104,6 +108,9 @@ class Binomial(Distribution):
 
     def start(self, outcome: Floats) -> Sequence[Floats | float]:
         return [special.logit((outcome.sum() + 0.5) / (outcome.size + 1))]
+
+    def count_events(self, outcome: Floats) -> float:
+        return float(min(outcome.sum(), outcome.size - outcome.sum()))
 
 
 class Poisson(Distribution):
@@ -210,6 +217,9 @@ class Multinomial(Distribution):
 
     def start(self, outcome: Floats) -> Sequence[Floats | float]:
         return [0.0] * (self.categories - 1)
+
+    def count_events(self, outcome: Floats) -> float:
+        return float(np.bincount(outcome.astype(int), minlength=self.categories).min())
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ import numpy as np
 
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.distributions import Distribution, RowTerms
-from mixfw.numerics.likelihood import Likelihood
+from mixfw.numerics.jackknife import symmetric_power
+from mixfw.numerics.likelihood import DIFFERENCE_STEP, Likelihood, half_log_determinant
 from mixfw.numerics.newton import Surface
 
 LARGEST_TABLE = 2**22
@@ -70,6 +71,53 @@ class Glm(Likelihood):
         scores = self.distribution.terms(self.outcome, self.predictors(position)).score
         return np.hstack([(weights * score)[:, None] * self.columns[j] for j, score in enumerate(scores)])
 
+    def roots(self, position: Floats, weights: Floats) -> Floats:
+        return information_roots(
+            self.distribution.terms(self.outcome, self.predictors(position)), self.designs, weights
+        )
+
+    def penalized_surface(self, position: Floats, weights: Floats) -> Surface:
+        return self.with_penalty(self.surface(position, weights), self.predictors(position), self.designs, weights)
+
+    @cached_property
+    def designs(self) -> list[Floats]:
+        """Each predictor's columns among all the parameters (row, parameter), with 0 for those of the others."""
+        if len(self.parts) == 1:
+            return self.columns
+        width = len(self.basis)
+        return [
+            np.pad(own, ((0, 0), (part.start, width - part.stop)))
+            for own, part in zip(self.columns, self.parts, strict=True)
+        ]
+
+    def with_penalty(self, plain: Surface, eta: list[Floats], designs: Sequence[Floats], weights: Floats) -> Surface:
+        """A batch of surfaces with Firth's penalty on all but a dispersion. `designs` may differ between the fits.
+
+        The penalty's gradient is half the sum over the rows of their variance of eta times their curvature's slope.
+        """
+        roles, free = self.distribution.roles, np.ones(plain.gradient.shape[1], dtype=bool)
+        if "dispersion" in roles:
+            free[self.parts[roles.index("dispersion")]] = False
+        both = np.outer(free, free)
+        value, inverse = half_log_determinant(np.where(both, plain.information, np.eye(len(free))))
+        pairs = [(j, k) for j in range(len(roles)) for k in range(j + 1)]
+        variances = [(1 + (j != k)) * weights * np.vecdot(designs[j] @ (inverse * both), designs[k]) for j, k in pairs]
+
+        def leverages(predictor: int, shift: float) -> Floats:
+            moved = [own + shift * (j == predictor) for j, own in enumerate(eta)]
+            curvature = self.distribution.terms(self.outcome, moved).information
+            return sum((own * curvature[j][k] for own, (j, k) in zip(variances, pairs, strict=True)), np.zeros(1))
+
+        gradient = plain.gradient.copy()
+        for j, design in enumerate(designs):
+            slope = (leverages(j, DIFFERENCE_STEP) - leverages(j, -DIFFERENCE_STEP)) / (2 * DIFFERENCE_STEP)
+            gradient += (slope[:, None] @ design)[:, 0] / 2
+        # The penalty curves about as the rows would if each had its leverage added to its weight.
+        added = weights * np.clip(leverages(0, 0), 0, 1)
+        roots = information_roots(self.distribution.terms(self.outcome, eta), designs, added)
+        roots = roots.reshape(len(gradient), -1, len(free))
+        return Surface(plain.value + value, gradient, plain.information + roots.mT @ roots)
+
     def predictors(self, position: Floats) -> list[Floats]:
         """The linear predictors at a position, or at each of several, with the offset in the first."""
         eta = [
@@ -83,6 +131,18 @@ class Glm(Likelihood):
     def _cross(self, j: int, k: int) -> "CrossProducts":
         j, k = (0 if self.columns[index] is self.columns[0] else index for index in (j, k))
         return self._products.setdefault((j, k), CrossProducts(self.columns[j], self.columns[k]))
+
+
+def information_roots(rows: RowTerms, designs: Sequence[Floats], weights: Floats) -> Floats:
+    """(..., row, root, parameter), as `Likelihood.roots`. A row's curvature counts only where it is positive."""
+    if len(designs) == 1:
+        return (np.sqrt(np.maximum(weights * rows.information[0][0], 0))[..., None] * designs[0])[..., None, :]
+    predictors = range(len(designs))
+    entries = np.broadcast_arrays(
+        *(weights * rows.information[max(j, k)][min(j, k)] for j in predictors for k in predictors)
+    )
+    curvature = np.nan_to_num(np.stack(entries, axis=-1)).reshape(*entries[0].shape, len(designs), len(designs))
+    return symmetric_power(curvature, 0.5) @ np.stack(np.broadcast_arrays(*designs), axis=-2)
 
 
 class CrossProducts:

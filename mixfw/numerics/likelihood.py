@@ -14,6 +14,8 @@ from mixfw.numerics.arrays import Floats
 from mixfw.numerics.linear import ALIASED
 from mixfw.numerics.newton import CONVERGED, Optimum, Surface, held_at_ceiling, maximise
 
+DIFFERENCE_STEP = 1e-5
+
 
 class NoMaximum(FitError):
     """Separation, collinearity or no convergence. The message names the terms."""
@@ -27,6 +29,8 @@ class Likelihood(ABC):
     """
 
     quadratic = False
+    absorbed = 0
+    """The parameters that it has eliminated, such as the intercepts of matched sets."""
 
     def __init__(self, designs: Sequence[Floats], terms: Sequence[str] | None) -> None:
         edges = [0, *accumulate(design.shape[1] for design in designs)]
@@ -56,26 +60,58 @@ class Likelihood(ABC):
     def row_scores(self, position: Floats, weights: Floats) -> Floats:
         """(row, parameter): each row's share of the gradient at one position."""
 
-    def fit(self, weights: Floats | None = None, start: Floats | None = None) -> "Maximum":
+    def roots(self, position: Floats, weights: Floats) -> Floats:
+        """(row, root, parameter): vectors whose cross-product is each row's share of the information."""
+        raise NotImplementedError
+
+    def penalized_surface(self, position: Floats, weights: Floats) -> Surface:
+        """With Firth's (1993) penalty, half the log determinant of the information.
+
+        The penalty removes the estimates' bias of order 1 / n, and keeps them finite where terms separate the outcome.
+        """
+        plain = self.surface(position, weights)
+        fits = [self._penalty(*fit) for fit in zip(position, weights, plain.information, strict=True)]
+        return Surface(*(own + np.array(added) for own, added in zip(plain, zip(*fits, strict=True), strict=True)))
+
+    def _penalty(self, position: Floats, weights: Floats, information: Floats) -> tuple[float, Floats, Floats]:
+        """Its value and its gradient, and a curvature near enough to its own for Newton's method."""
+        value, inverse = half_log_determinant(information)
+        roots = self.roots(position, weights).reshape(-1, len(position))
+        curvature = (np.vecdot(roots @ inverse, roots)[:, None] * roots).T @ roots
+        return float(value), self.information_slope(position, weights, inverse) / 2, curvature
+
+    def information_slope(self, position: Floats, weights: Floats, inverse: Floats) -> Floats:
+        """The derivative of trace(inverse @ information) in the position, by central differences."""
+        steps = DIFFERENCE_STEP * np.eye(len(position))
+        each = np.broadcast_to(weights, (len(steps), len(weights)))
+        above, below = (self.surface(position + side * steps, each).information for side in (1, -1))
+        return np.sum((above - below) * inverse, axis=(1, 2)) / (2 * DIFFERENCE_STEP)
+
+    def fit(self, weights: Floats | None = None, start: Floats | None = None, penalized: bool = False) -> "Maximum":
         """The weights are scaled to mean 1, and `start` holds coefficients. Raises `NoMaximum`."""
         weights = np.ones(self.n_rows) if weights is None else weights / weights.mean()
-        (position,), (drift,) = self._maximise(start, [weights[None]])
+        (position,), (drift,) = self._maximise(start, [weights[None]], penalized)
         if np.isnan(position).any():
             raise NoMaximum(
                 f"the likelihood has no maximum: the estimates for {listing(self._drifting(drift))} diverge or are "
                 "not determined. This happens when terms separate the outcome, as a level with no events does. "
                 "Merge rare levels, remove those terms, or fit a simpler model."
             )
-        return Maximum(self, weights, position)
+        return Maximum(self, weights, position, penalized)
 
-    def refit(self, start: Floats, weights: Floats, *data: Floats, tolerance: float = CONVERGED) -> Floats:
+    def refit(
+        self, start: Floats, weights: Floats, *data: Floats, penalized: bool = False, tolerance: float = CONVERGED
+    ) -> Floats:
         """Coefficients (fit, parameter) for each row of `weights`, as they are; NaN where there is no maximum."""
-        return self._maximise(start, [weights, *data], tolerance).position @ self.basis.T
+        return self._maximise(start, [weights, *data], penalized, tolerance).position @ self.basis.T
 
-    def _maximise(self, start: Floats | None, data: Sequence[Floats], tolerance: float = CONVERGED) -> Optimum:
+    def _maximise(
+        self, start: Floats | None, data: Sequence[Floats], penalized: bool, tolerance: float = CONVERGED
+    ) -> Optimum:
         position = self.start() if start is None else np.linalg.solve(self.basis, start)
         positions = np.tile(position, (len(data[0]), 1))
-        return maximise(self.surface, positions, data, self.ceiling, self.quadratic, tolerance)
+        surface = self.penalized_surface if penalized else self.surface
+        return maximise(surface, positions, data, self.ceiling, self.quadratic, tolerance)
 
     def _drifting(self, drift: Floats) -> list[str]:
         """The terms that move their predictor the most. An intercept answers for the move of its mean."""
@@ -87,6 +123,14 @@ class Likelihood(ABC):
             moves.append(np.abs(np.where(constant, design.mean(axis=0) @ change, change * spread)))
         move = np.concatenate(moves)
         return [term for term, own in zip(self.terms, move, strict=True) if not own < 0.1 * move.max()]
+
+
+def half_log_determinant(information: Floats) -> tuple[Floats, Floats]:
+    """Half the log determinant of each matrix, and its inverse. A matrix with no positive determinant gives NaN."""
+    sign, logarithm = np.linalg.slogdet(information)
+    is_sound = (sign > 0) & np.isfinite(logarithm)
+    inverse = np.linalg.inv(np.where(is_sound[..., None, None], information, np.eye(information.shape[-1])))
+    return np.where(is_sound, logarithm / 2, np.nan), inverse
 
 
 def _whitening(design: Floats, terms: Sequence[str]) -> Floats:
@@ -108,6 +152,8 @@ class Maximum:
     model: Likelihood
     weights: Floats
     position: Floats
+    penalized: bool = False
+    """Whether it is that of the likelihood with Firth's penalty. All else here is of the likelihood itself."""
 
     @cached_property
     def coef(self) -> Floats:
@@ -117,7 +163,7 @@ class Maximum:
     @property
     def df(self) -> float:
         """The degrees of freedom of the t distribution that goes with `covariance`."""
-        return self.model.n_rows - len(self.position) if self.model.quadratic else np.inf
+        return self.model.n_rows - self.model.absorbed - len(self.position) if self.model.quadratic else np.inf
 
     @property
     def inverse_information(self) -> Floats:
@@ -149,9 +195,13 @@ class Maximum:
     def _surface(self) -> Surface:
         return self.model.surface(self.position[None], self.weights[None])
 
-    @cached_property
+    @property
     def _response(self) -> Floats:
-        """How the coefficients move with the gradient. One that stands at its ceiling does not."""
+        return self.model.basis @ self.position_inverse
+
+    @cached_property
+    def position_inverse(self) -> Floats:
+        """How the position moves with the gradient. A parameter that stands at its ceiling does not."""
         held = self.position >= self.model.ceiling
         information = held_at_ceiling(self._surface, held[None]).information[0]
-        return self.model.basis @ (np.linalg.inv(information) * ~held)
+        return np.linalg.inv(information) * np.outer(~held, ~held)

@@ -5,20 +5,26 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
-from mixfw.numerics.cox import Cox
-from mixfw.numerics.designs import Design
-from mixfw.numerics.distributions import Distribution, Role
+from mixfw.numerics.cox import Cox, RiskSets
+from mixfw.numerics.designs import Design, codes
+from mixfw.numerics.distributions import Binomial, Distribution, Role
 from mixfw.numerics.glm import Glm
-from mixfw.numerics.likelihood import Likelihood, Maximum
+from mixfw.numerics.jackknife import Jackknife, at_least
+from mixfw.numerics.likelihood import Likelihood, Maximum, NoMaximum
 from mixfw.numerics.linear import independent_columns
+from mixfw.numerics.matched import ConditionalLogistic, SetIntercepts, within_sets
+from mixfw.numerics.wald import Coefficients
+
+FEW_EVENTS_PER_SLOPE = 10
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,12 @@ class Regression(ABC):
     sampling: Design
     used: Bools | None = field(default=None, kw_only=True)
     """(predictor, term): the terms that each predictor holds. Default: all of them."""
+    sets: Ints | None = field(default=None, kw_only=True)
+    """Each row's matched set, counted from 0 with no number unused."""
+    firth: bool = field(default=False, kw_only=True)
+    """Whether to add Firth's penalty where events are few, or where the likelihood has no maximum without it."""
+
+    has_intercept: ClassVar[bool] = False
 
     @property
     def roles(self) -> tuple[Role, ...]:
@@ -60,9 +72,28 @@ class Regression(ABC):
     def likelihood(self) -> Likelihood:
         """Raises `NoMaximum` if a term follows from those before it."""
 
-    def fit(self, start: Floats | None = None) -> "RegressionFit":
-        """Maximise the weighted likelihood, from the parameters `start` if given. Raises `NoMaximum`."""
-        return RegressionFit(self, self.likelihood.fit(self.sampling.weights, start))
+    def count_events(self) -> float:
+        """The events, or the rows of the rarest outcome, where few of those bias the estimates. Otherwise infinite."""
+        return np.inf
+
+    def has_few_events(self, added: int = 0) -> bool:
+        """Whether there are too few for its slopes and so many more."""
+        return self.count_events() < FEW_EVENTS_PER_SLOPE * (self.held[0].sum() - self.has_intercept + added)
+
+    def fit(self, start: Floats | None = None, penalized: bool = False) -> "RegressionFit":
+        """Maximise the weighted likelihood, from the parameters `start` if given. Raises `NoMaximum`.
+
+        `penalized` asks for Firth's penalty however many the events are.
+        """
+        likelihood, weights = self.likelihood, self.sampling.weights
+        penalized = penalized or (self.firth and self.has_few_events())
+        try:
+            return RegressionFit(self, likelihood.fit(weights, start, penalized))
+        except NoMaximum:
+            with suppress(NoMaximum):
+                if self.firth and not likelihood.quadratic:
+                    return RegressionFit(self, likelihood.fit(weights, penalized=True))
+            raise
 
     def on(self, columns: Floats, terms: Sequence[str], used: Bools | None = None) -> Self:
         """The regression of the same outcome on other columns."""
@@ -75,12 +106,24 @@ class Regression(ABC):
     def take(self, rows: Ints) -> Self:
         """The regression in these rows alone. A row may be taken several times."""
         by_row = {"outcome": self.outcome[rows], "columns": self.columns[..., rows, :], "offset": self.offset[rows]}
-        return replace(self, sampling=self.sampling.take(rows), **by_row)  # type: ignore[arg-type]
+        sets = None if self.sets is None else codes(self.sets[rows])
+        return replace(self, sampling=self.sampling.take(rows), sets=sets, **by_row)  # type: ignore[arg-type]
+
+    def resampled(self, counts: Ints) -> Self:
+        """With each row as often as `Design.resample` drew it. A matched set that is drawn twice is two sets."""
+        rows = np.repeat(np.arange(len(counts)), counts)
+        taken = replace(self, sampling=Design(self.sampling.resample_weights)).take(rows)
+        if self.sets is None or np.any(counts != counts[np.unique(self.sets, return_index=True)[1]][self.sets]):
+            return taken
+        copy = np.arange(len(rows)) - np.searchsorted(rows, rows)
+        return replace(taken, sets=codes(self.sets[rows] * counts.max() + copy))
 
     def without_aliased_terms(self) -> Self:
         """Without the terms that follow from earlier ones in these rows, as that of an absent level does."""
         used = np.zeros_like(self.held)
         for own, held, columns in zip(used, self.held, self.predictor_columns(), strict=True):
+            if not self.has_intercept:
+                columns = within_sets(columns, np.zeros(len(columns), int) if self.sets is None else self.sets)
             own[np.flatnonzero(held)[independent_columns(columns)]] = True
         return replace(self, used=used)
 
@@ -97,6 +140,11 @@ class GlmRegression(Regression):
     distribution: Distribution
     categories: Sequence[str] = ()
     """For a multinomial outcome, the category of each predictor."""
+
+    has_intercept = True
+
+    def count_events(self) -> float:
+        return self.distribution.count_events(self.outcome)
 
     @property
     def roles(self) -> tuple[Role, ...]:
@@ -137,17 +185,52 @@ class GlmRegression(Regression):
 
 @dataclass(frozen=True)
 class CoxRegression(Regression):
-    """Cox's proportional hazards. The outcome is the time, and the baseline hazard stands for the intercept."""
+    """Cox's proportional hazards. The outcome is the time, and each matched set has a baseline hazard of its own."""
 
     event: Floats
     """1 where follow-up ended in the event."""
+    entry: Floats | None = None
+    """The time after which each row is at risk."""
+
+    def count_events(self) -> float:
+        return float(self.event.sum())
+
+    @cached_property
+    def risk_sets(self) -> RiskSets:
+        """The rows at risk at each event."""
+        return RiskSets(self.outcome, self.event, self.entry, self.sets)
 
     @cached_property
     def likelihood(self) -> Cox:
-        return Cox(self.outcome, self.event, self.predictor_columns()[0], self.offset, self.parameter_names)
+        return Cox(self.risk_sets, self.predictor_columns()[0], self.offset, self.parameter_names)
 
     def take(self, rows: Ints) -> Self:
-        return replace(super().take(rows), event=self.event[rows])
+        return replace(
+            super().take(rows), event=self.event[rows], entry=None if self.entry is None else self.entry[rows]
+        )
+
+
+@dataclass(frozen=True)
+class MatchedRegression(Regression):
+    """A linear, Poisson or logistic regression within matched `sets`, whose intercepts are conditioned away."""
+
+    distribution: Distribution
+
+    def count_events(self) -> float:
+        assert self.sets is not None
+        if not isinstance(self.distribution, Binomial):
+            return np.inf
+        return float(np.minimum(np.bincount(self.sets, self.outcome), np.bincount(self.sets, 1 - self.outcome)).sum())
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        assert self.sets is not None
+        data = self.outcome, self.predictor_columns()[0], self.offset, self.sets, self.parameter_names
+        return (
+            ConditionalLogistic(*data)
+            if isinstance(self.distribution, Binomial)
+            else SetIntercepts(self.distribution, *data)
+        )
 
 
 @dataclass(frozen=True)
@@ -162,16 +245,61 @@ class RegressionFit:
         """All the parameters, as `Regression.parameter_names` lists them. A dispersion stands as its logarithm."""
         return self.maximum.coef
 
+    @property
+    def penalized(self) -> bool:
+        """Whether the likelihood had Firth's penalty."""
+        return self.maximum.penalized
+
+    @cached_property
+    def coefficients(self) -> Coefficients:
+        """`coef` with its covariance, from which to take intervals and tests of any linear combinations."""
+        return Coefficients(self.coef, self.covariance, self.df, self._own_df if self._jackknife else None)
+
     @cached_property
     def covariance(self) -> Floats:
-        """Of `coef`."""
-        return self.regression.sampling.covariance(self.maximum)
+        """Of `coef`. Under the penalty a sandwich may collapse, so it is then no smaller than the model's."""
+        if not self.regression.sampling.robust:
+            return self.maximum.covariance
+        sandwich = self.regression.sampling.sandwich(self.influence)
+        return at_least(sandwich, self.maximum.covariance) if self.penalized else sandwich
+
+    @cached_property
+    def influence(self) -> Floats:
+        """(row, parameter): what the rows add to the error of `coef`, for `Design.sandwich`.
+
+        Under the jackknife, each unit's first row holds all that the unit adds.
+        """
+        maximum, sampling = self.maximum, self.regression.sampling
+        if self._jackknife is None:
+            return maximum.influence
+        scores = sampling.deviations(maximum.model.row_scores(maximum.position, maximum.weights))
+        influence = np.zeros((len(maximum.weights), len(self.coef)))
+        influence[np.unique(sampling.units, return_index=True)[1]] = self._jackknife.deviations(scores)
+        return influence @ maximum.model.basis.T
+
+    @cached_property
+    def _jackknife(self) -> Jackknife | None:
+        maximum, sampling = self.maximum, self.regression.sampling
+        if not (sampling.robust and sampling.jackknife):
+            return None
+        return jackknife_of(maximum.model.roots(maximum.position, maximum.weights), maximum.position_inverse, sampling)
+
+    def _own_df(self, combinations: Floats) -> Floats:
+        assert self._jackknife
+        return self._jackknife.df(combinations @ self.maximum.model.basis)
 
     @property
     def df(self) -> float:
-        """The degrees of freedom of t for intervals and tests. Infinite where the normal distribution serves."""
+        """The design's degrees of freedom for t. Under the jackknife each of `coefficients` has its own, and fewer."""
         return self.regression.sampling.df(self.maximum.df)
 
     def predict(self, new: Regression) -> Floats | None:
         """The expected outcome in the rows of a regression with the same terms. None for a survival outcome."""
         return replace(new, used=self.regression.used).mean(self.coef) if isinstance(new, GlmRegression) else None
+
+
+def jackknife_of(roots: Floats, inverse: Floats, sampling: Design) -> Jackknife:
+    """The jackknife over a design's units, from roots (..., row, root, parameter) and the inverse information."""
+    *fits, rows, each, parameters = roots.shape
+    units, weights = sampling.units.repeat(each), sampling.weights.repeat(each)
+    return Jackknife(roots.reshape(*fits, rows * each, parameters), inverse, units, weights)

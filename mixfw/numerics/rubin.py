@@ -12,7 +12,7 @@ def between_variance(values: Floats) -> Floats:
     return (1 + 1 / len(values)) * values.var(axis=0, ddof=1)
 
 
-def rubin(values: Floats, errors: Floats, complete_df: float = np.inf) -> Estimate:
+def rubin(values: Floats, errors: Floats, complete_df: float | Floats = np.inf) -> Estimate:
     """The mean of the estimates, with the variance mean(errors²) + `between_variance` (Rubin, 1987).
 
     The degrees of freedom are Barnard and Rubin's (1999), given those that complete data would have.
@@ -33,9 +33,3 @@ def pooled_wald_p(p_values: Floats, constraints: int) -> Floats:
     ratio = (statistics.mean(axis=0) / constraints - (count + 1) / (count - 1) * excess) / (1 + excess)
     df = constraints ** (-3 / count) * (count - 1) * (1 + 1 / np.maximum(excess, 1e-6)) ** 2
     return np.asarray(special.fdtrc(constraints, df, np.maximum(ratio, 0)))
-
-
-def normal_score(estimate: Estimate) -> Floats:
-    """The |z| that has the estimate's p-value."""
-    z = np.abs(special.ndtri(estimate.p / 2))
-    return np.where(np.isinf(z), np.abs(estimate.statistic), z)  # a p-value can underflow

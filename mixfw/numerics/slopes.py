@@ -2,16 +2,20 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import special
 
 from mixfw.numerics.arrays import Bools, Floats
+from mixfw.numerics.designs import Design
 from mixfw.numerics.distributions import RowTerms
+from mixfw.numerics.glm import information_roots
+from mixfw.numerics.jackknife import MANY_DF, Jackknife, at_least, inflation, rough_df
 from mixfw.numerics.likelihood import NoMaximum
 from mixfw.numerics.linear import ALIASED
 from mixfw.numerics.newton import Surface, held_at_ceiling, maximise
-from mixfw.numerics.regression import GlmRegression, Regression
+from mixfw.numerics.regression import FEW_EVENTS_PER_SLOPE, GlmRegression, Regression, jackknife_of
 
 # The share of the outcome's variance below which a residual is rounding error.
 EXACT_FIT = 1e-12
@@ -24,10 +28,24 @@ class Slopes(NamedTuple):
     """(column, predictor), for one unit of the column. Only a multinomial outcome has several predictors."""
     covariance: Floats
     """(column, predictor, predictor)"""
+    df: Floats
+    """(column, predictor): the degrees of freedom of each slope's t."""
+    penalized: Bools
+    """Whether the fit had Firth's penalty."""
+    ratio_p: Floats
+    """For such a fit of independent rows, the p-value of the penalised likelihood ratio. Otherwise NaN."""
     spread: Floats
     """The column's weighted standard deviation."""
     aliased: Bools
     """Whether the column is constant, or follows exactly from the regression's own terms."""
+
+    @classmethod
+    def unknown(cls, columns: int, predictors: int) -> Self:
+        """With nothing filled in."""
+        value, df = np.full((2, columns, predictors), np.nan)
+        ratio_p, spread = np.full((2, columns), np.nan)
+        penalized, aliased = np.zeros((2, columns), dtype=bool)
+        return cls(value, np.full((columns, predictors, predictors), np.nan), df, penalized, ratio_p, spread, aliased)
 
 
 class OneAtATime:
@@ -39,39 +57,43 @@ class OneAtATime:
 
     def __init__(self, regression: Regression) -> None:
         sampling, design = regression.sampling, regression.columns
-        self.predictors, model_df = regression.roles.count("mean"), np.inf
-        if not isinstance(regression, GlmRegression):
+        self._predictors, self._events = regression.roles.count("mean"), regression.count_events()
+        if not regression.has_intercept:
             design = np.column_stack([np.ones(len(design)), design])
         root = np.sqrt(sampling.weights)[:, None]
         basis = np.linalg.qr(design * root).Q
         self._onto, self._back, self._shares = basis * root, (basis / root).T, sampling.weights / len(design)
-        self._solve: Callable[[Floats], tuple[Floats, Floats]]
+        self._solve: Callable[[Floats, Bools], Slopes]
         if not isinstance(regression, GlmRegression):
             self._solve = _Refits(regression)
         elif regression.distribution.quadratic:
-            model_df = len(design) - design.shape[1] - 1.0
-            self._solve = _LeastSquares(regression, self._residualize(regression.outcome - regression.offset), model_df)
+            self._solve = _LeastSquares(sampling, basis, self._residualize(regression.outcome - regression.offset))
         else:
             self._solve = _GlmBatch(regression)
-        self.df = sampling.df(model_df)
-        """The degrees of freedom of every slope's t."""
 
     def __call__(self, columns: Floats) -> Slopes:
         centred = columns - columns[:, :1]  # exactly 0 for a constant, whose mean may be rounded
         centred -= (centred @ self._shares)[:, None]
         residuals = self._residualize(centred)
         spread, rest = np.sqrt(centred**2 @ self._shares), np.sqrt(residuals**2 @ self._shares)
-        value, covariance = _unknown(len(columns), self.predictors)
+        found = Slopes.unknown(len(columns), self._predictors)
         if (free := rest > ALIASED * spread).any():
-            value[free], covariance[free] = self._solve(residuals[free] / rest[free, None])
-        return Slopes(value / rest[:, None], covariance / rest[:, None, None] ** 2, spread, ~free)
+            solved = self._solve(residuals[free] / rest[free, None], self._is_rare(columns)[free])
+            for whole, part in zip(found, solved, strict=True):
+                whole[free] = part
+        value, covariance = found.value / rest[:, None], found.covariance / rest[:, None, None] ** 2
+        return found._replace(value=value, covariance=covariance, spread=spread, aliased=~free)
+
+    def _is_rare(self, columns: Floats) -> Bools:
+        """Whether most rows share a column's lowest or highest value, and few events are expected among the others."""
+        if np.isinf(self._events):
+            return np.zeros(len(columns), dtype=bool)
+        ends = columns.min(axis=1, keepdims=True), columns.max(axis=1, keepdims=True)
+        carriers = np.minimum(*(np.count_nonzero(columns != end, axis=1) for end in ends)) / columns.shape[1]
+        return (carriers <= 0.5) & (carriers * self._events < FEW_EVENTS_PER_SLOPE)
 
     def _residualize(self, values: Floats) -> Floats:
         return values - values @ self._onto @ self._back
-
-
-def _unknown(columns: int, predictors: int) -> tuple[Floats, Floats]:
-    return np.full((columns, predictors), np.nan), np.full((columns, predictors, predictors), np.nan)
 
 
 class _Refits:
@@ -80,33 +102,72 @@ class _Refits:
     def __init__(self, regression: Regression) -> None:
         self.regression, self.start = regression, np.append(regression.fit().coef if regression.terms else [], 0)
 
-    def __call__(self, columns: Floats) -> tuple[Floats, Floats]:
-        value, covariance = _unknown(len(columns), 1)
+    def __call__(self, columns: Floats, is_rare: Bools) -> Slopes:
+        found, firth = Slopes.unknown(len(columns), 1), self.regression.firth
         for index, column in enumerate(columns):
             with suppress(NoMaximum):
-                fit = self.regression.adding(column, ["feature"]).fit(self.start)
-                value[index], covariance[index] = fit.coef[-1], fit.covariance[-1, -1]
-        return value, covariance
+                regression = self.regression.adding(column, ["feature"])
+                fit = regression.fit(self.start, penalized=firth and bool(is_rare[index]))
+                slope = fit.coefficients.combine(np.eye(len(fit.coef))[-1])
+                found.value[index], found.covariance[index], found.df[index] = slope.value, slope.se**2, slope.df
+                found.penalized[index] = fit.penalized
+        return found
 
 
 class _LeastSquares:
-    """In closed form, from the outcome's residuals."""
+    """In closed form, from the outcome's residuals. `basis` spans the regression's weighted columns."""
 
-    def __init__(self, regression: Regression, residuals: Floats, df: float) -> None:
-        self.sampling, self.outcome, self.df = regression.sampling, residuals, df
+    def __init__(self, sampling: Design, basis: Floats, residuals: Floats) -> None:
+        self.sampling, self.basis, self.outcome = sampling, basis, residuals
+        self.shares, self.leverages = sampling.weights / len(residuals), np.vecdot(basis, basis)
+        self.model_df, self.is_by_row = len(basis) - basis.shape[1] - 1.0, sampling.n_units == len(basis)
 
-    def __call__(self, columns: Floats) -> tuple[Floats, Floats]:
-        shares = self.sampling.weights / len(self.outcome)
-        slope, total = columns @ (shares * self.outcome), shares @ self.outcome**2
-        unexplained = total - slope**2
+    def __call__(self, columns: Floats, is_rare: Bools) -> Slopes:
+        found = Slopes.unknown(len(columns), 1)
+        slope, total = columns @ (self.shares * self.outcome), self.shares @ self.outcome**2
+        unexplained, df = total - slope**2, np.full(len(columns), self.sampling.df(self.model_df))
         if self.sampling.robust:
-            influence = (self.outcome - slope[:, None] * columns) * columns * shares
-            deviations = self.sampling.deviations(influence.T)
-            variance = np.einsum("uf,uf->f", deviations, deviations)
+            residuals = self.outcome - slope[:, None] * columns
+            if self.sampling.jackknife:
+                deviations, own_df = self._jackknife(columns, residuals)
+                df = np.minimum(df, own_df)
+            else:
+                deviations = self.sampling.deviations((residuals * columns * self.shares).T).T
+            variance = np.vecdot(deviations, deviations)
         else:
-            variance = unexplained / self.df
+            variance = unexplained / self.model_df
         exact = np.where(unexplained > EXACT_FIT * total, 0, np.nan)
-        return (slope + exact)[:, None], (variance + exact)[:, None, None]
+        found.value[:, 0], found.covariance[:, 0, 0], found.df[:, 0] = slope + exact, variance + exact, df
+        return found
+
+    def _jackknife(self, columns: Floats, residuals: Floats) -> tuple[Floats, Floats]:
+        """The slopes' moves (column, unit), and their degrees of freedom."""
+        root = np.sqrt(self.shares)
+        own, slope = root * columns, np.eye(self.basis.shape[1] + 1)[-1:]
+        if self.is_by_row:
+            loadings = own * inflation(self.leverages + own * own)
+            deviations, df = loadings * root * residuals, rough_df(self.sampling.weights * loadings * own)
+            if (few := df < MANY_DF).any():
+                df[few] = self._leverages(own[few])[1].df(slope)[:, 0]
+            return deviations, df
+        roots, jackknife = self._leverages(own)
+        scores = _unit_sums(self.sampling, roots * (root * residuals)[..., None])
+        return jackknife.deviations(scores)[..., -1], jackknife.df(slope)[:, 0]
+
+    def _leverages(self, own: Floats) -> tuple[Floats, Jackknife]:
+        roots = _beside(self.basis, own[..., None])
+        return roots, jackknife_of(roots[..., None, :], np.eye(roots.shape[-1]), self.sampling)
+
+
+def _beside(shared: Floats, own: Floats) -> Floats:
+    """(column, row, term): the terms (row, term) that all fits share, and then each fit's own."""
+    return np.concatenate([np.broadcast_to(shared, (len(own), *shared.shape)), own], axis=-1)
+
+
+def _unit_sums(sampling: Design, values: Floats) -> Floats:
+    """`Design.deviations` for each fit, from (column, row, term) to (column, unit, term)."""
+    columns, rows, terms = values.shape
+    return sampling.deviations(values.swapaxes(0, 1).reshape(rows, -1)).reshape(-1, columns, terms).swapaxes(0, 1)
 
 
 class _GlmBatch:
@@ -114,27 +175,61 @@ class _GlmBatch:
 
     def __init__(self, regression: GlmRegression) -> None:
         self.sampling, self.predictors = regression.sampling, regression.roles.count("mean")
-        self.glm = regression.likelihood
+        self.glm, self.firth, fit = regression.likelihood, regression.firth, regression.fit()
         self.shared = len(self.glm.terms)
-        self.start = np.append(regression.fit().maximum.position, np.zeros(self.predictors))
+        self.start = np.append(fit.maximum.position, np.zeros(self.predictors))
         self.ceiling = np.append(self.glm.ceiling, np.full(self.predictors, np.inf))
+        self.is_sparse = fit.penalized or regression.has_few_events(added=1)
 
-    def __call__(self, columns: Floats) -> tuple[Floats, Floats]:
-        position = maximise(self.surface, np.tile(self.start, (len(columns), 1)), [columns], self.ceiling).position
-        value, covariance = _unknown(len(columns), self.predictors)
+    def __call__(self, columns: Floats, is_rare: Bools) -> Slopes:
+        found, position = (
+            Slopes.unknown(len(columns), self.predictors),
+            np.full((len(columns), len(self.start)), np.nan),
+        )
+        if (plain := ~(self.firth & (is_rare | self.is_sparse))).any():
+            position[plain] = self._maximise(self.surface, columns[plain])
+        found.penalized[:] = self.firth & np.isnan(position[:, 0])
+        if found.penalized.any():
+            position[found.penalized] = self._maximise(self.penalized_surface, columns[found.penalized])
         if (fitted := ~np.isnan(position[:, 0])).any():
-            value[fitted] = position[fitted, self.shared :]
-            covariance[fitted] = self._covariance(position[fitted], columns[fitted])
-        return value, covariance
+            found.value[fitted] = position[fitted, self.shared :]
+            found.covariance[fitted], found.df[fitted] = self._covariance(
+                position[fitted], columns[fitted], found.penalized[fitted]
+            )
+        if (tested := fitted & found.penalized).any() and not self.sampling.robust:
+            found.ratio_p[tested] = self._ratio_p(position[tested], columns[tested])
+        return found
+
+    def _maximise(self, surface: Callable[[Floats, Floats], Surface], columns: Floats) -> Floats:
+        return maximise(surface, np.tile(self.start, (len(columns), 1)), [columns], self.ceiling).position
+
+    def _ratio_p(self, position: Floats, columns: Floats) -> Floats:
+        """Against slopes of 0 under the same penalty (Heinze and Schemper, 2002), by one Newton step in the rest."""
+        null = self.penalized_surface(np.tile(self.start, (len(columns), 1)), columns)
+        gradient = null.gradient[:, : self.shared]
+        step = np.linalg.solve(null.information[:, : self.shared, : self.shared], gradient[..., None])[..., 0]
+        gain = self.penalized_surface(position, columns).value - null.value - np.vecdot(step, gradient) / 2
+        return special.chdtrc(self.predictors, 2 * np.maximum(gain, 0))
+
+    def penalized_surface(self, position: Floats, columns: Floats) -> Surface:
+        eta, designs = self._predictors(position, columns), self._designs(columns)
+        return self.glm.with_penalty(self.surface(position, columns), eta, designs, self.sampling.weights)
+
+    def _designs(self, columns: Floats) -> list[Floats]:
+        slopes = np.eye(len(self.glm.designs), self.predictors)
+        return [_beside(shared, columns[..., None] * own) for shared, own in zip(self.glm.designs, slopes, strict=True)]
 
     def surface(self, position: Floats, columns: Floats) -> Surface:
         return self._summed(self._row_terms(position, columns), columns)
 
     def _row_terms(self, position: Floats, columns: Floats) -> RowTerms:
+        return self.glm.distribution.terms(self.glm.outcome, self._predictors(position, columns))
+
+    def _predictors(self, position: Floats, columns: Floats) -> list[Floats]:
         eta = self.glm.predictors(position[:, : self.shared])
         for j in range(self.predictors):
             eta[j] += position[:, self.shared + j, None] * columns
-        return self.glm.distribution.terms(self.glm.outcome, eta)
+        return eta
 
     def _summed(self, rows: RowTerms, columns: Floats) -> Surface:
         known = self.glm.summed(rows, np.broadcast_to(self.sampling.weights, columns.shape))
@@ -150,18 +245,23 @@ class _GlmBatch:
                     information[:, slope, self.shared + k] = np.vecdot(curvature, columns)
         return Surface(known.value, gradient, information)
 
-    def _covariance(self, position: Floats, columns: Floats) -> Floats:
-        rows, held = self._row_terms(position, columns), position >= self.ceiling
+    def _covariance(self, position: Floats, columns: Floats, penalized: Bools) -> tuple[Floats, Floats | float]:
+        rows, held, sampling = self._row_terms(position, columns), position >= self.ceiling, self.sampling
         information = held_at_ceiling(self._summed(rows, columns), held).information
-        response = (np.linalg.inv(information) * ~held[:, None])[:, self.shared :]
-        if not self.sampling.robust:
-            return response[..., self.shared :]
-        influence = np.zeros((len(columns), self.predictors, columns.shape[1]))
-        for k, part in enumerate(self.glm.parts):
-            lever = response[..., part] @ self.glm.columns[k].T
-            if k < self.predictors:
-                lever += response[..., self.shared + k, None] * columns[:, None]
-            influence += lever * (self.sampling.weights * rows.score[k])[:, None]
-        deviations = self.sampling.deviations(influence.reshape(-1, columns.shape[1]).T).T
-        deviations = deviations.reshape(len(columns), self.predictors, -1)
-        return deviations @ deviations.mT
+        inverse = np.linalg.inv(information) * ~held[:, None] * ~held[:, :, None]
+        slopes = slice(self.shared, None)
+        df: Floats | float = sampling.df()
+        if not sampling.robust:
+            return inverse[:, slopes, slopes], df
+        designs = self._designs(columns)
+        by_row = ((sampling.weights * own)[..., None] * design for own, design in zip(rows.score, designs, strict=True))
+        scores = _unit_sums(sampling, sum(by_row, np.zeros(1)))
+        if sampling.jackknife:
+            jackknife = jackknife_of(information_roots(rows, designs, sampling.weights), inverse, sampling)
+            deviations = jackknife.deviations(scores)[..., slopes]
+            df = np.minimum(df, jackknife.df(np.eye(len(self.start))[slopes]))
+        else:
+            deviations = scores @ inverse[..., slopes]
+        covariance = deviations.mT @ deviations
+        covariance[penalized] = at_least(covariance[penalized], inverse[penalized, slopes, slopes])
+        return covariance, df

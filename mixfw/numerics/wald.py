@@ -1,11 +1,13 @@
 """Intervals and p-values from an estimate and its standard error."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy import special
 
-from mixfw.numerics.arrays import Floats
+from mixfw.numerics.arrays import Floats, Ints
 
 SMALLEST_P = 1e-300
 
@@ -27,6 +29,8 @@ class Estimate:
     value: Floats
     se: Floats
     df: float | Floats = np.inf
+    tested_p: Floats | None = None
+    """The p-values of a better test than Wald's, such as the likelihood ratio's. NaN where there was none."""
 
     @property
     def statistic(self) -> Floats:
@@ -37,7 +41,8 @@ class Estimate:
     @property
     def p(self) -> Floats:
         """The two-sided p-value against 0."""
-        return two_sided_p(self.statistic, self.df)
+        wald = two_sided_p(self.statistic, self.df)
+        return wald if self.tested_p is None else np.where(np.isnan(self.tested_p), wald, self.tested_p)
 
     @property
     def lower(self) -> Floats:
@@ -50,16 +55,17 @@ class Estimate:
         return self.value + special.stdtrit(self.df, 0.975) * self.se
 
 
-def combine(weights: Floats, value: Floats, covariance: Floats, df: float = np.inf) -> Estimate:
+def combine(weights: Floats, value: Floats, covariance: Floats, df: float | Floats = np.inf) -> Estimate:
     """The linear combinations of `value` that lie along the last axis of `weights`."""
     variance = np.sum(weights @ covariance * weights, axis=-1)
     return Estimate(weights @ value, np.sqrt(np.maximum(variance, 0)), df)
 
 
-def all_zero_p(value: Floats, covariance: Floats, df: float = np.inf) -> float:
+def all_zero_p(value: Floats, covariance: Floats, df: float | Floats = np.inf) -> float:
     """The Wald test that a vector is 0, by F or, where `df` is infinite, chi-square.
 
     Entries with no variance do not count. NaN if the rest have a singular covariance, as with too few clusters.
+    With Satterthwaite's `df` for each entry, the test is Hotelling's on their harmonic mean.
     """
     free = np.diagonal(covariance) > 0
     value, covariance = value[free], covariance[np.ix_(free, free)]
@@ -67,4 +73,55 @@ def all_zero_p(value: Floats, covariance: Floats, df: float = np.inf) -> float:
     if not free.any() or np.linalg.eigvalsh(correlation := covariance / np.outer(se, se))[0] < 1e-12:
         return np.nan
     statistic, count = value / se @ np.linalg.solve(correlation, value / se), len(value)
+    if np.ndim(df) and np.isfinite(each := np.asarray(df)[free]).any():
+        mean_df = max(1 / np.mean(1 / each), count)
+        return special.fdtrc(count, mean_df - count + 1, statistic / count * (mean_df - count + 1) / mean_df)
+    df = float(np.min(df))
     return special.chdtrc(count, statistic) if np.isinf(df) else special.fdtrc(count, df, statistic / count)
+
+
+def normal_score(estimate: Estimate) -> Floats:
+    """The |z| that has the estimate's p-value."""
+    z = np.abs(special.ndtri(estimate.p / 2))
+    return np.where(np.isinf(z), np.abs(estimate.statistic), z)  # a p-value can underflow
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    """Estimates with their covariance: one vector or, for categories or parts, a matrix with a vector in each row."""
+
+    value: Floats
+    covariance: Floats
+    """Of the flattened values."""
+    df: float = np.inf
+    """The degrees of freedom of every combination or, with `own_df`, the most that any has."""
+    own_df: Callable[[Floats], Floats] | None = None
+    """Gives Satterthwaite's degrees of freedom for combinations (combination, value)."""
+
+    def __getitem__(self, places: Ints) -> Self:
+        flat, own_df = places.ravel(), self.own_df
+        picked = own_df and (lambda rows: own_df(rows @ np.eye(self.value.size)[flat]))
+        return type(self)(self.value.ravel()[places], self.covariance[np.ix_(flat, flat)], self.df, picked)
+
+    def df_of(self, rows: Floats) -> float | Floats:
+        """The degrees of freedom of combinations (..., value) of the flattened values."""
+        if self.own_df is None:
+            return self.df
+        df = self.own_df(np.nan_to_num(rows).reshape(-1, self.value.size))
+        return np.minimum(df, self.df).reshape(rows.shape[:-1])
+
+    def combine(self, weights: Floats) -> Estimate:
+        """The linear combinations `weights` (..., term) of each vector, as estimates over ([vector,] ...)."""
+        rows = self._of_each(weights)
+        return combine(rows, self.value.ravel(), self.covariance, self.df_of(rows))
+
+    def zero_p(self, weights: Floats, between: Floats | None = None) -> float:
+        """The Wald p-value that the combinations are all 0: in each vector, or in contrasts `between` the vectors."""
+        rows = self._of_each(weights) if between is None else np.kron(between, weights)
+        rows = rows.reshape(-1, self.value.size)
+        return all_zero_p(rows @ self.value.ravel(), rows @ self.covariance @ rows.T, self.df_of(rows))
+
+    def _of_each(self, weights: Floats) -> Floats:
+        if self.value.ndim == 1:
+            return weights
+        return np.stack([np.kron(vector, weights) for vector in np.eye(len(self.value))])

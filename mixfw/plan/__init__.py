@@ -12,6 +12,7 @@ from mixfw.plan.analysis import Analyses, Setting
 from mixfw.plan.parts import OutcomePlan, Plan, PlannedFit
 from mixfw.plan.variants import plan_variant
 from mixfw.spec.entries import method_entries
+from mixfw.spec.models import DataSpec
 from mixfw.spec.registry import Registry
 from mixfw.spec.source import Source
 
@@ -22,11 +23,12 @@ def make_plan(source: Source, registry: Registry, frame: pd.DataFrame | None = N
     """Check a spec against its data, and list the fits. `frame` stands in for `data.path`."""
     with source.located():
         spec = source.spec
+        registry = registry.with_defaults(spec.defaults)
         entries = dict(enumerate(method_entries(spec.methods, registry)))
         main = Analyses(spec.data, entries, Setting(spec.seed, Files(source.folder), registry, frame, spec.validation))
         plan = main.whole()
         variants: dict[str, Plan] = {}
-        resolved, stated = {}, source.document.content["data"]
+        resolved, stated = {}, {**(DataSpec.published if registry.published else {}), **source.document.content["data"]}
         for name, variant in spec.variants.items():
             plans, resolved[name] = plan_variant(name, variant, stated, main, plan.resolved_spec["data"])
             variants |= plans
@@ -36,6 +38,7 @@ def make_plan(source: Source, registry: Registry, frame: pd.DataFrame | None = N
         _refuse_idle_events(spec.data.events, plan)
         if spec.validation and not plan.validated:
             family = plan.outcomes[0].analysis.family
+            family = "matched" if spec.data.matched else family
             raise InputError(f"a {family} outcome has no single value to predict. Remove `validate`.", "validate")
     return plan
 

@@ -149,6 +149,7 @@ class Analyses:
         setting = self.setting
         resolved = {
             "seed": setting.seed,
+            "defaults": "published" if setting.registry.published else "calibrated",
             "data": resolved_data(self.data, self.origin, outcomes, setting.frame is not None),
             "methods": [entry.resolved() for entry in self.entries.values()],
             **({"validate": setting.validation.model_dump(mode="json")} if setting.validation else {}),
@@ -162,10 +163,10 @@ class Analyses:
         for index, entry in self.entries.items():
             with at_key("methods", index):
                 fits.append(checked_fit(entry, imputations, self.inputs[index], self.setting.files))
-        if (validation := self.setting.validation) and not imputations[0].problem.family.predictable:
-            analysis.warnings.append(
-                f"`validate` skips a {analysis.family} outcome: it has no single value to predict."
-            )
+        problem = imputations[0].problem
+        if (validation := self.setting.validation) and (problem.matched or not problem.family.predictable):
+            kind = "matched" if problem.matched else analysis.family
+            analysis.warnings.append(f"`validate` skips a {kind} outcome: it has no single value to predict.")
         elif validation:
             stated, ctx = self._folds(validation), Context(self.setting.seed, ("validate", label))
             with at_key("validate"):

@@ -16,7 +16,7 @@ from mixfw.data.prepare.prepared import Prepared
 from mixfw.numerics.arrays import Ints
 from mixfw.plan.parts import PlannedFit
 from mixfw.plugin import RefitRule
-from mixfw.plugin.problem import DESIGN_KEYS, DesignKey, Problem
+from mixfw.plugin.problem import DESIGN_KEYS, DesignKey, Problem, key_in_spec
 from mixfw.spec.entries import MethodEntry
 from mixfw.spec.registry import naming_plugin_on_error
 
@@ -74,7 +74,7 @@ def _refuse_beyond_capabilities(entry: MethodEntry, problem: Problem) -> None:
         )
     if beyond := [key for key in DESIGN_KEYS if getattr(problem, key) and key not in can.honours]:
         raise InputError(
-            f"{use} cannot honour {' or '.join(f'`data.{key}`' for key in beyond)}. "
+            f"{use} cannot honour {' or '.join(f'`{key_in_spec(key)}`' for key in beyond)}. "
             f"Remove the method, or add `ignore: [{listing(beyond)}]` to its entry to fit without."
         )
     if problem.offset and not problem.family.takes_offset:

@@ -53,6 +53,7 @@ def analysis_of(label: str, imputations: Sequence[Prepared], labels: Mapping[str
         imputations=len(imputations) if len(imputations) > 1 else 0,
         transforms=[_applied(transform) for transform in prepared.transforms if transform.columns],
         subgroup=list(prepared.level) if prepared.level else None,
+        entry=problem.entry.name if problem.entry else None,
         design_size=problem.sampling.size_text(),
     )
 

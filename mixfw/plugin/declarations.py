@@ -8,8 +8,8 @@ from typing import Any, Literal, get_args
 
 import xarray as xr
 
-Part = Literal["se", "sd", "lower", "upper", "p"]
-"""The roles of the variables that stand beside an estimate: its standard error, posterior SD, 95% limits, p-value."""
+Part = Literal["se", "sd", "df", "lower", "upper", "p"]
+"""The roles of what stands beside an estimate: its standard error, posterior SD, df, 95% limits and p-value."""
 Role = Literal[Part, "selection", "columns", "terms", "rows"]
 """`selection` marks what a rule added. The last three say what an axis, or a variable of text, lists."""
 Pool = Literal["mean", "median", "max", "min", "first", "drop"]
@@ -24,6 +24,7 @@ VOCABULARY: dict[Hashable, dict[str, str]] = {
     "n_obs": {"pool": "mean", "label": "Rows used"},
     "threshold": {"label": "Threshold"},
     "converged": {"label": "Converged"},
+    "penalized": {"label": "Firth's penalty"},
     "rhat": {"pool": "max", "label": "R-hat"},
     "ess_bulk": {"pool": "min", "label": "Effective draws (bulk)"},
     "ess_tail": {"pool": "min", "label": "Effective draws (tails)"},
@@ -68,7 +69,7 @@ def undeclared_parts(result: xr.Dataset) -> dict[str, tuple[str, str]]:
     found = {}
     for name in map(str, result.data_vars):
         estimate, _, part = name.rpartition("_")
-        looks_like_one = part in ("lower", "upper", "p") or (part in PARTS and estimate in result.variables)
+        looks_like_one = part in ("lower", "upper", "p") or (part in ("se", "sd") and estimate in result.variables)
         if estimate and looks_like_one and not {"role", "pool"} & result.variables[name].attrs.keys():
             found[name] = estimate, part
     return found

@@ -1,22 +1,50 @@
 """The kinds of outcome. A family owns its outcome's coding and checks, its regression, its scale and its words."""
 
-from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, ClassVar, Literal
+from collections.abc import Collection
+from typing import TYPE_CHECKING, ClassVar, Literal, Protocol
 
 import numpy as np
 
 from mixfw.base.errors import InputError
 from mixfw.base.wording import listing
 from mixfw.numerics import distributions
-from mixfw.numerics.arrays import Floats
+from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.designs import Design
 from mixfw.numerics.distributions import Distribution
-from mixfw.numerics.regression import CoxRegression, GlmRegression, Regression
+from mixfw.numerics.regression import CoxRegression, GlmRegression, MatchedRegression, Regression
 from mixfw.plugin.blocks import Column
 
 OUTCOME_SCALE = "outcome"
 """The scale of an effect that is in the outcome's own units."""
 MOST_CATEGORIES = 50
+
+
+class RegressionData(Protocol):
+    """What a family reads of a `Problem` to build its regression."""
+
+    @property
+    def outcome(self) -> Column:
+        """The outcome, or a survival time."""
+
+    @property
+    def event(self) -> Column | None:
+        """A survival outcome's event."""
+
+    @property
+    def entry(self) -> Column | None:
+        """A survival outcome's time of entry."""
+
+    @property
+    def design(self) -> Floats:
+        """The intercept and the covariates."""
+
+    @property
+    def terms(self) -> list[str]:
+        """The names of the columns of `design`."""
+
+    @property
+    def sampling(self) -> Design:
+        """The sampling design."""
 
 
 class Family(str):
@@ -44,6 +72,10 @@ class Family(str):
     predictable: ClassVar[bool] = True
     """Whether each row has one expected value, which `validate` can compare with the observed one."""
     takes_offset: ClassVar[bool] = True
+    assumes_variance: ClassVar[bool] = True
+    """Whether the model's variance is an assumption, which `variance: robust` does without."""
+    matched_model: ClassVar[str | None] = "linear regression with an intercept for each matched set"
+    """Its regression within matched sets, if it has one."""
 
     def code(self, outcome: Column, event: Column | None) -> tuple[Column, Column | None]:
         """The outcome and any event column as methods are given them. Refuses values that the family cannot have."""
@@ -62,12 +94,15 @@ class Family(str):
         """The likelihood of one row, with its derivatives."""
         return distributions.Gaussian()
 
-    def regression(
-        self, outcome: Column, event: Column | None, design: Floats, terms: Sequence[str], offset: Floats, rows: Design
-    ) -> Regression:
-        """The family's usual regression on `design` (row, term), whose first column is the intercept."""
+    def regression(self, problem: RegressionData, offset: Floats, sets: Ints | None) -> Regression:
+        """The family's usual regression on the covariates, within any matched `sets`."""
+        outcome, design, terms = problem.outcome, problem.design, problem.terms
         distribution, categories = self.distribution(outcome), self.categories(outcome)
-        return GlmRegression(outcome.values, design, terms, offset, rows, distribution, categories)
+        if sets is None:
+            return GlmRegression(outcome.values, design, terms, offset, problem.sampling, distribution, categories)
+        return MatchedRegression(
+            outcome.values, design[:, 1:], terms[1:], offset, problem.sampling, distribution, sets=sets
+        )
 
     def count_events(self, outcome: Column, event: Column | None) -> float:
         """The number that limits how many coefficients can be estimated well. Infinite if only the rows do."""
@@ -90,7 +125,8 @@ class Categorical(Family):
     scale = "log odds ratio"
     linked_outcome = "the log odds"
     quantity = "the odds against {reference}"
-    has_levels, predictable, takes_offset = True, False, False
+    has_levels, predictable, takes_offset, assumes_variance = True, False, False, False
+    matched_model: ClassVar[str | None] = None
 
     def code(self, outcome: Column, event: Column | None) -> tuple[Column, Column | None]:
         if len((factor := outcome.as_factor()).levels or ()) > MOST_CATEGORIES:
@@ -117,7 +153,7 @@ class Binary(Categorical):
     """Two values, coded 0 and 1. The later one is the event."""
 
     outcome_kind = "binary"
-    model_name = "logistic regression"
+    model_name, matched_model = "logistic regression", "conditional logistic regression"
     quantity = "the chance of {event}"
     has_event = predictable = takes_offset = True
 
@@ -144,6 +180,7 @@ class Counts(Family):
 
     outcome_kind = "a count"
     model_name = "Poisson regression"
+    matched_model: ClassVar[str | None] = "Poisson regression with an intercept for each matched set"
     scale = "log rate ratio"
     linked_outcome = "the log rate"
     is_count = True
@@ -168,7 +205,7 @@ class OverdispersedCounts(Counts):
     """Counts whose variance may exceed their mean."""
 
     outcome_kind = "an overdispersed count"
-    model_name = "negative binomial regression"
+    model_name, matched_model = "negative binomial regression", None
 
     def distribution(self, outcome: Column) -> Distribution:
         return distributions.NegativeBinomial()
@@ -182,7 +219,8 @@ class Survival(Family):
     scale = "log hazard ratio"
     linked_outcome = "the log hazard"
     quantity = "the hazard of {event}"
-    has_event, has_time, predictable = True, True, False
+    matched_model = f"{model_name} and a baseline hazard for each matched set"
+    has_event, has_time, predictable, assumes_variance = True, True, False, False
 
     def code(self, outcome: Column, event: Column | None) -> tuple[Column, Column | None]:
         self._refuse_negative(super().code(outcome, event)[0])
@@ -192,11 +230,16 @@ class Survival(Family):
             raise InputError(f"{event.name} shows no event in the rows used, so there is nothing to explain.")
         return outcome, Column(event.name, happened.astype(float))
 
-    def regression(
-        self, outcome: Column, event: Column | None, design: Floats, terms: Sequence[str], offset: Floats, rows: Design
-    ) -> Regression:
-        assert event
-        return CoxRegression(outcome.values, design[:, 1:], terms[1:], offset, rows, event.values)
+    def regression(self, problem: RegressionData, offset: Floats, sets: Ints | None) -> Regression:
+        assert problem.event
+        time, event, entry = (
+            problem.outcome.values,
+            problem.event.values,
+            problem.entry.values if problem.entry else None,
+        )
+        return CoxRegression(
+            time, problem.design[:, 1:], problem.terms[1:], offset, problem.sampling, event, entry, sets=sets
+        )
 
     def count_events(self, outcome: Column, event: Column | None) -> float:
         return float(event.values.sum()) if event else 0

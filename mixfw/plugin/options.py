@@ -35,6 +35,9 @@ class Options(BaseModel):
         use_attribute_docstrings=True,
     )
 
+    published: ClassVar[Mapping[str, Any]] = {}
+    """The values that options take under `defaults: published`, where those of its paper differ from its defaults."""
+
     @classmethod
     def parse(cls, given: Any) -> Self:
         """Validate, and refuse the first fault with its place in `given`."""

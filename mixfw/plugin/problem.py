@@ -10,18 +10,17 @@ from numpy.typing import NDArray
 
 from mixfw.base.wording import counted
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.numerics.designs import Design, Strata, design_of
-from mixfw.numerics.regression import Regression
+from mixfw.numerics.designs import Design, Strata, codes, design_of
+from mixfw.numerics.regression import FEW_EVENTS_PER_SLOPE, Regression
 from mixfw.plugin.blocks import Block, Column
 from mixfw.plugin.columns import SourceTable
 from mixfw.plugin.family import FAMILIES, Family
 from mixfw.plugin.labels import Labels
 
-DesignKey = Literal["weights", "offset", "cluster", "strata"]
+DesignKey = Literal["weights", "offset", "cluster", "strata", "matched", "entry"]
 DESIGN_KEYS: tuple[DesignKey, ...] = get_args(DesignKey)
 
-FEW_EVENTS_PER_COEFFICIENT = 10
-_SINGLE_COLUMNS = ("outcome", "event", "weights", "offset", "cluster")
+_SINGLE_COLUMNS = ("outcome", "event", "weights", "offset", "cluster", "matched", "entry")
 
 
 @dataclass(frozen=True)
@@ -41,6 +40,14 @@ class Problem:
     offset: Column | None = None
     cluster: Column | None = None
     strata: Strata | None = None
+    matched: Column | None = None
+    """Each row's matched set."""
+    entry: Column | None = None
+    """For a survival outcome, the time after which each row is at risk."""
+    robust: bool = False
+    """Whether `data.variance` is `robust`. `sampling` then has the jackknife wherever the variance is an assumption."""
+    firth: bool = False
+    """Whether `data.sparse` is `firth`. `regression` then has Firth's penalty wherever it needs one."""
     inputs: Mapping[str, Block] = field(default_factory=dict)
     """The columns that the method asked for, by option."""
     files: Mapping[str, SourceTable] = field(default_factory=dict)
@@ -115,11 +122,21 @@ class Problem:
         """A multinomial outcome's levels without the first. Any other outcome has none."""
         return self.family.categories(self.outcome)
 
+    @property
+    def model_name(self) -> str:
+        """What `regression` is, such as `conditional logistic regression`."""
+        return (self.matched and self.family.matched_model) or self.family.model_name
+
     @cached_property
     def sampling(self) -> Design:
-        """The sampling design that `weights`, `cluster` and `strata` describe."""
+        """The sampling design that `weights`, `cluster`, `strata` and `matched` describe."""
         weights, cluster = (column.values if column else None for column in (self.weights, self.cluster))
-        return design_of(self.n_rows, weights, cluster, self.strata)
+        design = design_of(self.n_rows, weights, cluster, self.strata, self._sets, jackknife=self.robust)
+        return design.with_sandwich() if self.robust and self.family.assumes_variance else design
+
+    @cached_property
+    def _sets(self) -> Ints | None:
+        return codes(self.matched.values) if self.matched else None
 
     def regression(self, columns: Floats | None = None, terms: Sequence[str] = ()) -> Regression:
         """The family's regression on the covariates and any `columns` (row, term), with the offset and the design.
@@ -127,7 +144,7 @@ class Problem:
         `terms` names the columns in messages. `.fit()` gives the coefficients, with those of `columns` last.
         """
         offset = self.offset.values if self.offset else np.zeros(self.n_rows)
-        covariates = self.family.regression(self.outcome, self.event, self.design, self.terms, offset, self.sampling)
+        covariates = replace(self.family.regression(self, offset, self._sets), firth=self.firth)
         if columns is None:
             return covariates
         return covariates.adding(columns, terms or [f"column {place + 1}" for place in range(columns.shape[1])])
@@ -135,10 +152,11 @@ class Problem:
     def cautions(self, slopes: int) -> Iterator[str]:
         """Warnings for a regression with so many coefficients beside its intercept: few clusters, or few events."""
         yield from self.sampling.cautions()
-        if (events := self.family.count_events(self.outcome, self.event)) < FEW_EVENTS_PER_COEFFICIENT * slopes:
+        events = self.family.count_events(self.outcome, self.event)
+        if events < FEW_EVENTS_PER_SLOPE * slopes and not self.firth:
             yield (
                 f"There are {events:.0f} events (or rows of the rarest outcome) for {counted(slopes, 'coefficient')}. "
-                f"With under {FEW_EVENTS_PER_COEFFICIENT} for each, estimates may be biased away from 0."
+                f"With under {FEW_EVENTS_PER_SLOPE} for each, estimates may be biased away from 0."
             )
 
     def take(self, rows: Ints) -> Self:
@@ -166,3 +184,8 @@ class Problem:
             inputs={option: change(block) for option, block in self.inputs.items()},
             **single,
         )
+
+
+def key_in_spec(key: DesignKey) -> str:
+    """Where a spec states it, such as `data.weights`."""
+    return "data.outcome.entry" if key == "entry" else f"data.{key}"

@@ -11,7 +11,7 @@ from mixfw.base.errors import FitError
 from mixfw.base.wording import listing
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.mcmc import Convergence
-from mixfw.numerics.wald import Estimate
+from mixfw.numerics.wald import Estimate, normal_score
 from mixfw.plugin.declarations import Pool, Role
 from mixfw.plugin.family import OUTCOME_SCALE, ratio_name
 
@@ -94,7 +94,8 @@ def estimate(name: str, dims: Dims, result: Estimate | Posterior, meaning: str, 
     """The variable `name` with its parts, which imputations pool together and the report shows together.
 
     The parts are the 95% limits `name_lower` and `name_upper`, and `name_se` and `name_p` or, for a posterior,
-    `name_sd`. `declarations` are those of `variable`, such as a `label`, and a `scale`.
+    `name_sd`. Where each value has degrees of freedom of its own, they are `name_df`. `declarations` are those of
+    `variable`, such as a `label`, and a `scale`.
     """
 
     def part(role: Role, values: Floats, what: str, **attrs: Any) -> Variables:
@@ -104,7 +105,9 @@ def estimate(name: str, dims: Dims, result: Estimate | Posterior, meaning: str, 
     found |= part("lower", result.lower, "lower 95% limit") | part("upper", result.upper, "upper 95% limit")
     if not isinstance(result, Estimate):
         return found | part("sd", result.sd, "posterior standard deviation")
-    found |= part("se", result.se, "standard error", df=float(np.min(result.df)))
+    found |= part("se", result.se, "standard error", df=float(np.fmin.reduce(np.append(result.df, np.inf))))
+    if isinstance(result.df, np.ndarray):
+        found |= part("df", result.df, "degrees of freedom")
     return found | part("p", result.p, "two-sided p-value")
 
 
@@ -135,6 +138,21 @@ def evidence(score: ArrayLike, sign: ArrayLike, **attrs: Any) -> Variables:
         "score": variable("feature", np.asarray(score, dtype=float), MEANINGS["score"], **attrs),
         "sign": variable("feature", np.asarray(sign, dtype=np.int8), MEANINGS["sign"]),
     }
+
+
+def z_evidence(effect: Estimate, name: str, sign: ArrayLike | None = None) -> Variables:
+    """`evidence` from the estimate of this name, which has one value for each feature. `sign` defaults to its own.
+
+    The score is |value / se| where all features share one t distribution, and else the |z| that has each one's p-value.
+    """
+    is_plain = not np.ndim(effect.df) and effect.tested_p is None
+    score, df = (np.abs(effect.statistic), effect.df) if is_plain else (normal_score(effect), np.inf)
+    return evidence(score, np.sign(np.nan_to_num(effect.value)) if sign is None else sign, df=df, estimate=name)
+
+
+def penalty_flag(penalized: ArrayLike, dims: Dims = ()) -> Variables:
+    """`penalized`, if any fit had Firth's penalty. The report and the methods text then say so."""
+    return {"penalized": variable(dims, penalized, "whether the fit had Firth's penalty")} if np.any(penalized) else {}
 
 
 def joint_effect(result: Estimate | Posterior, scale: str = OUTCOME_SCALE) -> Variables:
@@ -181,6 +199,7 @@ def caveats_of(result: xr.Dataset) -> list[str]:
         *(f"ignores {key}" for key in json.loads(result.attrs.get("ignored", "[]"))),
         *([] if np.all(result.variables.get("converged", True)) else ["not converged"]),
         *([] if np.any(result.variables.get("supported", True)) else ["no effect found"]),
+        *(["Firth's penalty"] if np.any(result.variables.get("penalized", False)) else []),
         *([f"{int(result['forced'].sum())} forced in"] if "forced" in result else []),
     ]
 

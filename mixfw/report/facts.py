@@ -23,6 +23,8 @@ def facts(record: RunRecord) -> dict[str, list[str]]:
             lines[heading] = [text for text in dict.fromkeys(texts.values()) if text]
         else:
             lines[heading] = [f"for {label}: {text or 'none'}" for label, text in texts.items()]
+    if record.spec.get("defaults") == "published":
+        lines["Defaults"] = ["as published, which may miss their stated error rates"]
     sizes = {path: dict.fromkeys(f"{one.rows_used:,}" for one in own.analyses) for path, own in record.variants.items()}
     if sizes:
         lines["Variants"] = [listing((f"{path} ({listing(rows)} rows)" for path, rows in sizes.items()), MOST_NAMED)]
@@ -35,9 +37,9 @@ def _facts(analysis: Analysis, data: Mapping[str, Any], models: list[str]) -> di
         return listing((f"{n} ({listing(levels[n], MOST_LEVELS)})" if n in levels else n for n in names), MOST_NAMED)
 
     under_limit = (f"{name} {n:,} ({n / analysis.rows_used:.1%})" for name, n in analysis.non_detects.items())
-    design = {key.capitalize(): data.get(key, "") for key in ("weights", "offset", "cluster", "strata")}
+    design = {key.capitalize(): data.get(key, "") for key in ("weights", "offset", "cluster", "strata", "matched")}
     if analysis.design_size:
-        design["Strata" if "strata" in data else "Cluster"] += f": {analysis.design_size}"
+        design[next(key for key in ("Strata", "Cluster", "Matched") if design[key])] += f": {analysis.design_size}"
     acting = analysis.acting or []
     truth = f"{listing(acting, MOST_NAMED) or 'no feature'} {'act' if len(acting) > 1 else 'acts'}"
     return {
@@ -51,7 +53,8 @@ def _facts(analysis: Analysis, data: Mapping[str, Any], models: list[str]) -> di
         "Non-detects": listing(under_limit, MOST_NAMED),
         "Imputations": f"{analysis.imputations}, each fitted and then pooled" if analysis.imputations else "",
         "Outcome": f"{described([analysis.label])}, {analysis.family}"
-        + (f", with the event {event}" if (event := analysis.event_text()) else ""),
+        + (f", with the event {event}" if (event := analysis.event_text()) else "")
+        + (f", at risk after {analysis.entry}" if analysis.entry else ""),
         "Features": f"{len(analysis.features):,}: {described(analysis.features)}",
         "Truth": "" if analysis.acting is None else truth,
         "Covariates": described(analysis.covariates) or "none",

@@ -2,10 +2,19 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 from mixfw.plugin.family import FAMILIES, FamilyName
 from mixfw.plugin.options import FeatureFile, File, Names, Options, as_file
@@ -29,6 +38,12 @@ class SurvivalOutcome(Options):
     """The column of follow-up times."""
     event: str
     """The column that is 1 where follow-up ended in the event."""
+    entry: str | None = None
+    """The column of the times after which the rows are at risk. Default: all are from the start."""
+
+    @model_serializer(mode="wrap")
+    def _without_an_unset_entry(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {key: value for key, value in serialize(self).items() if value is not None}
 
 
 Outcome = str | SurvivalOutcome
@@ -101,6 +116,8 @@ class DataSpec(Options):
     """Columns that are adjusted for, and never selected."""
     categorical: dict[str, Reference | Levels] | Names = Field(default=[])
     """Columns of codes to treat as levels. A mapping names each one's reference level, or lists its levels in order."""
+    numeric: Names = Field(default=[])
+    """Covariates to keep as slopes. Any other with 3 to 7 distinct whole values is a factor."""
     transform: Entries = Field(default=[])
     """Transforms, in order."""
     family: FamilyName | None = None
@@ -115,10 +132,18 @@ class DataSpec(Options):
     """The column that names each row's cluster or subject."""
     strata: str | None = None
     """The column of a survey's strata."""
+    matched: str | None = None
+    """The column that names each row's matched set."""
+    variance: Literal["robust", "classical"] = "robust"
+    """`robust` is the jackknife sandwich on Satterthwaite's df. `classical` is the model's, or the plain sandwich."""
+    sparse: Literal["firth", "unpenalized"] = "firth"
+    """`firth` adds Firth's penalty where events are few, a feature is rare, or terms separate the outcome."""
     imputations: str | None = None
     """The column that numbers the imputations of a stacked table. 0 marks the original rows, which are left out."""
     labels: dict[str, str] = Field(default={})
     """What tables and figures call each column."""
+
+    published: ClassVar = {"variance": "classical", "sparse": "unpenalized", "numeric": "*"}
 
     @model_validator(mode="after")
     def _survival_has_two_columns(self) -> Self:
@@ -197,6 +222,8 @@ class Spec(Options):
 
     seed: int = Field(default=0, ge=0)
     """Fixes every random number."""
+    defaults: Literal["calibrated", "published"] = "calibrated"
+    """For the options left out: the values that hold their error rates, or those of the papers and R packages."""
     data: DataSpec
     """The table, and the part that each column plays."""
     methods: Entries
@@ -207,6 +234,17 @@ class Spec(Options):
     """Held-out prediction error of every method that predicts, on the same folds."""
     study: StudySpec | None = None
     """Fit every method to many data sets from `data.simulate`, and measure how well it does."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_published_values(cls, given: Any) -> Any:
+        if (
+            isinstance(given, Mapping)
+            and given.get("defaults") == "published"
+            and isinstance(given.get("data"), Mapping)
+        ):
+            return {**given, "data": {**DataSpec.published, **given["data"]}}
+        return given
 
     @field_validator("variants")
     @classmethod

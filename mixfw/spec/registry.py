@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from functools import cache
 from importlib.metadata import entry_points
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from mixfw.base.errors import InputError
 from mixfw.base.wording import listing
@@ -21,6 +22,8 @@ class Registry:
     def __init__(self) -> None:
         answers, self.broken = call_hook(mixfw_plugins, list)
         self.versions = {own.dist.name: own.dist.version for own in entry_points(group="mixfw") if own.dist}
+        self.published = False
+        """Whether the options that an entry leaves out take their `published` values."""
         self._classes: list[type[Plugin]] = []
         for offered in answers.values():
             self.add(offered)
@@ -32,6 +35,12 @@ class Registry:
                 self.broken[getattr(plugin_class, "__name__", repr(plugin_class))] = fault
             else:
                 self._classes.append(plugin_class)
+
+    def with_defaults(self, defaults: str) -> Self:
+        """The same plugins, under a spec's `defaults`."""
+        registry = copy(self)
+        registry.published = defaults == "published"
+        return registry
 
     def classes(self, kind: type[Kind]) -> list[type[Kind]]:
         """The plugins of one kind, such as `Method`, in the order of their names."""
@@ -46,7 +55,8 @@ class Registry:
         offers = ((cls.use, cls.__module__, cls) for cls in self.classes(kind))
         plugin_class = choose(kind.__name__.lower(), entry["use"], offers, self.broken, ("use",))
         refuse_unknown_keys(entry, [*plugin_class.model_fields, "use", *other_keys])
-        return plugin_class.parse({key: entry[key] for key in entry if key not in ("use", *other_keys)})
+        stated = {key: entry[key] for key in entry if key not in ("use", *other_keys)}
+        return plugin_class.parse({**(plugin_class.published if self.published else {}), **stated})
 
 
 def _fault(offered: Any) -> str | None:

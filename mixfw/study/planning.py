@@ -43,6 +43,7 @@ class Recipe:
     data: DataSpec
     entries: Sequence[MethodEntry]
     files: Files
+    defaults: str
 
     def seed_of(self, replicate: int) -> int:
         """A replicate's seed, which depends on its scenario's options and not on the scenario's place."""
@@ -50,7 +51,7 @@ class Recipe:
 
     def analyses(self, replicate: int, registry: Registry, frame: pd.DataFrame | None = None) -> Analyses:
         """Draw a replicate's table, and prepare its rows."""
-        setting = Setting(self.seed_of(replicate), self.files, registry, frame)
+        setting = Setting(self.seed_of(replicate), self.files, registry.with_defaults(self.defaults), frame)
         return Analyses(self.data, dict(enumerate(self.entries)), setting)
 
 
@@ -134,13 +135,13 @@ def plan_study(source: Source, registry: Registry, frame: pd.DataFrame | None = 
     """Check each scenario on a trial data set, and list them."""
     with source.located():
         spec = source.spec
-        stated = spec.study or StudySpec()
+        stated, registry = spec.study or StudySpec(), registry.with_defaults(spec.defaults)
         _refuse_what_cannot_combine(spec)
         entries, files = method_entries(spec.methods, registry), Files(source.folder)
         scenarios, example = [], None
         for values, simulate, simulator in _cells(spec.data.simulate, stated.grid, registry):
             data = spec.data.model_copy(update={"simulate": simulate})
-            recipe = Recipe(spec.seed, _identity(simulator), data, entries, files)
+            recipe = Recipe(spec.seed, _identity(simulator), data, entries, files, spec.defaults)
             with _in_scenario(values, stated.grid):
                 plan = _trial(recipe, registry, frame)
             scenarios.append(Scenario.of(values, recipe, simulator, plan))

@@ -15,8 +15,8 @@ from mixfw.plugin.method import may_predict
 from mixfw.plugin.problem import DesignKey
 from mixfw.testing.trial import OUTCOME, Trial
 
-ADDED = "added"
-STRATA = 5
+ADDED, EVENT = "added", "event"
+STRATA, SET_SIZE = 5, 3
 
 
 def checks_for(trial: Trial) -> dict[str, Callable[[], None]]:
@@ -55,8 +55,16 @@ def honours(trial: Trial, key: DesignKey) -> None:
     if key == "cluster":
         again = trial.table.assign(**{OUTCOME: trial.table[OUTCOME] + rng.normal(0, 0.5, len(unit))})
         table = pd.concat([trial.table, again], ignore_index=True).assign(**{ADDED: np.tile(unit, 2)})
+    elif key == "entry":
+        time = 1.01 - trial.table[OUTCOME].rank(pct=True)
+        table = trial.table.assign(**{OUTCOME: time, ADDED: time * rng.random(unit.max() + 1)[unit], EVENT: 1})
+        outcome = {"time": OUTCOME, "event": EVENT}
+        fits = [trial.fit(trial.problem(table, outcome=outcome | own)) for own in ({"entry": ADDED}, {})]
+        assert not _same_numbers(*fits), "`data.outcome.entry` changes none of its results."
+        return
     else:
-        values = unit % STRATA if key == "strata" else rng.uniform(0.5, 2, unit.max() + 1)[unit]
+        groups = {"strata": unit % STRATA, "matched": unit // SET_SIZE}
+        values = groups.get(key, rng.uniform(0.5, 2, unit.max() + 1)[unit])
         table = trial.table.assign(**{ADDED: values})
     with_key = trial.fit(trial.problem(table, **{key: ADDED}))
     try:

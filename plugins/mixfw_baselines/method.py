@@ -12,7 +12,7 @@ from mixfw.numerics.regression import GlmRegression
 from mixfw.numerics.slopes import OneAtATime
 from mixfw.plugin import FAMILIES, Block, Capabilities, Context, InputError, Method, Plot, Problem, at_key
 from mixfw.plugin.helpers import named_columns
-from mixfw.plugin.problem import DesignKey
+from mixfw.plugin.problem import DESIGN_KEYS
 from mixfw_baselines import plots, results, text
 from mixfw_baselines.model.scan import absolute_z, scan, scan_block, unexplained_parts
 from mixfw_baselines.options import FEWEST_FOLDS, ElasticNetOptions
@@ -28,8 +28,7 @@ class Single(Method):
     drafted_for: ClassVar = {"exposures": {}, "many features": {}}
 
     def capabilities(self) -> Capabilities:
-        honours: tuple[DesignKey, ...] = ("weights", "offset", "cluster", "strata")
-        return Capabilities("abs_z", tuple(FAMILIES), honours, constant_features=True)
+        return Capabilities("abs_z", tuple(FAMILIES), DESIGN_KEYS, constant_features=True)
 
     def default_rule(self) -> str:
         return "fdr"
@@ -45,16 +44,15 @@ class Single(Method):
     def fit(self, problem: Problem, ctx: Context) -> xr.Dataset:
         for caution in problem.cautions(len(problem.terms)):
             ctx.warn(caution)
-        add = OneAtATime(problem.regression())
-        slopes = scan(add, problem.features, ctx)
+        slopes = scan(OneAtATime(problem.regression()), problem.features, ctx)
         for message in text.about_failures(slopes, problem.feature_names):
             ctx.warn(message)
-        return results.single_result(slopes, add.df, problem)
+        return results.single_result(slopes, problem)
 
     def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
         """The |z| of the part that other features do not explain, as their effects could cancel the feature's."""
         add, parts = OneAtATime(problem.regression()), unexplained_parts(problem.feature_matrix, problem.design)
-        return absolute_z(scan_block(add, Block(problem.features.names, parts.T), ctx), add.df)
+        return absolute_z(scan_block(add, Block(problem.features.names, parts.T), ctx))
 
     def rough_text(self) -> str:
         return "the |z| of the part of the feature that the other features do not explain"
@@ -83,7 +81,9 @@ class ElasticNet(ElasticNetOptions, Method):
 
     def capabilities(self) -> Capabilities:
         families = ("gaussian", "binomial", "poisson", "survival")
-        return Capabilities("weight", families, honours=("weights", "offset", "cluster"), constant_features=True)
+        return Capabilities(
+            "weight", families, honours=("weights", "offset", "cluster", "entry"), constant_features=True
+        )
 
     def default_rule(self) -> str:
         return "nonzero"

@@ -9,7 +9,8 @@ from mixfw.numerics.arrays import Floats
 from mixfw.numerics.slopes import Slopes
 from mixfw.numerics.wald import Estimate
 from mixfw.plugin import OUTCOME_SCALE, Problem, Variables, estimate, evidence, ratio_of, variable
-from mixfw_baselines.model.scan import absolute_z
+from mixfw.plugin.results import penalty_flag, z_evidence
+from mixfw_baselines.model.scan import absolute_z, effects_of
 
 if TYPE_CHECKING:
     from mixfw_baselines.model.paths import TunedPath
@@ -18,18 +19,18 @@ MOST_FEATURES_ON_PATH = 1000
 SPREAD = "the feature's weighted standard deviation"
 
 
-def single_result(slopes: Slopes, df: float, problem: Problem) -> xr.Dataset:
-    """Each feature's effect in a regression without the other features, with t on `df` degrees of freedom."""
-    score, se = absolute_z(slopes, df), np.sqrt(np.diagonal(slopes.covariance, axis1=1, axis2=2))
-    dims = ("category", "feature") if problem.categories else "feature"
+def single_result(slopes: Slopes, problem: Problem) -> xr.Dataset:
+    """Each feature's effect in a regression without the other features."""
+    effect, dims = effects_of(slopes), ("category", "feature") if problem.categories else "feature"
     if categories := problem.categories:
-        effect, count = Estimate(slopes.value.T, se.T, df), len(categories)
-        found = evidence(score, np.zeros(len(score)), df=np.inf if count > 1 else df, constraints=count)
+        score, count = absolute_z(slopes), len(categories)
+        found = evidence(score, np.zeros(len(score)), df=np.inf if count > 1 else np.min(effect.df), constraints=count)
         meaning = "category of the outcome, against the first"
         found["category"] = variable("category", categories, meaning, label="Category")
     else:
-        effect = Estimate(slopes.value[:, 0], se[:, 0], df)
-        found = evidence(score, np.sign(np.nan_to_num(effect.value)), df=df, estimate="effect")
+        effect = Estimate(*(part[0] if np.ndim(part) else part for part in vars(effect).values()))
+        found = z_evidence(effect, "effect")
+    found |= penalty_flag(slopes.penalized, "feature")
     meaning, scale = "change on the link scale for one unit of this feature, fitted alone", problem.family.scale
     found |= estimate("effect", dims, effect, meaning, label="Effect", scale=scale, variance=problem.sampling.variance)
     if scale != OUTCOME_SCALE:

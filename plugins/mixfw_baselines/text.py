@@ -22,8 +22,10 @@ CHOICES = {
 def single_methods(problem: Problem) -> str:
     """The sentences on `single` for a paper's methods paragraph."""
     adjusted = ", with the covariates but without the other features" if problem.covariates else ""
-    model = f"Each feature was entered on its own in a {problem.family.model_name}{adjusted}."
-    return f"{model} Standard errors {problem.sampling.variance_text()}."
+    model = f"Each feature was entered on its own in a {problem.model_name}{adjusted}."
+    has_ratio_test = problem.firth and problem.family.has_levels and not (problem.sampling.robust or problem.matched)
+    ratio = " Any penalised fit was tested by its likelihood ratio." * has_ratio_test
+    return f"{model} Standard errors {problem.sampling.variance_text()}.{ratio}"
 
 
 def single_findings(result: xr.Dataset) -> Iterator[str]:
@@ -57,7 +59,7 @@ def net_methods(options: ElasticNetOptions, problem: Problem) -> str:
     """The sentences on `elastic_net` for a paper's methods paragraph."""
     penalty = "lasso" if options.mixing == 1 else f"elastic net (mixing {options.mixing:g})"
     free = ", with the covariates unpenalised" if problem.covariates else ""
-    model = f"The standardised features entered together in a {problem.family.model_name} under the {penalty}{free}."
+    model = f"The standardised features entered together in a {problem.model_name} under the {penalty}{free}."
     if not isinstance(options.penalty, str):
         return f"{model} The penalty was fixed at {options.penalty:g}."
     folds = folds_text(problem.labels(options.folds) if isinstance(options.folds, str) else options.folds)

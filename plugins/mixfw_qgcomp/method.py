@@ -11,6 +11,7 @@ import xarray as xr
 from mixfw.numerics.arrays import Bools, Floats
 from mixfw.numerics.distributions import Hurdle, ZeroInflated
 from mixfw.numerics.linear import collinear_columns
+from mixfw.numerics.matched import within_sets
 from mixfw.numerics.regression import GlmRegression
 from mixfw.plugin import (
     FAMILIES,
@@ -27,10 +28,19 @@ from mixfw.plugin import (
     named_columns,
 )
 from mixfw.plugin.helpers import at_joint_percentiles, scoring_variables
-from mixfw_qgcomp.model.inference import fit_models, partial_effects
+from mixfw.plugin.problem import DESIGN_KEYS
+from mixfw_qgcomp.model.inference import abs_z, fit_models, partial_effects
 from mixfw_qgcomp.model.marginal import modified_design, polynomial_design, saturated_design
 from mixfw_qgcomp.model.outcome import LogBinomial, OutcomeModel, Tobit, least_squares_z
-from mixfw_qgcomp.model.scores import FeatureScoring, ScoreDesign, build_design, strata_of, unscored_levels, useful_cuts
+from mixfw_qgcomp.model.scores import (
+    FeatureScoring,
+    ScoreDesign,
+    all_cuts,
+    build_design,
+    strata_of,
+    unscored_levels,
+    useful_cuts,
+)
 from mixfw_qgcomp.options import SURVIVAL_REPLICATES, QgcompOptions
 from mixfw_qgcomp.plots import all_plots
 from mixfw_qgcomp.results import QgcompResults
@@ -42,6 +52,7 @@ OPTION_SUITS: dict[str, Callable[[Family], bool]] = {
     "censor": lambda family: family.scale == OUTCOME_SCALE,
 }
 """For each option that only some families can take, the test of a family."""
+NEED_INTERCEPTS = ("marginal", "zeros", "censor")
 
 
 class Qgcomp(QgcompOptions):
@@ -58,7 +69,7 @@ class Qgcomp(QgcompOptions):
         return Capabilities(
             "abs_z",
             families=tuple(FAMILIES),
-            honours=("weights", "offset", "cluster", "strata"),
+            honours=DESIGN_KEYS,
             scores_quantiles=self.q is not None or self.breaks is not None,
         )
 
@@ -133,7 +144,7 @@ class Qgcomp(QgcompOptions):
             if z is not None:
                 return z
         model = self._outcome_model(problem, scoring)
-        return fit_models(model, {}, 0, ctx).coef.abs_z(model.effects())
+        return abs_z(fit_models(model, {}, 0, ctx).coef, model.effects())
 
     def rough_text(self) -> str:
         return "the feature's |z| in a fit without the bootstrap"
@@ -167,7 +178,7 @@ class Qgcomp(QgcompOptions):
         elif self.breaks is not None:
             cuts = np.tile(self.breaks, (len(problem.features), 1))
         elif self.q is not None:
-            cuts = useful_cuts(problem.reference_matrix, self.q)
+            cuts = (all_cuts if self.ties == "keep" else useful_cuts)(problem.reference_matrix, self.q)
         else:
             return FeatureScoring(None, unscored_levels(problem.reference_matrix))
         return FeatureScoring(cuts, np.arange(cuts.shape[1] + 1))
@@ -176,8 +187,11 @@ class Qgcomp(QgcompOptions):
         features, modifier, covariates = problem.feature_names, _modifier_of(problem), list(problem.covariates)
         if modifier:
             covariates = [*(column for column in covariates if column.name != modifier.name), modifier]
-        products: list[Sequence[str]] = [] if problem.family.has_time else [()]
-        products += [[name] for name in (*(column.name for column in covariates), *features)]
+        products: list[Sequence[str]] = [()] if (regression := problem.regression()).has_intercept else []
+        # Matched sets absorb a modifier that they were matched on, but not its products.
+        sets = regression.sets
+        alone = (own.name for own in covariates if sets is None or within_sets(own.values[:, None], sets).any())
+        products += [[name] for name in (*alone, *features)]
         for term in self.terms:
             if isinstance(term, list):
                 products.append(term)
@@ -226,6 +240,9 @@ class Qgcomp(QgcompOptions):
         if problem.categories and self.split is not None:
             message = "`split` needs one sign for each feature, which a multinomial fit lacks. Remove it."
             raise InputError(message, "split")
+        if problem.matched and (key := next((own for own in NEED_INTERCEPTS if getattr(self, own)), None)):
+            remedy = "State `marginal: false`, with no `risk_ratio` or `degree`" if key == "marginal" else "Remove it"
+            raise InputError(f"`{key}` needs the intercepts that matched sets condition away. {remedy}.", key)
         if problem.family.has_time and self.marginal and self.bootstrap == 0:
             raise InputError(
                 f"a marginal survival fit takes its variance from the bootstrap. Ask for {SURVIVAL_REPLICATES} "
@@ -274,7 +291,10 @@ def _check_rows(model: OutcomeModel, where: str = "") -> None:
             "Use fewer features, covariates or terms."
         )
     varying = np.array(model.design.terms) != "Intercept"
-    if (collinear := np.array(model.design.terms)[varying][collinear_columns(model.design.matrix[:, varying])]).size:
+    matrix, sets = model.design.matrix[:, varying], regression.sets
+    if sets is not None:
+        matrix, where = within_sets(matrix, sets), f"{where}within the matched sets and "
+    if (collinear := np.array(model.design.terms)[varying][collinear_columns(matrix)]).size:
         fault = "are collinear: one follows exactly from the rest. Remove one"
         fault = fault if collinear.size > 1 else "is constant. Remove it, or merge its level with another"
         raise InputError(f"{where}once scored, {listing(collinear)} {fault}.")

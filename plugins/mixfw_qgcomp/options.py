@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import pairwise
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -68,6 +68,8 @@ class QgcompOptions(Method):
     """The number of quantile groups; null leaves the features as they are."""
     breaks: Cuts | dict[str, Cuts] | None = None
     """Rising inner cuts on the transformed scale, in place of q: one list, or a list for each feature."""
+    ties: Literal["keep", "drop"] = "keep"
+    """With `keep`, a value above tied cuts has the score of its quantile. `drop` merges them, as R's qgcomp does."""
     terms: Terms = Field(default=[])
     """Products, each a list of features or covariates. `squares` and `pairs` stand for all those of the features."""
     marginal: bool | None = None
@@ -88,6 +90,8 @@ class QgcompOptions(Method):
     """The limits at which a Gaussian outcome is censored (a tobit model)."""
     split: Annotated[float | str, BeforeValidator(_share_or_column)] | None = None
     """For partial effects with intervals: the share of rows that choose the signs, or a 0/1 column (1 chooses)."""
+
+    published: ClassVar = {"ties": "drop"}
 
     @model_validator(mode="before")
     @classmethod

@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from mixfw.numerics.arrays import Floats
-from mixfw.numerics.regression import GlmRegression
+from mixfw.numerics.regression import CoxRegression, GlmRegression
 from mixfw.numerics.wald import Estimate
 from mixfw.plugin import LINK_SCALES, OUTCOME_SCALE, Variables, estimate, evidence, joint_effect, ratio_of, variable
-from mixfw_qgcomp.model.inference import CoxEstimator, QgcompFit
+from mixfw.plugin.results import penalty_flag, z_evidence
+from mixfw_qgcomp.model.inference import GlmEstimator, QgcompFit, abs_z, log_baseline
 from mixfw_qgcomp.model.marginal import polynomial_design, survival_curves
 from mixfw_qgcomp.model.outcome import LogBinomial
 from mixfw_qgcomp.model.scores import ModifierStrata, collinearity_of
@@ -104,13 +105,17 @@ class QgcompResults:
 
     def features(self, names: list[str]) -> Variables:
         """Each feature's score, sign, effect and weight, and how collinear it is with the others."""
-        dims, score = (*self.parts, "feature"), self.coef.abs_z(self.effects)
+        dims = (*self.parts, "feature")
         correlation, vif, unstable, block = self.collinearity
         weight, positive, negative = signed_weights(self.effect.value)
         sign = np.sign(np.atleast_2d(self.effect.value)[0]) * ~unstable * (not self.model.categories)
-        statistic = {"constraints": len(weight)} if self.parts else {"estimate": "effect"}
+        if self.parts:
+            scores = evidence(abs_z(self.coef, self.effects), sign, df=np.inf, constraints=len(weight))
+        else:
+            scores = z_evidence(self.effect, "effect", sign)
         return {
-            **evidence(score, sign, df=np.inf if self.parts else self.effect.df, **statistic),
+            **scores,
+            **penalty_flag(self.fit.estimator.fit.penalized),
             **_with_ratio("effect", dims, self.effect, self.scale),
             **_variable("weight", dims, weight),
             **_variable("psi_positive", self.parts, positive, scale=self.scale),
@@ -157,12 +162,14 @@ class QgcompResults:
         rows = cells.design if self.marginal else model.mean_design(model.settings)
         found = _variable("level", "level", model.scoring.levels)
         found |= _with_ratio("contrast", dims, coef.combine(rows - rows[0]), self.psi_scale)
-        if isinstance(estimator, CoxEstimator):
-            curves = survival_curves(model, cells, estimator.fit.coef, estimator.log_baseline, model.weights)
-            found |= _variable("time", "time", estimator.regression.likelihood.sets.times)
+        if model.regression.sets is not None:  # each set has a baseline of its own
+            return found
+        if isinstance(model.regression, CoxRegression):
+            curves = survival_curves(model, cells, estimator.fit.coef, log_baseline(estimator.fit), model.weights)
+            found |= _variable("time", "time", model.regression.risk_sets.times)
             return found | _variable("survival", ("level", "time"), curves)
         curve = coef.combine(rows)
-        if self.marginal:
+        if self.marginal and isinstance(estimator, GlmEstimator):
             marginal, dimensions = estimator.marginals[0], self.degree + 1
             found |= _variable("level_mean", "level", marginal.distribution.link(marginal.means))
         else:

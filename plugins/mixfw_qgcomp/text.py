@@ -50,7 +50,7 @@ def _model(options: QgcompOptions, problem: Problem) -> str:
     if options.censor:
         limits = [f"on the {side} at {limit:g}" for side, limit in options.censor if limit is not None]
         return f"tobit regression, censored {' and '.join(limits)}"
-    return {None: "", "inflated": "zero-inflated ", "hurdle": "hurdle "}[options.zeros] + problem.family.model_name
+    return {None: "", "inflated": "zero-inflated ", "hurdle": "hurdle "}[options.zeros] + problem.model_name
 
 
 def _estimand(options: QgcompOptions, problem: Problem) -> str:
@@ -106,7 +106,8 @@ def _p(result: xr.Dataset, name: str) -> str:
 def cautions(options: QgcompOptions, problem: Problem, model: OutcomeModel, training: Bools | None) -> Iterator[str]:
     """The warnings that need no fit. `training` marks the rows that choose the signs under `split`."""
     names, scores, levels = np.array(problem.feature_names), model.design.scores, model.scoring.levels
-    if model.scoring.cuts is not None and (short := names[count_levels(scores) < len(levels)]).size:
+    spans = np.ptp(scores, axis=0) + 1 if options.ties == "keep" and options.q else count_levels(scores)
+    if model.scoring.cuts is not None and (short := names[spans < len(levels)]).size:
         yield f"Fewer than {len(levels)} distinct scores occur for {listing(short)}, so psi extrapolates their effects."
     outside = names[(scores.min(axis=0) > levels[0]) | (scores.max(axis=0) < levels[-1])]
     if model.scoring.cuts is None and options.marginal and outside.size:
@@ -114,7 +115,7 @@ def cautions(options: QgcompOptions, problem: Problem, model: OutcomeModel, trai
             f"The marginal model sets every feature from {levels[0]:.3g} to {levels[-1]:.3g}, beyond the range of "
             f"{listing(outside)}. Put the features on one scale, or score them with `q`."
         )
-    yield from problem.cautions(len(model.design.terms) - (not problem.family.has_time))
+    yield from problem.cautions(len(model.design.terms) - model.regression.has_intercept)
     if 0 < (replicates := options.replicates(problem)) < FEW_REPLICATES:
         yield f"With {replicates} replicates, standard errors vary by {(2 * replicates) ** -0.5:.0%} from seed to seed."
     if training is not None and (shared := problem.sampling.count_divided(training.astype(int))):

@@ -29,7 +29,7 @@ class Predictors:
 
     def __init__(self, problem: Problem) -> None:
         inputs = [column for block in problem.inputs.values() if len(block) <= MOST_INPUT_COLUMNS for column in block]
-        given = filter(None, (*problem.covariates, problem.offset, problem.weights, *inputs))
+        given = filter(None, (*problem.covariates, problem.offset, problem.weights, problem.entry, *inputs))
         by_name, nothing = {column.name: column for column in given}, np.empty((problem.n_rows, 0))
         self._shared: list[Tiers] = [[np.ones((problem.n_rows, 1)), nothing, nothing]]
         self._shared += [_tiers(column, scores_first=False) for column in by_name.values()]

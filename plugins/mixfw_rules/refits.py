@@ -17,9 +17,9 @@ def quiet_context(ctx: Context, *labels: str | int) -> Context:
 
 
 def refuse_survey(use: str, problem: Problem) -> None:
-    """Refuse a survey design on behalf of the rule named `use`."""
-    if problem.strata:
+    """Refuse a survey design, or matched sets, on behalf of the rule named `use`."""
+    for key in (key for key in ("strata", "matched") if getattr(problem, key)):
         raise InputError(
-            f"the rule {use} cannot honour `data.strata`, since its refits would not keep the survey's design. "
+            f"the rule {use} cannot honour `data.{key}`, since its refits would not keep that design. "
             "Use the rule `fdr`, which rests on the design's own standard errors."
         )

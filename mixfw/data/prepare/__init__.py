@@ -6,13 +6,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from mixfw.base.errors import InputError, at_key
+from mixfw.base.names import select_names
 from mixfw.base.wording import listing
 from mixfw.data.assembly.matrices import FeatureMatrix
 from mixfw.data.assembly.suspects import refuse_suspects
-from mixfw.data.prepare.events import evident_event, refuse_few_values, stated_event
+from mixfw.data.prepare.events import MOST_CODES, evident_event, refuse_few_values, stated_event
 from mixfw.data.prepare.prepared import FEWEST_ROWS, Prepared
 from mixfw.data.prepare.roles import Roles, assign_roles
-from mixfw.data.prepare.sampling import survey_design
+from mixfw.data.prepare.sampling import survey_design, without_zero_weights
 from mixfw.data.prepare.transforms import resolve_transforms
 from mixfw.data.prepare.values import (
     doubtful_levels,
@@ -34,6 +35,8 @@ from mixfw.plugin.transform import FillsNonDetects
 from mixfw.spec.models import DataSpec, Outcome
 from mixfw.spec.registry import Registry
 
+KEY_ROLES = ("cluster", "strata", "matched")
+
 
 @dataclass(frozen=True)
 class Extras:
@@ -51,6 +54,7 @@ def prepare(data: DataSpec, outcome: Outcome, table: Table, extras: Extras, regi
     file = data.features if isinstance(data.features, FeatureFile) else None
     in_file = dict.fromkeys(extras.matrices[file].block.names if file else ())
     roles = assign_roles(data, outcome, table, in_file)
+    table = without_zero_weights(table, roles.names["weights"])
     used = dict.fromkeys([*(name for names in roles.names.values() for name in names), *extras.columns])
     transforms = resolve_transforms(data.transform, roles, used, {*roles.outcomes, *extras.spare}, table, registry)
     partners = [name for step in transforms if step.columns for name in step.inputs().values()]
@@ -67,40 +71,47 @@ def prepare(data: DataSpec, outcome: Outcome, table: Table, extras: Extras, regi
     raw, limits = _typed(cells, kept, roles, transforms, table)
     event = roles.names["outcome"][-1]
     raw[event] = _outcome_or_event(raw[event], cells[event], roles, data)
+    with at_key("numeric"):
+        changed = {*partners, *(name for step in transforms for name in step.columns or ())}
+        raw |= coded_covariates(raw, roles, changed.union(select_names(data.numeric, [*table.names], table.source)))
     strata, cluster = _design(roles, kept, table)
     with at_key("id"):
         key = _row_key(data.id and table.name_of(data.id), cluster)
         labels = row_labels(table.cells(key), kept) if key else kept
     modelled = (name for role in ("features", "covariates", "outcome") for name in roles.names[role] if name in cells)
-    return Prepared(
-        data=data,
-        roles=roles,
-        table=table,
-        rows=kept,
-        row_labels=labels,
-        id=key,
-        raw=raw,
-        limits=limits,
-        matrices=extras.matrices,
-        blocks={stated: matrix.at(table.positions[kept]) for stated, matrix in extras.matrices.items()},
-        cluster=cluster,
-        strata=strata,
-        transforms=transforms,
-        unobserved=np.flatnonzero(table.eligible & cells[roles.names["outcome"][0]].missing),
-        flow=[*table.flow, FlowStep(COMPLETE, "no missing value in a column used", len(kept))],
-        missing=missing,
-        warnings=[
-            *table.notes,
-            *(own.remark for own in cells.values() if own.remark),
-            *(note for matrix in extras.matrices.values() for note in matrix.notes),
-            *doubtful_levels(raw[name] for name in modelled),
-        ],
-    ).learnt_on()
+    return (
+        Prepared(
+            data=data,
+            roles=roles,
+            table=table,
+            rows=kept,
+            row_labels=labels,
+            id=key,
+            raw=raw,
+            limits=limits,
+            matrices=extras.matrices,
+            blocks={stated: matrix.at(table.positions[kept]) for stated, matrix in extras.matrices.items()},
+            cluster=cluster,
+            strata=strata,
+            transforms=transforms,
+            unobserved=np.flatnonzero(table.eligible & cells[roles.names["outcome"][0]].missing),
+            flow=[*table.flow, FlowStep(COMPLETE, "no missing value in a column used", len(kept))],
+            missing=missing,
+            warnings=[
+                *table.notes,
+                *(own.remark for own in cells.values() if own.remark),
+                *(note for matrix in extras.matrices.values() for note in matrix.notes),
+                *doubtful_levels(raw[name] for name in modelled),
+            ],
+        )
+        .learnt_on()
+        .within_matched_sets()
+    )
 
 
 def _refuse_suspects(cells: Mapping[str, Cells], roles: Roles, table: Table, kept: Ints) -> None:
     """In the columns used, and in those that `derive` and `where` read to make them."""
-    used = [name for name in cells if roles.role_of(name) not in ("cluster", "strata")]
+    used = [name for name in cells if roles.role_of(name) not in KEY_ROLES]
     sources = (
         own for name in (*used, *sorted(table.filtered_by)) for own in sorted(table.derived_from.get(name, [name]))
     )
@@ -120,6 +131,17 @@ def _outcome_or_event(column: Column, cells: Cells, roles: Roles, data: DataSpec
         if data.family is None and data.simulate is None:
             refuse_few_values(column)
     return column
+
+
+def coded_covariates(raw: Mapping[str, Column], roles: Roles, slopes: Collection[str]) -> dict[str, Column]:
+    """As factors, the covariates with a few whole values. A factor is right whether those are amounts or names."""
+    coded: dict[str, Column] = {}
+    for name in roles.names["covariates"]:
+        has_other_part = any(name in roles.names[role] for role in DESIGN_KEYS)
+        if name in raw and name not in slopes and not has_other_part and not (raw[name].values % 1).any():
+            factor = raw[name].as_factor()
+            coded |= {name: factor} if 2 < len(factor.levels or ()) <= MOST_CODES else {}
+    return coded
 
 
 def _row_key(name: str | None, cluster: Column | None) -> str | None:
@@ -174,7 +196,7 @@ def _typed(
         # A fault in a row that `where` leaves out does no harm.
         role, found = roles.role_of(name), whole.without(excluded) if excluded.any() else whole
         with roles.at_role_of(name):
-            if role in ("cluster", "strata"):
+            if role in KEY_ROLES:
                 columns[name] = key_column(found, kept)
             elif name == roles.names["outcome"][-1] and name in roles.events:
                 columns[name] = stated_event(whole, kept, roles.events[name])

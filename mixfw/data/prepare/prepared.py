@@ -15,10 +15,12 @@ from mixfw.data.assembly.suspects import refuse_suspects
 from mixfw.data.prepare.checks import check_covariates, check_design, coded_outcome
 from mixfw.data.prepare.roles import Roles
 from mixfw.data.prepare.transforms import LearntTransform, refuse_levels
+from mixfw.data.prepare.values import key_column
 from mixfw.data.provenance import FlowStep
 from mixfw.data.table import Table
 from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.designs import Strata
+from mixfw.numerics.matched import within_sets
 from mixfw.plugin import Block, Column, Problem, Transform
 from mixfw.plugin.columns import level_order
 from mixfw.plugin.options import FeatureFile
@@ -104,7 +106,14 @@ class Prepared:
         names = self.roles.names
         with at_key("outcome"):
             family, outcome, event = coded_outcome(self.data.family, *map(self.column, names["outcome"]))
-        design: dict[str, Any] = {role: self.column(names[role][0]) for role in ("weights", "offset") if names[role]}
+        design: dict[str, Any] = {
+            role: self.column(names[role][0]) for role in ("weights", "offset", "entry") if names[role]
+        }
+        design |= {
+            "matched": self.matched,
+            "robust": self.data.variance == "robust",
+            "firth": self.data.sparse == "firth",
+        }
         applied: dict[str, tuple[str, ...]] = {}
         for step in self.steps:
             applied[step.column] = (*applied.get(step.column, ()), step.transform.use)
@@ -129,7 +138,7 @@ class Prepared:
         are_most_lost = sum(self.missing.values()) > problem.n_rows
         with at_key("covariates"), with_context(f"Rows were dropped for missing values: {gaps}." * are_most_lost):
             check_covariates(problem)
-        check_design(problem)
+        check_design(problem, lambda row: self.table.place(self.rows[row]))
         return problem
 
     @cached_property
@@ -225,11 +234,31 @@ class Prepared:
             raise InputError(f"a fit needs {FEWEST_ROWS} rows.")
         unplaced = int(np.sum(everyone[self.rows] == ""))
         warnings = [f"{by} is missing in {unplaced:,} of the rows used, which are in no subgroup."] * bool(unplaced)
-        return replace(
-            self._subgroup(rows, by, level),
-            unobserved=self.unobserved[everyone[self.unobserved] == level],
-            warnings=self.warnings + warnings,
-        ).without_constant_covariates()
+        return (
+            replace(
+                self._subgroup(rows, by, level),
+                unobserved=self.unobserved[everyone[self.unobserved] == level],
+                warnings=self.warnings + warnings,
+            )
+            .without_constant_covariates()
+            .within_matched_sets()
+        )
+
+    @property
+    def matched(self) -> Column | None:
+        """Each row's matched set."""
+        return next((key_column(self.table.cells(name), self.rows) for name in self.roles.names["matched"]), None)
+
+    def within_matched_sets(self) -> Self:
+        """Without the covariates that the sets were matched on, which the sets adjust for already."""
+        if not (matched := self.matched):
+            return self
+        sets, covariates = matched.values.astype(int), self.roles.names["covariates"]
+        shared = [name for name in covariates if not within_sets(self.column(name).values[:, None], sets).any()]
+        warnings = [
+            f"{name} has one value in each matched set, which adjusts for it, so it is no covariate." for name in shared
+        ]
+        return replace(self._without_covariates(shared), warnings=self.warnings + warnings)
 
     def without_constant_covariates(self) -> Self:
         """With a warning for each."""

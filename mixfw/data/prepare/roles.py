@@ -59,8 +59,9 @@ def assign_roles(data: DataSpec, outcome: Outcome, table: Table, in_file: Iterab
     with at_key("covariates"):
         names["covariates"] = select_names(data.covariates, table.names, table.source)
     for role in DESIGN_KEYS:
-        with at_key(role):
-            names[role] = [table.name_of(column)] if (column := getattr(data, role)) else []
+        with at_key(*["outcome"] * (role == "entry"), role):
+            column = getattr(outcome if role == "entry" else data, role, None)
+            names[role] = [table.name_of(column)] if column else []
     _refuse_two_parts(names)
     outcomes = dict.fromkeys(table.name_of(name) for listed in data.outcomes for name in outcome_columns(listed))
     with at_key("categorical"):

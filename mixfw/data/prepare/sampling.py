@@ -1,17 +1,30 @@
 """How the rows are grouped: a survey's strata and clusters, and the folds of `validate`."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from mixfw.base.errors import InputError
-from mixfw.base.wording import counted, listing
+from mixfw.base.wording import counted
 from mixfw.data.prepare.prepared import Prepared
 from mixfw.data.prepare.values import key_column
+from mixfw.data.provenance import FlowStep
 from mixfw.data.table import Table
 from mixfw.numerics.arrays import Ints
 from mixfw.numerics.designs import Strata, codes
 from mixfw.plugin.blocks import Column
 from mixfw.spec.models import MOST_FOLDS
+
+
+def without_zero_weights(table: Table, weights: Sequence[str]) -> Table:
+    """A row of weight 0 is outside the analysis, as one that `where` leaves out is. `weights` is the column, if any."""
+    for name in weights:
+        if (is_zero := table.eligible & (table.cells(name).numbers == 0)).any():
+            step = FlowStep("sampled", f"{name} > 0", int(np.sum(table.eligible & ~is_zero)))
+            return replace(table, excluded=~table.eligible | is_zero, flow=(*table.flow, step))
+    return table
 
 
 def survey_design(table: Table, strata: str, cluster: str | None, kept: Ints) -> tuple[Strata, Column | None]:
@@ -25,14 +38,7 @@ def survey_design(table: Table, strata: str, cluster: str | None, kept: Ints) ->
     cluster_of_row, clusters = pd.factorize(of_row * width + unit, sort=True)
     stratum_of_cluster, own = clusters // width, cluster_of_row[np.searchsorted(placed, kept)]
     names = np.array(stratum.levels, dtype=object)
-    is_alone = np.bincount(stratum_of_cluster)[stratum_of_cluster] == 1
-    if is_alone[own].any():
-        raise InputError(
-            f"the stratum {listing(names[np.unique(stratum_of_cluster[own[is_alone[own]]])])} of {stratum.name} has "
-            "one cluster, which gives no variance. Merge it with a neighbour through `derive`."
-        )
-    # A lone cluster with none of the rows used adds nothing to a variance or to its degrees of freedom.
-    survey = Strata(np.cumsum(~is_alone)[own] - 1, pd.factorize(stratum_of_cluster[~is_alone], sort=True)[0])
+    survey = Strata(own, stratum_of_cluster)
     if not within:
         return survey, None
     labels = names[stratum_of_cluster] + ":" + np.array(within[0].levels, dtype=object)[clusters % width]

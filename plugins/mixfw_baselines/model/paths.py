@@ -17,7 +17,7 @@ import numpy as np
 from scipy import special
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
-from mixfw.numerics.cox import Hazards, RiskSets
+from mixfw.numerics.cox import Hazards
 from mixfw.numerics.distributions import Binomial, Poisson
 from mixfw.numerics.lasso import TERMS_AT_A_TIME, ElasticNet, ErrorCurve, Path, Scaled, descend, penalty_grid
 from mixfw.numerics.newton import MOST_HALVINGS, MOST_STEPS, ROUNDING
@@ -92,7 +92,7 @@ class CoxLoss:
     """The log partial likelihood over the number of rows. Call it with a linear predictor, without the offset."""
 
     def __init__(self, regression: CoxRegression) -> None:
-        self.regression, self.sets = regression, RiskSets(regression.outcome, regression.event)
+        self.regression, self.sets = regression, regression.risk_sets
         self.shares = regression.sampling.weights / len(regression.outcome)
 
     def __call__(self, eta: Floats) -> Hazards:

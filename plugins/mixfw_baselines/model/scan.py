@@ -7,7 +7,7 @@ import numpy as np
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.linear import residualize
 from mixfw.numerics.slopes import OneAtATime, Slopes
-from mixfw.numerics.wald import all_zero_p, z_with_p
+from mixfw.numerics.wald import Estimate, all_zero_p, z_with_p
 from mixfw.plugin import Block, Context
 
 BATCH = 2**15
@@ -27,11 +27,22 @@ def scan_block(add: OneAtATime, features: Block, ctx: Context) -> Slopes:
     return _joined([add(features.numbers(slice(first, first + step))) for first in range(0, len(features), step)])
 
 
-def absolute_z(slopes: Slopes, df: float) -> Floats:
-    """Each feature's |slope / se| or, over several categories, the z that has the p-value of their Wald test."""
-    if slopes.value.shape[1] == 1:
-        return np.abs(slopes.value[:, 0]) / np.sqrt(slopes.covariance[:, 0, 0])
-    return z_with_p(np.array([all_zero_p(*each, df) for each in zip(slopes.value, slopes.covariance, strict=True)]))
+def effects_of(slopes: Slopes) -> Estimate:
+    """The slopes as estimates over (predictor, feature). Degrees of freedom that all share are one number."""
+    se, known = np.sqrt(np.diagonal(slopes.covariance, axis1=1, axis2=2)), slopes.df[~np.isnan(slopes.df)]
+    df = float(known.max(initial=1)) if (known == known[:1]).all() else slopes.df.T
+    has_ratio_test = slopes.value.shape[1] == 1 and not np.isnan(slopes.ratio_p).all()
+    return Estimate(slopes.value.T, se.T, df, slopes.ratio_p[None] if has_ratio_test else None)
+
+
+def absolute_z(slopes: Slopes) -> Floats:
+    """Each feature's |slope / se| or, over several categories, the z that has the p-value of their joint test."""
+    effects = effects_of(slopes)
+    if len(effects.value) == 1:
+        return np.abs(effects.statistic[0])
+    dfs = slopes.df if np.ndim(effects.df) else np.full(len(slopes.df), effects.df)
+    wald = np.array([all_zero_p(*each) for each in zip(slopes.value, slopes.covariance, dfs, strict=True)])
+    return z_with_p(np.where(np.isnan(slopes.ratio_p), wald, slopes.ratio_p))
 
 
 def unexplained_parts(features: Floats, design: Floats) -> Floats:

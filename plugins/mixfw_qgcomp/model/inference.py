@@ -2,17 +2,17 @@
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.likelihood import NoMaximum
-from mixfw.numerics.regression import CoxRegression
-from mixfw.numerics.wald import Estimate, all_zero_p, combine, z_with_p
-from mixfw.plugin import Context, Design, FitError
+from mixfw.numerics.regression import CoxRegression, RegressionFit
+from mixfw.numerics.wald import Coefficients, Estimate, combine, z_with_p
+from mixfw.plugin import Context, FitError
 from mixfw_qgcomp.model.marginal import MarginalDesign, MarginalMeans, marginal_hazard, predictions
 from mixfw_qgcomp.model.outcome import OutcomeModel
 
@@ -40,43 +40,51 @@ class GlmEstimator:
     def refit(self, counts: Ints) -> list[Floats]:
         """Each model's coefficients (resample, parameter), for counts (resample, row). A failure leaves NaN."""
         weights = counts * self.model.regression.sampling.resample_weights
-        coef = self.model.regression.likelihood.refit(self.fit.coef, weights, tolerance=REPLICATE_TOLERANCE)
+        likelihood = self.model.regression.likelihood
+        coef = likelihood.refit(self.fit.coef, weights, penalized=self.fit.penalized, tolerance=REPLICATE_TOLERANCE)
+        if self.model.regression.firth and not likelihood.quadratic and (failed := np.isnan(coef[:, 0])).any():
+            coef[failed] = likelihood.refit(self.fit.coef, weights[failed], penalized=True)
         predict = predictions(self.model, np.where(np.isnan(coef), self.fit.coef, coef))
         return [coef, *(marginal.refit(predict, weights) for marginal in self.marginals)]
 
 
-class CoxEstimator:
-    """As `GlmEstimator`, for a survival outcome."""
+class ConditionalEstimator:
+    """As `GlmEstimator`, for a model without an intercept: that of a survival outcome, or of matched sets."""
 
     replicates_per_task = 25
 
     def __init__(self, model: OutcomeModel, marginal_designs: Collection[MarginalDesign]) -> None:
-        assert isinstance(model.regression, CoxRegression)
         self.model, self.regression, self.marginal_designs = model, model.regression, marginal_designs
         self.fit = self.regression.fit()
-        self.log_baseline = self.regression.likelihood.log_baseline(self.fit.coef, model.weights)
-        self.marginal_coefs = self._marginal(self.fit.coef, self.log_baseline, model.weights)
+        self.marginal_coefs = self._marginal(self.fit, model.weights)
 
     def refit(self, counts: Ints) -> list[Floats]:
         """As `GlmEstimator.refit`. Rows are repeated and not weighted, since Efron's rule counts the tied events."""
         draws = [np.full((len(counts), len(coef)), np.nan) for coef in (self.fit.coef, *self.marginal_coefs)]
-        weights = self.regression.sampling.resample_weights
-        whole = replace(self.regression, sampling=Design(weights))
-        for index in np.flatnonzero(counts @ whole.event):
-            resample = whole.take(np.repeat(np.arange(len(weights)), counts[index]))
+        for index, drawn in enumerate(counts):
             with suppress(NoMaximum):
-                coef = resample.fit(self.fit.coef).coef
-                log_baseline = resample.likelihood.log_baseline(coef, resample.sampling.weights)
-                marginal = self._marginal(coef, log_baseline, counts[index] * weights)
-                for draw, found in zip(draws, (coef, *marginal), strict=True):
-                    draw[index] = found
+                if (resample := self.regression.resampled(drawn)).count_events():
+                    fit = resample.fit(self.fit.coef)
+                    marginal = self._marginal(fit, drawn * self.regression.sampling.resample_weights)
+                    for draw, found in zip(draws, (fit.coef, *marginal), strict=True):
+                        draw[index] = found
         return draws
 
-    def _marginal(self, coef: Floats, log_baseline: Floats, weights: Floats) -> list[Floats]:
-        return [marginal_hazard(self.model, cells, coef, log_baseline, weights) for cells in self.marginal_designs]
+    def _marginal(self, fit: RegressionFit, weights: Floats) -> list[Floats]:
+        return [
+            marginal_hazard(self.model, cells, fit.coef, log_baseline(fit), weights) for cells in self.marginal_designs
+        ]
 
 
-def bootstrap(estimator: GlmEstimator | CoxEstimator, replicates: int, ctx: Context, label: str) -> list[Floats]:
+def log_baseline(fit: RegressionFit) -> Floats:
+    """The log cumulative baseline hazard of a Cox regression, at each event time."""
+    assert isinstance(fit.regression, CoxRegression)
+    return fit.regression.likelihood.log_baseline(fit.coef, fit.regression.sampling.weights)
+
+
+def bootstrap(
+    estimator: GlmEstimator | ConditionalEstimator, replicates: int, ctx: Context, label: str
+) -> list[Floats]:
     """Each model's coefficients (replicate, parameter) in resamples of the sampling design.
 
     A replicate in which any model failed is dropped with a warning. `label` names the random stream.
@@ -96,7 +104,7 @@ def bootstrap(estimator: GlmEstimator | CoxEstimator, replicates: int, ctx: Cont
     return [draw[kept] for draw in draws]
 
 
-def _replicate(estimator: GlmEstimator | CoxEstimator, count: int, ctx: Context) -> list[list[Floats]]:
+def _replicate(estimator: GlmEstimator | ConditionalEstimator, count: int, ctx: Context) -> list[list[Floats]]:
     rng, sampling = ctx.rng(), estimator.model.regression.sampling
     batch = max(1, BATCH // max(len(sampling.weights), len(estimator.fit.coef) ** 2 // 16))
     with np.errstate(all="ignore"):  # what overflows is dropped and counted
@@ -107,45 +115,10 @@ def _portions(total: int, most: int) -> list[int]:
     return [min(most, total - done) for done in range(0, total, most)]
 
 
-@dataclass(frozen=True)
-class Coefficients:
-    """Estimates with their covariance: one vector or, for categories or parts, a matrix with a vector in each row."""
-
-    value: Floats
-    covariance: Floats
-    """Of the flattened values."""
-    df: float
-
-    def __getitem__(self, places: Ints) -> Self:
-        flat = places.ravel()
-        return type(self)(self.value.ravel()[places], self.covariance[np.ix_(flat, flat)], self.df)
-
-    def combine(self, weights: Floats) -> Estimate:
-        """The linear combinations `weights` (..., term) of each vector, as estimates over ([vector,] ...)."""
-        return combine(self._of_each(weights), self.value.ravel(), self.covariance, self.df)
-
-    def zero_p(self, weights: Floats, between: Floats | None = None) -> float:
-        """The Wald p-value that the combinations are all 0: in each vector, or in contrasts `between` the vectors."""
-        rows = self._of_each(weights) if between is None else np.kron(between, weights)
-        rows = rows.reshape(-1, self.value.size)
-        return all_zero_p(rows @ self.value.ravel(), rows @ self.covariance @ rows.T, self.df)
-
-    def abs_z(self, weights: Floats) -> Floats:
-        """|z| for each row of `weights`. With several vectors, it is the z with the p-value of the test over all."""
-        if self.value.ndim == 1:
-            return np.abs(self.combine(weights).statistic)
-        return z_with_p(np.array([self.zero_p(row) for row in weights]))
-
-    def _of_each(self, weights: Floats) -> Floats:
-        if self.value.ndim == 1:
-            return weights
-        return np.stack([np.kron(vector, weights) for vector in np.eye(len(self.value))])
-
-
 class QgcompFit(NamedTuple):
     """The coefficients of the outcome model and of its marginal models, with their covariances."""
 
-    estimator: GlmEstimator | CoxEstimator
+    estimator: GlmEstimator | ConditionalEstimator
     parameters: Coefficients
     """All the outcome model's parameters, with any dispersion."""
     marginal: Mapping[str, Coefficients]
@@ -174,30 +147,41 @@ def fit_models(
     Covariances come from the bootstrap if `replicates` is above 0, and `label` then names its random stream.
     Otherwise they come from the sampling design. A marginal survival model needs the bootstrap.
     """
-    kind = CoxEstimator if isinstance(model.regression, CoxRegression) else GlmEstimator
+    kind = GlmEstimator if model.regression.has_intercept else ConditionalEstimator
     estimator = kind(model, list(designs.values()))
     fit, sampling = estimator.fit, model.regression.sampling
+    shape = (len(model.categories), -1) if model.categories else (-1,)
     if replicates:
         draws = bootstrap(estimator, replicates, ctx, label)
-        variance, df, used = "bootstrap", sampling.df(), len(draws[0])
-        covariances = [np.atleast_2d(np.cov(each, rowvar=False)) for each in draws]
+        variance, used = "bootstrap", len(draws[0])
+        parameters, *marginals = (
+            Coefficients(coef, np.atleast_2d(np.cov(each, rowvar=False)), sampling.df())
+            for coef, each in zip([fit.coef, *estimator.marginal_coefs], draws, strict=True)
+        )
     else:
-        variance, df, used = sampling.variance, fit.df, 0
-        marginals = estimator.marginals if isinstance(estimator, GlmEstimator) else []
-        covariances = [fit.covariance, *(sampling.sandwich(own.influence(fit.maximum.influence)) for own in marginals)]
-    shape = (len(model.categories), -1) if model.categories else (-1,)
+        variance, used, parameters = sampling.variance, 0, fit.coefficients
+        marginals = (
+            [own.coefficients(fit) for own in estimator.marginals] if isinstance(estimator, GlmEstimator) else []
+        )
     marginal = {
-        name: _without_rounding_error(Coefficients(coef.reshape(shape), covariance, df), designs[name])
-        for name, coef, covariance in zip(designs, estimator.marginal_coefs, covariances[1:], strict=True)
+        name: _without_rounding_error(replace(coef, value=coef.value.reshape(shape)), designs[name])
+        for name, coef in zip(designs, marginals, strict=True)
     }
-    return QgcompFit(estimator, Coefficients(fit.coef, covariances[0], df), marginal, variance, used)
+    return QgcompFit(estimator, parameters, marginal, variance, used)
+
+
+def abs_z(coef: Coefficients, weights: Floats) -> Floats:
+    """|z| for each row of `weights`. With several vectors, it is the z with the p-value of the test over all."""
+    if coef.value.ndim == 1:
+        return np.abs(combine(weights, coef.value, coef.covariance).statistic)
+    return z_with_p(np.array([coef.zero_p(row) for row in weights]))
 
 
 def _without_rounding_error(coef: Coefficients, cells: MarginalDesign) -> Coefficients:
     """A power that the outcome model cannot produce is 0. Left as rounding error, it could look significant."""
     spread = np.sqrt(np.diagonal(coef.covariance)).reshape(coef.value.shape) * np.linalg.norm(cells.design, axis=0)
     real = spread > ROUNDING * spread.max()
-    return Coefficients(np.where(real, coef.value, 0), coef.covariance * np.outer(real, real), coef.df)
+    return replace(coef, value=np.where(real, coef.value, 0), covariance=coef.covariance * np.outer(real, real))
 
 
 def partial_effects(model: OutcomeModel, training: Bools, replicates: int, ctx: Context) -> tuple[Floats, Estimate]:

@@ -13,7 +13,8 @@ from mixfw.numerics.arrays import Floats, Ints, group_sums
 from mixfw.numerics.glm import Glm
 from mixfw.numerics.likelihood import Likelihood
 from mixfw.numerics.newton import Surface
-from mixfw.numerics.regression import GlmRegression
+from mixfw.numerics.regression import GlmRegression, RegressionFit
+from mixfw.numerics.wald import Coefficients
 from mixfw.plugin import Column
 from mixfw.plugin.results import JOINT_PERCENTILES
 from mixfw_qgcomp.model.outcome import OutcomeModel
@@ -111,12 +112,12 @@ class MarginalMeans:
             return np.linalg.solve(self.cells.design, self.distribution.link(means).T).T
         return self.fit.model.refit(self.coef, cell_weights, means)
 
-    def influence(self, on_outcome_coef: Floats) -> Floats:
-        """What each row adds to the coefficients' error (row, parameter), by stacked estimating equations.
+    def coefficients(self, fit: RegressionFit) -> Coefficients:
+        """Its coefficients, with the covariance of stacked estimating equations. `fit` is the outcome model's.
 
-        Row i adds H⁻¹ (u_i + D b_i). Here u_i is its term in the marginal equations, b_i its row of
-        `on_outcome_coef`, D the equations' derivative in the outcome model's coefficients, and H the marginal
-        model's information.
+        Row i adds H⁻¹ (u_i + D b_i) to their error. Here u_i is its term in the marginal equations, b_i what it adds to
+        the outcome model's error, D the equations' derivative in that model's coefficients, and H the marginal model's
+        information.
         """
         weights, cells = self.model.weights, self.cells
         equations = np.zeros((len(weights), len(self.coef)))
@@ -132,7 +133,11 @@ class MarginalMeans:
                 slopes = self._equations(stepped, fitted, weighted).imag / COMPLEX_STEP
                 design = np.broadcast_to(carriers, (len(weights), len(products)))
                 derivative[:, self.model.regression.likelihood.parts[index]] += slopes.T @ design * products
-        return (equations + on_outcome_coef @ derivative.T) @ self.fit.inverse_information / self.totals.mean()
+        response, own_df = self.fit.inverse_information / self.totals.mean(), fit.coefficients.own_df
+        covariance = self.model.regression.sampling.sandwich((equations + fit.influence @ derivative.T) @ response)
+        return Coefficients(
+            self.coef, covariance, fit.df, own_df and (lambda rows: own_df(rows @ response @ derivative))
+        )
 
     def _equations(self, eta: list[Floats], fitted: list[Floats], weighted: Floats) -> Floats:
         scores = self.distribution.terms(self.outcome_distribution.mean(eta), fitted).score

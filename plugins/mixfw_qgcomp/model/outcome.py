@@ -9,6 +9,7 @@ from scipy import special
 
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.distributions import Distribution, Gaussian, Poisson, Role, RowTerms
+from mixfw.numerics.jackknife import inflation
 from mixfw.numerics.regression import CoxRegression, GlmRegression, Regression
 from mixfw.plugin import Design
 from mixfw_qgcomp.model.scores import FeatureScoring, ScoreDesign
@@ -171,12 +172,14 @@ def least_squares_z(covariates: Regression, sampling: Design, scores: Floats) ->
         inverse = np.linalg.inv(information)
     except np.linalg.LinAlgError:
         return None
-    inflation = np.diagonal(inverse) * np.diagonal(information)
-    if not np.all((inflation > 0) & (inflation < WELL_CONDITIONED**-2)):
+    vif = np.diagonal(inverse) * np.diagonal(information)
+    if not np.all((vif > 0) & (vif < WELL_CONDITIONED**-2)):
         return None
     coef = inverse @ (outcome @ design)
     residuals = outcome - design @ coef
     if sampling.robust:
+        if sampling.jackknife and sampling.n_units == len(design):
+            residuals *= inflation(sampling.weights / len(design) + np.vecdot(design @ inverse, design))
         variance = np.sum(sampling.deviations(design @ inverse[:, -count:] * residuals[:, None]) ** 2, axis=0)
     else:
         variance = np.diagonal(inverse)[-count:] * (residuals @ residuals) / (len(design) - len(coef) - 1)

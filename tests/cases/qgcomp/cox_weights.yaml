@@ -1,4 +1,5 @@
 # Tied times, sampling weights, clusters and an offset together.
+defaults: published
 data:
   path: ../../data/synthetic/qgcomp_cohort.csv
   outcome: {time: months, event: died}
