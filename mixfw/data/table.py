@@ -124,6 +124,11 @@ class Cells:
         spellings = spellings[~spellings.index.duplicated()]
         return set(spellings.index[spellings.duplicated(keep=False)])
 
+    @cached_property
+    def _words(self) -> set[str]:
+        """Among decimal commas, 1.10 is one."""
+        return set() if self.text is None or self.decimal == "." else set(self.text[self.is_word])
+
     @property
     def keys(self) -> Texts:
         """Ids stay as they were typed, so 007 is not 7. But programs write whole numbers as 7.0 and 1e+05."""
@@ -151,7 +156,7 @@ class Cells:
 
     def level(self, typed: str) -> str:
         """The level that a user means, who may type its code where the file gave it a label."""
-        if tidy(typed) in self.spelt_apart:
+        if tidy(typed) in self.spelt_apart or tidy(typed) in self._words:
             return tidy(typed)
         code = _code(typed)
         if disputed := self.disputed_codes.get(code):

@@ -11,6 +11,7 @@ from unittest import mock
 
 import arviz
 import numpy as np
+import xarray as xr
 from scipy import stats
 from wqs_data import MIXED, POSITIVE, cohort, covers, fit, share
 
@@ -29,6 +30,13 @@ QUICK = {"repeats": 10, "bootstrap": 10}
 
 def cohorts(count, effects, **design):
     return [cohort(np.random.default_rng([7, seed]), effects, **design) for seed in range(count)]
+
+
+def leave_one_out_deviance(posterior, log_likelihood):
+    tree = xr.DataTree.from_dict({"posterior": posterior, "log_likelihood": log_likelihood})
+    if arviz.__version__.startswith("0."):
+        return -2 * arviz.loo(arviz.from_datatree(tree), reff=1).elpd_loo
+    return -2 * arviz.loo(tree, reff=1).elpd
 
 
 def results(method, problems):
@@ -177,8 +185,8 @@ def waic():
             tree = Bwqs(chains=2, draws=1000, warmup=100).fit(problem, Context(0))
             draws, scores = tree["posterior"].to_dataset(), ScoredProblem(problem, 4).sample.scores
             eta = draws["coef"].values @ problem.design.T + (draws["beta"] * draws["weight"]).values @ scores.T
-            pointwise = arviz.from_dict(log_likelihood={"y": distribution(eta, draws)(problem.outcome.values)})
-            gaps.append(float(tree["waic"]) - arviz.loo(pointwise, scale="deviance", reff=1).elpd_loo)
+            pointwise = xr.Dataset({"y": (("chain", "draw", "row"), distribution(eta, draws)(problem.outcome.values))})
+            gaps.append(float(tree["waic"]) - leave_one_out_deviance(draws, pointwise))
         print(f"  {family}: WAIC differs from ArviZ's leave-one-out deviance by at most {np.abs(gaps).max():.2f}")
 
 

@@ -17,6 +17,7 @@ from mixfw.plugin.options import File
 from mixfw.spec.models import JoinedFile
 
 FILE_COLUMN = "file"
+ALL_ROWS = f"`rows: [1, {10**9}]`"
 
 
 def open_main(file: File, files: Files, holding: str) -> Table:
@@ -34,14 +35,13 @@ def open_main(file: File, files: Files, holding: str) -> Table:
 
 
 def _refuse_same_subjects(tables: Mapping[str, Table]) -> None:
-    seen: dict[bytes, str] = {}
+    seen: dict[float, str] = {}
     for name, table in tables.items():
-        if table.is_nonmem and "ID" in table:
-            subjects = np.unique(table.cells("ID").numbers).tobytes()
-            if (first := seen.setdefault(subjects, name)) != name:
+        for subject in np.unique(table.cells("ID").numbers).tolist() if table.is_nonmem and "ID" in table else ():
+            if (first := seen.setdefault(subject, name)) != name:
                 raise InputError(
-                    f"{first} and {name} are tables of the same subjects, which would be counted twice. Name one of "
-                    f"them. If they are different people, state `rows: [1, {10**9}]` beside `path`."
+                    f"{first} and {name} hold some of the same subjects, which would be counted twice. Name one of "
+                    f"them. If they are different people, state {ALL_ROWS} beside `path`."
                 )
 
 
@@ -99,12 +99,20 @@ def _stacked(tables: Mapping[str, Table], source: str) -> Table:
 
     notes = tuple(note for table in parts for note in table.notes)
     doubts = {
-        start + row: own
+        start + row: own if len(parts) == 1 else _for_several_files(own)
         for start, table in zip(starts, parts, strict=False)
         for row, own in table.doubtful_rows.items()
     }
     columns = [partial(column, name) for name in spelt]
     return Table(source, list(spelt), columns, np.arange(starts[-1]), place, notes, doubtful_rows=doubts)
+
+
+def _for_several_files(refusal: str) -> str:
+    """One file's `rows` would cut the longer files short."""
+    return (
+        f"{refusal.partition('. Delete it')[0]}. Delete it, or leave such rows out with `where`. If they are "
+        f"participants, state {ALL_ROWS} beside `path`."
+    )
 
 
 def _one_below_the_other(name: str, parts: Sequence[Cells]) -> Cells:

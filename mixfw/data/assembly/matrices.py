@@ -72,7 +72,7 @@ def join_matrix(file: FeatureFile, table: Table, key: str, missing: Codes) -> Fe
         rows = partners(others)[0]
         return pd.unique(rows[rows != ABSENT])
 
-    matrix = read_matrix(file, wanted, key)
+    matrix = read_matrix(file, wanted, key, ids.tolist())
     rows, notes = partners(matrix.ids)
     row_of = pd.Index(wanted(matrix.ids)).get_indexer(pd.Index(rows))
     block = block_without(matrix.block, missing)
@@ -90,8 +90,8 @@ def _refuse_suspects(block: Block, real: Collection[str], source: str) -> None:
     suspected = codes_by_column(block.values) | dict.fromkeys(
         is_false_zero(block.values).nonzero()[0].tolist(), (5.397605e-79,)
     )
-    if found := [(block.names[at], codes) for at, codes in suspected.items() if block.names[at] not in real]:
-        raise code_refusal(found, f" in {source}")
+    if found := [(block.names[at], codes) for at, codes in sorted(suspected.items()) if block.names[at] not in real]:
+        raise code_refusal(found, f" in {source}", f"{found[0][0]}:{found[-1][0]}")
 
 
 def check_coding(block: Block, source: str) -> list[str]:

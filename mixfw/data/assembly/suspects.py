@@ -20,6 +20,8 @@ FALSE_ZERO = 16.0**-65
 MANY_COLUMNS = 50
 """Among so many, an outlier will equal a code by chance."""
 RARE = 1e-3
+MOST_NAMED = 10
+"""More columns than this are given one selector in a remedy, if there is a harmless one."""
 
 
 def suspected_codes(numbers: Floats) -> list[float]:
@@ -90,17 +92,21 @@ def refuse_suspects(columns: Iterable[Cells], rows: Ints) -> None:
             f" (labelled {cells.labelled_numbers[own]!r})" for own in codes if own in cells.labelled_numbers
         )
         where = f"{labels} on {cells.place(holding[0])}{and_more_rows(holding.size)}"
-        raise code_refusal([(own.name, codes) for own, codes in found], where)
+        named, all_codes = {own.name: codes for own, codes in found}, [code for _, codes in found for code in codes]
+        held = (set(own.numbers[np.isin(own.numbers, all_codes)].tolist()) for own in columns)
+        is_real_elsewhere = any(own - {*named.get(one.name, ())} for one, own in zip(columns, held, strict=True))
+        raise code_refusal(list(named.items()), where, None if is_real_elsewhere else "*")
 
 
-def code_refusal(found: Sequence[tuple[str, Sequence[float]]], where: str) -> InputError:
-    """For these columns with their codes. `where` follows the first column's."""
+def code_refusal(found: Sequence[tuple[str, Sequence[float]]], where: str, selector: str | None) -> InputError:
+    """For these columns with their codes. `where` follows the first column's, and `selector` may stand for them all."""
     texts = [(quoted(name), [number_label(float(code)) for code in codes]) for name, codes in found]
-    if len(found) > 10:
-        texts = [('"*"', sorted({code for _, codes in texts for code in codes}, key=float))]
+    if selector and len(found) > MOST_NAMED:
+        texts = [(quoted(selector), sorted({code for _, codes in texts for code in codes}, key=float))]
     stated = ", ".join(f"{name}: [{', '.join(codes)}]" for name, codes in texts)
+    real = ", ".join(f"{name}: []" for name, _ in texts)
     return InputError(
         f"{found[0][0]} holds {series(number_label(float(code)) for code in found[0][1])}{where}, which looks like a "
         f"code for a gap. If it is, state `missing: {{{stated}}}` under `data`. If it is a real value, state "
-        f"`missing: {{{texts[0][0]}: []}}`."
+        f"`missing: {{{real}}}`."
     )

@@ -1,13 +1,14 @@
 """Which value of an outcome is the event. It is taken unasked only where no other reading is possible."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from mixfw.base.errors import InputError
 from mixfw.base.names import spelling
 from mixfw.base.wording import listing, quoted
+from mixfw.data.prepare.values import GAP_WORDS, plainly_spelt
 from mixfw.data.table import Cells
 from mixfw.numerics.arrays import Ints
 from mixfw.plugin.blocks import Column
@@ -26,8 +27,25 @@ def stated_event(cells: Cells, kept: Ints, stated: Sequence[str]) -> Column:
     if absent := [level for level in events if level not in present]:
         raise InputError(f"{cells.name} is never {absent[0]!r}. Its values are {listing(present)}.")
     others = [level for level in present if level not in events]
+    _refuse_doubtful_others(cells.name, events, others, set(labels[kept]))
     levels = (others[0] if len(others) == 1 else "any other", " or ".join(events))
     return Column(cells.name, np.isin(labels[kept], events).astype(float), levels)
+
+
+def _refuse_doubtful_others(name: str, events: Sequence[str], others: Sequence[str], used: Collection[str]) -> None:
+    """Beside a plain non-event, a misspelt event or a word for a gap would count as one too."""
+    for level in (level for level in others if level in used and len(others) > 1):
+        if plainly_spelt(level) in map(plainly_spelt, events):
+            raise InputError(
+                f"{name} also holds {level!r}, which would not count as the event. If it is, state "
+                f"`events: {{{quoted(name)}: [{', '.join(map(quoted, [*events, level]))}]}}`. "
+                "If not, `derive` the event."
+            )
+        if GAP_WORDS.fullmatch(level):
+            raise InputError(
+                f"{name} holds {level!r}, which would count as no event. If it marks a gap, state "
+                f"`missing: {{{quoted(name)}: [{quoted(level)}]}}`. If not, `derive` the event."
+            )
 
 
 def evident_event(column: Column, cells: Cells) -> Column:

@@ -22,7 +22,7 @@ from mixfw.plugin.columns import level_order
 # More levels than this, all with digits, are dates or amounts with units unless the spec says otherwise.
 MOST_LEVELS_WITH_DIGITS = 12
 
-_GAP_WORDS = re.compile(r"#(n/a|.*[!?])|n/?a|n\.a\.|nan|null|<na>|missing|[-?]+", re.IGNORECASE)
+GAP_WORDS = re.compile(r"#(n/a|.*[!?])|n/?a|n\.a\.|nan|null|<na>|missing|[-?]+", re.IGNORECASE)
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
@@ -41,6 +41,7 @@ def numeric_column(cells: Cells, kept: Ints) -> Column:
     """The rows `kept` as numbers. Text and infinite values are refused."""
     if (text := np.flatnonzero(cells.is_word)).size:
         remedy = _remedy_for_text(cells.shown(text[0]), cells.decimal)
+        remedy += " If that row holds units, state `rows` beside `path`." * (text.tolist() == [0])
         raise InputError(
             f"the column {cells.name} holds the text {cells.shown(text[0])!r} among its numbers, on "
             f"{cells.place(text[0])}{and_more_rows(text.size)}. {remedy}"
@@ -62,7 +63,7 @@ def with_non_detects(cells: Cells, kept: Ints) -> tuple[Column, Floats]:
 def key_column(cells: Cells, kept: Ints) -> Column:
     """The rows `kept` as a factor of keys, such as clusters, in which 007 is not 7."""
     codes, levels = pd.factorize(cells.keys[kept], sort=True)
-    for key in filter(_GAP_WORDS.fullmatch, levels):
+    for key in filter(GAP_WORDS.fullmatch, levels):
         raise InputError(f"{key!r} in {cells.name} would make one group of its rows. Leave such cells empty.")
     return Column(cells.name, codes.astype(float), tuple(levels))
 
@@ -88,7 +89,7 @@ def doubtful_levels(columns: Iterable[Column]) -> Iterator[str]:
     for column in columns:
         if column.levels is None:
             continue
-        for level in filter(_GAP_WORDS.fullmatch, column.levels):
+        for level in filter(GAP_WORDS.fullmatch, column.levels):
             yield f"{level!r} counts as a level of {column.name}. If it marks a gap, list it under `missing`."
         sizes = np.bincount(column.values.astype(int))
         if lone := [repr(level) for level, size in zip(column.levels, sizes, strict=True) if size == 1]:
@@ -118,6 +119,11 @@ def _factor(cells: Cells, kept: Ints, stated: Sequence[str]) -> Column:
     return coded(cells.name, labels, tuple(dict.fromkeys(own for own in (*first, *typed, *levels) if own in present)))
 
 
+def plainly_spelt(level: str) -> str:
+    """Without the letter case and the closing marks in which typists differ."""
+    return unicodedata.normalize("NFKC", level).casefold().rstrip(".,;\0")
+
+
 def _refuse_unlikely_levels(column: Column, decimal: str) -> None:
     levels = column.levels or ()
     if len(levels) > MOST_LEVELS_WITH_DIGITS and all(re.search(r"\d", level) for level in levels):
@@ -127,8 +133,7 @@ def _refuse_unlikely_levels(column: Column, decimal: str) -> None:
         )
     spellings: dict[str, str] = {}
     for level in levels:
-        plain = unicodedata.normalize("NFKC", level).casefold().rstrip(".,;\0")
-        if (other := spellings.setdefault(plain, level)) != level:
+        if (other := spellings.setdefault(plainly_spelt(level), level)) != level:
             raise InputError(
                 f"the column {column.name} holds both {other!r} and {level!r}. Spell them alike or, "
                 "if they are different levels, list the column under `categorical`."

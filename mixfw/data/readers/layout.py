@@ -25,6 +25,7 @@ NAMED_SHARE = 0.8
 OPENING_ROWS = 20
 SAMPLE_COLUMNS = 50
 MOST_REPEATS = 2000
+_WORDS = re.compile(r"[^\W\d]{2}|^[*†‡§]+ ?[^\W\d]")
 _NUMBER = r"^\s*[-+]?[0-9.,]*[0-9][0-9.,]*([eE][-+]?[0-9]+)?\s*$"
 
 
@@ -160,7 +161,7 @@ def _remarks(grid: Grid, header: int, rows: Ints, footnotes: bool) -> list[int]:
 
     def is_prose(row: int, is_closing: bool) -> bool:
         cells = [cell.strip() for cell in grid.row(row, SAMPLE_COLUMNS)]
-        words = [at for at, cell in enumerate(cells) if re.search(r"[^\W\d]{2}", cell) and cell not in MISSING]
+        words = [at for at, cell in enumerate(cells) if _WORDS.search(cell) and cell not in MISSING]
         words = [at for at in words if not UNDER_A_LIMIT.fullmatch(cells[at])]
         is_ragged = grid.widths[row] < width or grid.filled[grid.widths[header] :, row].any()
         if not words or grid.holds_numbers(np.array([row])).any():

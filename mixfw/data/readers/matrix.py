@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,8 @@ LOWEST_SURE_ID = 10_000
 MOST_TRIED = 30
 _GIVEN_BY_A_PROGRAM = re.compile(r"Unnamed: \d+|X|V1|\.\.\.1|index|Obs|__index_level_0__")
 """What programs call a column of row names that they find without a name."""
+_EARLIER_ROW_NAMES = re.compile(r"Unnamed: 0(\.\d+)?")
+"""pandas adds one such column each time that it reads and saves a table."""
 FEWEST_TELLING_ROWS = 10
 """Fewer whole numbers may all differ by chance."""
 
@@ -47,10 +49,12 @@ class Matrix:
     notes: tuple[str, ...]
 
 
-def read_matrix(file: FeatureFile | Path, rows: RowPicker | None = None, key: str = "") -> Matrix:
+def read_matrix(
+    file: FeatureFile | Path, rows: RowPicker | None = None, key: str = "", known: Collection[str] = ()
+) -> Matrix:
     """`rows` is given the file's ids, and returns the positions of those to load, in the order wanted.
 
-    `key` is what the ids' column is called in the table that the matrix is for.
+    `key` is what the ids' column is called in the table that the matrix is for, and `known` are its ids.
     """
     file = file if isinstance(file, FeatureFile) else FeatureFile(path=file)
     path, transpose = file.path, file.transpose
@@ -60,7 +64,7 @@ def read_matrix(file: FeatureFile | Path, rows: RowPicker | None = None, key: st
         _refuse_repeats(plink.ids.tolist(), "individual id", path.with_suffix(".fam").name)
         return Matrix(path.name, plink.ids, plink.calls(_picked(plink.ids, rows)), plink.sha256, plink.notes)
     table = read_table(file, labelled=True)
-    first, others = _labelling_column(table, file, key)
+    first, others = _labelling_column(table, file, key, known)
     if not others:
         raise InputError(f"{table.source} has one column. It needs a column of ids, and numbers to the right of it.")
     across, down = [table.names[position] for position in others], _labels(first, table, transpose)
@@ -77,7 +81,7 @@ def _picked(ids: NDArray[np.str_], rows: RowPicker | None) -> Ints:
     return np.arange(len(ids)) if rows is None else rows(ids)
 
 
-def _labelling_column(table: Table, file: FeatureFile, key: str) -> tuple[Cells, list[int]]:
+def _labelling_column(table: Table, file: FeatureFile, key: str, known: Collection[str]) -> tuple[Cells, list[int]]:
     """The rows' labels, and the positions of the columns of numbers.
 
     R and pandas write row numbers ahead of a column of ids, unless they are told not to. A table that was sorted or
@@ -89,15 +93,26 @@ def _labelling_column(table: Table, file: FeatureFile, key: str) -> tuple[Cells,
     row_names, columns = table.row_labels, list(range(len(names)))
     if row_names is None and _GIVEN_BY_A_PROGRAM.fullmatch(names[0]) and names[0] not in (key, file.id) and names[1:]:
         row_names = table.columns[columns.pop(0)]()
+    columns = [
+        at for at in columns if not _EARLIER_ROW_NAMES.fullmatch(names[at]) or names[at] in (key, file.id)
+    ] or columns
     if row_names is not None and file.id == ROW_NAMES:
         return row_names, columns
     named = table.name_of(file.id) if file.id else None if file.transpose else spelling(key, names)
     if named in names:
+        columns = (
+            columns[1:] if _could_be_ids(first := table.columns[columns[0]]()) and _numbers_the_rows(first) else columns
+        )
         return table.cells(named), [at for at in columns if names[at] != named]
     first = table.columns[columns[0]]()
     if row_names is None:
         if not file.transpose and _numbers_the_rows(first) and columns[1:] and _could_be_ids(table.columns[1]()):
             raise _either_could_label(table, first.name, names[1])
+        if not file.transpose and first.name.casefold() not in ID_NAMES and _could_be_row_numbers(first):
+            for at in (
+                at for at in columns[1:][:MOST_TRIED] + columns[1:][-1:] if _holds_ids(table.columns[at](), known)
+            ):
+                raise _either_could_label(table, first.name, names[at])
         return first, columns[1:]
     if row_names.text is None and (first.is_word.any() or first.name.casefold() in ID_NAMES):
         return first, columns[1:]
@@ -120,6 +135,11 @@ def _could_be_ids(cells: Cells) -> bool:
     return FEWEST_TELLING_ROWS <= len(cells.numbers) == len(np.unique(cells.numbers)) and bool(
         (cells.numbers == cells.numbers.round()).all()
     )
+
+
+def _holds_ids(cells: Cells, known: Collection[str]) -> bool:
+    """Whether it could be joined on as well."""
+    return _could_be_ids(cells) and 2 * len({*cells.keys}.intersection(known)) > min(len(cells.numbers), len(known))
 
 
 def _could_be_row_numbers(cells: Cells) -> bool:

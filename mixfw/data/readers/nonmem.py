@@ -12,6 +12,7 @@ from mixfw.data.table import Table
 from mixfw.plugin.options import File
 
 OPENING_BYTES = 10_000
+ROWS_IN_A_PAGE = 900
 
 _TITLE = rb"TABLE NO\.[^\n]*"
 _FORTRAN_ROW = rb"(?:[ \t,]*-?[0-9]\.[0-9]+(?:E[-+][0-9]{2}|E?[-+][0-9]{3})){2,}[ \t]*(?:[\r\n]|$)"
@@ -54,13 +55,21 @@ def _refuse_repeated_subjects(table: Table, content: bytes) -> None:
         ids = table.cells("ID").numbers
         first_rows = pd.Series(np.arange(len(ids))).groupby(ids).transform("first").to_numpy()
         starts = starts[(first_rows[starts] < starts) & (ids[starts] != ids[starts - 1])]
-    elif len(set(re.findall(_TITLE, content))) < 2:
+    elif len(set(re.findall(_TITLE, content))) < 2 and not _begins_again(table, int(starts[0])):
         return
     if starts.size:
         raise InputError(
             f"{table.source} holds {len(starts) + 1} tables of the same subjects, which would be counted again. "
             f"Choose one beside `path`: for the last, `rows: [{numbers[starts[-1]]}, {numbers[-1]}]`."
         )
+
+
+def _begins_again(table: Table, length: int) -> bool:
+    """Whether a column that varies, such as the subjects under another name, repeats its first `length` rows."""
+    columns = (column().numbers for column in table.columns)
+    return length != ROWS_IN_A_PAGE and any(
+        np.ptp(own[:length]) > 0 and np.array_equal(own[:length], own[length : 2 * length]) for own in columns
+    )
 
 
 def _agree(table: Table, *positions: int) -> bool:

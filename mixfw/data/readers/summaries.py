@@ -6,16 +6,17 @@ be most unlikely to.
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 
-from mixfw.data.table import Table
+from mixfw.data.table import Cells, Table
 from mixfw.numerics.arrays import Bools, Floats, Ints
 
 TRIED_ROWS = range(5, 50_000)
 """Longer tables are not edited by hand."""
 TRIED_COLUMNS, COMPARED_COLUMNS = 30, 8
+"""Of the columns that hold measurements."""
+MOST_SEARCHED_COLUMNS = 300
 OUTER_ROWS, LONG = 8, 5000
 """So many at each end of a table that is not long may hold any statistic. Others are tried as sums and means."""
 MOST_FOUND = 200
@@ -52,11 +53,17 @@ def summary_rows(table: Table) -> dict[int, str]:
     """The rows that hold sums, means or the like, each with the name of its statistic."""
     if len(table) not in TRIED_ROWS:
         return {}
-    columns = [column() for column in islice(table.columns, TRIED_COLUMNS)]
-    measured = [own.numbers for own in columns if 2 * np.isfinite(own.numbers).sum() > len(table)]
-    measured = [own for own in measured if not _counts_up(own) and np.nanmin(own) < np.nanmax(own)]
+    columns: list[Cells] = []
+    measured: list[Floats] = []
+    for column in table.columns[:MOST_SEARCHED_COLUMNS]:
+        columns.append(cells := column())
+        measured += [cells.numbers] * _is_measured(cells.numbers)
+        if len(measured) == TRIED_COLUMNS:
+            break
     if len(measured) < 2:
         return {}
+    # A summary may fill only some of the columns.
+    measured.sort(key=lambda own: np.isfinite(own[[0, -1]]).sum())
     numbers = np.array(measured[-COMPARED_COLUMNS:])
     # A summary's label is often a word or a gap in a column that has no other.
     odd = [np.isnan(own.numbers) if own.has_numbers else own.missing for own in columns]
@@ -66,6 +73,11 @@ def summary_rows(table: Table) -> dict[int, str]:
         for rows in (np.arange(len(table)), np.arange(len(table))[::-1]):
             search.along(rows)
     return dict(sorted(search.found.items()))
+
+
+def _is_measured(column: Floats) -> bool:
+    is_filled = 2 * np.isfinite(column).sum() > len(column)
+    return bool(is_filled and not _counts_up(column) and np.nanmin(column) < np.nanmax(column))
 
 
 def _counts_up(column: Floats) -> bool:
@@ -117,7 +129,20 @@ class _Search:
                 elif self._is_telling(rows[at], is_mean[:, at] & agree[:, at] | leaps, tries):
                     yield {int(rows[at]): "means"}
         for at in range(max(len(rows) - OUTER_ROWS, TRIED_ROWS.start - 1), len(rows)) if len(rows) < LONG else ():
-            yield self._closing_statistics(rows[:at], rows[at:])
+            yield self._closing_subtotals(rows[:at], rows[at:]) or self._closing_statistics(rows[:at], rows[at:])
+
+    def _closing_subtotals(self, body: Ints, closing: Ints) -> dict[int, str]:
+        """The sums of groups, whichever rows make up each, add up to the sum of all the rows."""
+        terms, sums = self.numbers[:, body], self.numbers[:, closing]
+        total = sums.sum(axis=1)
+        slack = np.maximum(self.rounding[:, closing].sum(axis=1), HIDDEN_DIGITS * np.abs(total))
+        agree = np.abs(total - np.nansum(terms, axis=1)) <= slack
+        largest = np.nanmax(np.abs(terms), axis=1, initial=0)
+        leaps = agree & (np.abs(sums).max(axis=1) > LEAST_LEAP * largest) & (largest > 0)
+        is_enough = len(closing) > 1 and leaps.sum() > 1 and _nearly_all(agree, ~np.isnan(total))
+        # A participant beside them would be lost in the slack.
+        are_large = (np.abs(sums[leaps]) > largest[leaps, None]).any(axis=0).all()
+        return dict.fromkeys(closing.tolist(), "sums") if is_enough and are_large else {}
 
     def _closing_statistics(self, body: Ints, closing: Ints) -> dict[int, str]:
         statistics, names = _statistics(self.numbers[:, body]), []
@@ -159,11 +184,16 @@ def _statistics(values: Floats) -> dict[str, Floats]:
         ordered[np.arange(len(values)), at] for at in (0, (counts - 1) // 2, counts // 2, counts - 1)
     )
     deviations = values - np.nansum(values, axis=1, keepdims=True) / counts[:, None]
+    squares = np.nansum(deviations**2, axis=1)
     return {
         "means": np.nansum(values, axis=1) / counts,
         "medians": (below + above) / 2,
         "minima": lowest,
         "maxima": highest,
-        "standard deviations": np.sqrt(np.nansum(deviations**2, axis=1) / (counts - 1)),
+        "standard deviations": np.sqrt(squares / (counts - 1)),
+        "population standard deviations": np.sqrt(squares / counts),
+        "standard errors": np.sqrt(squares / (counts - 1) / counts),
+        "variances": squares / (counts - 1),
+        "geometric means": np.where(lowest > 0, np.exp(np.nansum(np.log(values), axis=1) / counts), np.nan),
         "counts": counts.astype(float),
     }

@@ -67,6 +67,7 @@ class Expression:
             passes_on = node.kind == "call" and node.value in ("case", "missing", "coalesce")
             if not passes_on or (node.value == "coalesce" and "number" in kinds):
                 words = [operand.value for operand in node.operands if operand.kind == "text"]
+                words = [] if node.kind == "call" and node.value == "days" else words  # its order is no level
                 for name in (operand.value for operand in node.operands if operand.kind == "name"):
                     found.setdefault(self.spellings[name], []).extend(words)
         return found

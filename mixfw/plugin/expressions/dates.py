@@ -12,12 +12,15 @@ from mixfw.plugin.columns import Values, as_text
 ORDERS = ("dmy", "mdy")
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _FORMS = [
-    re.compile(form + r"(?:[ T:,]+(?P<time>\d\d?:\d\d.*))?", re.IGNORECASE)
+    re.compile(
+        r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?" + form + r"(?:[ T:,]+(?P<time>\d\d?:\d\d.*))?",
+        re.IGNORECASE,
+    )
     for form in (
-        r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
+        r"(?P<year>\d{4})[-/.年년] ?(?P<month>\d\d?)[-/.月월] ?(?P<day>\d\d?)[.日일]?",
         r"(?P<year>(?:19|20)\d\d)(?P<month>\d\d)(?P<day>\d\d)",
-        r"(?P<day>\d\d?)\. ?(?P<month>\d\d?)\. ?(?P<year>\d{4})",
-        r"(?P<first>\d\d?)[-/](?P<second>\d\d?)[-/](?P<year>\d{4})",
+        r"(?P<day>\d\d?)(?P<dotted>\.) ?(?P<month>\d\d?)\. ?(?P<year>\d{4})",
+        r"(?P<first>\d\d?)[-/ ](?P<second>\d\d?)[-/ ](?P<year>\d{4})",
         r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[-/ ]?(?P<month>[a-z]{3,9})\.?,?[-/ ]?(?P<year>\d{4})",
         r"(?P<month>[a-z]{3,9})\.?[-/ ](?P<day>\d\d?)(?:st|nd|rd|th)?,?[-/ ](?P<year>\d{4})",
     )
@@ -63,5 +66,7 @@ def _in_iso_order(parts: dict[str, str], order: str | None) -> str:
         day, month = (parts["first"], parts["second"])[:: 1 if order == "dmy" else -1]
     else:
         day, month = parts["day"], parts["month"][:3].lower()
+        if order == "mdy" and "dotted" in parts:
+            day, month = month, day
     number = MONTHS.index(month) + 1 if month in MONTHS else int(month) if month.isdecimal() else 0
     return f"{parts['year']}-{number:02}-{int(day):02} {parts['time'] or ''}".strip() if 1 <= number <= 12 else ""

@@ -279,7 +279,7 @@ def test_nonmem_tables_of_the_same_subjects_are_not_stacked(planned, cohort, tmp
         planned({"path": "both", "features": "a"}, {})
     plan = planned({"path": {"path": "both", **remedy(refusal, "rows")}, "features": "a"}, {})
     assert problem_of(plan).outcome.values.tolist() == (cohort["y"] + 1).tolist()
-    with pytest.raises(InputError, match="patab1 and patab2 are tables of the same subjects"):
+    with pytest.raises(InputError, match="patab1 and patab2 hold some of the same subjects"):
         planned({"path": "patab?", "features": "a"}, {})
 
 
