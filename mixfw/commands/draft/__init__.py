@@ -13,7 +13,7 @@ from mixfw.base.wording import listing, quoted
 from mixfw.commands.draft.parts import guess_parts, is_named_as_id
 from mixfw.commands.draft.sections import comment, data_lines
 from mixfw.data.readers import read_table
-from mixfw.data.readers.matrix import Matrix, read_matrix
+from mixfw.data.readers.matrix import Matrix, UnsureIdsError, read_matrix
 from mixfw.data.table import Table
 from mixfw.plan import make_plan
 from mixfw.plugin import Method
@@ -64,10 +64,13 @@ def _path(file: Path, folder: Path) -> str:
 def _joined(table: Table, features: Path) -> tuple[Matrix, str, bool]:
     """The matrix without its rows, the column that shares the most ids with it, and whether its features are rows."""
 
-    def read(transpose: bool) -> Matrix:
-        return read_matrix(FeatureFile(path=features, transpose=transpose), rows=lambda _: np.arange(0))
+    def read(transpose: bool, ids: str | None = None) -> Matrix:
+        return read_matrix(FeatureFile(path=features, transpose=transpose, id=ids), rows=lambda _: np.arange(0))
 
-    matrix = read(False)
+    try:
+        matrix = read(False)
+    except UnsureIdsError as error:  # the draft's own check asks again, where `id` can be stated
+        matrix = read(False, error.likeliest)
     labels = {False: set(matrix.ids.tolist()), True: set() if matrix.block.markers else set(matrix.block.names)}
     keys = {
         name: set(as_text(table.values(name)).tolist()) for name, count in Counter(table.names).items() if count == 1

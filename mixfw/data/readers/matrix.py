@@ -36,6 +36,13 @@ FEWEST_TELLING_ROWS = 10
 RowPicker = Callable[[NDArray[np.str_]], Ints]
 
 
+class UnsureIdsError(InputError):
+    """A file's rows may be labelled by mere row numbers."""
+
+    likeliest = ROW_NAMES
+    """What `id` would most likely be."""
+
+
 @dataclass(frozen=True)
 class Matrix:
     """A file of features as it was read."""
@@ -125,10 +132,12 @@ def _labelling_column(table: Table, file: FeatureFile, key: str, known: Collecti
 def _either_could_label(table: Table, first: str, other: str | None) -> InputError:
     opening = "row names" if first == ROW_NAMES else f"column {first}"
     otherwise = f"`id: {quoted(other)}` if that column holds them" if other else "save it again with a column of ids"
-    return InputError(
+    error = UnsureIdsError(
         f"the {opening} of {table.source} may be mere row numbers, and a join on those would mix up the rows. "
         f"Beside its `path`, state `id: {first}` if they are the ids, or {otherwise}."
     )
+    error.likeliest = other or first
+    return error
 
 
 def _could_be_ids(cells: Cells) -> bool:

@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from mixfw import InputError
+from mixfw.commands.draft import draft_spec
 
 
 def problem_of(plan):
@@ -91,6 +92,15 @@ def test_row_numbers_ahead_of_the_ids_are_no_features(planned, cohort, names):
     labs = pd.DataFrame(dict.fromkeys(names, range(120))).join(people[["id", "a"]])
     plan = planned({"id": "id", "features": {"path": "m.csv"}}, {"cohort.csv": people.drop(columns="a"), "m.csv": labs})
     assert list(problem_of(plan).features.names) == ["a"]
+
+
+@pytest.mark.parametrize(("column", "is_ready"), [("SEQN", True), ("subject", False)])
+def test_init_drafts_a_spec_for_features_that_were_saved_with_row_numbers(cohort, tmp_path, column, is_ready):
+    people = cohort.assign(SEQN=np.arange(120) + 500)
+    people.drop(columns=["a", "b"]).to_csv(tmp_path / "cohort.csv", index=False)
+    people[["SEQN", "a", "b"]].rename(columns={"SEQN": column}).to_csv(tmp_path / "m.csv")
+    draft = draft_spec(tmp_path / "cohort.csv", tmp_path, features=tmp_path / "m.csv")
+    assert (yaml.safe_load(draft)["data"]["id"], "Not ready" not in draft) == ("SEQN", is_ready)
 
 
 def test_nonmem_tables_that_share_subjects_are_not_stacked(planned, cohort, tmp_path):
