@@ -30,7 +30,7 @@ def compare(results: Mapping[str, xr.Dataset], truth: xr.Dataset | None = None) 
     fitted = list(results.values())
     by_feature = {
         name: variable(("model", "feature"), [result[name].values for result in fitted], MEANINGS[name])
-        for name in ("score", "sign", "selected")
+        for name in ("score", "sign", "selected", "signal")
     }
     rank = pd.DataFrame(by_feature["score"].values).rank(axis=1, ascending=False, method="min")
     variables = {

@@ -9,13 +9,15 @@ from functools import partial
 from itertools import chain
 from typing import Any, Generic, NamedTuple, TypeVar
 
+import numpy as np
 import xarray as xr
 
 from mixfw.base.errors import FitError, InputError
 from mixfw.engine.pooling import pool, shortfalls
 from mixfw.engine.store import json_attrs, make_storable
+from mixfw.numerics.discoveries import numbered
 from mixfw.plan import PlannedFit
-from mixfw.plugin import Context, Method, Problem, RefitRule, Rule, Selection
+from mixfw.plugin import Context, Fitted, Method, Problem, Rule, Selection
 from mixfw.plugin.context import Executor, inline
 from mixfw.plugin.options import options_of
 from mixfw.plugin.problem import key_in_spec
@@ -97,9 +99,9 @@ def _with_warnings(method: Method, problem: Problem, ctx: Context) -> tuple[xr.D
     return fit_for_rule(method, problem, own), own.warnings
 
 
-def select_features(fit: PlannedFit, result: xr.Dataset, ctx: Context) -> xr.Dataset:
+def select_features(fit: PlannedFit, group: xr.DataTree, ctx: Context) -> xr.Dataset:
     """The result, with the selection of the entry's rule."""
-    return select_in_run(result, fit.entry.rule, fit.entry.method, fit.problem, ctx)
+    return select_in_run(fit.entry.rule, Fitted(fit.entry.method, fit.problems, group), ctx)
 
 
 def failure_text(error: Exception) -> str:
@@ -110,22 +112,24 @@ def failure_text(error: Exception) -> str:
     return f"{type(error).__name__}: {error} (in {frame.name}, line {frame.lineno})"
 
 
-def select_in_run(result: xr.Dataset, rule: Rule, method: Method, problem: Problem, ctx: Context) -> xr.Dataset:
-    """Apply any rule, with the refits that it needs."""
+def select_in_run(rule: Rule, fitted: Fitted, ctx: Context) -> xr.Dataset:
+    """Apply any rule, with the data and the refits that it needs."""
     if caution := rule.caution():
         ctx.warn(caution)
-    if isinstance(rule, RefitRule):
-        return _with_selection(result, rule, rule.select_by_refits(result, method, problem, ctx))
-    return apply_rule(result, rule)
+    return _with_selection(fitted.result, rule, rule.select_from(fitted, ctx))
 
 
 def apply_rule(result: xr.Dataset, rule: Rule) -> xr.Dataset:
-    """Apply a rule to a result alone. One that needs refits refuses."""
+    """Apply a rule to a result alone. One that needs the data refuses."""
     return _with_selection(result, rule, rule.applied_to(result))
 
 
 def _with_selection(result: xr.Dataset, rule: Rule, selection: Selection) -> xr.Dataset:
     selected = selection.selected & selectable(result)
+    signal = selection.signal
+    if signal is None:
+        strongest_first = np.argsort(-result.variables["score"].values, kind="stable")
+        signal = numbered(list(strongest_first[selected[strongest_first], None]), len(selected))
     about: dict[str, Any] = {
         "rule": rule.use,
         "description": selection.description or rule.describe(),
@@ -135,6 +139,7 @@ def _with_selection(result: xr.Dataset, rule: Rule, selection: Selection) -> xr.
     of_earlier_rule = [name for name, array in result.variables.items() if array.attrs.get("role") == "selection"]
     chosen = {
         "selected": variable("feature", selected, MEANINGS["selected"], **about),
+        "signal": variable("feature", signal, MEANINGS["signal"], label="Discovery"),
         "threshold": variable((), float(selection.threshold), MEANINGS["threshold"]),
         **selection.variables,
     }

@@ -105,7 +105,7 @@ class _Model:
             self.ctx.progress("fitting", 0, 1)
         try:
             group = self._once("fit", partial(fit_and_pool, fit), self.ctx).copy()
-            select = partial(select_features, fit, group.to_dataset())
+            select = partial(select_features, fit, group)
             if isinstance(fit.entry.rule, RefitRule):
                 group.dataset = self._cached("selection", select, self.ctx, fit.entry.rule).value
             else:

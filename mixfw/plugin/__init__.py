@@ -21,7 +21,7 @@ from mixfw.plugin.method import Capabilities, Method, NewRows, OtherFeatures, Sa
 from mixfw.plugin.options import File, Names, Options, Plugin
 from mixfw.plugin.problem import Problem
 from mixfw.plugin.results import Variables, estimate, evidence, interval_text, joint_effect, ratio_of, variable
-from mixfw.plugin.rule import NestedRule, RefitRule, Rule, Selection, fit_for_rule
+from mixfw.plugin.rule import DataRule, Fitted, NestedRule, RefitRule, Rule, Selection, fit_for_rule
 from mixfw.plugin.simulator import Request, Simulation, Simulator, Truth
 from mixfw.plugin.transform import Transform
 
@@ -33,11 +33,13 @@ __all__ = [
     "Capabilities",
     "Column",
     "Context",
+    "DataRule",
     "Design",
     "Expression",
     "Family",
     "File",
     "FitError",
+    "Fitted",
     "InputError",
     "Method",
     "Names",

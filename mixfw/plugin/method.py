@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, Self
 import pandas as pd
 import xarray as xr
 
-from mixfw.numerics.arrays import Floats
+from mixfw.numerics.arrays import Bools, Floats
 from mixfw.plugin.context import Context
 from mixfw.plugin.figures import Plot
 from mixfw.plugin.options import FeatureFile, File, Plugin
@@ -93,6 +93,10 @@ class Method(Plugin):
     def default_rule(self) -> str | Mapping[str, Any]:
         """The selection rule for an entry without `select`, as a spec would state it."""
 
+    def published_rule(self) -> str | Mapping[str, Any]:
+        """Its default rule under `defaults: published`, where the convention of its paper differs."""
+        return self.default_rule()
+
     def inputs(self) -> Mapping[str, Wanted]:
         """The columns or the file that each option names; `learners.0.kernel` is a nested one.
 
@@ -110,6 +114,17 @@ class Method(Plugin):
     def after_pooling(self, result: xr.Dataset) -> xr.Dataset:
         """With imputations: the pooled result, with what follows from its other variables worked out anew."""
         return result
+
+    def as_tested(self, problem: Problem) -> Problem:
+        """The rows and the covariates on which a rule may test the features in the family's usual regression."""
+        return problem
+
+    def inclusion_draws(self, result: xr.DataTree, problems: Sequence[Problem], ctx: Context) -> Bools | None:
+        """(draw, feature): the features that act in each draw from the posterior, as an array or a SciPy sparse one.
+
+        With them the rule `credible_sets` can find sets. `problems` has one for each imputation, or else just one.
+        """
+        return None
 
     def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
         """Scores for rules that refit many times. Each need only rise with the evidence for its feature."""

@@ -30,6 +30,7 @@ MEANINGS = {
     "score": "evidence that the feature matters; higher is stronger",
     "sign": "direction of the association; 0 where the method cannot say",
     "selected": "whether the selection rule chose the feature",
+    "signal": "number of the discovery that the feature belongs to, alone or in a set; 0 for none",
     "threshold": "the selection rule's cut on the score",
     "n_obs": "rows used",
     "joint": "change in the outcome as every feature moves from its 12.5th percentile",

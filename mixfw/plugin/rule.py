@@ -1,8 +1,9 @@
 """Selection rules."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Annotated, Any, ClassVar, Self, get_args
 
 import numpy as np
@@ -10,7 +11,7 @@ import xarray as xr
 from pydantic import PlainSerializer
 
 from mixfw.base.errors import InputError, at_key
-from mixfw.numerics.arrays import Bools
+from mixfw.numerics.arrays import Bools, Ints
 from mixfw.plugin.context import Context
 from mixfw.plugin.method import Method
 from mixfw.plugin.options import Plugin
@@ -37,6 +38,29 @@ class Selection:
     """
     description: str | None = None
     """In place of the rule's own, where this result made it select otherwise."""
+    signal: Ints | None = None
+    """For each feature, the number of its discovery, or 0. Default: each selected feature is one discovery."""
+
+    @classmethod
+    def of(cls, signal: Ints, variables: Variables | None = None, description: str | None = None) -> Self:
+        """From numbered discoveries, some of which may be sets. A feature that is a discovery alone is selected."""
+        return cls((signal > 0) & (np.bincount(signal)[signal] == 1), np.nan, variables or {}, description, signal)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A method's result, with all that it came from."""
+
+    method: Method
+    problems: Sequence[Problem]
+    """One for each imputation, or else just one."""
+    group: xr.DataTree
+    """The result, pooled over any imputations, with its children such as `posterior`."""
+
+    @cached_property
+    def result(self) -> xr.Dataset:
+        """The result without its children."""
+        return self.group.to_dataset()
 
 
 class Rule(Plugin):
@@ -83,6 +107,10 @@ class Rule(Plugin):
         selection = self.select(result if allowed.all() else result.assign(score=result["score"].where(allowed)))
         return replace(selection, selected=selection.selected & allowed)
 
+    def select_from(self, fitted: Fitted, ctx: Context) -> Selection:
+        """Choose in a run. Only a `DataRule` needs more there than the result."""
+        return self.applied_to(fitted.result)
+
     def with_nested(self, create: Callable[[Any], "Rule"]) -> Self:
         """With the entry of each `NestedRule` option replaced by the rule that `create` makes of it."""
         rules = {}
@@ -95,18 +123,29 @@ class Rule(Plugin):
         return self.model_copy(update=rules)
 
 
-class RefitRule(Rule):
-    """A rule that fits the method again, so that a stored result is not enough for it."""
+class DataRule(Rule):
+    """A rule that reads the data too, so that a stored result is not enough for it."""
+
+    @abstractmethod
+    def select_from(self, fitted: Fitted, ctx: Context) -> Selection:
+        """Choose, among the features that are `selectable` in `fitted.result`."""
+
+    def select(self, result: xr.Dataset) -> Selection:
+        raise InputError(
+            f"the rule {self.use} needs the data, and a result does not hold them. "
+            f"State it as the method's `select` in a spec, or call mixfw.fit(..., select={self.use!r})."
+        )
+
+
+class RefitRule(DataRule):
+    """A rule that fits the method again. It takes no imputations, and its choice is cached as a fit is."""
 
     @abstractmethod
     def select_by_refits(self, result: xr.Dataset, method: Method, problem: Problem, ctx: Context) -> Selection:
         """Choose, with `method` and `problem` at hand for further fits."""
 
-    def select(self, result: xr.Dataset) -> Selection:
-        raise InputError(
-            f"the rule {self.use} needs refits, and a result does not hold the data. "
-            f"State it as the method's `select` in a spec, or call mixfw.fit(..., select={self.use!r})."
-        )
+    def select_from(self, fitted: Fitted, ctx: Context) -> Selection:
+        return self.select_by_refits(fitted.result, fitted.method, fitted.problems[0], ctx)
 
 
 def selectable(result: xr.Dataset) -> Bools:

@@ -47,7 +47,8 @@ def _method_entry(given: Any, registry: Registry) -> MethodEntry:
     stated = given if isinstance(given, Mapping) else {}
     keys = EntryKeys.parse({key: stated[key] for key in EntryKeys.model_fields if key in stated})
     with naming_plugin_on_error(method):
-        kind, default = method.capabilities().score_kind, method.default_rule()
+        kind = method.capabilities().score_kind
+        default = method.published_rule() if registry.published else method.default_rule()
     with at_key("select"):
         rule = rule_for(method.use, kind, default if keys.select is None else keys.select, registry, default)
     return MethodEntry(keys.name or method.use, method, rule, tuple(keys.ignore))

@@ -50,7 +50,7 @@ TIED_QUARTILES = (
 )
 
 
-FitOrError = FinishedWork[xr.Dataset] | Exception
+FitOrError = FinishedWork[xr.DataTree] | Exception
 
 
 class Slot(NamedTuple):
@@ -135,7 +135,7 @@ class ReplicateTask:
         if self.kept and slot in self.kept:
             return FinishedWork(*unpack(zlib.decompress(self.kept[slot])))
         try:
-            return do_work(lambda own: fit_and_pool(fit, own).to_dataset(), ctx)
+            return do_work(partial(fit_and_pool, fit), ctx)
         except Exception as error:
             return error
 

@@ -12,7 +12,7 @@ import xarray as xr
 from mixfw.engine.fitting import select_in_run
 from mixfw.numerics.arrays import Ints
 from mixfw.plan import make_plan
-from mixfw.plugin import Method, Problem
+from mixfw.plugin import Fitted, Method, Problem
 from mixfw.plugin.context import Context, Executor, inline
 from mixfw.plugin.rule import fit_for_rule
 from mixfw.spec.entries import MethodEntry, method_entries
@@ -70,7 +70,7 @@ class Trial:
         """The method's result with its selection."""
         ctx = Context(seed, (self.method.use, OUTCOME), executor)
         group = fit_for_rule(self.method, problem, ctx)
-        group.dataset = select_in_run(group.to_dataset(), self.stated.rule, self.method, problem, ctx)
+        group.dataset = select_in_run(self.stated.rule, Fitted(self.method, [problem], group), ctx)
         return group
 
     def units(self) -> Ints:

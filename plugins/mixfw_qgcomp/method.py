@@ -74,7 +74,16 @@ class Qgcomp(QgcompOptions):
         )
 
     def default_rule(self) -> str:
+        return "conditional"
+
+    def published_rule(self) -> str:
         return "fdr"
+
+    def as_tested(self, problem: Problem) -> Problem:
+        modifier = _modifier_of(problem)
+        if modifier is None or modifier.name in (column.name for column in problem.covariates):
+            return problem
+        return replace(problem, covariates=(*problem.covariates, modifier))
 
     def inputs(self) -> Mapping[str, Sequence[str]]:
         return named_columns(modifier=self.modifier, split=self.split)

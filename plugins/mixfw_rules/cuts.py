@@ -6,10 +6,10 @@ from numpy.typing import ArrayLike
 from pydantic import Field
 
 from mixfw.numerics.arrays import Floats
+from mixfw.numerics.discoveries import ROUNDING
 from mixfw.numerics.wald import two_sided_p
 from mixfw.plugin import Rule, Selection
 from mixfw.plugin.rule import selectable
-from mixfw_rules.refits import ROUNDING
 
 
 class Fixed(Rule):

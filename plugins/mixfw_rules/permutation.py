@@ -17,6 +17,7 @@ import xarray as xr
 from pydantic import Field
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
+from mixfw.numerics.discoveries import ROUNDING
 from mixfw.numerics.linear import residualize
 from mixfw.plugin import Column, Context, FitError, InputError, Method, Problem, RefitRule, Selection, listing, variable
 from mixfw.plugin.rule import selectable
@@ -30,7 +31,7 @@ from mixfw_rules.conditioning import (
     standardised,
 )
 from mixfw_rules.redrawing import FeatureRedrawer
-from mixfw_rules.refits import FAILURES, ROUNDING, quiet_context, refuse_survey
+from mixfw_rules.refits import FAILURES, quiet_context, refuse_survey
 
 Control = Literal["fdr", "fwer", "each"]
 

@@ -1,4 +1,4 @@
-"""What the rules share: the allowance for rounding, and what a refit may do."""
+"""What the rules that refit share."""
 
 import numpy as np
 
@@ -6,9 +6,6 @@ from mixfw.plugin import Context, FitError, InputError, Problem
 
 FAILURES = (FitError, InputError, np.linalg.LinAlgError)
 """How awkward data can make a sound method fail. Any other exception is a fault in the code, and fails the method."""
-
-ROUNDING = 1 + 1e-9
-"""A factor on a bound, so that rounding decides no comparison with it."""
 
 
 def quiet_context(ctx: Context, *labels: str | int) -> Context:
@@ -21,5 +18,5 @@ def refuse_survey(use: str, problem: Problem) -> None:
     for key in (key for key in ("strata", "matched") if getattr(problem, key)):
         raise InputError(
             f"the rule {use} cannot honour `data.{key}`, since its refits would not keep that design. "
-            "Use the rule `fdr`, which rests on the design's own standard errors."
+            "Use the rule `conditional`, which rests on the design's own standard errors."
         )

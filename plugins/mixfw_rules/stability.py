@@ -8,7 +8,19 @@ import xarray as xr
 from pydantic import Field
 
 from mixfw.numerics.arrays import Bools, Ints
-from mixfw.plugin import Context, FitError, InputError, Method, Problem, RefitRule, Rule, Selection, listing, variable
+from mixfw.plugin import (
+    Context,
+    FitError,
+    Fitted,
+    InputError,
+    Method,
+    Problem,
+    RefitRule,
+    Rule,
+    Selection,
+    listing,
+    variable,
+)
 from mixfw.plugin.rule import NestedRule, fit_for_rule
 from mixfw_rules.refits import FAILURES, quiet_context, refuse_survey
 
@@ -91,10 +103,11 @@ class Stability(RefitRule):
         if fault := _fault(method, half):
             return fault
         try:
-            result = fit_for_rule(method, half, ctx).to_dataset()
+            fitted = Fitted(method, [half], fit_for_rule(method, half, ctx))
+            selected = self.base.select_from(fitted, ctx).selected
         except FAILURES as failure:
             return str(failure)
-        return _Choice(self.base.applied_to(result).selected, bool(np.all(result.variables.get("converged", True))))
+        return _Choice(selected, bool(np.all(fitted.result.variables.get("converged", True))))
 
 
 def _halves(problem: Problem, rng: np.random.Generator) -> list[Ints]:

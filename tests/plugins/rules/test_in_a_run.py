@@ -5,7 +5,7 @@ import xarray as xr
 import mixfw
 from mixfw.engine.fitting import select_in_run
 from mixfw.engine.workers import LocalWorkers
-from mixfw.plugin import Context
+from mixfw.plugin import Context, Fitted
 from mixfw_qgcomp import Qgcomp
 from mixfw_rules import Fdr, Permutation, Stability
 from problems import problem_of
@@ -32,7 +32,8 @@ def test_no_number_depends_on_the_workers(exposures):
     with LocalWorkers(2, patience=0) as workers:
         for rule in (Permutation(matches=2), Stability(base=Fdr(), refits=6)):
             alone, shared = (
-                select_in_run(result, rule, method, problem, ctx) for ctx in (Context(1), Context(1, (), workers))
+                select_in_run(rule, Fitted(method, [problem], xr.DataTree(result)), ctx)
+                for ctx in (Context(1), Context(1, (), workers))
             )
             xr.testing.assert_identical(alone, shared)
             assert np.flatnonzero(alone["selected"]).tolist() == [0]

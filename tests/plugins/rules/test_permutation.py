@@ -8,7 +8,7 @@ import xarray as xr
 
 from mixfw.engine.fitting import select_in_run
 from mixfw.numerics.designs import Strata
-from mixfw.plugin import Block, Capabilities, Context, FitError, InputError, Method, evidence
+from mixfw.plugin import Block, Capabilities, Context, FitError, Fitted, InputError, Method, evidence
 from mixfw_rules import Permutation
 from problems import problem_of
 
@@ -41,7 +41,7 @@ class Scored(Method):
 def permuted(problem, scores=correlations, seed=0, **options):
     method, rule, ctx = Scored(scores=scores), Permutation(**options), Context(seed)
     rule.check(method, problem)
-    result = select_in_run(method.fit(problem, ctx), rule, method, problem, ctx)
+    result = select_in_run(rule, Fitted(method, [problem], xr.DataTree(method.fit(problem, ctx))), ctx)
     return result.assign_attrs(warnings=" ".join(ctx.warnings))
 
 

@@ -7,7 +7,7 @@ import xarray as xr
 
 import mixfw
 from mixfw.engine.fitting import select_in_run
-from mixfw.plugin import Capabilities, Context, FitError, Method, evidence, variable
+from mixfw.plugin import Capabilities, Context, FitError, Fitted, Method, evidence, variable
 from mixfw_rules import Fixed, Stability
 from problems import problem_of
 
@@ -36,7 +36,7 @@ class Scored(Method):
 def stable(problem, scores, converged=True, **options):
     method, ctx = Scored(scores=scores, converged=converged), Context(0)
     rule = Stability(**{"base": Fixed(threshold=1), "refits": 10} | options)
-    result = select_in_run(method.fit(problem, Context(0)), rule, method, problem, ctx)
+    result = select_in_run(rule, Fitted(method, [problem], xr.DataTree(method.fit(problem, Context(0)))), ctx)
     return result.assign_attrs(warnings=" ".join(ctx.warnings))
 
 

@@ -1,0 +1,215 @@
+"""Tests that a feature, or a set of features, adds nothing to a regression on all the others.
+
+A bystander goes with the outcome through whatever the regression leaves unadjusted of its partners. So each feature
+enters by up to three kinds of term: its line (a skewed feature's normal score), that line's square, and what is left
+of its raw values. A test asks whether the slope of the line is 0, or that of the square.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import special
+
+from mixfw.numerics.arrays import Bools, Floats, Ints
+from mixfw.numerics.likelihood import NoMaximum
+from mixfw.numerics.linear import independent_columns, residualize
+from mixfw.numerics.matched import within_sets
+from mixfw.numerics.regression import Regression
+from mixfw.numerics.wald import SMALLEST_P, Coefficients, normal_score
+from mixfw.plugin import Column
+
+LINE, SQUARE, RAW = range(3)
+NEARLY_NORMAL = 0.985
+"""A feature that correlates so with its normal scores serves as it is."""
+MOST_CODES = 7
+ROWS_PER_TERM = 4
+"""Terms beyond those tested enter while there are so many rows, or events, for each term."""
+FULLEST = 0.6
+"""One regression holds all the features if their terms are no more than this share of the rows, or of the events."""
+NEIGHBOURS, COMPONENTS = 20, 3
+NOTHING_LEFT = 1e-6
+"""A term that others explain but for this share of its variance cannot be tested."""
+
+
+class Statistics(NamedTuple):
+    """(kind of term, candidate). `z` is NaN where there is no test."""
+
+    z: Floats
+    is_joint: Bools
+    """Whether the test was of several slopes. Its z then has no direction, and its p-value is the upper tail."""
+
+
+@dataclass(frozen=True)
+class FeatureTerms:
+    """The features' terms, each with a mean of 0 and a variance of 1, in the order of their kinds."""
+
+    values: Floats
+    """(row, term)"""
+    feature: Ints
+    kind: Ints
+
+    @classmethod
+    def of(cls, features: Sequence[Column]) -> Self:
+        """A factor's indicators all count as lines. A constant feature has no terms."""
+        terms = [(kind, place, values) for place, own in enumerate(features) for kind, values in _terms(own)]
+        kind, feature, values = zip(*sorted(terms, key=lambda term: term[:2]), strict=True)
+        return cls(np.array(values).T, np.array(feature), np.array(kind))
+
+    def pick(self, chosen: Bools) -> Self:
+        """These terms."""
+        return self if chosen.all() else type(self)(self.values[:, chosen], self.feature[chosen], self.kind[chosen])
+
+
+class GivenOthers:
+    """The features' tests in one table.
+
+    Args:
+        regression: That of the outcome on the covariates.
+        features: All of them, whether they are to be tested or not.
+        kinds: How many kinds of term to test: 1 for the lines, and 2 for their squares too.
+    """
+
+    def __init__(self, regression: Regression, features: Sequence[Column], kinds: int) -> None:
+        self.regression, self.kinds, self.count = regression, kinds, len(features)
+        self.terms = FeatureTerms.of(features)
+        intercepts = 0 if regression.sets is None else regression.sets.max() + 1
+        self.size = min(len(regression.outcome) - intercepts, regression.count_events())
+        """The rows, or the events, that limit the number of terms."""
+        needed = np.count_nonzero(self.terms.kind < kinds) + len(regression.terms)
+        self.is_wide = self.count > NEIGHBOURS and needed > FULLEST * self.size
+        """Whether the features are too many for one regression."""
+
+    @cached_property
+    def correlations(self) -> Floats:
+        """Of the features' lines, given the covariates. For a factor it is that of its closest level."""
+        owner, correlations = self.terms.feature[self.terms.kind == LINE], np.zeros((self.count, self.count))
+        present, first = np.unique(owner, return_index=True)
+        of_terms = self._lines.T @ self._lines
+        highest, lowest = (
+            extreme.reduceat(extreme.reduceat(of_terms, first), first, axis=1) for extreme in (np.maximum, np.minimum)
+        )
+        correlations[np.ix_(present, present)] = np.where(highest > -lowest, highest, lowest)
+        return correlations
+
+    def statistics(self, candidates: Sequence[Ints]) -> Statistics:
+        """The tests of these sets of features. Raises `NoMaximum` if the one regression has none."""
+        if not self.is_wide:
+            return self._tests(self.regression, self.terms, candidates)
+        found = _untested(self.kinds, len(candidates))
+        for index, members in enumerate(candidates):
+            with suppress(NoMaximum):
+                own = self._tests(*self._neighbourhood(members), [members])
+                found.z[:, index], found.is_joint[:, index] = own.z[:, 0], own.is_joint[:, 0]
+        return found
+
+    @cached_property
+    def _lines(self) -> Floats:
+        """The lines without what the covariates and any matched sets explain, each of length 1 or 0."""
+        sets = np.zeros(len(self.terms.values), dtype=int) if self.regression.sets is None else self.regression.sets
+        covariates, lines = within_sets(self.regression.columns, sets), self.terms.values[:, self.terms.kind == LINE]
+        lines = lines if self.regression.sets is None else within_sets(lines, sets)
+        rest = residualize(np.linalg.qr(covariates[:, independent_columns(covariates)]).Q, lines)
+        squares = np.vecdot(rest.T, rest.T)
+        return rest / np.sqrt(np.where(squares > NOTHING_LEFT * len(rest), squares, np.inf))
+
+    @cached_property
+    def _loadings(self) -> Floats:
+        return np.linalg.svd(self._lines, full_matrices=False).Vh[:COMPONENTS].T
+
+    def _neighbourhood(self, members: Ints) -> tuple[Regression, FeatureTerms]:
+        """The members and their closest correlates, beside the leading principal components of all the rest."""
+        closeness = np.abs(self.correlations[members]).max(axis=0)
+        closeness[members] = np.inf
+        room = (self.size / ROWS_PER_TERM - len(self.regression.terms) - COMPONENTS) / self.kinds
+        near = np.argsort(-closeness, kind="stable")[: len(members) + int(np.clip(room, 2, NEIGHBOURS))]
+        is_near = np.isin(self.terms.feature, near)
+        components = self._lines @ (self._loadings * ~is_near[self.terms.kind == LINE, None])
+        return self.regression.adding(components, ["a component"] * components.shape[1]), self.terms.pick(is_near)
+
+    def _tests(self, regression: Regression, terms: FeatureTerms, candidates: Sequence[Ints]) -> Statistics:
+        up_to_kind = np.bincount(terms.kind, minlength=RAW + 1).cumsum() + len(regression.terms)
+        has_room = up_to_kind * ROWS_PER_TERM <= self.size
+        terms = terms.pick((terms.kind < self.kinds) | has_room[terms.kind])
+        slopes, found = _slopes(regression, terms), _untested(self.kinds, len(candidates))
+        for kind in range(self.kinds):
+            contrasts = list(_contrasts(regression, terms, kind, candidates))
+            is_single = np.array([len(own) == 1 and slopes.value.ndim == 1 for own in contrasts], dtype=bool)
+            if is_single.any():
+                estimate = slopes.combine(np.vstack([contrasts[index] for index in np.flatnonzero(is_single)]))
+                found.z[kind, is_single] = np.sign(estimate.value) * normal_score(estimate)
+            for index in np.flatnonzero(~is_single):
+                if len(contrasts[index]):
+                    p = np.clip(slopes.zero_p(contrasts[index]), SMALLEST_P, 1 - 1e-9)
+                    found.z[kind, index], found.is_joint[kind, index] = -special.ndtri(p), True
+        return found
+
+
+def _untested(kinds: int, candidates: int) -> Statistics:
+    return Statistics(np.full((kinds, candidates), np.nan), np.zeros((kinds, candidates), dtype=bool))
+
+
+def _terms(feature: Column) -> Iterator[tuple[int, Floats]]:
+    if feature.levels:
+        yield from ((LINE, _standardised(own)) for own in feature.without_absent_levels().design.T)
+        return
+    distinct, place, counts = np.unique(feature.values, return_inverse=True, return_counts=True)
+    if len(distinct) == 1:
+        return
+    raw = _standardised(feature.values)
+    scores = _standardised(special.ndtri((counts.cumsum() - counts / 2) / len(place))[place])
+    line = raw if len(distinct) <= MOST_CODES or raw @ scores > NEARLY_NORMAL * len(raw) else scores
+    yield LINE, line
+    if len(distinct) > 2:
+        yield SQUARE, (square := _without(line**2, line))
+        if line is not raw:
+            yield RAW, _without(raw, line, square)
+
+
+def _standardised(values: Floats) -> Floats:
+    centred = values - values.mean()
+    return centred / np.sqrt(centred @ centred / len(centred) + 1e-300)
+
+
+def _without(values: Floats, *terms: Floats) -> Floats:
+    """What uncorrelated, standardised terms leave of the values."""
+    return _standardised(values - sum(values @ term / len(term) * term for term in terms))
+
+
+def _slopes(regression: Regression, terms: FeatureTerms) -> Coefficients:
+    """([category,] term). A term that follows from earlier ones has a slope of exactly 0."""
+    whole = regression.adding(terms.values, [f"feature {place + 1}" for place in terms.feature])
+    try:
+        fit = whole.fit()
+    except NoMaximum:
+        fit = whole.without_aliased_terms().fit()
+    held, coefficients = fit.regression.held[: whole.roles.count("mean")], fit.coefficients
+    place = np.where(held, held.cumsum().reshape(held.shape) - 1, -1)[:, len(regression.terms) :]
+    picks = (place.reshape(-1, 1) == np.arange(len(fit.coef))).astype(float)
+    own_df = coefficients.own_df and (lambda rows: np.asarray(coefficients.df_of(rows @ picks)))
+    value = (picks @ fit.coef).reshape(place.shape if len(place) > 1 else -1)
+    return Coefficients(value, picks @ coefficients.covariance @ picks.T, coefficients.df, own_df)
+
+
+def _contrasts(regression: Regression, terms: FeatureTerms, kind: int, candidates: Sequence[Ints]) -> Iterator[Floats]:
+    """For each candidate, the combinations (combination, term) of the slopes to test, if any can be.
+
+    A set has one: that which the features alone determine best, which is about the sum of its members' slopes.
+    """
+    own = np.flatnonzero(terms.kind == kind)
+    sets = np.zeros(len(terms.values), dtype=int) if regression.sets is None else regression.sets
+    covariates = within_sets(regression.columns, sets)
+    covariates = covariates[:, covariates.any(axis=0)]
+    values = terms.values[:, own] if regression.sets is None else within_sets(terms.values[:, own], sets)
+    columns = np.column_stack([values, covariates / covariates.std(axis=0)])
+    inverse = np.linalg.inv(columns.T @ columns / len(columns) + NOTHING_LEFT**2 * np.eye(columns.shape[1]))
+    for members in candidates:
+        places = np.flatnonzero(np.isin(terms.feature[own], members))
+        variances, directions = np.linalg.eigh(inverse[np.ix_(places, places)])
+        directions = directions[:, variances < 1 / NOTHING_LEFT][:, : 1 if len(members) > 1 else None]
+        contrasts = np.zeros((directions.shape[1], len(terms.kind)))
+        contrasts[:, own[places]] = (directions * np.copysign(1, directions[:1])).T
+        yield contrasts
