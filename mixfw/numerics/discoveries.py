@@ -37,12 +37,12 @@ def by_p_values(candidates: Sequence[Ints], p: Floats, level: float) -> Ints:
     which r counts the features found and the smallest sets beside them (Katsevich, Sabatti and Bogomolov, 2023).
     So the rate holds among the features, and among all discoveries. A p-value of NaN is no test, and has no share.
     """
-    step = level * ROUNDING / max(1, np.count_nonzero(~np.isnan(p)))
+    step = level * ROUNDING / max(1, int(np.sum(~np.isnan(p))))
     is_single = _sizes(candidates) == 1
-    count = np.count_nonzero(is_single)
-    while (passed := np.count_nonzero(singles := is_single & (p <= step * count))) < count:
+    count = int(is_single.sum())
+    while (passed := int(np.sum(singles := is_single & (p <= step * count)))) < count:
         count = passed
-    count = np.count_nonzero(is_single)
+    count = int(is_single.sum())
     while len(found := _smallest(candidates, singles | (~is_single & (p <= step * count)))) < count:
         count = len(found)
     return found
