@@ -7,7 +7,7 @@ import numpy as np
 
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.distributions import Distribution, RowTerms
-from mixfw.numerics.jackknife import symmetric_power
+from mixfw.numerics.jackknife import square_root
 from mixfw.numerics.likelihood import DIFFERENCE_STEP, Likelihood, half_log_determinant
 from mixfw.numerics.newton import Surface
 
@@ -142,7 +142,8 @@ def information_roots(rows: RowTerms, designs: Sequence[Floats], weights: Floats
         *(weights * rows.information[max(j, k)][min(j, k)] for j in predictors for k in predictors)
     )
     curvature = np.nan_to_num(np.stack(entries, axis=-1)).reshape(*entries[0].shape, len(designs), len(designs))
-    return symmetric_power(curvature, 0.5) @ np.stack(np.broadcast_arrays(*designs), axis=-2)
+    typical = np.abs(np.diagonal(curvature, axis1=-2, axis2=-1)).mean(axis=-2, keepdims=True)
+    return square_root(curvature, np.sqrt(typical) + 1e-150).mT @ np.stack(np.broadcast_arrays(*designs), axis=-2)
 
 
 class CrossProducts:

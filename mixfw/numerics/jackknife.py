@@ -27,7 +27,7 @@ class Jackknife:
     """
 
     def __init__(self, roots: Floats, inverse: Floats, units: Ints, weights: Floats) -> None:
-        self._scale = symmetric_power(inverse, 0.5)
+        self._scale = square_root(inverse)
         order, self._sizes = np.argsort(units, kind="stable"), np.bincount(units)
         self._starts, self._weights = self._sizes.cumsum() - self._sizes, weights[order]
         self._is_by_row = len(self._sizes) == len(units)
@@ -39,11 +39,11 @@ class Jackknife:
         """(unit, parameter): how far the estimates move without each unit, from the units' scores."""
         whitened = scores @ self._scale
         pull = np.vecdot(self._whitened, whitened if self._is_by_row else whitened.repeat(self._sizes, axis=-2))
-        return (whitened + self._sums(self._inflated * pull[..., None])) @ self._scale
+        return (whitened + self._sums(self._inflated * pull[..., None])) @ self._scale.mT
 
     def df(self, contrasts: Floats) -> Floats:
         """The degrees of freedom of each linear combination (contrast, parameter)."""
-        directions = self._scale @ contrasts.mT
+        directions = (contrasts @ self._scale).mT
         loadings = self._inflated @ directions
         df = rough_df(self._sums(self._weights[:, None] * loadings * (self._whitened @ directions)).mT)
         for contrast in np.flatnonzero((df < MANY_DF).reshape(-1, df.shape[-1]).any(axis=0)):
@@ -96,8 +96,23 @@ def symmetric_power(matrix: Floats, power: float) -> Floats:
     return (axes * ((values > 0) * np.where(values > 0, values, 1) ** power)[..., None, :]) @ axes.mT
 
 
+def square_root(matrix: Floats, scale: Floats | None = None) -> Floats:
+    """R such that R R' is the symmetric matrix, less any negative part. The units of its rows cost no accuracy.
+
+    `scale` is the size of each row's units. Default: the root of its diagonal entry.
+    """
+    scale = _spread(matrix) if scale is None else scale
+    return scale[..., None] * symmetric_power(matrix / (scale[..., None] * scale[..., None, :]), 0.5)
+
+
+def _spread(matrix: Floats) -> Floats:
+    diagonal = np.diagonal(matrix, axis1=-2, axis2=-1)
+    return np.sqrt(np.where(diagonal > 0, diagonal, 1))
+
+
 def at_least(covariance: Floats, floor: Floats) -> Floats:
     """The covariance, raised to `floor` in every direction where it falls below it."""
-    root, inverse_root = symmetric_power(floor, 0.5), symmetric_power(floor, -0.5)
-    shortfall = symmetric_power(inverse_root @ (floor - covariance) @ inverse_root, 1)
-    return covariance + root @ shortfall @ root
+    units = _spread(floor)[..., None] * _spread(floor)[..., None, :]
+    root, inverse_root = symmetric_power(floor / units, 0.5), symmetric_power(floor / units, -0.5)
+    shortfall = symmetric_power(inverse_root @ ((floor - covariance) / units) @ inverse_root, 1)
+    return covariance + root @ shortfall @ root * units

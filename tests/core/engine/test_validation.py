@@ -70,7 +70,11 @@ def test_a_level_in_one_fold_alone_is_predicted_as_the_reference(cohort):
         ({}, 1, r"validate\.folds: should be from 2 to 100"),
         ({"cluster": "sex"}, 5, "only 2 clusters to deal into 5 folds"),
         ({"cluster": "age"}, "sex", "sex splits some of the clusters"),
-        ({"outcome": {"time": "age", "event": "sex"}}, 5, "a survival outcome has no single value"),
+        (
+            {"outcome": {"time": "age", "event": "sex"}, "events": {"sex": "M"}},
+            5,
+            "a survival outcome has no single value",
+        ),
     ],
 )
 def test_faults(planned, cohort, data, folds, message):

@@ -76,10 +76,12 @@ def test_canonical_families_agree_with_statsmodels(name):
     weighted, theirs = model.fit(WEIGHTS), sm.GLM(y, X, law, offset=OFFSET, var_weights=WEIGHTS)
     assert_allclose(weighted.coef, theirs.fit().params)
     robust = theirs.fit(cov_type="HC0", tol=1e-12).cov_params()
-    assert_allclose(Weighted(weighted.weights).covariance(weighted), robust, rtol=1e-6)
-    assert_allclose(Weighted(weighted.weights, hc1=True).covariance(weighted), robust * ROWS / (ROWS - 3), rtol=1e-6)
+    assert_allclose(Weighted(weighted.weights).sandwich(weighted.influence), robust, rtol=1e-6)
+    assert_allclose(
+        Weighted(weighted.weights, hc1=True).sandwich(weighted.influence), robust * ROWS / (ROWS - 3), rtol=1e-6
+    )
     clustered = theirs.fit(cov_type="cluster", cov_kwds={"groups": CLUSTER}, tol=1e-12).cov_params()
-    assert_allclose(Clustered(weighted.weights, CLUSTER, hc1=True).covariance(weighted), clustered, rtol=1e-6)
+    assert_allclose(Clustered(weighted.weights, CLUSTER, hc1=True).sandwich(weighted.influence), clustered, rtol=1e-6)
 
 
 def test_negative_binomial_and_multinomial_agree_with_statsmodels():

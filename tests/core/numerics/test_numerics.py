@@ -40,5 +40,5 @@ def test_diagnostics_agree_with_arviz(memory, drift):
     assert mcmc.rhat(draws) == pytest.approx(arviz.rhat(draws), abs=1e-4)
     # ArviZ stops its sum of autocorrelations one pair of lags sooner where it never turns negative.
     assert mcmc.ess_bulk(draws) == pytest.approx(arviz.ess(draws, method="bulk"), rel=0.01)
-    assert mcmc.ess_tail(draws) == pytest.approx(arviz.ess(draws, method="tail"), rel=0.01)
+    assert mcmc.ess_tail(draws) == pytest.approx(arviz.ess(draws, method="tail", prob=(0.05, 0.95)), rel=0.01)
     assert mcmc.mcse_mean(draws) == pytest.approx(np.asarray(arviz.mcse(draws)).item(), rel=0.01)

@@ -44,7 +44,7 @@ def test_faults_in_a_method_entry(write_spec, methods, message):
         ("family: binomial", "needs two values"),
         ("family: survival", "{time: COLUMN, event: COLUMN}"),
         ("weights: sex", "must hold numbers"),
-        ("weights: y", "must be positive"),
+        ("weights: y", "cannot be negative"),
         ("id: a", "An id names one row"),
         ("sheet: one", "`sheet` has no meaning"),
         ("categorical: {sex: X}", "levels in the rows used are F, M"),

@@ -69,7 +69,7 @@ def test_scores_are_drawn_against_each_other_only_for_many_features(summary_of, 
     frame = cohort.assign(**{f"n{place}": np.roll(cohort["a"], place + 1) for place in range(30)})
     methods = ["correlation", "single"]
     assert not list(agreement_plots(summary_of(frame, methods).outcomes[0]))
-    (plot,) = agreement_plots(summary_of(frame, methods, features=["a", "n*"]).outcomes[0])
+    (plot,) = agreement_plots(summary_of(frame, methods, features=["a", "n*"], variance="classical").outcomes[0])
     assert plot.data.loc[0, ["feature", "correlation rank", "single rank"]].tolist() == ["a", 1, 1]
 
 

@@ -12,7 +12,7 @@ def frame(cohort):
 
 def test_an_overview_shows_the_comparison_and_keeps_names_as_text(frame, stranger):
     methods = ["qgcomp", "single", {"use": "correlation", "fault": "gives_up"}]
-    tree = mixfw.run({"data": DATA, "methods": methods}, frame)
+    tree = mixfw.run({"defaults": "published", "data": DATA, "methods": methods}, frame)
     shown = mixfw.overview(tree)
     scores, models = shown.tables.values()
     assert scores.loc["<b>$a$", "single"] == f"* {tree['single/score'][0].item():.2f} +"

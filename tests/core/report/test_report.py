@@ -80,7 +80,9 @@ def test_labels_that_repeat_or_hold_a_slash_reach_every_file(cohort, tmp_path):
 
 def test_a_sign_says_what_it_raises_and_caveats_reach_the_comparison(command, write_spec, cohort, tmp_path):
     frame = cohort.assign(y=cohort["y"].abs(), status=["dead", "living"] * 60, w=cohort["age"])
-    spec = write_spec("[{use: single, ignore: [weights]}]", "weights: w\nlabels: {a: 'Lead [bold]'}", frame)
+    spec = write_spec(
+        "[{use: single, ignore: [weights]}]", "weights: w\nevents: {status: living}\nlabels: {a: 'Lead [bold]'}", frame
+    )
     spec.write_text(spec.read_text().replace("outcome: y", "outcome: {time: y, event: status}"))
     said = " ".join(command("run", spec, "--out", tmp_path / "out").output.split())
     assert "survival, with the event status = living" in said

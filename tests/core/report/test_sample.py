@@ -36,7 +36,7 @@ def test_the_flow_counts_each_step_and_the_rows_whose_condition_was_missing(summ
 def test_table_one_is_in_own_units_and_by_the_levels_of_a_binary_outcome(summary_of, cohort):
     frame = cohort.assign(y=np.where(cohort["y"] > 1, "ill", "well"))
     transform = [{"use": "lod", "columns": ["a"], "limit": 0.5}, "log"]
-    summary = summary_of(frame, transform=transform, labels={"a": "Arsenic"})
+    summary = summary_of(frame, transform=transform, labels={"a": "Arsenic"}, events={"y": "well"})
     (outcome,) = summary.outcomes
     described = whole_sample(summary)
     values, ill = values_of(described), frame[frame["y"] == "ill"]

@@ -149,9 +149,9 @@ def test_a_level_that_only_a_fold_separates_does_not_tilt_the_deviance(fit, stud
     assert_allclose(with_level, without, atol=0.01)  # the level's own effect; a drifting coefficient would add 0.1
 
 
-def test_covariates_that_separate_the_outcome_fail_the_method(fit, study):
+def test_covariates_that_separate_the_outcome_fail_an_unpenalized_fit(fit, study):
     with pytest.raises(mixfw.FitError, match="rare diverge"):
-        fit({"rare": study["case"] * (study["age"] > 55)}, outcome="case", covariates="rare")
+        fit({"rare": study["case"] * (study["age"] > 55)}, outcome="case", covariates="rare", sparse="unpenalized")
 
 
 def test_held_out_rows_get_the_mean_under_the_training_fit():

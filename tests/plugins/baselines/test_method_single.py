@@ -46,7 +46,7 @@ def by_statsmodels(family, study, feature):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning:statsmodels")
 @pytest.mark.parametrize("family", OUTCOMES)
 def test_each_regression_agrees_with_statsmodels(study, family):
-    result = fit(study, **OUTCOMES[family])
+    result = fit(study, defaults="published", **OUTCOMES[family])
     for feature in FEATURES:
         ours, theirs = result.sel(feature=feature), by_statsmodels(family, study, feature)
         assert_allclose(ours["effect"], theirs.params[0], rtol=1e-6)
@@ -90,7 +90,7 @@ def test_features_without_an_estimate_are_counted_and_named(study, family, culpr
     frame = study.assign(flat=0.1, older=study["age"] * 12 + 1e6, culprit=study.eval(culprit))
     message = r"3 of the 6 features: 1 constant.*\(flat\); 1 given exactly.*\(older\); 1 separating.*\(culprit\)"
     with pytest.warns(mixfw.AnalysisWarning, match=message):
-        result = fit(frame, features=["flat", "older", "culprit", *FEATURES], **OUTCOMES[family])
+        result = fit(frame, features=["flat", "older", "culprit", *FEATURES], sparse="unpenalized", **OUTCOMES[family])
     failed = result.isel(feature=slice(3))
     assert all(failed[name].isnull().all() for name in ("score", "effect", "effect_se", "effect_p"))
     assert not failed["selected"].any()
@@ -102,13 +102,18 @@ def test_the_method_fails_if_no_regression_can_succeed(study):
     with pytest.raises(mixfw.FitError, match=r"no feature has an estimate: 1 constant"):
         fit(study.assign(flat=1), features="flat")
     with pytest.raises(mixfw.FitError, match="rare diverge"):
-        fit(study.assign(rare=study["case"] * (study["age"] > 55)), outcome="case", covariates="rare")
+        fit(
+            study.assign(rare=study["case"] * (study["age"] > 55)),
+            outcome="case",
+            covariates="rare",
+            sparse="unpenalized",
+        )
 
 
 @pytest.mark.parametrize(
     ("rows", "options", "message"),
     [
-        (4, {"covariates": ["age", "x4"]}, "4 coefficients to fit and only 4 rows"),
+        (4, {"covariates": ["age", "x4"], "numeric": "age"}, "4 coefficients to fit and only 4 rows"),
         (480, {"cluster": "one"}, "in one cluster"),
         (480, OUTCOMES["multinomial"] | {"offset": "log_years"}, "no place for `data.offset`"),
     ],
@@ -118,9 +123,9 @@ def test_refusals(study, rows, options, message):
         fit(study.assign(one=1)[:rows], **options)
 
 
-def test_few_clusters_and_few_events_are_warned_of(study):
+def test_few_clusters_and_few_events_are_warned_of_under_published_defaults(study):
     with pytest.warns(mixfw.AnalysisWarning) as caught:
-        fit(study.assign(region=study["household"] % 6)[:50], outcome="case", cluster="region")
+        fit(study.assign(region=study["household"] % 6)[:50], outcome="case", cluster="region", defaults="published")
     assert "only 6 clusters" in str(caught[0].message)
     assert "for 3 coefficients" in str(caught[1].message)
 

@@ -25,7 +25,7 @@ def test_the_stacked_sandwich_is_the_infinitesimal_jackknife(fit, study, variant
 
     def with_weight(region, factor):
         frame = study.assign(weight=study["weight"] * np.where(study["region"] == region, factor, 1))
-        return fit(frame, marginal=True, weights="weight", cluster="region", **VARIANTS[variant])
+        return fit(frame, marginal=True, weights="weight", cluster="region", variance="classical", **VARIANTS[variant])
 
     result, step = with_weight(0, 1), 1e-5
     moved = [with_weight(region, 1 + step) for region in range(6)]
@@ -36,7 +36,8 @@ def test_the_stacked_sandwich_is_the_infinitesimal_jackknife(fit, study, variant
 
 @pytest.mark.parametrize("variant", ["tobit", "risk ratio", "hurdle", "multinomial"])
 def test_the_bootstrap_agrees_with_the_sandwich(fit, variant):
-    options = {"marginal": True, "weights": "weight", "cluster": "household", **VARIANTS[variant]}
+    options = {"marginal": True, "weights": "weight", "cluster": "household", "variance": "classical"}
+    options |= VARIANTS[variant]
     sandwich, bootstrap = fit(**options), fit(bootstrap=300, **options)
     assert_allclose(bootstrap["psi"], sandwich["psi"])
     for name in {"psi_se", "stratum_psi_se", "effect_se"} & set(sandwich):
@@ -54,7 +55,7 @@ def test_the_cox_bootstrap_agrees_with_the_sandwich(fit):
     [({}, 474), ({"cluster": "household"}, 116), ({"weights": "weight"}, np.inf), ({"bootstrap": 100}, np.inf)],
 )
 def test_intervals_p_values_and_the_rule_share_one_law(fit, options, df):
-    result = fit(outcome="y_curved", **options).sel(feature="x3")
+    result = fit(outcome="y_curved", variance="classical", **options).sel(feature="x3")
     assert result["score"].attrs["df"] == df
     assert_allclose(result["effect_upper"] - result["effect"], stats.t.ppf(0.975, df) * result["effect_se"])
     assert_allclose(result["effect_p"], 2 * stats.t.sf(result["score"], df))

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from statsmodels.duration.hazard_regression import PHReg
 from statsmodels.tools.numdiff import approx_fprime
 
-from mixfw.numerics.cox import Cox
+from mixfw.numerics.cox import Cox, RiskSets
 from mixfw.numerics.designs import Clustered
 from mixfw.numerics.glm import Glm
 from mixfw_qgcomp.model import marginal
@@ -22,7 +22,7 @@ SURVIVAL = {"time": "days", "event": "died"}
 @pytest.mark.parametrize(
     "model",
     [
-        Cox(TIED, EVENT, X, OFFSET, ["a", "b"]),
+        Cox(RiskSets(TIED, EVENT), X, OFFSET, ["a", "b"]),
         Glm(Tobit(-1, 0.5), X[:, 0] + rng.normal(size=150), DESIGN, offset=OFFSET),
         Glm(LogBinomial(), rng.uniform(0, 0.4, 150), DESIGN),
         marginal.ExpectedCox(np.cumprod(rng.uniform(0.8, 1, (150, 6)), axis=1), polynomial_design(X, 2)),
@@ -42,7 +42,7 @@ def test_derivatives_agree_with_numerical_ones(model):
 
 
 def test_cox_with_ties_and_an_offset_agrees_with_statsmodels():
-    ours = Cox(TIED, EVENT, X, OFFSET, ["a", "b"]).fit()
+    ours = Cox(RiskSets(TIED, EVENT), X, OFFSET, ["a", "b"]).fit()
     theirs = PHReg(TIED, X, EVENT, offset=OFFSET, ties="efron").fit()
     assert_allclose(ours.coef, theirs.params, atol=1e-7)
     assert_allclose(ours.covariance, theirs.cov_params(), rtol=1e-6)
@@ -50,9 +50,9 @@ def test_cox_with_ties_and_an_offset_agrees_with_statsmodels():
 
 
 def test_cox_influence_is_the_derivative_in_the_weights():
-    model, cluster = Cox(TIME, EVENT, X, OFFSET, ["a", "b"]), np.arange(150) % 5
+    model, cluster = Cox(RiskSets(TIME, EVENT), X, OFFSET, ["a", "b"]), np.arange(150) % 5
     slopes = approx_fprime(np.zeros(5), lambda d: model.fit(WEIGHTS * (1 + d[cluster])).coef, 1e-4, centered=True)
-    assert_allclose(Clustered(WEIGHTS, cluster).covariance(model.fit(WEIGHTS)), slopes @ slopes.T, rtol=1e-5)
+    assert_allclose(Clustered(WEIGHTS, cluster).sandwich(model.fit(WEIGHTS).influence), slopes @ slopes.T, rtol=1e-5)
 
 
 def test_interpolated_survival_curves_equal_the_exact_ones(fit, scored):

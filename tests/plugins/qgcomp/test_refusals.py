@@ -11,7 +11,7 @@ STAGES = {"outcome": "stage", "family": "multinomial"}
     ("change", "options", "message"),
     [
         ({"x3": lambda frame: frame.index < 5}, {}, "numeric features"),
-        ({"x3": lambda frame: 1 * (frame.index < 5)}, {}, "same score for x3"),
+        ({"x3": lambda frame: 1 * (frame.index < 5)}, {"ties": "drop"}, "same score for x3"),
         ({"x3": lambda frame: frame["x1"] ** 2}, {}, "once scored, x1, x3 are collinear"),
         ({"y_linear": lambda frame: frame["y_linear"][:6]}, {"features": "x1:x4", "covariates": "x5"}, "only 6 rows"),
         ({}, {"breaks": [2, 1]}, "each above the one before"),
@@ -82,7 +82,7 @@ def test_refusals(fit, study, change, options, message):
 )
 def test_warnings(fit, options, message):
     with pytest.warns(mixfw.AnalysisWarning, match=message):
-        fit(**options)
+        fit(defaults="published", **options)
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,10 @@ def test_warnings(fit, options, message):
         ("visits > 1", COUNTS | {"zeros": "hurdle"}, r"rare \(zero part\)"),
     ],
 )
-def test_separation_fails_the_method_and_names_the_term(fit, study, rows, options, term):
+def test_separation_needs_the_penalty_and_without_it_the_term_is_named(fit, study, rows, options, term):
     frame = study.assign(rare=1 * study.index.isin(study.query(rows).index[:12]))
     with pytest.raises(mixfw.FitError, match=f"estimates for {term} diverge"):
-        fit(frame, covariates=["age", "rare"], **options)
+        fit(frame, covariates=["age", "rare"], sparse="unpenalized", **options)
+    result = fit(frame, covariates=["age", "rare"], **options)
+    assert result["penalized"]
+    assert (abs(result["coef"].sel(term="rare")) < 6).all()

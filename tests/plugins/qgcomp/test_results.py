@@ -16,7 +16,7 @@ DATA = {"outcome": "y", "features": "a:c", "covariates": ["age", "sex"]}
 
 
 def test_psi_and_the_curve_agree_with_statsmodels(cohort):
-    result = mixfw.fit("qgcomp", cohort, **DATA)
+    result = mixfw.fit("qgcomp", cohort, defaults="published", **DATA)
     scored = cohort.assign(**{name: pd.qcut(cohort[name], 4, labels=False) for name in "abc"})
     model = smf.ols("y ~ age + sex + a + b + c", scored).fit()
     psi = model.t_test("a + b + c = 0")
@@ -68,7 +68,7 @@ def test_a_modifier_with_two_values_is_a_factor_whatever_its_codes(fit, study, m
 
 
 def test_a_constant_zero_model_leaves_a_hurdles_count_part_alone(fit, study):
-    options = {"outcome": "attacks", "family": "poisson", "zeros": "hurdle"}
+    options = {"outcome": "attacks", "family": "poisson", "zeros": "hurdle", "variance": "classical"}
     constant, full = fit(zero_model="constant", **options), fit(**options)
     assert_allclose(constant["effect"], full["effect"].sel(part="count"))
     assert_allclose(special.expit(constant["zero_coef"]), [(study["attacks"] == 0).mean()])

@@ -23,10 +23,9 @@ def test_without_clusters_each_row_is_one(planned, survey):
     assert planned({"strata": "stratum"}, {"cohort.csv": survey}).outcomes[0].prepared[0].problem.sampling.df() == 116
 
 
-def test_a_lone_cluster_is_refused_only_if_its_rows_are_used(planned, survey):
+def test_a_lone_cluster_adds_no_degree_of_freedom(planned, survey):
     files = {"cohort.csv": survey.assign(psu=survey["psu"].where(survey["stratum"] != 2, 0))}
-    with pytest.raises(InputError, match="the stratum 2 of stratum has one cluster"):
-        planned(DESIGN, files)
+    assert planned(DESIGN, files).outcomes[0].prepared[0].problem.sampling.df() == 10 - 4
     assert planned(DESIGN | {"where": "stratum != 2"}, files).outcomes[0].prepared[0].problem.sampling.df() == 9 - 3
 
 
