@@ -56,6 +56,8 @@ class Analysis:
     transforms: list[AppliedTransform]
     non_detects: dict[str, int] = field(default_factory=dict)
     labels: dict[str, str] = field(default_factory=dict)
+    feature_gaps: int = 0
+    """The features' blank cells in the rows used, where the methods allow any."""
     imputations: int = 0
     subgroup: list[str] | None = None
     """For a subgroup, its column and its level."""

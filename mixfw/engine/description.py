@@ -182,6 +182,7 @@ def _text(level: str | float) -> str:
 
 def _statistics(each: Characteristic, one: Prepared, rows: Bools, weighted: bool) -> Iterator[dict[str, Any]]:
     column, rows = one.measured.column(each.name), rows & one.describing_rows([each.name])
+    rows = rows & ~np.isnan(column.values)
     weights = one.problem.weights.values[rows] if weighted and one.problem.weights else None
     counted = {_text(level): _is_level(column, level) for level in each.levels or ()}
     if each.has_limit:

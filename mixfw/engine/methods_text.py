@@ -56,7 +56,7 @@ def methods_text(plan: Plan, runs: Runs) -> MethodsText:
     """The data, the columns, each method with its rule, the variants and the software, in the past tense."""
     text = MethodsText()
     text.add([*_sources(plan, text), *_for_each(plan, map(_rows, plan.record.analyses))])
-    columns = _for_each(plan, (_columns(outcome, plan) for outcome in plan.outcomes))
+    columns = _for_each(plan, (_columns(outcome, plan, text) for outcome in plan.outcomes))
     text.add([*_outcomes(plan.record.analyses), *columns, *_pooling(plan, text)])
     for place in range(len(plan.outcomes[0].fits)):
         text.add(_method(plan, runs[""], place, text))
@@ -109,10 +109,12 @@ def _rows(analysis: Analysis) -> Iterator[str]:
             for step in analysis.filters
         )
         yield f"We kept the rows where {series(kept)}."
+    aside = " A gap in a feature did not count as missing." * bool(analysis.feature_gaps)
     if dropped := analysis.rows_eligible - complete:
-        yield f"We excluded {counted(dropped, 'row')} with a missing value in a column used, leaving {complete:,}."
+        excluded = counted(dropped, "row")
+        yield f"We excluded {excluded} with a missing value in a column used, leaving {complete:,}.{aside}"
     else:
-        yield f"All {complete:,} were complete in the columns used."
+        yield f"All {complete:,} were complete in the columns used.{aside}"
 
 
 def _outcomes(analyses: list[Analysis]) -> Iterator[str]:
@@ -127,14 +129,14 @@ def _outcomes(analyses: list[Analysis]) -> Iterator[str]:
         yield f"We modelled the outcome{'s' * (len(names) > 1)} {series(names)} as {model}."
 
 
-def _columns(outcome: OutcomePlan, plan: Plan) -> Iterator[str]:
+def _columns(outcome: OutcomePlan, plan: Plan, text: MethodsText) -> Iterator[str]:
     analysis, labels, problem = outcome.analysis, outcome.analysis.shown, outcome.prepared[0].problem
     features = analysis.features
     named = f": {series(map(labels, features))}" if len(features) <= MOST_NAMED else ""
     yield f"We studied {counted(len(features), 'feature')}{named}."
     if problem.features.holds_calls:
         yield "Any missing genotype call was replaced by its marker's mean."
-    yield from _transforms(outcome)
+    yield from _transforms(outcome, text)
     covariates = (
         labels(name) + (f" (reference {analysis.levels[name][0]})" if name in analysis.levels else "")
         for name in analysis.covariates
@@ -147,13 +149,14 @@ def _columns(outcome: OutcomePlan, plan: Plan) -> Iterator[str]:
     yield from filter(None, [problem.sampling.methods_text()])
 
 
-def _transforms(plan: OutcomePlan) -> Iterator[str]:
+def _transforms(plan: OutcomePlan, text: MethodsText) -> Iterator[str]:
     analysis, labels = plan.analysis, plan.analysis.shown
     for place, transform in enumerate(each for each in plan.transforms if each.columns):
         columns = transform.columns or []
         targets = "the features" if columns == analysis.features else series(map(labels, columns))
+        cited = text.cite(transform.citations)
         labelled = transform.model_copy(update={option: labels(name) for option, name in transform.inputs().items()})
-        yield f"{'Next, values' if place else 'Values'} of {targets} were {labelled.methods_text()}."
+        yield f"{'Next, values' if place else 'Values'} of {targets} were {labelled.methods_text()}{cited}."
     shares = (f"{count / analysis.rows_used:.1%} for {labels(name)}" for name, count in analysis.non_detects.items())
     if analysis.non_detects:
         yield f"The share of values under the limit of detection was {series(shares)}."

@@ -69,7 +69,8 @@ class Analyses:
             self.table = imputations[0]
             self.column_labels = column_labels(data.labels, self.table, in_file)
         self.inputs = {index: self._inputs(index, in_file) for index in entries}
-        extras = Extras(self._further_columns(), own | self._further_matrices(), spare)
+        respond = {entry.method.capabilities().features_respond for entry in entries.values()} == {True}
+        extras = Extras(self._further_columns(), own | self._further_matrices(), spare, respond)
         self.prepared = self._prepared(imputations, extras)
         """By outcome: one, or one for each imputation."""
 

@@ -15,7 +15,7 @@ from mixfw.data.prepare.other_rows import unobserved_rows
 from mixfw.data.prepare.prepared import Prepared
 from mixfw.numerics.arrays import Ints
 from mixfw.plan.parts import PlannedFit
-from mixfw.plugin import RefitRule
+from mixfw.plugin import DataRule, RefitRule
 from mixfw.plugin.problem import DESIGN_KEYS, DesignKey, Problem, key_in_spec
 from mixfw.spec.entries import MethodEntry
 from mixfw.spec.registry import naming_plugin_on_error
@@ -86,6 +86,8 @@ def _refuse_beyond_capabilities(entry: MethodEntry, problem: Problem) -> None:
             f"{use} takes up to {can.most_features:,} features, and there are {len(problem.features):,}. "
             "List fewer, or choose a method that is made for many."
         )
+    if can.features_respond and isinstance(entry.rule, DataRule) and problem.features.count_gaps():
+        raise InputError(f"the rule {entry.rule.use} needs features without gaps. Choose another rule.", "select")
     factors = list(problem.features.levels.items())
     if factors and not can.factor_features:
         raise InputError(

@@ -14,7 +14,7 @@ from mixfw.data.table import Table
 from mixfw.plan.parts import OutcomePlan
 from mixfw.plugin.options import FeatureFile, options_of
 from mixfw.plugin.problem import Problem
-from mixfw.plugin.transform import Transform
+from mixfw.plugin.transform import MatrixTransform, Transform
 from mixfw.spec.models import DataSpec
 
 
@@ -33,6 +33,9 @@ def analysis_of(label: str, imputations: Sequence[Prepared], labels: Mapping[str
             f"The imputations keep from {min(sizes):,} to {max(sizes):,} rows. "
             "The flow counts the first's, and Table 1 and `n_obs` give the mean."
         )
+    if gaps := problem.features.count_gaps():
+        share = gaps / problem.features.values.size
+        warnings.append(f"The features have {gaps:,} gaps ({share:.1%}). Each is fitted on the rows that have it.")
     warnings += _about_absent_levels([each.problem for each in imputations])
     return Analysis(
         label=label,
@@ -46,6 +49,7 @@ def analysis_of(label: str, imputations: Sequence[Prepared], labels: Mapping[str
         rows_read=len(table),
         rows_used=problem.n_rows,
         missing=dict(prepared.missing),
+        feature_gaps=gaps,
         warnings=warnings,
         flow=prepared.flow,
         non_detects={name: int(rows.sum()) for name, rows in prepared.non_detects.items()},
@@ -99,11 +103,13 @@ def resolved_data(data: DataSpec, origin: Origin, outcomes: Sequence[OutcomePlan
     transforms = []
     for alike in zip(*(outcome.transforms for outcome in outcomes), strict=True):
         if columns := list(dict.fromkeys(name for step in alike for name in step.columns or ())):
-            transforms.append(alike[0].entry() | {"columns": None if columns == in_file else columns})
+            are_all = columns == in_file or isinstance(alike[0], MatrixTransform)
+            transforms.append(alike[0].entry() | {"columns": None if are_all else columns})
+    features = list(outcomes[0].prepared[0].features_read or outcomes[0].analysis.features)
     replaced = {"transform", "simulate", *(["path", "sheet"] if from_frame else [])}
     keys = data.model_dump(mode="json", exclude=replaced) | {
         "simulate": origin.simulated and origin.simulated.entry,
-        **({} if in_file else {"features": outcomes[0].analysis.features}),
+        **({} if in_file else {"features": features}),
         "covariates": outcomes[0].analysis.covariates,
         "transform": transforms,
         "family": families.pop() if is_known else data.family,

@@ -130,8 +130,13 @@ class Block:
         return matrix
 
     def ends(self) -> Floats:
-        """(2, column): the lowest and the highest values."""
-        return np.hstack([[values.min(axis=1), values.max(axis=1)] for values in map(self.numbers, self.chunks())])
+        """(2, column): the lowest and the highest values, gaps aside."""
+        chunks = map(self.numbers, self.chunks())
+        return np.hstack([[np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)] for values in chunks])
+
+    def count_gaps(self) -> int:
+        """The number of NaN cells, which only a method whose `features_respond` is given."""
+        return 0 if self.holds_calls else int(np.isnan(self.values).sum())
 
     def constant(self) -> Bools:
         """Whether each column has a single value."""

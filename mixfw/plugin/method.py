@@ -27,6 +27,9 @@ class Capabilities:
     constant_features: bool = False
     unobserved_rows: bool = False
     """Whether it is to get `problem.unobserved`."""
+    features_respond: bool = False
+    """Whether each feature is the response of a regression of its own. Where that holds for all of a spec's methods,
+    a gap in a feature is NaN and costs no row, and an outcome with three or more levels needs no `family`."""
     scores_quantiles: bool = False
     """Whether its `joint` compares bins, and not points."""
     most_features: int | None = None

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from mixfw.numerics.arrays import Bools, Floats
+from mixfw.plugin.blocks import Block
 from mixfw.plugin.options import Names, Plugin
 
 
@@ -35,6 +36,21 @@ class Transform(Plugin):
     def methods_text(self) -> str:
         """What was done to its columns, as it follows "Values of lead and mercury were"."""
         return f"transformed by {self.use}"
+
+
+class MatrixTransform(Transform):
+    """A function of all the features at once, such as one that scales each row by its total. It may drop features.
+
+    It must name itself in `use`, and define `apply` and `remedy`, which here says why features were dropped. It is
+    applied once, to all the rows used, and before any transform of single features.
+    """
+
+    @abstractmethod
+    def apply(self, features: Block, design: Floats) -> Block:
+        """The features to analyse. `design` (row, term) holds an intercept and the outcome, for the groups' sizes."""
+
+    def learn(self, values: Floats) -> Callable[..., Floats]:
+        raise NotImplementedError(f"{self.use} is no function of a single column.")
 
 
 class FillsNonDetects(Transform):

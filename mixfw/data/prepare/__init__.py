@@ -11,6 +11,7 @@ from mixfw.base.wording import listing
 from mixfw.data.assembly.matrices import FeatureMatrix
 from mixfw.data.assembly.suspects import refuse_suspects
 from mixfw.data.prepare.events import MOST_CODES, evident_event, refuse_few_values, stated_event
+from mixfw.data.prepare.matrix_transforms import with_matrix_transforms
 from mixfw.data.prepare.prepared import FEWEST_ROWS, Prepared
 from mixfw.data.prepare.roles import Roles, assign_roles
 from mixfw.data.prepare.sampling import survey_design, without_zero_weights
@@ -47,6 +48,8 @@ class Extras:
     matrices: Mapping[FeatureFile, FeatureMatrix] = field(default_factory=dict)
     spare: Collection[str] = ()
     """Columns that a transform may name although this analysis does not use them."""
+    features_respond: bool = False
+    """Whether all the methods have this capability."""
 
 
 def prepare(data: DataSpec, outcome: Outcome, table: Table, extras: Extras, registry: Registry) -> Prepared:
@@ -66,11 +69,15 @@ def prepare(data: DataSpec, outcome: Outcome, table: Table, extras: Extras, regi
     used |= dict.fromkeys(partners)
     cells = _cells((name for name in used if name not in in_file), roles, table)
 
-    kept, missing = _complete_rows(cells, extras.matrices.values(), table)
+    censored = [name for step in transforms if isinstance(step, FillsNonDetects) for name in step.columns or ()]
+    may_lack = set(roles.names["features"] if extras.features_respond else ()).difference(in_table, censored)
+    kept, missing = _complete_rows(cells, extras.matrices.values(), table, may_lack)
     _refuse_suspects(cells, roles, table, kept)
     raw, limits = _typed(cells, kept, roles, transforms, table)
     event = roles.names["outcome"][-1]
     raw[event] = _outcome_or_event(raw[event], cells[event], roles, data)
+    if extras.features_respond and data.family is None and len(raw[event].levels or ()) > 2:
+        data = data.model_copy(update={"family": "multinomial"})
     with at_key("numeric"):
         changed = {*partners, *(name for step in transforms for name in step.columns or ())}
         raw |= coded_covariates(raw, roles, changed.union(select_names(data.numeric, [*table.names], table.source)))
@@ -79,34 +86,31 @@ def prepare(data: DataSpec, outcome: Outcome, table: Table, extras: Extras, regi
         key = _row_key(data.id and table.name_of(data.id), cluster)
         labels = row_labels(table.cells(key), kept) if key else kept
     modelled = (name for role in ("features", "covariates", "outcome") for name in roles.names[role] if name in cells)
-    return (
-        Prepared(
-            data=data,
-            roles=roles,
-            table=table,
-            rows=kept,
-            row_labels=labels,
-            id=key,
-            raw=raw,
-            limits=limits,
-            matrices=extras.matrices,
-            blocks={stated: matrix.at(table.positions[kept]) for stated, matrix in extras.matrices.items()},
-            cluster=cluster,
-            strata=strata,
-            transforms=transforms,
-            unobserved=np.flatnonzero(table.eligible & cells[roles.names["outcome"][0]].missing),
-            flow=[*table.flow, FlowStep(COMPLETE, "no missing value in a column used", len(kept))],
-            missing=missing,
-            warnings=[
-                *table.notes,
-                *(own.remark for own in cells.values() if own.remark),
-                *(note for matrix in extras.matrices.values() for note in matrix.notes),
-                *doubtful_levels(raw[name] for name in modelled),
-            ],
-        )
-        .learnt_on()
-        .within_matched_sets()
+    prepared = Prepared(
+        data=data,
+        roles=roles,
+        table=table,
+        rows=kept,
+        row_labels=labels,
+        id=key,
+        raw=raw,
+        limits=limits,
+        matrices=extras.matrices,
+        blocks={stated: matrix.at(table.positions[kept]) for stated, matrix in extras.matrices.items()},
+        cluster=cluster,
+        strata=strata,
+        transforms=transforms,
+        unobserved=np.flatnonzero(table.eligible & cells[roles.names["outcome"][0]].missing),
+        flow=[*table.flow, FlowStep(COMPLETE, "no missing value in a column used", len(kept))],
+        missing=missing,
+        warnings=[
+            *table.notes,
+            *(own.remark for own in cells.values() if own.remark),
+            *(note for matrix in extras.matrices.values() for note in matrix.notes),
+            *doubtful_levels(raw[name] for name in modelled),
+        ],
     )
+    return with_matrix_transforms(prepared).learnt_on().within_matched_sets()
 
 
 def _refuse_suspects(cells: Mapping[str, Cells], roles: Roles, table: Table, kept: Ints) -> None:
@@ -167,12 +171,15 @@ def _cells(names: Iterable[str], roles: Roles, table: Table) -> dict[str, Cells]
 
 
 def _complete_rows(
-    cells: Mapping[str, Cells], matrices: Iterable[FeatureMatrix], table: Table
+    cells: Mapping[str, Cells], matrices: Iterable[FeatureMatrix], table: Table, may_lack: Collection[str]
 ) -> tuple[Ints, dict[str, int]]:
+    """A row may lack any of the columns `may_lack`, but not all of them."""
     eligible, complete = table.eligible, table.eligible
     gaps: dict[str, Bools] = {name: found.missing for name, found in cells.items()}
     for matrix in matrices:
         gaps |= {name: rows[table.positions] | gaps.get(name, False) for name, rows in matrix.gaps().items()}
+    if excused := [gaps.pop(name) for name in may_lack if name in gaps]:
+        gaps["all the features"] = np.sum(excused, axis=0) == len(may_lack)
     for rows in gaps.values():
         complete &= ~rows
     counts = {name: int(np.sum(rows & eligible)) for name, rows in gaps.items()}

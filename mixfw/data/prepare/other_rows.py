@@ -40,6 +40,11 @@ class _Needs:
 
     @classmethod
     def of(cls, prepared: Prepared, selectors: Sequence[Selector]) -> Self:
+        if prepared.features_read:
+            raise InputError(
+                "a transform of all the features at once holds for the fitted rows only, so no other row can be "
+                "predicted. Transform the features beforehand, or leave the other rows out."
+            )
         named: list[str] = []
         for selector in selectors:
             if not isinstance(selector, FeatureFile):
@@ -57,6 +62,8 @@ def unobserved_rows(
 ) -> tuple[Problem | None, list[str]]:
     """The rows whose only gap is the outcome, and a warning about those that cannot be predicted."""
     table, covariates = prepared.table, prepared.roles.names["covariates"]
+    if not prepared.unobserved.size:
+        return None, []
     needs = _Needs.of(prepared, [prepared.features, *features.values(), covariates])
     if not (rows := _complete_but_for_the_outcome(prepared, needs)).size:
         return None, []

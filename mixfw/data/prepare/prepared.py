@@ -24,7 +24,7 @@ from mixfw.numerics.matched import within_sets
 from mixfw.plugin import Block, Column, Problem, Transform
 from mixfw.plugin.columns import level_order
 from mixfw.plugin.options import FeatureFile
-from mixfw.plugin.transform import FillsNonDetects
+from mixfw.plugin.transform import FillsNonDetects, MatrixTransform
 from mixfw.spec.models import DataSpec
 
 FEWEST_ROWS = 3
@@ -68,6 +68,8 @@ class Prepared:
     """The transforms with their constants."""
     transformed: Mapping[str, Column] = field(default_factory=dict)
     """The columns that those have changed."""
+    features_read: Sequence[str] = ()
+    """After a `MatrixTransform`, the features that it was given."""
     whole: "Prepared | None" = None
     """For a subgroup, all the groups."""
     level: tuple[str, str] | None = None
@@ -114,7 +116,8 @@ class Prepared:
             "robust": self.data.variance == "robust",
             "firth": self.data.sparse == "firth",
         }
-        applied: dict[str, tuple[str, ...]] = {}
+        of_all = tuple(own.use for own in self.transforms if isinstance(own, MatrixTransform))
+        applied = dict.fromkeys(names["features"] if of_all else (), of_all)
         for step in self.steps:
             applied[step.column] = (*applied.get(step.column, ()), step.transform.use)
         problem = Problem(
@@ -179,12 +182,12 @@ class Prepared:
         learnt = replace(self, blocks=blocks, transformed=changed, steps=steps, whole=None)
         for index, transform in enumerate(self.transforms):
             with at_key("transform", index):
-                for name in transform.columns or ():
+                for name in () if isinstance(transform, MatrixTransform) else transform.columns or ():
                     refuse_levels(transform, map(learnt.column, (name, *transform.inputs().values())))
-                    values = learnt.column(name).values
-                    steps.append(
-                        LearntTransform(transform, name, transform.learn(values if rows is None else values[rows]))
-                    )
+                    values = learnt.column(name).values[slice(None) if rows is None else rows]
+                    if (is_gap := _gaps(values, transform)).all():
+                        continue
+                    steps.append(LearntTransform(transform, name, transform.learn(values[~is_gap])))
                     changed[name] = learnt._applied(steps[-1], strict=True)
         if rows is not None:  # the outcome keeps its scale, so that the errors of all folds add up
             changed |= {name: self.column(name) for name in self.roles.names["outcome"]}
@@ -292,7 +295,7 @@ class Prepared:
             others["limits"] = self.limits.get(step.column, np.full(len(given), np.nan))
         with np.errstate(all="ignore"):
             values = step.function(given, **others)
-        if strict and (lost := np.flatnonzero(~np.isfinite(values))).size:
+        if strict and (lost := np.flatnonzero(~np.isfinite(values) & ~_gaps(given, step.transform))).size:
             what = "the non-detect" if np.isnan(given[lost[0]]) else f"the value {given[lost[0]]:g}"
             beside = "".join(f" (with {name} {others[option][lost[0]]:g})" for option, name in partners.items())
             raise InputError(
@@ -310,3 +313,8 @@ class Prepared:
     def _in_file(self) -> dict[str, int]:
         names = self.blocks[self.feature_file].names if self.feature_file and self.feature_file in self.blocks else ()
         return {name: index for index, name in enumerate(names)}
+
+
+def _gaps(values: Floats, transform: Transform) -> Bools:
+    """A NaN is a gap that a feature was allowed to keep, unless it is a non-detect for this transform to fill."""
+    return np.isnan(values) & (not isinstance(transform, FillsNonDetects))

@@ -12,7 +12,7 @@ from mixfw.data.table import Table
 from mixfw.numerics.arrays import Floats
 from mixfw.plugin import Transform
 from mixfw.plugin.blocks import Column
-from mixfw.plugin.transform import FillsNonDetects
+from mixfw.plugin.transform import FillsNonDetects, MatrixTransform
 from mixfw.spec.registry import Registry
 
 
@@ -59,6 +59,10 @@ def resolve_transforms(
             if itself := [name for name in transform.inputs().values() if name in targets]:
                 raise InputError(f"{transform.use} would use {itself[0]} on itself. Name the others under `columns`.")
             changed = {name for earlier in resolved for name in earlier.columns or ()}.intersection(targets)
+            if isinstance(transform, MatrixTransform) and (changed or targets != roles.names["features"]):
+                raise InputError(
+                    f"{transform.use} needs all the features as they were measured. Put it first, without `columns`."
+                )
             if changed and isinstance(transform, FillsNonDetects):
                 raise InputError(
                     f"an earlier transform has changed {listing(sorted(changed))}, and limits hold for the values as "
