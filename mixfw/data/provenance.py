@@ -55,6 +55,13 @@ class Analysis:
     flow: list[FlowStep]
     transforms: list[AppliedTransform]
     non_detects: dict[str, int] = field(default_factory=dict)
+    """For each column that has a limit of detection, the rows under it."""
+    limits: dict[str, list[float]] = field(default_factory=dict)
+    """The lowest and the highest limit of each of those, where it is stated or follows from the filled values."""
+    prefilled: list[str] = field(default_factory=list)
+    """The features whose non-detects were recognised from the value that a laboratory had given them."""
+    expected: list[str] = field(default_factory=list)
+    """The columns whose non-detects got their expected values from a censored regression."""
     labels: dict[str, str] = field(default_factory=dict)
     feature_gaps: int = 0
     """The features' blank cells in the rows used, where the methods allow any."""
@@ -76,6 +83,11 @@ class Analysis:
     def shown(self) -> Labels:
         """Gives what readers see a column called."""
         return Labels(self.labels, [self.outcome, *self.features, *self.covariates])
+
+    @property
+    def detection_rates(self) -> dict[str, float]:
+        """For each column that has a limit of detection, the share of the rows used in which it was detected."""
+        return {name: 1 - count / self.rows_used for name, count in self.non_detects.items()}
 
     @property
     def filters(self) -> list[FlowStep]:

@@ -186,7 +186,7 @@ def _statistics(each: Characteristic, one: Prepared, rows: Bools, weighted: bool
     weights = one.problem.weights.values[rows] if weighted and one.problem.weights else None
     counted = {_text(level): _is_level(column, level) for level in each.levels or ()}
     if each.has_limit:
-        counted[UNDER_LIMIT] = one.non_detects[each.name]
+        counted[UNDER_LIMIT] = one.censored[each.name].under if each.name in one.censored else np.zeros_like(rows)
     has_rows = column.values[rows].size > 0 and (weights is None or weights.sum() > 0)
     if each.levels is None:
         spread = _spread(column.values[rows], weights) if has_rows else {}

@@ -12,6 +12,7 @@ from mixfw.base.wording import counted, series
 from mixfw.data.changes import changes
 from mixfw.data.provenance import Analysis
 from mixfw.engine.description import Groups, Runs
+from mixfw.engine.filling_text import non_detect_sentences
 from mixfw.engine.versions import numerical_versions
 from mixfw.plan import OutcomePlan, Plan, PlannedFit
 from mixfw.plugin.family import FAMILIES
@@ -155,11 +156,9 @@ def _transforms(plan: OutcomePlan, text: MethodsText) -> Iterator[str]:
         columns = transform.columns or []
         targets = "the features" if columns == analysis.features else series(map(labels, columns))
         cited = text.cite(transform.citations)
-        labelled = transform.model_copy(update={option: labels(name) for option, name in transform.inputs().items()})
+        labelled = transform.with_inputs({option: labels(name) for option, name in transform.inputs().items()})
         yield f"{'Next, values' if place else 'Values'} of {targets} were {labelled.methods_text()}{cited}."
-    shares = (f"{count / analysis.rows_used:.1%} for {labels(name)}" for name, count in analysis.non_detects.items())
-    if analysis.non_detects:
-        yield f"The share of values under the limit of detection was {series(shares)}."
+    yield from non_detect_sentences(plan)
 
 
 def _pooling(plan: Plan, text: MethodsText) -> Iterator[str]:

@@ -45,7 +45,7 @@ class Normals(NamedTuple):
 
 @dataclass(frozen=True)
 class CensoredFit:
-    """A fit of y = a + x'b + σe, in Olsen's (1978) parameters (a/σ, b/σ, 1/σ), in which the likelihood is concave.
+    """A fit of y = a + x'b + s e, in Olsen's (1978) parameters (a/s, b/s, 1/s), in which the likelihood is concave.
 
     The parameters are those of y less `centre`, over `spread`.
     """
@@ -57,7 +57,9 @@ class CensoredFit:
     def predict(self, predictors: Floats) -> Normals:
         """The distribution of y in each of these rows, before it is known whether y is censored."""
         sd = float(self.spread / self.parameters[-1])
-        return Normals(self.centre + sd * (self.parameters[0] + predictors @ self.parameters[1:-1]), np.full(len(predictors), sd))
+        return Normals(
+            self.centre + sd * (self.parameters[0] + predictors @ self.parameters[1:-1]), np.full(len(predictors), sd)
+        )
 
 
 class CensoredRegression:
@@ -79,7 +81,7 @@ class CensoredRegression:
         return CensoredFit(parameters, self.centre, self.spread)
 
     def draw(self, rng: np.random.Generator) -> CensoredFit:
-        """Parameters from the normal approximation to their posterior, in which log(1/σ) is normal."""
+        """Parameters from the normal approximation to their posterior, in which log(1/s) is normal."""
         best = self.fit().parameters
         root = np.linalg.cholesky(self._surface(best[None]).information[0])
         step = np.linalg.solve(root.T, rng.normal(size=len(best)))
@@ -87,7 +89,7 @@ class CensoredRegression:
         return CensoredFit(drawn, self.centre, self.spread)
 
     def _surface(self, position: Floats) -> Surface:
-        """A seen row adds log(1/σ) - u²/2 to the log likelihood, and a censored row log Φ(u), with u its residual."""
+        """A seen row adds log(1/s) - u²/2 to the log likelihood, and a censored row log Φ(u), with u its residual."""
         parameters, under, weights = position[0], self.under, self.weights
         residuals, seen, precision = self.matrix @ parameters, weights[~under].sum(), parameters[-1]
         terms, slopes, curvatures = -(residuals**2) / 2, -residuals, np.ones(len(residuals))

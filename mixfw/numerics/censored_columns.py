@@ -21,7 +21,10 @@ PRIOR_ROWS = 2
 
 
 class CensoredTable(NamedTuple):
-    """Columns (row, column), with the limit in place of each value that is `under` it, and standardised covariates."""
+    """Columns (row, column), with the limit in place of each value that is `under` it, and standardised covariates.
+
+    A gap in a column is NaN, and counts as the value that the covariates predict.
+    """
 
     values: Floats
     under: Bools
@@ -106,30 +109,36 @@ class CensoredColumns:
     groups: list[ColumnGroup]
 
     @classmethod
-    def learn(cls, table: CensoredTable, targets: Ints, always: Ints, weights: Floats, use_others: bool) -> Self:
-        """The `targets` are predicted from the covariates, the columns `always`, and if `use_others` the rest."""
+    def learn(cls, table: CensoredTable, n_targets: int, always: Ints, alone: Ints, weights: Floats) -> Self:
+        """The first `n_targets` columns are predicted from the covariates, the columns `always`, and the rest.
+
+        Those listed as `alone` are predicted without the rest.
+        """
         fits: dict[int, CensoredFit] = {}
 
         def residuals_of(columns: Ints) -> Floats:
             for column in set(columns.tolist()) - fits.keys():
-                own = table.values[:, column], table.under[:, column]
-                fits[column] = CensoredRegression(table.covariates, *own, weights).fit()
+                rows = ~np.isnan(table.values[:, column])
+                own = table.values[rows, column], table.under[rows, column], weights[rows]
+                fits[column] = CensoredRegression(table.covariates[rows], *own).fit()
             means, sds = _predicted(fits, table, columns)
-            return (table.values[:, columns] - means) / sds
+            return np.nan_to_num((table.values[:, columns] - means) / sds)
 
         n_seen, every = np.sum(~table.under, axis=0), ceil(len(weights) / MOST_ROWS_CORRELATED)
         candidates, places = _without_covariates(table), np.arange(table.values.shape[1])
-        groups, waiting = [], np.isin(places, targets)
-        for first in targets[np.argsort(-n_seen[targets], kind="stable")]:
+        groups, waiting = [], places < n_targets
+        is_alone = np.isin(places, alone)
+        for first in np.argsort(-n_seen[:n_targets], kind="stable"):
             if not waiting[first]:
                 continue
             columns = np.union1d(always, [first])
-            if use_others:
+            if not is_alone[first]:
                 closest = strongest_predictors(candidates, candidates[:, first], n_seen[first], places != first)
                 columns = np.union1d(columns, closest)
             sample = residuals_of(columns)[::every], table.under[::every, columns], weights[::every]
-            groups.append(ColumnGroup(columns, censored_correlation(*sample), columns[waiting[columns]]))
-            waiting[columns] = False
+            predicts = np.array([first]) if is_alone[first] else columns[(waiting & ~is_alone)[columns]]
+            groups.append(ColumnGroup(columns, censored_correlation(*sample), predicts))
+            waiting[predicts] = False
         return cls(fits, groups)
 
     def predict(self, table: CensoredTable) -> dict[int, Normals]:
@@ -154,5 +163,5 @@ def _predicted(fits: dict[int, CensoredFit], table: CensoredTable, columns: Ints
 
 def _without_covariates(table: CensoredTable) -> Floats:
     """Roughly, since limits count as values. It serves only to find the closest columns."""
-    values = standardised(table.values)
+    values = standardised(np.nan_to_num(table.values - np.nanmean(table.values, axis=0)))
     return standardised(values - table.covariates @ np.linalg.lstsq(table.covariates, values)[0])

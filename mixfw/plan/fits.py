@@ -31,6 +31,8 @@ def checked_fit(entry: MethodEntry, imputations: Sequence[Prepared], inputs: Inp
             f"the rule {entry.rule.use} refits one table, and has no way to pool imputations. Choose another rule.",
             "select",
         )
+    if entry.method.capabilities().one_at_a_time:
+        imputations = [prepared.for_one_at_a_time for prepared in imputations]
     problems, warnings = [], []
     for prepared in imputations:
         problem = _without(with_columns(prepared, inputs), ignored)

@@ -7,6 +7,7 @@ from typing import Any
 from mixfw.base.errors import InputError, at_key
 from mixfw.base.names import select_names
 from mixfw.base.wording import listing
+from mixfw.data.prepare.non_detects import FEWEST_DETECTED
 from mixfw.data.prepare.prepared import Prepared
 from mixfw.data.provenance import Analysis, AppliedTransform
 from mixfw.data.sources import Origin
@@ -36,6 +37,7 @@ def analysis_of(label: str, imputations: Sequence[Prepared], labels: Mapping[str
     if gaps := problem.features.count_gaps():
         share = gaps / problem.features.values.size
         warnings.append(f"The features have {gaps:,} gaps ({share:.1%}). Each is fitted on the rows that have it.")
+    warnings += _about_non_detects(prepared)
     warnings += _about_absent_levels([each.problem for each in imputations])
     return Analysis(
         label=label,
@@ -52,7 +54,10 @@ def analysis_of(label: str, imputations: Sequence[Prepared], labels: Mapping[str
         feature_gaps=gaps,
         warnings=warnings,
         flow=prepared.flow,
-        non_detects={name: int(rows.sum()) for name, rows in prepared.non_detects.items()},
+        non_detects={name: int(own.under.sum()) for name, own in prepared.censored.items()},
+        limits={name: ends for name, own in prepared.censored.items() if (ends := own.limit_range())},
+        prefilled=list(prepared.prefilled),
+        expected=list(prepared.non_detect_model.fitted) if prepared.non_detect_model else [],
         labels=dict(labels),
         imputations=len(imputations) if len(imputations) > 1 else 0,
         transforms=[_applied(transform) for transform in prepared.transforms if transform.columns],
@@ -64,9 +69,31 @@ def analysis_of(label: str, imputations: Sequence[Prepared], labels: Mapping[str
 
 def _applied(transform: Transform) -> AppliedTransform:
     stated = transform.model_dump(exclude_defaults=True, exclude={"columns"})
-    options = {option: value for option, value in options_of(transform).items() if option in stated}
-    reads = [option for option in transform.inputs() if option in options]
-    return AppliedTransform(transform.use, transform.columns or [], options, reads)
+    options = {option: value for option, value in options_of(transform).items() if option in stated} | {
+        **transform.inputs()
+    }
+    return AppliedTransform(transform.use, transform.columns or [], options, list(transform.inputs()))
+
+
+def _about_non_detects(prepared: Prepared) -> Iterator[str]:
+    if prepared.prefilled:
+        piles = listing(f"{name} ({value:g})" for name, value in prepared.prefilled.items())
+        yield (
+            f"The lowest values of {piles} look like non-detects that a laboratory filled in, and are treated as "
+            "non-detects. If they are real, list the feature under `as_measured`."
+        )
+    modelled = prepared.non_detect_model.fitted if prepared.non_detect_model else {}
+    fixed = [name for name in prepared.wanting_regression if name not in modelled]
+    if few := [name for name in fixed if not prepared.censored[name].has_enough_detected]:
+        yield (
+            f"{listing(few)} has fewer than {FEWEST_DETECTED} distinct detected values, too few for a censored "
+            "regression, so its non-detects keep a fixed value. Consider `derive` for whether it was detected."
+        )
+    if others := [name for name in fixed if name not in few]:
+        yield (
+            f"{listing(others)} is no feature or covariate, so its non-detects keep a fixed value. "
+            "For an outcome this biases the effects, unless the method itself models the censoring."
+        )
 
 
 def _about_absent_levels(imputations: Sequence[Problem]) -> Iterator[str]:

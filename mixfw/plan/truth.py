@@ -9,6 +9,7 @@ import xarray as xr
 
 from mixfw.base.wording import listing
 from mixfw.data.prepare.prepared import Prepared
+from mixfw.data.prepare.transforms import limit_columns
 from mixfw.data.sources import Simulated
 from mixfw.numerics.arrays import Bools, Floats
 from mixfw.numerics.moments import Moments, spearman
@@ -69,7 +70,8 @@ def acting(truth: Truth, prepared: Prepared) -> Bools:
 def mixed_in(prepared: Prepared) -> set[str]:
     """The columns that transforms bring into the features, as `ratio` does its divisor."""
     features = set(prepared.problem.feature_names)
-    return {name for step in prepared.steps if step.column in features for name in step.transform.inputs().values()}
+    read = {name for step in prepared.steps if step.column in features for name in step.transform.inputs().values()}
+    return read - limit_columns(prepared.transforms)
 
 
 def doubts(truth: Truth, prepared: Prepared) -> Iterator[str]:

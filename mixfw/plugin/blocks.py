@@ -1,6 +1,6 @@
 """Labelled, read-only columns: one at a time, or many in one array."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -9,10 +9,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
+from mixfw.numerics.quantiles import order_statistics
 from mixfw.plugin.columns import number_label
 
 MISSING_CALL = -1
 CELLS_AT_A_TIME = 2**23
+
+
+@dataclass(frozen=True)
+class NonDetects:
+    """The values that a column's filled non-detects stand for.
+
+    They are found by the filled value and not by row, and so stay right however the rows are drawn or shuffled.
+    """
+
+    expected: Floats
+    """The filled values, in rising order."""
+    possible: Floats
+    """(filled value, slice): equally likely values, whose mean is the filled value."""
+
+    def among(self, values: Floats) -> tuple[Bools, Floats]:
+        """Which of these values are non-detects, and the possible values (non-detect, slice) of each."""
+        places = np.minimum(np.searchsorted(self.expected, values), len(self.expected) - 1)
+        found = self.expected[places] == values
+        return found, self.possible[places[found]]
 
 
 @dataclass(frozen=True)
@@ -22,6 +42,8 @@ class Column:
     name: str
     values: Floats
     levels: tuple[str, ...] | None = None
+    non_detects: NonDetects | None = None
+    """If some values are the expected values of non-detects."""
 
     def __post_init__(self) -> None:
         self.values.setflags(write=False)
@@ -41,6 +63,13 @@ class Column:
     def take(self, rows: Ints) -> Self:
         """These rows, with the same levels."""
         return replace(self, values=self.values[rows])
+
+    def with_non_detects(self, rows: Bools, possible: Floats) -> Self:
+        """With each of these rows at the mean of its equally likely values (row, slice)."""
+        values = self.values.copy()
+        values[rows] = possible.mean(axis=1)
+        expected, first = np.unique(values[rows], return_index=True)
+        return replace(self, values=values, non_detects=NonDetects(expected, possible[first]) if rows.any() else None)
 
     def as_factor(self) -> Self:
         """With one level for each value that occurs, whether the values are codes or numbers."""
@@ -84,6 +113,8 @@ class Block:
     """Of the columns that are factors."""
     means: Floats | None = None
     markers: Markers | None = None
+    non_detects: Mapping[str, NonDetects] = field(default_factory=dict)
+    """Of the columns in which some values are the expected values of non-detects."""
 
     def __post_init__(self) -> None:
         self.values.setflags(write=False)
@@ -93,7 +124,9 @@ class Block:
         """From columns of equal length."""
         columns = list(columns)
         levels = {column.name: column.levels for column in columns if column.levels is not None}
-        return cls([column.name for column in columns], np.stack([column.values for column in columns]), levels)
+        non_detects = {column.name: column.non_detects for column in columns if column.non_detects}
+        values = np.stack([column.values for column in columns])
+        return cls([column.name for column in columns], values, levels, non_detects=non_detects)
 
     @property
     def holds_calls(self) -> bool:
@@ -105,7 +138,8 @@ class Block:
 
     def __getitem__(self, index: int) -> Column:
         name = self.names[index]
-        return Column(name, self.numbers(slice(index, index + 1 or None))[0], self.levels.get(name))
+        values = self.numbers(slice(index, index + 1 or None))[0]
+        return Column(name, values, self.levels.get(name), self.non_detects.get(name))
 
     def __iter__(self) -> Iterator[Column]:
         return map(self.__getitem__, range(len(self)))
@@ -129,6 +163,39 @@ class Block:
         matrix.setflags(write=False)
         return matrix
 
+    def expectation(self, function: Callable[[Floats], Floats]) -> Floats:
+        """`function(matrix)`, with its expected value for each non-detect. The function must treat each cell apart.
+
+        A non-detect's expected quantile score is not the score of its expected value, and likewise for a spline.
+        """
+        censored = list(self._censored())
+        if not censored:
+            return function(self.matrix)
+        values, count = self.matrix.copy(), censored[0][2].shape[1]
+        measured, change = function(self.matrix), 0.0
+        for part in range(count):
+            for column, rows, possible in censored:
+                values[rows, column] = possible[:, part]
+            change += function(values) - measured
+        return measured + change / count
+
+    @cached_property
+    def uncensored(self) -> Floats:
+        """`matrix` with each column spread out as it would be if its non-detects had been measured. Ranks are kept."""
+        if not self.non_detects:
+            return self.matrix
+        matrix = self.matrix.copy()
+        for column, rows, possible in self._censored():
+            values = self.values[column]
+            matrix[np.argsort(values, kind="stable"), column] = order_statistics(values[~rows], possible)
+        matrix.setflags(write=False)
+        return matrix
+
+    def _censored(self) -> Iterator[tuple[int, Bools, Floats]]:
+        for column, name in enumerate(self.names if self.non_detects else ()):
+            if name in self.non_detects:
+                yield column, *self.non_detects[name].among(self.values[column])
+
     def ends(self) -> Floats:
         """(2, column): the lowest and the highest values, gaps aside."""
         chunks = map(self.numbers, self.chunks())
@@ -151,7 +218,8 @@ class Block:
         names = [self.names[column] for column in columns]
         levels = {name: self.levels[name] for name in names if name in self.levels}
         means = None if self.means is None else self.means[columns]
-        return type(self)(names, self.values[columns], levels, means, self.markers and self.markers.take(columns))
+        markers = self.markers and self.markers.take(columns)
+        return type(self)(names, self.values[columns], levels, means, markers, self.non_detects)
 
     def filled_from(self, rows: Ints | None = None) -> Self:
         """With `means` taken from these rows. A marker that has no call in them gets 0."""

@@ -6,7 +6,7 @@ import xarray as xr
 from pydantic import BeforeValidator
 
 from mixfw.numerics.arrays import Floats
-from mixfw.numerics.quantiles import count_levels, quantile_cuts
+from mixfw.numerics.quantiles import count_groups, count_levels, quantile_cuts
 from mixfw.plugin.problem import Problem
 from mixfw.plugin.results import CHAIN, DRAW, JOINT_PERCENTILES, Variables, variable
 
@@ -39,7 +39,8 @@ def at_joint_percentiles(problem: Problem) -> Floats:
 
 def scoring_variables(scores: Floats, cuts: Floats | None) -> Variables:
     """For a method that scores its features (row, feature) by cuts (feature, cut), or leaves them as they are."""
-    variables = {"n_levels": variable("feature", count_levels(scores), "distinct scores", label="Distinct scores")}
+    levels = count_levels(scores) if cuts is None else count_groups(scores)
+    variables = {"n_levels": variable("feature", levels, "distinct scores", label="Distinct scores")}
     if cuts is not None:
         variables["breaks"] = variable(("feature", "cut"), cuts, "cuts between the scores", label="Cut")
     return variables

@@ -34,6 +34,8 @@ class Capabilities:
     """Whether its `joint` compares bins, and not points."""
     most_features: int | None = None
     """A limit well above any real use, past which a fit would take days or all the memory."""
+    one_at_a_time: bool = False
+    """Whether it fits each feature without the others, which must then have no part in filling its non-detects."""
 
 
 @dataclass(frozen=True)

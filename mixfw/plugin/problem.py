@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from mixfw.base.wording import counted
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.designs import Design, Strata, codes, design_of
+from mixfw.numerics.quantiles import quantile_scores
 from mixfw.numerics.regression import FEW_EVENTS_PER_SLOPE, Regression
 from mixfw.plugin.blocks import Block, Column
 from mixfw.plugin.columns import SourceTable
@@ -97,8 +98,15 @@ class Problem:
 
     @property
     def reference_matrix(self) -> Floats:
-        """(row, feature): the rows to take quantile cuts and percentiles from, so that subgroups share them."""
-        return (self.whole_sample or self.features).matrix
+        """(row, feature): the rows to take quantile cuts and percentiles from, so that subgroups share them.
+
+        Its non-detects are spread out under their limits, so the cuts are those of the uncensored features.
+        """
+        return (self.whole_sample or self.features).uncensored
+
+    def scores(self, cuts: Floats) -> Floats:
+        """(row, feature): how many of its cuts (feature, cut) each value exceeds, or a non-detect is expected to."""
+        return self.features.expectation(lambda values: quantile_scores(values, cuts))
 
     @property
     def feature_range(self) -> Floats:

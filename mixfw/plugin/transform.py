@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Annotated
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 from pydantic import Field
@@ -24,6 +24,10 @@ class Transform(Plugin):
     def inputs(self) -> Mapping[str, str]:
         """The column that each option names. The learnt function gets their values as keywords."""
         return {}
+
+    def with_inputs(self, names: Mapping[str, str]) -> Self:
+        """With the columns of `inputs` called by these names."""
+        return self.model_copy(update=names)
 
     @abstractmethod
     def learn(self, values: Floats) -> Callable[..., Floats]:
@@ -57,8 +61,24 @@ class FillsNonDetects(Transform):
     """Lets its columns hold cells such as `<0.05` and `<LOD`, and the core counts the non-detects.
 
     Such a cell is NaN among the values. The learnt function also gets `limits`: what each cell states, else NaN.
+    It gives each non-detect a substitute. The columns under `inputs` may have gaps, which are NaN.
     """
 
-    def is_under_limit(self, values: Floats) -> Bools:
+    substitute: ClassVar[str] = "a fixed value"
+    """What the learnt function sets a non-detect to, in words."""
+
+    def is_under_limit(self, values: Floats, **inputs: Floats) -> Bools:
         """Which of a column's values, before the transform, count as non-detects."""
         return np.isnan(values)
+
+    def flagged(self, **inputs: Floats) -> Bools | bool:
+        """The rows that `inputs` alone mark as non-detects. An empty cell is no gap there."""
+        return False
+
+    def stated_limits(self, limits: Floats, **inputs: Floats) -> Floats:
+        """Each row's limit, given those that the cells state. It is NaN where none is known."""
+        return limits
+
+    def wants_regression(self) -> bool:
+        """Whether the core is to replace the substitutes by expected values from a censored regression."""
+        return False

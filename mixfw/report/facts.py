@@ -36,7 +36,10 @@ def _facts(analysis: Analysis, data: Mapping[str, Any], models: list[str]) -> di
         levels = analysis.levels
         return listing((f"{n} ({listing(levels[n], MOST_LEVELS)})" if n in levels else n for n in names), MOST_NAMED)
 
-    under_limit = (f"{name} {n:,} ({n / analysis.rows_used:.1%})" for name, n in analysis.non_detects.items())
+    under_limit = (
+        f"{name} {n:,} ({n / analysis.rows_used:.1%}{', filled by the laboratory' * (name in analysis.prefilled)})"
+        for name, n in analysis.non_detects.items()
+    )
     design = {key.capitalize(): data.get(key, "") for key in ("weights", "offset", "cluster", "strata", "matched")}
     if analysis.design_size:
         design[next(key for key in ("Strata", "Cluster", "Matched") if design[key])] += f": {analysis.design_size}"
@@ -50,7 +53,7 @@ def _facts(analysis: Analysis, data: Mapping[str, Any], models: list[str]) -> di
             for step in analysis.filters
         ),
         "Missing": listing((f"{name} {count:,}" for name, count in analysis.missing.items()), MOST_NAMED),
-        "Non-detects": listing(under_limit, MOST_NAMED),
+        "Non-detects": listing(under_limit, MOST_NAMED) + "; fits get their expected values" * bool(analysis.expected),
         "Imputations": f"{analysis.imputations}, each fitted and then pooled" if analysis.imputations else "",
         "Outcome": f"{described([analysis.label])}, {analysis.family}"
         + (f", with the event {event}" if (event := analysis.event_text()) else "")

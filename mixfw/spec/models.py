@@ -118,6 +118,8 @@ class DataSpec(Options):
     """Columns of codes to treat as levels. A mapping names each one's reference level, or lists its levels in order."""
     numeric: Names = Field(default=[])
     """Covariates to keep as slopes. Any other with 3 to 7 distinct whole values is a factor."""
+    as_measured: Names = Field(default=[])
+    """Features whose pile of lowest values is real. In any other it may count as non-detects that were filled in."""
     transform: Entries = Field(default=[])
     """Transforms, in order."""
     family: FamilyName | None = None
@@ -143,7 +145,7 @@ class DataSpec(Options):
     labels: dict[str, str] = Field(default={})
     """What tables and figures call each column."""
 
-    published: ClassVar = {"variance": "classical", "sparse": "unpenalized", "numeric": "*"}
+    published: ClassVar = {"variance": "classical", "sparse": "unpenalized", "numeric": "*", "as_measured": "*"}
 
     @model_validator(mode="after")
     def _survival_has_two_columns(self) -> Self:

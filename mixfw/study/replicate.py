@@ -171,7 +171,7 @@ def truth_record(simulation: Simulation, prepared: Prepared) -> ReplicateRecord:
         values["true_joint"] = true_joint(truth, table, prepared)
         values["true_joint_binned"] = _binned(truth, table, problem, mixed_in(prepared))
     warnings = [*prepared.warnings, *doubts(truth, prepared)]
-    if np.nan_to_num(values.get("true_joint_binned", 0)).any() and _has_tied_quartiles(problem.feature_matrix):
+    if np.nan_to_num(values.get("true_joint_binned", 0)).any() and _has_tied_quartiles(problem.features.uncensored):
         warnings.append(TIED_QUARTILES)
     return ReplicateRecord(values, warnings, scale_of(truth, prepared))
 
@@ -195,10 +195,10 @@ def _binned(truth: Truth, table: Columns, problem: Problem, partners: set[str]) 
     # The covariates' own part is taken off, so that only their modification of the features' effects remains.
     signal = truth.signal({**table, **{name: still[name] for name in still.keys() - moving - covariates}})
     signal = signal - truth.signal({**table, **{name: still[name] for name in still.keys() - (covariates - moving)}})
-    matrix = problem.feature_matrix
+    matrix = problem.features.uncensored
     cuts = quantile_cuts(matrix, QUARTILES)
     root = np.sqrt(problem.sampling.weights)
-    design = np.column_stack([quantile_scores(matrix, cuts), problem.design]) * root[:, None]
+    design = np.column_stack([problem.scores(cuts), problem.design]) * root[:, None]
     slopes = np.linalg.lstsq(design, signal * root)[0][: len(features)]
     along = quantile_scores(np.percentile(matrix, JOINT_PERCENTILES, axis=0), cuts) @ slopes
     return along - along[0]

@@ -28,7 +28,7 @@ class Single(Method):
     drafted_for: ClassVar = {"exposures": {}, "many features": {}}
 
     def capabilities(self) -> Capabilities:
-        return Capabilities("abs_z", tuple(FAMILIES), DESIGN_KEYS, constant_features=True)
+        return Capabilities("abs_z", tuple(FAMILIES), DESIGN_KEYS, constant_features=True, one_at_a_time=True)
 
     def default_rule(self) -> str:
         return "fdr"

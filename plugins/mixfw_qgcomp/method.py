@@ -12,6 +12,7 @@ from mixfw.numerics.arrays import Bools, Floats
 from mixfw.numerics.distributions import Hurdle, ZeroInflated
 from mixfw.numerics.linear import collinear_columns
 from mixfw.numerics.matched import within_sets
+from mixfw.numerics.quantiles import kept_cuts
 from mixfw.numerics.regression import GlmRegression
 from mixfw.plugin import (
     FAMILIES,
@@ -35,7 +36,6 @@ from mixfw_qgcomp.model.outcome import LogBinomial, OutcomeModel, Tobit, least_s
 from mixfw_qgcomp.model.scores import (
     FeatureScoring,
     ScoreDesign,
-    all_cuts,
     build_design,
     strata_of,
     unscored_levels,
@@ -149,7 +149,7 @@ class Qgcomp(QgcompOptions):
     def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
         scoring = self._scoring(problem)
         if not (self.terms or self.modifier or self.censor):
-            z = least_squares_z(problem.regression(), self.sampling(problem), scoring(problem.feature_matrix))
+            z = least_squares_z(problem.regression(), self.sampling(problem), problem.features.expectation(scoring))
             if z is not None:
                 return z
         model = self._outcome_model(problem, scoring)
@@ -187,7 +187,7 @@ class Qgcomp(QgcompOptions):
         elif self.breaks is not None:
             cuts = np.tile(self.breaks, (len(problem.features), 1))
         elif self.q is not None:
-            cuts = (all_cuts if self.ties == "keep" else useful_cuts)(problem.reference_matrix, self.q)
+            cuts = (kept_cuts if self.ties == "keep" else useful_cuts)(problem.reference_matrix, self.q)
         else:
             return FeatureScoring(None, unscored_levels(problem.reference_matrix))
         return FeatureScoring(cuts, np.arange(cuts.shape[1] + 1))
@@ -211,7 +211,7 @@ class Qgcomp(QgcompOptions):
         return build_design(features, scores, covariates, products)
 
     def _outcome_model(self, problem: Problem, scoring: FeatureScoring) -> OutcomeModel:
-        design = self._design(problem, scoring(problem.feature_matrix))
+        design = self._design(problem, problem.features.expectation(scoring))
         regression = replace(problem.regression().on(design.matrix, design.terms), sampling=self.sampling(problem))
         if isinstance(regression, GlmRegression) and self.censor:
             left, right = self.censor.left, self.censor.right

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from mixfw.numerics.arrays import Bools
-from mixfw.numerics.quantiles import count_levels
+from mixfw.numerics.quantiles import count_groups
 from mixfw.plugin import OUTCOME_SCALE, Problem, interval_text, labels_of, listing
 from mixfw_qgcomp.model.outcome import OutcomeModel
 from mixfw_qgcomp.model.scores import Collinearity
@@ -106,7 +106,8 @@ def _p(result: xr.Dataset, name: str) -> str:
 def cautions(options: QgcompOptions, problem: Problem, model: OutcomeModel, training: Bools | None) -> Iterator[str]:
     """The warnings that need no fit. `training` marks the rows that choose the signs under `split`."""
     names, scores, levels = np.array(problem.feature_names), model.design.scores, model.scoring.levels
-    spans = np.ptp(scores, axis=0) + 1 if options.ties == "keep" and options.q else count_levels(scores)
+    reach = np.ceil(scores.max(axis=0)) - np.floor(scores.min(axis=0)) + 1
+    spans = reach if options.ties == "keep" and options.q else count_groups(scores)
     if model.scoring.cuts is not None and (short := names[spans < len(levels)]).size:
         yield f"Fewer than {len(levels)} distinct scores occur for {listing(short)}, so psi extrapolates their effects."
     outside = names[(scores.min(axis=0) > levels[0]) | (scores.max(axis=0) < levels[-1])]

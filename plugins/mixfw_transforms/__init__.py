@@ -1,13 +1,13 @@
 """Transforms of single columns."""
 
 from collections.abc import Callable, Mapping
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field
 
 from mixfw.numerics.arrays import Bools, Floats
-from mixfw.plugin import Plugin, Transform, hookimpl
+from mixfw.plugin import Options, Plugin, Transform, hookimpl
 from mixfw.plugin.transform import FillsNonDetects
 
 MAD_TO_SD = 1.4826
@@ -91,32 +91,75 @@ class Standardize(Transform):
         return "standardised to mean 0 and standard deviation 1"
 
 
+class LimitColumn(Options):
+    """Limits that differ between rows, as those of a laboratory's batches do."""
+
+    column: str
+    """The column that holds each row's limit."""
+
+
 class Lod(FillsNonDetects):
-    """Replaces values under the limit of detection, and cells such as <0.05 or <LOD, by the limit / sqrt 2."""
+    """Fills in non-detects: values under the limit of detection, flagged ones, and cells such as <0.05 or <LOD."""
 
     use = "lod"
+    substitute = "the limit divided by the square root of 2"
 
-    limit: Annotated[float, Field(gt=0)] | None = None
-    """The limit, in the column's units. A cell such as <0.05 states its own; without this, numbers stay as they are."""
+    limit: Annotated[float, Field(gt=0)] | LimitColumn | None = None
+    """The limit in the column's units, or {column: NAME}. A cell such as <0.05 states its own."""
+    flag: str | None = None
+    """A column in which 1 marks a non-detect. Without `limit`, a flagged cell is one that the laboratory filled."""
+    fill: Literal["regression", "substitution"] = "regression"
+    """The expected value from a censored regression on the other features and the covariates, or the limit / sqrt 2."""
+
+    published: ClassVar = {"fill": "substitution"}
+
+    def inputs(self) -> Mapping[str, str]:
+        limit = {"limit": self.limit.column} if isinstance(self.limit, LimitColumn) else {}
+        return limit | ({"flag": self.flag} if self.flag else {})
+
+    def with_inputs(self, names: Mapping[str, str]) -> Self:
+        limit = {"limit": LimitColumn(column=names["limit"])} if "limit" in names else {}
+        return self.model_copy(update={**names, **limit})
 
     def learn(self, values: Floats) -> Callable[..., Floats]:
-        return self._filled
+        return self._substituted
 
-    def _filled(self, column: Floats, limits: Floats) -> Floats:
-        limit = np.where(np.isnan(limits), self.limit or np.nan, np.where(limits > 0, limits, np.nan))
-        return np.where(self.is_under_limit(column), limit / np.sqrt(2), column)
+    def _substituted(self, column: Floats, limits: Floats, **inputs: Floats) -> Floats:
+        limit = self.stated_limits(limits, **inputs)
+        return np.where(self.is_under_limit(column, **inputs) & ~np.isnan(limit), limit / np.sqrt(2), column)
 
-    def is_under_limit(self, values: Floats) -> Bools:
-        return np.isnan(values) | (values < (self.limit or -np.inf))
+    def is_under_limit(self, values: Floats, **inputs: Floats) -> Bools:
+        limit = self.stated_limits(np.full(len(values), np.nan), **inputs)
+        return np.isnan(values) | (values < limit) | self.flagged(**inputs)
+
+    def flagged(self, **inputs: Floats) -> Bools | bool:
+        return inputs["flag"] == 1 if self.flag else False
+
+    def stated_limits(self, limits: Floats, **inputs: Floats) -> Floats:
+        general = inputs["limit"] if isinstance(self.limit, LimitColumn) else self.limit or np.nan
+        limit = np.where(np.isnan(limits), general, limits)
+        return np.where(limit > 0, limit, np.nan)
+
+    def wants_regression(self) -> bool:
+        return self.fill == "regression"
 
     def remedy(self) -> str:
         if self.limit is None:
             return "A cell such as <LOD states no limit above 0: give `limit`."
+        if isinstance(self.limit, LimitColumn):
+            return f"A non-detect needs a limit above 0 in {self.limit.column}: fill it in."
         return "The limit that a cell states must be above 0: correct the cell."
 
     def methods_text(self) -> str:
-        limit = "" if self.limit is None else f" ({self.limit:g})"
-        return f"set to the limit of detection{limit} divided by the square root of 2 where they were under that limit"
+        limit = f" (given by {self.limit.column})" if isinstance(self.limit, LimitColumn) else ""
+        limit = f" ({self.limit:g})" if isinstance(self.limit, float) else limit
+        flagged = f" where {self.flag} marked them as non-detects" if self.flag else ""
+        if self.wants_regression():
+            return f"taken to lie under the limit of detection{limit}{flagged or ' where they were not detected'}"
+        if self.flag and self.limit is None:
+            return f"kept as the laboratory had filled them{flagged}"
+        where = flagged or " where they were under that limit"
+        return f"set to the limit of detection{limit} divided by the square root of 2{where}"
 
 
 class Ratio(Transform):

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from mixfw.numerics.arrays import Bools, Floats
-from mixfw.numerics.quantiles import count_levels
+from mixfw.numerics.quantiles import count_groups
 from mixfw.plugin import FAMILIES, Design, FitError, Problem, interval_text, labels_of, listing
 from mixfw.plugin.helpers import chains_text
 from mixfw_wqs.model.holdout import Holdout, SplitFit
@@ -214,7 +214,7 @@ def _failure(scored: ScoredProblem, holdout: Holdout, regression: ValidationFit 
 def about_scores(scored: ScoredProblem) -> Iterator[str]:
     """Warnings on empty quantile groups, on unscored features of unlike spread, and on identical scores."""
     names, sample, cuts = np.array(scored.problem.feature_names), scored.sample, scored.cuts
-    if cuts is not None and (tied := names[count_levels(sample.scores) <= cuts.shape[1]]).size:
+    if cuts is not None and (tied := names[count_groups(sample.scores) <= cuts.shape[1]]).size:
         yield f"Tied values leave some quantile groups empty for {listing(tied)}."
     if cuts is None and (sd := sample.scores.std(axis=0)).max() > 2 * sd.min():
         yield "The features' spreads differ more than twofold, so their weights do not compare. Scale them, or set `q`."

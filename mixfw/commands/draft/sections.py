@@ -83,7 +83,7 @@ DraftedTransform = tuple[str, str, Sequence[Profile]]
 def _non_detects(parts: Parts) -> Iterator[DraftedTransform]:
     censored = [column for column in parts.used if column.limits]
     if stated := [column for column in censored if not np.isnan(column.limits).any()]:
-        yield "Cells such as <0.05 become their limit / sqrt 2.", "use: lod", stated
+        yield "Cells such as <0.05 get their expected value under that limit.", "use: lod", stated
     for column in censored:
         if np.isnan(column.limits).any():
             lowest = number_label(float(column.distinct[np.argmax(column.distinct > 0)]))

@@ -15,7 +15,7 @@ from mixfw.data.prepare.matrix_transforms import with_matrix_transforms
 from mixfw.data.prepare.prepared import FEWEST_ROWS, Prepared
 from mixfw.data.prepare.roles import Roles, assign_roles
 from mixfw.data.prepare.sampling import survey_design, without_zero_weights
-from mixfw.data.prepare.transforms import resolve_transforms
+from mixfw.data.prepare.transforms import gaps_in, limit_columns, resolve_transforms
 from mixfw.data.prepare.values import (
     doubtful_levels,
     key_column,
@@ -66,12 +66,14 @@ def prepare(data: DataSpec, outcome: Outcome, table: Table, extras: Extras, regi
         raise InputError(
             f"{listing(twice)} is both in {table.source} and in the features' file. Rename one.", "features"
         )
+    may_have_gaps = limit_columns(transforms) - used.keys()
     used |= dict.fromkeys(partners)
     cells = _cells((name for name in used if name not in in_file), roles, table)
 
     censored = [name for step in transforms if isinstance(step, FillsNonDetects) for name in step.columns or ()]
     may_lack = set(roles.names["features"] if extras.features_respond else ()).difference(in_table, censored)
-    kept, missing = _complete_rows(cells, extras.matrices.values(), table, may_lack)
+    gaps = {name: gaps_in(own, transforms, table) for name, own in cells.items() if name not in may_have_gaps}
+    kept, missing = _complete_rows(dict(gaps), extras.matrices.values(), table, may_lack)
     _refuse_suspects(cells, roles, table, kept)
     raw, limits = _typed(cells, kept, roles, transforms, table)
     event = roles.names["outcome"][-1]
@@ -85,6 +87,8 @@ def prepare(data: DataSpec, outcome: Outcome, table: Table, extras: Extras, regi
     with at_key("id"):
         key = _row_key(data.id and table.name_of(data.id), cluster)
         labels = row_labels(table.cells(key), kept) if key else kept
+    with at_key("as_measured"):
+        as_measured = select_names(data.as_measured, [*dict.fromkeys([*table.names, *in_file])], table.source)
     modelled = (name for role in ("features", "covariates", "outcome") for name in roles.names[role] if name in cells)
     prepared = Prepared(
         data=data,
@@ -100,7 +104,7 @@ def prepare(data: DataSpec, outcome: Outcome, table: Table, extras: Extras, regi
         cluster=cluster,
         strata=strata,
         transforms=transforms,
-        unobserved=np.flatnonzero(table.eligible & cells[roles.names["outcome"][0]].missing),
+        unobserved=np.flatnonzero(table.eligible & gaps[roles.names["outcome"][0]]),
         flow=[*table.flow, FlowStep(COMPLETE, "no missing value in a column used", len(kept))],
         missing=missing,
         warnings=[
@@ -110,17 +114,23 @@ def prepare(data: DataSpec, outcome: Outcome, table: Table, extras: Extras, regi
             *doubtful_levels(raw[name] for name in modelled),
         ],
     )
-    return with_matrix_transforms(prepared).learnt_on().within_matched_sets()
+    return with_matrix_transforms(prepared).with_prefilled_found(set(as_measured)).learnt_on().within_matched_sets()
 
 
 def _refuse_suspects(cells: Mapping[str, Cells], roles: Roles, table: Table, kept: Ints) -> None:
     """In the columns used, and in those that `derive` and `where` read to make them."""
     used = [name for name in cells if roles.role_of(name) not in KEY_ROLES]
-    sources = (
-        own for name in (*used, *sorted(table.filtered_by)) for own in sorted(table.derived_from.get(name, [name]))
-    )
+    features = [name for name in used if roles.role_of(name) == "features"]
+    others = [*(name for name in used if roles.role_of(name) != "features"), *sorted(table.filtered_by)]
+
+    def cells_behind(names: Iterable[str]) -> list[Cells]:
+        sources = dict.fromkeys(own for name in names for own in sorted(table.derived_from.get(name, [name])))
+        return [cells.get(name) or table.cells(name) for name in sources]
+
     with at_key("missing"):
-        refuse_suspects((cells.get(name) or table.cells(name) for name in dict.fromkeys(sources)), kept)
+        refuse_suspects(cells_behind([*features, *others]), kept)
+        # Many features of whole numbers can explain a 99 among them, but not one in a column of another kind.
+        refuse_suspects(cells_behind(others), kept)
 
 
 def _outcome_or_event(column: Column, cells: Cells, roles: Roles, data: DataSpec) -> Column:
@@ -171,11 +181,10 @@ def _cells(names: Iterable[str], roles: Roles, table: Table) -> dict[str, Cells]
 
 
 def _complete_rows(
-    cells: Mapping[str, Cells], matrices: Iterable[FeatureMatrix], table: Table, may_lack: Collection[str]
+    gaps: dict[str, Bools], matrices: Iterable[FeatureMatrix], table: Table, may_lack: Collection[str]
 ) -> tuple[Ints, dict[str, int]]:
     """A row may lack any of the columns `may_lack`, but not all of them."""
     eligible, complete = table.eligible, table.eligible
-    gaps: dict[str, Bools] = {name: found.missing for name, found in cells.items()}
     for matrix in matrices:
         gaps |= {name: rows[table.positions] | gaps.get(name, False) for name, rows in matrix.gaps().items()}
     if excused := [gaps.pop(name) for name in may_lack if name in gaps]:

@@ -14,7 +14,7 @@ from mixfw.data.assembly.files import Files
 from mixfw.data.assembly.matrices import FeatureMatrix
 from mixfw.data.assembly.shaping import derived_anew
 from mixfw.data.prepare.prepared import Prepared, Selector
-from mixfw.data.prepare.transforms import LearntTransform, with_partners
+from mixfw.data.prepare.transforms import LearntTransform, gaps_in, limit_columns, with_partners
 from mixfw.data.prepare.values import coded, numeric_column, row_labels, with_non_detects
 from mixfw.data.table import ABSENT, Table
 from mixfw.numerics.arrays import Bools, Floats, Ints
@@ -37,6 +37,7 @@ class _Needs:
     columns: list[str]
     """Those of `names` that the fitted rows took from their table."""
     steps: list[LearntTransform]
+    may_have_gaps: Collection[str]
 
     @classmethod
     def of(cls, prepared: Prepared, selectors: Sequence[Selector]) -> Self:
@@ -54,7 +55,8 @@ class _Needs:
         files = dict.fromkeys(selector for selector in selectors if isinstance(selector, FeatureFile))
         names = with_partners(named, prepared.steps)
         steps = [step for step in prepared.steps if step.column in names]
-        return cls(list(files), names, [name for name in names if name in prepared.raw], steps)
+        optional = limit_columns(prepared.transforms).difference(named)
+        return cls(list(files), names, [name for name in names if name in prepared.raw], steps, optional)
 
 
 def unobserved_rows(
@@ -81,8 +83,8 @@ def unobserved_rows(
 
 def _complete_but_for_the_outcome(prepared: Prepared, needs: _Needs) -> Ints:
     table, rows = prepared.table, prepared.unobserved
-    for name in needs.columns:
-        rows = rows[~table.cells(name).missing[rows]]
+    for name in set(needs.columns).difference(needs.may_have_gaps):
+        rows = rows[~gaps_in(table.cells(name), prepared.transforms, table)[rows]]
     for file in needs.files:
         for gaps in prepared.matrices[file].gaps().values():
             rows = rows[~gaps[table.positions[rows]]]
@@ -94,7 +96,7 @@ def _predictable(others: Prepared, needs: _Needs) -> tuple[Prepared, list[str]]:
     unknown = {
         name: np.isnan(column.values)
         for name, column in {**others.raw, **others.transformed}.items()
-        if name in needs.names
+        if name in needs.names and name not in needs.may_have_gaps
     }
     if not (lost := np.any([*unknown.values()], axis=0)).any():
         return others, []
@@ -118,8 +120,8 @@ def new_rows(prepared: Prepared, wanted: NewRows, features: Mapping[str, Selecto
     in_stated = set(stated.block.names) if stated else set()
     from_stated = [name for name in needs.columns if name in in_stated and name not in covariates]
     from_table = [name for name in needs.columns if name not in from_stated]
-    for name in from_table:
-        table.cells(name).refuse_gaps(rows)
+    for cells in (table.cells(name) for name in from_table if name not in needs.may_have_gaps):
+        replace(cells, missing=gaps_in(cells, prepared.transforms, table)).refuse_gaps(rows)
 
     def like_fitted(file: FeatureFile) -> Block:
         """From the new rows' own file of features, or else from their table, or else from the fitted file."""
@@ -135,7 +137,7 @@ def new_rows(prepared: Prepared, wanted: NewRows, features: Mapping[str, Selecto
     others = _like(prepared, from_table, table, rows, {file: like_fitted(file) for file in needs.files})
     _refuse_unseen_levels(others)
     if stated and from_stated:
-        block = aligned(stated.at(rows), prepared.with_steps([]).block(from_stated), stated.source)
+        block = aligned(stated.at(rows), prepared.as_read.block(from_stated), stated.source)
         others = replace(others, raw={**others.raw, **{column.name: column for column in block}})
     return _problem(prepared, others.with_steps(needs.steps), features, covariates)
 
@@ -182,7 +184,7 @@ def _like(
         else:
             columns[name] = replace(numeric_column(cells, rows), name=name)
     by_row: dict[str, Any] = {"rows": rows, "row_labels": rows, "raw": columns, "blocks": matrices, "limits": limits}
-    return replace(prepared, table=table, transformed={}, cluster=None, strata=None, **by_row)
+    return replace(prepared, table=table, transformed={}, grouped_by=None, cluster=None, strata=None, **by_row)
 
 
 def _refuse_unseen_levels(others: Prepared) -> None:

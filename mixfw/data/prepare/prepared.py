@@ -13,8 +13,9 @@ from mixfw.base.wording import and_more_rows, counted, listing
 from mixfw.data.assembly.matrices import FeatureMatrix
 from mixfw.data.assembly.suspects import refuse_suspects
 from mixfw.data.prepare.checks import check_covariates, check_design, coded_outcome
+from mixfw.data.prepare.non_detects import Censoring, NonDetectModel, prefilled_values
 from mixfw.data.prepare.roles import Roles
-from mixfw.data.prepare.transforms import LearntTransform, refuse_levels
+from mixfw.data.prepare.transforms import LearntTransform, limit_columns, refuse_levels
 from mixfw.data.prepare.values import key_column
 from mixfw.data.provenance import FlowStep
 from mixfw.data.table import Table
@@ -66,10 +67,17 @@ class Prepared:
     warnings: list[str]
     steps: Sequence[LearntTransform] = ()
     """The transforms with their constants."""
-    transformed: Mapping[str, Column] = field(default_factory=dict)
+    transformed: dict[str, Column] = field(default_factory=dict)
     """The columns that those have changed."""
     features_read: Sequence[str] = ()
     """After a `MatrixTransform`, the features that it was given."""
+    prefilled: Mapping[str, float] = field(default_factory=dict)
+    """For each feature whose non-detects the laboratory filled in, the value that it gave them."""
+    non_detect_model: NonDetectModel | None = None
+    one_at_a_time: bool = False
+    """Whether each feature's non-detects are filled in without the other features."""
+    grouped_by: Column | None = None
+    """The subgroups, which the non-detects' regressions then take as a covariate."""
     whole: "Prepared | None" = None
     """For a subgroup, all the groups."""
     level: tuple[str, str] | None = None
@@ -145,19 +153,55 @@ class Prepared:
         return problem
 
     @cached_property
-    def measured(self) -> Self:
-        """In the table's own units, with the non-detects filled in."""
-        return self.with_steps([step for step in self.steps if isinstance(step.transform, FillsNonDetects)])
+    def as_read(self) -> Self:
+        """Before any transform."""
+        return replace(self, transformed={}, non_detect_model=None)
 
     @cached_property
-    def non_detects(self) -> dict[str, Bools]:
-        """The rows under the limit of detection, for each column that has a limit."""
-        untransformed = self.with_steps([])
-        return {
-            step.column: step.transform.is_under_limit(untransformed.column(step.column).values)
-            for step in self.steps
-            if isinstance(step.transform, FillsNonDetects)
-        }
+    def measured(self) -> Self:
+        """In the table's own units, with a fixed substitute for each non-detect."""
+        return self.as_read.with_steps(step for step in self.steps if isinstance(step.transform, FillsNonDetects))
+
+    @cached_property
+    def censored(self) -> dict[str, Censoring]:
+        """The non-detects of each column that has a limit."""
+        found, read, no_limits = {}, self.as_read.column, np.full(len(self.rows), np.nan)
+        for transform in (own for own in self.transforms if isinstance(own, FillsNonDetects)):
+            has_inputs = all(map(self._holds, transform.inputs().values()))
+            for name in filter(self._holds, transform.columns or () if has_inputs else ()):
+                values, inputs = read(name).values, {key: read(own).values for key, own in transform.inputs().items()}
+                limits = transform.stated_limits(self.limits.get(name, no_limits), **inputs)
+                found[name] = Censoring(values, transform.is_under_limit(values, **inputs), limits)
+        for name in filter(self._holds, self.prefilled):
+            found[name] = Censoring(read(name).values, read(name).values == self.prefilled[name], no_limits)
+        return found
+
+    @property
+    def wanting_regression(self) -> list[str]:
+        """The columns with non-detects for which the spec has asked for more than a fixed substitute."""
+        fillers = (own for own in self.transforms if isinstance(own, FillsNonDetects))
+        fixed = {name for own in fillers if not own.wants_regression() for name in own.columns or ()}
+        return [name for name, own in self.censored.items() if own.under.any() and name not in fixed]
+
+    def with_prefilled_found(self, as_measured: Collection[str]) -> Self:
+        """With the non-detects that a laboratory filled in, in the features that have no declared ones."""
+        declared = {name for name, own in self.censored.items() if own.under.any()}
+        if not (open_to_it := {*self.roles.names["features"]}.difference(as_measured, declared)):
+            return self
+        return replace(self, prefilled=prefilled_values(self.block(self.features), open_to_it))
+
+    @cached_property
+    def for_one_at_a_time(self) -> Self:
+        """For a method that fits each feature on its own: with no feature filled in from the others."""
+        if not self.non_detect_model:
+            return self
+        if not self.whole:
+            return replace(self, one_at_a_time=True)._with_non_detect_model().with_steps(self.steps)
+        whole = self.whole.for_one_at_a_time
+        rows = np.searchsorted(whole.rows, self.rows)
+        changed = {name: column.take(rows) for name, column in whole.transformed.items()}
+        model = whole.non_detect_model
+        return replace(self, transformed=changed, whole=whole, non_detect_model=model, one_at_a_time=True)
 
     @cached_property
     def subject_rows(self) -> Ints | None:
@@ -177,29 +221,65 @@ class Prepared:
 
     def learnt_on(self, rows: Ints | None = None) -> Self:
         """All the rows, with the transforms' constants and the markers' mean calls taken from these. Default: all."""
-        changed, steps = dict[str, Column](), list[LearntTransform]()
         blocks = {file: block.filled_from(rows) for file, block in self.blocks.items()}
-        learnt = replace(self, blocks=blocks, transformed=changed, steps=steps, whole=None)
+        read = replace(self.as_read, blocks=blocks, steps=(), whole=None)
+        substituted = read._with_steps_learnt(rows, fill_non_detects=True)
+        filled = substituted._with_non_detect_model(rows).with_steps(substituted.steps)
+        learnt = filled._with_steps_learnt(rows, fill_non_detects=False)
+        if rows is not None:  # the outcome keeps its scale, so that the errors of all folds add up
+            learnt.transformed.update({name: self.column(name) for name in self.roles.names["outcome"]})
+        return learnt
+
+    def with_steps(self, steps: Iterable[LearntTransform], strict: bool = True) -> Self:
+        """With these steps on the raw columns. A result that is not finite is refused, or NaN if not `strict`."""
+        prepared, steps = replace(self, transformed={}), list(steps)
+        changed = prepared.transformed
+        for step in (step for step in steps if isinstance(step.transform, FillsNonDetects)):
+            changed[step.column] = prepared._applied(step, strict)
+        if (model := self.non_detect_model) and self.censored.keys() & model.fitted.keys():
+            columns = {name: prepared.column(name) for name in filter(self._holds, model.predictors)}
+            changed |= model.filled(self.censored, columns | {own.name: own for own in [self.grouped_by] if own})
+        for step in (step for step in steps if not isinstance(step.transform, FillsNonDetects)):
+            changed[step.column] = prepared._applied(step, strict)
+        return prepared
+
+    def _with_steps_learnt(self, rows: Ints | None, fill_non_detects: bool) -> Self:
+        """After those of the transforms that fill in non-detects, or after the others."""
+        changed, steps = dict(self.transformed), list(self.steps)
+        learnt = replace(self, transformed=changed, steps=steps)
         for index, transform in enumerate(self.transforms):
+            if isinstance(transform, MatrixTransform) or isinstance(transform, FillsNonDetects) != fill_non_detects:
+                continue
             with at_key("transform", index):
-                for name in () if isinstance(transform, MatrixTransform) else transform.columns or ():
+                for name in transform.columns or ():
                     refuse_levels(transform, map(learnt.column, (name, *transform.inputs().values())))
                     values = learnt.column(name).values[slice(None) if rows is None else rows]
                     if (is_gap := _gaps(values, transform)).all():
                         continue
                     steps.append(LearntTransform(transform, name, transform.learn(values[~is_gap])))
                     changed[name] = learnt._applied(steps[-1], strict=True)
-        if rows is not None:  # the outcome keeps its scale, so that the errors of all folds add up
-            changed |= {name: self.column(name) for name in self.roles.names["outcome"]}
         return learnt
 
-    def with_steps(self, steps: Iterable[LearntTransform], strict: bool = True) -> Self:
-        """With these steps on the raw columns. A result that is not finite is refused, or NaN if not `strict`."""
-        changed: dict[str, Column] = {}
-        prepared = replace(self, transformed=changed)
-        for step in steps:
-            changed[step.column] = prepared._applied(step, strict)
-        return prepared
+    def _with_non_detect_model(self, rows: Ints | None = None) -> Self:
+        """Learnt on these rows. The columns that transforms read, such as creatinine, count as covariates."""
+        if not self.wanting_regression:
+            return self
+        fitted, names = self.measured if rows is None else self.measured.take(rows), self.roles.names
+        partners = {name: None for own in self.transforms for name in own.inputs().values()}
+        left_out = limit_columns(self.transforms).union(names["outcome"], names["features"])
+        covariates = [name for name in dict.fromkeys([*names["covariates"], *partners]) if name not in left_out]
+        wanted = {*self.wanting_regression} & {*covariates, *names["features"]}
+        censored = {name: own for name, own in fitted.censored.items() if name in wanted and own.has_enough_detected}
+        if not censored:
+            return replace(self, non_detect_model=None)
+        model = NonDetectModel.learn(
+            censored,
+            [*map(fitted.column, covariates), *filter(None, [fitted.grouped_by])],
+            fitted.block(self.features),
+            fitted.column(names["weights"][0]).values if names["weights"] else np.ones(len(fitted.rows)),
+            self.one_at_a_time,
+        )
+        return replace(self, non_detect_model=model)
 
     def take(self, rows: Ints) -> Self:
         """These of its rows, with the levels and the transforms of all."""
@@ -211,6 +291,7 @@ class Prepared:
             transformed={name: column.take(rows) for name, column in self.transformed.items()},
             blocks={file: block.take(rows) for file, block in self.blocks.items()},
             limits={name: limits[rows] for name, limits in self.limits.items()},
+            grouped_by=self.grouped_by and self.grouped_by.take(rows),
             cluster=self.cluster and self.cluster.take(rows),
             strata=self.strata and self.strata.take(rows),
         )
@@ -237,9 +318,13 @@ class Prepared:
             raise InputError(f"a fit needs {FEWEST_ROWS} rows.")
         unplaced = int(np.sum(everyone[self.rows] == ""))
         warnings = [f"{by} is missing in {unplaced:,} of the rows used, which are in no subgroup."] * bool(unplaced)
+        whole = self
+        if self.non_detect_model and by not in self.roles.names["covariates"]:
+            groups = Column(f"({by})", np.unique(everyone[self.rows], return_inverse=True)[1] * 1.0).as_factor()
+            whole = replace(self, grouped_by=groups)._with_non_detect_model().with_steps(self.steps)
         return (
             replace(
-                self._subgroup(rows, by, level),
+                whole._subgroup(rows, by, level),
                 unobserved=self.unobserved[everyone[self.unobserved] == level],
                 warnings=self.warnings + warnings,
             )
@@ -302,7 +387,17 @@ class Prepared:
                 f"{step.transform.use} of {step.column} is not defined for {what}{beside} on "
                 f"{self._place(self.rows[lost[0]], step.column)}{and_more_rows(lost.size)}. {step.transform.remedy()}"
             )
-        return Column(step.column, np.where(np.isfinite(values), values, np.nan))
+        changed = Column(step.column, np.where(np.isfinite(values), values, np.nan))
+        if not (non_detects := self.column(step.column).non_detects):
+            return changed
+        rows, possible = non_detects.among(given)
+        repeated = {option: own[rows].repeat(possible.shape[1]) for option, own in others.items()}
+        with np.errstate(all="ignore"):
+            possible = step.function(possible.ravel(), **repeated).reshape(possible.shape)
+        return changed.with_non_detects(rows, np.where(np.isfinite(possible), possible, changed.values[rows, None]))
+
+    def _holds(self, name: str) -> bool:
+        return name in self.raw or name in self._in_file
 
     def _place(self, row: int, column: str) -> str:
         if self.feature_file and column in self._in_file:

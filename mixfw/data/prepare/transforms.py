@@ -4,12 +4,14 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from mixfw.base.errors import InputError, at_key
 from mixfw.base.names import select_names
 from mixfw.base.wording import listing
 from mixfw.data.prepare.roles import Roles
-from mixfw.data.table import Table
-from mixfw.numerics.arrays import Floats
+from mixfw.data.table import Cells, Table
+from mixfw.numerics.arrays import Bools, Floats
 from mixfw.plugin import Transform
 from mixfw.plugin.blocks import Column
 from mixfw.plugin.transform import FillsNonDetects, MatrixTransform
@@ -43,7 +45,7 @@ def resolve_transforms(
             for option, name in transform.inputs().items():
                 with at_key(option):
                     found[option] = table.name_of(name)
-            created.append(transform.model_copy(update=found))
+            created.append(transform.with_inputs(found))
     used = {*used, *(name for transform in created for name in transform.inputs().values())}
     resolved: list[Transform] = []
     for index, transform in enumerate(created):
@@ -81,9 +83,29 @@ def with_partners(names: Collection[str], steps: Sequence[LearntTransform]) -> d
     return needed
 
 
+def limit_columns(transforms: Iterable[Transform]) -> set[str]:
+    """The columns of limits and flags. A gap in one costs no row."""
+    return {name for own in transforms if isinstance(own, FillsNonDetects) for name in own.inputs().values()}
+
+
+def gaps_in(cells: Cells, transforms: Iterable[Transform], table: Table) -> Bools:
+    """A column's empty cells, less those that another column flags as non-detects."""
+    for transform in transforms:
+        if isinstance(transform, FillsNonDetects) and transform.inputs() and cells.name in (transform.columns or ()):
+            inputs = {option: table.cells(name).numbers for option, name in transform.inputs().items()}
+            return cells.missing & np.logical_not(transform.flagged(**inputs))
+    return cells.missing
+
+
 def refuse_levels(transform: Transform, columns: Iterable[Column]) -> None:
     """Refuse any factor among the columns that a transform reads."""
     for column in (column for column in columns if column.levels is not None):
+        if options := [option for option, name in transform.inputs().items() if name == column.name]:
+            raise InputError(
+                f"`{options[0]}` needs numbers, but {column.name} has the levels {listing(column.levels or ())}. "
+                "Make a column of numbers from it under `derive`.",
+                options[0],
+            )
         raise InputError(
             f"{transform.use} needs numbers, but {column.name} has the levels {listing(column.levels or ())}. "
             "Name the columns to transform under `columns`.",

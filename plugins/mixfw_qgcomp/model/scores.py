@@ -43,12 +43,6 @@ def useful_cuts(features: Floats, groups: int) -> Floats:
     return np.sort(np.where(useful, cuts, np.nan))
 
 
-def all_cuts(features: Floats, groups: int) -> Floats:
-    """Quantile cuts (feature, cut), tied ones too. A value above several tied cuts gains a score for each."""
-    cuts = quantile_cuts(features, groups)
-    return np.where(cuts == features.max(axis=0)[:, None], np.nextafter(cuts, -np.inf), cuts)
-
-
 def unscored_levels(features: Floats) -> Floats:
     """The levels for features that are left as they are: their distinct values if few, else their pooled quartiles."""
     distinct = np.unique(features)

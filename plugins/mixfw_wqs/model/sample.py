@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
-from mixfw.numerics.quantiles import quantile_cuts, quantile_scores
+from mixfw.numerics.quantiles import kept_cuts, quantile_scores
 from mixfw.numerics.regression import GlmRegression
 from mixfw.plugin import Column, Problem
 from mixfw.plugin.helpers import at_joint_percentiles
@@ -104,7 +104,7 @@ class ScoredProblem:
     @cached_property
     def cuts(self) -> Floats | None:
         """(feature, cut). Repeated cuts are kept, since weights compare only where every score runs from 0 to q - 1."""
-        return quantile_cuts(self.problem.reference_matrix, self.q) if self.q else None
+        return kept_cuts(self.problem.reference_matrix, self.q) if self.q else None
 
     @cached_property
     def sample(self) -> IndexSample:
@@ -118,7 +118,7 @@ class ScoredProblem:
             factors = np.column_stack([1 - by.design.sum(axis=1) if self.stratified else factors, by.design])
             if by.name not in [covariate.name for covariate in covariates]:
                 covariates += (by,)
-        scores = self._scores(rows.feature_matrix)
+        scores = rows.features.expectation(self._scores)
         groups: dict[bytes, int] = {}
         indicators = [own.values == code for own in map(as_factor, covariates) for code in range(len(own.levels or ()))]
         return IndexSample(
@@ -146,11 +146,7 @@ class ScoredProblem:
         return [*self.sample.terms, *(f"the {side} index{slope}" for side in directions for slope in slopes)]
 
     def _scores(self, features: Floats) -> Floats:
-        if self.cuts is None:
-            return features
-        # A cut at the maximum counts for the values that equal it.
-        at_maximum = self.cuts == self.problem.reference_matrix.max(axis=0)[:, None]
-        return quantile_scores(features, np.where(at_maximum, np.nextafter(self.cuts, -np.inf), self.cuts))
+        return features if self.cuts is None else quantile_scores(features, self.cuts)
 
 
 def as_factor(column: Column, like: Column | None = None) -> Column:
