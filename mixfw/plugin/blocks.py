@@ -172,7 +172,8 @@ class Block:
         if not censored:
             return function(self.matrix)
         values, count = self.matrix.copy(), censored[0][2].shape[1]
-        measured, change = function(self.matrix), 0.0
+        measured = function(self.matrix)
+        change = np.zeros(measured.shape)
         for part in range(count):
             for column, rows, possible in censored:
                 values[rows, column] = possible[:, part]

@@ -48,7 +48,7 @@ def prefilled_values(features: Block, names: Collection[str]) -> dict[str, float
         return {}
     values, lowest = features.values, np.fmin.reduce(features.values, axis=1)
     has_pile = (lowest > 0) & (np.sum(values == lowest[:, None], axis=1) >= SMALLEST_PILE)
-    piled = ((features.names[place], place) for place in np.flatnonzero(has_pile))
+    piled = ((features.names[place], place) for place in np.flatnonzero(has_pile).tolist())
     return {name: float(lowest[at]) for name, at in piled if name in names and is_filled_by_laboratory(values[at])}
 
 

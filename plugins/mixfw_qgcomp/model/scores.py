@@ -23,7 +23,8 @@ UNSTABLE_VIF = 5
 BLOCK_CORRELATION = 0.8
 
 
-class FeatureScoring(NamedTuple):
+@dataclass(frozen=True)
+class FeatureScoring:
     """Turns features into scores. Call it on values (row, feature) to get their scores."""
 
     cuts: Floats | None
