@@ -1,6 +1,6 @@
 """The method and its rule `dynamic_pip` as the core sees them, with the checks on the data."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import Any, ClassVar, Self
 
@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 from pydantic import Field, model_validator
 
-from mixfw.numerics.arrays import Floats
+from mixfw.numerics.arrays import Bools, Floats
 from mixfw.plugin import (
     Capabilities,
     Context,
@@ -51,7 +51,10 @@ class Bkmr(BkmrOptions):
     def capabilities(self) -> Capabilities:
         return Capabilities("probability", families=("gaussian", "binomial"), honours=("cluster",), most_features=500)
 
-    def default_rule(self) -> dict[str, Any]:
+    def default_rule(self) -> str:
+        return "credible_sets"
+
+    def published_rule(self) -> dict[str, Any]:
         return {"use": "fixed", "threshold": 0.5}
 
     def inputs(self) -> Mapping[str, NewRows]:
@@ -83,6 +86,9 @@ class Bkmr(BkmrOptions):
 
     def after_pooling(self, result: xr.Dataset) -> xr.Dataset:
         return with_pair_role(result)
+
+    def inclusion_draws(self, result: xr.DataTree, problems: Sequence[Problem], ctx: Context) -> Bools:
+        return np.concatenate(result["posterior"]["included"].transpose("chain", "draw", "feature").values > 0)
 
     def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
         """A binary outcome's 0 and 1 are taken as numbers."""

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from mixfw.plugin import OUTCOME_SCALE, Plot, feature_panels, figures, labels_of, panel_grid
+from mixfw.plugin import OUTCOME_SCALE, Plot, feature_panels, figures, labels_of, listing, panel_grid
 from mixfw.plugin.figures import COLOURS, GREY, INK, MARKERS, new_figure, strongest
 from mixfw_bkmr.model.priors import Slab
 from mixfw_bkmr.options import RPrior
@@ -57,11 +57,16 @@ def _pips(result: xr.Dataset) -> Plot:
     grouped = "group_pip" in result
     figure, (left, *rest) = feature_panels(result["feature"], panels=1 + grouped)
     rows = np.arange(result.sizes["feature"])
-    figures.draw_bars(left, rows, result["pip"], color=np.where(result["selected"], COLOURS[0], GREY))
+    in_set = (result.get("signal", 0) > 0) & ~result["selected"].astype(bool)
+    colours = np.where(result["selected"], COLOURS[0], np.where(in_set, COLOURS[1], GREY))
+    figures.draw_bars(left, rows, result["pip"], color=colours)
+    left.set(xlim=(0, 1), xlabel="Posterior inclusion probability")
+    caption = "How probably each feature is in the model. Grey bars are in no discovery."
+    if in_set.any():
+        caption += f" Of {listing(result['feature'].values[in_set])}, only sets were found, and no single feature."
     if np.isfinite(result["threshold"]):
         figures.draw_reference(left, x=float(result["threshold"]), color=INK, linestyle="--")
-    left.set(xlim=(0, 1), xlabel="Posterior inclusion probability")
-    caption = "How probably each feature is in the model. The dashed line is the rule's cut."
+        caption += " The dashed line is the rule's cut."
     if grouped:
         (right,), conditional = rest, result["conditional_pip"]
         of_group = result["group_pip"].to_series().reindex(result["group_of"].values, fill_value=1.0)

@@ -38,6 +38,7 @@ def test_units_do_not_matter(cohort):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:invalid value encountered:RuntimeWarning")  # ArviZ's, for draws that never vary
 def test_short_chains_are_flagged_and_arviz_reads_them(write_spec, tmp_path):
     with pytest.warns(mixfw.AnalysisWarning, match="have not converged: .*effective draws"):
         tree = mixfw.run(write_spec("[{use: bkmr, draws: 40, chains: 3}]"), out=tmp_path / "out", jobs=1)
@@ -47,6 +48,18 @@ def test_short_chains_are_flagged_and_arviz_reads_them(write_spec, tmp_path):
     assert arviz.summary(tree["bkmr/posterior"].to_dataset())["mean"]["included[a]"] > 0.5
     theirs = arviz.rhat(posterior, var_names=["sigma2"])["sigma2"]
     assert float(tree["bkmr/rhat"].sel(parameter="sigma2")) == pytest.approx(float(theirs))
+
+
+@pytest.mark.slow
+def test_twins_are_found_as_a_set_and_the_published_rule_cuts_at_a_half(tmp_path):
+    a, twin, c, d, noise = np.random.default_rng(0).normal(size=(5, 100))
+    frame = pd.DataFrame({"a": a, "b": a + 0.02 * twin, "c": c, "d": d, "y": a + c + noise})
+    spec = {"data": {"outcome": "y", "features": "a:d"}, "methods": [{"use": "bkmr", "precision": 0.03}]}
+    result = mixfw.run(spec, frame, tmp_path, jobs=1)["bkmr"]
+    assert result["signal"].values.tolist() == [2, 2, 1, 0]
+    assert result["selected"].values.tolist() == [False, False, True, False]
+    assert "only sets were found" in (tmp_path / "report.html").read_text("utf-8")
+    assert mixfw.run(spec | {"defaults": "published"}, frame, jobs=1)["bkmr/threshold"] == 0.5
 
 
 def test_one_feature_and_no_covariate(cohort):
@@ -62,7 +75,7 @@ def test_a_mean_far_from_0_without_an_intercept_gets_a_warning(cohort):
 
 def test_too_few_rows_are_refused(cohort):
     with pytest.raises(mixfw.InputError, match="5 rows are too few"):
-        mixfw.fit("bkmr", cohort.groupby("sex").head(3)[:5], **DATA)
+        mixfw.fit("bkmr", cohort.groupby("sex").head(3)[:5], **DATA, numeric="age")
 
 
 @pytest.mark.slow
