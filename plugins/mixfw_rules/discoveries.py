@@ -63,6 +63,8 @@ class Conditional(DiscoveryRule):
     """`monotone` looks for effects that rise or fall. `any` also looks for those that bend, such as a U."""
     direction: Literal["both", "positive", "negative"] = "both"
     """With `shape: monotone`, the effects to look for."""
+    variance: Literal["design", "larger"] = "design"
+    """`design` follows `data.variance`. `larger` takes the larger of that and the model's, for small samples."""
 
     def describe(self) -> str:
         return f"tests given the other features, at a false discovery rate of {100 * self.level:g}%"
@@ -73,18 +75,25 @@ class Conditional(DiscoveryRule):
     def methods_text(self, method: Method) -> str:
         sides = "" if self.direction == "both" else f"one-sidedly for a {self.direction} effect "
         tested = "the slope and the curvature" if self.shape == "any" else "the slope"
+        variance = " Each test took the larger of its robust and its model-based variance." * (
+            self.variance == "larger"
+        )
         return (
             f"For this, {tested} of each feature was tested {sides}in a regression on the covariates and all the "
             "uncut features, with normal scores for skewed features and with squares where the rows sufficed. Sets of "
             f"features with a mean absolute correlation of at least {self.correlation:g} were tested likewise, and "
             "the smallest significant sets without a selected feature were reported as holding at least one that acts."
-        )
+        ) + variance
 
     def check(self, method: Method, problem: Problem) -> None:
         if self.shape == "any" and self.direction != "both":
             raise InputError("an effect of any shape has no direction. Remove `direction` or `shape`.", "direction")
         if problem.categories and self.direction != "both":
             raise InputError("an effect on several categories has no one direction. Remove it.", "direction")
+        if self.variance == "larger":
+            tested = method.as_tested(problem)
+            if tested.weights or tested.cluster or tested.strata or tested.family != "gaussian":
+                raise InputError("`larger` is for a Gaussian outcome in independent rows. Remove it.", "variance")
         if len(problem.features) > MOST_TESTED:
             raise InputError(
                 f"the rule conditional tests at most {MOST_TESTED:,} features, not {len(problem.features):,}. "
@@ -93,8 +102,11 @@ class Conditional(DiscoveryRule):
 
     def discover(self, fitted: Fitted, ctx: Context) -> Selection:
         result, kinds = fitted.result, 2 if self.shape == "any" else 1
+        if not selectable(result).any():
+            return Selection.of(np.zeros(result.sizes["feature"], dtype=int))
+        larger = self.variance == "larger"
         tables = (fitted.method.as_tested(problem) for problem in fitted.problems)
-        each = (GivenOthers(table.regression(), list(table.features), kinds) for table in tables)
+        each = (GivenOthers(table.regression(), list(table.features), kinds, larger) for table in tables)
         first, allowed = next(each), np.flatnonzero(selectable(result))
         candidates = self._candidates(first.correlations[np.ix_(allowed, allowed)], allowed)
         try:

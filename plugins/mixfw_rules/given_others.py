@@ -15,16 +15,19 @@ import numpy as np
 from scipy import special
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
+from mixfw.numerics.jackknife import at_least
 from mixfw.numerics.likelihood import NoMaximum
 from mixfw.numerics.linear import independent_columns, residualize
 from mixfw.numerics.matched import within_sets
 from mixfw.numerics.regression import Regression
-from mixfw.numerics.wald import SMALLEST_P, Coefficients, normal_score
+from mixfw.numerics.wald import SMALLEST_P, Coefficients, Estimate, all_zero_p, combine, normal_score
 from mixfw.plugin import Column
 
 LINE, SQUARE, RAW = range(3)
 NEARLY_NORMAL = 0.985
 """A feature that correlates so with its normal scores serves as it is."""
+LIGHT_TAILS = 2.5
+"""So does a feature with a kurtosis under this, whose normal scores would only give its ends more weight."""
 MOST_CODES = 7
 ROWS_PER_TERM = 4
 """Terms beyond those tested enter while there are so many rows, or events, for each term."""
@@ -41,6 +44,33 @@ class Statistics(NamedTuple):
     z: Floats
     is_joint: Bools
     """Whether the test was of several slopes. Its z then has no direction, and its p-value is the upper tail."""
+
+
+class LargerVariance(NamedTuple):
+    """Slopes whose tests take the larger of the robust and the model's variance, on the model's degrees of freedom.
+
+    A robust variance alone rests on few rows where it tests a square or a rare level. It then costs most of the
+    power, or is too small by chance. Angrist and Pischke (2009, section 8.1) suggest the larger of the two.
+    """
+
+    value: Floats
+    robust: Floats
+    model: Floats
+    df: float
+
+    def combine(self, weights: Floats) -> Estimate:
+        """The linear combinations `weights` (combination, term)."""
+        robust, model = (combine(weights, self.value, own).se for own in (self.robust, self.model))
+        return Estimate(weights @ self.value, np.fmax(robust, model), self.df)
+
+    def zero_p(self, weights: Floats) -> float:
+        """The Wald p-value that the combinations are all 0."""
+        weights = weights[np.sum(weights @ self.model * weights, axis=1) > 0]
+        robust, model = (weights @ own @ weights.T for own in (self.robust, self.model))
+        try:
+            return all_zero_p(weights @ self.value, at_least(robust, model), self.df)
+        except np.linalg.LinAlgError:  # a combination follows from the others
+            return np.nan
 
 
 @dataclass(frozen=True)
@@ -71,16 +101,17 @@ class GivenOthers:
         regression: That of the outcome on the covariates.
         features: All of them, whether they are to be tested or not.
         kinds: How many kinds of term to test: 1 for the lines, and 2 for their squares too.
+        larger: Whether each test takes the `LargerVariance`, and not that of the sampling design.
     """
 
-    def __init__(self, regression: Regression, features: Sequence[Column], kinds: int) -> None:
-        self.regression, self.kinds, self.count = regression, kinds, len(features)
+    def __init__(self, regression: Regression, features: Sequence[Column], kinds: int, larger: bool = False) -> None:
+        self.regression, self.kinds, self.count, self.larger = regression, kinds, len(features), larger
         self.terms = FeatureTerms.of(features)
         intercepts = 0 if regression.sets is None else regression.sets.max() + 1
         self.size = min(len(regression.outcome) - intercepts, regression.count_events())
         """The rows, or the events, that limit the number of terms."""
-        needed = np.count_nonzero(self.terms.kind < kinds) + len(regression.terms)
-        self.is_wide = self.count > NEIGHBOURS and needed > FULLEST * self.size
+        tested = np.count_nonzero(self.terms.kind < kinds)
+        self.is_wide = tested > NEIGHBOURS and tested + len(regression.terms) > FULLEST * self.size
         """Whether the features are too many for one regression."""
 
     @cached_property
@@ -134,7 +165,7 @@ class GivenOthers:
         up_to_kind = np.bincount(terms.kind, minlength=RAW + 1).cumsum() + len(regression.terms)
         has_room = up_to_kind * ROWS_PER_TERM <= self.size
         terms = terms.pick((terms.kind < self.kinds) | has_room[terms.kind])
-        slopes, found = _slopes(regression, terms), _untested(self.kinds, len(candidates))
+        slopes, found = _slopes(regression, terms, self.larger), _untested(self.kinds, len(candidates))
         for kind in range(self.kinds):
             contrasts = list(_contrasts(regression, terms, kind, candidates))
             is_single = np.array([len(own) == 1 and slopes.value.ndim == 1 for own in contrasts], dtype=bool)
@@ -161,7 +192,8 @@ def _terms(feature: Column) -> Iterator[tuple[int, Floats]]:
         return
     raw = _standardised(feature.values)
     scores = _standardised(special.ndtri((counts.cumsum() - counts / 2) / len(place))[place])
-    line = raw if len(distinct) <= MOST_CODES or raw @ scores > NEARLY_NORMAL * len(raw) else scores
+    is_well_spread = raw @ scores > NEARLY_NORMAL * len(raw) or np.mean(raw**4) < LIGHT_TAILS
+    line = raw if len(distinct) <= MOST_CODES or is_well_spread else scores
     yield LINE, line
     if len(distinct) > 2:
         yield SQUARE, (square := _without(line**2, line))
@@ -179,7 +211,7 @@ def _without(values: Floats, *terms: Floats) -> Floats:
     return _standardised(values - sum(values @ term / len(term) * term for term in terms))
 
 
-def _slopes(regression: Regression, terms: FeatureTerms) -> Coefficients:
+def _slopes(regression: Regression, terms: FeatureTerms, larger: bool) -> Coefficients | LargerVariance:
     """([category,] term). A term that follows from earlier ones has a slope of exactly 0."""
     whole = regression.adding(terms.values, [f"feature {place + 1}" for place in terms.feature])
     try:
@@ -191,6 +223,10 @@ def _slopes(regression: Regression, terms: FeatureTerms) -> Coefficients:
     picks = (place.reshape(-1, 1) == np.arange(len(fit.coef))).astype(float)
     own_df = coefficients.own_df and (lambda rows: np.asarray(coefficients.df_of(rows @ picks)))
     value = (picks @ fit.coef).reshape(place.shape if len(place) > 1 else -1)
+    if larger:
+        # The jackknife overstates a variance by about the rows over the residual degrees of freedom.
+        robust = coefficients.covariance * min(1, fit.df / len(terms.values))
+        return LargerVariance(value, picks @ robust @ picks.T, picks @ fit.maximum.covariance @ picks.T, fit.df)
     return Coefficients(value, picks @ coefficients.covariance @ picks.T, coefficients.df, own_df)
 
 
