@@ -9,9 +9,10 @@ import pandas as pd
 import xarray as xr
 
 from mixfw.base.errors import AnalysisWarning, FitError, InputError
+from mixfw.base.wording import listing
 from mixfw.commands.run import Execution, plan_work
 from mixfw.engine import outcomes, store
-from mixfw.engine.fitting import apply_rule
+from mixfw.engine.fitting import FOLLOWS_SELECTION, apply_rule
 from mixfw.engine.older_runs import with_declarations
 from mixfw.plugin.results import OUTCOME
 from mixfw.spec.entries import rule_for
@@ -20,6 +21,7 @@ from mixfw.spec.registry import installed
 from mixfw.spec.source import open_spec
 
 Results = TypeVar("Results", xr.Dataset, xr.DataTree)
+REFIT = "To get them, state the rule as `select` and fit again."
 
 
 def run(
@@ -95,7 +97,8 @@ def select(result: xr.Dataset | xr.DataTree, rule: str | Mapping[str, Any], /, *
         **options: The rule's options.
 
     Returns:
-        A copy of the result, with new `selected` and `threshold`.
+        A copy of the result, with new `selected` and `threshold`. If they differ from the earlier ones, it lacks what
+            the method worked out from those, such as a final model, and an `AnalysisWarning` says so.
     """
     dataset = result.to_dataset() if isinstance(result, xr.DataTree) else result
     if "score" not in dataset or "kind" not in dataset["score"].attrs:
@@ -106,7 +109,10 @@ def select(result: xr.Dataset | xr.DataTree, rule: str | Mapping[str, Any], /, *
     _warn([caution] if (caution := chosen.caution()) else [])
 
     def reselected(one: xr.Dataset) -> xr.Dataset:
-        return apply_rule(with_declarations(xr.DataTree(one)).to_dataset(), chosen)
+        again = apply_rule(with_declarations(xr.DataTree(one)).to_dataset(), chosen)
+        if lost := [str(name) for name in one if name not in again and FOLLOWS_SELECTION in one[name].attrs]:
+            _warn([f"The selection changed, so {listing(lost)} no longer hold and are left out. {REFIT}"])
+        return again
 
     if OUTCOME not in dataset.coords:
         return reselected(dataset)

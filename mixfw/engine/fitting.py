@@ -3,7 +3,7 @@
 import time
 import traceback
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -13,12 +13,13 @@ import numpy as np
 import xarray as xr
 
 from mixfw.base.errors import FitError, InputError
-from mixfw.engine.pooling import pool, shortfalls
+from mixfw.engine.pooling import pool, pool_variables, shortfalls
 from mixfw.engine.store import json_attrs, make_storable
 from mixfw.numerics.discoveries import numbered
 from mixfw.plan import PlannedFit
 from mixfw.plugin import Context, Fitted, Method, Problem, Rule, Selection
 from mixfw.plugin.context import Executor, inline
+from mixfw.plugin.method import follows_selection
 from mixfw.plugin.options import options_of
 from mixfw.plugin.problem import key_in_spec
 from mixfw.plugin.results import MEANINGS, variable
@@ -28,6 +29,8 @@ from mixfw.spec.entries import MethodEntry
 Value = TypeVar("Value")
 
 FORESEEN = (FitError, InputError)
+FOLLOWS_SELECTION = "follows_selection"
+"""Marks the variables that a method worked out from its selection."""
 
 
 class FinishedWork(NamedTuple, Generic[Value]):
@@ -86,12 +89,15 @@ def _pooled(fit: PlannedFit, ctx: Context) -> xr.DataTree:
         first = next(number for number, own in enumerate(warnings, start=1) if message in own)
         where = f"imputation {first} of {len(groups)}" if count == 1 else f"{count} of the {len(groups)} imputations"
         ctx.warn(message if count == len(groups) else f"In {where}: {message}")
-    coefficients = groups[0].sizes.get("term", len(fit.problem.terms) + 1)
-    group = pool(groups, max(1, fit.problem.n_rows - coefficients))
+    group = pool(groups, _residual_df(fit.problem, groups[0].sizes))
     group.dataset = method.after_pooling(group.to_dataset())
     for message in shortfalls(group.to_dataset(), [one.to_dataset() for one in groups]):
         ctx.warn(message)
     return group
+
+
+def _residual_df(problem: Problem, sizes: Mapping[Hashable, int]) -> int:
+    return max(1, problem.n_rows - sizes.get("term", len(problem.terms) + 1))
 
 
 def _with_warnings(method: Method, problem: Problem, ctx: Context) -> tuple[xr.DataTree, list[str]]:
@@ -116,12 +122,32 @@ def select_in_run(rule: Rule, fitted: Fitted, ctx: Context) -> xr.Dataset:
     """Apply any rule, with the data and the refits that it needs."""
     if caution := rule.caution():
         ctx.warn(caution)
-    return _with_selection(fitted.result, rule, rule.select_from(fitted, ctx))
+    result = _with_selection(fitted.result, rule, rule.select_from(fitted, ctx))
+    return result.assign(_after_selection(fitted, result, ctx)) if follows_selection(fitted.method) else result
+
+
+def _after_selection(fitted: Fitted, result: xr.Dataset, ctx: Context) -> xr.Dataset:
+    finish = partial(fitted.method.after_selection, result)
+    if len(fitted.problems) == 1:
+        added = finish(fitted.problems[0], ctx)
+    else:
+        each = ctx.map("after selection", finish, fitted.problems)
+        added = pool_variables(each, _residual_df(fitted.problems[0], result.sizes))
+    for name in added.data_vars:
+        added.variables[name].attrs[FOLLOWS_SELECTION] = 1
+    return added
 
 
 def apply_rule(result: xr.Dataset, rule: Rule) -> xr.Dataset:
-    """Apply a rule to a result alone. One that needs the data refuses."""
-    return _with_selection(result, rule, rule.applied_to(result))
+    """Apply a rule to a result alone. One that needs the data refuses.
+
+    If the discoveries change, what the method worked out from the earlier ones is dropped.
+    """
+    chosen = _with_selection(result, rule, rule.applied_to(result))
+    dependent = [name for name, array in result.variables.items() if FOLLOWS_SELECTION in array.attrs]
+    if dependent and not all(np.array_equal(result[name] > 0, chosen[name] > 0) for name in ("selected", "signal")):
+        return chosen.drop_vars(dependent)
+    return chosen
 
 
 def _with_selection(result: xr.Dataset, rule: Rule, selection: Selection) -> xr.Dataset:

@@ -48,6 +48,11 @@ def pool(groups: Sequence[xr.DataTree], residual_df: float) -> xr.DataTree:
     return group
 
 
+def pool_variables(datasets: Sequence[xr.Dataset], residual_df: float) -> xr.Dataset:
+    """As `pool`, for variables without a score."""
+    return _pooled_dataset(_with_common_terms(datasets), residual_df)
+
+
 def _scored_estimate(datasets: Sequence[xr.Dataset], signed_scores: Floats, residual_df: float) -> Estimate:
     """The one that the score names, or else the score itself, as an estimate with an error of 1."""
     attrs = datasets[0]["score"].attrs

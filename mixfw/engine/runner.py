@@ -30,7 +30,7 @@ from mixfw.plan import OutcomePlan, Plan, PlannedFit
 from mixfw.plan.truth import data_group, description
 from mixfw.plugin import Problem, RefitRule
 from mixfw.plugin.context import Context, Executor, Progress
-from mixfw.plugin.method import may_predict
+from mixfw.plugin.method import follows_selection, may_predict
 from mixfw.plugin.options import options_of
 
 
@@ -106,7 +106,7 @@ class _Model:
         try:
             group = self._once("fit", partial(fit_and_pool, fit), self.ctx).copy()
             select = partial(select_features, fit, group)
-            if isinstance(fit.entry.rule, RefitRule):
+            if isinstance(fit.entry.rule, RefitRule) or follows_selection(method):
                 group.dataset = self._cached("selection", select, self.ctx, fit.entry.rule).value
             else:
                 group.dataset = select(self.ctx)

@@ -120,6 +120,13 @@ class Method(Plugin):
         """With imputations: the pooled result, with what follows from its other variables worked out anew."""
         return result
 
+    def after_selection(self, result: xr.Dataset, problem: Problem, ctx: Context) -> xr.Dataset:
+        """Further variables that depend on the result's `selected` and `signal`, such as a final model's.
+
+        With imputations it is called for each, with the one selection, and what it returns is pooled.
+        """
+        return xr.Dataset()
+
     def as_tested(self, problem: Problem) -> Problem:
         """The rows and the covariates on which a rule may test the features in the family's usual regression."""
         return problem
@@ -175,3 +182,8 @@ class Method(Plugin):
 def may_predict(method: Method) -> bool:
     """Whether its class defines `predict_held_out`. With some options it may still predict nothing."""
     return type(method).predict_held_out is not Method.predict_held_out
+
+
+def follows_selection(method: Method) -> bool:
+    """Whether its class defines `after_selection`."""
+    return type(method).after_selection is not Method.after_selection
