@@ -65,7 +65,7 @@ class Distribution(ABC):
         """A rough value of each predictor."""
 
     def count_events(self, outcome: Floats) -> float:
-        """The rows of the rarest outcome, where few of those bias the estimates. Otherwise infinite."""
+        """The total count or the rows of the rarest outcome, where few bias the estimates. Otherwise infinite."""
         return np.inf
 
     @property
@@ -128,6 +128,9 @@ class Poisson(Distribution):
 
     def start(self, outcome: Floats) -> Sequence[Floats | float]:
         return [np.log((outcome + outcome.mean()) / 2 + 1e-8)]
+
+    def count_events(self, outcome: Floats) -> float:
+        return float(outcome.sum())
 
 
 class NegativeBinomial(Poisson):
@@ -236,6 +239,9 @@ class TwoPart(Distribution):
 
     def start(self, outcome: Floats) -> Sequence[Floats | float]:
         return [*self.count.start(outcome), *Binomial().start(0.75 * (outcome == 0))]
+
+    def count_events(self, outcome: Floats) -> float:
+        return float(np.count_nonzero(outcome))
 
 
 class ZeroInflated(TwoPart):

@@ -7,7 +7,6 @@ import numpy as np
 
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.distributions import Distribution, RowTerms
-from mixfw.numerics.jackknife import square_root
 from mixfw.numerics.likelihood import DIFFERENCE_STEP, Likelihood, half_log_determinant
 from mixfw.numerics.newton import Surface
 
@@ -134,16 +133,22 @@ class Glm(Likelihood):
 
 
 def information_roots(rows: RowTerms, designs: Sequence[Floats], weights: Floats) -> Floats:
-    """(..., row, root, parameter), as `Likelihood.roots`. A row's curvature counts only where it is positive."""
+    """(..., row, root, parameter), as `Likelihood.roots`, by Cholesky's factor of each row's curvature.
+
+    Where a curvature is not positive definite, its diagonal is raised to 0 and its correlations are cut to 1.
+    """
+    left = [[weights * entry for entry in row] for row in rows.information]
+    factor = np.zeros((*np.broadcast_shapes(*(row[0].shape for row in left)), len(left), len(left)))
+    for j in range(len(left)):
+        factor[..., j, j] = pivot = np.sqrt(np.fmax(left[j][j], 0))
+        for k in range(j + 1, len(left)):
+            most = np.sqrt(np.fmax(left[k][k], 0))
+            factor[..., j, k] = np.clip(np.nan_to_num(left[k][j]) / np.where(pivot > 0, pivot, np.inf), -most, most)
+            for m in range(j + 1, k + 1):
+                left[k][m] = left[k][m] - factor[..., j, k] * factor[..., j, m]
     if len(designs) == 1:
-        return (np.sqrt(np.maximum(weights * rows.information[0][0], 0))[..., None] * designs[0])[..., None, :]
-    predictors = range(len(designs))
-    entries = np.broadcast_arrays(
-        *(weights * rows.information[max(j, k)][min(j, k)] for j in predictors for k in predictors)
-    )
-    curvature = np.nan_to_num(np.stack(entries, axis=-1)).reshape(*entries[0].shape, len(designs), len(designs))
-    typical = np.abs(np.diagonal(curvature, axis1=-2, axis2=-1)).mean(axis=-2, keepdims=True)
-    return square_root(curvature, np.sqrt(typical) + 1e-150).mT @ np.stack(np.broadcast_arrays(*designs), axis=-2)
+        return factor * designs[0][..., None, :]
+    return factor @ np.stack(np.broadcast_arrays(*designs), axis=-2)
 
 
 class CrossProducts:

@@ -6,82 +6,182 @@ the unit's own information and score. The variance is the sum of the squares of 
 and McCaffrey, 2002). No matrix of rows by rows is formed. Every array may have axes of separate fits in front.
 """
 
+from functools import cached_property
+
 import numpy as np
+from scipy import sparse
 
 from mixfw.numerics.arrays import Floats, Ints
 
 FULL_LEVERAGE = 1e-7
-"""A unit within this of a leverage of 1 determines some direction alone, and says nothing about its error."""
+"""A unit within this of a leverage of 1 determines some direction alone, and its residuals show no error there."""
+SLIGHT_LEVERAGE = 1e-3
+"""Below this total leverage, a unit's move is taken to first order. Its relative error is then under 1e-6."""
 MANY_DF = 300
 """From here on t is so near the normal distribution that `rough_df` serves."""
+LONG_UNIT = 50
+"""With so many roots in the mean unit, a matrix product for each unit is the fastest way to sum."""
+
+
+class Units:
+    """How the roots of the information fall into the units of a design. Any number of fits can share it.
+
+    Args:
+        units: Each row's unit, counted from 0 with no number unused.
+        weights: Each row's sampling weight. Weights say nothing about a row's variance, so they cost precision.
+        each: The roots that each row has.
+    """
+
+    def __init__(self, units: Ints, weights: Floats, each: int = 1) -> None:
+        self.of_root, self.weights = units.repeat(each), weights.repeat(each)[:, None]
+        self.sizes, roots = np.bincount(self.of_root), np.arange(len(self.of_root))
+        self.are_roots = np.array_equal(self.of_root, roots)
+        self.are_long = len(roots) >= LONG_UNIT * len(self.sizes)
+
+    @cached_property
+    def _members(self) -> sparse.csr_array:
+        count = len(self.of_root)
+        return sparse.csr_array((np.ones(count), (self.of_root, np.arange(count))))
+
+    def roots_of(self, units: Ints) -> Ints:
+        """(unit, root): the places of the roots of units that have one size."""
+        return self._members.indices[self._members.indptr[units, None] + np.arange(self.sizes[units[0]])]
+
+    def spread(self, values: Floats) -> Floats:
+        """From (..., unit, column) to (..., root, column): each root gets its unit's values."""
+        return values if self.are_roots else values.take(self.of_root, axis=-2)
+
+    def sums(self, values: Floats) -> Floats:
+        """From (..., root, column) to (..., unit, column)."""
+        if self.are_roots:
+            return values
+        first = np.moveaxis(values, -2, 0)
+        return np.moveaxis((self._members @ first.reshape(len(first), -1)).reshape(-1, *first.shape[1:]), 0, -2)
+
+    def products(self, left: Floats, right: Floats) -> Floats:
+        """(..., left's column, unit, right's column): each unit's sums of products of two matrices' columns."""
+        if not self.are_long:
+            return self.sums(left.mT[..., None] * right[..., None, :, :])
+        members = np.split(self._members.indices, self._members.indptr[1:-1])
+        return np.stack([left.take(own, axis=-2).mT @ right.take(own, axis=-2) for own in members], axis=-2)
 
 
 class Jackknife:
     """The units' leverages in one fit, or in each of a batch.
 
     Args:
-        roots: (root, parameter), whose cross-product is the information. A row of the data has one or several.
+        roots: (row, root, parameter), whose cross-product is the information.
         inverse: The inverse of the information.
-        units: Each root's unit, counted from 0 with no number unused.
-        weights: Each root's sampling weight. Weights say nothing about a row's variance, so they cost precision.
+        units: How the roots fall into units.
     """
 
-    def __init__(self, roots: Floats, inverse: Floats, units: Ints, weights: Floats) -> None:
-        self._scale = square_root(inverse)
-        order, self._sizes = np.argsort(units, kind="stable"), np.bincount(units)
-        self._starts, self._weights = self._sizes.cumsum() - self._sizes, weights[order]
-        self._is_by_row = len(self._sizes) == len(units)
-        self._whitened = (roots if (np.diff(units) >= 0).all() else roots[..., order, :]) @ self._scale
+    def __init__(self, roots: Floats, inverse: Floats, units: Units) -> None:
+        *fits, _, _, parameters = roots.shape
+        self._units, self._scale = units, square_root(inverse)
+        self._whitened = _capped(roots.reshape(*fits, -1, parameters) @ self._scale)
+        self._alone = np.zeros((*fits, parameters, parameters))
+        """The weighted projection on the directions that one unit alone determines."""
         self._inflated = self._inflate()
         """(I - Q Q')⁻¹ Q for each unit's whitened roots Q."""
 
     def deviations(self, scores: Floats) -> Floats:
         """(unit, parameter): how far the estimates move without each unit, from the units' scores."""
-        whitened = scores @ self._scale
-        pull = np.vecdot(self._whitened, whitened if self._is_by_row else whitened.repeat(self._sizes, axis=-2))
-        return (whitened + self._sums(self._inflated * pull[..., None])) @ self._scale.mT
+        return self._moves(scores) @ self._scale.mT
+
+    def covariance(self, scores: Floats) -> Floats:
+        """The cross-product of the `deviations`, with a variance for each direction that one unit alone determines.
+
+        Such a unit, as the only carrier of a marker is, fits itself exactly. For the information that it gives, it
+        is taken to be as noisy as the other units are in their noisiest direction.
+        """
+        moves = self._moves(scores)
+        spread = moves.mT @ moves
+        if self._alone.any():
+            spread += np.linalg.eigvalsh(spread)[..., -1:, None] * self._alone
+        return self._scale @ spread @ self._scale.mT
 
     def df(self, contrasts: Floats) -> Floats:
         """The degrees of freedom of each linear combination (contrast, parameter)."""
-        directions = (contrasts @ self._scale).mT
+        units, directions = self._units, (contrasts @ self._scale).mT
         loadings = self._inflated @ directions
-        df = rough_df(self._sums(self._weights[:, None] * loadings * (self._whitened @ directions)).mT)
-        for contrast in np.flatnonzero((df < MANY_DF).reshape(-1, df.shape[-1]).any(axis=0)):
-            exact = self._exact_df(loadings[..., contrast])
-            df[..., contrast] = np.where(df[..., contrast] < MANY_DF, exact, df[..., contrast])
+        df = rough_df(units.sums(units.weights * loadings * (self._whitened @ directions)).mT)
+        few = np.flatnonzero((df < MANY_DF).reshape(-1, df.shape[-1]).any(axis=0))
+        for some in [few] if units.are_long and few.size else few[:, None]:
+            exact = exact_df(units, self._whitened, loadings[..., some])
+            df[..., some] = np.where(df[..., some] < MANY_DF, exact, df[..., some])
         return df
 
-    def _exact_df(self, loadings: Floats) -> Floats:
-        """tr(M)² / tr(M²), where M = diag(own) - U Z' - Z U' is the covariance of the units' moves."""
-        weights = self._weights[:, None]
-        own, terms = self._sums(weights * loadings[..., None] ** 2)[..., 0], loadings[..., None] * self._whitened
-        u = self._sums(terms)
-        z = self._sums(weights * terms) - u @ (self._whitened.mT @ (weights * self._whitened)) / 2
-        shared, across = 2 * np.vecdot(u, z), u.mT @ z
-        low_rank = 2 * np.sum((u.mT @ u) * (z.mT @ z) + across * across.mT, axis=(-2, -1))
-        with np.errstate(invalid="ignore", divide="ignore"):
-            return np.fmax(np.sum(own - shared, axis=-1) ** 2 / (np.vecdot(own, own - 2 * shared) + low_rank), 1)
+    def inflate_column(self, columns: Floats) -> Floats:
+        """(I - Q Q')⁻¹ c in each unit, for further columns c (column, root) of the roots."""
+        if self._units.are_roots:
+            return columns * self._by_root
+        pull = self._units.spread(self._units.sums(self._whitened * columns[..., None]))
+        return columns + _row_products(self._inflated, pull)[..., 0]
+
+    @cached_property
+    def _by_root(self) -> Floats:
+        return inflation(np.vecdot(self._whitened, self._whitened))
+
+    def _moves(self, scores: Floats) -> Floats:
+        whitened = scores @ self._scale
+        pull = _row_products(self._whitened, self._units.spread(whitened))
+        return whitened + self._units.sums(self._inflated * pull)
 
     def _inflate(self) -> Floats:
-        if self._is_by_row:
-            return self._whitened * inflation(np.vecdot(self._whitened, self._whitened))[..., None]
-        inflated = np.empty_like(self._whitened)
-        for size in np.unique(self._sizes):
-            rows = self._starts[self._sizes == size, None] + np.arange(size)
-            roots = self._whitened[..., rows, :]
+        units, totals = self._units, self._units.sums(_row_products(self._whitened, self._whitened))
+        inflated = self._whitened * units.spread(inflation(totals))  # exact for a unit with one root
+        largest = totals.reshape(-1, len(units.sizes)).max(axis=0)
+        is_hard = np.where(units.sizes > 1, largest > SLIGHT_LEVERAGE, inflation(largest) == 0)
+        for size in np.unique(units.sizes[is_hard]):
+            places = units.roots_of(np.flatnonzero(is_hard & (units.sizes == size)))
+            roots = self._whitened.take(places, axis=-2)
             is_short = size < roots.shape[-1]  # (I - Q Q')⁻¹ Q is Q (I - Q'Q)⁻¹, so take the smaller matrix
             leverages, axes = np.linalg.eigh(roots @ roots.mT if is_short else roots.mT @ roots)
-            inverse = (axes * inflation(leverages)[..., None, :]) @ axes.mT
-            inflated[..., rows, :] = inverse @ roots if is_short else roots @ inverse
+            factors = inflation(leverages)[..., None, :]
+            inverse = (axes * factors) @ axes.mT
+            inflated[..., places, :] = inverse @ roots if is_short else roots @ inverse
+            if not factors.all():
+                onto = (axes * (factors == 0)) @ axes.mT
+                alone = (onto @ roots if is_short else roots @ onto).reshape(*self._alone.shape[:-2], places.size, -1)
+                self._alone += alone.mT @ (units.weights[places.ravel()] * alone)
         return inflated
 
-    def _sums(self, values: Floats) -> Floats:
-        return values if self._is_by_row else np.add.reduceat(values, self._starts, axis=-2)
+
+def _row_products(left: Floats, right: Floats) -> Floats:
+    """(..., row, 1). For short rows, einsum is several times as fast as vecdot."""
+    return np.einsum("...i,...i->...", left, right)[..., None]
+
+
+def _capped(whitened: Floats) -> Floats:
+    """The roots, shrunk wherever they hold more than all the information, so that no leverage exceeds 1.
+
+    They do so where some rows' likelihoods curve upward, as the zeros of a zero-inflated model may.
+    """
+    totals, axes = np.linalg.eigh(whitened.mT @ whitened)
+    if totals.max() < 1 + FULL_LEVERAGE:
+        return whitened
+    return whitened @ (axes / np.sqrt(np.maximum(totals, 1))[..., None, :] @ axes.mT)
 
 
 def inflation(leverages: Floats) -> Floats:
     """1 / (1 - leverage), and 0 for a full leverage."""
     return 1 / np.where(1 - leverages > FULL_LEVERAGE, 1 - leverages, np.inf)
+
+
+def exact_df(units: Units, whitened: Floats, loadings: Floats) -> Floats:
+    """tr(M)² / tr(M²), where M = diag(own) - U Z' - Z U' is the covariance of the units' moves.
+
+    `whitened` are orthonormal roots. A unit's move in each contrast is the sum of its `loadings` (root, contrast) times
+    its residuals.
+    """
+    weighted, information = units.weights * loadings, whitened.mT @ (units.weights * whitened)
+    own = units.sums(weighted * loadings).mT
+    u, z = np.split(units.products(np.concatenate([loadings, weighted], axis=-1), whitened), 2, axis=-3)
+    z = z - u @ information[..., None, :, :] / 2
+    shared, across = 2 * np.vecdot(u, z), u.mT @ z
+    low_rank = 2 * np.sum((u.mT @ u) * (z.mT @ z) + across * across.mT, axis=(-2, -1))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.fmax(np.sum(own - shared, axis=-1) ** 2 / (np.vecdot(own, own - 2 * shared) + low_rank), 1)
 
 
 def rough_df(shares: Floats) -> Floats:
@@ -96,12 +196,9 @@ def symmetric_power(matrix: Floats, power: float) -> Floats:
     return (axes * ((values > 0) * np.where(values > 0, values, 1) ** power)[..., None, :]) @ axes.mT
 
 
-def square_root(matrix: Floats, scale: Floats | None = None) -> Floats:
-    """R such that R R' is the symmetric matrix, less any negative part. The units of its rows cost no accuracy.
-
-    `scale` is the size of each row's units. Default: the root of its diagonal entry.
-    """
-    scale = _spread(matrix) if scale is None else scale
+def square_root(matrix: Floats) -> Floats:
+    """R such that R R' is the symmetric matrix, less any negative part. The units of its rows cost no accuracy."""
+    scale = _spread(matrix)
     return scale[..., None] * symmetric_power(matrix / (scale[..., None] * scale[..., None, :]), 0.5)
 
 

@@ -175,7 +175,7 @@ class Maximum:
         """The inverse of the observed information; for least squares, times the residual variance."""
         return self.inverse_information * (-2 * self._surface.value[0] / self.df if self.model.quadratic else 1)
 
-    @property
+    @cached_property
     def influence(self) -> Floats:
         """(row, parameter): what each row adds to the coefficients' error, for `sandwich`."""
         return self.model.row_scores(self.position, self.weights) @ self._response.T

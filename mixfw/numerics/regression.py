@@ -18,7 +18,7 @@ from mixfw.numerics.cox import Cox, RiskSets
 from mixfw.numerics.designs import Design, codes
 from mixfw.numerics.distributions import Binomial, Distribution, Role
 from mixfw.numerics.glm import Glm
-from mixfw.numerics.jackknife import Jackknife, at_least
+from mixfw.numerics.jackknife import Jackknife, Units, at_least
 from mixfw.numerics.likelihood import Likelihood, Maximum, NoMaximum
 from mixfw.numerics.linear import independent_columns
 from mixfw.numerics.matched import ConditionalLogistic, SetIntercepts, within_sets
@@ -90,9 +90,9 @@ class Regression(ABC):
         try:
             return RegressionFit(self, likelihood.fit(weights, start, penalized))
         except NoMaximum:
-            with suppress(NoMaximum):
+            with suppress(NoMaximum):  # the penalty itself can fail, where the likelihood is not concave
                 if self.firth and not likelihood.quadratic:
-                    return RegressionFit(self, likelihood.fit(weights, penalized=True))
+                    return RegressionFit(self, likelihood.fit(weights, penalized=not penalized))
             raise
 
     def on(self, columns: Floats, terms: Sequence[str], used: Bools | None = None) -> Self:
@@ -219,7 +219,7 @@ class MatchedRegression(Regression):
     def count_events(self) -> float:
         assert self.sets is not None
         if not isinstance(self.distribution, Binomial):
-            return np.inf
+            return self.distribution.count_events(self.outcome)
         return float(np.minimum(np.bincount(self.sets, self.outcome), np.bincount(self.sets, 1 - self.outcome)).sum())
 
     @cached_property
@@ -258,10 +258,20 @@ class RegressionFit:
     @cached_property
     def covariance(self) -> Floats:
         """Of `coef`. Under the penalty a sandwich may collapse, so it is then no smaller than the model's."""
-        if not self.regression.sampling.robust:
-            return self.maximum.covariance
-        sandwich = self.regression.sampling.sandwich(self.influence)
-        return at_least(sandwich, self.maximum.covariance) if self.penalized else sandwich
+        maximum, sampling = self.maximum, self.regression.sampling
+        if not sampling.robust:
+            return maximum.covariance
+        if self._jackknife is None:
+            sandwich = sampling.sandwich(maximum.influence)
+        else:
+            sandwich = maximum.model.basis @ self._jackknife.covariance(self._unit_scores) @ maximum.model.basis.T
+        return at_least(sandwich, maximum.covariance) if self.penalized else sandwich
+
+    @property
+    def covariance_beyond_influence(self) -> Floats:
+        """What a robust `covariance` adds to the sandwich of `influence`, for a penalty or a full leverage."""
+        sampling = self.regression.sampling
+        return self.covariance - sampling.sandwich(self.influence) if sampling.robust else 0 * self.covariance
 
     @cached_property
     def influence(self) -> Floats:
@@ -272,10 +282,14 @@ class RegressionFit:
         maximum, sampling = self.maximum, self.regression.sampling
         if self._jackknife is None:
             return maximum.influence
-        scores = sampling.deviations(maximum.model.row_scores(maximum.position, maximum.weights))
         influence = np.zeros((len(maximum.weights), len(self.coef)))
-        influence[np.unique(sampling.units, return_index=True)[1]] = self._jackknife.deviations(scores)
+        influence[np.unique(sampling.units, return_index=True)[1]] = self._jackknife.deviations(self._unit_scores)
         return influence @ maximum.model.basis.T
+
+    @property
+    def _unit_scores(self) -> Floats:
+        maximum = self.maximum
+        return self.regression.sampling.deviations(maximum.model.row_scores(maximum.position, maximum.weights))
 
     @cached_property
     def _jackknife(self) -> Jackknife | None:
@@ -300,6 +314,4 @@ class RegressionFit:
 
 def jackknife_of(roots: Floats, inverse: Floats, sampling: Design) -> Jackknife:
     """The jackknife over a design's units, from roots (..., row, root, parameter) and the inverse information."""
-    *fits, rows, each, parameters = roots.shape
-    units, weights = sampling.units.repeat(each), sampling.weights.repeat(each)
-    return Jackknife(roots.reshape(*fits, rows * each, parameters), inverse, units, weights)
+    return Jackknife(roots, inverse, Units(sampling.units, sampling.weights, roots.shape[-2]))

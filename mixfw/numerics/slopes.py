@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,11 +12,12 @@ from mixfw.numerics.arrays import Bools, Floats
 from mixfw.numerics.designs import Design
 from mixfw.numerics.distributions import RowTerms
 from mixfw.numerics.glm import information_roots
-from mixfw.numerics.jackknife import MANY_DF, Jackknife, at_least, inflation, rough_df
+from mixfw.numerics.jackknife import MANY_DF, Jackknife, Units, at_least, exact_df, inflation, rough_df
 from mixfw.numerics.likelihood import NoMaximum
 from mixfw.numerics.linear import ALIASED
+from mixfw.numerics.matched import within_sets
 from mixfw.numerics.newton import Surface, held_at_ceiling, maximise
-from mixfw.numerics.regression import FEW_EVENTS_PER_SLOPE, GlmRegression, Regression, jackknife_of
+from mixfw.numerics.regression import FEW_EVENTS_PER_SLOPE, GlmRegression, Regression
 
 # The share of the outcome's variance below which a residual is rounding error.
 EXACT_FIT = 1e-12
@@ -37,7 +39,7 @@ class Slopes(NamedTuple):
     spread: Floats
     """The column's weighted standard deviation."""
     aliased: Bools
-    """Whether the column is constant, or follows exactly from the regression's own terms."""
+    """Whether the column is constant, or follows exactly from the regression's own terms and matched sets."""
 
     @classmethod
     def unknown(cls, columns: int, predictors: int) -> Self:
@@ -58,7 +60,10 @@ class OneAtATime:
     def __init__(self, regression: Regression) -> None:
         sampling, design = regression.sampling, regression.columns
         self._predictors, self._events = regression.roles.count("mean"), regression.count_events()
-        if not regression.has_intercept:
+        self._sets = regression.sets
+        if self._sets is not None:
+            design = within_sets(design, self._sets, sampling.weights)
+        elif not regression.has_intercept:
             design = np.column_stack([np.ones(len(design)), design])
         root = np.sqrt(sampling.weights)[:, None]
         basis = np.linalg.qr(design * root).Q
@@ -93,6 +98,8 @@ class OneAtATime:
         return (carriers <= 0.5) & (carriers * self._events < FEW_EVENTS_PER_SLOPE)
 
     def _residualize(self, values: Floats) -> Floats:
+        if self._sets is not None:
+            values = within_sets(values.T, self._sets, self._shares).T
         return values - values @ self._onto @ self._back
 
 
@@ -119,8 +126,8 @@ class _LeastSquares:
 
     def __init__(self, sampling: Design, basis: Floats, residuals: Floats) -> None:
         self.sampling, self.basis, self.outcome = sampling, basis, residuals
-        self.shares, self.leverages = sampling.weights / len(residuals), np.vecdot(basis, basis)
-        self.model_df, self.is_by_row = len(basis) - basis.shape[1] - 1.0, sampling.n_units == len(basis)
+        self.shares, self.model_df = sampling.weights / len(residuals), len(basis) - basis.shape[1] - 1.0
+        self.root, self.units = np.sqrt(self.shares), Units(sampling.units, sampling.weights)
 
     def __call__(self, columns: Floats, is_rare: Bools) -> Slopes:
         found = Slopes.unknown(len(columns), 1)
@@ -129,11 +136,11 @@ class _LeastSquares:
         if self.sampling.robust:
             residuals = self.outcome - slope[:, None] * columns
             if self.sampling.jackknife:
-                deviations, own_df = self._jackknife(columns, residuals)
+                variance, own_df = self._jackknife(columns, residuals)
                 df = np.minimum(df, own_df)
             else:
                 deviations = self.sampling.deviations((residuals * columns * self.shares).T).T
-            variance = np.vecdot(deviations, deviations)
+                variance = np.vecdot(deviations, deviations)
         else:
             variance = unexplained / self.model_df
         exact = np.where(unexplained > EXACT_FIT * total, 0, np.nan)
@@ -141,22 +148,29 @@ class _LeastSquares:
         return found
 
     def _jackknife(self, columns: Floats, residuals: Floats) -> tuple[Floats, Floats]:
-        """The slopes' moves (column, unit), and their degrees of freedom."""
-        root = np.sqrt(self.shares)
-        own, slope = root * columns, np.eye(self.basis.shape[1] + 1)[-1:]
-        if self.is_by_row:
-            loadings = own * inflation(self.leverages + own * own)
-            deviations, df = loadings * root * residuals, rough_df(self.sampling.weights * loadings * own)
-            if (few := df < MANY_DF).any():
-                df[few] = self._leverages(own[few])[1].df(slope)[:, 0]
-            return deviations, df
-        roots, jackknife = self._leverages(own)
-        scores = _unit_sums(self.sampling, roots * (root * residuals)[..., None])
-        return jackknife.deviations(scores)[..., -1], jackknife.df(slope)[:, 0]
+        """The slopes' variances and degrees of freedom. Each column adds a term of rank one to the shared leverages."""
+        units, own, residuals = self.units, self.root * columns, self.root * residuals
+        inflated = self._shared.inflate_column(own)[..., None]
+        factors = inflation(units.sums(inflated * own[..., None]))
+        loadings = inflated * units.spread(factors)
+        deviations = units.sums(loadings * residuals[..., None])[..., 0]
+        variance = np.vecdot(deviations, deviations)
+        df = rough_df(units.sums(units.weights * loadings * own[..., None])[..., 0])
+        if (few := df < MANY_DF).any():
+            df[few] = exact_df(units, _beside(self.basis, own[few, :, None]), loadings[few])[:, 0]
+        if (in_one_unit := ~factors.all(axis=(1, 2))).any():
+            variance[in_one_unit], df[in_one_unit] = self._whole_jackknife(own[in_one_unit], residuals[in_one_unit])
+        return variance, df
 
-    def _leverages(self, own: Floats) -> tuple[Floats, Jackknife]:
-        roots = _beside(self.basis, own[..., None])
-        return roots, jackknife_of(roots[..., None, :], np.eye(roots.shape[-1]), self.sampling)
+    @cached_property
+    def _shared(self) -> Jackknife:
+        return Jackknife(self.basis[:, None], np.eye(self.basis.shape[1]), self.units)
+
+    def _whole_jackknife(self, own: Floats, residuals: Floats) -> tuple[Floats, Floats]:
+        roots, identity = _beside(self.basis, own[..., None]), np.eye(self.basis.shape[1] + 1)
+        jackknife = Jackknife(roots[..., None, :], identity, self.units)
+        scores = self.units.sums(roots * residuals[..., None])
+        return jackknife.covariance(scores)[:, -1, -1], jackknife.df(identity[-1:])[:, 0]
 
 
 def _beside(shared: Floats, own: Floats) -> Floats:
@@ -179,13 +193,12 @@ class _GlmBatch:
         self.shared = len(self.glm.terms)
         self.start = np.append(fit.maximum.position, np.zeros(self.predictors))
         self.ceiling = np.append(self.glm.ceiling, np.full(self.predictors, np.inf))
+        self.units = Units(self.sampling.units, self.sampling.weights, len(regression.roles))
         self.is_sparse = fit.penalized or regression.has_few_events(added=1)
 
     def __call__(self, columns: Floats, is_rare: Bools) -> Slopes:
-        found, position = (
-            Slopes.unknown(len(columns), self.predictors),
-            np.full((len(columns), len(self.start)), np.nan),
-        )
+        found = Slopes.unknown(len(columns), self.predictors)
+        position = np.full((len(columns), len(self.start)), np.nan)
         if (plain := ~(self.firth & (is_rare | self.is_sparse))).any():
             position[plain] = self._maximise(self.surface, columns[plain])
         found.penalized[:] = self.firth & np.isnan(position[:, 0])
@@ -257,11 +270,11 @@ class _GlmBatch:
         by_row = ((sampling.weights * own)[..., None] * design for own, design in zip(rows.score, designs, strict=True))
         scores = _unit_sums(sampling, sum(by_row, np.zeros(1)))
         if sampling.jackknife:
-            jackknife = jackknife_of(information_roots(rows, designs, sampling.weights), inverse, sampling)
-            deviations = jackknife.deviations(scores)[..., slopes]
+            jackknife = Jackknife(information_roots(rows, designs, sampling.weights), inverse, self.units)
+            covariance = jackknife.covariance(scores)[:, slopes, slopes]
             df = np.minimum(df, jackknife.df(np.eye(len(self.start))[slopes]))
         else:
             deviations = scores @ inverse[..., slopes]
-        covariance = deviations.mT @ deviations
+            covariance = deviations.mT @ deviations
         covariance[penalized] = at_least(covariance[penalized], inverse[penalized, slopes, slopes])
         return covariance, df

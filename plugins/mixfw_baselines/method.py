@@ -45,7 +45,7 @@ class Single(Method):
         for caution in problem.cautions(len(problem.terms)):
             ctx.warn(caution)
         slopes = scan(OneAtATime(problem.regression()), problem.features, ctx)
-        for message in text.about_failures(slopes, problem.feature_names):
+        for message in text.about_failures(slopes, problem):
             ctx.warn(message)
         return results.single_result(slopes, problem)
 
@@ -105,8 +105,8 @@ class ElasticNet(ElasticNetOptions, Method):
             )
 
     def fit(self, problem: Problem, ctx: Context) -> xr.Dataset:
-        if (covariates := problem.regression()).terms:
-            covariates.fit()  # names any covariates that separate the outcome, and fails
+        for message in text.about_separation(problem.regression()):
+            ctx.warn(message)
         tuned = self._tuned(problem, ctx)
         if not tuned.converged:
             ctx.warn("Some fits along the path did not converge. Lower `mixing`, or remove near copies of features.")

@@ -1,10 +1,13 @@
 """The baselines' words: methods paragraphs, findings and warnings."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import xarray as xr
 
+from mixfw.numerics.likelihood import NoMaximum
+from mixfw.numerics.regression import Regression
 from mixfw.numerics.slopes import Slopes
 from mixfw.plugin import OUTCOME_SCALE, FitError, Problem, interval_text, listing
 from mixfw.plugin.family import ratio_name
@@ -39,12 +42,13 @@ def single_findings(result: xr.Dataset) -> Iterator[str]:
     yield f"The {what} per unit, for the strongest features, each without the others: {'; '.join(each)}."
 
 
-def about_failures(slopes: Slopes, names: list[str]) -> Iterator[str]:
+def about_failures(slopes: Slopes, problem: Problem) -> Iterator[str]:
     """A warning that counts and names the features with no estimate. Raises `FitError` if no feature has one."""
+    names, sets = problem.feature_names, " and the matched sets" if problem.matched else ""
     constant, failed = slopes.spread == 0, np.isnan(slopes.covariance[:, 0, 0])
     faults = {
         "constant in the rows used": constant,
-        "given exactly by the covariates": slopes.aliased & ~constant,
+        f"given exactly by the covariates{sets}": slopes.aliased & ~constant,
         "separating or giving the outcome, so that the likelihood has no maximum": failed & ~slopes.aliased,
     }
     named = {fault: [names[place] for place in np.flatnonzero(has)] for fault, has in faults.items()}
@@ -53,6 +57,18 @@ def about_failures(slopes: Slopes, names: list[str]) -> Iterator[str]:
         raise FitError(f"no feature has an estimate: {causes}. Choose other features or covariates.")
     if failed.any():
         yield f"There is no estimate for {failed.sum()} of the {len(names)} features: {causes}."
+
+
+def about_separation(covariates: Regression) -> Iterator[str]:
+    """A warning if covariates separate the outcome, which does the features' coefficients no harm. May fail instead."""
+    if covariates.terms and covariates.fit().penalized:
+        try:
+            replace(covariates, firth=False).fit()
+        except NoMaximum:
+            yield (
+                "Some covariates separate the outcome, as a level with no events does. The features' coefficients "
+                "hold, but the largest in `coef` have no finite value. To get one, merge rare levels."
+            )
 
 
 def net_methods(options: ElasticNetOptions, problem: Problem) -> str:

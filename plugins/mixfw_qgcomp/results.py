@@ -165,7 +165,8 @@ class QgcompResults:
         if model.regression.sets is not None:  # each set has a baseline of its own
             return found
         if isinstance(model.regression, CoxRegression):
-            curves = survival_curves(model, cells, estimator.fit.coef, log_baseline(estimator.fit), model.weights)
+            slopes = estimator.fit.coef
+            curves = survival_curves(model, cells, slopes, log_baseline(model.regression, slopes), model.weights)
             found |= _variable("time", "time", model.regression.risk_sets.times)
             return found | _variable("survival", ("level", "time"), curves)
         curve = coef.combine(rows)

@@ -43,6 +43,8 @@ def sentences(options: QgcompOptions, problem: Problem) -> Iterator[str]:
             training = f"a random {options.split:.0%} of the {sampling.unit_name}"
         yield f"For partial effects, signs were chosen in {training}, and the effects of each sign summed in the rest."
     variance = f"came from {replicates} {sampling.bootstrap_text()}" if replicates else sampling.variance_text()
+    if replicates and sampling.variance == "jackknife":
+        variance += ", corrected for leverage as in the jackknife, with t on Satterthwaite's degrees of freedom"
     yield f"Standard errors {variance}."
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.likelihood import NoMaximum
-from mixfw.numerics.regression import CoxRegression, RegressionFit
+from mixfw.numerics.regression import CoxRegression, Regression, RegressionFit
 from mixfw.numerics.wald import Coefficients, Estimate, combine, z_with_p
 from mixfw.plugin import Context, FitError
 from mixfw_qgcomp.model.marginal import MarginalDesign, MarginalMeans, marginal_hazard, predictions
@@ -44,6 +44,7 @@ class GlmEstimator:
         coef = likelihood.refit(self.fit.coef, weights, penalized=self.fit.penalized, tolerance=REPLICATE_TOLERANCE)
         if self.model.regression.firth and not likelihood.quadratic and (failed := np.isnan(coef[:, 0])).any():
             coef[failed] = likelihood.refit(self.fit.coef, weights[failed], penalized=True)
+        coef += jackknife_shift(self.fit, counts)
         predict = predictions(self.model, np.where(np.isnan(coef), self.fit.coef, coef))
         return [coef, *(marginal.refit(predict, weights) for marginal in self.marginals)]
 
@@ -56,30 +57,40 @@ class ConditionalEstimator:
     def __init__(self, model: OutcomeModel, marginal_designs: Collection[MarginalDesign]) -> None:
         self.model, self.regression, self.marginal_designs = model, model.regression, marginal_designs
         self.fit = self.regression.fit()
-        self.marginal_coefs = self._marginal(self.fit, model.weights)
+        self.marginal_coefs = self._marginal(self.regression, self.fit.coef, model.weights)
 
     def refit(self, counts: Ints) -> list[Floats]:
         """As `GlmEstimator.refit`. Rows are repeated and not weighted, since Efron's rule counts the tied events."""
         draws = [np.full((len(counts), len(coef)), np.nan) for coef in (self.fit.coef, *self.marginal_coefs)]
-        for index, drawn in enumerate(counts):
+        for index, (drawn, shift) in enumerate(zip(counts, jackknife_shift(self.fit, counts), strict=True)):
             with suppress(NoMaximum):
                 if (resample := self.regression.resampled(drawn)).count_events():
-                    fit = resample.fit(self.fit.coef)
-                    marginal = self._marginal(fit, drawn * self.regression.sampling.resample_weights)
-                    for draw, found in zip(draws, (fit.coef, *marginal), strict=True):
+                    coef = resample.fit(self.fit.coef).coef + shift
+                    marginal = self._marginal(resample, coef, drawn * self.regression.sampling.resample_weights)
+                    for draw, found in zip(draws, (coef, *marginal), strict=True):
                         draw[index] = found
         return draws
 
-    def _marginal(self, fit: RegressionFit, weights: Floats) -> list[Floats]:
-        return [
-            marginal_hazard(self.model, cells, fit.coef, log_baseline(fit), weights) for cells in self.marginal_designs
-        ]
+    def _marginal(self, regression: Regression, coef: Floats, weights: Floats) -> list[Floats]:
+        designs = self.marginal_designs
+        return [marginal_hazard(self.model, cells, coef, log_baseline(regression, coef), weights) for cells in designs]
 
 
-def log_baseline(fit: RegressionFit) -> Floats:
+def jackknife_shift(fit: RegressionFit, counts: Ints) -> Floats:
+    """(resample, parameter): what to add to the replicates, so that each unit moves them as it does the jackknife.
+
+    A unit pulls the fit toward itself, so its residuals understate its error. The bootstrap shares that fault with
+    the plain sandwich, and it matters where clusters are few or weights uneven. 0 unless the design has the jackknife.
+    """
+    if fit.regression.sampling.variance != "jackknife":
+        return np.zeros((len(counts), len(fit.coef)))
+    return (counts - 1) @ (fit.influence - fit.maximum.influence)
+
+
+def log_baseline(regression: Regression, coef: Floats) -> Floats:
     """The log cumulative baseline hazard of a Cox regression, at each event time."""
-    assert isinstance(fit.regression, CoxRegression)
-    return fit.regression.likelihood.log_baseline(fit.coef, fit.regression.sampling.weights)
+    assert isinstance(regression, CoxRegression)
+    return regression.likelihood.log_baseline(coef, regression.sampling.weights)
 
 
 def bootstrap(
@@ -155,7 +166,7 @@ def fit_models(
         draws = bootstrap(estimator, replicates, ctx, label)
         variance, used = "bootstrap", len(draws[0])
         parameters, *marginals = (
-            Coefficients(coef, np.atleast_2d(np.cov(each, rowvar=False)), sampling.df())
+            _from_replicates(coef, each, fit, draws[0])
             for coef, each in zip([fit.coef, *estimator.marginal_coefs], draws, strict=True)
         )
     else:
@@ -168,6 +179,16 @@ def fit_models(
         for name, coef in zip(designs, marginals, strict=True)
     }
     return QgcompFit(estimator, parameters, marginal, variance, used)
+
+
+def _from_replicates(coef: Floats, draws: Floats, fit: RegressionFit, outcome_draws: Floats) -> Coefficients:
+    """With the draws' covariance. Satterthwaite's degrees of freedom go by their slopes in the outcome model's."""
+    covariance, sampling = np.atleast_2d(np.cov(draws, rowvar=False)), fit.regression.sampling
+    if sampling.variance != "jackknife":
+        return Coefficients(coef, covariance, sampling.df())
+    spread = np.where(np.ptp(outcome_draws, axis=0) > 0, outcome_draws.std(axis=0), np.inf)
+    slopes = np.linalg.lstsq((outcome_draws - fit.coef) / spread, draws - coef)[0].T / spread
+    return Coefficients(coef, covariance, fit.df, lambda rows: np.asarray(fit.coefficients.df_of(rows @ slopes)))
 
 
 def abs_z(coef: Coefficients, weights: Floats) -> Floats:

@@ -134,10 +134,10 @@ class MarginalMeans:
                 design = np.broadcast_to(carriers, (len(weights), len(products)))
                 derivative[:, self.model.regression.likelihood.parts[index]] += slopes.T @ design * products
         response, own_df = self.fit.inverse_information / self.totals.mean(), fit.coefficients.own_df
-        covariance = self.model.regression.sampling.sandwich((equations + fit.influence @ derivative.T) @ response)
-        return Coefficients(
-            self.coef, covariance, fit.df, own_df and (lambda rows: own_df(rows @ response @ derivative))
-        )
+        slopes = response @ derivative
+        covariance = self.model.regression.sampling.sandwich(equations @ response + fit.influence @ slopes.T)
+        covariance += slopes @ fit.covariance_beyond_influence @ slopes.T
+        return Coefficients(self.coef, covariance, fit.df, own_df and (lambda rows: own_df(rows @ slopes)))
 
     def _equations(self, eta: list[Floats], fitted: list[Floats], weighted: Floats) -> Floats:
         scores = self.distribution.terms(self.outcome_distribution.mean(eta), fitted).score
