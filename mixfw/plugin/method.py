@@ -131,6 +131,17 @@ class Method(Plugin):
         """The rows and the covariates on which a rule may test the features in the family's usual regression."""
         return problem
 
+    def tested_parts(self, problem: Problem) -> Sequence[Problem]:
+        """Further tables like `as_tested`, for effects that it would dilute: in one stratum, or at one time.
+
+        A feature may be found in any of them. They share half of a test's level, and `as_tested` keeps the other half.
+        """
+        return ()
+
+    def tested_text(self) -> str:
+        """What a paper must say of `as_tested` and `tested_parts`, in the past tense, if anything."""
+        return ""
+
     def inclusion_draws(self, result: xr.DataTree, problems: Sequence[Problem], ctx: Context) -> Bools | None:
         """(draw, feature): the features that act in each draw from the posterior, as an array or a SciPy sparse one.
 

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -62,7 +63,7 @@ class Conditional(DiscoveryRule):
     shape: Literal["monotone", "any"] = "monotone"
     """`monotone` looks for effects that rise or fall. `any` also looks for those that bend, such as a U."""
     direction: Literal["both", "positive", "negative"] = "both"
-    """With `shape: monotone`, the effects to look for."""
+    """With `shape: monotone`, the effects to look for. With several categories, an effect on any one counts."""
     variance: Literal["design", "larger"] = "design"
     """`design` follows `data.variance`. `larger` takes the larger of that and the model's, for small samples."""
 
@@ -83,13 +84,12 @@ class Conditional(DiscoveryRule):
             "uncut features, with normal scores for skewed features and with squares where the rows sufficed. Sets of "
             f"features with a mean absolute correlation of at least {self.correlation:g} were tested likewise, and "
             "the smallest significant sets without a selected feature were reported as holding at least one that acts."
-        ) + variance
+            f"{variance} {method.tested_text()}"
+        ).strip()
 
     def check(self, method: Method, problem: Problem) -> None:
         if self.shape == "any" and self.direction != "both":
             raise InputError("an effect of any shape has no direction. Remove `direction` or `shape`.", "direction")
-        if problem.categories and self.direction != "both":
-            raise InputError("an effect on several categories has no one direction. Remove it.", "direction")
         if self.variance == "larger":
             tested = method.as_tested(problem)
             if tested.weights or tested.cluster or tested.strata or tested.family != "gaussian":
@@ -101,19 +101,19 @@ class Conditional(DiscoveryRule):
             )
 
     def discover(self, fitted: Fitted, ctx: Context) -> Selection:
-        result, kinds = fitted.result, 2 if self.shape == "any" else 1
+        result, method = fitted.result, fitted.method
         if not selectable(result).any():
             return Selection.of(np.zeros(result.sizes["feature"], dtype=int))
-        larger = self.variance == "larger"
-        tables = (fitted.method.as_tested(problem) for problem in fitted.problems)
-        each = (GivenOthers(table.regression(), list(table.features), kinds, larger) for table in tables)
+        each = (self._tests(method.as_tested(problem)) for problem in fitted.problems)
         first, allowed = next(each), np.flatnonzero(selectable(result))
         candidates = self._candidates(first.correlations[np.ix_(allowed, allowed)], allowed)
+        parts = (map(self._tests, part) for part in zip(*map(method.tested_parts, fitted.problems), strict=False))
         try:
-            statistics = [first.statistics(candidates), *(tests.statistics(candidates) for tests in each)]
+            statistics = [[tests.statistics(candidates) for tests in table] for table in (chain([first], each), *parts)]
         except NoMaximum as failure:
             raise FitError(f"the rule conditional could not fit its regression: {failure}") from None
-        p = self._p_values(statistics, candidates, first.correlations, result.variables["sign"].values)
+        sign = result.variables["sign"].values
+        p = _in_any_table(np.array([self._p_values(own, candidates, first.correlations, sign) for own in statistics]))
         found = by_p_values(candidates, p, self.level)
         own_p, signal_p = _by_feature(candidates, p, found, result)
         meaning = "p-value that the feature adds nothing to the others"
@@ -124,6 +124,11 @@ class Conditional(DiscoveryRule):
         others = f"closest correlates and {COMPONENTS} principal components of the rest"
         description = self.describe().replace("other features", others) if first.is_wide else None
         return Selection.of(_numbered(candidates, found, p, result), variables, description)
+
+    def _tests(self, table: Problem) -> GivenOthers:
+        side = {"both": 0, "positive": 1, "negative": -1}[self.direction]
+        kinds = 2 if self.shape == "any" else 1
+        return GivenOthers(table.regression(), list(table.features), kinds, self.variance == "larger", side)
 
     def _p_values(
         self, statistics: Sequence[Statistics], candidates: Sequence[Ints], correlations: Floats, sign: Ints
@@ -188,6 +193,14 @@ class CredibleSets(DiscoveryRule):
         meaning = "posterior probability that the feature's discovery holds an effect"
         stored = variable("feature", of_signal, meaning, label="Probability of its discovery")
         return Selection.of(signal, {"signal_probability": stored})
+
+
+def _in_any_table(p: Floats) -> Floats:
+    """Simes's test over tables (table, candidate), of which the first has half of the level and the rest share half."""
+    if len(p) == 1:
+        return p[0]
+    shares = np.r_[0.5, np.full(len(p) - 1, 0.5 / (len(p) - 1))]
+    return np.minimum(np.fmin.reduce(np.sort(p, axis=0) / shares[np.argsort(p, axis=0)].cumsum(axis=0)), 1)
 
 
 def _pooled(z: Floats) -> Floats:

@@ -102,10 +102,14 @@ class GivenOthers:
         features: All of them, whether they are to be tested or not.
         kinds: How many kinds of term to test: 1 for the lines, and 2 for their squares too.
         larger: Whether each test takes the `LargerVariance`, and not that of the sampling design.
+        side: For an outcome of several categories, 1 or -1 asks for a slope of that sign in at least one of them.
     """
 
-    def __init__(self, regression: Regression, features: Sequence[Column], kinds: int, larger: bool = False) -> None:
+    def __init__(
+        self, regression: Regression, features: Sequence[Column], kinds: int, larger: bool = False, side: int = 0
+    ) -> None:
         self.regression, self.kinds, self.count, self.larger = regression, kinds, len(features), larger
+        self.side = side
         self.terms = FeatureTerms.of(features)
         intercepts = 0 if regression.sets is None else regression.sets.max() + 1
         self.size = min(len(regression.outcome) - intercepts, regression.count_events())
@@ -174,9 +178,16 @@ class GivenOthers:
                 found.z[kind, is_single] = np.sign(estimate.value) * normal_score(estimate)
             for index in np.flatnonzero(~is_single):
                 if len(contrasts[index]):
-                    p = np.clip(slopes.zero_p(contrasts[index]), SMALLEST_P, 1 - 1e-9)
+                    p = np.clip(self._joint_p(slopes, contrasts[index]), SMALLEST_P, 1 - 1e-9)
                     found.z[kind, index], found.is_joint[kind, index] = -special.ndtri(p), True
         return found
+
+    def _joint_p(self, slopes: Coefficients | LargerVariance, contrasts: Floats) -> float:
+        """Wald's test or, for one combination with a side, the least one-sided p-value times the categories."""
+        if not self.side or len(contrasts) > 1 or (contrasts < 0).any():
+            return slopes.zero_p(contrasts)
+        each = slopes.combine(contrasts)
+        return float(np.min(np.where(self.side * each.value > 0, each.p / 2, 1)) * each.value.size)
 
 
 def _untested(kinds: int, candidates: int) -> Statistics:
