@@ -75,7 +75,7 @@ class WqsOptions(HoldoutOptions):
     zero_model: ZeroModel | None = Field(default=None, validate_default=True)
     """What the added zeros depend on. Default: full, which is the covariates and the index."""
     robust: bool = False
-    """Sandwich standard errors, which weights and clusters always get."""
+    """Sandwich standard errors, even where `data.variance` would take the model's."""
     permutations: Annotated[int, Field(ge=1, le=1_000_000)] | None = Field(default=None, validate_default=True)
     """With `split: 1`, which holds no rows out, the size of the permutation test. Default: 999."""
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 MOST_PANELS = 3
 MOST_POINTS = 3000
 BINS = 40
+SHADES = "The dark bars are those of the features that the selection rule found."
 PANEL_DIMS = ("category", "stratum", "direction")
 
 
@@ -39,11 +40,12 @@ def bwqs_plots(result: xr.DataTree) -> Iterator[Plot]:
     shown = figures.strongest(result.to_dataset())
     figure, (axes,) = feature_panels(shown["feature"])
     rows, lower, upper = np.arange(shown.sizes["feature"]), shown["weight_lower"], shown["weight_upper"]
-    _draw_weights(axes, shown, int(shown["sign"][0]), result.sizes["feature"])
+    _draw_weights(axes, shown, int(shown["sign"][0]))
+    _draw_cut(axes, result.to_dataset())
     axes.hlines(rows, lower, upper, color=INK, linewidth=1)
     record(axes, "segment", x=lower, x_end=upper, y=rows, y_end=rows)
     axes.set_title(f"Slope {interval_text(shown, 'beta')}")
-    yield Plot("weights", figure, _about_weights("Posterior mean weights, with 95% intervals.", shown))
+    yield Plot("weights", figure, _about_weights(f"Posterior mean weights, with 95% intervals. {SHADES}", shown))
 
     figure = figures.new_figure(2.6)
     trace, density = figure.subplots(1, 2, sharey=True, width_ratios=(4, 1))
@@ -75,16 +77,15 @@ def lwqs_plots(result: xr.Dataset, time_column: str) -> Iterator[Plot]:
     figure, (axes,) = panel_grid(1, 1, 2.6)
     weights = figures.strongest(result, len(COLOURS))["weight"].transpose("feature", "time")
     lines = [draw_line(axes, times, own, marker="o", markersize=3, label=own["feature"].item()) for own in weights]
-    draw_reference(axes, y=1 / result.sizes["feature"], color=INK, linestyle="--")
     axes.set(xlabel=time, ylabel="Weight", ylim=(0, None))
     figure.legend(lines, weights["feature"].values.tolist(), loc="outside right center")
     caption = "Mean weights of the strongest features over time. They mean nothing at a time with no clear slope."
-    yield Plot("weights", figure, _about_weights(caption, result))
+    yield Plot("weights", figure, caption)
 
 
 def _weights(result: xr.Dataset) -> Iterator[Plot]:
     """Bars of the averaged weights and boxes of the splits' weights, with a panel for each index."""
-    shown, n_features = figures.strongest(result), result.sizes["feature"]
+    shown = figures.strongest(result)
     indices = list(slices(shown, PANEL_DIMS))
     per_page = _panels_across(len(indices))
     caption = "The weights in each split. Their spread shows how stable they are, and is no confidence interval."
@@ -92,22 +93,37 @@ def _weights(result: xr.Dataset) -> Iterator[Plot]:
         page, suffix = indices[first : first + per_page], f"_{first // per_page + 1}" if first else ""
         figure, panels = feature_panels(shown["feature"], len(page))
         for axes, (labels, index) in zip(panels, page, strict=True):
-            _draw_weights(axes, index, SIGNS[labels["direction"]], n_features)
+            _draw_weights(axes, index, SIGNS[labels["direction"]])
+            _draw_cut(axes, result)
             axes.set_title(f"{_title(labels)}\nslope {interval_text(index, 'beta')}")
-        yield Plot(f"weights{suffix}", figure, _about_weights("The weights, averaged over the splits.", result))
+        yield Plot(
+            f"weights{suffix}", figure, _about_weights(f"The weights, averaged over the splits. {SHADES}", result)
+        )
         if result.sizes["split"] > 1:
             figure, panels = feature_panels(shown["feature"], len(page))
             for axes, (labels, index) in zip(panels, page, strict=True):
                 _draw_boxes(axes, index["split_weight"].values, SIGN_COLOURS[SIGNS[labels["direction"]]])
-                draw_reference(axes, x=1 / n_features, color=INK, linestyle="--")
+                _draw_cut(axes, result)
                 axes.set(title=_title(labels), xlabel="Weight")
             yield Plot(f"split_weights{suffix}", figure, _about_weights(caption, result))
 
 
-def _draw_weights(axes: "Axes", index: xr.Dataset, sign: int, n_features: int) -> None:
-    figures.draw_bars(axes, range(index.sizes["feature"]), index["weight"], color=SIGN_COLOURS[sign], alpha=0.75)
-    draw_reference(axes, x=1 / n_features, color=INK, linestyle="--")
+def _draw_weights(axes: "Axes", index: xr.Dataset, sign: int) -> None:
+    is_found = index["signal" if "signal" in index else "selected"] > 0
+    is_dark = (is_found & (index["sign"] != -sign)).values
+    colours = [(SIGN_COLOURS[sign], 0.85 if dark else 0.3) for dark in is_dark]
+    figures.draw_bars(axes, range(index.sizes["feature"]), index["weight"], color=colours)
     axes.set_xlabel("Weight")
+
+
+def _is_cut_at_equal_weight(result: xr.Dataset) -> bool:
+    return result["selected"].attrs.get("rule") == "equal_weight"
+
+
+def _draw_cut(axes: "Axes", result: xr.Dataset) -> None:
+    """The line at an equal share, which readers take for a cut, and so only where it is one."""
+    if _is_cut_at_equal_weight(result):
+        draw_reference(axes, x=1 / result.sizes["feature"], color=INK, linestyle="--")
 
 
 def _draw_boxes(axes: "Axes", weights: Floats, colour: str) -> None:
@@ -133,8 +149,9 @@ def _draw_boxes(axes: "Axes", weights: Floats, colour: str) -> None:
 
 
 def _about_weights(caption: str, result: xr.Dataset) -> str:
-    caveat = "" if result["supported"] else " With no clear effect, they mean nothing."
-    return f"{caption} The dashed line is an equal share.{caveat}"
+    caveat = "" if result["supported"] else " With no clear effect, the weights mean nothing."
+    line = " The dashed line is an equal share." if _is_cut_at_equal_weight(result) else ""
+    return f"{caption}{line}{caveat}"
 
 
 def _outcome_by_index(result: xr.Dataset) -> Plot:

@@ -14,7 +14,7 @@ from mixfw.numerics.mcmc import Convergence, Summary
 from mixfw.numerics.wald import Estimate
 from mixfw.plugin import Problem, Variables, estimate, evidence, joint_effect, variable
 from mixfw.plugin.helpers import scoring_variables
-from mixfw.plugin.results import CHAIN, DRAW, chain_diagnostics
+from mixfw.plugin.results import CHAIN, DRAW, chain_diagnostics, penalty_flag
 from mixfw_wqs.model import posterior
 from mixfw_wqs.model.holdout import FALSE_POSITIVE_RATES, PooledIndices, one_sided_p
 from mixfw_wqs.model.sample import ScoredProblem
@@ -41,7 +41,7 @@ def holdout_result(
         "category": list(problem.categories) or None,
         "stratum": list(by.levels or ()) if by and scored.stratified else None,
         "modifier_term": by.terms if by else None,
-        "term": scored.sample.terms,
+        "term": scored.sample.regression.terms,
         "row": problem.rows,
         "false_positive_rate": FALSE_POSITIVE_RATES,
     }
@@ -95,11 +95,12 @@ def _rest_of_model(pooled: PooledIndices, zero_model: ZeroModel | None) -> Varia
         **estimate("coef", dims, pooled.combine(terms), "coefficient in the validation model", label="Coefficient"),
         "split_coef": variable(("split", *dims), pooled.in_each_split(terms), "coef in one split"),
         "aic": variable((), aic, "mean AIC of the validation models", label="AIC"),
+        **penalty_flag(pooled.penalized),
     }
     if zero_model:
         zero_coef, meaning = pooled.combine(pooled.terms[-1]), "coefficient in the log odds of an added zero"
         variables |= estimate("zero_coef", "term", zero_coef, meaning, label="Zero-part coefficient")
-    if "dispersion" in pooled.sample.roles:
+    if "dispersion" in pooled.sample.regression.roles:
         theta = np.exp(np.mean([fit.log_theta for fit in pooled.fits]))  # one split at the cap would swamp a plain mean
         meaning = "the negative binomial's theta: the geometric mean over splits"
         variables["theta"] = variable((), theta, meaning, label="Theta")
@@ -154,7 +155,9 @@ def lagged_result(problem: Problem, by_time: Sequence[xr.Dataset], lag_effect: E
     index = np.empty((1, problem.n_rows))
     for place, part in enumerate(by_time):
         index[:, when == place] = part["exposure_index"]
-    result = xr.concat([part.drop_dims("row") for part in by_time], "time", data_vars="all", join="exact")
+    parts = [part.drop_dims("row").drop_vars("penalized", errors="ignore") for part in by_time]
+    result = xr.concat(parts, "time", data_vars="all", join="exact")
+    result.update(penalty_flag(any("penalized" in part for part in by_time)))
     result = result.transpose("split", "direction", "time", ...)
     result.coords["time"] = "time", times if (times % 1).any() else times.astype(int), AXES["time"]
     result.coords["row"] = problem.rows
@@ -173,7 +176,9 @@ def with_evidence(result: xr.Dataset, problem: Problem) -> xr.Dataset:
     return result.assign(evidence(score, sign)).assign_attrs(family=str(problem.family))
 
 
-def posterior_result(scored: ScoredProblem, draws: posterior.IndexDraws, side: int) -> xr.Dataset:
+def posterior_result(
+    scored: ScoredProblem, target: posterior.IndexPosterior, draws: posterior.IndexDraws, side: int
+) -> xr.Dataset:
     """The summaries and diagnostics of `bwqs`. `side` is the sign that the prior keeps the slope to, or 0."""
     problem, sample = scored.problem, scored.sample
     beta, weight, coef, sigma = map(Summary.of, draws)
@@ -194,8 +199,12 @@ def posterior_result(scored: ScoredProblem, draws: posterior.IndexDraws, side: i
         **scoring_variables(sample.scores, scored.cuts),
         **chain_diagnostics(convergence),
         "converged": variable((), converged, "whether the chains have converged"),
+        **penalty_flag(target.penalized),
     }
-    axes = {"feature": problem.feature_names, "term": sample.terms, "row": problem.rows, "parameter": list(parameters)}
+    if sample.sampling.robust:
+        meaning = "the slope's robust variance over the model's, by which the log likelihood was divided"
+        variables["variance_ratio"] = variable((), target.variance_ratio, meaning, label="Variance ratio")
+    axes = {"feature": problem.feature_names, "term": problem.terms, "row": problem.rows, "parameter": list(parameters)}
     return xr.Dataset(variables, axes, {"family": str(problem.family)})
 
 

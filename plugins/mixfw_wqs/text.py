@@ -45,6 +45,16 @@ LWQS_CITATIONS = (
 SIGNALS = {"t2": "by t squared", "t": "by |t|", "t3": "by |t| cubed", "exp": "by exp|t| - 1", "equal": "equally"}
 ZERO_PARTS = {"full": "the index and the covariates", "covariates": "the covariates", "constant": "an intercept alone"}
 
+JACKKNIFE = "the jackknife sandwich estimator over the {units}, with t on Satterthwaite's degrees of freedom"
+TESTED_IN_STRATA = (
+    "The tests were also made in each stratum. Simes's method combined them, with half of the level for all the rows."
+)
+TESTED_IN_WINDOWS = (
+    "The tests took one row for each subject. They used each feature's mean normal score over all the times, and then "
+    "in each window of 1, 2, 4 or more times, given the means at the other times. Simes's method combined them, with "
+    "half of the level for the mean over all the times."
+)
+
 MOST_UNCONVERGED_FITS = 0.5
 MOST_FAILED_SPLITS = 0.1
 MOST_DISPERSION = 1.5
@@ -62,6 +72,8 @@ def wqs_methods(options: WqsOptions, problem: Problem) -> Iterator[str]:
     if options.stratify:
         yield f"Each level of {problem.labels(options.stratify)} had its own weights and slope."
     yield from _holdout(options, problem, options.subset)
+    if problem.family.has_time or problem.matched:
+        yield "Those fits used the normal approximation to the likelihood of the training rows."
     if options.penalty:
         yield f"Each fit had a lasso penalty of {options.penalty:g} times the smallest that would empty it."
     if not options.constrain:
@@ -73,9 +85,14 @@ def wqs_methods(options: WqsOptions, problem: Problem) -> Iterator[str]:
         return
     if _n_splits(options, problem) > 1:
         yield f"Estimates are {options.average}s over the splits, with standard errors that allow for their overlap."
-    if options.robust or problem.sampling.robust:
+    sampling = problem.sampling.with_sandwich() if options.robust else problem.sampling
+    if sampling.variance == "sandwich":
         clustered = f", clustered by {problem.labels(problem.cluster.name)}" if problem.cluster else ""
         yield f"Variances were of the sandwich kind (HC1){clustered}."
+    elif sampling.variance == "jackknife":
+        yield f"In each split, standard errors came from {JACKKNIFE.format(units=sampling.unit_name)}."
+    else:
+        yield f"In each split, standard errors {sampling.variance_text()}."
 
 
 def bwqs_methods(options: BwqsOptions, problem: Problem) -> Iterator[str]:
@@ -85,6 +102,11 @@ def bwqs_methods(options: BwqsOptions, problem: Problem) -> Iterator[str]:
     side = "could have either sign" if options.direction == "either" else f"was held {options.direction}"
     concentration = listing((f"{value:g}" for value in stated), len(stated))
     yield f"The weights had a Dirichlet prior of concentration {concentration}, and the slope {side}."
+    if problem.sampling.robust:
+        yield (
+            "The likelihood was raised to the power that gives the slope of a fixed index the interval of "
+            f"{JACKKNIFE.format(units='rows')}."
+        )
     chains = "One chain" if options.chains == 1 else f"Each of {options.chains} chains"
     yield f"{chains} gave {options.draws:,} draws, after a warm-up of {options.warmup:,}."
 
@@ -95,9 +117,10 @@ def lwqs_methods(options: LwqsOptions, problem: Problem) -> Iterator[str]:
     yield f"Lagged weighted quantile sum regression estimated, at each {time}, {index}."
     yield from _holdout(options, problem)
     knots = min(options.knots, len(set(problem.inputs["time"][0].values)))
+    variances = JACKKNIFE.format(units="subjects") if problem.robust else "a sandwich estimator over the subjects"
     yield (
         "On the validation subjects the index was then regressed on the standardised outcome, with a slope that "
-        f"followed a natural cubic spline of {knots} knots in {time}, and sandwich variances by subject."
+        f"followed a natural cubic spline of {knots} knots in {time}. Standard errors came from {variances}."
     )
 
 
@@ -105,7 +128,7 @@ def _setting(options: IndexOptions, problem: Problem) -> str:
     scores = f"the features' scores in {options.q} quantile groups" if options.q else "the features as they were"
     weighted = f" weighted by {problem.labels(problem.weights.name)}" if problem.weights else ""
     offset = f" with the offset {problem.labels(problem.offset.name)}" if problem.offset else ""
-    return f"of {scores}, in a {problem.family.model_name}{weighted}{offset}"
+    return f"of {scores}, in a {problem.model_name}{weighted}{offset}"
 
 
 def _holdout(options: HoldoutOptions, problem: Problem, subset: int | None = None) -> Iterator[str]:
@@ -239,11 +262,11 @@ def about_result(result: xr.Dataset, against_opposed: str) -> Iterator[str]:
             )
 
 
-def about_dispersion(fit: DescriptiveFit | None, remedy: str) -> Iterator[str]:
-    """A warning where Poisson counts are overdispersed."""
+def about_dispersion(fit: DescriptiveFit | None) -> Iterator[str]:
+    """A warning where Poisson counts are overdispersed, for a fit that was told to take the model's variance."""
     if fit and fit.dispersion and fit.dispersion > MOST_DISPERSION:
         excess = f"The counts vary {fit.dispersion:.1f} times as much as a Poisson distribution allows"
-        yield f"{excess}, so the intervals are too narrow. {remedy}"
+        yield f"{excess}, so the intervals are too narrow. Set `data.variance: robust`."
 
 
 def about_clusters(name: str, sampling: Design, splits: Sequence[Bools]) -> Iterator[str]:

@@ -29,6 +29,9 @@ class Bwqs(BwqsOptions, IndexMethod):
         families = ("gaussian", "binomial", "poisson")
         return Capabilities("weight", families, honours=("offset",), scores_quantiles=bool(self.q), most_features=1000)
 
+    def sought_direction(self) -> str:
+        return "both" if self.direction == "either" else self.direction
+
     def check(self, problem: Problem) -> None:
         check_features(ScoredProblem(problem, self.q))
         if isinstance(self.concentration, list) and len(self.concentration) != len(problem.features):
@@ -45,16 +48,16 @@ class Bwqs(BwqsOptions, IndexMethod):
 
     def fit(self, problem: Problem, ctx: Context) -> xr.DataTree:
         scored = ScoredProblem(problem, self.q)
-        sample, draws = scored.sample, self._draws(scored.sample, ctx)
-        result = results.posterior_result(scored, draws, SIGNS[self.direction])
+        sample, (target, draws) = scored.sample, self._draws(scored.sample, ctx)
+        result = results.posterior_result(scored, target, draws, SIGNS[self.direction])
         opposed = opposed_features(sample, (int(result["sign"][0]),), robust=False)
         result = result.assign(results.opposed_variable(opposed))
         warnings = [*text.about_chains(result, draws.beta)]
         warnings += [*text.about_result(result, "Use wqs with `direction: both`."), *text.about_scores(scored)]
-        if problem.family.is_count:
+        if problem.family.is_count and not problem.sampling.robust:
             weights = result["weight"].values.reshape(1, 1, 1, -1)
-            described = describe(ValidationModel([*sample.terms, "the index"]), sample, weights)
-            warnings += text.about_dispersion(described, "Use wqs with the family negative_binomial.")
+            described = describe(ValidationModel([*problem.terms, "the index"]), sample, weights)
+            warnings += text.about_dispersion(described)
         for message in warnings:
             ctx.warn(message)
         return xr.DataTree(result, {"posterior": xr.DataTree(results.draws_result(draws, sample.linear))})
@@ -70,7 +73,7 @@ class Bwqs(BwqsOptions, IndexMethod):
 
     def predict_held_out(self, training: Problem, held_out: Problem, ctx: Context) -> Floats:
         scored = ScoredProblem(training, self.q)
-        draws = self._draws(scored.sample, ctx)
+        _, draws = self._draws(scored.sample, ctx)
         parameters = draws.by_parameter(training.feature_names, scored.sample)
         if not posterior.has_converged(Convergence.of(parameters.values())):
             ctx.warn("The chains have not converged. Raise `draws`.")
@@ -85,14 +88,15 @@ class Bwqs(BwqsOptions, IndexMethod):
     def plots(self, result: xr.DataTree) -> Iterator[Plot]:
         return plots.bwqs_plots(result)
 
-    def _draws(self, sample: IndexSample, ctx: Context) -> IndexDraws:
-        target, side = IndexPosterior(sample, self.concentration), SIGNS[self.direction]
+    def _draws(self, sample: IndexSample, ctx: Context) -> tuple[IndexPosterior, IndexDraws]:
+        side = SIGNS[self.direction]
+        target = IndexPosterior.after_pilot(sample, self.concentration, side, ctx.rng())
         starts = np.resize([side] if side else posterior.plausible_signs(sample), self.chains).tolist()
         chains = ctx.map("chains", partial(self._chain, target), starts)
-        return IndexDraws(*map(np.array, zip(*chains, strict=True)))
+        return target, IndexDraws(*map(np.array, zip(*chains, strict=True)))
 
     def _chain(self, target: IndexPosterior, first_side: int, ctx: Context) -> IndexDraws:
         """The first half of the warm-up keeps to one side, so that the chain finds any mode there."""
         signs = np.full(self.warmup + self.draws, float(SIGNS[self.direction]))
         signs[: self.warmup // 2] = first_side
-        return IndexDraws(*(part[self.warmup :] for part in target.chain(signs, ctx.rng())))
+        return target.chain(signs, self.warmup, ctx.rng())

@@ -1,23 +1,26 @@
 """The method `lwqs`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import xarray as xr
 
 from mixfw.numerics.arrays import Floats
-from mixfw.plugin import Capabilities, Column, Context, FitError, InputError, Plot, Problem
+from mixfw.plugin import Block, Capabilities, Column, Context, FitError, InputError, Plot, Problem
 from mixfw.plugin.method import Wanted
 from mixfw_wqs import plots, results, text
-from mixfw_wqs.method.shared import HoldoutMethod, check_features, check_named_column, check_split, with_generator
+from mixfw_wqs.method.shared import HoldoutMethod, check_features, check_named_column, check_split, fit_splits
 from mixfw_wqs.model.ensemble import WeightEnsemble, feature_evidence
 from mixfw_wqs.model.holdout import Holdout, LagModel, PooledIndices, PooledSplits, example_splits
 from mixfw_wqs.model.sample import ScoredProblem
 from mixfw_wqs.model.validation import ValidationModel, opposed_features
+from mixfw_wqs.model.windows import exposure_histories, windows
 from mixfw_wqs.options import DEFAULT_KNOTS, SIGNS, LwqsOptions
+
+ROUNDING = 1e-12
+"""Means that differ by no more than this share of their size are equal."""
 
 
 class Lwqs(LwqsOptions, HoldoutMethod):
@@ -32,6 +35,26 @@ class Lwqs(LwqsOptions, HoldoutMethod):
 
     def inputs(self) -> Mapping[str, Wanted]:
         return {**super().inputs(), "time": [self.time]}
+
+    def sought_direction(self) -> str:
+        return self.direction
+
+    def as_tested(self, problem: Problem) -> Problem:
+        """One row for each subject, with each feature's mean over all the times."""
+        return _with_features(_by_subject(problem), _histories(problem).mean(axis=1))
+
+    def tested_parts(self, problem: Problem) -> Sequence[Problem]:
+        """For each window of time, the features' means in it, adjusted for their means over the other times."""
+        subjects, histories, parts = _by_subject(problem), _histories(problem), []
+        for window in windows(histories.shape[1]):
+            outside = histories[:, ~window].mean(axis=1)
+            names = [f"{name} at other times" for name in problem.feature_names]
+            adjusted = replace(subjects, covariates=(*subjects.covariates, *_varying(names, outside.T)))
+            parts.append(_with_features(adjusted, histories[:, window].mean(axis=1)))
+        return parts
+
+    def tested_text(self) -> str:
+        return text.TESTED_IN_WINDOWS
 
     def check(self, problem: Problem) -> None:
         subject, visits = _checked_subjects(problem), self._visits(problem)
@@ -53,7 +76,7 @@ class Lwqs(LwqsOptions, HoldoutMethod):
         if knots < self.knots and self.knots != DEFAULT_KNOTS:
             ctx.warn(f"There are only {knots} times, so the spline has {knots} knots and not {self.knots}.")
         lag = LagModel(whole.sample, problem.inputs["time"][0].values, knots, holdout, samples)
-        splits, by_time = ctx.map("splits", partial(with_generator, lag.fit), self._splitters(problem)), []
+        splits, by_time = fit_splits(lag.fit, self._splitters(problem), ctx), []
         for place, (time, visit) in enumerate(visits.items()):
             own = [split.by_time[place] for split in splits]
             with self._at(time):
@@ -103,6 +126,30 @@ class Lwqs(LwqsOptions, HoldoutMethod):
         except (InputError, FitError) as error:
             error.args = (f"at {self.time} {time:g}, {error}",)
             raise
+
+
+def _histories(problem: Problem) -> Floats:
+    return exposure_histories(problem.feature_matrix, problem.sampling.units, problem.inputs["time"][0].values)
+
+
+def _by_subject(problem: Problem) -> Problem:
+    """One row for each subject, with the means of its sampling weights and of its covariates' terms."""
+    sampling, weights = problem.sampling, problem.weights
+    return replace(
+        problem.take(np.unique(sampling.units, return_index=True)[1]),
+        covariates=_varying(problem.terms, map(sampling.unit_means, problem.design.T)),
+        weights=weights and Column(weights.name, sampling.unit_means(weights.values)),
+        cluster=None,
+    )
+
+
+def _varying(names: Sequence[str], columns: Iterable[Floats]) -> tuple[Column, ...]:
+    named = map(Column, names, columns)
+    return tuple(column for column in named if np.ptp(column.values) > ROUNDING * np.abs(column.values).max())
+
+
+def _with_features(subjects: Problem, values: Floats) -> Problem:
+    return replace(subjects, features=Block.of(map(Column, subjects.feature_names, values.T)))
 
 
 def _checked_subjects(problem: Problem) -> Column:

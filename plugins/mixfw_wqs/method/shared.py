@@ -1,7 +1,10 @@
 """What the three methods have in common: their base classes, and the refusals that depend on the data."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import product
+from typing import TypeVar
 
 import numpy as np
 import xarray as xr
@@ -10,7 +13,7 @@ from mixfw.numerics.arrays import Bools
 from mixfw.plugin import Column, Context, File, InputError, Method, Problem, SameRows, listing
 from mixfw.plugin.context import Item, Value
 from mixfw.plugin.method import Wanted
-from mixfw_wqs.model.holdout import RandomSplit, Splitter
+from mixfw_wqs.model.holdout import LagSplitFit, RandomSplit, SplitFit, Splitter
 from mixfw_wqs.model.sample import ScoredProblem
 from mixfw_wqs.model.validation import LEVEL
 from mixfw_wqs.options import HoldoutOptions, IndexOptions
@@ -18,12 +21,23 @@ from mixfw_wqs.options import HoldoutOptions, IndexOptions
 FEWEST_ROWS = 5
 FEWEST_CLUSTERS = 2
 FEWEST_RESIDUAL_DF = 3
+SPLITS_WITH_OWN_DF = 5
+"""Satterthwaite's degrees of freedom need a split's rows, so they are averaged over the first few splits only."""
+
+Split = TypeVar("Split", SplitFit, LagSplitFit)
 
 
 class IndexMethod(IndexOptions, Method):
     """A method that estimates an index of the features' scores."""
 
-    def default_rule(self) -> str:
+    @abstractmethod
+    def sought_direction(self) -> str:
+        """`positive` or `negative` if only effects of that sign can enter an index, and otherwise `both`."""
+
+    def default_rule(self) -> Mapping[str, str]:
+        return {"use": "conditional", "direction": self.sought_direction()}
+
+    def published_rule(self) -> str:
         return "equal_weight"
 
     def rough_text(self) -> str:
@@ -53,9 +67,9 @@ class HoldoutMethod(HoldoutOptions, IndexMethod):
         return result.assign(supported=result["supported"].copy(data=supported.values))
 
     def _splitters(self, problem: Problem, by: Column | None = None) -> Sequence[Splitter]:
-        """One for each split. Random splits are balanced on a categorical outcome, and on `by` if it is a factor."""
+        """One for each split. Random splits are balanced on the outcome's levels or events, and on a factor `by`."""
         if isinstance(self.split, float):
-            factors = [column.values for column in (problem.outcome, by) if column and column.levels]
+            factors = [column.values for column in (_outcome_levels(problem), by) if column and column.levels]
             cells = np.column_stack([np.zeros(problem.n_rows), *factors])
             return [RandomSplit(self.split, cells, problem.sampling.units)] * (self.repeats or 1)
         columns = problem.inputs["split"]
@@ -67,6 +81,28 @@ class HoldoutMethod(HoldoutOptions, IndexMethod):
                     f"the column {given.name} must hold 1 for training rows and 0 for the others.", "split"
                 )
         return [given.values == 1 for given in columns]
+
+
+def fit_splits(
+    fit: Callable[[Splitter, np.random.Generator], Split], splitters: Sequence[Splitter], ctx: Context
+) -> list[Split]:
+    """Fit each split as a task of its own."""
+    return ctx.map("splits", partial(_fit_split, fit), list(enumerate(splitters)))
+
+
+def _fit_split(
+    fit: Callable[[Splitter, np.random.Generator], Split], numbered: tuple[int, Splitter], ctx: Context
+) -> Split:
+    number, splitter = numbered
+    split = fit(splitter, ctx.rng())
+    return split if number < SPLITS_WITH_OWN_DF else split.lightened()
+
+
+def _outcome_levels(problem: Problem) -> Column:
+    """The outcome or, for survival, a factor that says how follow-up ended."""
+    if problem.event:
+        return Column(problem.event.name, problem.event.values, ("censored", "event"))
+    return problem.outcome
 
 
 def with_generator(function: Callable[[Item, np.random.Generator], Value], item: Item, ctx: Context) -> Value:
@@ -99,10 +135,12 @@ def check_split(scored: ScoredProblem, training: Bools, validation: Bools, featu
                 "a standard error. Use a finer `cluster`, or make it a covariate.",
                 "split",
             )
-    factors = [problem.outcome, scored.by] if scored.by and scored.stratified else [problem.outcome]
+    outcome = _outcome_levels(problem)
+    factors = [outcome, scored.by] if scored.by and scored.stratified else [outcome]
     for (side, rows), factor in product(sides, factors):
         for code, level in enumerate(factor.levels or ()):
-            if (count := np.sum(factor.values[rows] == code)) < FEWEST_ROWS:
+            is_censoring = problem.event and factor is outcome and code == 0
+            if (count := np.sum(factor.values[rows] == code)) < FEWEST_ROWS and not is_censoring:
                 raise InputError(
                     f"the level {level!r} of {factor.name} has {count} {side} rows, and needs {FEWEST_ROWS} "
                     "on each side of a split. Merge rare levels, or change `split`."

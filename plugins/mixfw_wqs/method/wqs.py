@@ -1,6 +1,7 @@
 """The method `wqs`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
@@ -11,8 +12,16 @@ from mixfw.numerics.arrays import Floats
 from mixfw.plugin import FAMILIES, Capabilities, Column, Context, InputError, Plot, Problem, joint_effect, listing
 from mixfw.plugin.helpers import named_columns
 from mixfw.plugin.method import Wanted
+from mixfw.plugin.problem import DESIGN_KEYS
 from mixfw_wqs import plots, results, text
-from mixfw_wqs.method.shared import HoldoutMethod, check_features, check_named_column, check_split, with_generator
+from mixfw_wqs.method.shared import (
+    HoldoutMethod,
+    check_features,
+    check_named_column,
+    check_split,
+    fit_splits,
+    with_generator,
+)
 from mixfw_wqs.model.ensemble import WeightEnsemble, feature_evidence
 from mixfw_wqs.model.holdout import Holdout, PermutationTest, PooledIndices, example_splits
 from mixfw_wqs.model.sample import ScoredProblem, as_factor
@@ -28,11 +37,29 @@ class Wqs(WqsOptions, HoldoutMethod):
     citations = text.WQS_CITATIONS
 
     def capabilities(self) -> Capabilities:
-        families = tuple(name for name, family in FAMILIES.items() if not family.has_time)
-        return Capabilities("weight", families, honours=("weights", "offset", "cluster"), scores_quantiles=bool(self.q))
+        return Capabilities("weight", tuple(FAMILIES), honours=DESIGN_KEYS, scores_quantiles=bool(self.q))
 
     def inputs(self) -> Mapping[str, Wanted]:
         return {**super().inputs(), **named_columns(modifier=self.modifier, stratify=self.stratify)}
+
+    def sought_direction(self) -> str:
+        stated = set(self.direction.values()) if isinstance(self.direction, dict) else {self.direction}
+        return stated.pop() if len(stated) == 1 else "both"
+
+    def as_tested(self, problem: Problem) -> Problem:
+        by = _modifier_or_strata(problem)
+        if by is None or by.name in (column.name for column in problem.covariates):
+            return problem
+        return replace(problem, covariates=(*problem.covariates, by))
+
+    def tested_parts(self, problem: Problem) -> Sequence[Problem]:
+        if not self.stratify:
+            return ()
+        strata = problem.inputs["stratify"][0].values
+        return [problem.subset(np.flatnonzero(strata == level)) for level in np.unique(strata)]
+
+    def tested_text(self) -> str:
+        return text.TESTED_IN_STRATA if self.stratify else ""
 
     def check(self, problem: Problem) -> None:
         self._check_family(problem)
@@ -49,7 +76,7 @@ class Wqs(WqsOptions, HoldoutMethod):
     def fit(self, problem: Problem, ctx: Context) -> xr.Dataset:
         scored = self._scored(problem)
         sample, holdout, splitters = scored.sample, self._holdout(scored), self._splitters(problem, scored.by)
-        splits = ctx.map("splits", partial(with_generator, partial(holdout.fit, sample)), splitters)
+        splits = fit_splits(partial(holdout.fit, sample), splitters, ctx)
         warnings = [*text.about_splits(scored, holdout, splits), *text.about_scores(scored)]
         pooled = PooledIndices(sample, holdout.ensemble, splits, self.average)
         further: dict[str, xr.Variable] = {}
@@ -66,10 +93,10 @@ class Wqs(WqsOptions, HoldoutMethod):
             permuted = np.array(ctx.map("permutations", task, [test] * self.permutations))
             if failed := np.isnan(permuted).any(axis=1).sum():
                 ctx.warn(f"The fit failed in {failed} permutations, which count against the index.")
-            statistic = "slope" if sample.linear else "t"
+            statistic = "t" if test.is_studentised else "slope"
             further |= results.permutation_variables(test.statistic(splits[0]), permuted, statistic)
         if not (self.robust or problem.sampling.robust):
-            warnings += text.about_dispersion(described, "Set `robust: true`, or use the family negative_binomial.")
+            warnings += text.about_dispersion(described)
         if problem.cluster:
             warnings += text.about_clusters(problem.cluster.name, problem.sampling, example_splits(splitters))
         result = results.holdout_result(scored, pooled, self.zero_model, further)
@@ -81,11 +108,11 @@ class Wqs(WqsOptions, HoldoutMethod):
         return feature_evidence([self._scored(problem).sample], [self._signs(problem)])
 
     def predict_held_out(self, training: Problem, held_out: Problem, ctx: Context) -> Floats | None:
-        if not training.family.predictable:
+        if not training.family.predictable or training.matched:
             return None
         scored, by = self._scored(training), _modifier_or_strata(held_out)
         holdout, splitters = self._holdout(scored), self._splitters(training, scored.by)
-        splits = ctx.map("splits", partial(with_generator, partial(holdout.fit, scored.sample)), splitters)
+        splits = fit_splits(partial(holdout.fit, scored.sample), splitters, ctx)
         for message in text.about_splits(scored, holdout, splits):
             ctx.warn(message)
         if by and self.stratify:
@@ -113,10 +140,19 @@ class Wqs(WqsOptions, HoldoutMethod):
             raise InputError(f"{problem.outcome.name} has no zeros. Remove `zeros`.", "zeros")
         if problem.categories and self.modifier:
             raise InputError("a multinomial outcome takes no `modifier`. Use `stratify`, or remove it.", "modifier")
-        if self.split == 1 and (problem.sampling.robust or problem.categories):
-            design = "`data.weights`" if problem.weights else "`data.cluster`"
-            barrier = design if problem.sampling.robust else "a multinomial outcome"
-            raise InputError(f"the permutation test of `split: 1` cannot take {barrier}. Hold some rows out.", "split")
+        if self.zeros and problem.matched:
+            raise InputError("matched sets have no model of added zeros. Remove `zeros`.", "zeros")
+        barriers = {
+            "`data.weights`": problem.weights,
+            "`data.cluster`": problem.cluster,
+            "`data.strata`": problem.strata,
+            "`data.matched`": problem.matched,
+            "a multinomial outcome": problem.categories,
+        }
+        for barrier, is_present in barriers.items():
+            if self.split == 1 and is_present:
+                message = f"the permutation test of `split: 1` cannot take {barrier}. Hold some rows out."
+                raise InputError(message, "split")
 
     def _scored(self, problem: Problem) -> ScoredProblem:
         if by := _modifier_or_strata(problem):

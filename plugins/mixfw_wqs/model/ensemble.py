@@ -8,14 +8,22 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
+from mixfw.numerics.regression import GlmRegression
 from mixfw.plugin import FitError
 from mixfw_wqs.model import resamples
-from mixfw_wqs.model.resamples import BatchOptimum, IteratedResamples, LinearResamples, SlopeConstraint, shares
+from mixfw_wqs.model.resamples import (
+    BatchOptimum,
+    IteratedResamples,
+    LinearResamples,
+    NormalResamples,
+    SlopeConstraint,
+    shares,
+)
 from mixfw_wqs.model.sample import IndexSample
 from mixfw_wqs.model.solver import signed_least_squares, sweep_out
 
 Signal = Literal["t2", "t", "t3", "exp", "equal"]
-Resamples = LinearResamples | IteratedResamples
+Resamples = LinearResamples | IteratedResamples | NormalResamples
 
 CELLS_PER_BATCH = 4_000_000
 SAME_LOSS = 1e-9
@@ -101,10 +109,13 @@ class TrainingFits:
     """Fits the ensemble to one split's training rows.
 
     Each fit minimises the deviance over slopes that have the index's sign. The weights are the slopes' shares.
+    A Cox model and matched sets take the normal approximation to the deviance. Where Firth's penalty is allowed, so
+    does a resample whose likelihood has no maximum.
     """
 
     def __init__(self, ensemble: WeightEnsemble, sample: IndexSample, rows: Bools) -> None:
-        self._ensemble, self._sample, self._rows = ensemble, sample, rows
+        self._ensemble, self._sample = ensemble, sample
+        self._regression = sample.regression.take(np.flatnonzero(rows))
         self._table = np.ascontiguousarray(sample.table[rows])
         self._n_rows = len(self._table)
         self._size = ensemble.subset or len(sample.distinct)
@@ -122,7 +133,7 @@ class TrainingFits:
     def start(self) -> StartingValues:
         """The fit to the rows as they are or, where it would be of no use as a start, the covariates' fit."""
         sample, ensemble = self._sample, self._ensemble
-        if sample.linear or not ensemble.bootstrap:
+        if sample.linear or not sample.glm or not ensemble.bootstrap:
             return self.rough_start()
         from_zero = ensemble.subset or ensemble.penalty or sample.modified
         own = self.plain_fit(SlopeConstraint() if from_zero else resamples.SignedSlopes(self._signs, np.zeros(1)))
@@ -134,16 +145,26 @@ class TrainingFits:
 
     def rough_start(self) -> StartingValues:
         """The values of a model that has only an intercept."""
-        sample, outcome = self._sample, self._sample.distribution.coded(self._sample.outcome[self._rows])
-        rough = [np.mean(eta) for eta in sample.distribution.start(outcome)]
-        coef = np.zeros((sample.n_categories, sample.n_terms))
-        coef[:, 0] = np.array(rough[: len(coef)]) - sample.offset[self._rows].mean()
-        return StartingValues(np.append(coef, rough[len(coef) :])[None], np.zeros((1, len(self._signs))))
+        rows, slopes = self._regression, np.zeros((1, len(self._signs)))
+        if not isinstance(rows, GlmRegression):
+            return StartingValues(np.empty((1, 0)), slopes)
+        rough = [np.mean(eta) for eta in rows.distribution.start(rows.distribution.coded(rows.outcome))]
+        coef = np.zeros(rows.held.shape)
+        coef[:, 0] = np.array(rough[: len(coef)]) - rows.offset.mean()
+        return StartingValues(np.append(coef, rough[len(coef) :])[None], slopes)
 
     def fit(self, counts: Floats, start: StartingValues, subsets: Ints | None = None) -> EnsembleFits:
         """Fit i takes each training row counts[i] times, and the features subsets[i]."""
-        batch = self._resamples(counts, subsets)
-        free, slopes = (np.repeat(part, len(counts), axis=0) for part in start)
+        fits = self._fit_batch(self._resamples(counts, subsets), len(counts), start)
+        if self._sample.glm and self._regression.firth and (failed := np.isnan(fits.loss)).any():
+            columns = self._columns(failed.sum(), None if subsets is None else subsets[failed])
+            batch = NormalResamples(columns, self._regression, counts[failed])
+            for whole, part in zip(fits, self._fit_batch(batch, failed.sum(), start), strict=True):
+                whole[failed] = part
+        return fits
+
+    def _fit_batch(self, batch: Resamples, n_fits: int, start: StartingValues) -> EnsembleFits:
+        free, slopes = (np.repeat(part, n_fits, axis=0) for part in start)
         fits = self._fit_signs(batch, self._signs, free, slopes)
         if not self._ensemble.constrain:
             rival = self._fit_signs(batch, -self._signs, free, np.zeros_like(slopes))
@@ -184,24 +205,29 @@ class TrainingFits:
         return shares(amounts, amounts.sum(axis=-1))
 
     def _resamples(self, counts: Floats, subsets: Ints | None = None) -> Resamples:
-        sample, n_fits = self._sample, len(counts)
+        columns, rows = self._columns(len(counts), subsets), self._regression
+        if not isinstance(rows, GlmRegression):
+            return NormalResamples(columns, rows, counts)
+        if self._sample.linear:
+            return LinearResamples(columns, len(rows.terms), counts * rows.sampling.weights, counts.sum(axis=1))
+        return IteratedResamples(columns, rows, counts * rows.sampling.weights)
+
+    def _columns(self, n_fits: int, subsets: Ints | None) -> resamples.ChosenColumns:
+        sample = self._sample
         subsets = np.tile(np.arange(self._size), (n_fits, 1)) if subsets is None else subsets
         *block_starts, end = sample.n_terms + len(sample.distinct) * np.arange(sample.n_slopes + 1)
         terms = np.tile(np.arange(sample.n_terms), (n_fits, 1))
         outcome = np.tile(np.arange(end, self._table.shape[1]), (n_fits, 1))
         chosen = np.hstack([terms, *(start + subsets for start in block_starts), outcome])
-        columns, weights = resamples.ChosenColumns(self._table, chosen), counts * sample.sampling.weights[self._rows]
-        if sample.linear:
-            return LinearResamples(columns, sample.n_terms, weights, counts.sum(axis=1))
-        return IteratedResamples(columns, weights, sample, self._rows)
+        return resamples.ChosenColumns(self._table, chosen)
 
     def _random_fits(self, n_fits: int, start: StartingValues, rng: np.random.Generator) -> EnsembleFits:
         """Fits to resamples of the rows (whole clusters, if there are any), or to random subsets of the features."""
         if not self._ensemble.bootstrap:
             return self.fit(np.ones((1, self._n_rows)), start)
         if not self._ensemble.subset:
-            sampling = self._sample.sampling.take(np.flatnonzero(self._rows))
-            return self.fit(sampling.resample(n_fits, rng).astype(float), start)
+            sampling = self._regression.sampling
+            return self.fit(sampling.resample(n_fits, rng) * (sampling.resample_weights / sampling.weights), start)
         n_distinct = len(self._sample.distinct)
         subsets = np.sort(np.argpartition(rng.random((n_fits, n_distinct)), self._size - 1)[:, : self._size])
         fits = self.fit(np.ones((n_fits, self._n_rows)), start, subsets)
@@ -214,7 +240,8 @@ def feature_evidence(samples: Sequence[IndexSample], choices: Sequence[tuple[int
     """Each feature's z in the index's direction, from one fit to all rows under the best of the `choices` of signs.
 
     Unlike a weight, z is no share of a total, and does not stop at 0. Outside the Gaussian family it is a score
-    statistic. Strata, categories and `samples` are combined as the root of the sum of the squared z that are above 0
+    statistic, or Wald's for a Cox model and matched sets.
+    Strata, categories and `samples` are combined as the root of the sum of the squared z that are above 0
     or, if none is, as the highest z.
     """
     z = np.vstack([_feature_z(sample, choices) for sample in samples])
@@ -225,7 +252,7 @@ def _feature_z(sample: IndexSample, choices: Sequence[tuple[int, ...]]) -> Float
     every_row = np.ones(sample.n_rows, dtype=bool)
     null = TrainingFits(WeightEnsemble(choices[0]), sample, every_row).plain_fit(SlopeConstraint())
     if np.isnan(null.loss[0]):
-        raise FitError("the fit of the covariates alone did not converge.")
+        raise FitError("the fit to all rows did not converge.")
     directed = np.arange(sample.n_slopes) < sample.n_strata  # a modifier's products have no direction
     by_column = (np.repeat(np.outer(signs, directed), len(sample.distinct)).astype(float) for signs in choices)
     z, loss = min((_directed_z(null.grams, signs) for signs in by_column), key=lambda fit: fit[1])
@@ -236,11 +263,12 @@ def _feature_z(sample: IndexSample, choices: Sequence[tuple[int, ...]]) -> Float
 
 def _directed_z(grams: Floats, signs: Floats) -> tuple[Floats, float]:
     """Each column's z given the columns that the constrained optimum holds, and the loss at the optimum."""
-    held = signed_least_squares(grams.copy(), signs, np.zeros(1))[0] != 0
+    (slopes,) = signed_least_squares(grams.copy(), signs, np.zeros(1))
+    held = slopes != 0
     order = np.append(np.argsort(~held, kind="stable"), len(held))
     swept = np.ascontiguousarray(grams[:, order[:, None], order])
     sweep_out(swept, int(held.sum()))
     # A swept column has its slope here, and any other its gradient. The diagonal holds their variances.
     value, variance, z = swept[0, :-1, -1], swept[0].diagonal()[:-1], np.zeros(len(held))
     z[order[:-1]] = value / np.sqrt(np.where(variance > 0, variance, np.inf))
-    return np.where(signs, signs * z, np.abs(z)), float(swept[0, -1, -1])
+    return np.where(signs, signs * z, np.abs(z)), float(grams[0, -1, -1] - slopes @ grams[0, :-1, -1])

@@ -5,13 +5,14 @@ The splits are then pooled. The permutation test and the lag model are built fro
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.distributions import Binomial, Gaussian
 from mixfw.numerics.linear import independent_columns, least_squares
+from mixfw.numerics.regression import GlmRegression
 from mixfw.numerics.roc import roc_curve
 from mixfw.numerics.wald import Estimate
 from mixfw.plugin import FitError
@@ -70,6 +71,14 @@ class SplitFit(NamedTuple):
     roc: Floats | None = None
     """For a binary outcome, the true positive rate at each of `FALSE_POSITIVE_RATES`."""
 
+    def lightened(self) -> Self:
+        """Without the copy of the validation rows that `own_df` holds."""
+        return self._replace(regression=_lightened(self.regression))
+
+
+def _lightened(fit: ValidationFit | str) -> ValidationFit | str:
+    return fit if isinstance(fit, str) else fit._replace(own_df=None)
+
 
 class Holdout(NamedTuple):
     """How a split learns its weights, and how it estimates their indices' slopes."""
@@ -83,17 +92,18 @@ class Holdout(NamedTuple):
         learned = learn_weights(self.ensemble, sample, training, rng)
         held_out = sample if training.all() else sample.take(np.flatnonzero(~training))
         designs, share = index_designs(held_out, learned.weights @ held_out.scores.T), held_out.n_rows / sample.n_rows
-        regression = self.validation.fit(held_out, designs)
-        if isinstance(regression, str) or not isinstance(sample.distribution, Binomial):
+        regression, rows = self.validation.fit(held_out, designs), held_out.glm
+        if isinstance(regression, str) or rows is None or not isinstance(rows.distribution, Binomial):
             return SplitFit(learned, regression, share)
-        (risk,) = self.validation.fitted(held_out, designs, regression)
-        curve = roc_curve(risk, held_out.outcome == 1, held_out.sampling.weights)
+        (risk,) = self.validation.fitted(rows, designs, regression)
+        curve = roc_curve(risk, rows.outcome == 1, rows.sampling.weights)
         return SplitFit(learned, regression, share, np.interp(FALSE_POSITIVE_RATES, *curve))
 
     def predict(self, splits: Sequence[SplitFit], new: IndexSample) -> list[Floats]:
         """The mean outcome of new rows under the weights and slopes of each split that has slopes."""
+        assert new.glm
         return [
-            self.validation.predict(new, index_designs(new, split.learned.weights @ new.scores.T), split.regression)
+            self.validation.predict(new.glm, index_designs(new, split.learned.weights @ new.scores.T), split.regression)
             for split in splits
             if isinstance(split.regression, ValidationFit)
         ]
@@ -107,9 +117,12 @@ class PermutationTest:
 
     def __init__(self, holdout: Holdout, sample: IndexSample) -> None:
         self._holdout, self._sample = holdout, sample
-        design = sample.columns[:, independent_columns(sample.columns)]
+        self.is_studentised = sample.sampling.robust or not sample.linear
+        """Whether the statistic is the slope's t. The slope itself serves only where the noise is taken to be even."""
+        design = np.column_stack([np.ones(sample.n_rows), sample.regression.columns])
+        design = design[:, independent_columns(design)]
         if sample.linear:
-            self._residuals = least_squares(design, sample.outcome - sample.offset).residuals
+            self._residuals = least_squares(design, sample.regression.outcome - sample.regression.offset).residuals
         else:
             self._residuals = sample.scores - design @ np.linalg.lstsq(design, sample.scores)[0]
 
@@ -120,19 +133,19 @@ class PermutationTest:
             order[stratum] = rng.permutation(order[stratum])
         change = self._residuals[order] - self._residuals
         if sample.linear:
-            sample = replace(sample, outcome=sample.outcome + change)
+            sample = replace(sample, regression=replace(sample.regression, outcome=sample.regression.outcome + change))
         else:
             sample = replace(sample, scores=sample.scores + change)
         return self.statistic(self._holdout.fit(sample, np.ones(sample.n_rows, dtype=bool), rng))
 
     def statistic(self, split: SplitFit) -> Floats:
-        """For each stratum: the slope (Gaussian) or its t, in the index's direction. NaN where the fit failed."""
+        """For each stratum: the slope or its t, in the index's direction. NaN where the fit failed."""
         sample, regression = self._sample, split.regression
         if isinstance(regression, str):
             return np.full(sample.n_strata, np.nan)
         slopes = sample.n_terms + np.arange(sample.n_strata)
         value = np.where(regression.estimable[0, slopes], regression.coef[0, slopes], np.nan)
-        if not sample.linear:
+        if self.is_studentised:
             value /= np.sqrt(np.diagonal(regression.covariance)[slopes])
         return np.where(split.learned.empty_share[0, 0] == 1, 0, self._holdout.ensemble.signs[0] * value)
 
@@ -150,6 +163,11 @@ class LagSplitFit(NamedTuple):
     """The lag model's fit to the validation subjects, or the reason why they gave none."""
     validation_share: float
 
+    def lightened(self) -> Self:
+        """Without the copies of the validation rows that `own_df` holds."""
+        by_time = [split.lightened() for split in self.by_time]
+        return self._replace(by_time=by_time, regression=_lightened(self.regression))
+
 
 class LagModel:
     """The reversed lag model (Gennings and others, 2020), by least squares with a sandwich by subject:
@@ -157,22 +175,25 @@ class LagModel:
         index(subject, time) = a(time) + g(time) * standardised outcome + covariates
 
     The lag effect g is a natural cubic spline, with `knots` knots at evenly spaced quantiles of the distinct times.
-    `rows` holds all the rows, `time` has each row's time, and `visits` holds the rows of each distinct time.
+    `whole` holds all the rows, `time` has each row's time, and `visits` holds the rows of each distinct time.
     """
 
     def __init__(
-        self, rows: IndexSample, time: Floats, knots: int, holdout: Holdout, visits: list[IndexSample]
+        self, whole: IndexSample, time: Floats, knots: int, holdout: Holdout, visits: list[IndexSample]
     ) -> None:
         from scipy.interpolate import CubicSpline  # slow to import
 
-        self._holdout, self._visits = holdout, visits
+        self._holdout, self._visits, rows = holdout, visits, whole.regression
         times, self._when = np.unique(time, return_inverse=True)
         spline = CubicSpline(np.quantile(times, np.linspace(0, 1, knots)), np.eye(knots), bc_type="natural")(times)
         by_subject = rows.outcome[np.unique(rows.sampling.units, return_index=True)[1]]
         standardised = (rows.outcome - by_subject.mean()) / by_subject.std(ddof=1)
         intercepts = np.eye(len(times))[self._when]
         design = np.column_stack([intercepts, rows.columns[:, 1:], spline[self._when] * standardised[:, None]])
-        self._sample = replace(rows.on(design, [""] * design.shape[1]), distribution=Gaussian())
+        self._whole = whole
+        self._regression = GlmRegression(
+            rows.outcome, design, [""] * design.shape[1], rows.offset, rows.sampling, Gaussian()
+        )
         self.lag_effects = np.pad(spline, ((0, 0), (design.shape[1] - knots, 0)))
         """(time, coefficient): the combinations of the coefficients that give g."""
 
@@ -186,8 +207,9 @@ class LagModel:
                 raise FitError("a split left some time with subjects on one side only. Merge times with few subjects.")
             splits.append(self._holdout.fit(sample, training[rows], rng))
             index[rows] = sample.scores @ splits[-1].learned.weights.ravel()
-        held_out = replace(self._sample, outcome=index).take(np.flatnonzero(~training))
-        regression = ValidationModel(held_out.terms).fit(held_out, held_out.columns[None])
+        held_out = replace(self._whole, regression=replace(self._regression, outcome=index))
+        held_out = held_out.take(np.flatnonzero(~training))
+        regression = ValidationModel(self._regression.terms).fit(held_out, held_out.regression.columns[None])
         return LagSplitFit(splits, regression, held_out.n_rows / len(training))
 
 
@@ -195,8 +217,9 @@ class PooledSplits:
     """Linear combinations of the splits' coefficients, each over the splits that can estimate it.
 
     The spread between splits is no sampling error. With fixed weights, the mean of R estimates from random shares f
-    of the rows has the variance v (f + (1 - f) / R), where v is the mean of their variances. With no rows held out
-    there are no standard errors. Some split must have a regression.
+    of the rows has the variance v (f + (1 - f) / R), where v is the mean of their variances. Together the splits use
+    more rows than one does, so Satterthwaite's degrees of freedom are divided by the same factor. With no rows held
+    out there are no standard errors. Some split must have a regression.
     """
 
     def __init__(self, splits: Sequence[SplitFit | LagSplitFit], average: Average = "mean") -> None:
@@ -207,6 +230,11 @@ class PooledSplits:
         self._unknown = np.array([~fit.estimable.ravel() for fit in self.fits])
         self._covariance = np.array([fit.covariance for fit in self.fits])
 
+    @property
+    def penalized(self) -> bool:
+        """Whether any split's likelihood had Firth's penalty."""
+        return any(fit.penalized for fit in self.fits)
+
     def combine(self, combinations: Floats, by_split: bool = False) -> Estimate:
         """Pool combinations (..., coefficient) or, if they differ `by_split`, (split, ..., coefficient)."""
         stack = combinations[self._succeeded] if by_split else combinations[None]
@@ -216,11 +244,15 @@ class PooledSplits:
         known = usable.any(axis=0)
         count = np.where(known, usable.sum(axis=0), np.nan)
         mean_variance = np.sum(np.vecdot(rows @ self._covariance, rows), axis=0, where=usable) / count
-        se = np.sqrt(np.maximum(mean_variance, 0) * (self._share + (1 - self._share) / count))
+        overlap = self._share + (1 - self._share) / count
+        se = np.sqrt(np.maximum(mean_variance, 0) * overlap)
         value = np.nansum(values, axis=0) / count
         if self._average == "median":
             value[known] = np.nanmedian(values[:, known], axis=0)
-        df = float(np.mean([fit.df for fit in self.fits]))
+        df: float | Floats = float(np.mean([fit.df for fit in self.fits]))
+        each = zip(self.fits, np.broadcast_to(rows, (len(self.fits), *rows.shape[1:])), strict=True)
+        if own_df := [fit.own_df(own) for fit, own in each if fit.own_df]:
+            df = (np.mean(own_df, axis=0) / overlap).reshape(shape)
         return Estimate(value.reshape(shape), np.where(self._share < 1, se, np.nan).reshape(shape), df)
 
     def in_each_split(self, combinations: Floats) -> Floats:

@@ -1,9 +1,11 @@
 """Fits one model to a batch of resamples at once: by least squares, or by IRLS with each step a least-squares fit.
 
+Where neither serves, a normal approximation stands in for each resample's likelihood.
 A constraint says what the scores' slopes may be, and minimises a stack of quadratics over the slopes that it allows.
 Each quadratic is the Gram matrix of the scores and then the outcome, with the covariates swept out.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,8 +13,10 @@ import numpy as np
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.distributions import LARGEST_THETA
+from mixfw.numerics.glm import LARGEST_TABLE, CrossProducts
+from mixfw.numerics.likelihood import NoMaximum
 from mixfw.numerics.newton import halve_until
-from mixfw_wqs.model.sample import IndexSample
+from mixfw.numerics.regression import GlmRegression, Regression
 from mixfw_wqs.model.solver import signed_least_squares, sweep_out, weighted_grams
 
 SETTLED = 1e-7
@@ -132,15 +136,18 @@ def shares(amounts: Floats, total: Floats) -> Floats:
     return amounts / np.where(total == 0, np.inf, total)[..., None]
 
 
-class ChosenColumns(NamedTuple):
-    """Each fit takes some columns of one table, and only their products are formed."""
+class ChosenColumns:
+    """Each fit takes the columns `chosen` (fit, column), which ascend, of one table. Only their products are formed."""
 
-    table: Floats
-    chosen: Ints
-    """(fit, column), ascending."""
+    def __init__(self, table: Floats, chosen: Ints) -> None:
+        self.table, self.chosen = table, chosen
+        fits_share_products = chosen.shape[1] == table.shape[1] and table.size * table.shape[1] <= LARGEST_TABLE
+        self._products = CrossProducts(table, table) if fits_share_products else None
 
     def grams(self, weights: Floats, fits: Ints) -> Floats:
         """X' diag(weights) X for each of `fits`, where X holds the fit's columns and `weights` is (fit, row)."""
+        if self._products:
+            return np.ascontiguousarray(self._products(weights))
         return weighted_grams(self.table, self.chosen[fits], weights)
 
     def sums(self, weights: Floats, fits: Ints) -> Floats:
@@ -178,13 +185,55 @@ class LinearResamples:
     def minimise(self, constraint: SlopeConstraint, free: Floats, slopes: Floats) -> BatchOptimum:
         """Solve each fit under the constraint, from the given `slopes`. `free` is passed through."""
         slopes = constraint.solve(self._grams, slopes, self._fits)
-        residual = np.column_stack([slopes, np.full(len(slopes), -1.0)])
-        loss = np.vecdot(residual, (self._grams @ residual[..., None])[..., 0])
-        return BatchOptimum(free, slopes, self._grams, np.maximum(loss, self._rounding))
+        return BatchOptimum(free, slopes, self._grams, np.maximum(_squares(self._grams, slopes), self._rounding))
 
     def dispersion(self, optimum: BatchOptimum, n_indices: Ints) -> Floats:
         """Each fit's residual variance, after the covariates and `n_indices` slopes."""
         return optimum.loss / np.maximum(self._df - n_indices, 1)
+
+
+def _squares(grams: Floats, slopes: Floats) -> Floats:
+    """Each quadratic's value at its slopes."""
+    residual = np.column_stack([slopes, np.full(len(slopes), -1.0)])
+    return np.vecdot(residual, (grams @ residual[..., None])[..., 0])
+
+
+class NormalResamples:
+    """Any regression, by the normal approximation to its likelihood (Wang and Leng, 2007).
+
+    The regression is fitted once to the rows as they are, with any Firth's penalty, which gives slopes with the
+    covariance V. A resample moves them to b*, by the sum over the rows of (`multipliers` - 1) times the row's
+    influence. Its loss is (b - b*)' V⁻¹ (b - b*) / 2.
+    """
+
+    def __init__(self, columns: ChosenColumns, regression: Regression, multipliers: Floats) -> None:
+        n_terms, width = len(regression.terms), columns.chosen.shape[1]
+        self._is_slope = np.tile(np.arange(width) >= n_terms, len(regression.held))
+        self._grams = np.zeros((len(multipliers), self._is_slope.sum() + 1, self._is_slope.sum() + 1))
+        self._failed = np.ones(len(multipliers), dtype=bool)
+        distinct, kind = np.unique(columns.chosen, axis=0, return_inverse=True)
+        for place, chosen in enumerate(distinct):
+            fits, own = kind == place, regression.on(columns.table[:, chosen], [""] * width).without_aliased_terms()
+            with suppress(NoMaximum):
+                self._grams[fits] = self._approximate(own, multipliers[fits])
+                self._failed[fits] = False
+
+    def minimise(self, constraint: SlopeConstraint, free: Floats, slopes: Floats) -> BatchOptimum:
+        """Solve each fit under the constraint, from the given `slopes`. `free` is passed through."""
+        slopes = constraint.solve(self._grams, slopes, np.arange(len(slopes)))
+        loss = np.where(self._failed, np.nan, _squares(self._grams, slopes) / 2)
+        return BatchOptimum(free, slopes, self._grams, loss)
+
+    def _approximate(self, regression: Regression, multipliers: Floats) -> Floats:
+        held = regression.held.ravel()
+        if not held.any():
+            raise NoMaximum("no column varies among the rows that are compared.")
+        maximum, slopes = regression.fit().maximum, np.flatnonzero(self._is_slope[held])
+        moved = maximum.coef[slopes] + (multipliers - 1) @ maximum.influence[:, slopes]
+        # Each resample's slopes stand as the outcome, beside a unit column for each slope that is not aliased.
+        units = np.eye(self._is_slope.sum())[held[self._is_slope]]
+        table = np.concatenate([np.broadcast_to(units, (len(moved), *units.shape)), moved[..., None]], axis=2)
+        return table.mT @ np.linalg.inv(maximum.covariance[np.ix_(slopes, slopes)]) @ table
 
 
 class _Local(NamedTuple):
@@ -197,15 +246,15 @@ class _Local(NamedTuple):
 
 
 class IteratedResamples:
-    """Iteratively reweighted least squares on the sample's `rows`. The loss is the negated log likelihood.
+    """Iteratively reweighted least squares. The loss is the negated log likelihood.
 
     A position holds each predictor's covariates, then each predictor's scores, then log theta if there is one.
     """
 
-    def __init__(self, columns: ChosenColumns, weights: Floats, sample: IndexSample, rows: Bools) -> None:
-        self._columns, self._weights, self._distribution = columns, weights, sample.distribution
-        self._outcome, self._offset = sample.distribution.coded(sample.outcome[rows]), sample.offset[rows]
-        predictors, n_terms, width = sample.n_categories, sample.n_terms, columns.chosen.shape[1]
+    def __init__(self, columns: ChosenColumns, regression: GlmRegression, weights: Floats) -> None:
+        self._columns, self._weights, self._distribution = columns, weights, regression.distribution
+        self._outcome, self._offset = regression.distribution.coded(regression.outcome), regression.offset
+        predictors, n_terms, width = len(regression.held), len(regression.terms), columns.chosen.shape[1]
         self._n_free, self._size = predictors * n_terms, predictors * width
         order = np.argsort(np.tile(np.arange(width) >= n_terms, predictors), kind="stable")
         self._places = np.argsort(order).reshape(predictors, width)

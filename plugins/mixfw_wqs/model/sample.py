@@ -7,20 +7,23 @@ from typing import Self
 import numpy as np
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
+from mixfw.numerics.designs import Design
 from mixfw.numerics.quantiles import kept_cuts, quantile_scores
-from mixfw.numerics.regression import GlmRegression
+from mixfw.numerics.regression import GlmRegression, Regression
 from mixfw.plugin import Column, Problem
 from mixfw.plugin.helpers import at_joint_percentiles
 
 
-@dataclass(frozen=True, kw_only=True)
-class IndexSample(GlmRegression):
+@dataclass(frozen=True)
+class IndexSample:
     """The regression on the covariates alone, with the scores that an index is built from.
 
     An index is the sum of weight * score over the features, with weights that are at least 0 and sum to 1 (Carrico
-    and others, 2015). The `columns` start with the intercept, and include the main effect of a modifier or of strata.
+    and others, 2015).
     """
 
+    regression: Regression
+    """Its columns start with any intercept, and include the main effect of a modifier or of strata."""
     scores: Floats
     """(row, feature)"""
     factors: Floats
@@ -35,14 +38,24 @@ class IndexSample(GlmRegression):
     """For each feature, the place of its scores among the distinct ones. A group shares one weight equally."""
 
     @property
+    def glm(self) -> GlmRegression | None:
+        """The regression, if each row has a mean of its own. A Cox model and matched sets only compare rows."""
+        return self.regression if isinstance(self.regression, GlmRegression) else None
+
+    @property
+    def sampling(self) -> Design:
+        """How the rows were sampled."""
+        return self.regression.sampling
+
+    @property
     def n_rows(self) -> int:
         """The number of rows."""
-        return len(self.outcome)
+        return len(self.scores)
 
     @property
     def n_terms(self) -> int:
-        """The number of the covariates' columns, with the intercept."""
-        return len(self.terms)
+        """The number of the covariates' columns, with any intercept."""
+        return len(self.regression.terms)
 
     @property
     def n_slopes(self) -> int:
@@ -57,7 +70,7 @@ class IndexSample(GlmRegression):
     @property
     def n_categories(self) -> int:
         """The outcome's levels that have an index each: all but the first of a multinomial outcome, and otherwise 1."""
-        return self.roles.count("mean")
+        return self.regression.roles.count("mean")
 
     @property
     def modified(self) -> bool:
@@ -66,8 +79,8 @@ class IndexSample(GlmRegression):
 
     @property
     def linear(self) -> bool:
-        """Whether the fit is by least squares."""
-        return self.distribution.quadratic
+        """Whether the fit is by ordinary least squares."""
+        return self.glm is not None and self.glm.distribution.quadratic
 
     @cached_property
     def distinct(self) -> Ints:
@@ -82,13 +95,16 @@ class IndexSample(GlmRegression):
         """
         factors = orthonormal(self.factors, self.sampling.weights) if self.modified else self.factors
         scores = _centred(self.scores[:, self.distinct])
-        outcome = [_centred(self.outcome - self.offset)] if self.linear else []
-        blocks = [scores * factor[:, None] for factor in factors.T]
-        return np.column_stack([self.columns[:, 0], _centred(self.columns[:, 1:]), *blocks, *outcome])
+        terms = _centred(self.regression.columns)
+        if self.regression.has_intercept:
+            terms[:, 0] = 1
+        outcome = [_centred(self.regression.outcome - self.regression.offset)] if self.linear else []
+        return np.column_stack([terms, *(scores * factor[:, None] for factor in factors.T), *outcome])
 
     def take(self, rows: Ints) -> Self:
+        """The sample in these rows alone."""
         by_row = {name: getattr(self, name)[rows] for name in ("scores", "factors", "levels")}
-        return replace(super().take(rows), **by_row)
+        return replace(self, regression=self.regression.take(rows), **by_row)
 
 
 @dataclass(frozen=True)
@@ -122,7 +138,7 @@ class ScoredProblem:
         groups: dict[bytes, int] = {}
         indicators = [own.values == code for own in map(as_factor, covariates) for code in range(len(own.levels or ()))]
         return IndexSample(
-            **vars(replace(rows, covariates=covariates).regression()),
+            regression=replace(rows, covariates=covariates).regression(),
             scores=scores,
             factors=factors,
             stratified=self.stratified,
@@ -143,7 +159,8 @@ class ScoredProblem:
             slopes = [f" in {self.by.name}[{level}]" for level in self.by.levels or ()]
         else:
             slopes = ["", *(f" times {term}" for term in self.by.terms)]
-        return [*self.sample.terms, *(f"the {side} index{slope}" for side in directions for slope in slopes)]
+        indices = [f"the {side} index{slope}" for side in directions for slope in slopes]
+        return [*self.sample.regression.terms, *indices]
 
     def _scores(self, features: Floats) -> Floats:
         return features if self.cuts is None else quantile_scores(features, self.cuts)

@@ -31,6 +31,8 @@ class GlmRows(NamedTuple):
     columns: Floats
     """(column, row): the covariates, then the scores."""
     outcome: Floats
+    weights: Floats
+    """What multiplies each row's log likelihood."""
     offset: Floats
     variance: Floats
     """Each row's variance in a rough fit, from which the slices take their widths."""
@@ -57,7 +59,7 @@ def gaussian_chain(
             k = _partner(j, size, rng)
             slope = beta * (model.cross[j] - model.cross[k] - beta * (pull[j] - pull[k])) / variance
             curvature = beta * beta * (model.gram[j, j] + model.gram[k, k] - 2 * model.gram[j, k]) / variance
-            line = LogLine(slope, curvature, nothing, nothing, nothing, False)
+            line = LogLine(slope, curvature, nothing, nothing, nothing, nothing, False)
             moved = _trade(line, log_weight, concentration, j, k, rng)
             for i in range(size):
                 pull[i] += moved * (model.gram[j, i] - model.gram[k, i])
@@ -85,7 +87,8 @@ def glm_chain(
                 direction[row] = model.columns[term, row] if term < n_terms else 0.0
             for j in range(size if term == n_terms else 0):
                 _add(direction, np.exp(log_weight[j]), model.columns[n_terms + j])
-            line = LogLine(-coef[term] / PRIOR_SD**2, 1 / PRIOR_SD**2, eta, direction, model.outcome, model.binomial)
+            pull, precision = -coef[term] / PRIOR_SD**2, 1 / PRIOR_SD**2
+            line = LogLine(pull, precision, eta, direction, model.outcome, model.weights, model.binomial)
             moved = _shift(line, model.variance, coef[term], sign if term == n_terms else 0.0, rng)
             coef[term] += moved
             _add(eta, moved, direction)
@@ -93,7 +96,7 @@ def glm_chain(
             k = _partner(j, size, rng)
             for row in range(n_rows):
                 direction[row] = coef[-1] * (model.columns[n_terms + j, row] - model.columns[n_terms + k, row])
-            line = LogLine(0.0, 0.0, eta, direction, model.outcome, model.binomial)
+            line = LogLine(0.0, 0.0, eta, direction, model.outcome, model.weights, model.binomial)
             _add(eta, _trade(line, log_weight, concentration, j, k, rng), direction)
         for term in range(n_terms + 1):
             coefs[sweep, term] = coef[term]
@@ -110,6 +113,7 @@ class LogLine(NamedTuple):
     eta: Floats
     direction: Floats
     outcome: Floats
+    weights: Floats
     binomial: bool
 
 
@@ -117,14 +121,17 @@ class LogLine(NamedTuple):
 def _log_density(line: LogLine, step: float) -> float:
     total, product = step * (line.slope - line.curvature * step / 2), 1.0
     for row in range(len(line.eta)):
-        eta = line.eta[row] + step * line.direction[row]
-        total += line.outcome[row] * eta
+        eta, weight = line.eta[row] + step * line.direction[row], line.weights[row]
         if not line.binomial:
-            total -= np.exp(eta)
+            total += weight * (line.outcome[row] * eta - np.exp(eta))
+            continue
+        total += weight * (line.outcome[row] * eta - max(eta, 0.0))
+        factor = 1 + np.exp(-abs(eta))
+        if weight != 1:
+            total -= weight * np.log(factor)
             continue
         # Factors between 1 and 2 are multiplied, so that hundreds of rows share one logarithm.
-        total -= max(eta, 0.0)
-        product *= 1 + np.exp(-abs(eta))
+        product *= factor
         if product > 1e300:
             total, product = total - np.log(product), 1.0
     return total - np.log(product)

@@ -1,16 +1,19 @@
 """The ordinary regression on fixed indices, which gives their slopes, and the fits to all rows that check a result."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from mixfw.numerics.arrays import Bools, Floats
+from mixfw.numerics.arrays import Bools, Floats, Ints
+from mixfw.numerics.designs import Survey
 from mixfw.numerics.distributions import Binomial, Poisson, ZeroInflated
 from mixfw.numerics.likelihood import NoMaximum
-from mixfw.numerics.regression import GlmRegression
-from mixfw.numerics.wald import Estimate
+from mixfw.numerics.matched import within_sets
+from mixfw.numerics.regression import CoxRegression, GlmRegression, Regression
+from mixfw.numerics.wald import Coefficients
 from mixfw_wqs.model.sample import IndexSample
 
 ZeroModel = Literal["full", "covariates", "constant"]
@@ -31,6 +34,11 @@ class ValidationFit(NamedTuple):
     estimable: Bools
     """False for a coefficient that the rows cannot determine, as where a rare level is absent."""
     df: float
+    """The design's degrees of freedom."""
+    own_df: Callable[[Floats], Floats] | None
+    """Under the jackknife, gives Satterthwaite's for combinations (combination, coefficient). It holds the rows."""
+    penalized: bool
+    """Whether the likelihood had Firth's penalty."""
     aic: float
     log_theta: float
     rows: Bools
@@ -41,7 +49,8 @@ class ValidationFit(NamedTuple):
 class ValidationModel:
     """link(mean outcome) = covariates + offset + the sum of slope * index, with the slopes' signs free.
 
-    Its methods take designs (category, row, column), as `index_designs` makes them. Any sandwich is of the kind HC1.
+    Its methods take designs (category, row, column), as `index_designs` makes them. A sandwich is the sampling
+    design's or, where that is the plain one, of the kind HC1.
     """
 
     names: Sequence[str]
@@ -51,8 +60,13 @@ class ValidationModel:
     """Whether to use a sandwich even where the sampling design does not ask for one."""
 
     def fit(self, sample: IndexSample, designs: Floats) -> ValidationFit | str:
-        """Fit without aliased columns and the rows of levels that separate the outcome, or say why there is no fit."""
+        """Fit without aliased columns, or say why there is no fit.
+
+        A covariate's level that separates the outcome calls for Firth's penalty. Without that, its rows are left out.
+        """
         rows = _informative_rows(sample)
+        penalized = sample.regression.firth and not rows.all()
+        rows |= penalized
         if not rows.any():
             return "the covariates' levels separate the outcome. Merge rare levels, or remove those terms."
         if not rows.all():
@@ -60,10 +74,12 @@ class ValidationModel:
         whole = self._regression(sample, designs)
         regression = whole.without_aliased_terms()
         used = regression.held
+        if not used.any():
+            return "no column varies among the rows that are compared."
         if used.sum() >= sample.n_rows:
             return f"{sample.n_rows} rows are too few for {used.sum()} coefficients. Train on fewer rows."
         try:
-            fit = regression.fit()
+            fit = regression.fit(penalized=penalized)
         except NoMaximum as failure:
             return str(failure)
         if fit.df < 1:
@@ -73,30 +89,41 @@ class ValidationModel:
         coef, covariance = np.zeros(used.shape), np.zeros((used.size, used.size))
         coef[used] = fit.coef[~is_theta]
         covariance[np.ix_(used.ravel(), used.ravel())] = fit.covariance[~is_theta][:, ~is_theta]
-        estimable = np.array(list(map(_estimable, whole.columns * whole.held[:, None], used)))
-        return ValidationFit(coef, covariance, estimable, fit.df, fit.maximum.aic, fit.coef[is_theta].sum(), rows)
+        own_df = None
+        if fit.coefficients.own_df:
+            own_df = partial(_own_df, fit.coefficients, np.flatnonzero(used), np.flatnonzero(~is_theta))
+        summaries = fit.df, own_df, fit.penalized, fit.maximum.aic, fit.coef[is_theta].sum()
+        return ValidationFit(coef, covariance, _estimable(whole, used), *summaries, rows)
 
-    def predict(self, sample: IndexSample, designs: Floats, fit: ValidationFit) -> Floats:
+    def predict(self, rows: GlmRegression, designs: Floats, fit: ValidationFit) -> Floats:
         """The mean outcome of any rows."""
         first, *others = (designs @ fit.coef[..., None])[..., 0]
-        distribution = ZeroInflated(sample.distribution) if self.zero_model else sample.distribution
-        return distribution.mean([first + sample.offset, *others])
+        distribution = ZeroInflated(rows.distribution) if self.zero_model else rows.distribution
+        return distribution.mean([first + rows.offset, *others])
 
-    def fitted(self, sample: IndexSample, designs: Floats, fit: ValidationFit) -> Floats:
-        """(category, row): the means in the rows of `fit`. A level that separates the outcome is fitted exactly."""
-        observed = sample.distribution.coded(sample.outcome)
-        return np.atleast_2d(np.where(fit.rows, self.predict(sample, designs, fit), observed))
+    def fitted(self, rows: GlmRegression, designs: Floats, fit: ValidationFit) -> Floats:
+        """(category, row): the means in the rows of `fit`. The rows that it left out are fitted exactly."""
+        observed = rows.distribution.coded(rows.outcome)
+        return np.atleast_2d(np.where(fit.rows, self.predict(rows, designs, fit), observed))
 
-    def _regression(self, sample: IndexSample, designs: Floats) -> GlmRegression:
-        regression = sample.on(designs, self.names)
-        if self.robust or sample.sampling.robust:
-            regression = replace(regression, sampling=sample.sampling.with_sandwich(hc1=True))
+    def _regression(self, sample: IndexSample, designs: Floats) -> Regression:
+        regression, sampling = sample.regression.on(designs, self.names), sample.sampling
+        if (self.robust or sampling.robust) and not isinstance(sampling, Survey):
+            regression = replace(regression, sampling=sampling.with_sandwich(hc1=True))
         if not self.zero_model:
             return regression
+        assert isinstance(regression, GlmRegression)
         columns = np.arange(designs.shape[2])
         width = {"full": len(columns), "covariates": sample.n_terms, "constant": 1}[self.zero_model]
         two_parts = regression.on(np.concatenate([designs, designs]), self.names, columns < [[len(columns)], [width]])
-        return replace(two_parts, distribution=ZeroInflated(sample.distribution))
+        return replace(two_parts, distribution=ZeroInflated(regression.distribution))
+
+
+def _own_df(parameters: Coefficients, used: Ints, places: Ints, combinations: Floats) -> Floats:
+    """The degrees of freedom of combinations of a fit's `coef`, whose `used` entries stand at `places`."""
+    of_parameters = np.zeros((len(combinations), parameters.value.size))
+    of_parameters[:, places] = combinations[:, used]
+    return np.asarray(parameters.df_of(of_parameters))
 
 
 def index_designs(sample: IndexSample, indices: Floats) -> Floats:
@@ -105,7 +132,8 @@ def index_designs(sample: IndexSample, indices: Floats) -> Floats:
     `indices` (direction, category, stratum, row) holds each index in every row, whatever the row's stratum.
     """
     columns = (indices * sample.factors.T).transpose(1, 3, 0, 2).reshape(sample.n_categories, sample.n_rows, -1)
-    return np.concatenate([np.broadcast_to(sample.columns, (len(columns), *sample.columns.shape)), columns], axis=2)
+    terms = sample.regression.columns
+    return np.concatenate([np.broadcast_to(terms, (len(columns), *terms.shape)), columns], axis=2)
 
 
 def _informative_rows(sample: IndexSample) -> Bools:
@@ -113,10 +141,15 @@ def _informative_rows(sample: IndexSample) -> Bools:
 
     Such a level's coefficient is infinite, and in the limit its rows say nothing about the other coefficients.
     """
-    rows, has_event = np.ones(sample.n_rows, dtype=bool), sample.outcome > 0
-    if not isinstance(sample.distribution, Binomial | Poisson):
+    rows, regression = np.ones(sample.n_rows, dtype=bool), sample.regression
+    if isinstance(regression, CoxRegression):
+        needed = np.array([regression.event > 0])
+    elif sample.glm and isinstance(sample.glm.distribution, Binomial):
+        needed = np.array([regression.outcome > 0, regression.outcome == 0])
+    elif sample.glm and isinstance(sample.glm.distribution, Poisson):
+        needed = np.array([regression.outcome > 0])
+    else:
         return rows
-    needed = np.array([has_event, ~has_event] if isinstance(sample.distribution, Binomial) else [has_event])
     while True:
         has_all_needed = ((needed & rows) @ sample.levels).all(axis=0)
         separated = rows & (sample.levels @ ~has_all_needed)
@@ -125,7 +158,15 @@ def _informative_rows(sample: IndexSample) -> Bools:
         rows &= ~separated
 
 
-def _estimable(design: Floats, kept: Bools) -> Bools:
+def _estimable(whole: Regression, used: Bools) -> Bools:
+    """(predictor, column): which coefficients are the same whichever of the aliased columns are left out."""
+    designs = whole.columns * whole.held[:, None]
+    if not whole.has_intercept:
+        designs = within_sets(designs[0], np.zeros(designs.shape[1], int) if whole.sets is None else whole.sets)[None]
+    return np.array(list(map(_in_no_relation, designs, used)))
+
+
+def _in_no_relation(design: Floats, kept: Bools) -> Bools:
     if not design[:, ~kept].any():
         return kept
     lengths = np.linalg.norm(design, axis=0)
@@ -145,9 +186,9 @@ def opposed_features(sample: IndexSample, signs: tuple[int, ...], robust: bool, 
     fit = ValidationModel([""] * design.shape[1], robust=robust).fit(sample, np.array([design] * sample.n_categories))
     if isinstance(fit, str):
         return None
-    errors = np.sqrt(np.maximum(fit.covariance.diagonal(), 0)).reshape(fit.coef.shape)
+    each = Coefficients(fit.coef.ravel(), fit.covariance, fit.df, fit.own_df).combine(np.eye(fit.coef.size))
     level = LEVEL / (len(sample.twin_group) * sample.n_strata * sample.n_categories * comparisons)
-    is_clear = (Estimate(fit.coef, errors, fit.df).p < level) & fit.estimable
+    is_clear = (each.p.reshape(fit.coef.shape) < level) & fit.estimable
     against = is_clear & (np.array(signs)[:, None] * fit.coef < 0)
     slopes = against[:, sample.n_terms :][:, : sample.n_strata * len(sample.distinct)]
     return slopes.reshape(-1, len(sample.distinct)).any(axis=0)[sample.twin_group]
@@ -166,22 +207,27 @@ class DescriptiveFit(NamedTuple):
 
 
 def describe(validation: ValidationModel, sample: IndexSample, weights: Floats) -> DescriptiveFit | None:
-    """Fit all rows under weights (direction, category, stratum, feature). None if the likelihood has no maximum."""
+    """Fit all rows under weights (direction, category, stratum, feature).
+
+    None if the rows have no means of their own, or the likelihood has no maximum.
+    """
+    if (rows := sample.glm) is None:
+        return None
     indices = weights @ sample.scores.T
     designs = index_designs(sample, indices)
     fit = validation.fit(sample, designs)
     if isinstance(fit, str):
         return None
-    observed, fitted = np.atleast_2d(sample.distribution.coded(sample.outcome)), validation.fitted(sample, designs, fit)
+    observed, fitted = np.atleast_2d(rows.distribution.coded(rows.outcome)), validation.fitted(rows, designs, fit)
     without = []
     for direction in range(len(indices)):
         held = indices.copy()
         held[direction] = indices[direction].mean(axis=-1, keepdims=True)
-        without.append(validation.fitted(sample, index_designs(sample, held), fit))
+        without.append(validation.fitted(rows, index_designs(sample, held), fit))
     dispersion = None
-    if type(sample.distribution) is Poisson:
-        mean, count_mean = fitted[0, fit.rows], np.exp((designs[0] @ fit.coef[0] + sample.offset)[fit.rows])
-        squares = (sample.outcome[fit.rows] - mean) ** 2 / (mean * (1 + count_mean - mean))
+    if type(rows.distribution) is Poisson:
+        mean, count_mean = fitted[0, fit.rows], np.exp((designs[0] @ fit.coef[0] + rows.offset)[fit.rows])
+        squares = (rows.outcome[fit.rows] - mean) ** 2 / (mean * (1 + count_mean - mean))
         dispersion = float(squares.sum() / (len(squares) - fit.estimable.sum()))
     adjusted = observed - without + observed.mean(axis=1, keepdims=True)
     return DescriptiveFit(fitted, observed - fitted, adjusted, dispersion)

@@ -41,7 +41,7 @@ def test_readers_see_labels_and_every_panel_has_its_data(method, data, named):
 
     headings = [heading for table in details(shown) for heading in (*table.axes, *table.headings)]
     headings += single_values(shown)["Name"].tolist()
-    assert {heading for heading in headings if not heading[0].isupper()} <= {"p", "n_levels"}
+    assert {heading for heading in headings if not heading[0].isupper() and heading.split()[0] != "p"} <= {"n_levels"}
 
     tables = {}
     for plot in method.plots(shown):

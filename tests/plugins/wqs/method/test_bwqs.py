@@ -1,10 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from scipy import special, stats
 
 import mixfw
 from mixfw_wqs import Bwqs
+from mixfw_wqs.model import posterior
 
 DATA = {"outcome": "y", "features": "a:b", "q": None}
 
@@ -47,15 +49,68 @@ def by_quadrature(frame, family, direction, concentration):
         ("poisson", "either", [0.5, 2]),
     ],
 )
-def test_the_posterior_agrees_with_quadrature(family, direction, concentration):
+@pytest.mark.parametrize("efficiency", [0, 2], ids=["reweighted", "on the rows"])
+def test_the_posterior_agrees_with_quadrature(monkeypatch, family, direction, concentration, efficiency):
+    monkeypatch.setattr(posterior, "LEAST_EFFICIENCY", efficiency)
     frame, options = simulated(family), {"direction": direction, "concentration": concentration}
-    result = mixfw.fit("bwqs", frame, **DATA, family=family, offset="log_time", **options)
+    result = mixfw.fit("bwqs", frame, **DATA, family=family, offset="log_time", defaults="published", jobs=1, **options)
     beta, weight, sd = by_quadrature(frame, family, direction, concentration)
     assert result["converged"]
     # About four Monte Carlo errors at 2500 effective draws.
     assert result["beta"] == pytest.approx(beta, abs=0.08 * sd)
     assert result["beta_sd"] == pytest.approx(sd, rel=0.08)
     assert result["weight"].sel(feature="a") == pytest.approx(weight, abs=0.025)
+
+
+def overdispersed(rows=400):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(rows, 3)), columns=["a", "b", "age"])
+    eta = 0.25 * (frame["a"] + frame["b"])
+    return frame.assign(
+        count=rng.negative_binomial(np.exp(eta), 1 / 4),
+        risk=1 * (rng.random(rows) < 0.6 * np.exp(eta / 3)),
+        y=eta + np.exp(2 * eta) * rng.normal(size=rows),
+    )
+
+
+@pytest.mark.parametrize(("outcome", "family"), [("count", "poisson"), ("risk", "poisson"), ("y", "gaussian")])
+def test_the_slope_and_the_covariates_spread_as_the_sandwich_says(outcome, family):
+    frame = overdispersed()
+    result = mixfw.fit("bwqs", frame, **DATA | {"outcome": outcome}, family=family, covariates="age")
+    design = sm.add_constant(np.column_stack([frame["age"], result["exposure_index"]]))
+    model = sm.GLM(frame[outcome], design, getattr(sm.families, family.capitalize())())
+    robust, classical = model.fit(cov_type="HC0").bse.values, model.fit().bse.values
+    assert abs(np.log(robust[2] / classical[2])) > 0.25
+    # HC3 and t add a few percent to HC0.
+    assert result["beta_sd"] == pytest.approx(1.03 * robust[2], rel=0.07)
+    assert result["coef_sd"].sel(term="age") == pytest.approx(1.03 * robust[1], rel=0.07)
+
+
+@pytest.mark.parametrize("efficiency", [0, 2], ids=["reweighted", "on the rows"])
+def test_with_few_events_the_mean_slope_is_near_firths(monkeypatch, efficiency):
+    monkeypatch.setattr(posterior, "LEAST_EFFICIENCY", efficiency)
+    rng = np.random.default_rng(2)
+    frame = pd.DataFrame(rng.normal(size=(120, 4)), columns=["a", "b", "age", "bmi"])
+    frame["y"] = 1 * (0.8 * (frame["a"] + frame["b"]) + rng.logistic(size=120) > 2.6)
+    data = {"outcome": "y", "covariates": ["age", "bmi"], "jobs": 1}
+    result = mixfw.fit("bwqs", frame, **data, features="a:b", q=None, concentration=1e4)
+    frame["mean"] = frame[["a", "b"]].mean(axis=1)
+    firth, plain = (
+        mixfw.fit("single", frame, **data, features="mean", sparse=sparse)["effect"].item()
+        for sparse in ("firth", "unpenalized")
+    )
+    assert result["penalized"]
+    assert abs(result["beta"] - firth) < (plain - firth) / 3
+
+
+def test_a_level_without_events_leaves_the_slope_of_the_other_rows():
+    frame = simulated("binomial", rows=400)
+    frame["centre"] = np.where((frame["y"] == 0) & (frame.index < 30), "small", "large")
+    whole = mixfw.fit("bwqs", frame, **DATA, covariates="centre")
+    others = mixfw.fit("bwqs", frame.query("centre == 'large'"), **DATA)
+    assert whole["penalized"]
+    assert whole["converged"]
+    assert whole["beta"] == pytest.approx(others["beta"].item(), abs=0.15 * others["beta_sd"].item())
 
 
 def test_coefficients_waic_and_figures(cohort):

@@ -5,6 +5,7 @@ import statsmodels.formula.api as smf
 
 import mixfw
 from mixfw_wqs import Lwqs
+from mixfw_wqs.model.windows import windows
 
 DATA = {"outcome": "y", "features": "a:c", "covariates": ["age"]}
 LONG = {"cluster": "child", "time": "week", "direction": "positive"}
@@ -32,7 +33,7 @@ def test_each_time_is_a_wqs_of_its_own(visits, binary):
 
 
 def test_the_lag_effect_agrees_with_statsmodels(visits):
-    result = mixfw.fit("lwqs", visits, **DATA | LONG | PINNED, knots=3)
+    result = mixfw.fit("lwqs", visits, **DATA | LONG | PINNED, knots=3, defaults="published")
     by_child = visits.groupby("child")["y"].first()
     visits = visits.assign(wqs=result["exposure_index"].values[0], z=(visits["y"] - by_child.mean()) / by_child.std())
     rows = visits.query("train == 0")
@@ -52,6 +53,31 @@ def test_the_window_is_found_worded_and_drawn(visits):
     assert all("long_name" in array.attrs for array in tree.data_vars.values())
     assert "largest at week 4" in list(Lwqs(**entry).findings(tree))[-1]
     assert [plot.name for plot in Lwqs(**entry).plots(tree)] == ["lag_effect", "weights"]
+
+
+def months(seed, slopes, persistence=0.0):
+    """Twelve months of three features, whose lasting parts correlate 0.8. `slopes` is (month, feature)."""
+    rng = np.random.default_rng(seed)
+    lasting = 0.8**0.5 * rng.normal(size=(200, 1, 1)) + 0.2**0.5 * rng.normal(size=(200, 1, 3))
+    exposures = persistence * lasting + rng.normal(size=(200, 12, 3))
+    child, month = np.divmod(np.arange(2400), 12)
+    outcome = np.sum(exposures * slopes, axis=(1, 2)) + rng.normal(size=200)
+    return pd.DataFrame(exposures.reshape(-1, 3), columns=list("abc")).assign(y=outcome[child], child=child, week=month)
+
+
+@pytest.mark.parametrize("persistence", [0, 1.5])
+def test_an_effect_at_one_time_is_found_without_its_correlates_or_the_other_direction(persistence):
+    slopes = np.zeros((12, 3))
+    slopes[7, 0], slopes[2, 2] = 0.45, -0.45
+    options = {"outcome": "y", "features": "a:c", "repeats": 1, "bootstrap": 0}
+    result = mixfw.fit("lwqs", months(0, slopes, persistence), **LONG | options)
+    assert result["signal"].values.tolist() == [1, 0, 0]
+
+
+def test_windows_cover_every_time_at_every_length():
+    found = np.array(list(windows(9)))
+    assert np.unique(found.sum(axis=1)).tolist() == [1, 2, 4]
+    assert all(found[found.sum(axis=1) == length].any(axis=0).all() for length in (1, 2, 4))
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from mixfw_wqs import Wqs
 DATA = {"outcome": "y", "features": "a:c", "covariates": ["age", "sex"]}
 QUICK = {"repeats": 3, "bootstrap": 4}
 PINNED = {"direction": "positive", "split": "train", "bootstrap": 0}
+CLASSICAL = {"variance": "classical"}
 OUTCOMES = {
     "gaussian": {"outcome": "y"},
     "binomial": {"outcome": "case"},
@@ -128,7 +129,9 @@ def test_a_modifier_does_not_turn_the_index_round(survey):
 
 
 def test_clustered_weighted_errors_agree_with_statsmodels(survey):
-    result = mixfw.fit("wqs", survey, **DATA | PINNED, weights="w", cluster="site", offset="log_time")
+    result = mixfw.fit(
+        "wqs", survey, **DATA | PINNED, weights="w", cluster="site", offset="log_time", variance="classical"
+    )
     rows = held_out(survey, result)
     expected = smf.wls("I(y - log_time) ~ wqs + age + sex", rows, weights=rows["w"]).fit(
         cov_type="cluster", cov_kwds={"groups": rows["site"]}, use_t=True
@@ -197,10 +200,10 @@ def test_without_a_holdout_only_the_permutation_test_is_given(survey, options):
     assert (wrong_way["beta_p"] == 1).all()
 
 
-def test_a_level_without_events_is_named_and_leaves_the_slope_of_the_other_rows(survey):
+def test_without_the_penalty_a_level_without_events_is_named_and_leaves_the_slope_of_the_other_rows(survey):
     survey.loc[survey.query("case == 0").index[:30], "sex"] = "X"
     with pytest.warns(mixfw.AnalysisWarning, match=r"cannot estimate sex\[X\]"):
-        result = mixfw.fit("wqs", survey, **DATA | PINNED | {"outcome": "case"})
+        result = mixfw.fit("wqs", survey, **DATA | PINNED | {"outcome": "case"}, defaults="published")
     expected = smf.logit("case ~ wqs + age + sex", held_out(survey, result).query("sex != 'X'")).fit(disp=0)
     np.testing.assert_allclose(result["beta"], expected.params["wqs"], rtol=1e-6)
     assert result["coef"].sel(term="sex[X]").isnull()
@@ -213,25 +216,29 @@ def test_a_level_without_events_is_named_and_leaves_the_slope_of_the_other_rows(
         ("train == 0", "the positive index.* diverge"),
     ],
 )
-def test_separation_by_the_features_fails_the_method(survey, rows, message):
+def test_separation_by_the_features_fails_only_without_the_penalty(survey, rows, message):
     options = DATA | PINNED | {"outcome": "case", "q": None}
     index = mixfw.fit("wqs", survey, **options)["exposure_index"].values[0]
     survey["case"] = np.where(survey.eval(rows), index > 0, survey["case"])
     with pytest.raises(mixfw.FitError, match=message):
-        mixfw.fit("wqs", survey, **options)
+        mixfw.fit("wqs", survey, **options, sparse="unpenalized")
+    result = mixfw.fit("wqs", survey, **options)
+    assert result["unconverged_share"] == 0
+    assert result["beta_lower"] > 0
+    assert result["score"].idxmax() == "a"
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (OUTCOMES["poisson"], "times as much as a Poisson distribution allows"),
+        (OUTCOMES["poisson"] | CLASSICAL, "times as much as a Poisson distribution allows"),
         ({"direction": "negative"}, "act against the index's direction, which biases it: a"),
         ({"features": ["a", "w"], "q": None}, "spreads differ more than twofold"),
         ({"features": ["a", "train"]}, "Tied values leave some quantile groups empty for train"),
         ({"outcome": "w"}, "the weights mean nothing"),
         ({"cluster": "site", "split": "case", "repeats": 1}, "rows of one site on both sides"),
-        ({"cluster": "count"}, r"With only \d+ clusters, the intervals may be too narrow"),
-        ({"cluster": "site", "split": 0.65}, "With only 28 clusters.*that validate in a split"),
+        ({"cluster": "count"} | CLASSICAL, r"With only \d+ clusters, the intervals may be too narrow"),
+        ({"cluster": "site", "split": 0.65} | CLASSICAL, "With only 28 clusters.*that validate in a split"),
     ],
 )
 def test_warnings(survey, options, message):
@@ -294,7 +301,9 @@ def test_results_are_worded_and_drawn_and_their_spec_runs_again(survey, options,
         (OUTCOMES["multinomial"] | {"direction": "positive", "split": 1}, "cannot take a multinomial"),
         ({"direction": "positive", "split": 1, "weights": "w"}, "cannot take `data.weights`"),
         ({"direction": "positive", "split": 1, "cluster": "site"}, "cannot take `data.cluster`"),
-        ({"outcome": {"time": "w", "event": "case"}}, "cannot fit the family survival"),
+        ({"direction": "positive", "split": 1, "matched": "site"}, "cannot take `data.matched`"),
+        (OUTCOMES["poisson"] | {"zeros": "inflated", "matched": "site"}, "no model of added zeros"),
+        ({"outcome": {"time": "w", "event": "rare"}}, "level 'event' of rare has 3 training rows"),
     ],
 )
 def test_refusals(survey, options, message):

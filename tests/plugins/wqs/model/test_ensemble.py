@@ -9,6 +9,7 @@ from scipy import optimize, special, stats
 
 from mixfw.numerics.designs import Design
 from mixfw.numerics.distributions import Binomial, Gaussian, Multinomial, NegativeBinomial, Poisson
+from mixfw.numerics.regression import GlmRegression
 from mixfw_wqs.model.ensemble import TrainingFits, WeightEnsemble, learn_weights
 from mixfw_wqs.model.sample import IndexSample
 
@@ -33,7 +34,8 @@ def simulated(seed, family):
     ones, levels = np.ones(ROWS), np.empty((ROWS, 0), dtype=bool)
     offset *= not isinstance(family, Multinomial)
     index = {"scores": scores, "factors": ones[:, None], "levels": levels, "twin_group": np.arange(FEATURES)}
-    sample = IndexSample(outcome * 1.0, design, ["one", "z"], offset, Design(ones), family, stratified=False, **index)
+    regression = GlmRegression(outcome * 1.0, design, ["one", "z"], offset, Design(ones), family)
+    sample = IndexSample(regression, stratified=False, **index)
     return sample, rng.multinomial(ROWS, ones / ROWS)
 
 
@@ -45,10 +47,10 @@ def one_fit(sample, counts, *signs, **options):
 
 def row_losses(sample, eta):
     return {
-        Gaussian: lambda: (sample.outcome - eta) ** 2 / 2,
-        Binomial: lambda: np.logaddexp(0, eta) - sample.outcome * eta,
-        Poisson: lambda: np.exp(eta) - sample.outcome * eta,
-    }[type(sample.distribution)]()
+        Gaussian: lambda: (sample.regression.outcome - eta) ** 2 / 2,
+        Binomial: lambda: np.logaddexp(0, eta) - sample.regression.outcome * eta,
+        Poisson: lambda: np.exp(eta) - sample.regression.outcome * eta,
+    }[type(sample.regression.distribution)]()
 
 
 def minimum(loss, free, bounded):
@@ -72,12 +74,14 @@ def test_weights_agree_with_scipy_and_signals_with_statsmodels(family, sign, pen
 
     def refit(design):
         distribution = getattr(sm.families, family.capitalize())()
-        return sm.GLM(sample.outcome[drawn], design[drawn], distribution, offset=sample.offset[drawn]).fit(tol=1e-12)
+        return sm.GLM(
+            sample.regression.outcome[drawn], design[drawn], distribution, offset=sample.regression.offset[drawn]
+        ).fit(tol=1e-12)
 
-    strength = penalty * (columns[drawn].T @ refit(sample.columns).resid_response).max(initial=0)
+    strength = penalty * (columns[drawn].T @ refit(sample.regression.columns).resid_response).max(initial=0)
     amounts = minimum(
         lambda x: (
-            counts @ row_losses(sample, sample.columns @ x[:2] + columns @ x[2:] + sample.offset)
+            counts @ row_losses(sample, sample.regression.columns @ x[:2] + columns @ x[2:] + sample.regression.offset)
             + strength * x[2:].sum()
         ),
         2,
@@ -86,7 +90,7 @@ def test_weights_agree_with_scipy_and_signals_with_statsmodels(family, sign, pen
     expected = normalised(np.maximum(np.outer(sides, sides @ amounts), 0))
     np.testing.assert_allclose(weights[:, 0], expected, atol=1e-4)
     present = expected.any(axis=1)
-    statistics = refit(np.hstack([sample.columns, sample.scores @ weights[present, 0].T])).tvalues[2:]
+    statistics = refit(np.hstack([sample.regression.columns, sample.scores @ weights[present, 0].T])).tvalues[2:]
     np.testing.assert_allclose(t[present, 0], np.abs(statistics), rtol=1e-5)
     assert not t[~present].any()
 
@@ -95,8 +99,11 @@ def test_the_negative_binomial_estimates_theta_with_the_weights():
     sample, counts = simulated(2, NegativeBinomial())
 
     def loss(x):
-        theta, mean = np.exp(x[0]), np.exp(sample.columns @ x[1:3] + sample.scores @ x[3:] + sample.offset)
-        return -counts @ stats.nbinom.logpmf(sample.outcome, theta, theta / (theta + mean))
+        theta, mean = (
+            np.exp(x[0]),
+            np.exp(sample.regression.columns @ x[1:3] + sample.scores @ x[3:] + sample.regression.offset),
+        )
+        return -counts @ stats.nbinom.logpmf(sample.regression.outcome, theta, theta / (theta + mean))
 
     np.testing.assert_allclose(
         one_fit(sample, counts, 1)[0][0, 0], normalised(minimum(loss, 3, FEATURES)[3:]), atol=1e-4
@@ -107,9 +114,9 @@ def test_each_level_of_a_multinomial_has_its_own_index():
     sample, counts = simulated(3, Multinomial(3))
 
     def loss(x):
-        eta = x[:4].reshape(2, 2) @ sample.columns.T + [[1], [-1]] * x[4:].reshape(2, -1) @ sample.scores.T
+        eta = x[:4].reshape(2, 2) @ sample.regression.columns.T + [[1], [-1]] * x[4:].reshape(2, -1) @ sample.scores.T
         chances = special.log_softmax(np.vstack([np.zeros(ROWS), eta]), axis=0)
-        return -counts @ chances[sample.outcome.astype(int), np.arange(ROWS)]
+        return -counts @ chances[sample.regression.outcome.astype(int), np.arange(ROWS)]
 
     weights = one_fit(sample, counts, 1, -1)[0]
     expected = normalised(minimum(loss, 4, 2 * FEATURES)[4:].reshape(2, -1))
@@ -119,11 +126,11 @@ def test_each_level_of_a_multinomial_has_its_own_index():
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_modifier_shares_the_weights(family):
     sample, counts = simulated(4, FAMILIES[family])
-    sample = replace(sample, factors=sample.columns)
+    sample = replace(sample, factors=sample.regression.columns)
 
     def loss(x):
-        eta = sample.columns @ x[:2] + (1 + x[2] * sample.columns[:, 1]) * (sample.scores @ x[3:])
-        return counts @ row_losses(sample, eta + sample.offset)
+        eta = sample.regression.columns @ x[:2] + (1 + x[2] * sample.regression.columns[:, 1]) * (sample.scores @ x[3:])
+        return counts @ row_losses(sample, eta + sample.regression.offset)
 
     np.testing.assert_allclose(
         one_fit(sample, counts, 1)[0][0, 0], normalised(minimum(loss, 3, FEATURES)[3:]), atol=1e-4
@@ -145,14 +152,14 @@ def test_without_the_constraint_only_the_better_direction_is_kept(family):
 def test_a_column_that_is_constant_in_the_resample_is_skipped(family):
     sample, counts = simulated(0, FAMILIES[family])
     sample.scores[counts > 0, 3] = 2
-    sample = sample.adding(counts == 0, ["absent"])
+    sample = replace(sample, regression=sample.regression.adding(counts == 0, ["absent"]))
     assert one_fit(sample, counts, 0)[0].any(axis=(0, 1)).tolist() == [feature != 3 for feature in range(FEATURES)]
 
 
 def test_a_level_without_events_leaves_the_weights_of_the_other_rows():
     sample, counts = simulated(0, Binomial())
-    level = (sample.outcome == 0) & (np.arange(ROWS) < 20)
-    separated = sample.adding(level, ["level"])
+    level = (sample.regression.outcome == 0) & (np.arange(ROWS) < 20)
+    separated = replace(sample, regression=sample.regression.adding(level, ["level"]))
     np.testing.assert_allclose(one_fit(separated, counts, 0)[0], one_fit(sample, counts * ~level, 0)[0], atol=1e-6)
 
 
