@@ -44,6 +44,10 @@ def _change(key: str, value: Any, main: Mapping[str, Any], labels: Labels) -> It
         yield f"outcome {labels(value['time'])}, with the event in {labels(value['event'])}"
     elif key in ("variance", "sparse"):
         yield f"with {value} {'variances' if key == 'variance' else 'fits of sparse data'}"
+    elif key == "impute":
+        yield f"with {value} imputations" if value else "on the complete rows, without imputation"
+    elif key == "as_measured" and value:
+        yield f"with the lowest values of {series(map(labels, value), MOST_NAMED)} taken as measured"
     elif key == "events":
         yield from (f"with the event {labels(name)} = {' or '.join(own)}" for name, own in value.items())
     elif key == "categorical" and value and isinstance(value, list):

@@ -66,6 +66,8 @@ class Analysis:
     feature_gaps: int = 0
     """The features' blank cells in the rows used, where the methods allow any."""
     imputations: int = 0
+    imputed: dict[str, int] = field(default_factory=dict)
+    """Under `impute`, the gaps of each column that was imputed, which are 0 if it has only non-detects."""
     subgroup: list[str] | None = None
     """For a subgroup, its column and its level."""
     design_size: str = ""
@@ -86,8 +88,9 @@ class Analysis:
 
     @property
     def detection_rates(self) -> dict[str, float]:
-        """For each column that has a limit of detection, the share of the rows used in which it was detected."""
-        return {name: 1 - count / self.rows_used for name, count in self.non_detects.items()}
+        """For each column that has a limit of detection, the share of its measurements that detected it."""
+        measured = {name: self.rows_used - self.imputed.get(name, 0) for name in self.non_detects}
+        return {name: 1 - count / max(measured[name], 1) for name, count in self.non_detects.items()}
 
     @property
     def filters(self) -> list[FlowStep]:

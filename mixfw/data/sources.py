@@ -1,13 +1,17 @@
 """Where a spec's table comes from: files, a data frame or a simulator."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from mixfw.base.errors import InputError, at_key
 from mixfw.base.names import tidy
+from mixfw.data.assembly.codes import table_without
 from mixfw.data.assembly.combining import joined, open_main
 from mixfw.data.assembly.files import Files
+from mixfw.data.assembly.suspects import refuse_suspects
 from mixfw.data.readers.frame import read_frame
 from mixfw.data.table import Table
 from mixfw.numerics.threads import one_blas_thread
@@ -31,6 +35,16 @@ class Simulated:
     entry: dict[str, object]
     """As the resolved spec states it."""
     warnings: tuple[str, ...]
+    files: tuple[Table, ...] = ()
+    """Those that the simulator read, with the spec's `missing` codes as gaps."""
+
+    def refuse_suspects(self, analysed: Collection[str]) -> None:
+        """Refuse a value such as -999 in its files, in a column that is analysed or that acts on an outcome."""
+        truths = self.simulation.truths
+        acting = (name for truth in truths.values() for name in (*truth.active, *truth.sources))
+        names = {*analysed, *acting} - truths.keys()
+        for file in self.files:
+            refuse_suspects((file.cells(name) for name in file.names if name in names), np.arange(len(file)))
 
 
 @dataclass(frozen=True)
@@ -77,7 +91,7 @@ def _simulated(simulator: Simulator, data: DataSpec, files: Files, ctx: Context)
     tables = {}
     for option, file in simulator.inputs().items():
         with at_key(option):
-            tables[option] = files.table(file)
+            tables[option] = table_without(files.table(file), data.missing, data.id)
             tables[option].refuse_doubtful_rows()
     request = Request(_wanted(data), data.offset and tidy(data.offset), data.cluster and tidy(data.cluster), tables)
     unused = simulator.unused(request)
@@ -93,7 +107,7 @@ def _simulated(simulator: Simulator, data: DataSpec, files: Files, ctx: Context)
     table = Table.of(source, list(drawn), list(drawn.values()), range(count_rows(drawn)), about=lambda _: DRAWN)
     table = table.with_notes(*(note for file in tables.values() for note in file.notes), *ctx.warnings)
     entry = {key: value for key, value in simulator.entry().items() if key not in unused and value is not None}
-    return Origin(table, Simulated(simulator, simulation, entry, table.notes))
+    return Origin(table, Simulated(simulator, simulation, entry, table.notes, tuple(tables.values())))
 
 
 def _wanted(data: DataSpec) -> tuple[WantedOutcome, ...]:

@@ -4,7 +4,7 @@ A column is worked out only when it is used, so a fault in another column does n
 """
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self, TypeAlias
@@ -298,6 +298,10 @@ class Table:
         if (cells := self.cells(name)).refusal:
             raise InputError(cells.refusal)
         return cells
+
+    def sources_of(self, names: Iterable[str]) -> list[str]:
+        """These columns, with each derived one replaced by those of the file that it is made from."""
+        return list(dict.fromkeys(own for name in names for own in sorted(self.derived_from.get(name, [name]))))
 
     def refuse_doubtful_rows(self) -> None:
         """Refuse the first of `doubtful_rows` that `where` keeps."""

@@ -5,7 +5,7 @@ Everything here is as JSON holds it, with None for a number that is not defined.
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -70,6 +70,7 @@ def describe_samples(plan: Plan, runs: Runs) -> dict[str, Any]:
     return {
         "outcomes": {outcome.label: _whole_sample(outcome, order[outcome.label]) for outcome in plan.outcomes},
         "subgroups": subgroups,
+        "imputed": {outcome.label: list(_imputed(outcome)) for outcome in plan.outcomes if outcome.analysis.imputed},
         "features": _features(plan.outcomes[0], order[plan.outcomes[0].label]),
     }
 
@@ -112,6 +113,23 @@ def _whole_sample(outcome: OutcomePlan, strongest: list[str]) -> dict[str, Any]:
             parts = zip(prepared, (_is_level(column, level) for column in columns), strict=True)
             groups[f"{analysis.shown(name)} = {_text(level)}"] = list(parts)
     return _table_one(groups, [outcome], strongest, name if len(groups) > 1 else None)
+
+
+def _imputed(outcome: OutcomePlan) -> Iterator[dict[str, Any]]:
+    """For each imputed column and kind of value, the quartiles or the levels' shares, over all the imputations."""
+    first = outcome.prepared[0]
+    for name in outcome.analysis.imputed:
+        columns = [one.drawn.get(name) or one.raw[name] for one in outcome.prepared]
+        none = np.zeros(len(first.rows), dtype=bool)
+        gaps, under = first.gaps.get(name, none), first.censored[name].under if name in first.drawn else none
+        levels, values = _levels(columns), np.array([column.values for column in columns])
+        for kind, rows in {"seen": ~gaps & ~under, "gaps": gaps, "non-detects": under}.items():
+            if not rows.any():
+                continue
+            pooled = replace(columns[0], values=values[:, rows].ravel())
+            shares = {_text(level): 100 * _is_level(pooled, level).mean() for level in levels or ()}
+            quartiles = None if levels else np.percentile(pooled.values, [25, 50, 75]).tolist()
+            yield {"column": name, "kind": kind, "n": int(rows.sum()), "quartiles": quartiles, "percent": shares}
 
 
 def _all_rows(prepared: Prepared) -> Part:

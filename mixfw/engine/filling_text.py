@@ -1,13 +1,22 @@
 """The methods text's sentences on values that were filled in."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from mixfw.base.wording import counted, series
+from mixfw.data.prepare.transforms import limit_columns
 from mixfw.data.provenance import Analysis
 from mixfw.plan import OutcomePlan
 from mixfw.plugin.transform import FillsNonDetects
 
 MOST_NAMED = 30
+CHAINED_EQUATIONS = (
+    "White IR, Royston P, Wood AM (2011). Multiple imputation using chained equations: issues and guidance for "
+    "practice. Statistics in Medicine 30, 377-399."
+)
+SURVIVAL = (
+    "White IR, Royston P (2009). Imputing missing covariate values for the Cox model. Statistics in Medicine 28, "
+    "1982-1998."
+)
 
 
 def non_detect_sentences(plan: OutcomePlan) -> Iterator[str]:
@@ -18,7 +27,7 @@ def non_detect_sentences(plan: OutcomePlan) -> Iterator[str]:
             f"The lowest value of {_named(analysis.prefilled, analysis)} was taken to mark non-detects that the "
             "laboratory had filled in, since many rows shared it and the next value was about √2 or 2 times as large."
         )
-    shares = {name: f"{count / analysis.rows_used:.1%}" for name, count in counts.items()}
+    shares = {name: f"{1 - rate:.1%}" for name, rate in analysis.detection_rates.items()}
     if len(counts) > MOST_NAMED:
         lowest, highest = (shares[end(counts, key=counts.__getitem__)] for end in (min, max))
         yield f"In {len(counts):,} columns, from {lowest} to {highest} of the values were under the limit of detection."
@@ -42,6 +51,31 @@ def _expected_values(plan: OutcomePlan) -> Iterator[str]:
     )
     if alone := [fit.entry.name for fit in plan.fits if fit.entry.method.capabilities().one_at_a_time]:
         yield f"For {series(alone)}, where each feature is fitted alone, that regression left out the other features."
+
+
+def imputation_sentences(
+    plan: OutcomePlan, design: Sequence[str], cite: Callable[[Iterable[str]], str]
+) -> Iterator[str]:
+    """What `impute` drew, and from which models. `design` words the parts of the design, and `cite` numbers sources."""
+    analysis, prepared = plan.analysis, plan.prepared[0]
+    if not analysis.imputed:
+        return
+    gaps = {name: count for name, count in analysis.imputed.items() if count}
+    listed = [f"{analysis.shown(name)} ({count / analysis.rows_used:.1%})" for name, count in gaps.items()]
+    unknown = [f"missing values of {series(listed, MOST_NAMED)}"] * bool(gaps)
+    unknown += [f"non-detects of {_named([*prepared.drawn], analysis)}"] * bool(prepared.drawn)
+    yield (
+        f"We imputed the {', and the '.join(unknown)} {analysis.imputations} times by chained equations"
+        f"{cite([CHAINED_EQUATIONS])}, assuming that any gaps arose at random given the columns used."
+    )
+    outcome = f"the event and the Nelson-Aalen cumulative hazard{cite([SURVIVAL])}" if analysis.event else "the outcome"
+    further = [name for name in prepared.raw if not prepared.roles.role_of(name)]
+    further = [analysis.shown(name) for name in further if name not in limit_columns(prepared.transforms)]
+    yield f"The imputation models held {series([outcome, 'the features', 'the covariates', *design, *further])}."
+    if any(name not in prepared.drawn for name in gaps):
+        yield "Numbers came from predictive mean matching, and categories from logistic or multinomial regression."
+    if prepared.drawn:
+        yield "Non-detects were drawn under their limits from a censored log-normal regression."
 
 
 def _named(names: Sequence[str], analysis: Analysis) -> str:

@@ -12,7 +12,7 @@ from mixfw.base.wording import counted, series
 from mixfw.data.changes import changes
 from mixfw.data.provenance import Analysis
 from mixfw.engine.description import Groups, Runs
-from mixfw.engine.filling_text import non_detect_sentences
+from mixfw.engine.filling_text import imputation_sentences, non_detect_sentences
 from mixfw.engine.versions import numerical_versions
 from mixfw.plan import OutcomePlan, Plan, PlannedFit
 from mixfw.plugin.family import FAMILIES
@@ -84,7 +84,7 @@ def _sources(plan: Plan, text: MethodsText) -> Iterator[str]:
     if drawn := plan.simulated:
         yield f"The simulator {drawn.simulator.use}{text.cite(drawn.simulator.citations)} drew {rows}."
     else:
-        each = f", in each of {analysis.imputations} imputations" if analysis.imputations else ""
+        each = f", in each of {analysis.imputations} imputations" if "imputations" in data else ""
         yield f"The data were {rows} from {_file_name(data['path']) if 'path' in data else analysis.source}{each}."
     if joined := [*data.get("join", ()), *([data["features"]] if isinstance(data["features"], Mapping) else ())]:
         yield f"They were joined on {data['id']} with {series(map(_file_name, joined))}."
@@ -102,7 +102,7 @@ def _file_name(file: Any) -> str:
 
 
 def _rows(analysis: Analysis) -> Iterator[str]:
-    complete = analysis.rows_complete
+    complete, which = analysis.rows_complete, " and not imputed" * any(analysis.imputed.values())
     if analysis.filters:
         kept = (
             f"{step.condition} ({step.rows:,} left"
@@ -113,9 +113,9 @@ def _rows(analysis: Analysis) -> Iterator[str]:
     aside = " A gap in a feature did not count as missing." * bool(analysis.feature_gaps)
     if dropped := analysis.rows_eligible - complete:
         excluded = counted(dropped, "row")
-        yield f"We excluded {excluded} with a missing value in a column used, leaving {complete:,}.{aside}"
+        yield f"We excluded {excluded} with a missing value in a column used{which}, leaving {complete:,}.{aside}"
     else:
-        yield f"All {complete:,} were complete in the columns used.{aside}"
+        yield f"All {complete:,} were complete in the columns used{which}.{aside}"
 
 
 def _outcomes(analyses: list[Analysis]) -> Iterator[str]:
@@ -148,6 +148,8 @@ def _columns(outcome: OutcomePlan, plan: Plan, text: MethodsText) -> Iterator[st
         unless = ", except where stated below" * any(fit.ignored for fit in outcome.fits)
         yield f"The analysis took account of {series(design)}{unless}."
     yield from filter(None, [problem.sampling.methods_text()])
+    in_models = [f"the {words}" for key, words in DESIGN_WORDS.items() if key in data]
+    yield from imputation_sentences(outcome, in_models, text.cite)
 
 
 def _transforms(plan: OutcomePlan, text: MethodsText) -> Iterator[str]:
@@ -162,7 +164,7 @@ def _transforms(plan: OutcomePlan, text: MethodsText) -> Iterator[str]:
 
 
 def _pooling(plan: Plan, text: MethodsText) -> Iterator[str]:
-    if imputations := plan.outcomes[0].analysis.imputations:
+    if imputations := max(outcome.analysis.imputations for outcome in plan.outcomes):
         yield (
             f"Each of the {imputations} imputed tables was analysed on its own. Estimates were pooled by Rubin's rules "
             f"with Barnard and Rubin's degrees of freedom{text.cite(POOLING_SOURCES)}, and probabilities and weights "

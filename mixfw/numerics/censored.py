@@ -11,7 +11,6 @@ from mixfw.numerics.newton import Surface, maximise
 
 SLOPE_PRIOR_SD = 2.5
 """In residual SDs for one SD of a predictor. It keeps a fit finite where all the rows of a level are censored."""
-SEEN_PER_PREDICTOR, MOST_PREDICTORS = 5, 60
 
 
 class Normals(NamedTuple):
@@ -106,13 +105,12 @@ class CensoredRegression:
         return Surface(np.array([value]), gradient[None], information[None])
 
 
-def strongest_predictors(candidates: Floats, target: Floats, n_seen: int, allowed: Bools) -> Ints:
-    """The places of the `allowed` among standardised candidates (row, column), if `n_seen` values can bear them all.
+def strongest_predictors(candidates: Floats, target: Floats, most: int, allowed: Bools) -> Ints:
+    """The places of the `allowed` among standardised candidates (row, column), if they are `most` or fewer.
 
     Otherwise the most correlated with the target, of those whose z is beyond what chance gives: √(2 log candidates).
     """
-    most, count = min(n_seen // SEEN_PER_PREDICTOR, MOST_PREDICTORS), int(allowed.sum())
-    if count <= most:
+    if (count := allowed.sum()) <= most:
         return np.flatnonzero(allowed)
     z = np.abs(standardised(target) @ candidates) / np.sqrt(len(target))
     clear = np.flatnonzero(allowed & (z > np.sqrt(2 * np.log(count))))

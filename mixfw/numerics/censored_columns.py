@@ -16,6 +16,7 @@ from mixfw.numerics.censored import CensoredFit, CensoredRegression, Normals, st
 
 MOST_ROUNDS, TOLERANCE, DAMPING = 100, 1e-3, 0.7
 MOST_ROWS_CORRELATED = 5000
+SEEN_PER_PREDICTOR, MOST_PREDICTORS = 5, 60
 PRIOR_ROWS = 2
 """So many rows without correlation are added, which keeps exact copies of a column apart."""
 
@@ -133,7 +134,8 @@ class CensoredColumns:
                 continue
             columns = np.union1d(always, [first])
             if not is_alone[first]:
-                closest = strongest_predictors(candidates, candidates[:, first], n_seen[first], places != first)
+                most = min(n_seen[first] // SEEN_PER_PREDICTOR, MOST_PREDICTORS)
+                closest = strongest_predictors(candidates, candidates[:, first], most, places != first)
                 columns = np.union1d(columns, closest)
             sample = residuals_of(columns)[::every], table.under[::every, columns], weights[::every]
             predicts = np.array([first]) if is_alone[first] else columns[(waiting & ~is_alone)[columns]]

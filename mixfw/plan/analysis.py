@@ -15,6 +15,7 @@ from mixfw.data.assembly.files import Files
 from mixfw.data.assembly.matrices import FeatureMatrix
 from mixfw.data.assembly.shaping import shape
 from mixfw.data.prepare import Extras, prepare
+from mixfw.data.prepare.imputation import imputations_of
 from mixfw.data.prepare.inputs import Inputs, at_option, read_inputs
 from mixfw.data.prepare.prepared import Prepared
 from mixfw.data.prepare.roles import Roles, outcome_labels
@@ -71,7 +72,8 @@ class Analyses:
         self.inputs = {index: self._inputs(index, in_file) for index in entries}
         respond = {entry.method.capabilities().features_respond for entry in entries.values()} == {True}
         extras = Extras(self._further_columns(), own | self._further_matrices(), spare, respond)
-        self.prepared = self._prepared(imputations, extras)
+        self._before_imputing = self._prepared(imputations, extras)
+        self.prepared = self._imputed()
         """By outcome: one, or one for each imputation."""
 
     @property
@@ -93,9 +95,10 @@ class Analyses:
         """A plan for each level of a column. A level that is too small to fit is left out, with a warning."""
         with at_key("by"):
             levels = [level for each in self.prepared.values() for one in each for level in one.levels_of(column)]
+        prepared = self._imputed(column) if self.data.impute else self.prepared
         outcomes: dict[str, list[OutcomePlan]] = {}
         unfitted, refusals = [], []
-        for level, (label, each) in product(dict.fromkeys(levels), self.prepared.items()):
+        for level, (label, each) in product(dict.fromkeys(levels), prepared.items()):
             try:
                 with with_context(f"Where {column} is {level}."), self._naming(label):
                     outcome = self._outcome_plan(label, [one.subgroup(column, level) for one in each])
@@ -137,7 +140,27 @@ class Analyses:
         for label, outcome in zip(labels, data.outcomes, strict=True):
             with self._naming(label), at_key("data"):
                 prepared[label] = [prepare(data, outcome, one, extras, self.setting.registry) for one in imputations]
+        if self.origin.simulated:
+            analysed = {*self.table.filtered_by, *(name for each in prepared.values() for name in each[0].raw)}
+            with at_key("data", "missing"):
+                self.origin.simulated.refuse_suspects(self.table.sources_of(sorted(analysed)))
         return prepared
+
+    def _imputed(self, by: str | None = None) -> dict[str, list[Prepared]]:
+        if not self.data.impute:
+            return self._before_imputing
+        if self.setting.validation:
+            raise InputError(
+                "`impute` draws on the outcome, so held-out rows would bring theirs to the prediction. "
+                "Remove one of the two, or impute in a spec of its own.",
+                "validate",
+            )
+        imputed = {}
+        for label, (one,) in self._before_imputing.items():
+            subgroups = one.table.cells(by).level_labels[one.rows] if by else None
+            with self._naming(label), at_key("data"):
+                imputed[label] = imputations_of(one, Context(self.setting.seed, ("impute", label)), subgroups)
+        return imputed
 
     def _plan(self, prepared: Mapping[str, Sequence[Prepared]]) -> Plan:
         outcomes = []

@@ -60,6 +60,7 @@ def analysis_of(label: str, imputations: Sequence[Prepared], labels: Mapping[str
         expected=list(prepared.non_detect_model.fitted) if prepared.non_detect_model else [],
         labels=dict(labels),
         imputations=len(imputations) if len(imputations) > 1 else 0,
+        imputed=dict.fromkeys(prepared.drawn, 0) | {name: int(rows.sum()) for name, rows in prepared.gaps.items()},
         transforms=[_applied(transform) for transform in prepared.transforms if transform.columns],
         subgroup=list(prepared.level) if prepared.level else None,
         entry=problem.entry.name if problem.entry else None,

@@ -36,8 +36,9 @@ def _facts(analysis: Analysis, data: Mapping[str, Any], models: list[str]) -> di
         levels = analysis.levels
         return listing((f"{n} ({listing(levels[n], MOST_LEVELS)})" if n in levels else n for n in names), MOST_NAMED)
 
+    rates, imputed = analysis.detection_rates, {name: count for name, count in analysis.imputed.items() if count}
     under_limit = (
-        f"{name} {n:,} ({n / analysis.rows_used:.1%}{', filled by the laboratory' * (name in analysis.prefilled)})"
+        f"{name} {n:,} ({1 - rates[name]:.1%}{', filled by the laboratory' * (name in analysis.prefilled)})"
         for name, n in analysis.non_detects.items()
     )
     design = {key.capitalize(): data.get(key, "") for key in ("weights", "offset", "cluster", "strata", "matched")}
@@ -54,6 +55,7 @@ def _facts(analysis: Analysis, data: Mapping[str, Any], models: list[str]) -> di
         ),
         "Missing": listing((f"{name} {count:,}" for name, count in analysis.missing.items()), MOST_NAMED),
         "Non-detects": listing(under_limit, MOST_NAMED) + "; fits get their expected values" * bool(analysis.expected),
+        "Imputed gaps": listing((f"{name} {count:,}" for name, count in imputed.items()), MOST_NAMED),
         "Imputations": f"{analysis.imputations}, each fitted and then pooled" if analysis.imputations else "",
         "Outcome": f"{described([analysis.label])}, {analysis.family}"
         + (f", with the event {event}" if (event := analysis.event_text()) else "")

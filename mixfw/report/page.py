@@ -20,6 +20,7 @@ from mixfw.report.drawings.study import study_plots
 from mixfw.report.drawings.variants import feature_forest, joint_forests
 from mixfw.report.facts import facts, flow_table, gaps_table
 from mixfw.report.images import Drawing, Image, draw_images
+from mixfw.report.imputed import imputed_table
 from mixfw.report.scores import cell_text
 from mixfw.report.study_summary import EFFECT_MEASURES, HEADINGS, SELECTION_MEASURES, StudySummary, study_facts
 from mixfw.report.summary import OutcomeSummary, RunSummary, recreate
@@ -98,6 +99,12 @@ def run_page(summary: RunSummary) -> Page:
     tables = []
     for label, table in described.items():
         tables += _described_tables(_prefix(summary, label), table)
+    imputed = {
+        own.analysis.label: imputed_table(records, own.labels)
+        for own in summary.outcomes
+        if (records := samples.get("imputed", {}).get(own.analysis.label))
+    }
+    tables += [CsvTable(f"{_prefix(summary, label)}imputed", table) for label, table in imputed.items()]
     for own in by_subgroup:
         tables += _described_tables(f"variants_{own['variant']}_{_prefix(summary, own['outcome'])}", own["table"])
     if records := [joint_record(arm, model) for own in analyses for arm in own.arms for model in arm.outcome.models]:
@@ -110,6 +117,7 @@ def run_page(summary: RunSummary) -> Page:
         "summary": summary,
         "facts": facts(summary.record),
         "described": described,
+        "imputed": imputed,
         "methods": methods,
         "simulator": simulator,
         "by_subgroup": by_subgroup,

@@ -98,7 +98,7 @@ def study_facts(record: RunRecord) -> dict[str, list[str]]:
     sizes = {"scenario": len(scenarios_of(stated["grid"])), "replicate": stated["replicates"]}
     sizes |= {"method": len(record.model_names)} | ({"outcome": len(record.analyses)} if record.listed else {})
     size = " x ".join(counted(count, noun) for noun, count in sizes.items())
-    of_one_data_set = ("Missing", "Flow", "Non-detects", "Truth")
+    of_one_data_set = ("Missing", "Flow", "Non-detects", "Imputed gaps", "Truth")
     own = {heading: lines for heading, lines in facts(record).items() if heading not in of_one_data_set}
     own["Data"] = [f"{line}, in a first replicate" for line in own["Data"]]
     grid = [f"{key}: {' | '.join(map(as_stated, values))}" for key, values in stated["grid"].items()]

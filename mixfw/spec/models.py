@@ -22,6 +22,7 @@ from mixfw.plugin.problem import DesignKey
 from mixfw.plugin.results import RESERVED_GROUPS
 
 MOST_FOLDS = 100
+MOST_IMPUTATIONS = 200
 
 
 def _one_or_many(given: Any) -> Any:
@@ -142,6 +143,10 @@ class DataSpec(Options):
     """`firth` adds Firth's penalty where events are few, a feature is rare, or terms separate the outcome."""
     imputations: str | None = None
     """The column that numbers the imputations of a stacked table. 0 marks the original rows, which are left out."""
+    impute: Annotated[int, Field(ge=2, le=MOST_IMPUTATIONS)] | None = None
+    """How many imputations to draw of the gaps and non-detects in the covariates and the features."""
+    auxiliary: Names = Field(default=[])
+    """Further columns that help `impute` to predict the gaps. No method sees them."""
     labels: dict[str, str] = Field(default={})
     """What tables and figures call each column."""
 
@@ -151,6 +156,12 @@ class DataSpec(Options):
     def _survival_has_two_columns(self) -> Self:
         if self.family and any(FAMILIES[self.family].has_time == isinstance(one, str) for one in self.outcomes):
             raise ValueError("the family survival, and no other, takes `outcome: {time: COLUMN, event: COLUMN}`.")
+        return self
+
+    @model_validator(mode="after")
+    def _imputed_once(self) -> Self:
+        if self.impute and self.imputations:
+            raise ValueError("`imputations` reads tables that are imputed already, and `impute` makes them. Keep one.")
         return self
 
     @property

@@ -16,10 +16,9 @@ from mixfw.data.table import Cells, Table
 from mixfw.numerics.arrays import Bools
 from mixfw.plugin.columns import Values, is_text, level_order
 from mixfw.plugin.expressions import Expression
-from mixfw.spec.models import DataSpec
+from mixfw.spec.models import MOST_IMPUTATIONS, DataSpec
 
 ORIGINAL_ROWS = "0"
-MOST_IMPUTATIONS = 200
 
 Derived = Mapping[str, tuple[str, Expression]]
 """For each derived column, its key in the spec and its expression."""

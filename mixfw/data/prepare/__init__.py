@@ -32,7 +32,7 @@ from mixfw.plugin.blocks import Column
 from mixfw.plugin.family import family_for
 from mixfw.plugin.options import FeatureFile
 from mixfw.plugin.problem import DESIGN_KEYS
-from mixfw.plugin.transform import FillsNonDetects
+from mixfw.plugin.transform import FillsNonDetects, MatrixTransform
 from mixfw.spec.models import DataSpec, Outcome
 from mixfw.spec.registry import Registry
 
@@ -59,7 +59,12 @@ def prepare(data: DataSpec, outcome: Outcome, table: Table, extras: Extras, regi
     roles = assign_roles(data, outcome, table, in_file)
     table = without_zero_weights(table, roles.names["weights"])
     used = dict.fromkeys([*(name for names in roles.names.values() for name in names), *extras.columns])
-    transforms = resolve_transforms(data.transform, roles, used, {*roles.outcomes, *extras.spare}, table, registry)
+    with at_key("auxiliary"):
+        auxiliary = [name for name in select_names(data.auxiliary, table.names, table.source) if name not in used]
+    used |= dict.fromkeys(auxiliary if data.impute else ())
+    transforms = resolve_transforms(
+        data.transform, roles, used, {*roles.outcomes, *extras.spare, *auxiliary}, table, registry
+    )
     partners = [name for step in transforms if step.columns for name in step.inputs().values()]
     in_table = [*(name for role in DESIGN_KEYS for name in roles.names[role]), *partners, *extras.columns]
     if twice := sorted({name for name in in_table if name in table}.intersection(in_file)):
@@ -73,9 +78,12 @@ def prepare(data: DataSpec, outcome: Outcome, table: Table, extras: Extras, regi
     censored = [name for step in transforms if isinstance(step, FillsNonDetects) for name in step.columns or ()]
     may_lack = set(roles.names["features"] if extras.features_respond else ()).difference(in_table, censored)
     gaps = {name: gaps_in(own, transforms, table) for name, own in cells.items() if name not in may_have_gaps}
-    kept, missing = _complete_rows(dict(gaps), extras.matrices.values(), table, may_lack)
+    to_impute = _imputable(roles, [*partners, *auxiliary], transforms) - may_lack if data.impute else set()
+    fatal = {name: rows for name, rows in gaps.items() if name not in to_impute}
+    kept, missing = _complete_rows(fatal, extras.matrices.values(), table, may_lack)
+    imputed = {name: rows[kept] for name, rows in gaps.items() if name in to_impute and rows[kept].any()}
     _refuse_suspects(cells, roles, table, kept)
-    raw, limits = _typed(cells, kept, roles, transforms, table)
+    raw, limits = _typed(cells, kept, imputed, roles, transforms, table)
     event = roles.names["outcome"][-1]
     raw[event] = _outcome_or_event(raw[event], cells[event], roles, data)
     if extras.features_respond and data.family is None and len(raw[event].levels or ()) > 2:
@@ -107,14 +115,23 @@ def prepare(data: DataSpec, outcome: Outcome, table: Table, extras: Extras, regi
         unobserved=np.flatnonzero(table.eligible & gaps[roles.names["outcome"][0]]),
         flow=[*table.flow, FlowStep(COMPLETE, "no missing value in a column used", len(kept))],
         missing=missing,
+        gaps=imputed,
         warnings=[
             *table.notes,
+            *["`auxiliary` is not used, since nothing is imputed."] * bool(auxiliary and not data.impute),
             *(own.remark for own in cells.values() if own.remark),
             *(note for matrix in extras.matrices.values() for note in matrix.notes),
             *doubtful_levels(raw[name] for name in modelled),
         ],
     )
     return with_matrix_transforms(prepared).with_prefilled_found(set(as_measured)).learnt_on().within_matched_sets()
+
+
+def _imputable(roles: Roles, further: Sequence[str], transforms: Sequence[Transform]) -> set[str]:
+    """Not the outcome or the design, nor features that a transform needs whole."""
+    needs_whole = any(isinstance(transform, MatrixTransform) for transform in transforms)
+    names = {*roles.names["covariates"], *(() if needs_whole else roles.names["features"]), *further}
+    return names.difference(*(roles.names[role] for role in ("outcome", *DESIGN_KEYS)))
 
 
 def _refuse_suspects(cells: Mapping[str, Cells], roles: Roles, table: Table, kept: Ints) -> None:
@@ -124,8 +141,7 @@ def _refuse_suspects(cells: Mapping[str, Cells], roles: Roles, table: Table, kep
     others = [*(name for name in used if roles.role_of(name) != "features"), *sorted(table.filtered_by)]
 
     def cells_behind(names: Iterable[str]) -> list[Cells]:
-        sources = dict.fromkeys(own for name in names for own in sorted(table.derived_from.get(name, [name])))
-        return [cells.get(name) or table.cells(name) for name in sources]
+        return [cells.get(name) or table.cells(name) for name in table.sources_of(names)]
 
     with at_key("missing"):
         refuse_suspects(cells_behind([*features, *others]), kept)
@@ -203,7 +219,12 @@ def _complete_rows(
 
 
 def _typed(
-    cells: Mapping[str, Cells], kept: Ints, roles: Roles, transforms: list[Transform], table: Table
+    cells: Mapping[str, Cells],
+    kept: Ints,
+    imputed: Mapping[str, Bools],
+    roles: Roles,
+    transforms: list[Transform],
+    table: Table,
 ) -> tuple[dict[str, Column], dict[str, Floats]]:
     """Also returns the limits that non-detects state."""
     censored = {name for step in transforms if isinstance(step, FillsNonDetects) for name in step.columns or ()}
@@ -212,12 +233,20 @@ def _typed(
         # A fault in a row that `where` leaves out does no harm.
         role, found = roles.role_of(name), whole.without(excluded) if excluded.any() else whole
         with roles.at_role_of(name):
+            rows = _standing_in(found, kept, imputed[name]) if name in imputed else kept
             if role in KEY_ROLES:
                 columns[name] = key_column(found, kept)
             elif name == roles.names["outcome"][-1] and name in roles.events:
                 columns[name] = stated_event(whole, kept, roles.events[name])
             elif name in censored and name not in roles.factors and not found.is_factor:
-                columns[name], limits[name] = with_non_detects(found, kept)
+                columns[name], limits[name] = with_non_detects(found, rows)
             else:
-                columns[name] = typed_column(found, kept, roles.factors)
+                columns[name] = typed_column(found, rows, roles.factors)
     return columns, limits
+
+
+def _standing_in(cells: Cells, kept: Ints, gaps: Bools) -> Ints:
+    """`kept`, with the row of the highest value standing in for each gap. That value is no non-detect."""
+    if not (seen := kept[~gaps]).size:
+        raise InputError(f"{cells.name} is missing in every row used, so it cannot be imputed. Leave it out.")
+    return np.where(gaps, seen[np.argmax(np.nan_to_num(cells.numbers[seen], nan=-np.inf))], kept)

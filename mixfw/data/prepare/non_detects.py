@@ -60,6 +60,11 @@ class Censoring(NamedTuple):
     stated_limits: Floats
     """NaN in a row for which none is stated."""
 
+    def without(self, gaps: Bools) -> "Censoring":
+        """With nothing known of these rows."""
+        values, limits = (np.where(gaps, np.nan, own) for own in (self.values, self.stated_limits))
+        return Censoring(values, self.under & ~gaps, limits)
+
     @property
     def detected(self) -> Bools:
         """The rows with a measured value above 0."""
@@ -83,6 +88,12 @@ class Censoring(NamedTuple):
         divisor = min(ratio, min(FILL_DIVISORS, key=lambda own: abs(np.log(ratio / own))))
         implied = np.where(self.values > 0, self.values * max(divisor, 1), lowest)
         return np.where(np.isnan(self.stated_limits), implied, self.stated_limits)
+
+    def positive_values(self, fitted: "Censoring | None" = None) -> Floats:
+        """For a log-normal model: the limit of each non-detect, and the lowest detected value for a measured 0."""
+        fitted = fitted or self
+        measured = np.where(self.values <= 0, fitted.values[fitted.detected].min(), self.values)
+        return np.where(self.under, self.limits(fitted), measured)
 
     def limit_range(self) -> list[float]:
         """The lowest and the highest limit, or nothing if none is known."""
@@ -194,9 +205,7 @@ def _table(
     logs, under = np.full((n_rows, len(fitted)), np.nan), np.zeros((n_rows, len(fitted)), dtype=bool)
     for place, (name, known) in enumerate(fitted.items()):
         if own := censored.get(name):
-            # A measured 0 stays as it is, and counts here as the lowest measured value.
-            measured = np.where(own.values <= 0, known.values[known.detected].min(), own.values)
-            logs[:, place], under[:, place] = np.log(np.where(own.under, own.limits(known), measured)), own.under
+            logs[:, place], under[:, place] = np.log(own.positive_values(known)), own.under
     rest, design = (
         np.column_stack([np.empty((n_rows, 0)), *(one.terms(columns.get(one.name), n_rows) for one in each)])
         for each in (others, covariates)

@@ -1,6 +1,6 @@
 """Rows that are predicted and not fitted, in the levels, alleles and transforms of the fitted ones."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -13,10 +13,11 @@ from mixfw.data.assembly.codes import table_without
 from mixfw.data.assembly.files import Files
 from mixfw.data.assembly.matrices import FeatureMatrix
 from mixfw.data.assembly.shaping import derived_anew
+from mixfw.data.assembly.suspects import refuse_suspects
 from mixfw.data.prepare.prepared import Prepared, Selector
 from mixfw.data.prepare.transforms import LearntTransform, gaps_in, limit_columns, with_partners
 from mixfw.data.prepare.values import coded, numeric_column, row_labels, with_non_detects
-from mixfw.data.table import ABSENT, Table
+from mixfw.data.table import ABSENT, Cells, Table
 from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.plugin import NewRows
 from mixfw.plugin.blocks import MISSING_CALL, Block, Column, Markers
@@ -117,6 +118,8 @@ def new_rows(prepared: Prepared, wanted: NewRows, features: Mapping[str, Selecto
     rows = _of_subgroup(table, prepared.level) if wanted.with_covariates else table.positions
     with at_key("features"):
         stated = wanted.features and _matrix_for(table, wanted.features, prepared, files)
+    in_files = [name for file in needs.files for name in prepared.blocks[file].names]
+    _refuse_misreadings(table, [name for name in (*needs.columns, *in_files) if name in table], rows, prepared.table)
     in_stated = set(stated.block.names) if stated else set()
     from_stated = [name for name in needs.columns if name in in_stated and name not in covariates]
     from_table = [name for name in needs.columns if name not in from_stated]
@@ -147,6 +150,20 @@ def _new_sheet(prepared: Prepared, table: Table, needs: _Needs) -> Table:
     by = [prepared.level[0]] if prepared.level else []
     table = table_without(table, prepared.data.missing, prepared.id)
     return derived_anew(table, prepared.data.derive, prepared.table, [*needs.columns, *by])
+
+
+def _refuse_misreadings(table: Table, names: Iterable[str], rows: Ints, fitted: Table) -> None:
+    """Refuse a row of totals or the like, and a value such as -999 in a column that is read.
+
+    A few new rows cannot show what is usual, so their values are judged together with the fitted table's.
+    """
+
+    def beside_fitted(cells: Cells) -> Cells:
+        known = fitted.cells(cells.name).numbers if cells.name in fitted else []
+        return replace(cells, numbers=np.concatenate([cells.numbers, known]))
+
+    table.refuse_doubtful_rows()
+    refuse_suspects((beside_fitted(table.cells(name)) for name in table.sources_of(names)), rows)
 
 
 def _of_subgroup(table: Table, subgroup: tuple[str, str] | None) -> Ints:
@@ -184,7 +201,16 @@ def _like(
         else:
             columns[name] = replace(numeric_column(cells, rows), name=name)
     by_row: dict[str, Any] = {"rows": rows, "row_labels": rows, "raw": columns, "blocks": matrices, "limits": limits}
-    return replace(prepared, table=table, transformed={}, grouped_by=None, cluster=None, strata=None, **by_row)
+    return replace(
+        prepared.for_other_rows,
+        table=table,
+        transformed={},
+        gaps={},
+        grouped_by=None,
+        cluster=None,
+        strata=None,
+        **by_row,
+    )
 
 
 def _refuse_unseen_levels(others: Prepared) -> None:

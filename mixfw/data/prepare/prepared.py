@@ -73,6 +73,10 @@ class Prepared:
     """After a `MatrixTransform`, the features that it was given."""
     prefilled: Mapping[str, float] = field(default_factory=dict)
     """For each feature whose non-detects the laboratory filled in, the value that it gave them."""
+    gaps: Mapping[str, Bools] = field(default_factory=dict)
+    """Under `impute`, the rows that each column lacks. Until it is imputed, `raw` repeats a seen value there."""
+    drawn: Mapping[str, Column] = field(default_factory=dict)
+    """In one imputation, the columns with their non-detects drawn."""
     non_detect_model: NonDetectModel | None = None
     one_at_a_time: bool = False
     """Whether each feature's non-detects are filled in without the other features."""
@@ -155,7 +159,7 @@ class Prepared:
     @cached_property
     def as_read(self) -> Self:
         """Before any transform."""
-        return replace(self, transformed={}, non_detect_model=None)
+        return replace(self, transformed={}, drawn={}, non_detect_model=None)
 
     @cached_property
     def measured(self) -> Self:
@@ -174,13 +178,14 @@ class Prepared:
                 found[name] = Censoring(values, transform.is_under_limit(values, **inputs), limits)
         for name in filter(self._holds, self.prefilled):
             found[name] = Censoring(read(name).values, read(name).values == self.prefilled[name], no_limits)
-        return found
+        return {name: own.without(self.gaps[name]) if name in self.gaps else own for name, own in found.items()}
 
     @property
     def wanting_regression(self) -> list[str]:
         """The columns with non-detects for which the spec has asked for more than a fixed substitute."""
         fillers = (own for own in self.transforms if isinstance(own, FillsNonDetects))
         fixed = {name for own in fillers if not own.wants_regression() for name in own.columns or ()}
+        fixed.update(self.drawn)
         return [name for name, own in self.censored.items() if own.under.any() and name not in fixed]
 
     def with_prefilled_found(self, as_measured: Collection[str]) -> Self:
@@ -189,6 +194,11 @@ class Prepared:
         if not (open_to_it := {*self.roles.names["features"]}.difference(as_measured, declared)):
             return self
         return replace(self, prefilled=prefilled_values(self.block(self.features), open_to_it))
+
+    @cached_property
+    def for_other_rows(self) -> Self:
+        """Rows that are only predicted are not imputed, so their non-detects need the regression after all."""
+        return replace(self, drawn={})._with_non_detect_model() if self.drawn else self
 
     @cached_property
     def for_one_at_a_time(self) -> Self:
@@ -222,7 +232,7 @@ class Prepared:
     def learnt_on(self, rows: Ints | None = None) -> Self:
         """All the rows, with the transforms' constants and the markers' mean calls taken from these. Default: all."""
         blocks = {file: block.filled_from(rows) for file, block in self.blocks.items()}
-        read = replace(self.as_read, blocks=blocks, steps=(), whole=None)
+        read = replace(self.as_read, drawn=self.drawn, blocks=blocks, steps=(), whole=None)
         substituted = read._with_steps_learnt(rows, fill_non_detects=True)
         filled = substituted._with_non_detect_model(rows).with_steps(substituted.steps)
         learnt = filled._with_steps_learnt(rows, fill_non_detects=False)
@@ -236,6 +246,7 @@ class Prepared:
         changed = prepared.transformed
         for step in (step for step in steps if isinstance(step.transform, FillsNonDetects)):
             changed[step.column] = prepared._applied(step, strict)
+        changed |= self.drawn
         if (model := self.non_detect_model) and self.censored.keys() & model.fitted.keys():
             columns = {name: prepared.column(name) for name in filter(self._holds, model.predictors)}
             changed |= model.filled(self.censored, columns | {own.name: own for own in [self.grouped_by] if own})
@@ -291,6 +302,8 @@ class Prepared:
             transformed={name: column.take(rows) for name, column in self.transformed.items()},
             blocks={file: block.take(rows) for file, block in self.blocks.items()},
             limits={name: limits[rows] for name, limits in self.limits.items()},
+            gaps={name: gaps[rows] for name, gaps in self.gaps.items()},
+            drawn={name: column.take(rows) for name, column in self.drawn.items()},
             grouped_by=self.grouped_by and self.grouped_by.take(rows),
             cluster=self.cluster and self.cluster.take(rows),
             strata=self.strata and self.strata.take(rows),

@@ -363,3 +363,19 @@ def test_a_tiny_subgroup_is_reported_and_stops_nothing_else(cohort, size):
         tree = mixfw.run(spec, cohort)
     assert list(tree["variants/sexes"].children) == ["F", "M"]
     assert "too small to fit" in tree.attrs["methods_text"]
+
+
+def test_a_code_in_a_simulators_table_is_refused_until_it_is_stated(planned, cohort):
+    files = {"like.csv": cohort.assign(a=[-999, *cohort["a"][1:]], unused=[999, *cohort["b"][1:]])}
+    for use in ("normal", "resample"):
+        data = {"path": None, "simulate": {"use": use, "like": "like.csv", "signal": "b"}}
+        data["simulate"] |= {"columns": "a:c"} if use == "normal" else {}
+        with pytest.raises(InputError, match=r"a holds -999 on row 2 of like\.csv"):
+            planned(data, files)
+        assert planned(data | {"missing": {"a": -999}}, files).outcomes[0].prepared[0].problem.feature_matrix.min() > -9
+
+
+def test_a_code_in_a_single_new_row_is_refused(planned, cohort):
+    files = {"cohort.csv": cohort, "new.csv": cohort[:1].assign(a=-999)}
+    with pytest.raises(InputError, match=r"a holds -999 on row 2 of new\.csv"):
+        planned({}, files, methods=[{"use": "vigor", "predict": "new.csv"}])
