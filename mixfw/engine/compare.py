@@ -64,11 +64,12 @@ def _hits_and_misses(selected: Bools, acts: Bools) -> Variables:
 
 
 def strongest_features(comparison: xr.Dataset, truth: xr.Dataset | None) -> Ints:
-    """The features' positions: those with the most votes first, then those known to act, then by mean rank."""
+    """The features' positions: by votes, then by the sets that hold them, by the truth, and by mean rank."""
     votes = comparison["votes"].values
     mean_rank = np.nan_to_num(comparison["rank"].values, nan=len(votes)).mean(axis=0)
     acts = truth["truth"].values if truth else np.zeros(len(votes), dtype=bool)
-    return np.lexsort((mean_rank, ~acts, -votes))
+    discovered = (comparison.get("signal", comparison["selected"]).values > 0).sum(axis=0)
+    return np.lexsort((mean_rank, ~acts, -discovered, -votes))
 
 
 def cv_errors(plan: OutcomePlan, predictions: Mapping[str, list[Floats] | None], ctx: Context) -> Variables:

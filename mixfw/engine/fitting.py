@@ -159,6 +159,7 @@ def _with_selection(result: xr.Dataset, rule: Rule, selection: Selection) -> xr.
     about: dict[str, Any] = {
         "rule": rule.use,
         "description": selection.description or rule.describe(),
+        "claim": rule.claim or result.variables["score"].attrs.get("claim", "selected"),
         "guarantee": rule.guarantee() or "",
         **json_attrs(options=options_of(rule)),
     }

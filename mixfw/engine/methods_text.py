@@ -15,6 +15,7 @@ from mixfw.engine.description import Groups, Runs
 from mixfw.engine.filling_text import imputation_sentences, non_detect_sentences
 from mixfw.engine.versions import numerical_versions
 from mixfw.plan import OutcomePlan, Plan, PlannedFit
+from mixfw.plugin.discoveries import discoveries_sentence
 from mixfw.plugin.family import FAMILIES
 
 POOLING_SOURCES = (
@@ -184,6 +185,8 @@ def _method(plan: Plan, by_outcome: Sequence[Groups], place: int, text: MethodsT
 
 def _fit(fit: PlannedFit, analysis: Analysis, group: xr.DataTree, text: MethodsText) -> Iterator[str]:
     rule, result, failed = fit.entry.rule, group.variables, "error" in group.attrs
+    if not failed:
+        yield discoveries_sentence(group.to_dataset(), analysis.shown)
     yield from _worded(lambda: fit.entry.method.methods_text(replace(fit.problem, labels=analysis.shown)))
     if "penalized" in result:
         flags = result["penalized"]
@@ -191,9 +194,7 @@ def _fit(fit: PlannedFit, analysis: Analysis, group: xr.DataTree, text: MethodsT
         yield f"The likelihood{which} had Firth's penalty{text.cite([FIRTH_SOURCE])}, since the data were sparse."
     if fit.ignored:
         yield f"It ignored the {series(DESIGN_WORDS[key] for key in fit.ignored)}."
-    if not failed and result["score"].isnull().all():
-        yield "It scored no feature."
-    else:
+    if failed or result["score"].notnull().any():
         selected_by = rule.describe() if failed else result["selected"].attrs["description"]
         yield f"Features were selected by {selected_by}{text.cite(rule.citations)}."
         yield f"This controls {rule.guarantee()}." if rule.guarantee() else "This convention controls no error rate."

@@ -14,7 +14,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
-from mixfw.numerics.cox import Cox, RiskSets
+from mixfw.numerics.cox import Cox, Hazards, RiskSets
 from mixfw.numerics.designs import Design, codes
 from mixfw.numerics.distributions import Binomial, Distribution, Role
 from mixfw.numerics.glm import Glm
@@ -94,6 +94,13 @@ class Regression(ABC):
                 if self.firth and not likelihood.quadratic:
                     return RegressionFit(self, likelihood.fit(weights, penalized=not penalized))
             raise
+
+    def residuals(self, parameters: Floats) -> Floats:
+        """(row, predictor): the slope of the weighted log likelihood in each row's linear predictors of the mean.
+
+        A new column's score statistic is its sum of products with them. Not for matched sets without times.
+        """
+        raise NotImplementedError
 
     def on(self, columns: Floats, terms: Sequence[str], used: Bools | None = None) -> Self:
         """The regression of the same outcome on other columns."""
@@ -178,6 +185,10 @@ class GlmRegression(Regression):
             parameters = parameters[own.shape[1] :]
         return [eta[0] + self.offset, *eta[1:]]
 
+    def residuals(self, parameters: Floats) -> Floats:
+        scores = self.distribution.terms(self.distribution.coded(self.outcome), self.predictors(parameters)).score
+        return (self.sampling.weights * np.array(scores[: self.roles.count("mean")])).T
+
     def mean(self, parameters: Floats) -> Floats:
         """Each row's expected outcome at these parameters. The rows' own outcome is not read."""
         return self.distribution.mean(self.predictors(parameters))
@@ -203,6 +214,10 @@ class CoxRegression(Regression):
     @cached_property
     def likelihood(self) -> Cox:
         return Cox(self.risk_sets, self.predictor_columns()[0], self.offset, self.parameter_names)
+
+    def residuals(self, parameters: Floats) -> Floats:
+        eta = self.predictor_columns()[0] @ parameters + self.offset
+        return Hazards(self.risk_sets, eta, self.sampling.weights).score[:, None]
 
     def take(self, rows: Ints) -> Self:
         return replace(

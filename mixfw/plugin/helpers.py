@@ -1,14 +1,21 @@
 """What methods have in common: options that mean the same in each, and parts of their results."""
 
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import xarray as xr
 from pydantic import BeforeValidator
 
-from mixfw.numerics.arrays import Floats
+from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.quantiles import count_groups, count_levels, quantile_cuts
+from mixfw.numerics.ranks import near_normal, standardised
+from mixfw.plugin.blocks import Column
 from mixfw.plugin.problem import Problem
 from mixfw.plugin.results import CHAIN, DRAW, JOINT_PERCENTILES, Variables, variable
+
+SCORE_TEST = "the feature's score statistic in a regression on the covariates and the other features, all uncut"
+"""What `score_test` gives, for `Method.rough_text`."""
 
 
 def folds_or_column(fewest: int) -> BeforeValidator:
@@ -54,3 +61,24 @@ def chains_text(result: xr.DataTree) -> str:
         f"{chains} {'chain' if chains == 1 else 'chains'} of {draws:,} draws {state}: "
         f"R-hat is at most {float(result['rhat'].max()):.3f}"
     )
+
+
+def score_test(problem: Problem, feature: int, side: int = 0, by: Column | None = None) -> Callable[[Ints], float]:
+    """For `Method.redrawn_score`: the feature's covariance with the residuals of one fit without it (Liu et al., 2022).
+
+    All features enter uncut, on a scale where they are about normal. With a `side` of 1 or -1, only that direction
+    counts. With the factor `by`, the feature may act differently at each of its levels.
+    """
+    terms = [own.design if own.levels else near_normal(own.values)[:, None] for own in problem.features]
+    tested = standardised(terms.pop(feature))
+    regression = problem.regression(np.hstack([tested[:, :0], *terms])).without_aliased_terms()
+    residuals = regression.residuals(regression.fit().coef if regression.held.any() else np.empty(0))
+    if by is not None:
+        levels = by.values[:, None] == np.unique(by.values)
+        residuals = (residuals[..., None] * (levels / np.sqrt(levels.mean(axis=0)))[:, None]).reshape(len(levels), -1)
+
+    def score(rows: Ints) -> float:
+        sums = residuals.T @ tested[rows]
+        return float(np.max(side * sums) if side else np.linalg.norm(sums))
+
+    return score

@@ -1,15 +1,16 @@
 """Methods, and what they may ask of the core."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, Self
 
 import pandas as pd
 import xarray as xr
 
-from mixfw.numerics.arrays import Bools, Floats
+from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.plugin.context import Context
+from mixfw.plugin.discoveries import Claim
 from mixfw.plugin.figures import Plot
 from mixfw.plugin.options import FeatureFile, File, Plugin
 from mixfw.plugin.problem import DesignKey, Problem
@@ -36,6 +37,8 @@ class Capabilities:
     """A limit well above any real use, past which a fit would take days or all the memory."""
     one_at_a_time: bool = False
     """Whether it fits each feature without the others, which must then have no part in filling its non-detects."""
+    claim: Claim = "selected"
+    """How reports word its selection: `associated` if it tests each feature on its own, `kept` if it only predicts."""
 
 
 @dataclass(frozen=True)
@@ -153,8 +156,22 @@ class Method(Plugin):
         """Scores for rules that refit many times. Each need only rise with the evidence for its feature."""
         return self.fit(problem, Context(ctx.seed, ctx.path)).variables["score"].values
 
+    def redrawn_score(self, problem: Problem, feature: int, ctx: Context) -> Callable[[Ints], float]:
+        """For the rule `permutation`: a function that scores one feature when it takes its values from other rows.
+
+        By default each call runs `rough_scores`, with the same random numbers. `score_test` needs no refit.
+        """
+
+        def score(rows: Ints) -> float:
+            values = problem.features.values.copy()
+            values[feature] = values[feature, rows]
+            redrawn = replace(problem, features=replace(problem.features, values=values))
+            return float(self.rough_scores(redrawn, Context(ctx.seed, ctx.path))[feature])
+
+        return score
+
     def rough_text(self) -> str:
-        """What `rough_scores` gives, as it follows "Its statistic was"."""
+        """What `redrawn_score` gives, as it follows "Its statistic was"."""
         is_full_fit = type(self).rough_scores is Method.rough_scores
         return "the feature's score" if is_full_fit else "a quick stand-in for the feature's score"
 

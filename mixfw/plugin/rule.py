@@ -13,6 +13,7 @@ from pydantic import PlainSerializer
 from mixfw.base.errors import InputError, at_key
 from mixfw.numerics.arrays import Bools, Ints
 from mixfw.plugin.context import Context
+from mixfw.plugin.discoveries import Claim
 from mixfw.plugin.method import Method
 from mixfw.plugin.options import Plugin
 from mixfw.plugin.problem import Problem
@@ -73,6 +74,8 @@ class Rule(Plugin):
     """The kinds of score that it fits."""
     methods: ClassVar[tuple[str, ...] | None] = None
     """The methods that it fits, if it needs more of a result than the score."""
+    claim: ClassVar[Claim | None] = None
+    """`acts` if it selects the features that act, given the others. Default: the claim in the method's capabilities."""
 
     @abstractmethod
     def select(self, result: xr.Dataset) -> Selection:
@@ -161,5 +164,5 @@ def fit_for_rule(method: Method, problem: Problem, ctx: Context) -> xr.DataTree:
     if "n_obs" not in result:
         result = result.assign(n_obs=variable((), problem.n_rows, MEANINGS["n_obs"]))
     group = xr.DataTree(result, returned.children if isinstance(returned, xr.DataTree) else {})
-    group.variables["score"].attrs["kind"] = method.capabilities().score_kind
+    group.variables["score"].attrs |= {"kind": method.capabilities().score_kind, "claim": method.capabilities().claim}
     return group

@@ -19,7 +19,7 @@ from mixfw.report.scores import cell_text
 from mixfw.report.summary import ModelSummary, OutcomeSummary
 from mixfw.report.tables import variables_by_dims
 
-SHOWN_ELSEWHERE = ("score", "sign", "selected", "joint")
+SHOWN_ELSEWHERE = ("score", "sign", "selected", "signal", "joint")
 MOST_OPEN_ROWS = 15
 MOST_ROWS = 200
 MOST_REPEATS = 12

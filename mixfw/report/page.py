@@ -22,7 +22,14 @@ from mixfw.report.facts import facts, flow_table, gaps_table
 from mixfw.report.images import Drawing, Image, draw_images
 from mixfw.report.imputed import imputed_table
 from mixfw.report.scores import cell_text
-from mixfw.report.study_summary import EFFECT_MEASURES, HEADINGS, SELECTION_MEASURES, StudySummary, study_facts
+from mixfw.report.study_summary import (
+    DISCOVERY_MEASURES,
+    EFFECT_MEASURES,
+    HEADINGS,
+    SELECTION_MEASURES,
+    StudySummary,
+    study_facts,
+)
 from mixfw.report.summary import OutcomeSummary, RunSummary, recreate
 from mixfw.report.table_one import TableOne
 from mixfw.report.tables import CsvTable, tree_tables, with_ignored
@@ -225,6 +232,7 @@ def study_page(summary: StudySummary) -> Page:
     simulator = next((own.summary() for own in installed().classes(Simulator) if own.use == use), "")
     context = {"summary": summary, "simulator": simulator, "facts": study_facts(summary.record), "headings": HEADINGS}
     context |= {"selection_measures": SELECTION_MEASURES, "effect_measures": EFFECT_MEASURES}
+    context |= {"discovery_measures": DISCOVERY_MEASURES}
     runs = {label: _tabulated(run) for label, run in summary.runs.items()}
     tables = list(tree_tables(_tabulated(summary.tree), runs, labels))
     return Page("study.html", context, tables, images)

@@ -9,6 +9,7 @@ import xarray as xr
 
 from mixfw.engine.compare import strongest_features
 from mixfw.numerics.arrays import Floats, Ints
+from mixfw.plugin.discoveries import sets_in
 from mixfw.plugin.labels import Labels
 
 MOST_FEATURES = 200
@@ -41,7 +42,9 @@ class Cell:
     sign: int = 0
     selected: bool = False
     note: str = ""
-    """What a rule that refits found."""
+    """What the rule found beside the score."""
+    in_set: bool = False
+    """Whether the feature belongs to a discovery of several. The note then names the set."""
 
 
 @dataclass(frozen=True)
@@ -80,12 +83,15 @@ def cells(result: xr.Dataset, positions: Ints) -> list[Cell]:
     score, sign, selected = (result.variables[name].values for name in ("score", "sign", "selected"))
     style = ".2g" if 0 < np.nanmax(score, initial=0) < SMALL_SCORES else ".2f"
     evidence = _noted(result)
+    set_of = {at: number for number, members in enumerate(sets_in(result), start=1) for at in members}
 
     def note(found: xr.Variable, at: int) -> str:
         opening = found.attrs.get("note_if_selected", found.attrs["note"]) if selected[at] else found.attrs["note"]
         return f"{opening} {found.values[at]:{found.attrs.get('note_format', '.2g')}}"
 
     def cell(at: int) -> Cell:
+        if at in set_of:
+            return Cell(f"{score[at]:{style}}", int(sign[at]), note=f"set {set_of[at]}", in_set=True)
         notes = " ".join(note(found, at) for found in evidence if not np.isnan(found.values[at]))
         return Cell(f"{score[at]:{style}}", int(sign[at]), bool(selected[at]), notes)
 

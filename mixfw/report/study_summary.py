@@ -19,14 +19,18 @@ from mixfw.study.grid import Grid, scenarios_of
 from mixfw.study.performance import TRUE_JOINTS
 
 SELECTION_MEASURES = ("sensitivity", "specificity", "fdr", "fwer", "auc")
+DISCOVERY_MEASURES = ("signal_power", "signal_fdr", "signal_size")
 EFFECT_MEASURES = ("bias", "empirical_se", "rmse", "coverage", "power")
-MEASURES = (*SELECTION_MEASURES, *EFFECT_MEASURES, "failure_rate", "seconds")
-SHARES = {*SELECTION_MEASURES, "coverage", "power", "failure_rate"}
+MEASURES = (*SELECTION_MEASURES, *DISCOVERY_MEASURES, *EFFECT_MEASURES, "failure_rate", "seconds")
+SHARES = {*SELECTION_MEASURES, "signal_power", "signal_fdr", "coverage", "power", "failure_rate"}
 HEADINGS = {
     **{name: name.capitalize() for name in (*SHARES, "bias", "truth", "seconds")},
     **{name: name.upper() for name in ("fdr", "fwer", "auc", "rmse")},
     "empirical_se": "Empirical SE",
     "failure_rate": "Failed",
+    "signal_power": "Share found",
+    "signal_fdr": "FDR",
+    "signal_size": "Mean size",
 }
 UNDEFINED = "-"
 
@@ -109,9 +113,10 @@ def _rows(performance: xr.Dataset) -> dict[str, list[PerformanceRow]]:
     arrays = {str(name): own.values for name, own in performance.variables.items()}
 
     def row(scenario: int, model: int) -> PerformanceRow:
-        cells = {
+        cells = dict.fromkeys(DISCOVERY_MEASURES, UNDEFINED) | {  # which releases before 0.3 did not store
             name: _with_error(arrays[name][scenario, model], arrays[f"{name}_mcse"][scenario, model], name in SHARES)
-            for name in (*SELECTION_MEASURES, *EFFECT_MEASURES, "failure_rate")
+            for name in MEASURES
+            if name in arrays
         }
         truth = arrays[TRUE_JOINTS[bool(arrays["binned"][model])]][scenario]
         cells["truth"] = UNDEFINED if cells["bias"] == UNDEFINED else f"{truth:z.3g}"

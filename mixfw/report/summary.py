@@ -17,6 +17,7 @@ from mixfw.engine.outcomes import one_outcome
 from mixfw.engine.store import record_of, variants_of, warnings_of
 from mixfw.numerics.arrays import Floats
 from mixfw.plugin import Method
+from mixfw.plugin.discoveries import discoveries_sentence, sets_in
 from mixfw.plugin.family import OUTCOME_SCALE, ratio_name
 from mixfw.plugin.labels import Labels
 from mixfw.plugin.results import JOINT_VARIABLES, caveats_of, limits_text
@@ -24,7 +25,7 @@ from mixfw.report.scores import FeatureRow, cell_text, feature_rows, rule_notes,
 from mixfw.spec.registry import Kind, installed
 
 KIND_NAMES = {"probability": "probability", "weight": "weight", "vote_share": "vote share", "abs_z": "|z|"}
-NO_SCORES = "It scores no feature, and so selects none."
+SETS = "Of the features in one set, at least one acts. They go together too closely for the data to say which."
 LARGEST_LOG_RATIO = 20
 
 
@@ -72,6 +73,8 @@ class ModelSummary:
         self.warnings = warnings_of(result)
         self.has_scores = bool(result["score"].notnull().any())
         self.selected = list(map(labels, result["feature"].values[result["selected"].values].tolist()))
+        self.sets = sets_in(result)
+        self.discoveries = discoveries_sentence(result, labels)
         self.joint, self.hits = None, None
         if "joint" in result:
             value, lower, upper = (float(result.variables[part].values[-1]) for part in JOINT_VARIABLES)
@@ -141,7 +144,8 @@ class OutcomeSummary:
     @property
     def rule_notes(self) -> list[str]:
         """What the notes in the cells of `rows` mean."""
-        return list(dict.fromkeys(note for model in self.models for note in rule_notes(model.result)))
+        notes = dict.fromkeys(note for model in self.models for note in rule_notes(model.result))
+        return [*[SETS] * any(model.sets for model in self.models), *notes]
 
     def model(self, name: str) -> ModelSummary | None:
         """None for one that failed, or is not among this analysis's."""

@@ -17,8 +17,15 @@ from mixfw.report.details import validation_table
 from mixfw.report.facts import facts
 from mixfw.report.folder import REPORT
 from mixfw.report.scores import SIGNS, Cell, cell_text
-from mixfw.report.study_summary import HEADINGS, SELECTION_MEASURES, PerformanceRow, StudySummary, study_facts
-from mixfw.report.summary import NO_SCORES, OutcomeSummary, RunSummary
+from mixfw.report.study_summary import (
+    DISCOVERY_MEASURES,
+    HEADINGS,
+    SELECTION_MEASURES,
+    PerformanceRow,
+    StudySummary,
+    study_facts,
+)
+from mixfw.report.summary import OutcomeSummary, RunSummary
 from mixfw.report.variants import side_by_side
 from mixfw.study.grid import ONLY_SCENARIO
 
@@ -29,6 +36,7 @@ MODEL_WIDTH, VOTES_WIDTH = 14, 10
 MOST_SCENARIOS = 12
 TABLES = {
     "Selection": SELECTION_MEASURES,
+    "Discoveries, of single features or of sets": DISCOVERY_MEASURES,
     "All features together, from the 12.5th to the 87.5th percentile": ("truth", "bias", "rmse", "coverage", "power"),
 }
 
@@ -98,6 +106,9 @@ def _show_heading(title: str) -> None:
 
 def _show_outcome(summary: OutcomeSummary, n_features: int) -> None:
     screen = console()
+    if summary.models:
+        screen.print("\nWhich features matter?", style="bold")
+        screen.print(_labelled((model.flagged, model.discoveries) for model in summary.models))
     rows = summary.rows[:MOST_FEATURES]
     name_width = max((len(row.label) for row in rows), default=0)
     model_width = MODEL_WIDTH + max((len(cell.note) for row in rows for cell in row.cells), default=0)
@@ -120,12 +131,9 @@ def _show_outcome(summary: OutcomeSummary, n_features: int) -> None:
             joint.append(("truth", truth.text))
         screen.print(_labelled(joint))
     for model in summary.models:
-        hits = f" ({model.hits})" if model.hits else ""
-        rule = (
-            f"Selected by {model.rule}: {listing(model.selected) or 'none'}{hits}." if model.has_scores else NO_SCORES
-        )
+        rule = [f"Selection is by {model.rule}{f' ({model.hits})' if model.hits else ''}."] * model.has_scores
         caveats = [f"({listing(model.caveats)})"] if model.caveats else []
-        screen.print("", _labelled([(model.name, " ".join([*caveats, *model.findings, rule]))]))
+        screen.print("", _labelled([(model.name, " ".join([*caveats, *model.findings, *rule]))]))
     if not (errors := validation_table(summary)).empty:
         screen.print("", _frame_table(errors))
 
@@ -178,7 +186,7 @@ def _comparison(summary: OutcomeSummary, models: slice) -> Table:
 def _cell(cell: Cell, width: int) -> Text:
     note = f" {cell.note}" if cell.note else ""
     text = f"{'*' if cell.selected else ' '} {cell.score:>{width}} {SIGNS[cell.sign]}{note}"
-    return Text(text, style="bold" if cell.selected else "")
+    return Text(text, style="bold" if cell.selected or cell.in_set else "")
 
 
 def _show_performance(summary: StudySummary) -> None:

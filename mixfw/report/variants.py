@@ -7,6 +7,7 @@ import pandas as pd
 
 from mixfw.base.wording import listing
 from mixfw.data.changes import changes
+from mixfw.plugin.discoveries import discoveries_text
 from mixfw.plugin.results import JOINT_VARIABLES
 from mixfw.report.scores import FeatureRow, cells
 from mixfw.report.summary import ModelSummary, OutcomeSummary, RunSummary
@@ -72,7 +73,7 @@ class SideBySide:
                 model.with_caveats(arm.name),
                 round(model.result["n_obs"].item()),
                 model.joint.text if model.joint else None,
-                listing(model.selected, MOST_SELECTED_NAMED) or "none",
+                discoveries_text(model.result, arm.outcome.labels, MOST_SELECTED_NAMED) or "none",
             )
             for arm, model in self.having(name)
         ]

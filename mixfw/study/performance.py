@@ -9,7 +9,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from mixfw.engine.store import json_attrs
-from mixfw.numerics.arrays import Bools, Floats
+from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.plugin.results import JOINT_PERCENTILES, JOINT_VARIABLES, Variables, variable
 from mixfw.study.planning import Study
 
@@ -21,6 +21,9 @@ MEASURES = {
     "fdr": "false discovery rate: share of the selected features that do not act, and 0 where none was selected",
     "fwer": "family-wise error rate: share of replicates that selected a feature that does not act",
     "auc": "chance that a feature that acts has a higher score than one that does not",
+    "signal_fdr": "share of the discoveries, single features or sets, in which no feature acts, and 0 without any",
+    "signal_power": "share of the features that act which are in a discovery",
+    "signal_size": "mean number of features in a discovery",
     "selection_rate": "share of replicates that selected the feature",
     "failure_rate": "share of replicates whose fit failed or whose data set was refused",
     "bias": f"mean of joint at {TOP} less its truth",
@@ -78,6 +81,7 @@ def _cell(arrays: Arrays, scenario: int, model: int, present: Bools) -> dict[str
     estimate, lower, upper = (own(name)[:, -1] for name in JOINT_VARIABLES)
     return {
         **selection_measures(own("score"), own("selected"), acts, null),
+        **discovery_measures(own("signal"), acts, null),
         "selection_rate": proportion(np.where(present, own("selected"), np.nan)),
         "failure_rate": proportion(failed.astype(float)),
         **effect_measures(estimate, lower, upper, truth if on_one_scale else truth * np.nan),
@@ -106,6 +110,24 @@ def selection_measures(score: Floats, selected: Bools, acts: Bools, null: Bools)
         "fdr": mean(known * false / np.maximum(found + false, 1)),
         "fwer": proportion(known * (false > 0)),
         "auc": mean(_auc(score, acts, null)),
+    }
+
+
+def discovery_measures(signal: Ints, acts: Bools, null: Bools) -> dict[str, Measured]:
+    """As `selection_measures`. A discovery is false if all its features are null, and true if one acts."""
+    replicate, feature = np.nonzero(signal)
+
+    def count_with(flags: Bools) -> Ints:
+        """Each replicate's discoveries that hold such a feature."""
+        pairs = np.array([replicate, signal[replicate, feature]])[:, flags[replicate, feature]]
+        return np.bincount(np.unique(pairs, axis=1)[0], minlength=len(signal))
+
+    everything = count_with(signal > 0)
+    false, known = everything - count_with(~null), np.where((acts | null).any(axis=1), 1, np.nan)
+    return {
+        "signal_fdr": mean(known * false / np.maximum(false + count_with(acts), 1)),
+        "signal_power": mean(_ratio(np.sum(acts & (signal > 0), axis=1), acts.sum(axis=1))),
+        "signal_size": mean(_ratio(np.sum(signal > 0, axis=1), everything)),
     }
 
 

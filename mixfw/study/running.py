@@ -46,6 +46,7 @@ ANSWERS = {
     "score": ("feature", float, MEANINGS["score"]),
     "sign": ("feature", np.int8, MEANINGS["sign"]),
     "selected": ("feature", bool, MEANINGS["selected"]),
+    "signal": ("feature", np.int32, MEANINGS["signal"]),
     **{name: ("percentile", float, MEANINGS[name]) for name in JOINT_VARIABLES},
 }
 FACTS = {

@@ -16,9 +16,10 @@ import pandas as pd
 
 from mixfw.numerics.threads import one_blas_thread
 from mixfw.testing import capabilities, conduct
+from mixfw.testing.rates import check_error_rate, error_rates
 from mixfw.testing.trial import Trial, example_table
 
-__all__ = ["Check", "checks", "example_table"]
+__all__ = ["Check", "check_error_rate", "checks", "error_rates", "example_table"]
 
 
 @dataclass(frozen=True)

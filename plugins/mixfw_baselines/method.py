@@ -1,6 +1,6 @@
 """The two baselines as the core sees them: capabilities, checks on the data, and fits."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -10,11 +10,11 @@ from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.designs import codes
 from mixfw.numerics.regression import GlmRegression
 from mixfw.numerics.slopes import OneAtATime
-from mixfw.plugin import FAMILIES, Block, Capabilities, Context, InputError, Method, Plot, Problem, at_key
-from mixfw.plugin.helpers import named_columns
+from mixfw.plugin import FAMILIES, Capabilities, Context, InputError, Method, Plot, Problem, at_key
+from mixfw.plugin.helpers import SCORE_TEST, named_columns, score_test
 from mixfw.plugin.problem import DESIGN_KEYS
 from mixfw_baselines import plots, results, text
-from mixfw_baselines.model.scan import absolute_z, scan, scan_block, unexplained_parts
+from mixfw_baselines.model.scan import scan
 from mixfw_baselines.options import FEWEST_FOLDS, ElasticNetOptions
 
 if TYPE_CHECKING:
@@ -28,7 +28,9 @@ class Single(Method):
     drafted_for: ClassVar = {"exposures": {}, "many features": {}}
 
     def capabilities(self) -> Capabilities:
-        return Capabilities("abs_z", tuple(FAMILIES), DESIGN_KEYS, constant_features=True, one_at_a_time=True)
+        return Capabilities(
+            "abs_z", tuple(FAMILIES), DESIGN_KEYS, constant_features=True, one_at_a_time=True, claim="associated"
+        )
 
     def default_rule(self) -> str:
         return "fdr"
@@ -49,13 +51,12 @@ class Single(Method):
             ctx.warn(message)
         return results.single_result(slopes, problem)
 
-    def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
-        """The |z| of the part that other features do not explain, as their effects could cancel the feature's."""
-        add, parts = OneAtATime(problem.regression()), unexplained_parts(problem.feature_matrix, problem.design)
-        return absolute_z(scan_block(add, Block(problem.features.names, parts.T), ctx))
+    def redrawn_score(self, problem: Problem, feature: int, ctx: Context) -> Callable[[Ints], float]:
+        """Given the other features, as their effects could cancel the feature's."""
+        return score_test(problem, feature)
 
     def rough_text(self) -> str:
-        return "the |z| of the part of the feature that the other features do not explain"
+        return SCORE_TEST
 
     def methods_text(self, problem: Problem) -> str:
         return text.single_methods(problem)
@@ -82,7 +83,7 @@ class ElasticNet(ElasticNetOptions, Method):
     def capabilities(self) -> Capabilities:
         families = ("gaussian", "binomial", "poisson", "survival")
         return Capabilities(
-            "weight", families, honours=("weights", "offset", "cluster", "entry"), constant_features=True
+            "weight", families, honours=("weights", "offset", "cluster", "entry"), constant_features=True, claim="kept"
         )
 
     def default_rule(self) -> str:

@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 import numpy as np
 import xarray as xr
 
-from mixfw.numerics.arrays import Bools, Floats
+from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.distributions import Hurdle, ZeroInflated
 from mixfw.numerics.linear import collinear_columns
 from mixfw.numerics.matched import within_sets
@@ -28,11 +28,11 @@ from mixfw.plugin import (
     listing,
     named_columns,
 )
-from mixfw.plugin.helpers import at_joint_percentiles, scoring_variables
+from mixfw.plugin.helpers import SCORE_TEST, at_joint_percentiles, score_test, scoring_variables
 from mixfw.plugin.problem import DESIGN_KEYS
-from mixfw_qgcomp.model.inference import abs_z, fit_models, partial_effects
+from mixfw_qgcomp.model.inference import fit_models, partial_effects
 from mixfw_qgcomp.model.marginal import modified_design, polynomial_design, saturated_design
-from mixfw_qgcomp.model.outcome import LogBinomial, OutcomeModel, Tobit, least_squares_z
+from mixfw_qgcomp.model.outcome import LogBinomial, OutcomeModel, Tobit
 from mixfw_qgcomp.model.scores import (
     FeatureScoring,
     ScoreDesign,
@@ -146,17 +146,11 @@ class Qgcomp(QgcompOptions):
             result["interaction_zero_p"] = result["interaction_zero_p"].copy(data=result["interaction_p"].squeeze())
         return result
 
-    def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
-        scoring = self._scoring(problem)
-        if not (self.terms or self.modifier or self.censor):
-            z = least_squares_z(problem.regression(), self.sampling(problem), problem.features.expectation(scoring))
-            if z is not None:
-                return z
-        model = self._outcome_model(problem, scoring)
-        return abs_z(fit_models(model, {}, 0, ctx).coef, model.effects())
+    def redrawn_score(self, problem: Problem, feature: int, ctx: Context) -> Callable[[Ints], float]:
+        return score_test(self.as_tested(problem), feature)
 
     def rough_text(self) -> str:
-        return "the feature's |z| in a fit without the bootstrap"
+        return SCORE_TEST
 
     def without_extras(self) -> Self:
         return self.model_copy(update={"split": None})

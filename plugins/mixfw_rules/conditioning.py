@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
-from scipy import special
 
 from mixfw.numerics import designs
 from mixfw.numerics.arrays import Floats, Ints
+from mixfw.numerics.ranks import near_normal, normal_scores, standardised
 from mixfw.plugin import Column, Problem
 
 Tiers = Sequence[Floats]
@@ -50,20 +50,9 @@ def basis_of(tiers: Tiers, n_rows: int) -> Floats:
     return terms @ (directions[:, kept] / np.sqrt(squares[kept]))
 
 
-def normal_scores(values: Floats) -> Floats:
-    """Φ⁻¹((rank - 1/2) / n) for each value. Tied values share the score of their mean rank."""
-    _, position, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return special.ndtri((counts.cumsum() - counts / 2) / len(values))[position]
-
-
 def rank_terms(column: Column) -> Floats:
     """A column as terms (row, term) that depend on no scale: a factor's indicators, or else normal scores."""
     return column.design if column.levels else normal_scores(column.values)[:, None]
-
-
-def standardised(terms: Floats) -> Floats:
-    """Each term with mean 0 and standard deviation 1. A constant becomes 0."""
-    return (terms - terms.mean(axis=0)) / np.where(np.ptp(terms, axis=0) > 0, terms.std(axis=0), np.inf)
 
 
 def _tiers(column: Column, scores_first: bool) -> Tiers:
@@ -71,7 +60,10 @@ def _tiers(column: Column, scores_first: bool) -> Tiers:
     values = standardised(column.design)
     if column.levels or len(np.unique(column.values)) <= 2:
         return [values, values[:, :0], values[:, :0]]
-    scores = standardised(rank_terms(column))
+    normal = near_normal(column.values)
+    scores = standardised(normal[:, None])
+    if normal is column.values:
+        return [values, values[:, :0], standardised(values**2)]
     return [*((scores, values) if scores_first else (values, scores)), standardised(scores**2)]
 
 

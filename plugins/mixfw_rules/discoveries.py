@@ -27,6 +27,8 @@ LEAST_PROBABILITY, MOST_CANDIDATES = 0.002, 3000
 class DiscoveryRule(DataRule):
     """What the rules that know sets share."""
 
+    claim = "acts"
+
     level: float = Field(default=0.05, gt=0, lt=1)
     """The false discovery rate, both of the single features and of all the discoveries."""
     correlation: float = Field(default=0.6, gt=0, le=1)
@@ -81,7 +83,7 @@ class Conditional(DiscoveryRule):
         )
         return (
             f"For this, {tested} of each feature was tested {sides}in a regression on the covariates and all the "
-            "uncut features, with normal scores for skewed features and with squares where the rows sufficed. Sets of "
+            "uncut features, with skewed ones logged or as normal scores, and squares where the rows sufficed. Sets of "
             f"features with a mean absolute correlation of at least {self.correlation:g} were tested likewise, and "
             "the smallest significant sets without a selected feature were reported as holding at least one that acts."
             f"{variance} {method.tested_text()}"

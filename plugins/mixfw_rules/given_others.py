@@ -1,8 +1,9 @@
 """Tests that a feature, or a set of features, adds nothing to a regression on all the others.
 
 A bystander goes with the outcome through whatever the regression leaves unadjusted of its partners. So each feature
-enters by up to three kinds of term: its line (a skewed feature's normal score), that line's square, and what is left
-of its raw values. A test asks whether the slope of the line is 0, or that of the square.
+enters by up to three kinds of term: its line (for a skewed feature, its logarithm or its normal score), that line's
+square, and what is left of its raw values.
+A test asks whether the slope of the line is 0, or that of the square.
 """
 
 from collections.abc import Iterator, Sequence
@@ -19,15 +20,14 @@ from mixfw.numerics.jackknife import at_least
 from mixfw.numerics.likelihood import NoMaximum
 from mixfw.numerics.linear import independent_columns, residualize
 from mixfw.numerics.matched import within_sets
+from mixfw.numerics.ranks import near_normal, standardised
 from mixfw.numerics.regression import Regression
 from mixfw.numerics.wald import SMALLEST_P, Coefficients, Estimate, all_zero_p, combine, normal_score
 from mixfw.plugin import Column
 
 LINE, SQUARE, RAW = range(3)
-NEARLY_NORMAL = 0.985
-"""A feature that correlates so with its normal scores serves as it is."""
 LIGHT_TAILS = 2.5
-"""So does a feature with a kurtosis under this, whose normal scores would only give its ends more weight."""
+"""A feature with a kurtosis under this serves as it is, since normal scores would only give its ends more weight."""
 MOST_CODES = 7
 ROWS_PER_TERM = 4
 """Terms beyond those tested enter while there are so many rows, or events, for each term."""
@@ -196,30 +196,22 @@ def _untested(kinds: int, candidates: int) -> Statistics:
 
 def _terms(feature: Column) -> Iterator[tuple[int, Floats]]:
     if feature.levels:
-        yield from ((LINE, _standardised(own)) for own in feature.without_absent_levels().design.T)
+        yield from ((LINE, own) for own in standardised(feature.without_absent_levels().design).T)
         return
-    distinct, place, counts = np.unique(feature.values, return_inverse=True, return_counts=True)
-    if len(distinct) == 1:
-        return
-    raw = _standardised(feature.values)
-    scores = _standardised(special.ndtri((counts.cumsum() - counts / 2) / len(place))[place])
-    is_well_spread = raw @ scores > NEARLY_NORMAL * len(raw) or np.mean(raw**4) < LIGHT_TAILS
-    line = raw if len(distinct) <= MOST_CODES or is_well_spread else scores
-    yield LINE, line
-    if len(distinct) > 2:
+    distinct, values = len(np.unique(feature.values)), feature.values
+    serves_as_it_is = distinct <= MOST_CODES or np.mean(np.square(standardised(values)) ** 2) < LIGHT_TAILS
+    normal = values if serves_as_it_is else near_normal(values)
+    if distinct > 1:
+        yield LINE, (line := standardised(normal))
+    if distinct > 2:
         yield SQUARE, (square := _without(line**2, line))
-        if line is not raw:
-            yield RAW, _without(raw, line, square)
-
-
-def _standardised(values: Floats) -> Floats:
-    centred = values - values.mean()
-    return centred / np.sqrt(centred @ centred / len(centred) + 1e-300)
+    if normal is not values:
+        yield RAW, _without(values, line, square)
 
 
 def _without(values: Floats, *terms: Floats) -> Floats:
     """What uncorrelated, standardised terms leave of the values."""
-    return _standardised(values - sum(values @ term / len(term) * term for term in terms))
+    return standardised(values - sum(values @ term / len(term) * term for term in terms))
 
 
 def _slopes(regression: Regression, terms: FeatureTerms, larger: bool) -> Coefficients | LargerVariance:

@@ -5,8 +5,7 @@ p-value enough / refits. Before then, the p-value has a bound which can only fal
 therefore selected in the end too, so stopping early changes no selection (Fischer, Barry and Ramdas, 2024).
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import IntEnum
 from itertools import count
 from math import ceil, log
@@ -19,6 +18,7 @@ from pydantic import Field
 from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.discoveries import ROUNDING
 from mixfw.numerics.linear import residualize
+from mixfw.numerics.ranks import standardised
 from mixfw.plugin import Column, Context, FitError, InputError, Method, Problem, RefitRule, Selection, listing, variable
 from mixfw.plugin.rule import selectable
 from mixfw_rules.conditioning import (
@@ -28,9 +28,8 @@ from mixfw_rules.conditioning import (
     Tiers,
     basis_of,
     rank_terms,
-    standardised,
 )
-from mixfw_rules.redrawing import FeatureRedrawer
+from mixfw_rules.redrawing import FeatureRedrawer, Shuffle
 from mixfw_rules.refits import FAILURES, quiet_context, refuse_survey
 
 Control = Literal["fdr", "fwer", "each"]
@@ -45,9 +44,7 @@ RATES = {
     "fwer": "the chance of any false selection",
     "each": "each feature's chance of a false selection",
 }
-WITHOUT_REFITS = (
-    "Use the rule `fdr`, which needs no refits, if the method gives probabilities or z; or else `stability`."
-)
+WITHOUT_REFITS = "Use the rule `conditional`, which needs no refits."
 
 
 class Verdict(IntEnum):
@@ -120,12 +117,18 @@ def rejected(p: Floats, control: Control, level: float) -> Bools:
     return p <= ordered[passes].max(initial=0)
 
 
-class RefitBatch(NamedTuple):
-    """Consecutive refits for one feature, given by its position, with its observed score and latent scores."""
+class FeatureTest(NamedTuple):
+    """One feature, given by its position, with its observed score and its latent scores."""
 
     feature: int
     observed: float
-    latent: Sequence[Floats]
+    latent: Floats
+
+
+class RefitBatch(NamedTuple):
+    """Consecutive refits for one feature."""
+
+    test: FeatureTest
     refits: range
     most_matches: int
     """The matches that the feature's test still lacks."""
@@ -141,43 +144,46 @@ class PermutationRefits:
     def __init__(self, method: Method, problem: Problem, streams: Context) -> None:
         self.method, self.problem, self.streams = method, problem, streams
         self.predictors, self.clusters = Predictors(problem), RowClusters.of(problem)
+        self._latest: dict[int, tuple[Shuffle, Callable[[Ints], float]]] = {}
 
-    def scores(self, problem: Problem) -> Floats:
-        """The features' scores. A method that draws random numbers gets the same ones each time."""
-        return np.asarray(self.method.rough_scores(problem, quiet_context(self.streams, "fit")), dtype=float)
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_latest": {}}
 
-    def latent(self, feature: int, _: Context) -> list[Floats] | None:
-        """A feature's latent scores, or None if the predictors determine the feature."""
-        column = self.problem.features[feature]
-        redrawer = FeatureRedrawer(column, self.predictors.of_feature(feature), self.clusters)
-        return None if redrawer.is_determined() else redrawer.draw_latent(self.streams.rng(f"{column.name}: latent"))
+    def prepared(self, feature: int, _: Context) -> FeatureTest | None:
+        """None if the predictors determine the feature, or the method gives it no score."""
+        redrawer, name = self._redrawer(feature), self.problem.feature_names[feature]
+        if redrawer.is_determined() or np.isnan(observed := self._score(feature)(np.arange(self.problem.n_rows))):
+            return None
+        return FeatureTest(feature, observed, redrawer.draw_latent(self.streams.rng(f"{name}: latent")))
 
     def run(self, batch: RefitBatch, _: Context) -> list[Verdict]:
         """The verdicts of a batch's refits, up to the one that would finish the feature's test."""
-        column, tiers = self.problem.features[batch.feature], self.predictors.of_feature(batch.feature)
-        shuffle = FeatureRedrawer(column, tiers, self.clusters).shuffle(batch.latent)
+        feature, observed, latent = batch.test
+        if feature not in self._latest:
+            self._latest = {feature: (self._redrawer(feature).shuffle(latent), self._score(feature))}
+        column, (shuffle, score_with) = self.problem.features[feature], self._latest[feature]
         verdicts, tie_break = [], None
         for refit in batch.refits:
             rows = shuffle(self.streams.rng(f"{column.name}: {refit}"))
-            score = self._redrawn_score(batch.feature, rows)
-            if score == batch.observed != 0:  # at 0 the method sees no evidence, and none is lent to it
-                tie_break = tie_break or _tie_break(self.problem, column, tiers)
+            try:
+                score = score_with(rows)
+            except FAILURES:
+                score = np.nan
+            if score == observed != 0:  # at 0 the method sees no evidence, and none is lent to it
+                tie_break = tie_break or _tie_break(self.problem, column, self.predictors.of_feature(feature))
                 matches = tie_break(rows)
             else:
-                matches = score >= batch.observed
+                matches = score >= observed
             verdicts.append(Verdict.FAILED if np.isnan(score) else Verdict.MATCHES if matches else Verdict.BELOW)
             if len(verdicts) - verdicts.count(Verdict.BELOW) == batch.most_matches:
                 break
         return verdicts
 
-    def _redrawn_score(self, feature: int, rows: Ints) -> float:
-        """The feature's score when it takes its values from these rows. NaN if the refit fails."""
-        values = self.problem.features.values.copy()
-        values[feature] = values[feature, rows]
-        try:
-            return self.scores(replace(self.problem, features=replace(self.problem.features, values=values)))[feature]
-        except FAILURES:
-            return np.nan
+    def _redrawer(self, feature: int) -> FeatureRedrawer:
+        return FeatureRedrawer(self.problem.features[feature], self.predictors.of_feature(feature), self.clusters)
+
+    def _score(self, feature: int) -> Callable[[Ints], float]:
+        return self.method.redrawn_score(self.problem, feature, quiet_context(self.streams, "fit"))
 
 
 def _tie_break(problem: Problem, feature: Column, tiers: Tiers) -> Callable[[Ints], bool]:
@@ -197,6 +203,7 @@ class Permutation(RefitRule):
     """Tests each feature given all the others, by refits in which that feature alone is redrawn."""
 
     use = "permutation"
+    claim = "acts"
     citations = (
         "Candès E, Fan Y, Janson L, Lv J (2018). Panning for gold: 'model-X' knockoffs for high dimensional controlled "
         "variable selection. Journal of the Royal Statistical Society, Series B 80(3), 551-577.",
@@ -256,14 +263,12 @@ class Permutation(RefitRule):
     def select_by_refits(self, result: xr.Dataset, method: Method, problem: Problem, ctx: Context) -> Selection:
         refitter = PermutationRefits(method, problem, quiet_context(ctx, "selection by permutation"))
         try:
-            observed = refitter.scores(problem)
+            each = ctx.map("modelling the features", refitter.prepared, np.flatnonzero(selectable(result)).tolist())
         except FAILURES as failure:
             raise FitError(f"the rule permutation has no score to test, so choose another: {failure}") from None
-        latent = ctx.map("modelling the features", refitter.latent, range(len(observed)))
-        has_score = selectable(result) & ~np.isnan(observed)
-        testable = {feature: own for feature, own in enumerate(latent) if own and has_score[feature]}
-        tallies = self._tallies(refitter, observed, testable, ctx)
-        tested = np.isin(np.arange(len(observed)), list(testable))
+        tests = [test for test in each if test]
+        tallies = self._tallies(refitter, tests, ctx)
+        tested = np.isin(np.arange(len(tallies)), [test.feature for test in tests])
         for message in _warnings(problem, tallies, tested):
             ctx.warn(message)
         p = np.array([tally.p for tally in tallies])
@@ -281,24 +286,23 @@ class Permutation(RefitRule):
         """The p-values at which a test may stop."""
         return np.append(critical_values(self.control, self.level, n_features), self.resolution)
 
-    def _tallies(
-        self, refitter: PermutationRefits, observed: Floats, latent: Mapping[int, Sequence[Floats]], ctx: Context
-    ) -> list[Tally]:
+    def _tallies(self, refitter: PermutationRefits, tests: Sequence[FeatureTest], ctx: Context) -> list[Tally]:
         """Refit in rounds, whose sizes depend on the earlier verdicts alone."""
-        tallies, cuts = [Tally(self.matches)] * len(observed), self._cuts(len(observed))
+        tallies = [Tally(self.matches)] * len(refitter.problem.features)
+        cuts = self._cuts(len(tallies))
         for number in count(1):
             p = np.array([tally.p for tally in tallies])
             settled = rejected(p, self.control, self.level) & (p <= self.resolution * ROUNDING)
             batches = [
-                RefitBatch(feature, observed[feature], own, refits, self.matches - tallies[feature].matches)
-                for feature, own in latent.items()
-                if not (tallies[feature].finished or settled[feature])
-                for refits in tallies[feature].next_tasks(cuts)
+                RefitBatch(test, refits, self.matches - tallies[test.feature].matches)
+                for test in tests
+                if not (tallies[test.feature].finished or settled[test.feature])
+                for refits in tallies[test.feature].next_tasks(cuts)
             ]
             if not batches:
                 break
             for batch, verdicts in zip(batches, ctx.map(f"refits, round {number}", refitter.run, batches), strict=True):
-                tallies[batch.feature] = tallies[batch.feature].after(verdicts)
+                tallies[batch.test.feature] = tallies[batch.test.feature].after(verdicts)
         return tallies
 
 

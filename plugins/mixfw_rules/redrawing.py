@@ -13,16 +13,9 @@ from scipy import special
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.linear import residualize
+from mixfw.numerics.ranks import near_normal, normal_scores, standardised
 from mixfw.plugin import Column
-from mixfw_rules.conditioning import (
-    ALIASED_VARIANCE,
-    RowClusters,
-    Tiers,
-    basis_of,
-    normal_scores,
-    rank_terms,
-    standardised,
-)
+from mixfw_rules.conditioning import ALIASED_VARIANCE, RowClusters, Tiers, basis_of
 
 ScoreDraw = Callable[[np.random.Generator], Floats]
 Shuffle = Callable[[np.random.Generator], Ints]
@@ -30,6 +23,8 @@ Shuffle = Callable[[np.random.Generator], Ints]
 SMALLEST_SD = 1e-3
 """Of standardised scores about their means."""
 
+LATENT_DRAWS = 5
+"""Redraws from one draw of the latent scores share its errors, and vary too little for the test to hold its level."""
 SWEEPS = 6
 MORE_SWEEPS_IF_ALL_TIED = 100
 GRID_STEPS = 256
@@ -178,14 +173,18 @@ class FeatureRedrawer:
     def is_determined(self) -> bool:
         """Whether the feature follows exactly from the predictors, which leaves nothing to redraw."""
         basis = basis_of(self._tiers, self._informative)
-        forms = (standardised(self._column.design), standardised(rank_terms(self._column)))
+        normal = self._column.design if self._column.levels else near_normal(self._column.values)[:, None]
+        forms = map(standardised, (self._column.design, normal))
         return any(np.square(residualize(basis, form)).sum() < ALIASED_VARIANCE * len(form) for form in forms)
 
-    def draw_latent(self, rng: np.random.Generator) -> list[Floats]:
-        """The feature's latent scores: one array for numbers or, for a factor, one for each level but the commonest.
+    def draw_latent(self, rng: np.random.Generator) -> Floats:
+        """The feature's latent scores (draw, part, unit). Numbers have one part.
 
-        A level's scores set it against the commoner levels.
+        A factor has one for each level but the commonest, which sets that level against the commoner ones.
         """
+        return np.array([self._latent(rng) for _ in range(LATENT_DRAWS)])
+
+    def _latent(self, rng: np.random.Generator) -> list[Floats]:
         values = self._column.values
         unclaimed = np.ones(len(values), dtype=bool)
         if not self._column.levels:
@@ -196,14 +195,14 @@ class FeatureRedrawer:
             unclaimed[members] = False
         return scores
 
-    def shuffle(self, latent: Sequence[Floats]) -> Shuffle:
+    def shuffle(self, latent: Floats) -> Shuffle:
         """A function that draws, for each row, the row whose value it is to take."""
-        draws = list(map(self._regression.redraw, latent))
+        draws = [list(map(self._regression.redraw, parts)) for parts in latent]
         levels = self._levels() if self._column.levels else None
         givers = np.concatenate(levels) if levels else np.argsort(self._column.values, kind="stable")
 
         def rows(rng: np.random.Generator) -> Ints:
-            scores = [draw(rng) for draw in draws]
+            scores = [draw(rng) for draw in draws[rng.integers(len(draws))]]
             takers = _claimed(scores, levels) if levels else np.argsort(scores[0])
             source = np.empty_like(givers)
             source[takers] = givers

@@ -11,8 +11,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from mixfw.plugin import Block, Column, Context, Problem
-from mixfw_rules.conditioning import rank_terms, standardised
+from mixfw.numerics.ranks import standardised
+from mixfw.plugin import Block, Column, Context, Method, Problem
+from mixfw_rules.conditioning import rank_terms
 from mixfw_rules.permutation import Permutation, PermutationRefits, RefitBatch, Tally, refits_to_reach
 
 ROWS, FEATURES, CORRELATION = 200, 6, 0.8
@@ -20,6 +21,8 @@ LEVEL, EFFECT = 0.05, 0.5
 
 
 class Marginal:
+    redrawn_score = Method.redrawn_score
+
     def rough_scores(self, problem, ctx):
         terms = problem.features[0].design
         return [np.square((terms - terms.mean(axis=0)).T @ problem.outcome.values).sum()]
@@ -95,7 +98,7 @@ def selects_first(problem, seed):
     enough, ctx = Permutation().matches, Context(seed)
     refitter = PermutationRefits(Marginal(), problem, ctx)
     refits = range(refits_to_reach(LEVEL, enough) + enough - 1)
-    batch = RefitBatch(0, refitter.scores(problem)[0], refitter.latent(0, ctx), refits, enough)
+    batch = RefitBatch(refitter.prepared(0, ctx), refits, enough)
     return not Tally(enough).after(refitter.run(batch, ctx)).finished
 
 

@@ -5,7 +5,6 @@ from functools import partial
 import numpy as np
 
 from mixfw.numerics.arrays import Floats
-from mixfw.numerics.linear import residualize
 from mixfw.numerics.slopes import OneAtATime, Slopes
 from mixfw.numerics.wald import Estimate, all_zero_p, z_with_p
 from mixfw.plugin import Block, Context
@@ -43,14 +42,6 @@ def absolute_z(slopes: Slopes) -> Floats:
     dfs = slopes.df if np.ndim(effects.df) else np.full(len(slopes.df), effects.df)
     wald = np.array([all_zero_p(*each) for each in zip(slopes.value, slopes.covariance, dfs, strict=True)])
     return z_with_p(np.where(np.isnan(slopes.ratio_p), wald, slopes.ratio_p))
-
-
-def unexplained_parts(features: Floats, design: Floats) -> Floats:
-    """(row, feature): up to a factor, each feature's residuals on the design and the other features."""
-    rest = residualize(np.linalg.qr(design)[0], features - features[0])
-    lengths = np.linalg.norm(rest, axis=0)
-    rest /= np.where(lengths > 0, lengths, 1)
-    return rest @ np.linalg.pinv(rest.T @ rest, hermitian=True) * (lengths > 0)
 
 
 def _joined(parts: list[Slopes]) -> Slopes:

@@ -9,14 +9,11 @@ from scipy import special
 
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.distributions import Distribution, Gaussian, Poisson, Role, RowTerms
-from mixfw.numerics.jackknife import inflation
-from mixfw.numerics.regression import CoxRegression, GlmRegression, Regression
-from mixfw.plugin import Design
+from mixfw.numerics.regression import CoxRegression, Regression
 from mixfw_qgcomp.model.scores import FeatureScoring, ScoreDesign
 
 LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2
 # Below this share of a column's length left by the columns before it, normal equations lose too many digits.
-WELL_CONDITIONED = 1e-4
 
 
 @dataclass(frozen=True)
@@ -154,33 +151,3 @@ class OutcomeModel:
     def lacks_events(self) -> bool:
         """Whether the outcome is a survival time that never ends in the event."""
         return isinstance(self.regression, CoxRegression) and not self.regression.event.any()
-
-
-def least_squares_z(covariates: Regression, sampling: Design, scores: Floats) -> Floats | None:
-    """Each score's |z| when all are added to a linear regression, by the normal equations, which are fast.
-
-    None if the regression is not least squares, or if the equations are too ill-conditioned to trust.
-    """
-    if not (isinstance(covariates, GlmRegression) and covariates.distribution.quadratic):
-        return None
-    count = scores.shape[1]
-    columns = np.column_stack([covariates.columns[:, 1:], scores, covariates.outcome - covariates.offset])
-    columns = (columns - sampling.weights @ columns / len(columns)) * np.sqrt(sampling.weights)[:, None]
-    design, outcome = columns[:, :-1], columns[:, -1]
-    information = design.T @ design
-    try:
-        inverse = np.linalg.inv(information)
-    except np.linalg.LinAlgError:
-        return None
-    vif = np.diagonal(inverse) * np.diagonal(information)
-    if not np.all((vif > 0) & (vif < WELL_CONDITIONED**-2)):
-        return None
-    coef = inverse @ (outcome @ design)
-    residuals = outcome - design @ coef
-    if sampling.robust:
-        if sampling.jackknife and sampling.n_units == len(design):
-            residuals *= inflation(sampling.weights / len(design) + np.vecdot(design @ inverse, design))
-        variance = np.sum(sampling.deviations(design @ inverse[:, -count:] * residuals[:, None]) ** 2, axis=0)
-    else:
-        variance = np.diagonal(inverse)[-count:] * (residuals @ residuals) / (len(design) - len(coef) - 1)
-    return np.abs(coef[-count:]) / np.sqrt(variance)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from mixfw.study.performance import effect_measures, selection_measures
+from mixfw.study.performance import discovery_measures, effect_measures, selection_measures
 
 
 def test_selection_measures_of_four_replicates_worked_by_hand():
@@ -40,3 +40,11 @@ def test_each_monte_carlo_error_is_the_spread_of_its_measure_over_studies():
     for name, (values, errors) in found.items():
         assert values.mean() == pytest.approx(expected[name], abs=0.005)
         assert errors.mean() == pytest.approx(values.std(), rel=0.05)
+
+
+def test_a_discovery_is_false_only_if_none_of_its_features_acts():
+    signal, acts = np.array([[1, 1, 2, 0], [0, 0, 0, 0], [0, 1, 1, 1]]), np.tile([True, False, False, True], (3, 1))
+    found = discovery_measures(signal, acts, ~acts)
+    assert found["signal_fdr"].value == pytest.approx((1 / 2 + 0 + 0) / 3)
+    assert found["signal_power"].value == pytest.approx((1 / 2 + 0 + 1 / 2) / 3)
+    assert found["signal_size"].value == pytest.approx((1.5 + 3) / 2)

@@ -7,9 +7,11 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from mixfw.plugin import Block, Column, Context, FitError, InputError, Problem
+from mixfw.numerics.ranks import near_normal
+from mixfw.plugin import Block, Column, Context, InputError, Problem
 from mixfw_qgcomp.method import Qgcomp
 from mixfw_qgcomp.model.outcome import Tobit
+from problems import problem_of
 
 TRAINING, HELD_OUT = np.arange(360), np.arange(360, 480)
 
@@ -43,15 +45,19 @@ def problem(study):
         ({"family": "survival", "outcome": "months", "event": "died"}, {}),
     ],
 )
-def test_rough_scores_are_the_scores_without_a_bootstrap(problem, data, options):
-    rough = Qgcomp(bootstrap=200, **options).rough_scores(problem(**data), Context(0))
-    assert_allclose(rough, Qgcomp(**options).fit(problem(**data), Context(0))["score"], rtol=1e-8)
+def test_the_permutation_score_tells_the_data_from_a_shuffle(problem, data, options):
+    rng, own = np.random.default_rng(0), problem(**data)
+    score = Qgcomp(**options).redrawn_score(own, 0, Context(0))
+    assert score(np.arange(own.n_rows)) > np.median([score(rng.permutation(own.n_rows)) for _ in range(20)])
 
 
-def test_rough_scores_fail_on_collinear_scores(problem, study):
-    copies = Block(["a", "b"], np.array([study["x1"], study["x1"] ** 2]))
-    with pytest.raises(FitError, match="b is constant or follows exactly"):
-        Qgcomp().rough_scores(replace(problem(), features=copies), Context(0))
+def test_the_permutation_score_is_the_covariance_with_the_other_features_residuals(study):
+    logs = study.assign(**np.log(study[["x1", "x2", "x3"]]))
+    own = problem_of(logs, ["x1", "x2", "x3"], "y_linear")
+    assert all(near_normal(column.values) is column.values for column in own.features)
+    residuals = sm.OLS(logs["y_linear"], sm.add_constant(logs[["x2", "x3"]])).fit().resid
+    score = Qgcomp().redrawn_score(own, 0, Context(0))(np.arange(len(logs)))
+    assert score == pytest.approx(abs(residuals @ logs["x1"]) / logs["x1"].std(ddof=0))
 
 
 def predicted(whole, training=TRAINING, held_out=HELD_OUT, **options):

@@ -61,5 +61,5 @@ def test_a_feature_that_the_method_set_aside_is_never_selected(rule, options):
 
 @pytest.mark.parametrize("rule", ["permutation", "stability"])
 def test_a_result_is_not_enough_for_a_rule_that_refits(rule):
-    with pytest.raises(mixfw.InputError, match=f"{rule} needs refits.*`select` in a spec"):
+    with pytest.raises(mixfw.InputError, match=f"{rule} needs the data.*`select` in a spec"):
         selected([1, 2], "abs_z", rule)

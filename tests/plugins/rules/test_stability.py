@@ -88,7 +88,7 @@ def test_the_base_is_the_methods_own_rule_and_the_resolved_spec_runs_again(expos
     spec = {"data": DATA, "methods": [{"use": "qgcomp", "select": {"use": "stability", "refits": 4}}]}
     tree = mixfw.run(spec, exposures, jobs=1)
     resolved = json.loads(tree.attrs["spec"])
-    assert resolved["methods"][0]["select"]["base"] == {"use": "fdr", "level": 0.05}
+    assert resolved["methods"][0]["select"]["base"]["use"] == "conditional"
     assert tree["qgcomp"]["selected"].values.tolist() == [True, False, False, False]
     xr.testing.assert_identical(mixfw.run(resolved, exposures, jobs=1)["qgcomp"], tree["qgcomp"])
     assert "selection_share" not in mixfw.select(tree["qgcomp"], "top", k=2)
