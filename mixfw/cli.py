@@ -1,5 +1,6 @@
 """The `mixfw` command. Each command imports what it needs, so that `--help` answers at once."""
 
+import errno
 import io
 import json
 import signal
@@ -129,6 +130,9 @@ def init(data: Path, out: Path | None, outcome: tuple[str, ...], features: Path 
         with out.open("x", encoding="utf-8") as file:
             file.write(draft)
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            out.unlink(missing_ok=True)  # a part of a draft would block the next try
+            raise InputError(f"cannot write {out}: {error.strerror}. Free some space.") from None
         raise InputError(
             f"cannot write {out}: {error.strerror}. Give --out a new file in a folder that exists."
         ) from None

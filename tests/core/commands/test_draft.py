@@ -1,3 +1,6 @@
+import errno
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -153,3 +156,19 @@ def test_any_names_read_back(names):
 def test_a_range_stands_only_where_it_has_one_meaning():
     assert selectors("abcdefgi", list("abcdefghi")) == ['"a:g"', "i"]
     assert selectors("abcdefg", [*"abcdefg", "a:g"]) == list("abcdefg")
+
+
+def test_a_full_disk_leaves_no_part_of_a_draft(command, cohort, tmp_path, monkeypatch):
+    def write(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    def opened(path, mode="r", *rest, plain=Path.open, **keys):
+        file = plain(path, mode, *rest, **keys)
+        if mode == "x":
+            file.write = write
+        return file
+
+    cohort.to_csv(tmp_path / "d.csv", index=False)
+    monkeypatch.setattr(Path, "open", opened)
+    assert "Free some space" in command("init", tmp_path / "d.csv", "--out", tmp_path / "s.yaml").output
+    assert not (tmp_path / "s.yaml").exists()
