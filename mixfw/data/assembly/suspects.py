@@ -11,8 +11,11 @@ from mixfw.data.table import Cells
 from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.plugin.columns import number_label
 
-NEGATIVE_CODES = (-99999, -9999, -999, -99, -9)
-HIGH_CODES = (77, 88, 99, 777, 888, 999, 7777, 8888, 9999, 77777, 88888, 99999, 999999, 99.9, 99.99, 999.9, 999.99)
+NINES = tuple(10**digits - 1 for digits in range(2, 10))
+HIGH_CODES = (*NINES, 77, 88, 777, 888, 7777, 8888, 77777, 88888, 99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99)
+NEGATIVE_CODES = (-9, *(-code for code in HIGH_CODES))
+COMPANIONS = {code: (code - np.sign(code), code - 2 * np.sign(code)) for code in (-9, *NINES, *np.negative(NINES))}
+"""Such as 998 for "refused" beside 999 for "unknown". They count only beside their code, which they would hide."""
 SURVEY_CODES, HIGHEST_ANSWER = (7, 8, 9), 4
 """These count only after the answers 1, 2, ... or 0, 1, ... of a question."""
 FALSE_ZERO = 16.0**-65
@@ -27,14 +30,17 @@ MOST_NAMED = 10
 def suspected_codes(numbers: Floats) -> list[float]:
     """The customary codes in a column that stand well apart from its other values."""
     values = np.unique(numbers[np.isfinite(numbers)])
-    rest = values[~np.isin(values, NEGATIVE_CODES + HIGH_CODES)]
+    companions = {code: [*COMPANIONS.get(code, ())] for code in values[np.isin(values, NEGATIVE_CODES + HIGH_CODES)]}
+    if -9 in companions and (0 not in values or (values % 1).any()):  # among whole scores, -1 is one more
+        companions[-9].append(-1)
+    rest = values[~np.isin(values, [own for code, others in companions.items() for own in (code, *others)])]
     if len(rest) < 2:
         return []
-    low = [code for code in NEGATIVE_CODES if code in values and (rest[0] >= 0 or code < 10 * rest[0])]
-    high = [code for code in sorted(HIGH_CODES) if code in values and code > 2 * rest[-1]]
+    apart = [code for code in companions if (code > 2 * rest[-1] if code > 0 else code < 10 * rest[0])]
     answers = rest[~np.isin(rest, SURVEY_CODES)].tolist() if len(rest) < 10 else []
     is_question = answers == [0, 1] or (2 <= len(answers) <= HIGHEST_ANSWER and answers == [1, 2, 3, 4][: len(answers)])
-    return [*low, *(code for code in SURVEY_CODES if is_question and code in values), *high]
+    found = [*apart, *(own for code in apart for own in companions[code]), *SURVEY_CODES * is_question]
+    return [int(code) if code % 1 == 0 else code for code in np.intersect1d(values, found).tolist()]
 
 
 def codes_by_column(columns: Floats) -> dict[int, list[float]]:
@@ -42,7 +48,7 @@ def codes_by_column(columns: Floats) -> dict[int, list[float]]:
     codes = [*NEGATIVE_CODES, *SURVEY_CODES, *HIGH_CODES]
     ends = np.stack([np.fmin.reduce(columns, axis=1), np.fmax.reduce(columns, axis=1)])
     if len(columns) >= MANY_COLUMNS and (at_ends := np.intersect1d(ends, codes)).size:
-        whole = columns[(np.round(columns) == columns) | np.isin(columns, HIGH_CODES[-4:])]
+        whole = columns[(np.round(columns) == columns) | np.isin(columns, at_ends)]
         codes = [code for code in at_ends.tolist() if _is_a_spike(code, whole)]
     found = {at: suspected_codes(columns[at]) for at in np.flatnonzero(np.isin(ends, codes).any(axis=0)).tolist()}
     return {at: own for at, own in found.items() if own}

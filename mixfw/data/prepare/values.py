@@ -129,6 +129,7 @@ def _refuse_unlikely_levels(column: Column, decimal: str) -> None:
     if len(levels) > MOST_LEVELS_WITH_DIGITS and all(re.search(r"\d", level) for level in levels):
         raise InputError(
             f"the column {column.name} holds {len(levels)} different texts, such as {levels[0]!r}. "
+            + "If these are ids, name it as `id` or `cluster` instead. " * levels[0][:1].isalpha()
             + _remedy_for_text(levels[0], decimal)
         )
     spellings: dict[str, str] = {}

@@ -26,8 +26,11 @@ ROW_NAMES = "row names"
 LOWEST_SURE_ID = 10_000
 """Whole numbers that all exceed this are no row numbers."""
 MOST_TRIED = 30
-_GIVEN_BY_A_PROGRAM = re.compile(r"Unnamed: \d+|X|V1|\.\.\.1|index|Obs|__index_level_0__")
-"""What programs call a column of row names that they find without a name."""
+_GIVEN_BY_A_PROGRAM = re.compile(
+    r"Unnamed: \d+|X|V1|\.\.\.1|Obs|__index_level_0__|level_0|Column ?1|rn|_[nN]_?|#|No\."
+    r"|(?i:index|row[._ ]?(names?|id|nr|no|num|number)?)"
+)
+"""What programs call a column of row names or row numbers."""
 _EARLIER_ROW_NAMES = re.compile(r"Unnamed: 0(\.\d+)?")
 """pandas adds one such column each time that it reads and saves a table."""
 FEWEST_TELLING_ROWS = 10
@@ -75,6 +78,10 @@ def read_matrix(
     if not others:
         raise InputError(f"{table.source} has one column. It needs a column of ids, and numbers to the right of it.")
     across, down = [table.names[position] for position in others], _labels(first, table, transpose)
+    if transpose and (named := spelling(key, down)) in down:  # the header then holds the old row numbers
+        at = down.index(named)
+        across = [table.columns[position]().shown(at) for position in others]
+        table, down = table.take(np.delete(np.arange(len(down)), at)), down[:at] + down[at + 1 :]
     names, labels = (down, across) if transpose else (across, down)
     _refuse_repeats(labels, "id", table.source)
     _refuse_repeats(names, "feature name", table.source)
@@ -134,7 +141,8 @@ def _either_could_label(table: Table, first: str, other: str | None) -> InputErr
     otherwise = f"`id: {quoted(other)}` if that column holds them" if other else "save it again with a column of ids"
     error = UnsureIdsError(
         f"the {opening} of {table.source} may be mere row numbers, and a join on those would mix up the rows. "
-        f"Beside its `path`, state `id: {first}` if they are the ids, or {otherwise}."
+        f"Beside its `path`, state `id: {first if first == ROW_NAMES else quoted(first)}` if they are the "
+        f"ids, or {otherwise}."
     )
     error.likeliest = other or first
     return error

@@ -4,10 +4,12 @@ A row counts as a summary if nearly all its numbers equal one statistic of some 
 be most unlikely to.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
+import pandas as pd
 
 from mixfw.data.table import Cells, Table
 from mixfw.numerics.arrays import Bools, Floats, Ints
@@ -20,6 +22,7 @@ MOST_SEARCHED_COLUMNS = 300
 OUTER_ROWS, LONG = 8, 5000
 """So many at each end of a table that is not long may hold any statistic. Others are tried as sums and means."""
 MOST_FOUND = 200
+MOST_GROUPINGS, MOST_GROUPS = 10, 20
 MOST_DECIMALS = 8
 HIDDEN_DIGITS = 1e-3
 """A spreadsheet sums digits that it does not show."""
@@ -70,9 +73,23 @@ def summary_rows(table: Table) -> dict[int, str]:
     oddness = np.min([np.where(own, own.mean(), 1) for own in odd], axis=0)
     with np.errstate(all="ignore"):
         search = _Search(np.where(np.isfinite(numbers), numbers, np.nan), oddness)
-        for rows in (np.arange(len(table)), np.arange(len(table))[::-1]):
+        everyone = np.arange(len(table))
+        if np.array_equal(numbers[:, 0], numbers[:, -1], equal_nan=True):  # a total at each end hides the other
+            search.along(everyone[1:])
+        groupings = list(islice(_groupings(columns), MOST_GROUPINGS)) if len(table) < LONG else []
+        for rows in (everyone, everyone[::-1]):
             search.along(rows)
+            for groups in groupings:
+                search.group_means_at_end(rows, groups)
     return dict(sorted(search.found.items()))
+
+
+def _groupings(columns: Iterable[Cells]) -> Iterator[Ints]:
+    """The columns of a few values, with those numbered from 0."""
+    for cells in columns:
+        groups = pd.factorize(cells.numbers if cells.text is None else cells.text, use_na_sentinel=False)[0]
+        if 0 < groups.max() < min(MOST_GROUPS, len(groups) / 2):
+            yield groups
 
 
 def _is_measured(column: Floats) -> bool:
@@ -106,6 +123,31 @@ class _Search:
             self.found |= hits
             since = int(np.flatnonzero(np.isin(order, list(hits)))[-1]) + 1
 
+    def group_means_at_end(self, order: Ints, groups: Ints) -> None:
+        """Compare the last rows with the means of each group of the others, wherever its rows stand."""
+        rows = order[~np.isin(order, list(self.found))]
+        is_member = groups[:, None] == np.arange(groups.max() + 1)
+        terms, present = np.nan_to_num(self.numbers), 1.0 * ~np.isnan(self.numbers)
+        for at in range(max(len(rows) - OUTER_ROWS, TRIED_ROWS.start), len(rows) - 1):
+            body, closing = rows[:at], rows[at:]
+            means = (terms[:, body] @ is_member[body]) / (present[:, body] @ is_member[body])
+            agree = np.abs(self.numbers[:, closing, None] - means[:, None]) <= 1.5 * self.rounding[:, closing, None]
+            matches, chance = {}, 1.0
+            for place, row in enumerate(closing):
+                group = int(agree[:, place].sum(axis=0).argmax())
+                if not _nearly_all(agree[:, place, group], present[:, row] > 0):
+                    break
+                members = self.numbers[:, body[is_member[body, group]]]
+                # Each row of a group equals its mean in what is measured once for the group.
+                varies = np.fmin.reduce(members, axis=1) < np.fmax.reduce(members, axis=1)
+                if not (telling := agree[:, place, group] & varies).any():
+                    break
+                chance *= self._chance(row, telling) * is_member.shape[1]
+                matches[group] = int(row)
+            if len(matches) == len(closing) and chance * MOST_GROUPINGS < LARGEST_CHANCE:
+                self.found |= dict.fromkeys(matches.values(), "means")
+                return
+
     def _hits(self, rows: Ints) -> Iterator[dict[int, str]]:
         if len(rows) < TRIED_ROWS.start:
             return
@@ -113,7 +155,8 @@ class _Search:
         terms, present = np.nan_to_num(values), ~np.isnan(values)
         before = terms.cumsum(axis=1) - terms, present.cumsum(axis=1) - present
         others = terms.sum(axis=1, keepdims=True) - terms, present.sum(axis=1, keepdims=True) - present
-        for sums, counts in (before, others):
+        beside_their_mean = others[0] * (others[1] - 1) / others[1], others[1] - 1
+        for sums, counts in (before, others, beside_their_mean):
             is_sum = np.abs(values - sums) <= np.maximum(self.rounding[:, rows], HIDDEN_DIGITS * np.abs(values))
             is_mean = np.abs(values - sums / counts) <= 1.5 * self.rounding[:, rows]
             agree = (is_sum | is_mean) & (counts > 2)
@@ -124,7 +167,8 @@ class _Search:
                 leaps = is_sum[:, at] & (np.abs(values[:, at]) > LEAST_LEAP * np.nanmax(np.abs(summed), 1, initial=0))
                 leaps &= counts[:, at] > 2
                 tries = len(rows) ** 2 if OUTER_ROWS <= at < len(rows) - OUTER_ROWS else 1
-                if leaps.sum() >= max(2, present[:, at].sum() / 2) and self._chance(rows[at], leaps) < 1 / len(rows):
+                is_enough = leaps.sum() >= max(2, present[:, at].sum() / 2)
+                if is_enough and self._chance(rows[at], leaps, may_repeat=True) < 1 / len(rows):
                     yield {int(rows[at]): "sums"}
                 elif self._is_telling(rows[at], is_mean[:, at] & agree[:, at] | leaps, tries):
                     yield {int(rows[at]): "means"}
@@ -162,14 +206,14 @@ class _Search:
         is_enough = _nearly_all(agree, ~np.isnan(self.numbers[:, row]))
         return bool(is_enough) and tries * self._chance(row, agree) * self.oddness[row] < LARGEST_CHANCE
 
-    def _chance(self, row: int, agree: Bools) -> float:
+    def _chance(self, row: int, agree: Bools, may_repeat: bool = False) -> float:
         """That a participant has the row's numbers in these columns, to the row's digits."""
         values, own, rounding = self.numbers[agree], self.numbers[agree, row, None], self.rounding[agree, row, None]
         share_as_near = (np.sum(np.abs(values - own) <= 3 * rounding, axis=1) - 1) / (values.shape[1] - 1)
         low, high = np.nanpercentile(values, [25, 75], axis=1)
         by_density = rounding[:, 0] / np.maximum(np.maximum(high - low, np.nanstd(values, axis=1)), rounding[:, 0])
-        # A subject's records repeat its values, and so equal their own mean.
-        is_repeat = np.sum(values[:, max(row - 1, 0) : row + 2] == own, axis=1) > 1
+        # A subject's records repeat its values, and so equal their own mean. But a grand total may repeat a total.
+        is_repeat = np.sum(values[:, max(row - 1, 0) : row + 2] == own, axis=1) > 1 + may_repeat
         return float(np.prod(np.maximum(share_as_near, by_density), where=~is_repeat))
 
 

@@ -18,6 +18,7 @@ _FORMS = [
     )
     for form in (
         r"(?P<year>\d{4})[-/.年년] ?(?P<month>\d\d?)[-/.月월] ?(?P<day>\d\d?)[.日일]?",
+        r"(?P<year>\d{4})[-/ ]?(?P<month>[a-z]{3,9})\.?[-/ ]?(?P<day>\d\d?)",
         r"(?P<year>(?:19|20)\d\d)(?P<month>\d\d)(?P<day>\d\d)",
         r"(?P<day>\d\d?)(?P<dotted>\.) ?(?P<month>\d\d?)\. ?(?P<year>\d{4})",
         r"(?P<first>\d\d?)[-/ ](?P<second>\d\d?)[-/ ](?P<year>\d{4})",
