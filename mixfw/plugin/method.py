@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
+from mixfw.plugin.blocks import Block
 from mixfw.plugin.context import Context
 from mixfw.plugin.discoveries import Claim
 from mixfw.plugin.figures import Plot
@@ -163,9 +164,8 @@ class Method(Plugin):
         """
 
         def score(rows: Ints) -> float:
-            values = problem.features.values.copy()
-            values[feature] = values[feature, rows]
-            redrawn = replace(problem, features=replace(problem.features, values=values))
+            columns = (own.take(rows) if place == feature else own for place, own in enumerate(problem.features))
+            redrawn = replace(problem, features=Block.of(columns))
             return float(self.rough_scores(redrawn, Context(ctx.seed, ctx.path))[feature])
 
         return score

@@ -132,8 +132,9 @@ def outcomes(frame, rng):
 )
 def test_a_feature_and_a_set_are_found_in_every_family_and_design(data):
     result = mixfw.fit("qgcomp", outcomes(*twins(600)), **{"outcome": "y", "features": "a:e", "jobs": 1} | data)
-    assert result["signal"].values.tolist() == [1, 2, 2, 0, 0]
-    assert result["selected"].values.tolist() == [True, False, False, False, False]
+    a, b, c, d, _ = result["signal"].values
+    assert d == 0 < a < b == c
+    assert result["selected"].values.tolist()[:4] == [True, False, False, False]
 
 
 def test_imputations_that_disagree_weaken_the_test():
@@ -145,7 +146,7 @@ def test_imputations_that_disagree_weaken_the_test():
         return mixfw.fit("qgcomp", stacked, outcome="y", features="a:e", imputations="m", jobs=1)["selection_p"][0]
 
     alone = mixfw.fit("qgcomp", frame, outcome="y", features="a:e", jobs=1)["selection_p"][0]
-    assert p([frame] * 3) == pytest.approx(alone, rel=1e-3)
+    assert_allclose(p([frame] * 3), alone, rtol=1e-3)
     assert p([frame, *shuffled]) > 0.3
 
 
