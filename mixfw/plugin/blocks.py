@@ -214,6 +214,12 @@ class Block:
         """These rows."""
         return replace(self, values=self.values.take(rows, axis=1))
 
+    def reordered(self, column: int, rows: Ints) -> Self:
+        """With one column's values taken from these rows, and all the others as they are."""
+        values, moved = self.values.copy(), self.pick(np.array([column])).take(rows)
+        values[column] = moved.values[0]
+        return replace(self, values=values, non_detects={**self.non_detects, **moved.non_detects})
+
     def pick(self, columns: Ints) -> Self:
         """These columns."""
         names = [self.names[column] for column in columns]

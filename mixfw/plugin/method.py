@@ -9,7 +9,6 @@ import pandas as pd
 import xarray as xr
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
-from mixfw.plugin.blocks import Block
 from mixfw.plugin.context import Context
 from mixfw.plugin.discoveries import Claim
 from mixfw.plugin.figures import Plot
@@ -164,8 +163,7 @@ class Method(Plugin):
         """
 
         def score(rows: Ints) -> float:
-            columns = (own.take(rows) if place == feature else own for place, own in enumerate(problem.features))
-            redrawn = replace(problem, features=Block.of(columns))
+            redrawn = replace(problem, features=problem.features.reordered(feature, rows))
             return float(self.rough_scores(redrawn, Context(ctx.seed, ctx.path))[feature])
 
         return score

@@ -127,7 +127,7 @@ def discovery_measures(signal: Ints, acts: Bools, null: Bools) -> dict[str, Meas
     return {
         "signal_fdr": mean(known * false / np.maximum(false + count_with(acts), 1)),
         "signal_power": mean(_ratio(np.sum(acts & (signal > 0), axis=1), acts.sum(axis=1))),
-        "signal_size": mean(_ratio(np.sum(signal > 0, axis=1), everything)),
+        "signal_size": mean(_ratio(np.sum(signal > 0, axis=1), everything * 1.0)),
     }
 
 

@@ -37,7 +37,7 @@ print("| method | one fit, s | refits | one refit, ms | the rule, s |\n| --- | -
 for use in ("qgcomp", "wqs", "vigor", "bkmr"):
     method = installed().create(Method, use)
     method.fit(problem.subset(np.arange(60)), Context(0))  # compiles, or loads what was compiled
-    method.rough_scores(problem, Context(0))
+    method.redrawn_score(problem, 0, Context(0))(np.arange(problem.n_rows))
     tree, fit = timed(fit_for_rule, method, problem, Context(0))
     selection, rule = timed(Permutation().select_by_refits, tree.to_dataset(), method, problem, Context(0))
     refits = int(selection.variables["selection_refits"].sum())

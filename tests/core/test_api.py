@@ -58,7 +58,7 @@ def test_select_applies_another_rule_to_a_copy(cohort):
     result = mixfw.fit("qgcomp", cohort, **DATA)
     chosen = mixfw.select(result, "top", k=1)
     assert chosen["selected"].values.tolist() == [True, False, False]
-    assert (chosen["selected"].attrs["rule"], result["selected"].attrs["rule"]) == ("top", "fdr")
+    assert (chosen["selected"].attrs["rule"], result["selected"].attrs["rule"]) == ("top", "conditional")
     with pytest.raises(mixfw.InputError, match="kind weight"):
         mixfw.select(result, "equal_weight")
 

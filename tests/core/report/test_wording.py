@@ -35,7 +35,7 @@ def test_the_methods_text_follows_the_spec_and_numbers_its_sources(summary_of, c
         "Values of the features were log-transformed (base 2)",
         "age and sex (reference F)",
         "Rubin's rules with Barnard and Rubin's degrees of freedom [1, 2]",
-        "qgcomp [3]. In quantile g-computation",
+        "qgcomp [3]. Found to act, given the other features: a and b. In quantile g-computation",
         "This controls the false discovery rate",
         "plain (qgcomp) [3]",
         "It ignored the sampling weights. Features were selected by rank among the top 1. This convention controls no",
@@ -74,7 +74,7 @@ def test_the_methods_text_names_the_statistic_that_a_permutation_test_used(summa
     rule = {"use": "permutation", "matches": 1, "resolution": 1}
     text = str(methods_text(summary_of(methods=[{"use": use, "select": rule} for use in ("correlation", "single")])))
     assert "Its statistic was the feature's score." in text
-    assert "Its statistic was the |z| of the part of the feature" in text
+    assert "Its statistic was the feature's score statistic" in text
 
 
 def test_the_rule_nonzero_says_how_it_pooled(summary_of, cohort):

@@ -151,8 +151,8 @@ def test_refusals(exposures, problem):
     wide = pd.DataFrame(np.random.default_rng(0).normal(size=(240, 101))).rename(columns=str).assign(y=exposures["y"])
     by_region = exposures.assign(region=exposures["site"] % 12, d=exposures["site"] % 12 * 0.5)
     refusals = {
-        "100 features at most, not 101. Use the rule `fdr`": problem_of(wide, wide.columns[:-1]),
-        "needs 120 rows, and there are 100. Use the rule `fdr`": problem_of(wide[:100], wide.columns[:60]),
+        "100 features at most, not 101. Use the rule `conditional`": problem_of(wide, wide.columns[:-1]),
+        "needs 120 rows, and there are 100. Use the rule `conditional`": problem_of(wide[:100], wide.columns[:60]),
         "needs 20 rows, and there are 19": problem.take(np.arange(19)),
         "needs 20 clusters .* as is d, and there are 12": problem_of(by_region, "abcd", cluster="region"),
         "cannot honour `data.strata`": replace(problem, strata=Strata(np.arange(240), np.arange(240) % 2)),
