@@ -79,6 +79,7 @@ def score_test(problem: Problem, feature: int, side: int = 0, by: Column | None 
 
     def score(rows: Ints) -> float:
         sums = residuals.T @ tested[rows]
-        return float(np.max(side * sums) if side else np.linalg.norm(sums))
+        agreeing = side * sums if side else np.abs(sums)
+        return float(np.linalg.norm(np.maximum(agreeing, 0)) or agreeing.max())
 
     return score

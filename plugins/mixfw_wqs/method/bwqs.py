@@ -1,18 +1,18 @@
 """The method `bwqs`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
 import xarray as xr
 
-from mixfw.numerics.arrays import Floats
+from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.mcmc import Convergence, Summary
 from mixfw.plugin import Capabilities, Context, InputError, Plot, Problem
+from mixfw.plugin.helpers import score_test
 from mixfw_wqs import plots, results, text
 from mixfw_wqs.method.shared import IndexMethod, check_features
 from mixfw_wqs.model import posterior
-from mixfw_wqs.model.ensemble import feature_evidence
 from mixfw_wqs.model.posterior import IndexDraws, IndexPosterior
 from mixfw_wqs.model.sample import IndexSample, ScoredProblem
 from mixfw_wqs.model.validation import ValidationModel, describe, opposed_features
@@ -67,9 +67,8 @@ class Bwqs(BwqsOptions, IndexMethod):
         is_clear = np.array(posterior.is_clear(beta, SIGNS[self.direction]))
         return result.assign(supported=result["supported"].copy(data=is_clear))
 
-    def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
-        side = SIGNS[self.direction]
-        return feature_evidence([ScoredProblem(problem, self.q).sample], [(side,)] if side else [(1,), (-1,)])
+    def redrawn_score(self, problem: Problem, feature: int, ctx: Context) -> Callable[[Ints], float]:
+        return score_test(problem, feature, SIGNS[self.direction])
 
     def predict_held_out(self, training: Problem, held_out: Problem, ctx: Context) -> Floats:
         scored = ScoredProblem(training, self.q)

@@ -1,18 +1,19 @@
 """The method `lwqs`."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 import xarray as xr
 
-from mixfw.numerics.arrays import Floats
+from mixfw.numerics.arrays import Floats, Ints
 from mixfw.plugin import Block, Capabilities, Column, Context, FitError, InputError, Plot, Problem
+from mixfw.plugin.helpers import score_test
 from mixfw.plugin.method import Wanted
 from mixfw_wqs import plots, results, text
 from mixfw_wqs.method.shared import HoldoutMethod, check_features, check_named_column, check_split, fit_splits
-from mixfw_wqs.model.ensemble import WeightEnsemble, feature_evidence
+from mixfw_wqs.model.ensemble import WeightEnsemble
 from mixfw_wqs.model.holdout import Holdout, LagModel, PooledIndices, PooledSplits, example_splits
 from mixfw_wqs.model.sample import ScoredProblem
 from mixfw_wqs.model.validation import ValidationModel, opposed_features
@@ -95,8 +96,8 @@ class Lwqs(LwqsOptions, HoldoutMethod):
             ctx.warn(message)
         return results.with_evidence(result, problem)
 
-    def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
-        return feature_evidence([visit.sample for visit in self._visits(problem).values()], [(SIGNS[self.direction],)])
+    def redrawn_score(self, problem: Problem, feature: int, ctx: Context) -> Callable[[Ints], float]:
+        return score_test(problem, feature, SIGNS[self.direction], problem.inputs["time"][0])
 
     def methods_text(self, problem: Problem) -> str:
         return " ".join(text.lwqs_methods(self, problem))

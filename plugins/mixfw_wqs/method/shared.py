@@ -12,6 +12,7 @@ import xarray as xr
 from mixfw.numerics.arrays import Bools
 from mixfw.plugin import Column, Context, File, InputError, Method, Problem, SameRows, listing
 from mixfw.plugin.context import Item, Value
+from mixfw.plugin.helpers import SCORE_TEST
 from mixfw.plugin.method import Wanted
 from mixfw_wqs.model.holdout import LagSplitFit, RandomSplit, SplitFit, Splitter
 from mixfw_wqs.model.sample import ScoredProblem
@@ -41,7 +42,7 @@ class IndexMethod(IndexOptions, Method):
         return "equal_weight"
 
     def rough_text(self) -> str:
-        return "not the weight, but the feature's z in the index's direction, from one constrained fit to all rows"
+        return f"not the weight, but {SCORE_TEST}, in any direction that the index was given"
 
 
 class HoldoutMethod(HoldoutOptions, IndexMethod):

@@ -1,6 +1,6 @@
 """The method `wqs`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import ClassVar
@@ -8,9 +8,9 @@ from typing import ClassVar
 import numpy as np
 import xarray as xr
 
-from mixfw.numerics.arrays import Floats
+from mixfw.numerics.arrays import Floats, Ints
 from mixfw.plugin import FAMILIES, Capabilities, Column, Context, InputError, Plot, Problem, joint_effect, listing
-from mixfw.plugin.helpers import named_columns
+from mixfw.plugin.helpers import named_columns, score_test
 from mixfw.plugin.method import Wanted
 from mixfw.plugin.problem import DESIGN_KEYS
 from mixfw_wqs import plots, results, text
@@ -22,7 +22,7 @@ from mixfw_wqs.method.shared import (
     fit_splits,
     with_generator,
 )
-from mixfw_wqs.model.ensemble import WeightEnsemble, feature_evidence
+from mixfw_wqs.model.ensemble import WeightEnsemble
 from mixfw_wqs.model.holdout import Holdout, PermutationTest, PooledIndices, example_splits
 from mixfw_wqs.model.sample import ScoredProblem, as_factor
 from mixfw_wqs.model.validation import ValidationModel, describe, opposed_features
@@ -104,8 +104,10 @@ class Wqs(WqsOptions, HoldoutMethod):
             ctx.warn(message)
         return results.with_evidence(result, problem)
 
-    def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
-        return feature_evidence([self._scored(problem).sample], [self._signs(problem)])
+    def redrawn_score(self, problem: Problem, feature: int, ctx: Context) -> Callable[[Ints], float]:
+        return score_test(
+            self.as_tested(problem), feature, SIGNS[self.sought_direction()], _modifier_or_strata(problem)
+        )
 
     def predict_held_out(self, training: Problem, held_out: Problem, ctx: Context) -> Floats | None:
         if not training.family.predictable or training.matched:

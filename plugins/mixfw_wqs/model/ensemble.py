@@ -1,6 +1,5 @@
 """A split's weights: the mean over many fits to its training rows, each weighted by its signal."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -9,7 +8,6 @@ import numpy as np
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.regression import GlmRegression
-from mixfw.plugin import FitError
 from mixfw_wqs.model import resamples
 from mixfw_wqs.model.resamples import (
     BatchOptimum,
@@ -20,7 +18,6 @@ from mixfw_wqs.model.resamples import (
     shares,
 )
 from mixfw_wqs.model.sample import IndexSample
-from mixfw_wqs.model.solver import signed_least_squares, sweep_out
 
 Signal = Literal["t2", "t", "t3", "exp", "equal"]
 Resamples = LinearResamples | IteratedResamples | NormalResamples
@@ -234,41 +231,3 @@ class TrainingFits:
         weights = np.zeros((*fits.weights.shape[:-1], n_distinct))
         np.put_along_axis(weights, subsets[:, None, None], fits.weights, axis=-1)
         return fits._replace(weights=weights)
-
-
-def feature_evidence(samples: Sequence[IndexSample], choices: Sequence[tuple[int, ...]]) -> Floats:
-    """Each feature's z in the index's direction, from one fit to all rows under the best of the `choices` of signs.
-
-    Unlike a weight, z is no share of a total, and does not stop at 0. Outside the Gaussian family it is a score
-    statistic, or Wald's for a Cox model and matched sets.
-    Strata, categories and `samples` are combined as the root of the sum of the squared z that are above 0
-    or, if none is, as the highest z.
-    """
-    z = np.vstack([_feature_z(sample, choices) for sample in samples])
-    return np.where((z > 0).any(axis=0), np.linalg.norm(np.maximum(z, 0), axis=0), z.max(axis=0))
-
-
-def _feature_z(sample: IndexSample, choices: Sequence[tuple[int, ...]]) -> Floats:
-    every_row = np.ones(sample.n_rows, dtype=bool)
-    null = TrainingFits(WeightEnsemble(choices[0]), sample, every_row).plain_fit(SlopeConstraint())
-    if np.isnan(null.loss[0]):
-        raise FitError("the fit to all rows did not converge.")
-    directed = np.arange(sample.n_slopes) < sample.n_strata  # a modifier's products have no direction
-    by_column = (np.repeat(np.outer(signs, directed), len(sample.distinct)).astype(float) for signs in choices)
-    z, loss = min((_directed_z(null.grams, signs) for signs in by_column), key=lambda fit: fit[1])
-    if sample.linear:
-        z /= np.sqrt(max(loss, np.finfo(float).eps * null.loss[0]) / sample.n_rows)
-    return z.reshape(-1, len(sample.distinct))[:, sample.twin_group]
-
-
-def _directed_z(grams: Floats, signs: Floats) -> tuple[Floats, float]:
-    """Each column's z given the columns that the constrained optimum holds, and the loss at the optimum."""
-    (slopes,) = signed_least_squares(grams.copy(), signs, np.zeros(1))
-    held = slopes != 0
-    order = np.append(np.argsort(~held, kind="stable"), len(held))
-    swept = np.ascontiguousarray(grams[:, order[:, None], order])
-    sweep_out(swept, int(held.sum()))
-    # A swept column has its slope here, and any other its gradient. The diagonal holds their variances.
-    value, variance, z = swept[0, :-1, -1], swept[0].diagonal()[:-1], np.zeros(len(held))
-    z[order[:-1]] = value / np.sqrt(np.where(variance > 0, variance, np.inf))
-    return np.where(signs, signs * z, np.abs(z)), float(grams[0, -1, -1] - slopes @ grams[0, :-1, -1])

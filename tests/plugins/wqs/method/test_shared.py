@@ -39,21 +39,20 @@ def quartiles(frame, rows=slice(None)):
     return (features[:, :, None] > np.percentile(features[rows], [25, 50, 75], axis=0).T).sum(axis=2)
 
 
-def t_values(frame, columns):
-    fit = sm.OLS(frame["y"], sm.add_constant(np.column_stack([frame["age"], quartiles(frame)[:, columns]]))).fit()
-    return fit.tvalues.values[2:] * np.sqrt(ROWS / fit.df_resid)
+def rough_z(method, problem):
+    """Each feature's score for the rule `permutation`, in standard deviations above those of its shuffles."""
+    rng, z = np.random.default_rng(0), []
+    for feature in range(len(problem.features)):
+        score = method.redrawn_score(problem, feature, Context(0))
+        shuffled = [score(rng.permutation(problem.n_rows)) for _ in range(200)]
+        z.append(score(np.arange(problem.n_rows)) / np.sqrt(np.mean(np.square(shuffled))))
+    return np.array(z)
 
 
-def test_rough_scores_of_two_indices_are_the_t_of_the_unconstrained_fit(frame):
-    rough = Wqs().rough_scores(problem_of(frame, "abcd", covariates=["age"]), Context(0))
-    assert_allclose(rough, np.abs(t_values(frame, [0, 1, 2, 3])))
-
-
-@pytest.mark.parametrize("method", [Wqs(direction="positive"), Bwqs(direction="positive"), Bwqs()])
+@pytest.mark.parametrize("method", [Wqs(direction="positive"), Bwqs(direction="positive")])
 def test_rough_scores_of_one_index_fall_below_zero_against_it(frame, method):
-    rough = method.rough_scores(problem_of(frame, "abc", covariates=["age"]), Context(0))
-    assert_allclose(rough[[0, 2]], t_values(frame, [0, 2]))
-    assert rough[1] < -4
+    rough = rough_z(method, problem_of(frame, "abc", covariates=["age"]))
+    assert rough[1] < -2 < 2 < rough[[0, 2]].min()
 
 
 @pytest.mark.parametrize(
@@ -61,7 +60,7 @@ def test_rough_scores_of_one_index_fall_below_zero_against_it(frame, method):
     [("case", "binomial"), ("count", "poisson"), ("count", "negative_binomial"), ("kind", "multinomial")],
 )
 def test_rough_scores_find_the_features_in_every_family(frame, outcome, family):
-    rough = Wqs().rough_scores(problem_of(frame, "abcd", outcome, ["age"], family), Context(0))
+    rough = rough_z(Wqs(), problem_of(frame, "abcd", outcome, ["age"], family))
     assert rough[3] < 1.96 < rough[:3].min()
 
 
@@ -69,8 +68,8 @@ def test_rough_scores_find_the_features_in_every_family(frame, outcome, family):
 def test_rough_scores_see_a_feature_that_acts_in_one_arm(frame, option):
     frame["y"] -= frame["c"] / 2
     method = Wqs(direction="positive", **{option: "arm"})
-    assert method.rough_scores(problem_of(frame, "abcd", inputs={option: "arm"}), Context(0))[2] > 4
-    assert Wqs().rough_scores(problem_of(frame, "abcd"), Context(0))[2] < 2
+    assert rough_z(method, problem_of(frame, "abcd", inputs={option: "arm"}))[2] > 4
+    assert rough_z(Wqs(), problem_of(frame, "abcd"))[2] < 2
 
 
 def lagged(frame):
@@ -81,7 +80,7 @@ def lagged(frame):
 
 
 def test_rough_scores_see_a_feature_that_acts_at_one_time(frame):
-    rough = Lwqs(time="arm", direction="positive").rough_scores(lagged(frame), Context(0))
+    rough = rough_z(Lwqs(time="arm", direction="positive"), lagged(frame))
     assert max(rough[[1, 3]]) < 2.5 < 4 < min(rough[[0, 2]])
 
 
