@@ -22,6 +22,13 @@ def two_sided_p(statistic: Floats, df: float | Floats = np.inf) -> Floats:
     return 2 * special.stdtr(df, -np.abs(statistic))
 
 
+def q_values(p: Floats) -> Floats:
+    """Benjamini and Hochberg's (1995) adjusted p-values: the least false discovery rate at which each is selected."""
+    descending, q = np.argsort(p)[::-1], np.empty(len(p))
+    q[descending] = np.minimum.accumulate(p[descending] * len(p) / np.arange(len(p), 0, -1))
+    return q
+
+
 @dataclass(frozen=True)
 class Estimate:
     """Values whose errors follow Student's t, or the normal distribution where `df` is infinite."""

@@ -1,16 +1,18 @@
-"""BACKWASH and MOUTHWASH (Gerard and Stephens, 2020), and what the author of a factor analysis needs."""
+"""Omics: BACKWASH, MOUTHWASH, the moderated t test, log counts per million, and the means to add a factor analysis."""
 
 from mixfw.plugin import Plugin, hookimpl
+from mixfw_backwash.log_cpm import LogCpm
 from mixfw_backwash.method import Backwash, Mouthwash
 from mixfw_backwash.model.factors import FactorAnalysis, check_factor_analysis, pca
+from mixfw_backwash.moderated_t import ModeratedT
 
 __all__ = ["FactorAnalysis", "check_factor_analysis", "pca"]
 
 
 @hookimpl
 def mixfw_plugins() -> list[type[Plugin]]:
-    """Offer the methods `backwash` and `mouthwash`."""
-    return [Backwash, Mouthwash]
+    """Offer the methods `backwash`, `mouthwash` and `moderated_t`, and the transform `log_cpm`."""
+    return [Backwash, Mouthwash, ModeratedT, LogCpm]
 
 
 @hookimpl

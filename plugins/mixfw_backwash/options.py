@@ -6,7 +6,7 @@ A factor analysis that fails to load, or shares its name with another, harms onl
 import inspect
 from collections.abc import Mapping
 from functools import cache, partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 from uuid import uuid4
 
 from pydantic import (
@@ -23,8 +23,9 @@ from pydantic import (
 )
 from pydantic.json_schema import SkipJsonSchema
 
-from mixfw.plugin import InputError, Method
+from mixfw.plugin import InputError
 from mixfw.plugin.hooks import call_hook, choose, hookspec
+from mixfw_backwash.feature_wise import FeatureWise
 from mixfw_backwash.model.factors import FactorAnalysis
 
 
@@ -72,13 +73,25 @@ class FactorEntry(BaseModel):
         return use if isinstance(use, str) else f"Python function {self.name} ({uuid4().hex})"
 
 
-class WashOptions(Method):
+class WashOptions(FeatureWise):
     """The options of `backwash` and `mouthwash`."""
 
+    published: ClassVar = {
+        "calibrate": False,
+        "standardize": False,
+        "count_against": "permutations",
+        "check_depth": False,
+    }
     random_confounding: ClassVar[bool]
     """Whether the confounding has a prior, as in BACKWASH, or is a parameter, as in MOUTHWASH."""
     n_factors: NonNegativeInt | None = None
-    """The number of hidden factors. By default it is estimated from permutations."""
+    """The number of hidden factors. By default it is estimated by parallel analysis."""
+    count_against: Literal["normal", "permutations"] = "normal"
+    """The noise that a factor must stand out from. With `normal`, a strong factor does not hide a weaker one."""
+    standardize: bool = True
+    """Whether all features weigh alike in the factors. Otherwise one noisy feature can become a factor."""
+    calibrate: bool = True
+    """Whether to judge the adjusted estimates as t statistics. The paper's prior then serves only to adjust them."""
     factor_analysis: FactorEntry = Field(default="pca", validate_default=True)
     """An installed factor analysis: its name, or {use: NAME, option: value}."""
     intercept: bool = True
@@ -103,6 +116,11 @@ class WashOptions(Method):
     """The search stops when no entry of the scaled gradient is larger."""
     max_iter: PositiveInt = 300
     """The most steps from each start."""
+
+    @property
+    def weight_on_zero(self) -> float:
+        """The penalty's weight on the share of zero effects, however it was stated."""
+        return self.null_weight or dict(zip(self.grid or (), self.grid_weights or (), strict=True))[0]
 
     @model_validator(mode="before")
     @classmethod

@@ -27,6 +27,7 @@ def trial(entry, table=None, **data):
 TRIALS = {
     "backwash": trial("backwash", example_table(40, 120)),
     "mouthwash": trial("mouthwash", example_table(40, 120)),
+    "moderated_t": trial("moderated_t", example_table(40, 120)),
     "bkmr": trial(
         {"use": "bkmr", "chains": 2, "draws": 60, "warmup": 40, "summaries": {"grid": 3, "levels": [50], "pairs": []}},
         example_table(60, 3),

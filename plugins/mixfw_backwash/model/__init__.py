@@ -1,1 +1,1 @@
-"""The mathematics of BACKWASH and MOUTHWASH, on arrays."""
+"""The mathematics of BACKWASH, MOUTHWASH, the moderated t test and log counts per million, on arrays."""

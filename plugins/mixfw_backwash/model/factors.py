@@ -1,4 +1,4 @@
-"""Factor analyses of the residuals, and the shrinkage of the noise variances that they leave."""
+"""Factor analyses of the residuals."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
 
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.linear import ALIASED
@@ -16,9 +15,6 @@ FactorAnalysis = Callable[..., tuple[ArrayLike, ArrayLike, ArrayLike]]
 """Called as `f(residuals, n_factors, **options)` on an array (row, feature). Returns the three parts of `Factors`."""
 
 TRIAL_ROWS, TRIAL_FEATURES, TRIAL_FACTORS = 20, 60, 3
-
-VARIANCE_FLOOR = 1e-5
-"""Times the median: lower variances would dominate the spread of the logarithms."""
 
 
 class Factors(NamedTuple):
@@ -30,6 +26,11 @@ class Factors(NamedTuple):
     """(row, factor)"""
     variances: Floats
     """Of each feature's noise."""
+
+    def with_largest_loadings_positive(self) -> "Factors":
+        """The same model, with a convention for the factors' arbitrary signs."""
+        signs = np.sign(np.take_along_axis(self.loadings, np.abs(self.loadings).argmax(axis=0)[None], axis=0))
+        return Factors(self.loadings * signs, self.scores * signs, self.variances)
 
 
 def pca(residuals: Floats, n_factors: int) -> Factors:
@@ -46,12 +47,12 @@ def pca(residuals: Floats, n_factors: int) -> Factors:
         directions = leading if rows < features else np.linalg.qr(residuals @ leading).Q
     scores = np.sqrt(rows) * directions
     loadings = residuals.T @ scores / rows
-    noise = residuals - scores @ loadings.T
+    noise = residuals - scores @ loadings.T if n_factors else residuals
     return Factors(loadings, scores, np.einsum("ij,ij->j", noise, noise) / (rows - n_factors))
 
 
 def run_factor_analysis(function: FactorAnalysis, residuals: Floats, n_factors: int) -> Factors:
-    """Call `function` on a copy of the residuals, check its answer, and make each factor's largest loading positive."""
+    """Call `function` on a copy of the residuals, and check its answer."""
     try:
         returned = function(residuals.copy(), n_factors)
     except Exception as error:
@@ -71,8 +72,7 @@ def run_factor_analysis(function: FactorAnalysis, residuals: Floats, n_factors: 
         raise FitError("the factor analysis returned variances that are not positive.")
     if (rank := np.linalg.matrix_rank(loadings, rtol=ALIASED)) < n_factors:
         raise FitError(f"the factor analysis returned loadings of rank {rank}, not {n_factors}. Lower `n_factors`.")
-    signs = np.sign(loadings[np.abs(loadings).argmax(axis=0), np.arange(n_factors)])
-    return Factors(loadings * signs, scores * signs, variances)
+    return Factors(loadings, scores, variances)
 
 
 def check_factor_analysis(function: FactorAnalysis, /, tolerance: float = 1e-4, **options: Any) -> None:
@@ -98,26 +98,3 @@ def check_factor_analysis(function: FactorAnalysis, /, tolerance: float = 1e-4, 
         for name, (expected, found) in pairs.items():
             if np.abs(found - expected).max() > tolerance * np.abs(expected).max():
                 raise AssertionError(f"With n_factors = {n_factors}, the {name} depend on a rotation of the rows.")
-
-
-def shrink_variances(variances: Floats, df: int) -> tuple[Floats, float]:
-    """Shrink variances on `df` degrees of freedom toward one another, by empirical Bayes (Smyth, 2004).
-
-    The prior's variance v0 and degrees of freedom d0 match the mean and the variance of the log variances.
-    Returns (df v + d0 v0) / (df + d0) for each variance v, and d0.
-    """
-    from scipy.optimize import brentq  # slow to import
-
-    logs = np.log(np.maximum(variances, VARIANCE_FLOOR * np.median(variances))) - _log_bias(df)
-    excess = float(logs.var(ddof=1) - special.polygamma(1, df / 2))
-    if excess <= 0:
-        return np.full_like(variances, variances.mean()), np.inf
-    # The bracket follows from 1/x < trigamma(x) < 1/x + 1/x².
-    prior_df = 2 * brentq(lambda x: special.polygamma(1, x) - excess, 0.5 / excess, 1 + 2 / excess)
-    prior_variance = np.exp(logs.mean() + _log_bias(prior_df))
-    return (df * variances + prior_df * prior_variance) / (df + prior_df), prior_df
-
-
-def _log_bias(df: float) -> float:
-    """The mean logarithm of a chi-squared variable over its degrees of freedom."""
-    return special.digamma(df / 2) - np.log(df / 2)

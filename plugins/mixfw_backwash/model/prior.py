@@ -1,7 +1,7 @@
-"""The effects' prior, a mixture of a point mass at zero and centred normal distributions, and their posterior."""
+"""The effects' prior, a mixture of a point mass at zero and normal distributions, and their posterior."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import special
@@ -88,6 +88,19 @@ def _step_length(direction: Floats, growth: Floats, shares: Floats, gradient: Fl
             return float(length)
         length /= 2
     return 0.0
+
+
+class EffectPrior(NamedTuple):
+    """A mixture of normal distributions. The component of variance 0 is the point mass at zero."""
+
+    means: Floats
+    variances: Floats
+    weights: Floats
+
+    @property
+    def null_share(self) -> float:
+        """The weight on an effect of zero, pi0."""
+        return self.weights[self.variances == 0].item()
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mixfw.numerics.arrays import Floats
-from mixfw_backwash.model.factors import Factors
-from mixfw_backwash.model.prior import EffectPosterior, best_weights, effect_posterior, first_weights
+from mixfw_backwash.model.prior import best_weights, effect_posterior, first_weights
 
 LEAST_INFLATION = 1e-4
 GREATEST_INFLATION = 1e100
@@ -266,48 +265,3 @@ def _slope_in_position(position: Floats, slope: Floats) -> Floats:
     if not (length := np.linalg.norm(position)):
         return np.zeros_like(slope)
     return (length * slope + position * (position @ slope) / (length * (1 + length))) / (1 + length)
-
-
-@dataclass(frozen=True)
-class WashFit:
-    """A fit with a given number of factors, over the tested features.
-
-    `errors` are the standard errors of the least-squares estimates, and `scale` is their power `se_power`.
-    `objective`, `adjusted` and `posterior` are in units of `scale`.
-    """
-
-    factors: Factors
-    """With the variances as they were used."""
-    prior_df: float
-    errors: Floats
-    scale: Floats
-    objective: WashObjective
-    point: ObjectivePoint
-    converged: bool
-
-    @property
-    def null_share(self) -> float:
-        """The prior's weight on an effect of zero, pi0."""
-        return self.point.weights[self.objective.grid == 0].item()
-
-    @property
-    def adjusted(self) -> Floats:
-        """The estimates less the confounding, before shrinkage."""
-        return self.objective.estimates - self.objective.confounded(self.point.shift)
-
-    @cached_property
-    def confounding(self) -> Floats:
-        """The factors' coordinates along the outcome."""
-        return np.linalg.lstsq(self.objective.loadings, self.objective.confounded(self.point.shift))[0]
-
-    @property
-    def confounded_share(self) -> float:
-        """The outcome's R² on the factors: the leverage of the first rotated row, which lies along the outcome."""
-        coordinates = np.vstack([self.confounding, self.factors.scores])
-        return float(coordinates[0] @ np.linalg.pinv(coordinates)[:, 0])
-
-    @cached_property
-    def posterior(self) -> EffectPosterior:
-        """The effects' posterior at the maximum."""
-        variances = self.point.inflation * self.objective.variances
-        return effect_posterior(self.adjusted, variances, self.objective.grid, self.point.weights)

@@ -34,9 +34,9 @@ def run_spec(factorshop, genes, tmp_path):
 
 def test_a_spec_uses_an_installed_factor_analysis_with_its_options(run_spec):
     tree = run_spec(
-        "backwash",
-        "{use: backwash, name: scaled, factor_analysis: scaled_pca}",
-        "{use: backwash, name: unscaled, factor_analysis: {use: scaled_pca, power: 0}}",
+        "{use: backwash, standardize: false}",
+        "{use: backwash, standardize: false, name: scaled, factor_analysis: scaled_pca}",
+        "{use: backwash, standardize: false, name: unscaled, factor_analysis: {use: scaled_pca, power: 0}}",
     )
     np.testing.assert_allclose(tree["unscaled/lfdr"], tree["backwash/lfdr"], atol=1e-6)
     assert 1e-3 < np.abs(tree["scaled/effect"] - tree["backwash/effect"]).max() < 0.5

@@ -38,7 +38,7 @@ def test_the_example_finds_the_factors_and_the_genes():
 
 @pytest.mark.parametrize("se_power", [0, 0.5])
 def test_regression_on_the_confounders_gives_the_adjusted_estimates(wash, genes, se_power):
-    result = wash(se_power=se_power)
+    result = wash(se_power=se_power, calibrate=not se_power)
     confounders, nuisance = result["confounders"].values, sm.add_constant(genes["age"]).to_numpy()
     cleaned = genes.filter(regex=r"^g\d") - confounders @ result["loadings"].values.T
     coef = np.linalg.lstsq(np.column_stack([nuisance, genes["x"]]), cleaned)[0]
@@ -50,7 +50,7 @@ def test_regression_on_the_confounders_gives_the_adjusted_estimates(wash, genes,
 
 
 def test_mouthwash_reports_its_penalised_likelihood(wash):
-    result = wash(use="mouthwash", inflation_penalty=2)
+    result = wash(use="mouthwash", inflation_penalty=2, calibrate=False)
     sds = np.sqrt(result["inflation"] * result["ols_se"] ** 2 + result["grid"]).values
     logs = stats.norm.logpdf(result["adjusted"].values[:, None], 0, sds)
     loglik = special.logsumexp(logs, b=result["prior_weight"].values, axis=1).sum()
@@ -58,20 +58,22 @@ def test_mouthwash_reports_its_penalised_likelihood(wash):
     assert not {"phi", "elbo"} & set(result)
 
 
-def test_the_summaries_agree_with_one_another(wash):
-    result = wash(se_power=0.5)
-    mean = (result["component_weight"] * result["component_mean"]).sum("component") * result["ols_se"] ** 0.5
+@pytest.mark.parametrize("options", [{}, {"se_power": 0.5, "calibrate": False}])
+def test_the_summaries_agree_with_one_another(wash, options):
+    result = wash(**options)
+    scale = result["ols_se"] ** 0.5 if options else result["adjusted_se"]
+    mean = (result["component_weight"] * result["component_mean"]).sum("component") * scale
     np.testing.assert_allclose(result["effect"], mean)
     np.testing.assert_allclose(result["lfdr"] + result["prob_negative"] + result["prob_positive"], 1)
     np.testing.assert_array_equal(result["selected"], result["qvalue"] <= 0.05)
     np.testing.assert_array_equal(result["effect_lower"] > 0, result["prob_positive"] > 0.975)
     np.testing.assert_array_equal(result["effect_upper"] < 0, result["prob_negative"] > 0.975)
-    np.testing.assert_allclose(result["lfdr_no_factors"], wash(se_power=0.5, n_factors=0)["lfdr"])
+    np.testing.assert_allclose(result["lfdr_no_factors"], wash(**options, n_factors=0)["lfdr"])
     assert all(array.attrs["long_name"] for array in result.data_vars.values())
 
 
 def test_without_factors_the_two_methods_are_one(wash):
-    back, mouth = wash(n_factors=0), wash(use="mouthwash", n_factors=0)
+    back, mouth = (wash(use=use, n_factors=0, calibrate=False) for use in ("backwash", "mouthwash"))
     assert back["elbo"] == mouth["loglik"]
     assert "phi" not in back
     assert back["confounded_share"] == 0
@@ -87,13 +89,15 @@ def test_order_and_units_change_no_probability(wash, genes):
 
 
 def test_the_zero_may_stand_anywhere_in_the_grid(wash):
-    first, last = wash(grid=[0, 1, 4], grid_weights=[5, 2, 1]), wash(grid=[4, 1, 0], grid_weights=[1, 2, 5])
+    first = wash(grid=[0, 1, 4], grid_weights=[5, 2, 1], calibrate=False)
+    last = wash(grid=[4, 1, 0], grid_weights=[1, 2, 5], calibrate=False)
     np.testing.assert_allclose(first["lfsr"], last["lfsr"], atol=1e-5)
     assert first["pi0"] == pytest.approx(last["prior_weight"].values[-1], abs=1e-5)
 
 
 def test_further_starts_can_find_a_higher_maximum(wash, genes):
-    options = {"n_factors": 4, "shrink_variances": False}  # with one degree of freedom, some variances are tiny
+    # With one degree of freedom, some variances are tiny.
+    options = {"n_factors": 4, "shrink_variances": False, "standardize": False}
     assert wash(genes[:8], starts=6, **options)["elbo"] > wash(genes[:8], **options)["elbo"] + 1
 
 
@@ -127,7 +131,7 @@ def test_genes_in_rows_give_confounders_that_join_the_samples(wash, genes, tmp_p
     tree = mixfw.run({"data": data | {"features": matrix}, "methods": ["backwash"]}, out=tmp_path / "out", jobs=1)
     np.testing.assert_allclose(tree["backwash/lfdr"], wash()["lfdr"], atol=1e-6)
     xr.testing.assert_equal(mixfw.load(tmp_path / "out")["backwash"], tree["backwash"])
-    assert len(list((tmp_path / "out/figures").glob("backwash_*.png"))) == 6
+    assert len(list((tmp_path / "out/figures").glob("backwash_*.png"))) == 10
 
     table = tmp_path / "confounders.csv"
     Backwash().extra_tables(tree["backwash"])["confounders"].to_csv(table, index=False)
@@ -144,7 +148,16 @@ def test_a_fit_that_finds_nothing_is_still_described_and_drawn(wash, genes):
     assert result["pi0"] == 1
     assert not result.dataset[["sign", "effect_lower", "effect_upper"]].to_dataarray().any()
     assert "100.0% of the 120 tested features" in next(method.findings(result))
-    assert [plot.name for plot in method.plots(result)] == ["effects", "shrinkage", "prior", "factors"]
+    assert [plot.name for plot in method.plots(result)] == [
+        "effects",
+        "volcano",
+        "ma",
+        "p_values",
+        "samples",
+        "shrinkage",
+        "prior",
+        "factors",
+    ]
     assert method.extra_tables(result) == {}
 
 

@@ -7,9 +7,11 @@ from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
 from mixfw_backwash import pca
-from mixfw_backwash.model.factors import shrink_variances
+from mixfw_backwash.model.calibration import most_chance_inflation, shrink_t_statistics
+from mixfw_backwash.model.counting import normal_noise_shares, parallel_analysis, variance_shares
+from mixfw_backwash.model.moderation import moderate_variances
 from mixfw_backwash.model.prior import best_weights, default_grid, effect_posterior, first_weights, tail_means
-from mixfw_backwash.model.rotation import Rotation, parallel_analysis, variance_shares
+from mixfw_backwash.model.rotation import Rotation
 from mixfw_backwash.model.search import WashObjective, WashSearch, starting_points
 
 
@@ -31,10 +33,11 @@ def maximum_of(model):
 def test_the_rotation_parts_the_estimates_from_the_residuals(sign):
     rng = np.random.default_rng(0)
     design, levels = sign * rng.normal(size=(12, 3)), rng.normal(size=(12, 5))
-    rotation, coef = Rotation(design), np.linalg.lstsq(design, levels)[0]
+    rotation, coef = Rotation(design, 2), np.linalg.lstsq(design, levels)[0]
     along, free = rotation.split(levels)
-    np.testing.assert_allclose(along / rotation.length, coef[-1])
-    np.testing.assert_allclose(rotation.join(0 * along, free), levels - design @ coef, atol=1e-12)
+    np.testing.assert_allclose(along, coef[-2:])
+    np.testing.assert_allclose(rotation.lengths**-2, np.linalg.inv(design.T @ design).diagonal()[-2:])
+    np.testing.assert_allclose(rotation.residuals(free), levels - design @ coef, atol=1e-12)
     np.testing.assert_allclose(rotation.split(rotation.join(along, free))[0], along)
 
 
@@ -58,17 +61,50 @@ def test_factors_are_counted_by_the_running_maximum_of_their_p_values(seed):
     assert parallel_analysis(shares, permuted).n_factors == min((p <= 0.1).sum(), 4)
 
 
+@pytest.mark.parametrize("shape", [(6, 40), (40, 6)])
+def test_the_shares_of_noise_are_those_of_a_drawn_table(shape):
+    rng = np.random.default_rng(0)
+    short = np.array([normal_noise_shares(shape, rng) for _ in range(1000)])
+    drawn = np.array([variance_shares(rng.normal(size=shape)) for _ in range(1000)])
+    assert stats.ks_2samp(short, drawn).pvalue.min() > 0.001
+
+
+def test_a_strong_factor_does_not_hide_a_weak_one():
+    rng = np.random.default_rng(0)
+    free = np.linalg.qr(rng.normal(size=(10, 2))).Q * [20, 4] @ rng.normal(size=(2, 900)) + rng.normal(size=(10, 900))
+    in_noise = np.array([normal_noise_shares(free.shape, rng) for _ in range(20)])
+    assert [parallel_analysis(variance_shares(free), in_noise, own).n_factors for own in (False, True)] == [1, 2]
+
+
+def test_the_chance_inflation_follows_the_correlation_that_remains():
+    rng = np.random.default_rng(0)
+    noise, common = rng.normal(size=(200, 300)), rng.normal(size=(200, 1))
+    assert most_chance_inflation(variance_shares(noise), 200, 300) < 1.02
+    correlated = variance_shares(0.2**0.5 * common / common.std() + 0.8**0.5 * noise)
+    assert most_chance_inflation(correlated, 200, 300) == pytest.approx(1 + 2**0.5 * 0.2, abs=0.02)
+
+
+def test_t_statistics_get_the_local_false_discovery_rates_of_their_true_mixture():
+    rng, df = np.random.default_rng(0), np.full(20_000, 8.0)
+    statistics = rng.choice([0, 4, -4], len(df), p=[0.8, 0.1, 0.1]) + rng.standard_t(df)
+    null, rest = 0.8 * stats.t.pdf(statistics, 8), 0.1 * stats.t.pdf(statistics, 8, [[4], [-4]]).sum(axis=0)
+    prior, posterior, converged = shrink_t_statistics(statistics, df, 10)
+    assert converged
+    assert prior.null_share == pytest.approx(0.8, abs=0.02)
+    assert np.abs(posterior.lfdr - null / (null + rest)).mean() < 0.02
+
+
 def test_shrinkage_finds_the_prior_of_the_variances():
     rng = np.random.default_rng(0)
     truth = 3 * 6 / rng.chisquare(6, 50_000)
     observed = truth * rng.chisquare(4, 50_000) / 4
-    shrunk, prior_df = shrink_variances(observed, 4)
+    shrunk, _, prior_df, _ = moderate_variances(observed, 4)
     assert prior_df == pytest.approx(6, rel=0.1)
     np.testing.assert_allclose(shrunk, (4 * observed + 6 * 3) / 10, rtol=0.05)
 
 
 def test_variances_that_differ_less_than_by_chance_become_their_mean():
-    shrunk, prior_df = shrink_variances(np.array([1, 1.1, 1.2]), 4)
+    shrunk, _, prior_df, _ = moderate_variances(np.array([1, 1.1, 1.2]), 4)
     assert prior_df == np.inf
     np.testing.assert_allclose(shrunk, 1.1)
 

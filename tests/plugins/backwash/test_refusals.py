@@ -29,8 +29,6 @@ import mixfw
         ({"offset": "w"}, "data.offset"),
         ({"cluster": "w"}, "data.cluster"),
         ({"features": ["g*", "site"]}, "numeric features, but site"),
-        ({"outcome": "site"}, "site.*list of 0/1 outcomes"),
-        ({"outcome": "site", "family": "multinomial"}, "site.*list of 0/1 outcomes"),
         ({"outcome": {"time": "w", "event": "x"}}, "survival"),
     ],
 )
@@ -58,6 +56,7 @@ def test_a_covariate_that_rounds_to_the_intercept_is_refused(wash, genes):
     ("options", "message"),
     [
         ({"features": "g0:g98"}, "With only 99 features"),
+        ({"se_power": 0.5}, "Only the confounding depends on `se_power`"),
         ({"null_weight": 1}, "pi0 can fall to 0"),
         ({"grid": [1, 0], "grid_weights": [2, 1]}, "pi0 can fall to 0"),
         ({"estimate_inflation": False, "inflation_penalty": 1}, "changes no estimate"),
@@ -75,13 +74,13 @@ def test_a_search_that_was_cut_short_says_so(wash):
 
 def test_raw_counts_are_pointed_out(wash, genes):
     with pytest.warns(mixfw.AnalysisWarning, match="raw counts"):
-        wash(genes.assign(**{f"g{j}": np.round(2 ** genes[f"g{j}"]) for j in range(120)}))
+        wash(genes.assign(**{f"g{j}": np.round(2 ** genes[f"g{j}"]) for j in range(120)}), check_depth=False)
 
 
 def test_an_inflation_on_its_bound_is_pointed_out(wash, genes):
     paired = genes.assign(**{f"g{j}": np.random.default_rng(j).normal(size=15).repeat(2) for j in range(120)})
     with pytest.warns(mixfw.AnalysisWarning, match="lower bound"):
-        result = wash(paired, covariates=[], n_factors=0)
+        result = wash(paired, covariates=[], n_factors=0, calibrate=False)
     assert result["converged"]
 
 
