@@ -45,7 +45,7 @@ class LogCpm(MatrixTransform):
         counts = counts[:, kept]
         _refuse_empty_samples(counts, " in the features that `min_count` keeps")
         levels = log_counts_per_million(counts, effective_depths(counts), self.prior_count)
-        return Block([features.names[at] for at in kept], np.ascontiguousarray(levels.T))
+        return Block([features.names[at] for at in kept.tolist()], np.ascontiguousarray(levels.T))
 
     def remedy(self) -> str:
         return f"The others have too few reads for `min_count: {self.min_count:g}`, or count reads outside any gene."

@@ -72,7 +72,7 @@ def standard_plots(result: xr.Dataset, estimate: str, unadjusted_p: str | None =
 
 def _volcano(contrasts: dict[str, xr.Dataset], estimate: str) -> Plot:
     figure, panels = panel_grid(len(contrasts), PANELS_IN_A_ROW, 3.4, sharey=True)
-    heights = [-np.log10(own[f"{estimate}_p"].clip(SMALLEST_P)) for own in contrasts.values()]
+    heights = [own[f"{estimate}_p"].clip(SMALLEST_P).pipe(lambda p: -np.log10(p)) for own in contrasts.values()]
     spacing = NAME_HEIGHT * max(float(height.max()) for height in heights)
     for axes, (title, own), height in zip(panels, contrasts.items(), heights, strict=True):
         draw_features(axes, own, own[estimate], height)

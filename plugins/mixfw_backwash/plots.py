@@ -30,7 +30,7 @@ def all_plots(result: xr.Dataset, se_power: float) -> Iterator[Plot]:
     if "adjusted_p" in result:  # releases before 0.3.0 stored no p-values
         yield from standard_plots(tested, "adjusted", "p_no_factors" if has_factors else None)
     yield _shrinkage(contrasts)
-    yield _prior(contrasts, {0: "effect", 1: "effect / se"}.get(se_power, f"effect / se^{se_power:g}"))
+    yield _prior(contrasts, {0.0: "effect", 1.0: "effect / se"}.get(se_power, f"effect / se^{se_power:g}"))
     yield _shares(result)
     if has_factors:
         yield _adjustment(contrasts)

@@ -13,7 +13,7 @@ from mixfw.commands.draft.profile import Profile
 from mixfw.data.assembly.suspects import codes_of
 from mixfw.data.readers.matrix import Matrix
 from mixfw.data.table import Table
-from mixfw.numerics.arrays import Ints
+from mixfw.numerics.arrays import Floats, Ints
 from mixfw.plugin.method import DataKind
 
 WIDE = 100
@@ -22,7 +22,7 @@ LEAST_COMPLETE_SHARE = 0.5
 _ID = r"i?id|seqn|u?subj(ect)?(id)?|participant|patient|obs|(person|sample|record|study|pat)id"
 _CLUSTER = r"i?id|u?subj(ect)?(id)?|participant|patient|household|cluster"
 _OUTCOME = r"y|outcome|response|target|phenotype|trait|case"
-_TREATMENT = r"treat(ed|ment)?|condition|group|status|disease"
+_TREATMENT = r"treat(ed|ment)?|condition|group|status|disease|diagnosis|genotype|infection|dose"
 _TIME, _EVENT = r"time|months|years|days|followup|futime", r"event|died|dead|death|status"
 _AGE = r"age|ridageyr"
 _CONFOUNDER = rf"{_AGE}|sex|gender|bmi|race|ethnicity|smok\w*|edu\w*|income|ses|site|batch|parity|z"
@@ -48,6 +48,8 @@ class Parts:
     event: Profile | None = None
     why_outcome: str = "as you asked"
     features: list[Profile] = field(default_factory=list)
+    levels: Floats = field(default_factory=lambda: np.empty(0))
+    """For omics, values of the features, which tell their scale."""
     covariates: list[Profile] = field(default_factory=list)
     left_out: dict[str, list[str]] = field(default_factory=dict)
     """By reason."""
@@ -146,13 +148,20 @@ def _assign(parts: Parts, matrix: Matrix | None) -> None:
         parts.features = parts.take(
             lambda column: not column.called(_CONFOUNDER) and (column.holds_calls if is_marker else column.is_amount)
         )
-    parts.covariates = parts.take(lambda column: column.called(_CONFOUNDER) or not column.is_amount)
+    if parts.kind == "omics":  # a sample sheet often restates the groups, and few samples leave room for little
+        parts.levels = matrix.block.values if matrix else np.array([own.cells.numbers for own in parts.features])
+        parts.covariates = parts.take(lambda one: one.called(_CONFOUNDER) and not (one.is_text and one.is_unique))
+    else:
+        parts.covariates = parts.take(lambda column: column.called(_CONFOUNDER) or not column.is_amount)
     parts.leave_out(parts.take(lambda _: True), "may be another outcome")
 
 
 def _guess_outcome(parts: Parts) -> None:
     def is_binary(column: Profile) -> bool:
         return column.count == 2 and not column.called(_CONFOUNDER)
+
+    def is_grouping(column: Profile) -> bool:
+        return is_binary(column) or (column.is_text and not column.called(_CONFOUNDER) and not column.is_unique)
 
     def is_time(column: Profile) -> bool:
         return column.called(_TIME) and not column.called(_AGE) and column.is_amount and column.distinct[0] >= 0
@@ -169,9 +178,11 @@ def _guess_outcome(parts: Parts) -> None:
     if not found and any(map(is_event, parts.free)) and (found := parts.take_one(is_time)):
         parts.event = parts.take_one(is_event)
     if not found and is_omics:
-        found = parts.take_one(lambda column: column.called(_TREATMENT) and is_binary(column))
+        found = parts.take_one(lambda column: column.called(_TREATMENT) and is_grouping(column))
     if not found and is_omics and (found := parts.take_one(is_binary)):
         parts.why_outcome = "a guess: the first column of two values"
+    if not found and is_omics and (found := parts.take_one(is_grouping)):
+        parts.why_outcome = "a guess: the first column of groups"
     if not found and (found := parts.take_one(is_measurement)):
         parts.why_outcome = "a guess: the first measurement"
     parts.outcomes = [found] if found else []
@@ -208,7 +219,8 @@ def _leave_out_gaps(parts: Parts) -> None:
     """Columns come in from the fullest on, for as long as half of the rows with an outcome stay complete."""
     complete = ~parts.outcomes[0].missing
     least, gappy = LEAST_COMPLETE_SHARE * complete.sum(), {}
-    for column in sorted((*parts.features, *parts.covariates), key=lambda column: column.missing.sum()):
+    costly = parts.covariates if parts.kind == "omics" else (*parts.features, *parts.covariates)
+    for column in sorted(costly, key=lambda column: column.missing.sum()):
         if (complete & ~column.missing).sum() >= least:
             complete &= ~column.missing
         else:

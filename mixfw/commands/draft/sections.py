@@ -1,5 +1,6 @@
 """The lines of a draft's `data`, each under a comment that says how it was guessed."""
 
+import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
@@ -9,13 +10,18 @@ import numpy as np
 from mixfw.base.wording import listing, quoted
 from mixfw.commands.draft.parts import Parts
 from mixfw.commands.draft.profile import Profile
-from mixfw.plugin.columns import number_label
+from mixfw.numerics.arrays import Floats
+from mixfw.plugin.columns import level_order, number_label
 
 _FEATURES = {"genotypes": "the columns of 0, 1 and 2", "parameters": "all that is fixed within a subject"}
 _FEATURES["random effects"] = _FEATURES["parameters"]
 
 WIDTH = 100
 SHORTEST_RANGE = 7
+BEYOND_LOGARITHMS, SMALL_COUNT = 40, 10
+_REFERENCE = re.compile(
+    r"(control|ctrl|normal|healthy|wt|wild.?type|vehicle|dmso|mock|placebo|baseline|none|no)\b|un[a-z]+ed|non", re.I
+)
 
 
 def data_lines(parts: Parts, names: Sequence[str], matrix_entry: str | None) -> Iterator[str]:
@@ -45,7 +51,10 @@ def data_lines(parts: Parts, names: Sequence[str], matrix_entry: str | None) -> 
     yield from comment("Adjusted for, and never selected. Keep the confounders, and nothing that the features cause.")
     yield from columns("  covariates: ", parts.covariates)
     candidates = parts.covariates if parts.kind == "genotypes" else (*parts.features, *parts.covariates)
-    if coded := [column for column in candidates if column.is_coded]:
+    coded = [column for column in candidates if column.is_coded]
+    if parts.kind == "omics":
+        yield from _omics_levels(parts)
+    elif coded:
         yield from comment("A guess: these hold a few whole numbers, so they are codes and not amounts.")
         yield from columns("  categorical: ", coded)
     if steps := [*_non_detects(parts), *_logarithm(parts)]:
@@ -55,6 +64,18 @@ def data_lines(parts: Parts, names: Sequence[str], matrix_entry: str | None) -> 
         yield from columns(f"    - {{{entry}, columns: ", chosen, "}") if chosen else [f"    - {{{entry}}}"]
     for reason, left_out in parts.left_out.items():
         yield from comment(f"Left out ({reason}): {listing(left_out, 20)}")
+
+
+def _omics_levels(parts: Parts) -> Iterator[str]:
+    """The reference level of each outcome of text, beside the covariates that are codes."""
+    entries = [f"{quoted(column.name)}: null" for column in parts.covariates if column.is_coded]
+    for column in (column for column in parts.outcomes if column.is_text and column.words):
+        levels = column.cells.order or sorted(column.words, key=level_order)
+        reference = next(filter(_REFERENCE.match, levels), levels[0])
+        entries.insert(0, f"{quoted(column.name)}: {quoted(reference)}")
+    if entries:
+        yield from comment("A guess: columns of groups, with the level that the others are compared with.")
+        yield f"  categorical: {{{', '.join(entries)}}}"
 
 
 def _missing(parts: Parts) -> Iterator[str]:
@@ -92,7 +113,9 @@ def _non_detects(parts: Parts) -> Iterator[DraftedTransform]:
 
 
 def _logarithm(parts: Parts) -> Iterator[DraftedTransform]:
-    if parts.kind not in ("exposures", "many features", "omics"):
+    if parts.kind == "omics":
+        yield from _omics_scale(parts.levels[np.isfinite(parts.levels)])
+    if parts.kind not in ("exposures", "many features"):
         return
     positive = [column for column in parts.features if column.distinct[0] > 0]
     skewed = [column for column in parts.features if column.distinct[0] >= 0 and column.is_skewed]
@@ -103,6 +126,16 @@ def _logarithm(parts: Parts) -> Iterator[DraftedTransform]:
         yield "The features are skewed counts, with zeros.", "use: log, shift: 1", []
     elif parts.kind == "exposures" and (chosen := [column for column in skewed if column.distinct[0] > 0]):
         yield "These are positive, and skewed to the right.", "use: log", chosen
+
+
+def _omics_scale(levels: Floats) -> Iterator[DraftedTransform]:
+    if not levels.size or levels.min() < 0 or levels.max() < BEYOND_LOGARITHMS:
+        return
+    if levels.min() < SMALL_COUNT and np.median(levels[levels > 0] % 1) == 0:
+        yield "A guess: the features are counts of reads, and the samples may differ in depth.", "use: log_cpm", []
+    else:
+        shift = ", shift: 1" if levels.min() == 0 else ""
+        yield "A guess: the features are intensities, and not yet logarithms.", f"use: log, base: 2{shift}", []
 
 
 def comment(text: str, indent: int = 2) -> list[str]:

@@ -106,8 +106,15 @@ def test_a_nonmem_table(drafted, cohort):
 def test_omics(drafted):
     counts = wide(40, 150, lambda rng, size: rng.negative_binomial(0.5, 0.02, size))
     found = drafted(counts.assign(sex=["F", "F", "M", "M"] * 10, treated=[0, 1] * 20))
-    assert (found["outcome"], found["features"], found["methods"]) == ("treated", ["g0:g149"], ["backwash"])
-    assert found["transform"] == [{"use": "log", "shift": 1}]
+    assert (found["outcome"], found["features"]) == ("treated", ["g0:g149"])
+    assert (found["transform"], found["methods"]) == ([{"use": "log_cpm"}], ["backwash", "moderated_t"])
+
+
+def test_omics_intensities_in_three_groups(drafted):
+    intensities = wide(12, 150, lambda rng, size: rng.lognormal(9, 1, size))
+    found = drafted(intensities.assign(batch=[1, 1, 2, 2] * 3, group=["drug", "vehicle", "both"] * 4))
+    assert (found["outcome"], found["categorical"]) == ("group", {"group": "vehicle", "batch": None})
+    assert found["transform"] == [{"use": "log", "base": 2}]
 
 
 @pytest.mark.parametrize("layout", ["table", "rows", "columns"])
