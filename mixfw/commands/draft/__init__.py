@@ -13,7 +13,9 @@ from mixfw.base.wording import listing, quoted
 from mixfw.commands.draft.parts import guess_parts, is_named_as_id
 from mixfw.commands.draft.sections import comment, data_lines
 from mixfw.data.readers import read_table
+from mixfw.data.readers.h5ad import H5AD
 from mixfw.data.readers.matrix import Matrix, UnsureIdsError, read_matrix
+from mixfw.data.readers.omics import sample_columns
 from mixfw.data.table import Table
 from mixfw.plan import make_plan
 from mixfw.plugin import Method
@@ -23,6 +25,8 @@ from mixfw.plugin.options import FeatureFile, File
 from mixfw.spec.registry import installed
 from mixfw.spec.source import Source, parse_yaml
 
+ROWS_SEEN = 20
+
 
 def draft_spec(
     data: Path, spec_folder: Path, sheet: str | None = None, outcomes: Sequence[str] = (), features: Path | None = None
@@ -31,6 +35,10 @@ def draft_spec(
     if data.suffix.lower() == ".bed":
         raise InputError(f"{data.name} holds no outcome. Name the table of outcomes, with --features {data.name}.")
     table = read_table(File(path=data, sheet=sheet), holding=outcomes[0] if outcomes else None)
+    if sample_columns(table):
+        raise InputError(f"{data.name} holds no outcome. Name the table of samples, with --features {data.name}.")
+    if features is None and (data.suffix.lower() == H5AD or "series_matrix" in data.name):
+        features = data  # these hold both the samples and their features
     matrix = key = matrix_entry = None
     if features:
         matrix, key, transpose = _joined(table, features)
@@ -62,19 +70,22 @@ def _path(file: Path, folder: Path) -> str:
 
 
 def _joined(table: Table, features: Path) -> tuple[Matrix, str, bool]:
-    """The matrix without its rows, the column that shares the most ids with it, and whether its features are rows."""
+    """The matrix's first rows, the column that shares the most ids with it, and whether its features are rows."""
+
+    keys = {
+        name: set(as_text(table.values(name)).tolist()) for name, count in Counter(table.names).items() if count == 1
+    }
+    words = {key for own in keys.values() for key in own if not key.isdigit()}
 
     def read(transpose: bool, ids: str | None = None) -> Matrix:
-        return read_matrix(FeatureFile(path=features, transpose=transpose, id=ids), rows=lambda _: np.arange(0))
+        file = FeatureFile(path=features, transpose=transpose, id=ids)
+        return read_matrix(file, lambda every: np.arange(len(every))[:ROWS_SEEN], known=words)
 
     try:
         matrix = read(False)
     except UnsureIdsError as error:  # the draft's own check asks again, where `id` can be stated
         matrix = read(False, error.likeliest)
     labels = {False: set(matrix.ids.tolist()), True: set() if matrix.block.markers else set(matrix.block.names)}
-    keys = {
-        name: set(as_text(table.values(name)).tolist()) for name, count in Counter(table.names).items() if count == 1
-    }
     # PLINK's families may bear the numbers of its individuals. Of columns that match equally, a key's name decides.
     names = sorted((name for name in keys if name.lstrip("#") != "FID"), key=lambda name: not is_named_as_id(name))
     pairs = [(name, transpose) for transpose in labels for name in names or keys]

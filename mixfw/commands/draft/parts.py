@@ -139,6 +139,8 @@ def _assign(parts: Parts, matrix: Matrix | None) -> None:
     width = len(matrix.block) if matrix else sum(column.is_amount for column in parts.free)
     if is_marker or (matrix and matrix.block.holds_calls):
         parts.kind = "genotypes"
+    elif matrix and matrix.is_omics:
+        parts.kind = "omics"
     elif width >= WIDE:
         parts.kind = "omics" if width > rows else "many features"
     if not parts.outcomes:

@@ -11,8 +11,10 @@ import numpy as np
 from mixfw.base.errors import InputError
 from mixfw.base.files import plain_text, read_bytes
 from mixfw.base.wording import listing
+from mixfw.data.readers import omics
 from mixfw.data.readers.delimited import read_delimited
 from mixfw.data.readers.frame import read_parquet
+from mixfw.data.readers.h5ad import H5AD, H5ad
 from mixfw.data.readers.nonmem import is_nonmem, read_nonmem
 from mixfw.data.readers.readstat import FORMATS, read_readstat
 from mixfw.data.readers.rfiles import read_r
@@ -25,7 +27,7 @@ DELIMITED = (".csv", ".tsv", ".tab", ".txt", ".dat", ".raw")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls")
 PARQUET = (".parquet", ".pq")
 R_FILES = (".rds", ".rda", ".rdata")
-SUFFIXES = (*DELIMITED, *WORKBOOKS, *PARQUET, *FORMATS, *R_FILES)
+SUFFIXES = (*DELIMITED, *WORKBOOKS, *PARQUET, *FORMATS, *R_FILES, H5AD)
 
 
 def read_table(file: File | Path, holding: str | None = None, labelled: bool = False) -> Table:
@@ -34,6 +36,9 @@ def read_table(file: File | Path, holding: str | None = None, labelled: bool = F
     `labelled` says that the first column labels the rows, so that a header may be one cell short.
     """
     file = file if isinstance(file, File) else File(path=file)
+    if file.path.suffix.lower() == H5AD:
+        refuse_keys(file, *File.model_fields.keys() - {"path"})
+        return H5ad(file.path).samples()
     path, content = file.path, read_bytes(file.path)
     sha256 = hashlib.sha256(content).hexdigest()
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
@@ -44,13 +49,21 @@ def read_table(file: File | Path, holding: str | None = None, labelled: bool = F
         table = read_workbook(content, file, holding)
     elif suffix in ("", *DELIMITED) or is_nonmem(content):
         refuse_keys(file, "sheet")
-        content = plain_text(content, file.encoding)
-        table = (read_nonmem if is_nonmem(content) else read_delimited)(content, file, holding, labelled)
+        table = _text_table(plain_text(content, file.encoding), file, holding, labelled)
     else:
         table = _typed_table(content, file, suffix, holding)
     if not labelled and file.rows is None:  # with features in rows, the last may well be the sum of the others
         table = with_doubts_about_summaries(table)
     return replace(table, sha256=sha256)
+
+
+def _text_table(content: bytes, file: File, holding: str | None, labelled: bool) -> Table:
+    if omics.SERIES_OPENING.match(content):
+        refuse_keys(file, "header", "rows")
+        return (omics.read_series_matrix if labelled else omics.read_series_samples)(content, file)
+    if omics.COUNTS_OPENING.match(content):
+        file = omics.tab_separated(file)
+    return (read_nonmem if is_nonmem(content) else read_delimited)(content, file, holding, labelled)
 
 
 def _typed_table(content: bytes, file: File, suffix: str, holding: str | None) -> Table:
@@ -81,7 +94,7 @@ def refuse_keys(file: File, *keys: str) -> None:
 
 
 def _unpacked(content: bytes, name: str, suffix: str) -> bytes:
-    if suffix in FORMATS:
+    if suffix in (*FORMATS, H5AD):
         raise InputError(f"{name} is compressed, and a {suffix} file is read only as it is. Unpack it.")
     try:
         return gzip.decompress(content)

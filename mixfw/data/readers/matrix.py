@@ -14,6 +14,8 @@ from mixfw.base.errors import InputError
 from mixfw.base.names import spelling
 from mixfw.base.wording import listing, quoted
 from mixfw.data.readers import read_table, refuse_keys
+from mixfw.data.readers.h5ad import H5AD, H5ad
+from mixfw.data.readers.omics import sample_columns, sample_names
 from mixfw.data.readers.plink import Plink
 from mixfw.data.table import Cells, Table
 from mixfw.numerics.arrays import Floats, Ints
@@ -57,6 +59,8 @@ class Matrix:
     """8-bit calls, without `means`, if every value in the file is 0, 1, 2 or missing. Otherwise floats."""
     sha256: dict[str, str]
     notes: tuple[str, ...]
+    is_omics: bool = False
+    """Whether its format is one for omics alone. Such a format also settles which way round the file is."""
 
 
 def read_matrix(
@@ -73,12 +77,18 @@ def read_matrix(
         plink = Plink(path)
         _refuse_repeats(plink.ids.tolist(), "individual id", path.with_suffix(".fam").name)
         return Matrix(path.name, plink.ids, plink.calls(_picked(plink.ids, rows)), plink.sha256, plink.notes)
+    if path.suffix.lower() == H5AD:
+        return _read_h5ad(file, rows)
     table = read_table(file, labelled=True)
-    first, others = _labelling_column(table, file, key, known)
+    samples = None if table.row_labels else sample_columns(table)
+    transpose = transpose or samples is not None
+    first, others = _labelling_column(table, file, key, known) if samples is None else (table.columns[0](), samples)
     if not others:
         raise InputError(f"{table.source} has one column. It needs a column of ids, and numbers to the right of it.")
     across, down = [table.names[position] for position in others], _labels(first, table, transpose)
-    if transpose and (named := spelling(key, down)) in down:  # the header then holds the old row numbers
+    if samples:
+        across = sample_names(across, known)
+    elif transpose and (named := spelling(key, down)) in down:  # the header then holds the old row numbers
         at = down.index(named)
         across = [table.columns[position]().shown(at) for position in others]
         table, down = table.take(np.delete(np.arange(len(down)), at)), down[:at] + down[at + 1 :]
@@ -88,7 +98,18 @@ def read_matrix(
     ids = np.array(labels, dtype=np.str_)
     values = as_calls_if_possible(_numbers(table, others))
     values = (values.T if transpose else values).take(_picked(ids, rows), axis=1)
-    return Matrix(table.source, ids, Block(names, values), {path.name: table.sha256}, table.notes)
+    return Matrix(table.source, ids, Block(names, values), {path.name: table.sha256}, table.notes, bool(samples))
+
+
+def _read_h5ad(file: FeatureFile, rows: RowPicker | None) -> Matrix:
+    """`sheet` names a layer."""
+    refuse_keys(file, *FeatureFile.model_fields.keys() - {"path", "sheet"})
+    stored, source = H5ad(file.path), file.path.name
+    ids, names = np.array(stored.names("obs"), dtype=np.str_), stored.names("var")
+    _refuse_repeats(ids.tolist(), "id", source)
+    _refuse_repeats(names, "feature name", source)
+    block = Block(names, stored.values(file.sheet, _picked(ids, rows)))
+    return Matrix(source, ids, block, {source: stored.sha256}, (), is_omics=True)
 
 
 def _picked(ids: NDArray[np.str_], rows: RowPicker | None) -> Ints:
