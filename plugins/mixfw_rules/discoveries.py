@@ -22,6 +22,9 @@ MOST_TESTED = 5000
 LINE_SHARE = 0.7
 """Under `shape: any`, the share of a test's level that goes to the line. The rest goes to its square."""
 LEAST_PROBABILITY, MOST_CANDIDATES = 0.002, 3000
+NO_POSTERIOR = (
+    "the rule credible_sets needs the probability that each feature acts, which this method lacks. Use `fdr`."
+)
 
 
 class DiscoveryRule(DataRule):
@@ -155,7 +158,7 @@ class CredibleSets(DiscoveryRule):
     """Takes from a posterior the features, and the smallest sets of correlated features, that likely hold an effect."""
 
     use = "credible_sets"
-    kinds = ("probability",)
+    kinds = ("probability", "abs_z")
     citations = (
         "Spector A, Janson L (2025). Controlled discovery and localization of signals via Bayesian linear programming. "
         "Journal of the American Statistical Association 120(549), 460-471.",
@@ -173,8 +176,14 @@ class CredibleSets(DiscoveryRule):
             f"correlation of at least {self.correlation:g} that held an effect was reported in its place."
         )
 
+    def check(self, method: Method, problem: Problem) -> None:
+        if method.capabilities().score_kind != "probability" and type(method).inclusion_draws is Method.inclusion_draws:
+            raise InputError(NO_POSTERIOR)
+
     def discover(self, fitted: Fitted, ctx: Context) -> Selection:
         result, draws = fitted.result, fitted.method.inclusion_draws(fitted.group, fitted.problems, ctx)
+        if draws is None and result.variables["score"].attrs["kind"] != "probability":
+            raise FitError(NO_POSTERIOR)
         forced = np.broadcast_to(result.variables.get("forced", False), result.sizes["feature"])
         own = result.variables["score"].values if draws is None else np.asarray(draws.mean(axis=0))
         possible = np.flatnonzero(selectable(result) & ~forced & (own >= LEAST_PROBABILITY))

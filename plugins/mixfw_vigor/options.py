@@ -2,7 +2,7 @@
 
 from itertools import product
 from math import prod
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, model_validator
 
@@ -68,7 +68,7 @@ class LearnerOptions(Options):
     explained: Shares | None = None
     """The share of the outcome's variance that the learner is assumed to explain. Default: 0.5."""
     kappa: Shares | None = None
-    """The share of features with an effect. Default: 10 / features, kept within 0.01 to 0.2."""
+    """The share of features with an effect. Default: learnt, or else 10 / features, kept within 0.01 to 0.2."""
     inbreeding: Annotated[float, Field(ge=0, le=1)] | None = None
     """Take the markers' variances from their allele frequencies and this coefficient, which is 1 for inbred lines."""
     nu: Positives | None = None
@@ -176,8 +176,16 @@ class StatedLearner(NamedTuple):
 class VigorOptions(Method, LearnerOptions):
     """The options of `vigor`. A single learner's options stand beside the method's."""
 
+    published: ClassVar = {"relatedness": False, "learn_kappa": False, "fine_map": False}
+
     learners: Annotated[list[LearnerEntry], Field(min_length=1)] | None = None
     """Several learners in one model, each with a `name` and any of the options above."""
+    relatedness: bool | None = None
+    """Allow for the kinship that the features of `data` imply. Default: for 50 or more markers and no `kernel` file."""
+    learn_kappa: bool = True
+    """Where a prior with a spike is given no `kappa`, estimate it from the data."""
+    fine_map: bool = True
+    """Draw from the posterior which features act, so that `pip` is shared among close correlates and sets are found."""
     tune_folds: Annotated[int | str, folds_or_column(FEWEST_FOLDS)] = 5
     """The folds that choose among several sets of hyperparameters: a number, or a column."""
     metric: Metric = "rmse"
@@ -205,6 +213,12 @@ class VigorOptions(Method, LearnerOptions):
         if repeated := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"two learners are named {repeated[0]!r}. Give each a `name` of its own.")
         _refuse_too_many(self.count_settings())
+        return self
+
+    @model_validator(mode="after")
+    def _relatedness_has_features(self) -> Self:
+        if self.relatedness and not self.lead():
+            raise ValueError("`relatedness` comes from the features of `data`, which no learner uses. Remove it.")
         return self
 
     def stated(self) -> list[StatedLearner]:

@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
+from scipy import special
 
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.plugin import Plot
 from mixfw.plugin.columns import Values, level_order
 from mixfw.plugin.figures import COLOURS, GREY, draw_line, draw_points, new_figure, record
-from mixfw_vigor.text import METRICS, describe_set
+from mixfw_vigor.text import METRICS, describe_set, is_scan
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,19 +22,69 @@ MOST_NAMED_SETS = 24
 MOST_NAMED_CHROMOSOMES = 30
 PEAK_SPACING = 0.09
 """The least distance between two named peaks, as a share of the axis."""
+GENOME_WIDE_LEVEL = 0.05
 GRID = (1500, 300)
 """Of points that fall in one cell of this grid, which is finer than the eye, one is drawn."""
 
 
 def all_plots(tree: xr.DataTree) -> Iterator[Plot]:
-    """The evidence along the features, the predictions, any tuning, and the convergence of the best start."""
+    """Any scan, the evidence along the features, the predictions, any tuning, and the best start's convergence."""
     result = tree.to_dataset()
+    if is_scan(result):
+        yield _manhattan(result)
+        yield _quantiles(result)
     if learners := {name: group.to_dataset() for name, group in tree.children.items() if "effect" in group}:
+        if "posterior" in tree.children:  # the first learner on the features of `data` shows its fine-mapping
+            lead = next(name for name, learner in learners.items() if learner["effect"].dims == ("feature",))
+            learners[lead] = learners[lead].assign(pip=result["pip"])
         yield _features(result, learners)
     yield _predictions(result)
     if "tune_metric" in result:
         yield _tuning(tree)
-    yield _trace(result)
+    if "residual_trace" in result:
+        yield _trace(result)
+
+
+def _strength(result: xr.Dataset) -> Floats:
+    """-log10 of each feature's p-value."""
+    return -np.log10(np.maximum(result["z_p"].values, np.finfo(float).tiny))
+
+
+def _manhattan(result: xr.Dataset) -> Plot:
+    figure, heights = new_figure(2.9), _strength(result)
+    axes, level = figure.subplots(), -np.log10(GENOME_WIDE_LEVEL / int(result["tested"].sum()))
+    across, shades = _along_the_map(axes, result, len(heights))
+    _draw_many(axes, across, heights, shades)
+    found = result["signal"].values > 0 if "signal" in result else np.zeros(len(heights), dtype=bool)
+    draw_points(axes, across[found], heights[found], color=COLOURS[1], s=14, linewidths=0, zorder=3)
+    draw_line(axes, [across.min(), across.max()], [level, level], color=GREY, linewidth=0.8, linestyle="--")
+    _name_peaks(axes, across, heights, np.where(found | (heights > level), heights, 0), result["feature"].values)
+    axes.set(ylim=(0, 1.15 * max(level, heights.max())), ylabel="\N{MINUS SIGN}log10 p")
+    caption = (
+        "Manhattan plot of each feature's test. The dashed line is Bonferroni's level for "
+        f"{GENOME_WIDE_LEVEL:.0%}, and the larger points in another colour belong to discoveries."
+    )
+    return Plot("manhattan", figure, caption)
+
+
+def _quantiles(result: xr.Dataset) -> Plot:
+    observed = -np.sort(-_strength(result)[result["tested"].values])
+    count = len(observed)
+    ranks = np.unique(np.geomspace(1, count, min(GRID[0], 10 * count)).round().astype(int))
+    expected = -np.log10((ranks - 0.5) / count)
+    limits = (-np.log10(special.betaincinv(ranks, count + 1 - ranks, tail)) for tail in (0.025, 0.975))
+    figure = new_figure(3.4, width=3.8)
+    axes = figure.subplots()
+    axes.fill_between(expected, *limits, color=GREY, alpha=0.2, linewidth=0)
+    draw_line(axes, [0, expected[0]], [0, expected[0]], color=GREY, linewidth=0.8)
+    draw_points(axes, expected, observed[ranks - 1], color=COLOURS[0], s=8, linewidths=0, rasterized=True)
+    axes.set(xlabel="Expected \N{MINUS SIGN}log10 p", ylabel="Observed \N{MINUS SIGN}log10 p")
+    axes.set_title(f"Inflation factor {float(result['inflation']):.2f}", loc="left")
+    caption = (
+        "QQ plot of the p-values, with the 95% band of independent tests without any effect. True effects lift only "
+        "the upper end. Structure that the model has missed lifts the whole line."
+    )
+    return Plot("qq", figure, caption)
 
 
 def _features(result: xr.Dataset, learners: dict[str, xr.Dataset]) -> Plot:

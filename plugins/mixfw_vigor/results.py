@@ -8,15 +8,20 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from mixfw.numerics.arrays import Floats, Ints
+from mixfw.numerics.wald import two_sided_p
 from mixfw.plugin import Block, Problem, Variables, evidence, joint_effect, variable
-from mixfw.plugin.results import JOINT_PERCENTILES, Dims
+from mixfw.plugin.results import CHAIN, DRAW, JOINT_PERCENTILES, Dims
 from mixfw_vigor.model.kernels import KernelComponents, pseudo_inverse
+from mixfw_vigor.model.mapping import FineMap
+from mixfw_vigor.model.mixed import inflation
 from mixfw_vigor.model.posterior import FlatPosterior, LearnerPosterior, ShrunkPosterior
 from mixfw_vigor.model.priors import HYPERPARAMETERS, Hyperparameters
 from mixfw_vigor.model.training import FoldPrediction, LearnerRows, TuningChoice, TuningPlan, VariationalFit, accuracy
 
 PADDING = -9
 """Fills the shorter columns of a partition, as in R."""
+RELATEDNESS = "relatedness"
+"""The group of the polygenic background."""
 FROM_THE_LEAD = ("effect", "effect_sd", "pip", "z", "effect_variance")
 MEANINGS = {
     "feature": ("Feature", "the feature's name"),
@@ -29,6 +34,11 @@ MEANINGS = {
     "tested": ("Tested", "whether the feature varies, and so was not set aside"),
     "pip": ("Posterior inclusion probability", "posterior probability that the feature has an effect"),
     "z": ("Test statistic", "the feature's test as a fixed effect, while the others keep their priors"),
+    "z_p": ("p", "two-sided p-value of z"),
+    "inflation": ("Genomic inflation factor", "median of the squares of z, over its value without any effect"),
+    "acting": ("Acting feature", "position from 0 of a feature that acts in the draw; -1 pads"),
+    "line_variance": ("Variance between lines", "variance of the lines' own effects, beyond the learners"),
+    "line_effect": ("Line's own effect", "the part of the prediction that only the line's own records give"),
     "effect_variance": (
         "Effect variance",
         "posterior mean of the effects' prior variance, per prepared feature or unit of the kernel",
@@ -84,12 +94,13 @@ DECLARATIONS: dict[str, dict[str, Any]] = {
     **{f"{name}_sd": {"role": "sd", "of": name} for name in ("effect", "coef", "contribution")},
     **{axis: {"role": "rows"} for axis in ("row", "row2", "new_row", "fold_member")},
     "own_feature": {"role": "columns"},
+    "z_p": {"pool": "median"},
 }
 _OF_EVERY_METHOD = (
-    "score sign selected threshold n_obs outcome posterior imputation imputation_score "
+    "score sign selected signal signal_probability slot threshold n_obs outcome posterior imputation imputation_score "
     "percentile joint joint_lower joint_upper joint_sd joint_se joint_p"
 )
-TAKEN_NAMES = frozenset({*MEANINGS, *_OF_EVERY_METHOD.split()})
+TAKEN_NAMES = frozenset({*MEANINGS, RELATEDNESS, *_OF_EVERY_METHOD.split()})
 """The names that no learner may have, since a group cannot stand beside a variable of the same name."""
 
 
@@ -103,6 +114,13 @@ class FittedLearner(NamedTuple):
     """With `keep_inverse`, gives the kernel between two sets of rows."""
     unused_ids: list[str]
     """The ids in its kernel file that match no row."""
+
+
+class Association(NamedTuple):
+    """What the mixed model says of the features of `data`. It takes the place of the lead learner's `z` and `pip`."""
+
+    z: Floats | None = None
+    fine_map: FineMap | None = None
 
 
 class PredictedRows:
@@ -137,21 +155,30 @@ def result_tree(
     fit: VariationalFit,
     learners: Mapping[str, FittedLearner],
     lead: str | None,
+    association: Association,
     plan: TuningPlan,
     choice: TuningChoice,
     tested: Sequence[FoldPrediction],
 ) -> xr.DataTree:
     """All the results of one outcome. The learner named `lead` scores the features of `data`."""
-    problem, groups = rows.problem, {name: _learner(learner, rows) for name, learner in learners.items()}
+    problem = rows.problem
+    groups = {name: _learner(one, rows, name != lead or association.z is None) for name, one in learners.items()}
+    if lead and association.z is not None:
+        groups[lead] |= _described("feature", z=association.z)
     shrunk = {name: one.posterior for name, one in learners.items() if isinstance(one.posterior, ShrunkPosterior)}
-    total_variance = sum(posterior.kernel_variance for posterior in shrunk.values()) + fit.residual_variance
+    total_variance = sum(posterior.kernel_variance for posterior in shrunk.values())
+    total_variance += fit.line_variance + fit.residual_variance
     for name, posterior in shrunk.items():
         groups[name] |= _hyperparameters([setting[posterior.index].values for setting in plan.settings], choice)
+        if plan.settings[choice.best][posterior.index].learns_kappa:
+            groups[name] |= _described((), kappa=posterior.belief.prior.kappa)
         if isinstance(posterior.design, KernelComponents):
             groups[name] |= _described((), heritability=posterior.kernel_variance / total_variance)
     whole = _described("feature", feature=problem.feature_names)
     if lead:
-        whole |= _from_lead(learners[lead].posterior, groups[lead], problem, is_alone=len(learners) == 1)
+        whole |= _from_lead(
+            learners[lead].posterior, groups[lead], association.fine_map, problem, is_alone=len(learners) == 1
+        )
     else:
         whole |= evidence(np.full(len(problem.features), np.nan), np.zeros(len(problem.features)))
     whole |= _marker_map("feature", problem.features) | _fit(fit, problem) | _predictions(fit, rows, [*groups.values()])
@@ -161,6 +188,8 @@ def result_tree(
         whole |= _described("set", set=_from_one(choice.metrics), tune_metric=choice.metrics)
         whole |= _described((), tune_best=choice.best + 1)
         whole["tune_metric"].attrs["metric"] = plan.metric
+    if mapped := association.fine_map:
+        groups["posterior"] = _described((CHAIN, DRAW, "slot"), acting=mapped.acting)
     return xr.DataTree(xr.Dataset(whole), {name: xr.DataTree(xr.Dataset(group)) for name, group in groups.items()})
 
 
@@ -171,16 +200,26 @@ def _described(dims: Dims, **arrays: ArrayLike) -> Variables:
     }
 
 
-def _from_lead(lead: LearnerPosterior, group: Variables, problem: Problem, is_alone: bool) -> Variables:
+def _from_lead(
+    lead: LearnerPosterior, group: Variables, mapped: FineMap | None, problem: Problem, is_alone: bool
+) -> Variables:
     assert lead.features
-    score = group["pip"].values if "pip" in group else np.abs(group["z"].values)
+    found, sign = {name: group[name].copy() for name in FROM_THE_LEAD if name in group}, np.sign(group["effect"].values)
     df = {"df": float(lead.df)} if isinstance(lead, FlatPosterior) else {}
-    found = evidence(score, np.sign(group["effect"].values), **df)
-    found |= {name: group[name].copy() for name in FROM_THE_LEAD if name in group}
-    found |= _described("feature", tested=np.isin(np.arange(len(score)), lead.features.columns))
+    if mapped:
+        found |= _described("feature", pip=mapped.pip)
+    if "pip" in group:
+        found |= evidence(found["pip"].values, np.where(mapped.sign, mapped.sign, sign) if mapped else sign)
+    else:
+        found |= evidence(np.abs(found["z"].values), sign, **df)
+    if "z" in found:
+        z = found["z"].values
+        found |= _described("feature", z_p=two_sided_p(z, df.get("df", np.inf)))
+        found |= _described((), inflation=inflation(z[lead.features.columns]))
+    found |= _described("feature", tested=np.isin(np.arange(len(sign)), lead.features.columns))
     if is_alone and not lead.features.holds_calls:
         levels = np.percentile(problem.reference_matrix, JOINT_PERCENTILES, axis=0)
-        found |= joint_effect(lead.sums(levels - levels[0]))
+        found |= joint_effect(lead.sums(levels - levels[0]), problem.family.scale)
     return found
 
 
@@ -192,15 +231,16 @@ def _marker_map(dim: str, block: Block) -> Variables:
 
 def _fit(fit: VariationalFit, problem: Problem) -> Variables:
     terms, trace = len(problem.terms), fit.projection.unit**2 * np.array(fit.state.residual_trace)
-    coef_sd = np.full(len(fit.coef), np.nan)
-    coef_sd[fit.projection.estimable] = np.sqrt(fit.coef_covariance.diagonal())
-    elbo = np.nanmax(fit.start_bounds)
-    return (
-        _described("term", term=problem.terms, coef=fit.coef[:terms], coef_sd=coef_sd[:terms])
-        | _described((), residual_variance=fit.residual_variance, elbo=elbo, converged=fit.state.converged)
-        | _described("iteration", iteration=_from_one(trace), residual_trace=trace)
-        | _described("start", start=_from_one(fit.start_bounds), start_elbo=fit.start_bounds)
-    )
+    coef_sd = np.sqrt(fit.coef_covariance.diagonal())
+    coef_sd[fit.projection.lost] = np.nan
+    found = _described("term", term=problem.terms, coef=fit.coef[:terms], coef_sd=coef_sd[:terms])
+    if not fit.projection.sample.is_binary:
+        found |= _described((), residual_variance=fit.residual_variance)
+        found |= _described("iteration", iteration=_from_one(trace), residual_trace=trace)
+    if fit.projection.means:
+        found |= _described((), line_variance=fit.line_variance)
+    found |= _described((), elbo=np.nanmax(fit.start_bounds), converged=fit.state.converged)
+    return found | _described("start", start=_from_one(fit.start_bounds), start_elbo=fit.start_bounds)
 
 
 def _predictions(fit: VariationalFit, rows: PredictedRows, groups: Sequence[Variables]) -> Variables:
@@ -210,17 +250,20 @@ def _predictions(fit: VariationalFit, rows: PredictedRows, groups: Sequence[Vari
     def of_covariates(sample: LearnerRows) -> Floats:
         return sample.fixed[:, :terms] @ fit.coef[:terms]
 
-    prediction = rows.each(of_covariates) + sum(group["contribution"].values for group in groups)
+    expected, own = rows.observed.expected, rows.each(fit.line_effects)
+    prediction = expected(rows.each(of_covariates) + own + sum(group["contribution"].values for group in groups))
     found = _described("row", row=rows.ids, observed=rows.each(lambda sample: sample.outcome), prediction=prediction)
+    if fit.projection.means:
+        found |= _described("row", line_effect=own)
     if rows.new:
-        prediction = of_covariates(rows.new) + sum(group["new_contribution"].values for group in groups)
+        prediction = expected(of_covariates(rows.new) + sum(group["new_contribution"].values for group in groups))
         found |= _described("new_row", new_row=rows.problem.new_rows["predict"].rows, new_prediction=prediction)
     return found
 
 
-def _learner(learner: FittedLearner, rows: PredictedRows) -> Variables:
+def _learner(learner: FittedLearner, rows: PredictedRows, with_z: bool) -> Variables:
     posterior, dim = learner.posterior, "own_feature" if learner.own_features else "feature"
-    found = _described(dim, **posterior.by_feature())
+    found = _described(dim, **posterior.by_feature(with_z))
     if learner.own_features:
         found |= _described(dim, own_feature=list(learner.own_features.names)) | _marker_map(dim, learner.own_features)
     found |= _described("row", contribution=rows.each(posterior.contribution))

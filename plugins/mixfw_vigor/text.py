@@ -1,6 +1,7 @@
 """The methods paragraph, the findings and the warnings."""
 
 from collections.abc import Iterator, Mapping
+from typing import Literal, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -9,11 +10,13 @@ from mixfw.plugin import Problem, listing
 from mixfw.plugin.helpers import folds_text
 from mixfw.plugin.labels import Labels
 from mixfw_vigor.model.features import ProjectedFeatures
+from mixfw_vigor.model.kernels import FEWEST_MARKERS
+from mixfw_vigor.model.mapping import CHAINS, DRAWS
 from mixfw_vigor.model.posterior import ShrunkPosterior
 from mixfw_vigor.model.priors import HYPERPARAMETERS, MODELS
 from mixfw_vigor.model.training import VariationalFit
 from mixfw_vigor.options import LEAVE_ONE_OUT, Partition, StatedLearner, VigorOptions
-from mixfw_vigor.results import FittedLearner
+from mixfw_vigor.results import RELATEDNESS, FittedLearner
 
 METRICS = {"rmse": "root mean squared error", "cor": "correlation"}
 SHOWN_NAMES = 5
@@ -24,13 +27,21 @@ DISTINCT_BOUNDS = 1.0
 def findings(tree: xr.DataTree) -> Iterator[str]:
     """The variance left and explained, the outcome of tuning and cross-validation, and how to read the results."""
     result = tree.to_dataset()
-    yield (
-        f"The residual variance is {float(result['residual_variance']):.3g}, "
-        f"of the outcome's {float(result['observed'].var(ddof=1)):.3g}."
-    )
+    if "residual_variance" in result:
+        within = " within lines" if "line_variance" in result else ""
+        yield (
+            f"The residual variance{within} is {float(result['residual_variance']):.3g}, "
+            f"of the outcome's {float(result['observed'].var(ddof=1)):.3g}."
+        )
+    if "line_variance" in result:
+        yield f"Lines differ by a variance of {float(result['line_variance']):.3g} that the model does not explain."
+    scale = "" if "residual_variance" in result else ", on the scale of the log odds"
     for name, group in tree.children.items():
         if "heritability" in group:
-            yield f"The heritability by {name} is {float(group['heritability'].item()):.2f}."
+            what = "Beside the large effects, the heritability by" if name == RELATEDNESS else "The heritability by"
+            yield f"{what} {name} is {float(group['heritability'].item()):.2f}{scale}."
+    if is_scan(result):
+        yield f"The genomic inflation factor is {float(result['inflation']):.2f}, where 1 is that of no structure."
     if "tune_best" in result and "imputation" in result.dims:
         yield "Each imputation chose a set of hyperparameters for itself."
     elif "tune_best" in result:
@@ -47,26 +58,57 @@ def findings(tree: xr.DataTree) -> Iterator[str]:
         yield f"`new_prediction` holds the new rows ({result.sizes['new_row']:,})."
     if (spread := np.ptp(result["start_elbo"].values)) > DISTINCT_BOUNDS:
         yield f"The starts' lower bounds differ by up to {spread:.3g}, so more `starts` may find a better fit."
-    if "pip" in result:
+    if "pip" in result and "posterior" not in tree.children:
         yield "Among near-duplicate features, one takes all the probability: a low PIP does not clear the others."
+
+
+def is_scan(result: xr.Dataset) -> bool:
+    """Whether it tests enough features for their p-values' distribution to mean something."""
+    return "z_p" in result and result.sizes["feature"] >= FEWEST_MARKERS
 
 
 def describe_set(tree: xr.DataTree, number: int) -> str:
     """The hyperparameters in which the set of this number differs from the other sets."""
     stated = []
-    for learner, group in tree.children.items():
+    learners = {name: group for name, group in tree.children.items() if name not in (RELATEDNESS, "posterior")}
+    for learner, group in learners.items():
         varying = {name: group[key] for name in HYPERPARAMETERS if (key := f"set_{name}") in group}
         values = {name: by_set.sel(set=number).item() for name, by_set in varying.items() if len(np.unique(by_set)) > 1}
         if text := ", ".join(f"{name} {value:.3g}" for name, value in values.items() if not np.isnan(value)):
-            stated.append(f"{learner}: {text}" if len(tree.children) > 1 else text)
+            stated.append(f"{learner}: {text}" if len(learners) > 1 else text)
     return "; ".join(stated) or "like the others"
 
 
-def methods_sentences(options: VigorOptions, starts: int, labels: Labels) -> Iterator[str]:
+class Procedure(NamedTuple):
+    """What the data decide of how the options are carried out."""
+
+    starts: int
+    kinship: Literal["in the model", "in the tests"] | None
+    kinship_axes: int | None
+    """The number to which the kinship is reduced, if it is."""
+    learns_kappa: bool
+    holds_variances: bool
+    """Whether `cv: loo` uses the closed form."""
+
+
+def methods_sentences(options: VigorOptions, problem: Problem, procedure: Procedure) -> Iterator[str]:
     """The sentences of a paper's methods paragraph."""
+    labels, starts = problem.labels, procedure.starts
+    if problem.cluster and problem.sampling.n_units < problem.n_rows:
+        yield (
+            f"The records of each {labels(problem.cluster.name)} were first reduced to a mean, adjusted for the "
+            "covariates that vary among them in a model with random intercepts. The means counted equally, and no "
+            "fold divided their records."
+        )
     learners = " and ".join(map(_learner, options.stated()))
-    yield f"The outcome was regressed on the covariates and, by variational Bayes, with {learners}."
+    outcome = "The log odds of the outcome were" if problem.family.has_levels else "The outcome was"
+    yield f"{outcome} regressed on the covariates and, by variational Bayes, with {learners}."
     yield "The covariates had flat priors, and were projected out of the outcome and the features."
+    if procedure.kinship:
+        reduced = f", reduced to {procedure.kinship_axes:,} leading axes" if procedure.kinship_axes else ""
+        yield f"Relatedness was allowed for {procedure.kinship} by a random effect with the features' kinship{reduced}."
+    if procedure.learns_kappa:
+        yield "The share of features with an effect was estimated from the data."
     given = [(one.options.model, values) for one in options.stated() for values in one.options.given_sets()]
     if any(MODELS[model].derived not in (None, *values) for model, values in given):
         yield "Prior scales that were not given followed from the share of variance assumed to be explained."
@@ -79,7 +121,13 @@ def methods_sentences(options: VigorOptions, starts: int, labels: Labels) -> Ite
     yield f"{best} ran until a sweep changed the estimates by less than a share of {options.tol:g}."
     if options.cv:
         afresh = ", tuning afresh in each training set" if sets > 1 else ""
-        yield f"Prediction was cross-validated over {_folds(options.cv, labels)}{afresh}."
+        held = ", with the variances held at their estimates from all rows" * procedure.holds_variances
+        yield f"Prediction was cross-validated over {_folds(options.cv, labels)}{afresh}{held}."
+    if options.fine_map and options.lead():
+        yield (
+            f"Inclusion probabilities came from {CHAINS * DRAWS:,} Gibbs draws of a linear model with a spike-and-slab "
+            "prior, whose share of effects and slab variance were learnt, with any random effects integrated out."
+        )
 
 
 def _learner(stated: StatedLearner) -> str:
@@ -98,7 +146,7 @@ def _folds(folds: int | str | Partition, labels: Labels) -> str:
     if isinstance(folds, Partition):
         return f"the folds in {folds.partition.path.name}"
     if folds == LEAVE_ONE_OUT:
-        return "folds of one row"
+        return "folds of one row or line"
     return folds_text(labels(folds) if isinstance(folds, str) else folds)
 
 

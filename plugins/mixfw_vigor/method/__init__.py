@@ -1,27 +1,32 @@
 """The method as the core sees it. numba is slow to import, and so loads only once features are prepared."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy import sparse
 
-from mixfw.numerics.arrays import Floats
+from mixfw.numerics.arrays import Bools, Floats
 from mixfw.plugin import Capabilities, Context, NewRows, OtherFeatures, Plot, Problem, WholeFile, named_columns
 from mixfw.plugin.method import Wanted
 from mixfw.plugin.results import ScoreKind
 from mixfw_vigor import text
-from mixfw_vigor.method.folds import check_folds, outer_folds, tuning_plan
-from mixfw_vigor.method.learners import LearnerEnsemble
+from mixfw_vigor.method.association import associate
+from mixfw_vigor.method.ensemble import LearnerEnsemble
+from mixfw_vigor.method.folds import check_folds, fit_and_cross_validate, tuning_plan
+from mixfw_vigor.model.mapping import NO_FEATURE
 from mixfw_vigor.model.priors import MODELS
 from mixfw_vigor.model.solver import solve, sweeps
-from mixfw_vigor.model.training import FixedProjection, VariationalFit, cross_validate, train, tune, tune_and_train
+from mixfw_vigor.model.training import FixedProjection, VariationalFit, tune, tune_and_train
 from mixfw_vigor.options import LEAVE_ONE_OUT, Partition, VigorOptions
 from mixfw_vigor.plots import all_plots
 from mixfw_vigor.results import PredictedRows, result_tree
 
 MORE_LIKELY_THAN_NOT = 0.5
+LARGEST_SET = 100
+"""Dense maps have long runs of markers that no data could tell apart."""
 ROUGH_TOL, ROUGH_SWEEPS = 0.03, 50
 
 
@@ -38,9 +43,16 @@ class Vigor(VigorOptions):
 
     def capabilities(self) -> Capabilities:
         score_kind: ScoreKind = "probability" if self._has_pips() else "abs_z"
-        return Capabilities(score_kind, constant_features=True, unobserved_rows=True)
+        return Capabilities(
+            score_kind, ("gaussian", "binomial"), ("cluster",), constant_features=True, unobserved_rows=True
+        )
 
     def default_rule(self) -> str | Mapping[str, Any]:
+        if self.fine_map and self.lead():
+            return {"use": "credible_sets", "largest": LARGEST_SET}
+        return self.published_rule()
+
+    def published_rule(self) -> str | Mapping[str, Any]:
         return {"use": "fixed", "threshold": MORE_LIKELY_THAN_NOT} if self._has_pips() else "fdr"
 
     def _has_pips(self) -> bool:
@@ -70,13 +82,21 @@ class Vigor(VigorOptions):
         ensemble = LearnerEnsemble(self, problem)
         rows, plan = PredictedRows(problem, ensemble.sample), tuning_plan(ensemble)
         choice = tune(rows.observed, plan, ctx)
-        folds = outer_folds(self, problem, ctx.rng("folds"), ctx.warn)
-        tested = cross_validate(rows.observed, rows.unobserved, plan, folds, ctx) if folds else []
-        fit = train(FixedProjection(rows.observed), choice.best, plan, ctx)
+        fit, tested = fit_and_cross_validate(ensemble, rows, plan, choice, ctx)
         learners, lead = ensemble.fitted(fit), self.lead()
         for message in text.warnings(self, problem, fit, learners):
             ctx.warn(message)
-        return result_tree(rows, fit, learners, lead.name if lead else None, plan, choice, tested)
+        association = associate(ensemble, fit, ctx)
+        return result_tree(rows, fit, learners, lead.name if lead else None, association, plan, choice, tested)
+
+    def inclusion_draws(self, result: xr.DataTree, problems: Sequence[Problem], ctx: Context) -> Bools | None:
+        if "posterior" not in result.children:
+            return None
+        acting = result["posterior/acting"].values
+        acting = acting.reshape(-1, acting.shape[-1])
+        draw, slot = np.nonzero(acting != NO_FEATURE)
+        shape = len(acting), result.sizes["feature"]
+        return sparse.csc_array((np.ones(len(draw), dtype=bool), (draw, acting[draw, slot])), shape)
 
     def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
         """From one loosely converged start, with the first set of hyperparameters."""
@@ -99,7 +119,7 @@ class Vigor(VigorOptions):
         return fit.predict(ensemble.sample(held_out))
 
     def methods_text(self, problem: Problem) -> str:
-        return " ".join(text.methods_sentences(self, LearnerEnsemble(self, problem).count_starts(), problem.labels))
+        return " ".join(text.methods_sentences(self, problem, LearnerEnsemble(self, problem).procedure()))
 
     def findings(self, result: xr.DataTree) -> Iterator[str]:
         return text.findings(result)

@@ -7,12 +7,23 @@ import numpy as np
 
 from mixfw.numerics.arrays import Ints
 from mixfw.numerics.designs import codes
-from mixfw.plugin import InputError, Problem, at_key, listing
+from mixfw.plugin import Context, InputError, Problem, at_key, listing
 from mixfw.plugin.columns import SourceTable, Values, as_text, first_word, gaps, is_text, level_order, parse_number
-from mixfw_vigor.method.learners import LearnerEnsemble
-from mixfw_vigor.model.training import HeldOutFold, TuningPlan, split_rows
+from mixfw_vigor.method.ensemble import LearnerEnsemble
+from mixfw_vigor.model.training import (
+    FixedProjection,
+    FoldPrediction,
+    HeldOutFold,
+    TuningChoice,
+    TuningPlan,
+    VariationalFit,
+    cross_validate,
+    leave_each_out,
+    split_rows,
+    train,
+)
 from mixfw_vigor.options import LEAVE_ONE_OUT, Partition, VigorOptions
-from mixfw_vigor.results import PADDING, table_positions
+from mixfw_vigor.results import PADDING, PredictedRows, table_positions
 
 NO_ROWS = np.empty(0, dtype=np.intp)
 
@@ -35,8 +46,9 @@ def outer_folds(
     if options.cv is None:
         return []
     if options.cv == LEAVE_ONE_OUT or isinstance(options.cv, int):
-        folds = options.cv if isinstance(options.cv, int) else np.arange(problem.n_rows)
-        return [HeldOutFold(rows, NO_ROWS, "") for rows in split_rows(folds, problem.n_rows, rng)]
+        lines = problem.sampling.units
+        folds = options.cv if isinstance(options.cv, int) else lines
+        return [HeldOutFold(rows, NO_ROWS, "") for rows in split_rows(folds, lines, rng)]
     observed = _labels(problem, "cv")
     unobserved = _labels(problem.unobserved, "cv") if problem.unobserved else observed[:0]
     levels = sorted(set(observed.tolist()), key=level_order)
@@ -45,23 +57,51 @@ def outer_folds(
     ]
 
 
+def fit_and_cross_validate(
+    ensemble: LearnerEnsemble, rows: PredictedRows, plan: TuningPlan, choice: TuningChoice, ctx: Context
+) -> tuple[VariationalFit, list[FoldPrediction]]:
+    """The chosen setting's fit to all rows, and the predictions of the folds of `cv`."""
+    folds = outer_folds(ensemble.options, ensemble.training, ctx.rng("folds"), ctx.warn)
+    is_closed = ensemble.leaves_out_in_closed_form
+    # The folds go first, so that no two decompositions of a kernel are held at once.
+    tested = cross_validate(rows.observed, rows.unobserved, plan, folds, ctx) if folds and not is_closed else []
+    fit = train(FixedProjection(rows.observed), choice.best, plan, ctx)
+    if is_closed:
+        predicted = leave_each_out(fit)
+        tested = [FoldPrediction(fold, predicted[fold.observed], choice) for fold in folds]
+    return fit, tested
+
+
 def check_folds(ensemble: LearnerEnsemble) -> None:
-    """Refuse more folds than rows, and folds that leave too few rows to train on."""
+    """Refuse more folds than lines, folds that divide a line, and folds that leave too few rows to train on."""
     options, problem, terms = ensemble.options, ensemble.training, len(ensemble.terms)
     plan, everyone = tuning_plan(ensemble), np.arange(problem.n_rows)
 
     def check_tuning(held_out: Ints) -> None:
         if len(plan.settings) > 1:
             rows, folds = np.delete(everyone, held_out), plan.folds
-            _refuse_more_folds_than_rows(folds, len(rows), "tune_folds")
+            _refuse_more_folds_than_rows(folds, len(np.unique(ensemble.lines[rows])), "tune_folds")
             largest = ceil(len(rows) / folds) if isinstance(folds, int) else np.bincount(folds[rows]).max()
             _refuse_small_training_set(len(rows) - largest, terms, "tune_folds")
 
-    _refuse_more_folds_than_rows(options.cv, problem.n_rows, "cv")
+    _refuse_more_folds_than_rows(options.cv, ensemble.n_lines, "cv")
+    if not isinstance(plan.folds, int):
+        _refuse_divided_lines(problem, plan.folds, "tune_folds")
     check_tuning(NO_ROWS)
     for fold in outer_folds(options, problem, np.random.default_rng(0), lambda _: None):
         _refuse_small_training_set(problem.n_rows - len(fold.observed), terms, "cv")
         check_tuning(fold.observed)
+        if problem.cluster:
+            _refuse_divided_lines(problem, np.isin(everyone, fold.observed).astype(int), "cv")
+
+
+def _refuse_divided_lines(problem: Problem, parts: Ints, option: str) -> None:
+    if problem.cluster and (divided := problem.sampling.count_divided(parts)):
+        raise InputError(
+            f"`{option}` puts the records of {divided:,} values of {problem.cluster.name} in different folds, so a "
+            "line would be predicted from its own records. Give each line one fold, or state a number of folds.",
+            option,
+        )
 
 
 def _refuse_more_folds_than_rows(folds: object, rows: int, option: str) -> None:

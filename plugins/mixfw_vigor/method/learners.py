@@ -2,30 +2,34 @@
 
 from collections import Counter
 from dataclasses import replace
-from itertools import product
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.numerics.linear import independent_columns
 from mixfw.plugin import InputError, Problem, at_key, listing
 from mixfw.plugin.columns import SourceTable, Values, as_text, first_word, gaps, is_text, parse_number
 from mixfw_vigor.model.features import FeatureMatrix, as_calls, heterozygous
-from mixfw_vigor.model.kernels import FactoredKernel, ImpliedKernel, KernelRows, StoredKernel
-from mixfw_vigor.model.posterior import FlatPosterior, LearnerPosterior, ShrunkPosterior
-from mixfw_vigor.model.priors import MODELS, PriorSetting, complete_hyperparameters
-from mixfw_vigor.model.training import LearnerRows, VariationalFit, residual_outcome
-from mixfw_vigor.options import StatedLearner, VigorOptions
-from mixfw_vigor.results import FittedLearner
+from mixfw_vigor.model.kernels import (
+    FactoredKernel,
+    ImpliedKernel,
+    KernelRows,
+    StoredKernel,
+    evenly_spaced,
+    leading_axes,
+)
+from mixfw_vigor.model.priors import PriorSetting, prior_setting
+from mixfw_vigor.options import LearnerOptions, StatedLearner
+from mixfw_vigor.results import RELATEDNESS
 
 ROUNDING = 1e-6
 """How far a kernel may be from symmetric, and its eigenvalues below 0, as a share of the largest."""
 SHOWN_IDS = 5
-CELLS_FOR_MANY_STARTS = 10**6
-MANY_STARTS, FEW_STARTS = 10, 2
 MOST_STORED_ROWS = 5000
 """A stored kernel spares each training set from computing one. Past this size, memory matters more."""
+MOST_EXACT_ROWS, KINSHIP_AXES, KINSHIP_MARKERS = 4000, 1000, 10_000
+"""With more rows, kinship is reduced to about so many leading axes of so many evenly spaced markers."""
 
 
 class FeatureLearner:
@@ -69,6 +73,10 @@ class FeatureLearner:
             with at_key(*self.stated.place, "coding"):
                 self.features_of(rows)
 
+    def is_alike(self, others: Ints) -> bool:
+        """Whether each training row has the features of the row that `others` pairs it with."""
+        return all(np.array_equal(chunk, chunk[:, others]) for _, chunk in self.features.chunks())
+
     def kernel(self, rows: Problem, others: Problem) -> Floats:
         """The linear kernel X X' / p between two sets of rows."""
         own = self.features_of(rows)
@@ -86,11 +94,32 @@ class FeatureLearner:
             return ImpliedKernel(features, diagonal, np.arange(rows.n_rows))
         return StoredKernel(self.kernel(rows, self.training), diagonal, np.arange(rows.n_rows))
 
-    def settings(self) -> list[PriorSetting]:
+    def settings(self, learn: bool) -> list[PriorSetting]:
         """The sets of hyperparameters to try."""
         options, rows = self.stated.options, self.training.n_rows
         total = (rows - 1) / rows if options.model == "blup" else self.features.total_variance(options.inbreeding)
-        return _settings(self.stated, len(self.features), total)
+        return _settings(self.stated, len(self.features), total, learn)
+
+
+class KinshipLearner(FeatureLearner):
+    """The polygenic background: a blup on the features of `data`, which no spec states."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(StatedLearner(RELATEDNESS, LearnerOptions(model="blup"), ()), problem)
+        self.is_reduced = problem.n_rows > MOST_EXACT_ROWS and len(self.features) > KINSHIP_AXES
+        if self.is_reduced:
+            self.features = self.features.pick(evenly_spaced(len(self.features), KINSHIP_MARKERS))
+
+    def source(self, rows: Problem) -> FeatureMatrix | KernelRows:
+        """The kernel of these rows or, where the rows are many, its leading part."""
+        if not self.is_reduced:
+            return super().source(rows)
+        factor = self.features_of(rows).combinations(self._axes) / np.sqrt(len(self.features))
+        return FactoredKernel(factor, np.vecdot(factor, factor))
+
+    @cached_property
+    def _axes(self) -> Floats:
+        return leading_axes(self.features, KINSHIP_AXES)
 
 
 class KernelLearner:
@@ -126,6 +155,11 @@ class KernelLearner:
                     f"to {highest:.3g}. Write it with more digits, or add a little to its diagonal."
                 )
 
+    def is_alike(self, others: Ints) -> bool:
+        """Whether each training row has the id of the row that `others` pairs it with."""
+        places = self._places(self.training)
+        return np.array_equal(places, places[others])
+
     def unused_ids(self) -> list[str]:
         """The kernel's ids that match no row to fit or predict."""
         parts = self.training, self.training.unobserved, *self.training.new_rows.values()
@@ -141,10 +175,10 @@ class KernelLearner:
         diagonal = self._matrix.diagonal()[self._places(rows)]
         return StoredKernel(self.kernel(rows, self.training), diagonal, np.arange(rows.n_rows))
 
-    def settings(self) -> list[PriorSetting]:
+    def settings(self, learn: bool) -> list[PriorSetting]:
         """The sets of hyperparameters to try."""
         diagonal = self._matrix.diagonal()[self._places(self.training)]
-        return _settings(self.stated, len(diagonal), float(diagonal.mean()))
+        return _settings(self.stated, len(diagonal), float(diagonal.mean()), learn)
 
     def _places(self, rows: Problem) -> Ints:
         if rows.id is None:
@@ -189,87 +223,5 @@ def _numbers(table: SourceTable, column: str) -> Values:
     return values
 
 
-def _settings(stated: StatedLearner, count: int, total: float) -> list[PriorSetting]:
-    model, sets = stated.options.model, stated.options.given_sets()
-    return [PriorSetting(model, complete_hyperparameters(model, given, count, total)) for given in sets]
-
-
-class LearnerEnsemble:
-    """The learners of one model, prepared on the training rows.
-
-    Attributes:
-        flat: The `fixed` learners, whose features join the covariates.
-        shrunk: The learners with a prior, in the order of `LearnerRows.sources`.
-        terms: The names of the covariates' terms, and then of the flat learners' features.
-    """
-
-    def __init__(self, options: VigorOptions, problem: Problem) -> None:
-        self.options, self.training = options, problem
-        self.learners: list[FeatureLearner | KernelLearner] = []
-        for stated in options.stated():
-            with at_key(*stated.place):
-                self.learners.append((KernelLearner if stated.options.kernel else FeatureLearner)(stated, problem))
-        self.shrunk = [one for one in self.learners if one.stated.options.model != "fixed"]
-        self.flat = [one for one in self.learners if isinstance(one, FeatureLearner) and one not in self.shrunk]
-        names = [one.stated.block(problem).names[column] for one in self.flat for column in one.features.columns]
-        self.terms = [*problem.terms, *names]
-
-    def check(self) -> None:
-        """Refuse rows that a learner cannot take, and flat features that are too many or collinear."""
-        problem = self.training
-        for learner in self.learners:
-            learner.check_rows([part for part in (problem, problem.unobserved) if part], [*problem.new_rows.values()])
-        if not self.flat:
-            return
-        place = (*self.flat[-1].stated.place, "model")
-        if len(self.terms) >= problem.n_rows:
-            raise InputError(
-                f"the model fixed and the covariates take {len(self.terms)} coefficients, too many for "
-                f"{problem.n_rows} rows. Give it fewer features, or choose a model with a prior.",
-                *place,
-            )
-        fixed = self._fixed_design(problem)
-        if len(later := np.delete(self.terms, independent_columns(fixed))):
-            raise InputError(
-                f"{listing(later)} is collinear with the covariates and the fixed features before it. "
-                "Remove it, or choose a model with a prior.",
-                *place,
-            )
-        if residual_outcome(np.linalg.qr(fixed).Q, problem.outcome.values) is None:
-            outcome = problem.outcome.name
-            raise InputError(f"the fixed features give {outcome} exactly. Remove those that restate it.", *place)
-
-    def sample(self, rows: Problem) -> LearnerRows:
-        """Any rows as the model's arrays."""
-        sources = [learner.source(rows) for learner in self.shrunk]
-        return LearnerRows(rows.outcome.values, self._fixed_design(rows), self.terms, sources)
-
-    def settings(self) -> list[tuple[PriorSetting, ...]]:
-        """Every combination of the learners' sets of hyperparameters. The last learner's vary fastest."""
-        return list(product(*(learner.settings() for learner in self.shrunk)))
-
-    def count_starts(self) -> int:
-        """The option `starts`, or its default: many where a spike makes several optima likely and fits are cheap."""
-        cells = self.training.n_rows * sum(len(learner.features or ()) for learner in self.shrunk)
-        has_spike = any(MODELS[learner.stated.options.model].spike for learner in self.shrunk)
-        return self.options.starts or (MANY_STARTS if has_spike and cells <= CELLS_FOR_MANY_STARTS else FEW_STARTS)
-
-    def fitted(self, fit: VariationalFit) -> dict[str, FittedLearner]:
-        """Each learner's share of a fit, by the learners' names and in their order."""
-        found, first = {}, len(self.training.terms)
-        for learner in self.learners:
-            stated, features = learner.stated, learner.features
-            if features and learner in self.flat:
-                posterior: LearnerPosterior = FlatPosterior(features, fit, slice(first, first + len(features)))
-                first += len(features)
-            else:
-                posterior = ShrunkPosterior(features, fit, self.shrunk.index(learner))
-            own_features = stated.block(self.training) if stated.options.features else None
-            kernel = learner.kernel if stated.options.keep_inverse else None
-            unused_ids = learner.unused_ids() if isinstance(learner, KernelLearner) else []
-            found[stated.name] = FittedLearner(posterior, own_features, kernel, unused_ids)
-        return found
-
-    def _fixed_design(self, rows: Problem) -> Floats:
-        flat = [learner.features_of(rows) for learner in self.flat]
-        return np.hstack([rows.design, *(one.centred().T + one.mean / one.scale for one in flat)])
+def _settings(stated: StatedLearner, count: int, total: float, learn: bool) -> list[PriorSetting]:
+    return [prior_setting(stated.options.model, given, count, total, learn) for given in stated.options.given_sets()]

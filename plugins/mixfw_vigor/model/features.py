@@ -13,6 +13,7 @@ from mixfw.numerics.linear import residualize
 from mixfw.plugin.blocks import MISSING_CALL
 
 CALLS = np.arange(3)
+DOSAGE_SLACK = 0.05
 CELLS_IN_CACHE = 2**15
 FAST_PRODUCTS = 1024
 """Terms to sum in one matrix product, for it to run at full speed."""
@@ -85,6 +86,10 @@ class FeatureMatrix:
         """These rows, centred and scaled as before."""
         return replace(self, values=self.values.take(rows, axis=1))
 
+    def pick(self, features: Ints) -> Self:
+        """Some of the features that vary."""
+        return type(self)(self.values, *(own[features] for own in (self.columns, self.mean, self.sd, self.scale)))
+
     def among_all(self, values: Floats, set_aside: float = 0.0) -> Floats:
         """Extend `values` from the features that vary to all the features, with `set_aside` for a constant one."""
         everywhere = np.full(len(self.values), set_aside)
@@ -104,7 +109,7 @@ class FeatureMatrix:
 
     def centred(self) -> Floats:
         """The whole centred and scaled matrix (feature, row)."""
-        return next(self.chunks(len(self)))[1]
+        return next(self.chunks(len(self)))[1] if len(self) else np.empty((0, self.n_rows))
 
     def times(self, effect: Floats) -> Floats:
         """X b, with X scaled but not centred."""
@@ -113,9 +118,14 @@ class FeatureMatrix:
             total += effect[part] @ chunk
         return total
 
-    def products(self, vector: Floats) -> Floats:
-        """X'v, with X centred and scaled."""
-        return np.concatenate([chunk @ vector for _, chunk in self.chunks()])
+    def products(self, vectors: Floats) -> Floats:
+        """X'v for one vector, or for several (row, vector), with X centred and scaled."""
+        size = None if vectors.ndim == 1 else min(8 * vectors.shape[1], FAST_PRODUCTS)
+        return np.concatenate([chunk @ vectors for _, chunk in self.chunks(size)])
+
+    def combinations(self, weights: Floats) -> Floats:
+        """X W for weights (feature, combination), with X centred and scaled."""
+        return sum(chunk.T @ weights[part] for part, chunk in self.chunks(FAST_PRODUCTS))
 
     def row_squares(self) -> Floats:
         """Each row's sum of squares over the centred and scaled features."""
@@ -214,6 +224,10 @@ class ProjectedFeatures:
             total += centred @ centred.T
         return total * np.outer(self.squares > 0, self.squares > 0)
 
+    def some(self, features: Ints) -> Floats:
+        """These projected features (feature, row)."""
+        return self.features.pick(features).centred() - self.overlap[features] @ self.basis.T
+
     def chunks(self, size: int) -> Iterator[tuple[slice, Floats]]:
         """The projected features (feature, row), `size` at a time. Each chunk is written over the last."""
         for part, chunk in self.features.chunks(size):
@@ -230,6 +244,13 @@ def as_calls(values: NDArray[Any]) -> NDArray[np.int8] | None:
         return None
     calls = values.astype(np.int8)
     return calls if np.array_equal(calls, values) else None
+
+
+def look_like_genotypes(values: NDArray[Any]) -> bool:
+    """Whether they are calls, or span the range of dosages: 0 to 2, or -1 to 1."""
+    return values.dtype == np.int8 or any(
+        np.allclose((values.min(), values.max()), ends, rtol=0, atol=DOSAGE_SLACK) for ends in ((0, 2), (-1, 1))
+    )
 
 
 def heterozygous(values: NDArray[Any]) -> NDArray[Any]:

@@ -17,6 +17,8 @@ from mixfw_vigor.model.features import FAST_PRODUCTS, FeatureMatrix, SweepStep
 
 SMALLEST_COMPONENT = 1e-10
 """As a share of the largest eigenvalue."""
+FEWEST_MARKERS = 50
+"""Fewer markers say too little of kinship."""
 
 
 @dataclass(frozen=True)
@@ -166,6 +168,20 @@ def _decomposed(lower: Floats, basis: Floats, places: Ints, all_rows: int, drive
         return everywhere
 
     return KernelComponents(vectors[:, dropped:], values[dropped:], basis, overlap, lift)
+
+
+def leading_axes(features: FeatureMatrix, count: int) -> Floats:
+    """(feature, axis): orthonormal weights that nearly span the leading principal axes of the features.
+
+    They are one step of subspace iteration from evenly spaced features (Halko, Martinsson and Tropp, 2011).
+    """
+    start = features.pick(evenly_spaced(len(features), count)).centred()
+    return linalg.qr(features.products(start.T), mode="economic", overwrite_a=True)[0]
+
+
+def evenly_spaced(total: int, count: int) -> Ints:
+    """At most `count` positions among `total`."""
+    return np.linspace(0, total - 1, min(count, total)).round().astype(np.intp)
 
 
 def pseudo_inverse(kernel: Floats) -> Floats:

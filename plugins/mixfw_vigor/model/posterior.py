@@ -110,11 +110,12 @@ class FlatPosterior:
     terms: slice
 
     @property
-    def df(self) -> int:
-        """The residual degrees of freedom."""
-        return len(self.fit.projection.basis) - len(self.fit.coef)
+    def df(self) -> float:
+        """The residual degrees of freedom, which are infinite for a binary outcome."""
+        rows, terms = self.fit.projection.basis.shape
+        return np.inf if self.fit.projection.sample.is_binary else rows - terms
 
-    def by_feature(self) -> dict[str, Floats]:
+    def by_feature(self, with_z: bool = True) -> dict[str, Floats]:
         """`effect` per unit of each feature, `effect_sd`, and the t statistic as `z`."""
         features, coef = self.features, self.fit.coef[self.terms]
         sd = np.sqrt(self.fit.coef_covariance.diagonal()[self.terms])
@@ -143,12 +144,12 @@ class ShrunkPosterior:
         self.belief, self.design = fit.state.beliefs[index], fit.projection.regression.designs[index]
         self._prior_variance = 1 / self.belief.prior.precision(fit.state.tau)
 
-    def by_feature(self) -> dict[str, Floats]:
+    def by_feature(self, with_z: bool = True) -> dict[str, Floats]:
         """`effect` per unit of each feature, `effect_sd`, and `pip` if the prior has a spike or else `z`."""
         features, belief = self.features, self.belief
         if not features:
             return {}
-        evidence = {"z": self._tests.z} if belief.prior.kappa is None else {"pip": belief.inclusion}
+        evidence = {"pip": belief.inclusion} if belief.prior.kappa else {"z": self._tests.z} if with_z else {}
         variance = self._tests.variance if isinstance(self.design, KernelComponents) else belief.variance
         per_unit = self.fit.projection.unit / features.scale
         found = {"effect": per_unit * self._effect, "effect_sd": per_unit * np.sqrt(variance), **evidence}
@@ -177,8 +178,10 @@ class ShrunkPosterior:
         source, gain = rows.sources[self.index], self._prior_variance - self.belief.variance
         assert isinstance(self.design, KernelComponents)
         assert isinstance(source, KernelRows)
-        in_training = rows is self.fit.projection.sample
-        learnt = self.design.training_squares(gain) if in_training else self.design.other_squares(source.times, gain)
+        if rows is (projection := self.fit.projection).records:
+            learnt = self.design.training_squares(gain)[projection.means.line if projection.means else slice(None)]
+        else:
+            learnt = self.design.other_squares(source.times, gain)
         return self.fit.projection.unit * np.sqrt(np.maximum(self._prior_variance * source.diagonal - learnt, 0))
 
     @property
@@ -204,14 +207,18 @@ class ShrunkPosterior:
     def _effect(self) -> Floats:
         if isinstance(self.design, ProjectedFeatures):
             return self.belief.effect
-        return self._features.products(self.design.dual(self.belief.effect)) / len(self._features)
+        return self._fitted_features.products(self.design.dual(self.belief.effect)) / len(self._features)
+
+    @cached_property
+    def _fitted_features(self) -> FeatureMatrix:
+        return self.fit.projection.fitted_rows(self._features)
 
     @cached_property
     def _ridge(self) -> RidgePosterior:
         tau, count = self.fit.state.tau, len(self._features)
         if isinstance(self.design, ProjectedFeatures):
             return RidgePosterior(self.design, np.sqrt(self.belief.inclusion * self._prior_variance), tau)
-        markers = self._features.projected(self.fit.projection.basis)
+        markers = self._fitted_features.projected(self.fit.projection.basis)
         return KernelRidgePosterior(markers, np.full(count, np.sqrt(self._prior_variance / count)), tau, self.design)
 
     @cached_property

@@ -1,7 +1,7 @@
 """The priors of the effects (Onogi and Iwata, 2016), and their hyperparameters. tau is the precision of the noise."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -19,6 +19,9 @@ Numbers = Any
 
 WIDE_START = 1.0
 """The variance of a standardised outcome, so wider than any one effect needs."""
+
+DENSE_START = 0.5
+"""The share of features with an effect, in the narrow start of a fit that learns that share."""
 
 EXPLAINED = 0.5
 EXPECTED_EFFECTS = 10
@@ -63,6 +66,7 @@ class StudentPrior:
 
     With `kappa`, an effect is drawn so with probability `kappa`, and is 0 otherwise. The variance's variational
     posterior is scaled inverse chi-square (`df`, `scale`), for all the effects if `shared` and else for each.
+    With a `guess`, kappa is learnt: it is the mode of its posterior under a beta (2, 1 / `guess`) prior.
     """
 
     nu: float
@@ -71,6 +75,7 @@ class StudentPrior:
     shared: bool
     df: Numbers
     scale: Numbers
+    guess: float | None = None
 
     def precision(self, tau: float) -> Numbers:
         """The expected prior precision of each effect."""
@@ -84,13 +89,16 @@ class StudentPrior:
         """With the variance's posterior refitted: df = nu + inclusion, and df scale = nu s2 + E[effect²]."""
         df = self.nu + (inclusion.sum() if self.shared else inclusion)
         scale = (self.nu * self.s2 + (second_moment.sum() if self.shared else second_moment)) / df
-        return StudentPrior(self.nu, self.s2, self.kappa, self.shared, df, scale)
+        kappa = (1 + inclusion.sum()) / (1 / self.guess + len(inclusion)) if self.guess else self.kappa
+        return replace(self, kappa=kappa, df=df, scale=scale)
 
     def bound(self, inclusion: Floats) -> float:
         """The prior's part of the lower bound."""
         total = _gamma_evidence(self.nu / 2, self.nu * self.s2 / 2, self.df / 2, self.df * self.scale / 2)
         if self.kappa is not None:
             total -= np.sum(special.rel_entr(inclusion, self.kappa) + special.rel_entr(1 - inclusion, 1 - self.kappa))
+            if self.guess:
+                total += np.log(self.kappa) + (1 / self.guess - 1) * np.log1p(-self.kappa)
         return total
 
     @property
@@ -151,6 +159,8 @@ class PriorSetting(NamedTuple):
 
     model: ModelName
     values: Hyperparameters
+    learns_kappa: bool = False
+    """Whether the `kappa` among the values is only a first guess."""
 
     def starting_prior(self, count: int, wide: bool) -> EffectPrior:
         """The prior of `count` effects before the first sweep. A `wide` start gives each at least `WIDE_START`."""
@@ -158,14 +168,24 @@ class PriorSetting(NamedTuple):
         if kind.lasso:
             t = np.full(count, float(count))
             return LassoPrior(values["phi"], values["omega"], values.get("psi"), values.get("theta"), t)
-        scale = max(values["s2"], WIDE_START) if wide else values["s2"]
-        return StudentPrior(values["nu"], values["s2"], values.get("kappa"), kind.shared, values["nu"], scale)
+        scale, kappa = max(values["s2"], WIDE_START) if wide else values["s2"], values.get("kappa")
+        guess = values["kappa"] if self.learns_kappa else None
+        if guess and kind.shared and not wide:
+            scale, kappa = scale * guess / DENSE_START, DENSE_START
+        return StudentPrior(values["nu"], values["s2"], kappa, kind.shared, values["nu"], scale, guess)
 
 
 def _gamma_evidence(prior_shape: float, prior_rate: float, shape: Numbers, rate: Numbers) -> float:
     """The log ratio of two gamma distributions' normalising constants, summed over the variables that have them."""
     prior = prior_shape * np.log(prior_rate) - special.gammaln(prior_shape)
     return float(np.sum(prior - shape * np.log(rate) + special.gammaln(shape)))
+
+
+def prior_setting(model: ModelName, given: Hyperparameters, count: int, total: float, learn: bool) -> PriorSetting:
+    """With `complete_hyperparameters`. If it is to `learn`, a spike's kappa that is not given is only a first guess."""
+    learns_kappa = learn and MODELS[model].spike and "kappa" not in given
+    guess = {"kappa": min(EXPECTED_EFFECTS / count, HIGHEST_KAPPA)} if learns_kappa else {}
+    return PriorSetting(model, complete_hyperparameters(model, {**given, **guess}, count, total), learns_kappa)
 
 
 def complete_hyperparameters(model: ModelName, given: Hyperparameters, count: int, total: float) -> Hyperparameters:

@@ -6,15 +6,25 @@ from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
+from scipy import special
 
 from mixfw.numerics.arrays import Floats, Ints
-from mixfw.numerics.designs import assign_folds
+from mixfw.numerics.designs import assign_folds, codes
 from mixfw.numerics.linear import ALIASED, independent_columns, is_full_rank, residualize
 from mixfw.plugin import Context, FitError, listing
 from mixfw_vigor.model.features import FeatureMatrix
 from mixfw_vigor.model.kernels import KernelComponents, KernelRows
+from mixfw_vigor.model.lines import LineMeans
 from mixfw_vigor.model.priors import PriorSetting
-from mixfw_vigor.model.solver import ProjectedRegression, SweepState, lower_bound, solve, sweeps
+from mixfw_vigor.model.solver import (
+    LOGIT_UNIT,
+    BinaryOutcome,
+    ProjectedRegression,
+    SweepState,
+    lower_bound,
+    solve,
+    sweeps,
+)
 
 Metric = Literal["rmse", "cor"]
 
@@ -24,18 +34,25 @@ class LearnerRows:
     """Some rows, as the learners see them.
 
     `fixed` (row, term) holds the covariates and the features of the `fixed` learners. `sources` holds the features or
-    the kernel of each learner that has a prior.
+    the kernel of each learner that has a prior. Where some rows are records of one line, `lines` numbers the lines.
     """
 
     outcome: Floats
     fixed: Floats
     terms: Sequence[str]
     sources: Sequence[FeatureMatrix | KernelRows]
+    is_binary: bool = False
+    lines: Ints | None = None
 
     def take(self, rows: Ints) -> Self:
         """Some of these rows."""
         sources = [source.take(rows) for source in self.sources]
-        return replace(self, outcome=self.outcome[rows], fixed=self.fixed[rows], sources=sources)
+        lines = None if self.lines is None else self.lines[rows]
+        return replace(self, outcome=self.outcome[rows], fixed=self.fixed[rows], sources=sources, lines=lines)
+
+    def expected(self, predictor: Floats) -> Floats:
+        """The expected outcome, given the linear predictor."""
+        return special.expit(predictor) if self.is_binary else predictor
 
 
 @dataclass(frozen=True)
@@ -55,10 +72,15 @@ class FixedProjection:
     """Training rows on the scale of the priors: the fixed effects are projected out, and the outcome is over `unit`.
 
     The columns `estimable` of the fixed effects' design have the QR factors `basis` and `triangle`.
+    `sample` is the `records` as they were given or, if some are of one line, the lines' `means`.
     """
 
-    def __init__(self, sample: LearnerRows) -> None:
-        self.sample, self.unit = sample, float(sample.outcome.std(ddof=1))
+    def __init__(self, records: LearnerRows) -> None:
+        self.records, self.means, sample = records, None, records
+        if records.lines is not None and len(np.unique(records.lines)) < len(records.lines):
+            self.means = means = LineMeans.of(records.outcome, records.fixed, records.lines)
+            sample = replace(records.take(means.first), outcome=means.outcome, fixed=means.fixed * ~means.varies)
+        self.sample, self.unit = sample, LOGIT_UNIT if sample.is_binary else float(sample.outcome.std(ddof=1))
         self.estimable: Ints = np.arange(len(sample.terms))
         self.basis, self.triangle = np.linalg.qr(sample.fixed)
         if not is_full_rank(self.triangle):
@@ -68,7 +90,18 @@ class FixedProjection:
             raise FitError("the fixed effects leave the outcome no variation in a training set. Use larger ones.")
         designs = [source.projected(self.basis) for source in sample.sources]
         log_volume = np.log(np.abs(self.triangle.diagonal())).sum()
-        self.regression = ProjectedRegression(outcome / self.unit, designs, len(self.estimable), log_volume)
+        binary = BinaryOutcome(sample.outcome, self.basis) if sample.is_binary else None
+        self.regression = ProjectedRegression(outcome / self.unit, designs, len(self.estimable), log_volume, binary)
+
+    def fitted_rows(self, features: FeatureMatrix) -> FeatureMatrix:
+        """The features of the rows of `sample`, from those of the `records`."""
+        return features.take(self.means.first) if self.means else features
+
+    @property
+    def lost(self) -> Ints:
+        """The terms that cannot be estimated."""
+        lost = np.delete(np.arange(len(self.sample.terms)), self.estimable)
+        return lost[self.means.covariance.diagonal()[lost] == 0] if self.means else lost
 
 
 def residual_outcome(basis: Floats, outcome: Floats) -> Floats | None:
@@ -88,9 +121,26 @@ class VariationalFit:
     """The lower bound that each start reached."""
 
     @property
+    def unexplained_variance(self) -> float:
+        """The variance of what the learners leave of a row, or of a line's mean. If binary, the logistic law's."""
+        return np.pi**2 / 3 if self.projection.sample.is_binary else self.projection.unit**2 / self.state.tau
+
+    @property
     def residual_variance(self) -> float:
-        """The variance of the noise."""
-        return self.projection.unit**2 / self.state.tau
+        """The variance of the noise: with several records of a line, that within lines."""
+        return self.projection.means.within_variance if self.projection.means else self.unexplained_variance
+
+    @property
+    def line_variance(self) -> float:
+        """The variance of the lines' own effects. 0 without several records of a line."""
+        return self.projection.means.line_variance(self.unexplained_variance) if self.projection.means else 0.0
+
+    def line_effects(self, rows: LearnerRows) -> Floats:
+        """The own effect of each row's line. It is 0 for any rows but those that were fitted."""
+        projection = self.projection
+        if not projection.means or rows is not projection.records:
+            return np.zeros(len(rows.outcome))
+        return projection.means.own_effects(projection.unit * self.state.residual, self.unexplained_variance)
 
     @cached_property
     def coef(self) -> Floats:
@@ -99,22 +149,32 @@ class VariationalFit:
         pairs = zip(projection.regression.designs, self.state.beliefs, strict=True)
         taken = projection.unit * sum(belief.effect @ design.confounding for design, belief in pairs)
         coef = np.zeros(len(projection.sample.terms))
-        left = projection.sample.outcome @ projection.basis - taken
-        coef[projection.estimable] = np.linalg.solve(projection.triangle, left)
-        return coef
+        outcome = projection.unit * self.state.working if projection.sample.is_binary else projection.sample.outcome
+        coef[projection.estimable] = np.linalg.solve(projection.triangle, outcome @ projection.basis - taken)
+        return coef + projection.means.coef if projection.means else coef
 
     @cached_property
     def coef_covariance(self) -> Floats:
-        """The estimable terms' least-squares covariance, plus what the learners' uncertainty adds."""
+        """The terms' covariance in a regression on them alone, plus what the learners' uncertainty adds."""
         projection, state = self.projection, self.state
         covariance = np.eye(len(projection.estimable)) / state.tau
+        if projection.sample.is_binary:
+            risk = special.expit(projection.unit * (state.working - state.residual))
+            covariance = np.linalg.pinv(
+                projection.unit**2 * projection.basis.T * (risk * (1 - risk)) @ projection.basis
+            )
         for design, belief in zip(projection.regression.designs, state.beliefs, strict=True):
             if isinstance(design, KernelComponents):
                 covariance += design.basis_covariance(float(1 / belief.prior.precision(state.tau)), belief.variance)
             else:
                 covariance += design.confounding.T * belief.variance @ design.confounding
-        inverse = projection.unit * np.linalg.inv(projection.triangle)
-        return inverse @ covariance @ inverse.T
+        inverse = np.zeros((len(projection.sample.terms), len(covariance)))
+        inverse[projection.estimable] = np.linalg.inv(projection.triangle)
+        covariance = projection.unit**2 * inverse @ covariance @ inverse.T
+        if means := projection.means:
+            carried = np.eye(len(covariance)) - inverse @ projection.basis.T @ means.fixed
+            covariance += carried @ means.covariance @ carried.T
+        return covariance
 
     def contribution(self, rows: LearnerRows, source: int) -> Floats:
         """One learner's part of the prediction for any rows."""
@@ -122,8 +182,9 @@ class VariationalFit:
         return self.projection.unit * rows.sources[source].times(design.weights(belief.effect))
 
     def predict(self, rows: LearnerRows) -> Floats:
-        """The expected outcome of any rows."""
-        return rows.fixed @ self.coef + sum(self.contribution(rows, source) for source in range(len(rows.sources)))
+        """The expected outcome of any rows, without their lines' own effects."""
+        learnt = sum(self.contribution(rows, source) for source in range(len(rows.sources)))
+        return rows.expected(rows.fixed @ self.coef + learnt)
 
 
 def train(projection: FixedProjection, number: int, plan: TuningPlan, ctx: Context) -> VariationalFit:
@@ -166,9 +227,9 @@ class FoldPrediction(NamedTuple):
     choice: TuningChoice
 
 
-def split_rows(folds: int | Ints, rows: int, rng: np.random.Generator) -> list[Ints]:
-    """The rows of each fold, from a number of random folds or from each row's fold."""
-    membership = assign_folds(rows, folds, rng) if isinstance(folds, int) else folds
+def split_rows(folds: int | Ints, lines: Ints, rng: np.random.Generator) -> list[Ints]:
+    """The rows of each fold, from each row's fold, or from a number of random folds that keep each line whole."""
+    membership = assign_folds(len(np.unique(lines)), folds, rng)[codes(lines)] if isinstance(folds, int) else folds
     return [np.flatnonzero(membership == fold) for fold in np.unique(membership)]
 
 
@@ -191,7 +252,7 @@ def tune(sample: LearnerRows, plan: TuningPlan, ctx: Context) -> TuningChoice:
         projection, held_out = FixedProjection(sample.take(np.delete(everyone, tested))), sample.take(tested)
         return [_train_fold(projection, number, plan, task).predict(held_out) for number in range(len(plan.settings))]
 
-    folds = split_rows(plan.folds, len(everyone), ctx.rng("tuning folds"))
+    folds = split_rows(plan.folds, everyone if sample.lines is None else sample.lines, ctx.rng("tuning folds"))
     observed, predicted = sample.outcome[np.concatenate(folds)], np.hstack(ctx.map("tuning", predict_by_setting, folds))
     metrics = np.array([accuracy(plan.metric, observed, one) for one in predicted])
     losses = metrics if plan.metric == "rmse" else -metrics
@@ -205,7 +266,7 @@ def tune_and_train(sample: LearnerRows, plan: TuningPlan, ctx: Context) -> tuple
 
 
 def _train_fold(projection: FixedProjection, number: int, plan: TuningPlan, ctx: Context) -> VariationalFit:
-    if len(lost := np.delete(projection.sample.terms, projection.estimable)):
+    if len(lost := np.take(projection.sample.terms, projection.lost)):
         ctx.warn(
             f"A training fold cannot estimate {listing(lost)}, as happens where it lacks a level, "
             "and predicts with a coefficient of 0. Merge rare levels, or use other folds."
@@ -214,6 +275,18 @@ def _train_fold(projection: FixedProjection, number: int, plan: TuningPlan, ctx:
     if not fit.state.converged:
         ctx.warn(f"A training fold had not converged after {plan.max_iter} sweeps. Raise `max_iter`.")
     return fit
+
+
+def leave_each_out(fit: VariationalFit) -> Floats:
+    """Each row's prediction from the others by a lone BLUP, with the variances held at the fit's.
+
+    It is y - (P y) / diag(P), where P is the inverse of the outcome's covariance with the fixed effects projected out.
+    """
+    projection, (belief,), (kernel,) = fit.projection, fit.state.beliefs, fit.projection.regression.designs
+    assert isinstance(kernel, KernelComponents)
+    shrinkage = kernel.squares / (kernel.squares + belief.prior.precision(fit.state.tau) / fit.state.tau)
+    leverage = np.vecdot(projection.basis, projection.basis) + np.einsum("rc,rc,c->r", *[kernel.vectors] * 2, shrinkage)
+    return projection.sample.outcome - projection.unit * fit.state.residual / (1 - leverage)
 
 
 def cross_validate(

@@ -186,7 +186,9 @@ def test_a_run_gives_its_figures_and_a_partition_that_repeats_it(run, spec, line
     options = {"learners": learners, "starts": 1, "tune_folds": "fold", "tol": 1e-2, "cv": 2}
     tree, method = mixfw.run(spec(**options), lines, jobs=1), Vigor.parse(options)
     plots = {plot.name: plot.row_level for plot in method.plots(tree["vigor"])}
-    assert plots == {"features": False, "predictions": True, "tuning": False, "convergence": False}
+    assert plots == dict.fromkeys(["manhattan", "qq", "features", "tuning", "convergence"], False) | {
+        "predictions": True
+    }
     assert "of 2 (bayes_c: kappa" in " ".join(method.findings(tree["vigor"]))
     method.extra_tables(tree["vigor"])["partition"].to_csv(partition := tmp_path / "folds.csv", index=False)
     resolved = json.loads(tree.attrs["spec"])["methods"][0]

@@ -60,10 +60,10 @@ def test_options(spec, lines, options, words):
 @pytest.mark.parametrize(
     ("data", "words"),
     [
-        ({"outcome": "sick"}, "`family: gaussian`"),
+        ({"outcome": "sick", "cluster": "fold"}, "only for a continuous outcome"),
         ({"weights": "fold"}, "data.weights"),
         ({"offset": "fold"}, "data.offset"),
-        ({"cluster": "fold"}, "data.cluster"),
+        ({"cluster": "fold"}, "tells rows of one fold apart"),
     ],
 )
 def test_designs(spec, lines, data, words):
