@@ -72,6 +72,8 @@ class Analysis:
     """For a subgroup, its column and its level."""
     design_size: str = ""
     """Such as `12 clusters`."""
+    coded: list[str] = field(default_factory=list)
+    """The covariates that became factors because they hold a few whole numbers."""
     entry: str | None = None
     """The column of a survival outcome's times of entry."""
     folds: int = 0

@@ -19,6 +19,7 @@ from mixfw.plugin import Simulator
 from mixfw.plugin.columns import count_rows
 from mixfw.plugin.context import Context
 from mixfw.plugin.family import family_for
+from mixfw.plugin.problem import DESIGN_KEYS
 from mixfw.plugin.simulator import Request, Simulation, WantedOutcome
 from mixfw.spec.models import DataSpec, outcome_columns
 from mixfw.spec.registry import Registry, naming_plugin_on_error
@@ -93,7 +94,8 @@ def _simulated(simulator: Simulator, data: DataSpec, files: Files, ctx: Context)
         with at_key(option):
             tables[option] = table_without(files.table(file), data.missing, data.id)
             tables[option].refuse_doubtful_rows()
-    request = Request(_wanted(data), data.offset and tidy(data.offset), data.cluster and tidy(data.cluster), tables)
+    design = {key: tidy(name) for key in DESIGN_KEYS if (name := getattr(data, key, None))}
+    request = Request(_wanted(data), files=tables, **design)
     unused = simulator.unused(request)
     for option, reason in unused.items():
         if option in simulator.model_fields_set and getattr(simulator, option) is not None:
@@ -114,5 +116,6 @@ def _wanted(data: DataSpec) -> tuple[WantedOutcome, ...]:
     wanted = []
     for outcome in data.outcomes:
         name, *event = map(tidy, outcome_columns(outcome))
-        wanted.append(WantedOutcome(name, family_for(data.family, bool(event)), *event))
+        entry = None if isinstance(outcome, str) else outcome.entry and tidy(outcome.entry)
+        wanted.append(WantedOutcome(name, family_for(data.family, bool(event)), event[0] if event else None, entry))
     return tuple(wanted)

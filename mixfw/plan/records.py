@@ -56,6 +56,7 @@ def analysis_of(label: str, imputations: Sequence[Prepared], labels: Mapping[str
         flow=prepared.flow,
         non_detects={name: int(own.under.sum()) for name, own in prepared.censored.items()},
         limits={name: ends for name, own in prepared.censored.items() if (ends := own.limit_range())},
+        coded=[name for name in prepared.coded if name in named],
         prefilled=list(prepared.prefilled),
         expected=list(prepared.non_detect_model.fitted) if prepared.non_detect_model else [],
         labels=dict(labels),
@@ -142,4 +143,4 @@ def resolved_data(data: DataSpec, origin: Origin, outcomes: Sequence[OutcomePlan
         "transform": transforms,
         "family": families.pop() if is_known else data.family,
     }
-    return {key: value for key, value in keys.items() if value}
+    return {key: value for key, value in keys.items() if value or key in data.published.keys() & data.model_fields_set}

@@ -24,6 +24,8 @@ class WantedOutcome:
     """Its column or, for survival, the time's."""
     family: Family
     event: str | None = None
+    entry: str | None = None
+    """The column of a survival outcome's times of entry."""
 
     @property
     def columns(self) -> list[str]:
@@ -39,6 +41,9 @@ class Request:
     offset: str | None = None
     cluster: str | None = None
     files: Mapping[str, SourceTable] = field(default_factory=dict)
+    weights: str | None = None
+    strata: str | None = None
+    matched: str | None = None
 
 
 @dataclass(frozen=True)

@@ -63,6 +63,8 @@ def _facts(analysis: Analysis, data: Mapping[str, Any], models: list[str]) -> di
         "Features": f"{len(analysis.features):,}: {described(analysis.features)}",
         "Truth": "" if analysis.acting is None else truth,
         "Covariates": described(analysis.covariates) or "none",
+        "Codes": f"{listing(analysis.coded, MOST_NAMED)}: taken as levels; `numeric` keeps a slope"
+        * bool(analysis.coded),
         **design,
         "Transforms": analysis.transforms_text(Labels()),
         "Methods": listing(models) or "none",

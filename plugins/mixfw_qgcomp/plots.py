@@ -16,7 +16,6 @@ CURVE_AXES = {
     LOG_ODDS_RATIO: "Log odds",
     LOG_RISK_RATIO: "Log risk",
     LINK_SCALES["poisson"]: "Log mean count",
-    LINK_SCALES["survival"]: "Log hazard ratio",
 }
 FORESTS = {
     "psi": ("categories", "psi for each category against the first"),
@@ -71,7 +70,8 @@ def _weights(result: xr.Dataset, label: str) -> Plot:
 def _curve(result: xr.Dataset) -> Plot:
     name = "curve" if "curve" in result else "contrast"
     figure, levels = figures.new_figure(2.8), result["level"].values
-    parts = list(slices_of(result, name, "level"))
+    parts, scale = list(slices_of(result, name, "level")), result["contrast"].attrs["scale"]
+    contrast = "change in the outcome" if scale == OUTCOME_SCALE else scale
     for axes, (label, piece) in zip(figure.subplots(1, len(parts), squeeze=False)[0], parts, strict=True):
         if "band_lower" in result:  # pooling over imputations drops it
             figures.record(axes, "band", "simultaneous", x=levels, y=piece["band_lower"], y_end=piece["band_upper"])
@@ -81,11 +81,11 @@ def _curve(result: xr.Dataset) -> Plot:
             figures.draw_points(axes, levels, piece["level_mean"], s=18, color=INK, zorder=3)
         if np.issubdtype(levels.dtype, np.integer) and len(levels) <= MOST_TICKS:
             axes.set_xticks(levels)
-        axes.set(
-            xlabel="Score of every feature", ylabel=CURVE_AXES.get(scale_of(piece, "contrast"), "Linear predictor")
-        )
+        scale = scale_of(piece, "contrast")
+        ylabel = CURVE_AXES.get(scale, "Linear predictor") if name == "curve" else contrast.capitalize()
+        axes.set(xlabel="Score of every feature", ylabel=ylabel)
         axes.set_title(label.capitalize(), loc="left")
-    what = "outcome" if name == "curve" else "log hazard ratio, against the lowest level,"
+    what = "outcome" if name == "curve" else f"{contrast}, against the lowest level,"
     bands = "pointwise (dark) and simultaneous (pale) 95% bands" if "band_lower" in result else "a pointwise 95% band"
     caption = f"The {what} with every feature at one score, with {bands}."
     dots = " The dots are the mean predictions that the curve smooths." if "level_mean" in result else ""

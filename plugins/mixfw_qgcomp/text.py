@@ -44,7 +44,7 @@ def sentences(options: QgcompOptions, problem: Problem) -> Iterator[str]:
         yield f"For partial effects, signs were chosen in {training}, and the effects of each sign summed in the rest."
     variance = f"came from {replicates} {sampling.bootstrap_text()}" if replicates else sampling.variance_text()
     if replicates and sampling.variance == "jackknife":
-        variance += ", corrected for leverage as in the jackknife, with t on Satterthwaite's degrees of freedom"
+        variance += ", corrected for leverage, with t on Satterthwaite's degrees of freedom"
     yield f"Standard errors {variance}."
 
 

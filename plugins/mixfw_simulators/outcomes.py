@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 from scipy.special import expit, ndtr
 
-from mixfw.numerics.arrays import Bools, Floats
+from mixfw.numerics.arrays import Floats
 from mixfw.plugin import (
     OUTCOME_SCALE,
     Context,
@@ -29,6 +29,15 @@ from mixfw.plugin import (
 from mixfw.plugin.columns import Columns, Values, count_rows, first_word, is_text, level_order
 from mixfw.plugin.simulator import WantedOutcome
 from mixfw_simulators.base import FEWEST_ROWS, PlottedSimulator, add_column
+from mixfw_simulators.designs import (
+    MatchedOptions,
+    matched_sets,
+    numbers_from,
+    one_case_in_each,
+    sampling_weights,
+    stratum_of_rows,
+    survival_times,
+)
 
 StatedSignal = str | dict[str, str]
 """One outcome's expression or, for a multinomial one, each level's."""
@@ -43,6 +52,7 @@ FAMILY_OF_OPTION = {
     "theta": "negative_binomial",
     "weibull_shape": "survival",
     "censored": "survival",
+    "competing": "survival",
 }
 
 # NumPy draws no Poisson count much above exp(43), and a float holds whole numbers only up to exp(36).
@@ -110,7 +120,7 @@ class DrawnOutcome(NamedTuple):
 
 
 class WithOutcomes(PlottedSimulator):
-    """A simulator that adds derived columns, clusters and outcomes to the table that `draw_columns` gives."""
+    """A simulator that adds derived columns, a design and outcomes to the table that `draw_columns` gives."""
 
     replaces_outcomes: ClassVar[bool] = False
 
@@ -130,8 +140,16 @@ class WithOutcomes(PlottedSimulator):
     """The shape of survival times."""
     censored: float = Field(default=0.3, ge=0, lt=1)
     """The share of survival times that are censored."""
+    competing: str | None = None
+    """The log hazard of a competing event, as an expression. The event's column then holds 2 for it."""
     clusters: ClusterOptions | None = None
     """{size, sd}: adds a normal intercept for each cluster, and writes the column `data.cluster`."""
+    strata: int | None = Field(default=None, ge=1)
+    """So many strata of consecutive clusters, or rows, in the column `data.strata`."""
+    sampled: str | None = None
+    """Each row's chance of being sampled, as an expression that may read the outcome. It writes `data.weights`."""
+    matched: MatchedOptions | None = None
+    """{size, by}: writes sets to the column `data.matched`. A binomial outcome then has one case in each."""
 
     @abstractmethod
     def draw_columns(self, request: Request, ctx: Context) -> Simulation:
@@ -161,7 +179,9 @@ class WithOutcomes(PlottedSimulator):
         families = {outcome.family for outcome in request.outcomes if outcome.name in signals}
         if not families:
             return dict.fromkeys([*FAMILY_OF_OPTION, "clusters"], "there is no `signal` to draw an outcome from")
-        return ({"noise": "`r2` sets the noise"} if self.r2 else {}) | {
+        replaced = {"noise": "`r2` sets the noise"} if self.r2 else {}
+        replaced |= {"link": "the case of each matched set is drawn by its odds"} if self.matched else {}
+        return replaced | {
             option: f"it is for the family {family}, and `data.family` is {' or '.join(sorted(families))}"
             for option, family in FAMILY_OF_OPTION.items()
             if family not in families
@@ -172,10 +192,11 @@ class WithOutcomes(PlottedSimulator):
         table = dict(simulation.table)
         if self.clusters:
             with at_key("clusters"):
-                if request.cluster is None:
-                    raise InputError("name the column that they are to be written to, under `data.cluster`.")
-                cluster = np.arange(count_rows(table)) // self.clusters.size + 1
-                add_column(table, request.cluster, cluster, "`data.cluster`")
+                _write(table, request.cluster, np.arange(count_rows(table)) // self.clusters.size + 1, "cluster")
+        if self.strata:
+            with at_key("strata"):
+                units = np.arange(count_rows(table)) // (self.clusters.size if self.clusters else 1) + 1
+                _write(table, request.strata, stratum_of_rows(units, self.strata), "strata")
         sources: dict[str, set[str]] = defaultdict(set)
         for name, text in self.derive.items():
             with at_key("derive", name):
@@ -185,16 +206,25 @@ class WithOutcomes(PlottedSimulator):
                 table[tidy(name)] = expression.values(table)
                 sources[tidy(name)] = set(expression.columns).union(*(sources[used] for used in expression.columns))
         table.pop(NAMELESS, None)
+        if self.matched:
+            with at_key("matched"):
+                _write(table, request.matched, matched_sets(self.matched, table), "matched")
         signals, before, truths = self.signals(request), dict(table), {}
+        with at_key("competing"):
+            competing = None if self.competing is None else numbers_from(self.competing, table)
         with at_key("signal"):
             for outcome in request.outcomes:
                 self._make_room(outcome, table, outcome.name in signals, ctx)
                 if outcome.name in signals:
                     with at_key(*([outcome.name] if len(request.outcomes) > 1 else [])):
                         signal = ParsedSignal.parse(signals[outcome.name], outcome, before)
-                        truth = self._add_outcome(table, outcome, signal, request, ctx)
+                        truth = self._add_outcome(table, outcome, signal, competing, request, ctx)
                         indirect = {source for name in truth.active for source in sources[name]}
                         truths[outcome.name] = replace(truth, sources=sorted(indirect))
+        if self.sampled:
+            with at_key("sampled"):
+                weights = sampling_weights(numbers_from(self.sampled, table), ctx.rng("sampled"))
+                _write(table, request.weights, weights, "weights")
         # A column that was replaced follows neither its parameters nor the real table.
         replaced = list(map(tidy, self.derive))
         replaced += [name for outcome in request.outcomes if outcome.name in truths for name in outcome.columns]
@@ -224,16 +254,33 @@ class WithOutcomes(PlottedSimulator):
                 )
 
     def _add_outcome(
-        self, table: dict[str, Values], outcome: WantedOutcome, signal: ParsedSignal, request: Request, ctx: Context
+        self,
+        table: dict[str, Values],
+        outcome: WantedOutcome,
+        signal: ParsedSignal,
+        competing: Floats | None,
+        request: Request,
+        ctx: Context,
     ) -> Truth:
         rng = ctx.rng(f"outcome {outcome.name}")
         values = signal.values()
         eta = values + self._shift(signal, request, rng)
         known = ~np.isnan(eta.reshape(len(eta), -1).sum(axis=1))
+        if outcome.event and competing is not None:
+            known &= ~np.isnan(competing)
         if known.sum() < FEWEST_ROWS:
             raise InputError(f"it has a value on only {known.sum()} rows. Leave out the columns with the most gaps.")
         if outcome.family == "gaussian":
             drawn = self.gaussian(eta[known], self._noise_for_r2(values[known]), rng)
+        elif outcome.family == "survival":
+            entry = self._entry(table, outcome, eta, ctx)[known]
+            drawn = self._survival(
+                outcome.family, eta[known], entry, None if competing is None else competing[known], rng
+            )
+        elif outcome.family == "binomial" and self.matched and request.matched:
+            drawn = DrawnOutcome(
+                [one_case_in_each(table[request.matched][known], eta[known], rng)], outcome.family.scale
+            )
         else:
             drawn = self._drawn(outcome.family, eta[known], signal.categories, rng)
         for name, column in zip(outcome.columns, drawn.columns, strict=True):
@@ -259,8 +306,27 @@ class WithOutcomes(PlottedSimulator):
             moved += rng.normal(0, self.clusters.sd, (cluster[-1], moved.shape[1]))[cluster - 1]
         return shift if signal.categories else shift[:, 0]
 
+    def _entry(self, table: dict[str, Values], outcome: WantedOutcome, eta: Floats, ctx: Context) -> Floats:
+        """The times of entry. Where the table has none, they are drawn evenly from 0 to a typical time of the event."""
+        if outcome.entry is None:
+            return np.zeros(len(eta))
+        if (name := spelling(outcome.entry, list(table))) not in table:
+            typical = np.exp(np.clip(-np.nanmean(eta) / self.weibull_shape, -LARGEST_LOG, LARGEST_LOG))
+            table[name] = ctx.rng(f"entry {name}").uniform(0, typical, len(eta))
+        if is_text(table[name]) or not (table[name] >= 0).all():
+            raise InputError(f"the times of entry in {name} must all be numbers from 0. Change them under `derive`.")
+        return table[name]
+
+    def _survival(
+        self, family: Family, eta: Floats, entry: Floats, competing: Floats | None, rng: np.random.Generator
+    ) -> DrawnOutcome:
+        for hazard in (eta, eta if competing is None else competing):
+            refuse_beyond(np.abs(hazard), LARGEST_LOG * min(self.weibull_shape, 1), "a hazard ratio")
+        times, status = survival_times(eta, self.weibull_shape, self.censored, rng, entry, competing)
+        return DrawnOutcome([times, status], family.scale)
+
     def _drawn(self, family: Family, eta: Floats, categories: list[str], rng: np.random.Generator) -> DrawnOutcome:
-        """An outcome of any family but the Gaussian, given its linear predictor."""
+        """A binary, count or multinomial outcome of independent rows, given its linear predictor."""
         match family:
             case "binomial":
                 inverse_link, scale = (ndtr, "probit") if self.link == "probit" else (expit, family.scale)
@@ -269,10 +335,6 @@ class WithOutcomes(PlottedSimulator):
                 refuse_beyond(eta, LARGEST_LOG_COUNT, "a mean count")
                 mean = np.exp(eta) if family == "poisson" else rng.gamma(self.theta, np.exp(eta) / self.theta)
                 return DrawnOutcome([rng.poisson(mean)], family.scale)
-            case "survival":
-                refuse_beyond(np.abs(eta), LARGEST_LOG * min(self.weibull_shape, 1), "a hazard ratio")
-                times, ended = survival_times(eta, self.weibull_shape, self.censored, rng)
-                return DrawnOutcome([times, ended.astype(np.int8)], family.scale)
             case "multinomial":
                 chosen = np.argmax(eta + rng.gumbel(size=eta.shape), axis=1)  # Gumbel noise gives the softmax
                 return DrawnOutcome([np.array(categories)[chosen]], family.scale)
@@ -295,34 +357,16 @@ def refuse_beyond(eta: Floats, largest: float, logged: str) -> None:
         )
 
 
+def _write(table: dict[str, Values], name: str | None, values: Values, key: str) -> None:
+    """Add the column that the `key` of `data` names."""
+    if name is None:
+        raise InputError(f"name the column that they are to be written to, under `data.{key}`.")
+    add_column(table, name, values, f"`data.{key}`")
+
+
 def _with_gaps(values: Values, known: Values) -> Values:
     if known.all():
         return values
     whole = np.full(len(known), "", values.dtype) if is_text(values) else np.full(len(known), np.nan)
     whole[known] = values
     return whole
-
-
-def survival_times(eta: Floats, shape: float, censored: float, rng: np.random.Generator) -> tuple[Floats, Bools]:
-    """Follow-up times, and whether each ended in the event.
-
-    Event times are Weibull, T = (E / exp(eta))^(1 / shape) with E ~ Exp(1). Censoring is exponential, at the rate
-    that censors the share `censored` on average.
-    """
-    times = (rng.exponential(size=len(eta)) / np.exp(eta)) ** (1 / shape)
-    if censored == 0:
-        return times, np.ones(len(eta), dtype=bool)
-    ends = rng.exponential(size=len(eta)) / _censoring_rate(times, censored)
-    return np.minimum(times, ends), times <= ends
-
-
-def _censoring_rate(times: Floats, censored: float) -> float:
-    from scipy.optimize import brentq  # slow to import, and seldom needed
-
-    def excess(log_rate: float) -> float:
-        return float(np.mean(-np.expm1(-np.exp(log_rate) * times)) - censored)
-
-    # The rates that would give this share if all times were the longest, or all the shortest.
-    longest, shortest = np.log(-np.log1p(-censored) / np.array([times.max(), times.min()]))
-    with np.errstate(over="ignore"):
-        return float(np.exp(brentq(excess, longest - 1, shortest + 1)))

@@ -10,6 +10,7 @@ import numpy as np
 from mixfw.base.wording import listing, quoted
 from mixfw.commands.draft.parts import Parts
 from mixfw.commands.draft.profile import Profile
+from mixfw.data.prepare.events import MOST_CODES
 from mixfw.numerics.arrays import Floats
 from mixfw.plugin.columns import level_order, number_label
 
@@ -51,11 +52,14 @@ def data_lines(parts: Parts, names: Sequence[str], matrix_entry: str | None) -> 
     yield from comment("Adjusted for, and never selected. Keep the confounders, and nothing that the features cause.")
     yield from columns("  covariates: ", parts.covariates)
     candidates = parts.covariates if parts.kind == "genotypes" else (*parts.features, *parts.covariates)
-    coded = [column for column in candidates if column.is_coded]
+    factors = {own.name for own in parts.covariates if not own.is_text and own.count <= MOST_CODES and own.is_whole}
+    coded = [column for column in candidates if column.is_coded or column.name in factors]
     if parts.kind == "omics":
         yield from _omics_levels(parts)
     elif coded:
         yield from comment("A guess: these hold a few whole numbers, so they are codes and not amounts.")
+        if factors:
+            yield from comment("To give such a covariate one slope, move it to `numeric`.")
         yield from columns("  categorical: ", coded)
     if steps := [*_non_detects(parts), *_logarithm(parts)]:
         yield "  transform:"

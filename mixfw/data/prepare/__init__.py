@@ -90,7 +90,8 @@ def prepare(data: DataSpec, outcome: Outcome, table: Table, extras: Extras, regi
         data = data.model_copy(update={"family": "multinomial"})
     with at_key("numeric"):
         changed = {*partners, *(name for step in transforms for name in step.columns or ())}
-        raw |= coded_covariates(raw, roles, changed.union(select_names(data.numeric, [*table.names], table.source)))
+        coded = coded_covariates(raw, roles, changed.union(select_names(data.numeric, [*table.names], table.source)))
+        raw |= coded
     strata, cluster = _design(roles, kept, table)
     with at_key("id"):
         key = _row_key(data.id and table.name_of(data.id), cluster)
@@ -106,6 +107,7 @@ def prepare(data: DataSpec, outcome: Outcome, table: Table, extras: Extras, regi
         row_labels=labels,
         id=key,
         raw=raw,
+        coded=list(coded),
         limits=limits,
         matrices=extras.matrices,
         blocks={stated: matrix.at(table.positions[kept]) for stated, matrix in extras.matrices.items()},
@@ -168,7 +170,8 @@ def coded_covariates(raw: Mapping[str, Column], roles: Roles, slopes: Collection
     coded: dict[str, Column] = {}
     for name in roles.names["covariates"]:
         has_other_part = any(name in roles.names[role] for role in DESIGN_KEYS)
-        if name in raw and name not in slopes and not has_other_part and not (raw[name].values % 1).any():
+        is_number = name in raw and raw[name].levels is None
+        if is_number and name not in slopes and not has_other_part and not (raw[name].values % 1).any():
             factor = raw[name].as_factor()
             coded |= {name: factor} if 2 < len(factor.levels or ()) <= MOST_CODES else {}
     return coded

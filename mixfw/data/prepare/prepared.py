@@ -47,6 +47,8 @@ class Prepared:
     row_labels: NDArray[Any]
     id: str | None
     """The column that `row_labels` come from, if they are not positions."""
+    coded: Sequence[str]
+    """The covariates that became factors because they hold a few whole numbers."""
     raw: Mapping[str, Column]
     """The table's columns before any transform."""
     limits: Mapping[str, Floats]
@@ -359,6 +361,14 @@ class Prepared:
         warnings = [
             f"{name} has one value in each matched set, which adjusts for it, so it is no covariate." for name in shared
         ]
+        outcome, *event = map(self.column, self.roles.names["outcome"])
+        if not event and len(np.unique(outcome.values)) == 2:
+            differing = np.unique(sets[within_sets(outcome.values[:, None], sets)[:, 0] != 0])
+            if alike := (total := len(np.unique(sets))) - len(differing):
+                warnings.append(
+                    f"In {alike:,} of the {total:,} matched sets, {outcome.name} is the same in all the rows used. "
+                    "Those sets add no evidence."
+                )
         return replace(self._without_covariates(shared), warnings=self.warnings + warnings)
 
     def without_constant_covariates(self) -> Self:

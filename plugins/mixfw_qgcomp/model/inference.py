@@ -77,14 +77,15 @@ class ConditionalEstimator:
 
 
 def jackknife_shift(fit: RegressionFit, counts: Ints) -> Floats:
-    """(resample, parameter): what to add to the replicates, so that each unit moves them as it does the jackknife.
+    """(resample, parameter): what to add to the replicates, so that they vary about as much as the jackknife says.
 
-    A unit pulls the fit toward itself, so its residuals understate its error. The bootstrap shares that fault with
-    the plain sandwich, and it matters where clusters are few or weights uneven. 0 unless the design has the jackknife.
+    A unit pulls the fit toward itself, so its residuals understate its error where clusters are few or weights uneven.
+    Refitting makes up about half of the jackknife's correction for that, and this adds the other half. It is 0 unless
+    the design has the jackknife.
     """
     if fit.regression.sampling.variance != "jackknife":
         return np.zeros((len(counts), len(fit.coef)))
-    return (counts - 1) @ (fit.influence - fit.maximum.influence)
+    return (counts - 1) @ (fit.influence - fit.maximum.influence) / 2
 
 
 def log_baseline(regression: Regression, coef: Floats) -> Floats:
