@@ -170,4 +170,8 @@ class CrossProducts:
         if self.left is self.right:
             i, j = np.minimum(i, j), np.maximum(i, j)
         _, first, place = np.unique(i * i.size + j, return_index=True, return_inverse=True)
-        return self.left.T[i.flat[first]] * self.right.T[j.flat[first]], place.reshape(i.shape)
+        left, right = np.ascontiguousarray(self.left.T), np.ascontiguousarray(self.right.T)
+        products = np.empty((len(first), len(self.left)))
+        for product, own, other in zip(products, i.flat[first], j.flat[first], strict=True):
+            np.multiply(left[own], right[other], out=product)
+        return products, place.reshape(i.shape)

@@ -26,6 +26,8 @@ MOST_STEPS = 50
 LONGEST_LOG_THETA_STEP = 2
 LEAST_GAIN = 1e-9
 """A gain in log likelihood too small to count."""
+RESAMPLE_SLACK = 0.01
+"""Each of many fits ends on a step that moves and gains less than this. Newton's method then errs by about its square."""
 
 
 class SlopeConstraint:
@@ -141,7 +143,9 @@ class ChosenColumns:
 
     def __init__(self, table: Floats, chosen: Ints) -> None:
         self.table, self.chosen = table, chosen
-        fits_share_products = chosen.shape[1] == table.shape[1] and table.size * table.shape[1] <= LARGEST_TABLE
+        self.is_whole = chosen.shape[1] == table.shape[1]
+        """Whether every fit takes every column."""
+        fits_share_products = self.is_whole and table.size * table.shape[1] <= LARGEST_TABLE
         self._products = CrossProducts(table, table) if fits_share_products else None
 
     def grams(self, weights: Floats, fits: Ints) -> Floats:
@@ -253,6 +257,8 @@ class IteratedResamples:
 
     def __init__(self, columns: ChosenColumns, regression: GlmRegression, weights: Floats) -> None:
         self._columns, self._weights, self._distribution = columns, weights, regression.distribution
+        is_ensemble = len(weights) > 1
+        self._least_move, self._least_gain = (RESAMPLE_SLACK, RESAMPLE_SLACK) if is_ensemble else (SETTLED, LEAST_GAIN)
         self._outcome, self._offset = regression.distribution.coded(regression.outcome), regression.offset
         predictors, n_terms, width = len(regression.held), len(regression.terms), columns.chosen.shape[1]
         self._n_free, self._size = predictors * n_terms, predictors * width
@@ -282,13 +288,17 @@ class IteratedResamples:
 
     def _local(self, position: Floats, fits: Ints) -> _Local:
         log_theta, weights = position[:, self._size :], self._weights[fits]
-        eta = [self._columns.combined(position[:, place], fits) + self._offset for place in self._places]
-        rows = self._distribution.terms(self._outcome, [*eta, log_theta] if log_theta.size else eta)
+        # Fits that start together take their first step by their mean information, which needs one Gram matrix.
+        is_shared = self._columns.is_whole and (position == position[0]).all()
+        distinct, curving = (slice(1), weights.mean(axis=0, keepdims=True)) if is_shared else (slice(None), weights)
+        eta = [self._columns.combined(position[distinct, place], fits[distinct]) for place in self._places]
+        eta[0] += self._offset
+        rows = self._distribution.terms(self._outcome, [*eta, log_theta[distinct]] if log_theta.size else eta)
         system = np.zeros((len(fits), self._size + 1, self._size + 1))
         for j, own in enumerate(self._places):
             system[:, own, -1] = self._columns.sums(weights * rows.score[j], fits)
             for k, other in enumerate(self._places[: j + 1]):
-                block = self._columns.grams(weights * rows.information[j][k], fits)
+                block = self._columns.grams(curving * rows.information[j][k], fits[distinct])
                 system[:, own[:, None], other] = block
                 if k < j:
                     system[:, other[:, None], own] = block
@@ -311,9 +321,9 @@ class IteratedResamples:
         change = system[:, :n_free, -1] - (system[:, :n_free, n_free:-1] @ target[..., None])[..., 0]
         # A level with no events in a resample sends its coefficient off without end, and yet the slopes settle.
         # So the covariates answer for their gain in likelihood, and not for their move.
-        gain = np.vecdot(change, gradient) / LEAST_GAIN
-        theta_move = np.exp(-position[:, self._size :]) * np.expm1(-local.theta_step) / SETTLED
-        distance = np.column_stack([gain, (target - slopes) * self._spread / SETTLED, theta_move])
+        gain = np.vecdot(change, gradient) / self._least_gain
+        theta_move = np.exp(-position[:, self._size :]) * np.expm1(-local.theta_step) / self._least_move
+        distance = np.column_stack([gain, (target - slopes) * self._spread / self._least_move, theta_move])
         return np.column_stack([change, target - slopes, local.theta_step]), np.abs(distance).max(axis=1)
 
     def _descend(
