@@ -45,6 +45,7 @@ nav:
       - methods/bkmr.md
       - methods/wqs.md
       - methods/qgcomp.md
+      - methods/mediation.md
       - methods/vigor.md
       - methods/backwash.md
       - methods/mlcov.md

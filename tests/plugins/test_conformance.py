@@ -20,6 +20,11 @@ def visits():
     return pd.concat(later, ignore_index=True)
 
 
+def with_mediator():
+    table = example_table()
+    return table.assign(m=table["y"] + np.random.default_rng(1).normal(size=len(table)))
+
+
 def trial(entry, table=None, **data):
     return Trial(entry, example_table() if table is None else table, data)
 
@@ -39,6 +44,7 @@ TRIALS = {
         visits(),
         cluster="subject",
     ),
+    "mediation": trial({"use": "mediation", "mediator": "m"}, with_mediator()),
     "mlcov": trial({"use": "mlcov", "varying": "first", "folds": 3, "max_rounds": 10}, example_table(80)),
     "qgcomp": trial("qgcomp"),
     "single": trial("single"),
