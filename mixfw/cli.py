@@ -116,7 +116,9 @@ def simulate(spec: Path, out: Path) -> None:
 @click.argument("data", type=click.Path(path_type=Path))
 @click.option("--out", type=click.Path(path_type=Path), metavar="FILE", help="A new file. Default: print the draft.")
 @click.option("--outcome", multiple=True, metavar="COLUMN", help="The outcome, once for each. Default: a guess.")
-@click.option("--features", type=click.Path(path_type=Path), metavar="FILE", help="A matrix or PLINK file of features.")
+@click.option(
+    "--features", type=click.Path(path_type=Path), metavar="FILE", help="A matrix, PLINK, VCF or HapMap file."
+)
 @click.option("--sheet", metavar="NAME", help="A workbook's sheet, or a table of an R workspace.")
 def init(data: Path, out: Path | None, outcome: tuple[str, ...], features: Path | None, sheet: str | None) -> None:
     """Draft a commented spec for the table DATA."""

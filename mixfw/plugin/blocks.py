@@ -88,7 +88,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Markers:
-    """What a PLINK map says of each marker. A call counts the allele `counted`."""
+    """What a file of genotypes says of each marker. A call counts the allele `counted`."""
 
     chromosome: NDArray[np.str_]
     position: Ints
@@ -102,7 +102,7 @@ class Markers:
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Columns in one array (column, row): of floats, or of 8-bit genotype calls from a matrix or PLINK file.
+    """Columns in one array (column, row): of floats, or of 8-bit genotype calls from a file of their own.
 
     A missing call is `MISSING_CALL` in `values`, and its marker's entry of `means` in `matrix` and in the columns.
     """

@@ -69,6 +69,7 @@ class NewRows:
     """Other rows, in raw units. They arrive in `problem.new_rows`, transformed as the data were.
 
     They hold the features, any `OtherFeatures`, and the covariates. Each is found by name in `features` or `file`.
+    A `file` that is named as one of genotypes, or is `features` itself, gives all its rows, without any covariates.
     """
 
     file: File

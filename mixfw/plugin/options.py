@@ -134,12 +134,16 @@ class File(Options):
 
 
 class FeatureFile(File):
-    """A PLINK .bed, or a matrix whose first column holds the `id` values."""
+    """Genotypes (PLINK .bed, VCF or HapMap), or a matrix whose first column holds the `id` values."""
 
     transpose: bool = False
     """Whether the features are in rows, with the `id` values in the header."""
     id: str | None = None
     """The matrix's column of ids, or `row names`. Default: its first, unless that may hold row numbers."""
+    min_maf: Annotated[float, Field(ge=0, le=0.5)] | None = None
+    """Drop the markers whose rarer allele has a lower frequency among the table's rows. Default: 0."""
+    min_call_rate: Annotated[float, Field(ge=0, le=1)] | None = None
+    """Drop the markers that are called in a lower share of the table's rows. Default: 0."""
 
 
 def as_file(given: Any) -> Any:

@@ -70,6 +70,8 @@ class Problem:
     """With imputations, the ends (2, feature) of the values that all of them cover."""
     id: str | None = None
     """The column that `rows` come from, if they are not positions."""
+    repeated_ids: NDArray[Any] | None = None
+    """Each row's `data.id`, where that is also the `cluster` and so labels no row."""
     all_outcomes: tuple[str, ...] = ()
     """The columns of all the spec's outcomes."""
     transformed: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
@@ -173,6 +175,7 @@ class Problem:
             self._mapped(lambda columns: columns.take(rows)),
             rows=self.rows[rows],
             strata=self.strata and self.strata.take(rows),
+            repeated_ids=None if self.repeated_ids is None else self.repeated_ids[rows],
             positions=None if self.positions is None else self.positions[rows],
         )
 

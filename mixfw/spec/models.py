@@ -112,7 +112,7 @@ class DataSpec(Options):
     events: dict[str, Annotated[Levels, BeforeValidator(_as_levels, json_schema_input_type=Any)]] = Field(default={})
     """For an outcome's column, the value or values that are the event. All others are not."""
     features: Annotated[Names, Field(min_length=1)] | FeatureFile
-    """The candidates to select among: names, globs or a:b ranges; or a matrix or PLINK file, joined on `id`."""
+    """The candidates to select among: names, globs or a:b ranges; or a file of them, joined on `id`."""
     covariates: Names = Field(default=[])
     """Columns that are adjusted for, and never selected."""
     categorical: dict[str, Reference | Levels] | Names = Field(default=[])

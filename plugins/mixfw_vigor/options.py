@@ -1,8 +1,9 @@
 """The options, and the refusals that need no data."""
 
+from collections.abc import Mapping
 from itertools import product
 from math import prod
-from typing import Annotated, ClassVar, Literal, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, model_validator
 
@@ -154,7 +155,18 @@ class NewLines(File):
     """New rows to predict."""
 
     features: Annotated[FeatureFile, BeforeValidator(as_file, json_schema_input_type=str | FeatureFile)] | None = None
-    """Their features, if these are in a matrix or PLINK file."""
+    """Their features, if these are in a file of their own. Without `path`, all the rows of that file are predicted."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _features_alone(cls, given: Any) -> Any:
+        if (
+            isinstance(given, Mapping)
+            and "path" not in given
+            and isinstance(own := as_file(given.get("features")), Mapping)
+        ):
+            return {"path": own.get("path"), **given}
+        return given
 
 
 class StatedLearner(NamedTuple):
@@ -193,7 +205,7 @@ class VigorOptions(Method, LearnerOptions):
     cv: Annotated[int | str | Partition, folds_or_column(FEWEST_FOLDS)] | None = None
     """Also cross-validate: a number of folds, `loo`, a column, or {partition: FILE}."""
     predict: Annotated[NewLines, BeforeValidator(as_file, json_schema_input_type=str | NewLines)] | None = None
-    """New rows to predict: {path: TABLE, features: {path: FILE}}."""
+    """New rows to predict: a table, a file of genotypes, or both as {path: TABLE, features: FILE}."""
     starts: Annotated[int, Field(ge=1)] | None = None
     """Fits from which the highest lower bound is kept. Default: 10 with a spike and up to a million cells, else 2."""
     tol: float = Field(default=1e-5, gt=0, lt=1)

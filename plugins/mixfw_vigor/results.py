@@ -37,6 +37,7 @@ MEANINGS = {
     "z_p": ("p", "two-sided p-value of z"),
     "inflation": ("Genomic inflation factor", "median of the squares of z, over its value without any effect"),
     "acting": ("Acting feature", "position from 0 of a feature that acts in the draw; -1 pads"),
+    "line": ("Line", "the id of the record's line"),
     "line_variance": ("Variance between lines", "variance of the lines' own effects, beyond the learners"),
     "line_effect": ("Line's own effect", "the part of the prediction that only the line's own records give"),
     "effect_variance": (
@@ -255,10 +256,19 @@ def _predictions(fit: VariationalFit, rows: PredictedRows, groups: Sequence[Vari
     found = _described("row", row=rows.ids, observed=rows.each(lambda sample: sample.outcome), prediction=prediction)
     if fit.projection.means:
         found |= _described("row", line_effect=own)
+    if rows.problem.repeated_ids is not None:
+        lines = np.concatenate([np.asarray(part.repeated_ids, dtype=str) for part in rows.parts])
+        found |= _described("row", line=lines[rows.as_written])
     if rows.new:
         prediction = expected(of_covariates(rows.new) + sum(group["new_contribution"].values for group in groups))
-        found |= _described("new_row", new_row=rows.problem.new_rows["predict"].rows, new_prediction=prediction)
+        found |= _described("new_row", new_row=_labels(rows.problem.new_rows["predict"]), new_prediction=prediction)
     return found
+
+
+def _labels(new: Problem) -> ArrayLike:
+    """Ids that repeat in the fitted rows still label the new ones, if none repeats there."""
+    ids = new.rows if new.repeated_ids is None else new.repeated_ids.astype(str)
+    return ids if len(set(ids.tolist())) == len(ids) else new.rows
 
 
 def _learner(learner: FittedLearner, rows: PredictedRows, with_z: bool) -> Variables:

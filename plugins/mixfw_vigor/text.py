@@ -171,6 +171,8 @@ def warnings(
 ) -> Iterator[str]:
     """Warn of idle options, of no convergence, of a kernel's unused ids, and of features that cannot be judged."""
     yield from _idle_options(options)
+    if problem.covariates and not problem.new_rows.get("predict", problem).covariates:
+        yield "The new rows have no covariates, so they are predicted at the fitted rows' means of them."
     if not fit.state.converged:
         yield f"The fit had not converged after {options.max_iter} sweeps. Raise `max_iter`."
     for stated in options.stated():

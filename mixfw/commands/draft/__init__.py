@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from mixfw.base.wording import listing, quoted
 from mixfw.commands.draft.parts import guess_parts, is_named_as_id
 from mixfw.commands.draft.sections import comment, data_lines
 from mixfw.data.readers import read_table
+from mixfw.data.readers.genotypes import from_centred_calls, holds_only_genotypes
 from mixfw.data.readers.h5ad import H5AD
 from mixfw.data.readers.matrix import Matrix, UnsureIdsError, read_matrix
 from mixfw.data.readers.omics import sample_columns
@@ -31,8 +33,8 @@ ROWS_SEEN = 20
 def draft_spec(
     data: Path, spec_folder: Path, sheet: str | None = None, outcomes: Sequence[str] = (), features: Path | None = None
 ) -> str:
-    """The text of a spec that is to stand in `spec_folder`. `features` is a matrix or PLINK file."""
-    if data.suffix.lower() == ".bed":
+    """The text of a spec that is to stand in `spec_folder`. `features` is a file of features."""
+    if holds_only_genotypes(data):
         raise InputError(f"{data.name} holds no outcome. Name the table of outcomes, with --features {data.name}.")
     table = read_table(File(path=data, sheet=sheet), holding=outcomes[0] if outcomes else None)
     if sample_columns(table):
@@ -95,7 +97,8 @@ def _joined(table: Table, features: Path) -> tuple[Matrix, str, bool]:
             f"no column of {table.source} holds the ids of {matrix.source}, which are {listing(matrix.ids, 3)}. "
             "Give both files the same ids."
         )
-    return read(True) if transpose else matrix, name, transpose
+    matrix = read(True) if transpose else matrix
+    return replace(matrix, block=from_centred_calls(matrix.block)), name, transpose
 
 
 def _with_methods(lines: list[str], entries: list[str], folder: Path) -> str:

@@ -90,6 +90,8 @@ def guess_parts(table: Table, outcomes: Sequence[str], matrix: Matrix | None, ke
     parts.outcomes = parts.take(lambda column: column.name in stated)
     parts.id = parts.take_one(lambda column: column.name == key if key else _is_id(column, table))
     parts.cluster = parts.take_one(lambda column: not key and _is_cluster(column))
+    if key and parts.id and not parts.id.is_unique:  # several records of each line
+        parts.cluster = parts.id
     parts.leave_out(parts.take(lambda column: column.name.lstrip("#") == "FID"), "names a family")
     parts.leave_out(parts.take(lambda column: column.fault))
     parts.leave_out(parts.take(lambda one: is_named_as_id(one.name) and one.is_unique), "may be another key")

@@ -8,10 +8,13 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
+import numpy as np
+
 from mixfw.base.errors import InputError
 from mixfw.data.assembly.codes import Codes
 from mixfw.data.assembly.matrices import FeatureMatrix, join_matrix
 from mixfw.data.readers import read_table
+from mixfw.data.readers.matrix import read_matrix
 from mixfw.data.table import Table
 from mixfw.plugin.options import FeatureFile, File
 
@@ -67,6 +70,12 @@ class Files:
             self.paths.add(self.folder / file.path)
             self.record(self._matrices[key].sha256)
         return self._matrices[key]
+
+    def ids(self, file: FeatureFile, name: str) -> Table:
+        """A table whose one column, of this name, holds the ids of a file of features."""
+        located = file.model_copy(update={"path": self.folder / file.path})
+        ids = read_matrix(located, lambda every: np.arange(1), name).ids
+        return Table.of(file.path.name, [name], [ids.astype(object)], range(1, len(ids) + 1))
 
     def record(self, digests: Mapping[str, str]) -> None:
         """Add to `sha256`."""

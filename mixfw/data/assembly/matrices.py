@@ -1,4 +1,4 @@
-"""Features from a matrix or PLINK file, joined to a table on its ids."""
+"""Features from a file of their own, joined to a table on its ids."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -13,6 +13,7 @@ from mixfw.base.wording import listing
 from mixfw.data.assembly.codes import Codes, block_without, real_columns
 from mixfw.data.assembly.matching import match_ids
 from mixfw.data.assembly.suspects import code_refusal, codes_by_column, is_false_zero
+from mixfw.data.readers.genotypes import filtered, from_centred_calls, holds_only_genotypes
 from mixfw.data.readers.matrix import read_matrix
 from mixfw.data.table import ABSENT, Cells, Table
 from mixfw.numerics.arrays import Bools, Ints
@@ -63,7 +64,8 @@ def join_matrix(file: FeatureFile, table: Table, key: str, missing: Codes) -> Fe
     path, ids, key = file.path, table.cells(key).keys, table.name_of(key)
     if key.lstrip("#") == "FID" and "IID" in table:
         raise InputError(f"{key} names PLINK's families, and {path.name} is joined on individuals. State `id: IID`.")
-    hint = "" if file.transpose or path.suffix == ".bed" else " If they stand in its header, state `transpose: true`."
+    is_turned = file.transpose or holds_only_genotypes(path)
+    hint = "" if is_turned else " If they stand in its header, state `transpose: true`."
 
     def partners(others: NDArray[np.str_]) -> tuple[Ints, tuple[str, ...]]:
         return match_ids(ids, table.source, Cells.of("id", others, str, gaps=[""]).keys, path.name, hint)
@@ -78,9 +80,15 @@ def join_matrix(file: FeatureFile, table: Table, key: str, missing: Codes) -> Fe
     block = block_without(matrix.block, missing)
     real = real_columns(missing, block.names)
     if len(real) < len(block):
-        notes += tuple(check_coding(block, matrix.source))
+        _refuse_coded_gaps(block, matrix.source)
         _refuse_suspects(block, real, matrix.source)
-    notes = (*matrix.notes, *notes)
+        if (calls := from_centred_calls(block)) is not block:
+            block, notes = (
+                calls,
+                (*notes, f"{matrix.source} holds only -1, 0 and 1, and is read as calls of 0, 1 and 2."),
+            )
+    block, dropped = filtered(block, file)
+    notes = (*matrix.notes, *notes, *dropped)
     return FeatureMatrix(matrix.source, block, row_of, notes, matrix.sha256)
 
 
@@ -94,8 +102,8 @@ def _refuse_suspects(block: Block, real: Collection[str], source: str) -> None:
         raise code_refusal(found, f" in {source}", f"{found[0][0]}:{found[-1][0]}")
 
 
-def check_coding(block: Block, source: str) -> list[str]:
-    """Refuses calls with a code such as -9 for a gap, which would be fitted as amounts. Returns any warning."""
+def _refuse_coded_gaps(block: Block, source: str) -> None:
+    """Refuses calls with a code such as -9 for a gap, which would be fitted as amounts."""
     counts = _few_values(block)
     calls = counts.keys() & ({0, 1, 2} if 2 in counts else {-1, 0, 1})
     if len(calls) > 1 and len(others := counts.keys() - calls) == 1:
@@ -107,12 +115,6 @@ def check_coding(block: Block, source: str) -> list[str]:
                 f'Declare it under `data`, as in missing: {{"{block.names[0]}:{block.names[-1]}": [{code:g}]}}. '
                 f'If they are amounts, state missing: {{"{block.names[0]}:{block.names[-1]}": []}}.'
             )
-    if counts.keys() == {-1, 0, 1} and counts.total() < block.values.size:
-        return [
-            f"{source} holds only -1, 0 and 1, so each gap drops its row. "
-            "If these are genotypes, code them 0, 1 and 2: a missing call then gets its marker's mean."
-        ]
-    return []
 
 
 def _few_values(block: Block) -> Counter[float]:

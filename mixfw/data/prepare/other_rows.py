@@ -17,6 +17,8 @@ from mixfw.data.assembly.suspects import refuse_suspects
 from mixfw.data.prepare.prepared import Prepared, Selector
 from mixfw.data.prepare.transforms import LearntTransform, gaps_in, limit_columns, with_partners
 from mixfw.data.prepare.values import coded, numeric_column, row_labels, with_non_detects
+from mixfw.data.readers.genotypes import holds_only_genotypes
+from mixfw.data.readers.matrix import FILTERS
 from mixfw.data.table import ABSENT, Cells, Table
 from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.plugin import NewRows
@@ -25,7 +27,7 @@ from mixfw.plugin.options import FeatureFile
 from mixfw.plugin.problem import Problem
 
 UNSEEN_ALLELES = ("0", ".")
-"""What PLINK writes for the allele that a monomorphic marker lacks."""
+"""What PLINK and VCF write for the allele that a monomorphic marker lacks."""
 
 
 @dataclass(frozen=True)
@@ -112,9 +114,14 @@ def _predictable(others: Prepared, needs: _Needs) -> tuple[Prepared, list[str]]:
 
 def new_rows(prepared: Prepared, wanted: NewRows, features: Mapping[str, Selector], files: Files) -> Problem:
     """The rows of another file, prepared as the fitted rows were. `features` are the method's further features."""
-    covariates = prepared.roles.names["covariates"] if wanted.with_covariates else []
+    if holds_only_genotypes(wanted.file.path) and not wanted.features:
+        wanted = replace(wanted, features=FeatureFile(**dict(wanted.file)))
+    alone = wanted.features if wanted.features and wanted.features.path == wanted.file.path else None
+    covariates = prepared.roles.names["covariates"] if wanted.with_covariates and not alone else []
+    if alone and not prepared.data.id:  # features of the table's own need no id, but the new rows are joined on one
+        prepared = replace(prepared, data=prepared.data.model_copy(update={"id": "id"}))
     needs = _Needs.of(prepared, [prepared.features, *features.values(), covariates])
-    table = _new_sheet(prepared, files.table(wanted.file), needs)
+    table = files.ids(alone, prepared.data.id or "") if alone else _new_sheet(prepared, files.table(wanted.file), needs)
     rows = _of_subgroup(table, prepared.level) if wanted.with_covariates else table.positions
     with at_key("features"):
         stated = wanted.features and _matrix_for(table, wanted.features, prepared, files)
@@ -134,7 +141,7 @@ def new_rows(prepared: Prepared, wanted: NewRows, features: Mapping[str, Selecto
         if any(name in table for name in fitted.names):
             block = Block.of(numeric_column(table.cells(name), rows) for name in fitted.names)
             return aligned(block, fitted, table.source)
-        own = _matrix_for(table, file, prepared, files)
+        own = _matrix_for(table, file.model_copy(update=dict.fromkeys(FILTERS)), prepared, files)
         return aligned(own.at(rows), fitted, own.source)
 
     others = _like(prepared, from_table, table, rows, {file: like_fitted(file) for file in needs.files})
@@ -176,10 +183,10 @@ def _of_subgroup(table: Table, subgroup: tuple[str, str] | None) -> Ints:
 
 
 def _matrix_for(table: Table, file: FeatureFile, prepared: Prepared, files: Files) -> FeatureMatrix:
-    if prepared.id is None:
+    if (key := prepared.id or prepared.data.id) is None:
         raise InputError(f"{file.path.name} is joined to the new rows on their ids. Name their column as `data.id`.")
-    ids = table.cells(prepared.id).keys
-    matrix = files.matrix(file, table, prepared.id, prepared.data.missing)
+    ids = table.cells(key).keys
+    matrix = files.matrix(file, table, key, prepared.data.missing)
     if (absent := ids[matrix.row_of == ABSENT]).size:
         raise InputError(f"{matrix.source} lacks {absent.size:,} of the ids of {table.source}: {listing(absent, 5)}.")
     return matrix
@@ -237,6 +244,7 @@ def _problem(
         inputs={option: others.block(selector) for option, selector in inputs.items()},
         positions=others.rows,
         id=key,
+        repeated_ids=others.repeated_ids,
     )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mixfw.base.errors import InputError, at_key, with_context
+from mixfw.base.names import spelling
 from mixfw.base.wording import and_more_rows, counted, listing
 from mixfw.data.assembly.matrices import FeatureMatrix
 from mixfw.data.assembly.suspects import refuse_suspects
@@ -116,6 +117,12 @@ class Prepared:
             return self.blocks[self.feature_file].pick(np.array([self._in_file[name] for name in selector]))
         return Block.of(map(self.column, selector))
 
+    @property
+    def repeated_ids(self) -> NDArray[Any] | None:
+        """Each row's `data.id`, where the table has that column and it labels no row."""
+        name = self.data.id and not self.id and spelling(self.data.id, self.table.names)
+        return self.table.cells(name).keys[self.rows] if name and name in self.table else None
+
     @cached_property
     def problem(self) -> Problem:
         """What every method is given. Refuses what none could fit."""
@@ -147,6 +154,7 @@ class Prepared:
             rows_read=len(self.table),
             whole_sample=self.whole.problem.features if self.whole else None,
             id=self.id,
+            repeated_ids=self.repeated_ids,
             all_outcomes=self.roles.outcomes,
             transformed=applied,
             **design,

@@ -14,6 +14,7 @@ from mixfw.base.wording import listing
 from mixfw.data.readers import omics
 from mixfw.data.readers.delimited import read_delimited
 from mixfw.data.readers.frame import read_parquet
+from mixfw.data.readers.genotypes import holds_only_genotypes
 from mixfw.data.readers.h5ad import H5AD, H5ad
 from mixfw.data.readers.nonmem import is_nonmem, read_nonmem
 from mixfw.data.readers.readstat import FORMATS, read_readstat
@@ -39,11 +40,13 @@ def read_table(file: File | Path, holding: str | None = None, labelled: bool = F
     if file.path.suffix.lower() == H5AD:
         refuse_keys(file, *File.model_fields.keys() - {"path"})
         return H5ad(file.path).samples()
+    if holds_only_genotypes(file.path):
+        raise InputError(f"{file.path.name} holds only genotypes. Give a table as `path`, and this as its `features`.")
     path, content = file.path, read_bytes(file.path)
     sha256 = hashlib.sha256(content).hexdigest()
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if path.suffix.lower() == ".gz":
-        content = _unpacked(content, path.name, suffix)
+        content = unpacked(content, path.name, suffix)
     if suffix in WORKBOOKS:
         refuse_keys(file, "separator", "encoding")
         table = read_workbook(content, file, holding)
@@ -68,8 +71,6 @@ def _text_table(content: bytes, file: File, holding: str | None, labelled: bool)
 
 def _typed_table(content: bytes, file: File, suffix: str, holding: str | None) -> Table:
     name = file.path.name
-    if suffix == ".bed":
-        raise InputError(f"{name} holds only genotypes. Give a table as `path`, and this as its `features`.")
     if suffix not in SUFFIXES:
         raise InputError(f"cannot read {name}. Save it as one of {listing(SUFFIXES, len(SUFFIXES))}.")
     refuse_keys(file, "header", "separator", "decimal", "encoding", *([] if suffix in R_FILES else ["sheet"]))
@@ -93,7 +94,8 @@ def refuse_keys(file: File, *keys: str) -> None:
             raise InputError(f"in a file such as {file.path.name}, `{key}` has no meaning. Remove `{key}`.")
 
 
-def _unpacked(content: bytes, name: str, suffix: str) -> bytes:
+def unpacked(content: bytes, name: str, suffix: str) -> bytes:
+    """The content of a gzipped file, whose name has this suffix before `.gz`."""
     if suffix in (*FORMATS, H5AD):
         raise InputError(f"{name} is compressed, and a {suffix} file is read only as it is. Unpack it.")
     try:

@@ -1,4 +1,4 @@
-"""Features in a file of their own: PLINK genotypes, or a table of numbers whose first column holds the ids."""
+"""Features in a file of their own: genotypes, or a table of numbers whose first column holds the ids."""
 
 import re
 from collections import Counter
@@ -11,12 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mixfw.base.errors import InputError
+from mixfw.base.files import plain_text, read_bytes
 from mixfw.base.names import spelling
 from mixfw.base.wording import listing, quoted
-from mixfw.data.readers import read_table, refuse_keys
+from mixfw.data.readers import read_table, refuse_keys, unpacked
+from mixfw.data.readers.genotypes import PLINK, VCF, digest, gathered, has_suffix
 from mixfw.data.readers.h5ad import H5AD, H5ad
+from mixfw.data.readers.hapmap import HapMap, is_hapmap
 from mixfw.data.readers.omics import sample_columns, sample_names
 from mixfw.data.readers.plink import Plink
+from mixfw.data.readers.vcf import Vcf
 from mixfw.data.table import Cells, Table
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.plugin.blocks import MISSING_CALL, Block
@@ -25,6 +29,7 @@ from mixfw.plugin.options import FeatureFile
 ID_NAMES = ("id", "iid")
 PLINK_RAW_OPENING = ["FID", "IID", "PAT", "MAT", "SEX", "PHENOTYPE"]
 ROW_NAMES = "row names"
+FILTERS = ("min_maf", "min_call_rate")
 LOWEST_SURE_ID = 10_000
 """Whole numbers that all exceed this are no row numbers."""
 MOST_TRIED = 30
@@ -72,8 +77,10 @@ def read_matrix(
     """
     file = file if isinstance(file, FeatureFile) else FeatureFile(path=file)
     path, transpose = file.path, file.transpose
-    if path.suffix.lower() == ".bed":
-        refuse_keys(file, *FeatureFile.model_fields.keys() - {"path"})
+    if has_suffix(path, VCF) or is_hapmap(path):
+        return _read_markers(file, rows)
+    if has_suffix(path, PLINK):
+        refuse_keys(file, *FeatureFile.model_fields.keys() - {"path", *FILTERS})
         plink = Plink(path)
         _refuse_repeats(plink.ids.tolist(), "individual id", path.with_suffix(".fam").name)
         return Matrix(path.name, plink.ids, plink.calls(_picked(plink.ids, rows)), plink.sha256, plink.notes)
@@ -99,6 +106,21 @@ def read_matrix(
     values = as_calls_if_possible(_numbers(table, others))
     values = (values.T if transpose else values).take(_picked(ids, rows), axis=1)
     return Matrix(table.source, ids, Block(names, values), {path.name: table.sha256}, table.notes, bool(samples))
+
+
+def _read_markers(file: FeatureFile, rows: RowPicker | None) -> Matrix:
+    """From a VCF or HapMap file, either of which lists one marker after another."""
+    path, is_vcf = file.path, has_suffix(file.path, VCF)
+    refuse_keys(file, *FeatureFile.model_fields.keys() - {"path", *FILTERS, *([] if is_vcf else ["encoding"])})
+    sha256 = {path.name: digest(path)}
+    if is_vcf:
+        stored: Vcf | HapMap = Vcf(path)
+    else:
+        content = unpacked(read_bytes(path), path.name, "") if path.suffix.lower() == ".gz" else read_bytes(path)
+        stored = HapMap(plain_text(content, file.encoding), path.name)
+    _refuse_repeats(stored.ids.tolist(), "id", path.name)
+    block, notes = gathered(stored.markers(_picked(stored.ids, rows)), path.name)
+    return Matrix(path.name, stored.ids, block, sha256, notes)
 
 
 def _read_h5ad(file: FeatureFile, rows: RowPicker | None) -> Matrix:

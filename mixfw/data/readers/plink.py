@@ -1,7 +1,5 @@
 """PLINK 1 genotypes: a .bed with its .bim and .fam."""
 
-import hashlib
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,13 +9,12 @@ from numpy.typing import NDArray
 
 from mixfw.base.errors import InputError
 from mixfw.base.files import decode, opened, read_bytes
-from mixfw.base.wording import listing
+from mixfw.data.readers.genotypes import digest, labelled
 from mixfw.numerics.arrays import Ints
 from mixfw.plugin.blocks import CELLS_AT_A_TIME, MISSING_CALL, Block, Markers
 
 MAGIC = bytes([0x6C, 0x1B, 0x01])
 CALLS_PER_BYTE = 4
-UNNAMED = "."
 FIELDS = 6
 
 
@@ -27,19 +24,16 @@ class Plink:
     def __init__(self, bed: Path) -> None:
         self._bed = bed
         bim, fam = bed.with_suffix(".bim"), bed.with_suffix(".fam")
-        self.sha256 = {bed.name: _sha256(bed)}
+        self.sha256 = {bed.name: digest(bed)}
         if absent := [path.name for path in (bim, fam) if not path.is_file()]:
             raise InputError(f"{bed.name} needs {' and '.join(absent)} beside it. Copy all three files to one folder.")
-        self.sha256 |= {path.name: _sha256(path) for path in (bim, fam)}
+        self.sha256 |= {path.name: digest(path) for path in (bim, fam)}
         with _fields(fam) as (_, ids, *_):
             self.ids = ids
         with _fields(bim) as (chromosome, names, _, position, counted, other):
             self.markers = Markers(chromosome, position.astype(float).astype(np.int64), counted, other)
-        self.names = _unique_names(names.tolist(), self.markers)
+        self.names, self.notes = labelled(names.tolist(), self.markers, bim.name)
         _check_layout(bed, len(self.ids), len(self.names))
-        renamed = [new for new, old in zip(self.names, names.tolist(), strict=True) if new != old]
-        note = f"{bim.name}: markers with no name of their own are labelled by position: {listing(renamed, 3)}."
-        self.notes = (note,) if renamed else ()
 
     def calls(self, rows: Ints) -> Block:
         """The genotypes of these individuals."""
@@ -53,11 +47,6 @@ class Plink:
             part = calls[first : first + step]
             np.maximum(part, MISSING_CALL, out=part)  # bed-reader's missing call is -127
         return Block(self.names, calls, markers=self.markers)
-
-
-def _sha256(path: Path) -> str:
-    with opened(path) as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager
@@ -82,20 +71,3 @@ def _check_layout(bed: Path, people: int, markers: int) -> None:
             f"{bed.name} has {size} bytes, but its .fam lists {people} individuals and its .bim {markers} markers, "
             f"which take {needed}. Write the three files again with PLINK."
         )
-
-
-def _unique_names(names: list[str], markers: Markers) -> list[str]:
-    """`rs7@1:1500` for a name that repeats and `1:1500` for none; then with the alleles; then with the line."""
-    for marker in _repeated(names, UNNAMED):
-        name = "" if names[marker] == UNNAMED else f"{names[marker]}@"
-        names[marker] = f"{name}{markers.chromosome[marker]}:{markers.position[marker]}"
-    for marker in _repeated(names):
-        names[marker] += ":" + ":".join(sorted((markers.counted[marker], markers.other[marker])))
-    for marker in _repeated(names):
-        names[marker] += f"#{marker + 1}"
-    return names
-
-
-def _repeated(names: list[str], *also: str) -> list[int]:
-    counts = Counter(names)
-    return [index for index, name in enumerate(names) if counts[name] > 1 or name in also]

@@ -197,4 +197,7 @@ class LearnerEnsemble:
 
     def _fixed_design(self, rows: Problem) -> Floats:
         flat = [learner.features_of(rows) for learner in self.flat]
-        return np.hstack([rows.design, *(one.centred().T + one.mean / one.scale for one in flat)])
+        covariates = rows.design
+        if not rows.covariates:  # new rows that are only genotypes stand at the training rows' means
+            covariates = np.tile(self.training.design.mean(axis=0), (rows.n_rows, 1))
+        return np.hstack([covariates, *(one.centred().T + one.mean / one.scale for one in flat)])

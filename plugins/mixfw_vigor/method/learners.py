@@ -181,11 +181,11 @@ class KernelLearner:
         return _settings(self.stated, len(diagonal), float(diagonal.mean()), learn)
 
     def _places(self, rows: Problem) -> Ints:
-        if rows.id is None:
+        if rows.id is None and rows.repeated_ids is None:
             raise InputError(
                 "a kernel is joined on ids, never by position. Give the rows the column that `data.id` names."
             )
-        ids = list(map(str, rows.rows.tolist()))
+        ids = list(map(str, (rows.rows if rows.repeated_ids is None else rows.repeated_ids).tolist()))
         if absent := [label for label in ids if label not in self._place_of]:
             raise InputError(
                 f"the kernel {self._table.source} lacks {len(absent)} of the ids to fit or predict: "

@@ -138,9 +138,9 @@ def test_other_codings_with_a_code_for_gaps_are_refused_too(planned, people, cal
         planned(DATA, {"cohort.csv": people, "geno.csv": coded.reset_index()})
 
 
-def test_gaps_in_centred_genotypes_and_a_forgotten_transpose_get_their_remedies(planned, people, calls):
+def test_centred_genotypes_are_noted_and_a_forgotten_transpose_gets_its_remedy(planned, people, calls):
     assert (
-        "code them 0, 1 and 2"
+        "is read as calls of 0, 1 and 2"
         in planned(DATA, {"cohort.csv": people, "geno.csv": (calls - 1).reset_index()}).record.warnings[0]
     )
     with pytest.raises(InputError, match="state `transpose: true`"):
