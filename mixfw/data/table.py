@@ -90,10 +90,19 @@ class Cells:
         """The cells that are neither numbers nor gaps."""
         return np.isnan(self.numbers) & ~self.missing
 
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether every cell is a finite number, so that a table of thousands of such columns needs no other check."""
+        return (
+            self.text is None
+            and not self.is_factor
+            and 0 < np.count_nonzero(np.isfinite(self.numbers)) == len(self.numbers)
+        )
+
     @property
     def has_numbers(self) -> bool:
         """Whether any cell is a number."""
-        return not np.isnan(self.numbers).all()
+        return self.is_plain or not np.isnan(self.numbers).all()
 
     @property
     def as_typed(self) -> NDArray[Any]:

@@ -65,12 +65,13 @@ def _is_a_spike(code: float, values: Floats) -> bool:
 
 def is_false_zero(numbers: Floats) -> Bools:
     """The cells that hold `FALSE_ZERO`, to any number of its digits."""
-    return np.abs(numbers - FALSE_ZERO) < FALSE_ZERO / 100
+    return (numbers > 0.99 * FALSE_ZERO) & (numbers < 1.01 * FALSE_ZERO)
 
 
-def codes_of(columns: Sequence[Cells]) -> list[list[float]]:
-    """For each of a table's columns, its suspected codes and any numbers that alone carry a label."""
-    suspected = codes_by_column(np.array([cells.numbers for cells in columns])) if columns else {}
+def codes_of(columns: Sequence[Cells], stacked: Floats | None = None) -> list[list[float]]:
+    """For each column, its suspected codes and any numbers that alone carry a label. `stacked` are their numbers."""
+    stacked = np.array([cells.numbers for cells in columns]) if stacked is None else stacked
+    suspected = codes_by_column(stacked) if columns else {}
     return [
         [] if cells.is_factor else sorted({*suspected.get(at, ()), *cells.labelled_numbers})
         for at, cells in enumerate(columns)
@@ -83,14 +84,15 @@ def refuse_suspects(columns: Iterable[Cells], rows: Ints) -> None:
     if not columns:
         return
     numbers = np.array([cells.numbers for cells in columns])
-    for at, row in np.argwhere(is_false_zero(numbers))[:1]:
+    for place in np.flatnonzero(is_false_zero(numbers))[:1].tolist():
+        at, row = divmod(place, numbers.shape[1])
         name = quoted(columns[at].name)
         raise InputError(
             f"{columns[at].name} holds 5.397605e-79 on {columns[at].place(row)}, which is what some programs make of "
             f"a 0 in a SAS transport file. Read that file itself, or write 0 there. If it marks a gap, state "
             f"`missing: {{{name}: [5.397605e-79]}}`; to keep it, `missing: {{{name}: []}}`."
         )
-    each = zip(columns, codes_of(columns), strict=True)
+    each = zip(columns, codes_of(columns, numbers), strict=True)
     if found := [(cells, codes) for cells, codes in each if codes and np.isin(cells.numbers[rows], codes).any()]:
         cells, codes = found[0]
         holding = rows[np.isin(cells.numbers[rows], codes)]

@@ -204,6 +204,7 @@ def _complete_rows(
 ) -> tuple[Ints, dict[str, int]]:
     """A row may lack any of the columns `may_lack`, but not all of them."""
     eligible, complete = table.eligible, table.eligible
+    gaps = {name: rows for name, rows in gaps.items() if np.count_nonzero(rows)}
     for matrix in matrices:
         gaps |= {name: rows[table.positions] | gaps.get(name, False) for name, rows in matrix.gaps().items()}
     if excused := [gaps.pop(name) for name in may_lack if name in gaps]:
@@ -232,7 +233,11 @@ def _typed(
     """Also returns the limits that non-detects state."""
     censored = {name for step in transforms if isinstance(step, FillsNonDetects) for name in step.columns or ()}
     excluded, columns, limits = ~table.eligible, {}, {}
+    special = {*censored, *roles.factors, *roles.events, *(name for role in KEY_ROLES for name in roles.names[role])}
     for name, whole in cells.items():
+        if whole.is_plain and name not in special:
+            columns[name] = Column(name, whole.numbers[kept])
+            continue
         # A fault in a row that `where` leaves out does no harm.
         role, found = roles.role_of(name), whole.without(excluded) if excluded.any() else whole
         with roles.at_role_of(name):

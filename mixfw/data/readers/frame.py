@@ -68,7 +68,11 @@ def _columns(frame: pd.DataFrame) -> list[Stored]:
     dtypes = frame.dtypes.tolist()
     is_numeric = {dtype: is_any_real_numeric_dtype(dtype) for dtype in set(dtypes)}
     numeric = [at for at, dtype in enumerate(dtypes) if is_numeric[dtype]]
-    block = np.array(frame.take(numeric, axis=1).to_numpy(dtype=float, na_value=np.nan).T, order="C")
+    numbers_only = frame if len(numeric) == len(dtypes) else frame.take(numeric, axis=1)
+    gap: dict[str, Any] = (
+        {} if all(isinstance(own, np.dtype) for own in is_numeric if is_numeric[own]) else {"na_value": np.nan}
+    )
+    block = np.array(numbers_only.to_numpy(dtype=float, **gap).T, order="C")
     _restore_decimals(block)
     # A longer whole number is a key, which a float would round.
     is_key = np.any((block >= LONGEST_EXACT) | (block <= -LONGEST_EXACT), axis=1).tolist()
@@ -79,7 +83,8 @@ def _columns(frame: pd.DataFrame) -> list[Stored]:
 def _restore_decimals(block: Floats) -> None:
     """In single precision 99.9 is 99.90000153. A column of such numbers gets back the decimals that were typed."""
     with np.errstate(all="ignore"):
-        for column in (block[at] for at in np.flatnonzero(~(np.abs(block.astype(np.float32) - block) > 0).any(axis=1))):
+        is_double = (block.astype(np.float32) != block) & ~np.isnan(block)
+        for column in (block[at] for at in np.flatnonzero(~is_double.any(axis=1))):
             if (fractions := np.flatnonzero(8 * column % 1 > 0)).size:
                 single = column[fractions]
                 for digits in reversed(SINGLE_DIGITS):

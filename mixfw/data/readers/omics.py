@@ -32,7 +32,8 @@ def read_series_matrix(content: bytes, file: File) -> Table:
             "Give the counts among the series' supplementary files as `features`."
         )
     table = b"\n" * (begin + 1) + b"\n".join(lines[begin + 1 : end]) + b"\n"  # the lines keep their numbers
-    return read_delimited(re.sub(rb"\t(null|NULL)(?=[\t\n])", b"\t", table), tab_separated(file), labelled=True)
+    stated = tab_separated(file).model_copy(update={"decimal": file.decimal or "."})
+    return read_delimited(re.sub(rb"\t(null|NULL)(?=[\t\n])", b"\t", table), stated, labelled=True)
 
 
 def read_series_samples(content: bytes, file: File) -> Table:
@@ -62,7 +63,7 @@ def _free_name(tag: str, taken: Collection[str]) -> str:
 
 def tab_separated(file: File) -> File:
     """For a format that has tabs between its cells, and may have more semicolons or commas within them."""
-    return file.model_copy(update={"separator": file.separator or "\t", "decimal": file.decimal or "."})
+    return file.model_copy(update={"separator": file.separator or "\t"})
 
 
 def sample_columns(table: Table) -> list[int] | None:
