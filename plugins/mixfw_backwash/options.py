@@ -81,6 +81,7 @@ class WashOptions(FeatureWise):
         "standardize": False,
         "count_against": "permutations",
         "check_depth": False,
+        "tol": 1e-5,
     }
     random_confounding: ClassVar[bool]
     """Whether the confounding has a prior, as in BACKWASH, or is a parameter, as in MOUTHWASH."""
@@ -105,15 +106,15 @@ class WashOptions(FeatureWise):
     grid_weights: list[float] | None = None
     """The penalty's weight on each entry of `grid`, each at least 1, in place of `null_weight`."""
     estimate_inflation: bool = True
-    """Whether to estimate a common factor of the sampling variances; otherwise it is 1."""
+    """Whether to estimate a common factor of the sampling variances. `calibrate` caps it at what chance can give."""
     inflation_penalty: NonNegativeFloat = 0
     """A penalty that pushes the inflation up."""
     se_power: float = Field(default=0, ge=0, le=1)
     """The prior is that of each effect over this power of its standard error."""
     starts: int = Field(default=2, ge=2)
     """Starting points of the search. Those after the second are random."""
-    tol: PositiveFloat = 1e-5
-    """The search stops when no entry of the scaled gradient is larger."""
+    tol: PositiveFloat = 1e-3
+    """The search stops when no slope is larger. That is about its distance from the maximum, in standard errors."""
     max_iter: PositiveInt = 300
     """The most steps from each start."""
 

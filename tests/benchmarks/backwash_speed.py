@@ -29,7 +29,8 @@ REPEATS = 15
 
 
 def spec_for(method):
-    return {"data": {"outcome": "treatment", "features": "g*"}, "methods": [{"use": method, "n_factors": FACTORS}]}
+    data = {"outcome": "treatment", "features": "g*"}
+    return {"defaults": "published", "data": data, "methods": [{"use": method, "n_factors": FACTORS}]}
 
 
 def with_the_method(frame, method):

@@ -12,7 +12,7 @@ LARGE_GROUP, SHARE_BEYOND = 10, 0.7
 TOTAL_OVER_MIN_COUNT = 1.5
 RATIO_TRIM, ABUNDANCE_TRIM = 0.3, 0.05
 
-FEATURES_TRIED, CELLS_TRIED = 2000, 100
+FEATURES_TRIED, CELLS_TRIED, FEWEST_CELLS = 2000, 50_000, 100
 SMALL_COUNT, LARGE_COUNT = 30, 1000
 NEARLY_WHOLE, MOSTLY = 0.1, 0.6
 FEWEST_DISTINCT_COUNTS = 5
@@ -83,12 +83,13 @@ def relative_depths(levels: Floats) -> Floats | None:
     """
     tried = levels[:, :: 1 + levels.shape[1] // FEATURES_TRIED]
     tried = tried[:, ~np.isnan(tried).all(axis=0)]
+    some = tried[:: 1 + tried.size // CELLS_TRIED]
     for inverse in INVERSES:
         with np.errstate(over="ignore", invalid="ignore"):
-            amounts = inverse(tried)
-            counts = amounts - np.nanmin(amounts)
-        if np.nanmin(amounts) >= 0 and _are_whole(counts):
-            logs = np.log1p(counts)
+            amounts = inverse(some[~np.isnan(some)])
+            are_counts = amounts.size and amounts.min() >= 0 and _are_whole(amounts - amounts.min())
+        if are_counts:
+            logs = np.log1p(inverse(tried) - np.nanmin(inverse(tried)))
             shifts = np.ma.masked_invalid(logs - np.nanmean(logs, axis=0)).mean(axis=1).compressed()
             return np.exp(shifts - shifts.min())
     return None
@@ -97,8 +98,8 @@ def relative_depths(levels: Floats) -> Floats | None:
 def _are_whole(counts: Floats) -> bool:
     """Judged by the small values, which survive the rounding of their logarithms. Estimated counts are mostly whole."""
     positive = np.sort(counts[counts > 0])
-    if len(positive) < CELLS_TRIED or positive[CELLS_TRIED - 1] > LARGE_COUNT:
+    if len(positive) < FEWEST_CELLS or positive[FEWEST_CELLS - 1] > LARGE_COUNT:
         return False
-    small = positive[positive <= max(SMALL_COUNT, positive[CELLS_TRIED - 1])]
+    small = positive[positive <= max(SMALL_COUNT, positive[FEWEST_CELLS - 1])]
     is_whole = (np.abs(small - small.round()) < NEARLY_WHOLE) & (small.round() > 0)
     return is_whole.mean() > MOSTLY and len(np.unique(small[is_whole].round())) >= FEWEST_DISTINCT_COUNTS

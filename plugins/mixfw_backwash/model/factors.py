@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import linalg
 
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.linear import ALIASED
@@ -47,14 +48,14 @@ def pca(residuals: Floats, n_factors: int) -> Factors:
         directions = leading if rows < features else np.linalg.qr(residuals @ leading).Q
     scores = np.sqrt(rows) * directions
     loadings = residuals.T @ scores / rows
-    noise = residuals - scores @ loadings.T if n_factors else residuals
+    noise = linalg.blas.dgemm(-1, scores, loadings.T, 1, residuals) if n_factors else residuals  # one pass, not three
     return Factors(loadings, scores, np.einsum("ij,ij->j", noise, noise) / (rows - n_factors))
 
 
 def run_factor_analysis(function: FactorAnalysis, residuals: Floats, n_factors: int) -> Factors:
     """Call `function` on a copy of the residuals, and check its answer."""
     try:
-        returned = function(residuals.copy(), n_factors)
+        returned = function(residuals.copy("K"), n_factors)
     except Exception as error:
         raise FitError(f"the factor analysis raised {type(error).__name__}: {error}") from error
     try:

@@ -1,5 +1,6 @@
 """The regression of every feature on one design, as a rotation of the rows that parts estimates from residuals."""
 
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -68,13 +69,14 @@ class RotatedFeatures:
         ols, free = self.rotation.split(filled.levels)
         highest, lowest = filled.levels.max(axis=0), filled.levels.min(axis=0)
         rounding = np.maximum(ALIASED * (highest - lowest), ROUNDING * np.maximum(highest, -lowest))
-        self.tested: Bools = filled.estimable & (highest > lowest) & (np.abs(free).max(axis=0) > rounding)
+        largest = np.maximum(free.max(axis=0), -free.min(axis=0))
+        self.tested: Bools = filled.estimable & (highest > lowest) & (largest > rounding)
         kept = slice(None) if self.tested.all() else self.tested
         self.ols, self.covariance, self.free = ols[:, kept], filled.covariance[kept], free[:, kept]
         self.df = filled.df[kept] + extended.shape[1] - design.shape[1]
         self.levels = filled.levels[:, kept]
 
-    @property
+    @cached_property
     def variances(self) -> Floats:
         """Each feature's residual variance."""
         return np.einsum("ij,ij->j", self.free, self.free) / self.df

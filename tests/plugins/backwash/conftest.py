@@ -21,7 +21,7 @@ def genes():
 @pytest.fixture
 def wash(genes):
     def fit(frame=genes, use="backwash", **options):
-        stated = {"outcome": "x", "features": "g*", "covariates": ["age"], "n_factors": 2, **options}
+        stated = {"outcome": "x", "features": "g*", "covariates": ["age"], "n_factors": 2, "tol": 1e-5, **options}
         return mixfw.fit(use, frame, jobs=1, **stated)
 
     return fit

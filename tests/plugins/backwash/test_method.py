@@ -128,7 +128,11 @@ def test_genes_in_rows_give_confounders_that_join_the_samples(wash, genes, tmp_p
     genes.set_index("sample").filter(regex=r"^g\d").T.iloc[:, ::-1].to_csv(tmp_path / "genes.csv", index_label="gene")
     data = {**DATA, "path": str(tmp_path / "samples.csv"), "id": "sample"}
     matrix = {"path": str(tmp_path / "genes.csv"), "transpose": True}
-    tree = mixfw.run({"data": data | {"features": matrix}, "methods": ["backwash"]}, out=tmp_path / "out", jobs=1)
+    tree = mixfw.run(
+        {"data": data | {"features": matrix}, "methods": [{"use": "backwash", "tol": 1e-5}]},
+        out=tmp_path / "out",
+        jobs=1,
+    )
     np.testing.assert_allclose(tree["backwash/lfdr"], wash()["lfdr"], atol=1e-6)
     xr.testing.assert_equal(mixfw.load(tmp_path / "out")["backwash"], tree["backwash"])
     assert len(list((tmp_path / "out/figures").glob("backwash_*.png"))) == 10
