@@ -143,10 +143,10 @@ def _design(prepared: Prepared) -> tuple[Groups | None, list[Ints]]:
 
 def _completed(prepared: Prepared, columns: Mapping[str, Floats]) -> Prepared:
     """`raw` gets the gaps' values and keeps its non-detects, whose values go into `drawn`."""
-    raw, drawn = dict(prepared.raw), {}
+    raw, drawn, censored = dict(prepared.raw), {}, _censored(prepared)
     for name, values in columns.items():
         gaps = prepared.gaps.get(name, np.zeros(len(values), dtype=bool))
-        if name in _censored(prepared):
+        if name in censored:
             drawn[name] = Column(name, np.where(gaps | prepared.censored[name].under, values, raw[name].values))
         raw[name] = replace(raw[name], values=np.where(gaps, values, raw[name].values))
     return replace(prepared, raw=raw, drawn=drawn).learnt_on().within_matched_sets()

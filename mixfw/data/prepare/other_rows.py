@@ -166,7 +166,7 @@ def _refuse_misreadings(table: Table, names: Iterable[str], rows: Ints, fitted: 
     """
 
     def beside_fitted(cells: Cells) -> Cells:
-        known = fitted.cells(cells.name).numbers if cells.name in fitted else []
+        known = fitted.cells(cells.name).numbers if cells.name in fitted else np.empty(0)
         return replace(cells, numbers=np.concatenate([cells.numbers, known]))
 
     table.refuse_doubtful_rows()
