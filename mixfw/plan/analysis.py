@@ -20,6 +20,7 @@ from mixfw.data.prepare.inputs import Inputs, at_option, read_inputs
 from mixfw.data.prepare.prepared import Prepared
 from mixfw.data.prepare.roles import Roles, outcome_labels
 from mixfw.data.prepare.sampling import common_folds
+from mixfw.data.prepare.subgroups import subgroup, subgroup_levels
 from mixfw.data.provenance import Analysis
 from mixfw.data.sources import Origin, data_origin
 from mixfw.data.table import Table
@@ -94,14 +95,16 @@ class Analyses:
     def by(self, column: str) -> dict[str, Plan]:
         """A plan for each level of a column. A level that is too small to fit is left out, with a warning."""
         with at_key("by"):
-            levels = [level for each in self.prepared.values() for one in each for level in one.levels_of(column)]
+            levels = [
+                level for each in self.prepared.values() for one in each for level in subgroup_levels(one, column)
+            ]
         prepared = self._imputed(column) if self.data.impute else self.prepared
         outcomes: dict[str, list[OutcomePlan]] = {}
         unfitted, refusals = [], []
         for level, (label, each) in product(dict.fromkeys(levels), prepared.items()):
             try:
                 with with_context(f"Where {column} is {level}."), self._naming(label):
-                    outcome = self._outcome_plan(label, [one.subgroup(column, level) for one in each])
+                    outcome = self._outcome_plan(label, [subgroup(one, column, level) for one in each])
                 outcomes.setdefault(level, []).append(outcome)
             except InputError as error:
                 if not (size := _size_if_small(each[0], column, level)):

@@ -29,7 +29,9 @@ class FeatureWise(Method):
 
     def capabilities(self) -> Capabilities:
         families = ("gaussian", "binomial", "multinomial")
-        return Capabilities(self.score_kind, families, ("matched",), constant_features=True, features_respond=True)
+        return Capabilities(
+            self.score_kind, families, ("matched",), constant_features=True, features_respond=True, one_at_a_time=True
+        )
 
     def default_rule(self) -> str:
         return "fdr"

@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 
 from mixfw.base.errors import InputError, at_key, with_context
 from mixfw.base.names import spelling
-from mixfw.base.wording import and_more_rows, counted, listing
+from mixfw.base.wording import and_more_rows, listing
 from mixfw.data.assembly.matrices import FeatureMatrix
-from mixfw.data.assembly.suspects import refuse_suspects
 from mixfw.data.prepare.checks import check_covariates, check_design, coded_outcome
 from mixfw.data.prepare.non_detects import Censoring, NonDetectModel, prefilled_values
 from mixfw.data.prepare.roles import Roles
@@ -24,13 +23,11 @@ from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.designs import Strata
 from mixfw.numerics.matched import within_sets
 from mixfw.plugin import Block, Column, Problem, Transform
-from mixfw.plugin.columns import level_order
 from mixfw.plugin.options import FeatureFile
 from mixfw.plugin.transform import FillsNonDetects, MatrixTransform
 from mixfw.spec.models import DataSpec
 
 FEWEST_ROWS = 3
-MOST_SUBGROUPS = 30
 
 Selector = Sequence[str] | FeatureFile
 """Columns by their names, or all those of a file of features."""
@@ -205,6 +202,10 @@ class Prepared:
             return self
         return replace(self, prefilled=prefilled_values(self.block(self.features), open_to_it))
 
+    def with_groups(self, groups: Column) -> Self:
+        """With the non-detects filled in anew, at the level of each row's subgroup."""
+        return replace(self, grouped_by=groups)._with_non_detect_model().with_steps(self.steps)
+
     @cached_property
     def for_other_rows(self) -> Self:
         """Rows that are only predicted are not imputed, so their non-detects need the regression after all."""
@@ -319,42 +320,6 @@ class Prepared:
             strata=self.strata and self.strata.take(rows),
         )
 
-    def levels_of(self, by: str) -> list[str]:
-        """The levels of a column in these rows, each of which gives a `subgroup`."""
-        cells = self.table.usable_cells(by)
-        if (role := self.roles.role_of(by := cells.name)) in ("outcome", "features"):
-            raise InputError(f"{by} is under `{role}`, so it cannot also split the rows. Choose another column.")
-        refuse_suspects([cells], self.rows)
-        present = sorted(set(cells.level_labels[self.rows]) - {""}, key=level_order)
-        if not 2 <= len(present) <= MOST_SUBGROUPS:
-            raise InputError(
-                f"{by} has {counted(len(present), 'value')} in the rows used, and `by` "
-                f"takes 2 to {MOST_SUBGROUPS}. For a measurement, `derive` its groups with cut() or case()."
-            )
-        return list(dict.fromkeys([*(level for level in cells.order if level in present), *present]))
-
-    def subgroup(self, by: str, level: str) -> Self:
-        """The rows of one level of a column. They keep the transforms and the quantile cuts of all the rows."""
-        cells = self.table.cells(by)
-        everyone, by = cells.level_labels, cells.name
-        if len(rows := np.flatnonzero(everyone[self.rows] == level)) < FEWEST_ROWS:
-            raise InputError(f"a fit needs {FEWEST_ROWS} rows.")
-        unplaced = int(np.sum(everyone[self.rows] == ""))
-        warnings = [f"{by} is missing in {unplaced:,} of the rows used, which are in no subgroup."] * bool(unplaced)
-        whole = self
-        if self.non_detect_model and by not in self.roles.names["covariates"]:
-            groups = Column(f"({by})", np.unique(everyone[self.rows], return_inverse=True)[1] * 1.0).as_factor()
-            whole = replace(self, grouped_by=groups)._with_non_detect_model().with_steps(self.steps)
-        return (
-            replace(
-                whole._subgroup(rows, by, level),
-                unobserved=self.unobserved[everyone[self.unobserved] == level],
-                warnings=self.warnings + warnings,
-            )
-            .without_constant_covariates()
-            .within_matched_sets()
-        )
-
     @property
     def matched(self) -> Column | None:
         """Each row's matched set."""
@@ -377,30 +342,16 @@ class Prepared:
                     f"In {alike:,} of the {total:,} matched sets, {outcome.name} is the same in all the rows used. "
                     "Those sets add no evidence."
                 )
-        return replace(self._without_covariates(shared), warnings=self.warnings + warnings)
+        return replace(self.without_covariates(shared), warnings=self.warnings + warnings)
 
     def without_constant_covariates(self) -> Self:
         """With a warning for each."""
         constant = [name for name in self.roles.names["covariates"] if np.ptp(self.column(name).values) == 0]
         warnings = [*self.warnings, *(f"{name} has one value here, so it is no covariate." for name in constant)]
-        return replace(self._without_covariates(constant), warnings=warnings)
+        return replace(self.without_covariates(constant), warnings=warnings)
 
-    def _subgroup(self, rows: Ints, by: str, level: str) -> Self:
-        step, problem = FlowStep("subgroup", f"{by} is {level}", len(rows)), self.problem
-        if problem.event and not problem.event.values[rows].any():
-            raise InputError("it has no event.")
-        if problem.categories and (outcome := problem.outcome).levels and outcome.values[rows].all():
-            raise InputError(
-                f"{outcome.name} is never {outcome.levels[0]} where {step.condition}, and that is the category which "
-                "the others are compared with. Under `categorical`, name one that every subgroup has."
-            )
-        part = self._without_covariates([by]).take(rows)
-        raw = {name: column.without_absent_levels() for name, column in part.raw.items()}
-        cluster = part.cluster and part.cluster.without_absent_levels()
-        data, flow = self.data.model_copy(update={"family": str(problem.family)}), [*self.flow, step]
-        return replace(part, data=data, raw=raw, cluster=cluster, flow=flow, whole=self, level=(by, level))
-
-    def _without_covariates(self, names: Collection[str]) -> Self:
+    def without_covariates(self, names: Collection[str]) -> Self:
+        """With these columns no longer adjusted for."""
         kept = [name for name in self.roles.names["covariates"] if name not in names]
         return replace(self, roles=replace(self.roles, names={**self.roles.names, "covariates": kept}))
 

@@ -145,3 +145,15 @@ def test_the_results_describe_the_imputation():
     seen, imputed = (own for own in json.loads(tree.attrs["samples"])["imputed"]["b"] if own["column"] == "sex")
     assert seen["percent"]["M"] == pytest.approx(100 * (frame["sex"].dropna() == "M").mean())
     assert imputed["n"] == frame["sex"].isna().sum()
+
+
+@pytest.mark.slow
+def test_the_pooled_regression_is_that_of_mice():
+    """mice 3.19.0 with m = 60 on the logged features, then pool(lm(y ~ .)). Both sides have Monte Carlo error."""
+    slopes = {"a": 0.5251, "b": -0.0754, "c": 0.0075, "age": 0.05107, "sex[M]": 0.9293, "race[2]": 1.2437}
+    errors = np.array([0.0771, 0.0687, 0.0735, 0.00615, 0.1368, 0.1603])
+    data = KEYS | {"outcome": "y", "features": "a:c", "impute": 40, "variance": "classical"}
+    fit = mixfw.run({"data": data, "methods": [{"use": "qgcomp", "q": None}]}, with_gaps(400)[1])["qgcomp"].ds
+    fit = fit.sel(term=list(slopes))
+    assert np.abs((fit["coef"].values - list(slopes.values())) / errors).max() < 0.4
+    np.testing.assert_allclose(fit["coef_se"], errors, rtol=0.15)
