@@ -84,7 +84,8 @@ def variable(
             averaged, p-values take their median, and whole numbers and text are the first imputation's. A single flag
             must hold in every imputation, and an array of flags follows the majority.
         row_level: Whether it holds values of single rows although it lies along no axis of `rows`.
-        **attrs: Further attributes, as numbers or text.
+        **attrs: Further attributes, as numbers or text. With `locates=1`, a variable over the features is part of their
+            position, which the comparison shows beside their names.
     """
     stated = {"label": label, "role": role, "pool": pool, "row_level": int(row_level)}
     declarations = {key: value for key, value in stated.items() if value}

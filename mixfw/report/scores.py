@@ -57,6 +57,8 @@ class FeatureRow:
     votes: int
     truth: Cell | None = None
     """The true effect, `selected` where the feature acts."""
+    position: str = ""
+    """Where the feature lies, such as `3:1570814` for a marker."""
 
 
 def feature_rows(
@@ -66,6 +68,7 @@ def feature_rows(
     names, votes = comparison["feature"].values, comparison["votes"].values
     acts, effects = (truth["truth"].values, truth["effect"].values) if truth else (np.empty(0), None)
     shown = strongest_features(comparison, truth)[:MOST_FEATURES]
+    locating = next(filter(None, map(_locating, results)), [])
     return [
         FeatureRow(
             str(names[at]),
@@ -73,6 +76,7 @@ def feature_rows(
             own,
             int(votes[at]),
             None if effects is None else _true_cell(effects[at], acts[at]),
+            ":".join(str(own.values[at]) for own in locating),
         )
         for at, *own in zip(shown, *(cells(result, shown) for result in results), strict=True)
     ]
@@ -106,6 +110,11 @@ def rule_notes(result: xr.Dataset) -> list[str]:
 def _noted(result: xr.Dataset) -> list[xr.Variable]:
     """What the rule found for each feature, and asks to have shown under the scores."""
     return [own for own in result.variables.values() if own.attrs.get("role") == "selection" and "note" in own.attrs]
+
+
+def _locating(result: xr.Dataset) -> list[xr.Variable]:
+    """The variables that together say where each feature lies."""
+    return [own for own in result.variables.values() if "locates" in own.attrs and own.dims == ("feature",)]
 
 
 def _true_cell(effect: Floats, acts: bool) -> Cell:

@@ -169,6 +169,8 @@ def _labelled(lines: Iterable[tuple[str, str]], style: str = "bold") -> Table:
 def _comparison(summary: OutcomeSummary, models: slice) -> Table:
     table = _plain_table()
     table.add_column("feature", overflow="fold")
+    if is_located := any(row.position for row in summary.rows):
+        table.add_column("position", overflow="fold")
     if summary.n_true is not None:
         table.add_column("truth\neffect", style="green")
     for model in summary.models[models]:
@@ -179,7 +181,8 @@ def _comparison(summary: OutcomeSummary, models: slice) -> Table:
     true_width = max(len(row.truth.score) if row.truth else 0 for row in rows)
     for row in rows:
         truth = [_cell(row.truth, true_width)] if row.truth else []
-        table.add_row(row.label, *truth, *(_cell(cell, width) for cell in row.cells[models]), str(row.votes))
+        position = [row.position] if is_located else []
+        table.add_row(row.label, *position, *truth, *(_cell(cell, width) for cell in row.cells[models]), str(row.votes))
     return table
 
 

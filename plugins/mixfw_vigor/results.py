@@ -95,6 +95,7 @@ DECLARATIONS: dict[str, dict[str, Any]] = {
     **{f"{name}_sd": {"role": "sd", "of": name} for name in ("effect", "coef", "contribution")},
     **{axis: {"role": "rows"} for axis in ("row", "row2", "new_row", "fold_member")},
     "own_feature": {"role": "columns"},
+    **{name: {"locates": 1} for name in ("chromosome", "position")},
     "z_p": {"pool": "median"},
 }
 _OF_EVERY_METHOD = (
