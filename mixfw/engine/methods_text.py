@@ -87,7 +87,7 @@ def _sources(plan: Plan, text: MethodsText) -> Iterator[str]:
     else:
         each = f", in each of {analysis.imputations} imputations" if "imputations" in data else ""
         yield f"The data were {rows} from {_file_name(data['path']) if 'path' in data else analysis.source}{each}."
-    if joined := [*data.get("join", ()), *([data["features"]] if isinstance(data["features"], Mapping) else ())]:
+    if joined := [*data.get("join", ()), *([data["features"]] if isinstance(data.get("features"), Mapping) else ())]:
         yield f"They were joined on {data['id']} with {series(map(_file_name, joined))}."
     if missing := {name: listed for name, listed in data.get("missing", {}).items() if listed}:
         codes = "; ".join(f"{series(map(str, listed))} in {labels(name)}" for name, listed in missing.items())
@@ -135,7 +135,8 @@ def _columns(outcome: OutcomePlan, plan: Plan, text: MethodsText) -> Iterator[st
     analysis, labels, problem = outcome.analysis, outcome.analysis.shown, outcome.prepared[0].problem
     features = analysis.features
     named = f": {series(map(labels, features))}" if len(features) <= MOST_NAMED else ""
-    yield f"We studied {counted(len(features), 'feature')}{named}."
+    if features:
+        yield f"We studied {counted(len(features), 'feature')}{named}."
     if problem.features.holds_calls:
         yield "Any missing genotype call was replaced by its marker's mean."
     yield from _transforms(outcome, text)

@@ -63,6 +63,10 @@ class Analyses:
     ) -> None:
         self.data, self.entries, self.setting = data, entries, setting
         with at_key("data"):
+            if not data.features and (
+                not entries or any(one.method.capabilities().needs_features for one in entries.values())
+            ):
+                raise InputError("this key is required.", "features")
             self.origin = data_origin(data, setting.seed, setting.files, setting.registry, setting.frame)
             with at_key("features"):
                 own = {data.features: self._matrix(data.features)} if isinstance(data.features, FeatureFile) else {}

@@ -26,6 +26,8 @@ class Capabilities:
     honours: tuple[DesignKey, ...] = ()
     factor_features: bool = False
     constant_features: bool = False
+    needs_features: bool = True
+    """False if, with these options, it has something to fit where `data` names no features."""
     unobserved_rows: bool = False
     """Whether it is to get `problem.unobserved`."""
     features_respond: bool = False

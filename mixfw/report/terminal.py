@@ -106,16 +106,16 @@ def _show_heading(title: str) -> None:
 
 def _show_outcome(summary: OutcomeSummary, n_features: int) -> None:
     screen = console()
-    if summary.models:
+    if summary.rows:
         screen.print("\nWhich features matter?", style="bold")
         screen.print(_labelled((model.flagged, model.discoveries) for model in summary.models))
     rows = summary.rows[:MOST_FEATURES]
     name_width = max((len(row.label) for row in rows), default=0)
     model_width = MODEL_WIDTH + max((len(cell.note) for row in rows for cell in row.cells), default=0)
     across = max(1, (screen.width - name_width - VOTES_WIDTH) // model_width - (summary.n_true is not None))
-    for first in range(0, len(summary.models), across):
+    for first in range(0, len(summary.models) if rows else 0, across):
         screen.print("", _comparison(summary, slice(first, first + across)))
-    if summary.models:
+    if rows:
         hidden = n_features - MOST_FEATURES
         more = f"   {hidden:,} more features are in the report's tables" if hidden > 0 else ""
         screen.print(

@@ -111,8 +111,9 @@ class DataSpec(Options):
     """The outcome's column, {time, event}, or a list of those to analyse in turn."""
     events: dict[str, Annotated[Levels, BeforeValidator(_as_levels, json_schema_input_type=Any)]] = Field(default={})
     """For an outcome's column, the value or values that are the event. All others are not."""
-    features: Annotated[Names, Field(min_length=1)] | FeatureFile
-    """The candidates to select among: names, globs or a:b ranges; or a file of them, joined on `id`."""
+    features: Names | FeatureFile = Field(default=[])
+    """The candidates to select among: names, globs or a:b ranges; or a file of them, joined on `id`. Needed by
+    nearly every method."""
     covariates: Names = Field(default=[])
     """Columns that are adjusted for, and never selected."""
     categorical: dict[str, Reference | Levels] | Names = Field(default=[])

@@ -110,6 +110,8 @@ class Prepared:
             block = self.blocks[selector]
             is_changed = selector == self.feature_file and not self.transformed.keys().isdisjoint(block.names)
             return Block.of(map(self.column, block.names)) if is_changed else block
+        if not selector:
+            return Block([], np.empty((0, len(self.rows))))
         if self.feature_file and not any(name in self.raw or name in self.transformed for name in selector):
             return self.blocks[self.feature_file].pick(np.array([self._in_file[name] for name in selector]))
         return Block.of(map(self.column, selector))

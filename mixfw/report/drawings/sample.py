@@ -54,6 +54,8 @@ def flow_diagram(analysis: Analysis) -> Iterator[Plot]:
 
 def distributions(outcome: OutcomeSummary, features: Mapping[str, Any], described: TableOne) -> Iterator[Plot]:
     """The features' percentiles, or the markers' mean calls. `features` is as the root's `samples` holds it."""
+    if not features["shown"]:
+        return
     if features["mean_calls"]:
         yield _mean_calls(*features["mean_calls"])
         return

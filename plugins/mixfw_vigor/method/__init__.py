@@ -44,7 +44,12 @@ class Vigor(VigorOptions):
     def capabilities(self) -> Capabilities:
         score_kind: ScoreKind = "probability" if self._has_pips() else "abs_z"
         return Capabilities(
-            score_kind, ("gaussian", "binomial"), ("cluster",), constant_features=True, unobserved_rows=True
+            score_kind,
+            ("gaussian", "binomial"),
+            ("cluster",),
+            constant_features=True,
+            needs_features=self.lead() is not None,
+            unobserved_rows=True,
         )
 
     def default_rule(self) -> str | Mapping[str, Any]:

@@ -244,6 +244,17 @@ def test_held_out_rows_are_predicted_as_rows_without_an_outcome(run, spec, lines
     np.testing.assert_allclose(predicted, hidden["prediction"][60:], atol=1e-6)
 
 
+@pytest.mark.slow
+def test_a_kernel_needs_no_features(spec, run, lines, kinship, tmp_path):
+    kinship.to_csv(tmp_path / "k.csv")
+    stated = spec({"features": None}, model="blup", kernel=str(tmp_path / "k.csv"))
+    alone = mixfw.run(stated, lines, out=tmp_path / "out", jobs=1)["vigor"]
+    np.testing.assert_allclose(alone["prediction"], run(lines, model="blup")["prediction"], atol=1e-3)
+    assert "heritability" in (tmp_path / "out/report.html").read_text("utf-8")
+    with pytest.raises(mixfw.InputError, match="features: this key is required"):
+        mixfw.run(spec({"features": None}), lines)
+
+
 def test_numeric_ids_join_a_kernel(run, lines, kinship, warned, tmp_path):
     ids = [f"{number:03}" for number in range(1, 91)]
     pd.DataFrame(kinship.to_numpy(), ids, ids).rename_axis("id").to_csv(tmp_path / "k.csv")
