@@ -60,7 +60,7 @@ def _facts(analysis: Analysis, data: Mapping[str, Any], models: list[str]) -> di
         "Outcome": f"{described([analysis.label])}, {analysis.family}"
         + (f", with the event {event}" if (event := analysis.event_text()) else "")
         + (f", at risk after {analysis.entry}" if analysis.entry else ""),
-        "Features": f"{len(analysis.features):,}: {described(analysis.features)}",
+        "Features": f"{len(analysis.features):,}: {described(analysis.features)}" if analysis.features else "none",
         "Truth": "" if analysis.acting is None else truth,
         "Covariates": described(analysis.covariates) or "none",
         "Codes": f"{listing(analysis.coded, MOST_NAMED)}: taken as levels; `numeric` keeps a slope"

@@ -26,8 +26,8 @@ from mixfw.plan import make_plan
 from mixfw.plugin.context import Context
 from mixfw.spec.registry import installed
 from mixfw.spec.source import open_spec
+from mixfw_vigor.method.ensemble import LearnerEnsemble
 from mixfw_vigor.method.folds import tuning_plan
-from mixfw_vigor.method.learners import LearnerEnsemble
 from mixfw_vigor.model.training import FixedProjection, train
 
 MODELS = {"BayesC": {"model": "bayes_c", "s2": 0.1, "kappa": 0.01}, "BRR": {"model": "brr", "s2": 0.01}}
@@ -104,7 +104,7 @@ def memory_of_r(model, folder):
 
 
 def compare(model, data, folder, has_r):
-    spec = {"data": data, "methods": [{"use": "vigor", "starts": 1, **MODELS[model]}]}
+    spec = {"defaults": "published", "data": data, "methods": [{"use": "vigor", "starts": 1, **MODELS[model]}]}
     (planned,) = make_plan(open_spec(spec), installed()).outcomes[0].fits
     method, problem = planned.entry.method, planned.problem
     np.savetxt(folder / "rows.txt", np.column_stack([problem.outcome.values, problem.design]))
