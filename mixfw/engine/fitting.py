@@ -19,6 +19,7 @@ from mixfw.numerics.discoveries import numbered
 from mixfw.plan import PlannedFit
 from mixfw.plugin import Context, Fitted, Method, Problem, Rule, Selection
 from mixfw.plugin.context import Executor, inline
+from mixfw.plugin.evalues import evalues_of
 from mixfw.plugin.method import follows_selection
 from mixfw.plugin.options import options_of
 from mixfw.plugin.problem import key_in_spec
@@ -76,8 +77,10 @@ def first_alike(entries: Sequence[MethodEntry]) -> list[int]:
 
 
 def fit_and_pool(fit: PlannedFit, ctx: Context) -> xr.DataTree:
-    """The method's result, pooled over any imputations."""
+    """The method's result, pooled over any imputations, with the E-values of its ratios."""
     group = _pooled(fit, ctx) if len(fit.problems) > 1 else fit_for_rule(fit.entry.method, fit.problem, ctx)
+    if evalues := evalues_of(result := group.to_dataset(), fit.problem):
+        group.dataset = result.assign(evalues)
     make_storable(group)
     return group
 

@@ -242,6 +242,7 @@ def _variants(plan: Plan, runs: Runs, text: MethodsText) -> Iterator[str]:
         yield f"The analysis was repeated in {counted(len(stated), 'variant')}: {listed}."
     if any("by" in entry for entry in stated.values()):
         yield "Subgroups kept the transforms and the quantile cuts of the whole sample."
+        yield "Subgroups' estimates were compared by Cochran's Q, on Welch's F distribution."
         yield from dict.fromkeys(sentence for own in plan.variants.values() for sentence in own.unfitted)
     for name in stated:
         path = next(path for path in plan.variants if path.partition("/")[0] == name)

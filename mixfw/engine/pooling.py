@@ -19,7 +19,7 @@ from mixfw.plugin.results import CHAIN, DRAW, variable
 Z_95 = 1.959964
 UNPOOLED = "unpooled"
 PER_FIT = "per_fit"
-"""Marks a coordinate whose labels mean something else in each fit."""
+"""Marks a coordinate whose labels, or an estimate whose values, mean something else in each fit."""
 
 
 def pool(groups: Sequence[xr.DataTree], residual_df: float) -> xr.DataTree:
@@ -146,8 +146,8 @@ def _combined(values: Sequence[np.ndarray], about: Mapping[str, Any]) -> np.ndar
         return None  # text and whole numbers, such as the set that tuning chose, have no mean
     if kind == "b" and rule is None:
         return np.mean(values, axis=0) > 0.5 if first.ndim else np.array(np.all(values))
-    if constraints := about.get("constraints"):
-        return pooled_wald_p(np.array(values), constraints)
+    if "constraints" in about:
+        return pooled_wald_p(np.array(values), about["constraints"])
     # The median of p-values is nearer to a valid test than their mean (Eekhout and others, 2017).
     if rule == "median" or (rule is None and about.get("role") == "p"):
         is_untested = np.isnan(values).all(axis=0)

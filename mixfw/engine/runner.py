@@ -21,6 +21,7 @@ from mixfw.engine.fitting import (
     fit_and_pool,
     select_features,
 )
+from mixfw.engine.heterogeneity import heterogeneity
 from mixfw.engine.methods_text import methods_text
 from mixfw.engine.outcomes import stack
 from mixfw.engine.store import json_attrs, make_storable, record_attrs, root_attrs
@@ -66,6 +67,8 @@ class Runner:
                 for path, own in plan.variants.items()
             }
             groups["variants"] = xr.DataTree.from_dict(variants)
+            if (tests := heterogeneity(plan, runs)).children:
+                groups["heterogeneity"] = tests
         attrs = root_attrs(plan.record, plan.files.sha256, plan.versions)
         if described:
             attrs |= json_attrs(samples=describe_samples(plan, runs), methods_text=asdict(methods_text(plan, runs)))

@@ -76,9 +76,12 @@ class RiskSets:
 
 
 class Hazards:
-    """The partial likelihood at one linear predictor. Its arrays are columns, shifted so that the largest eta is 0."""
+    """The partial likelihood at one linear predictor. Its arrays are columns, shifted so that the largest eta is 0.
 
-    def __init__(self, sets: RiskSets, eta: Floats, weights: Floats) -> None:
+    `by_event` (event, 1) multiplies each event's term, as a function of time does in the test of proportional hazards.
+    """
+
+    def __init__(self, sets: RiskSets, eta: Floats, weights: Floats, by_event: Floats | float = 1) -> None:
         self.sets, self.weights, self.shift = sets, weights[:, None], eta.max()
         self.eta = eta[:, None] - self.shift
         if sets.matched is not None:  # the sets' sums are differences, so all must be of one size
@@ -86,7 +89,8 @@ class Hazards:
             np.maximum.at(highest, sets.matched, eta)
             self.eta = (eta - highest[sets.matched])[:, None]
         self.risk = self.weights * np.exp(self.eta)
-        self.event_weight = sets.tied_mean(self.weights[sets.events])
+        self.observed = self.weights[sets.events] * by_event
+        self.event_weight = sets.tied_mean(self.observed)
         self.total = sets.over_rows(self.risk)
         self.steps = self.event_weight / self.total
         self.expected = self.risk * sets.over_sets(self.steps)
@@ -94,13 +98,13 @@ class Hazards:
     @property
     def value(self) -> float:
         """The log partial likelihood: over the events, the sum of w (eta - log of the risk set's sum of w e^eta)."""
-        return float(np.sum((self.weights * self.eta)[self.sets.events] - self.event_weight * np.log(self.total)))
+        return float(np.sum(self.observed * self.eta[self.sets.events] - self.event_weight * np.log(self.total)))
 
     @property
     def score(self) -> Floats:
         """The derivative in each row's eta."""
         score = -self.expected[:, 0]
-        score[self.sets.events] += self.weights[self.sets.events, 0]
+        score[self.sets.events] += self.observed[:, 0]
         return score
 
     def information(self, x: Floats) -> Floats:
@@ -112,7 +116,7 @@ class Hazards:
         """(row, term): the weighted score residuals, which a sandwich needs (Lin and Wei, 1989)."""
         means, events = self._means(x), self.sets.events
         scores = self.risk * self.sets.over_sets(self.steps * means) - self.expected * x
-        scores[events] += self.weights[events] * (x[events] - self.sets.tied_mean(means))
+        scores[events] += self.observed * (x[events] - self.sets.tied_mean(means))
         return scores
 
     def roots(self, x: Floats) -> Floats:

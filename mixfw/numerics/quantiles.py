@@ -24,6 +24,14 @@ def kept_cuts(features: Floats, groups: int) -> Floats:
     return np.where(cuts == features.max(axis=0)[:, None], np.nextafter(cuts, -np.inf), cuts)
 
 
+def useful_cuts(features: Floats, groups: int) -> Floats:
+    """Quantile cuts (feature, cut), with NaN at the end for any that repeats or equals the feature's extreme."""
+    cuts = quantile_cuts(features, groups)
+    useful = (cuts > features.min(axis=0)[:, None]) & (cuts < features.max(axis=0)[:, None])
+    useful[:, 1:] &= np.diff(cuts) > 0
+    return np.sort(np.where(useful, cuts, np.nan))
+
+
 def quantile_scores(features: Floats, cuts: Floats) -> Floats:
     """Score (row, feature) values by cuts (feature, cut). A NaN cut counts for nothing."""
     scores = np.zeros(features.shape)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from mixfw.numerics.arrays import Floats
+from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.wald import Estimate
 
 
@@ -26,7 +26,7 @@ def rubin(values: Floats, errors: Floats, complete_df: float | Floats = np.inf) 
     return Estimate(values.mean(axis=0), np.sqrt(total), df)
 
 
-def pooled_wald_p(p_values: Floats, constraints: int) -> Floats:
+def pooled_wald_p(p_values: Floats, constraints: int | Ints) -> Floats:
     """From the p-values of one Wald test, by the statistic D2 (Li, Meng, Raghunathan and Rubin, 1991)."""
     count, statistics = len(p_values), special.chdtri(constraints, np.maximum(p_values, np.finfo(float).tiny))
     excess = between_variance(np.sqrt(statistics))

@@ -17,7 +17,8 @@ from mixfw.numerics.likelihood import NoMaximum
 from mixfw.numerics.linear import ALIASED
 from mixfw.numerics.matched import within_sets
 from mixfw.numerics.newton import Surface, held_at_ceiling, maximise
-from mixfw.numerics.regression import FEW_EVENTS_PER_SLOPE, GlmRegression, Regression
+from mixfw.numerics.proportional_hazards import hazards_p
+from mixfw.numerics.regression import FEW_EVENTS_PER_SLOPE, CoxRegression, GlmRegression, Regression
 
 # The share of the outcome's variance below which a residual is rounding error.
 EXACT_FIT = 1e-12
@@ -36,6 +37,8 @@ class Slopes(NamedTuple):
     """Whether the fit had Firth's penalty."""
     ratio_p: Floats
     """For such a fit of independent rows, the p-value of the penalised likelihood ratio. Otherwise NaN."""
+    hazards_p: Floats
+    """For a Cox fit, the p-value of the column's test of proportional hazards. Otherwise NaN."""
     spread: Floats
     """The column's weighted standard deviation."""
     aliased: Bools
@@ -45,9 +48,10 @@ class Slopes(NamedTuple):
     def unknown(cls, columns: int, predictors: int) -> Self:
         """With nothing filled in."""
         value, df = np.full((2, columns, predictors), np.nan)
-        ratio_p, spread = np.full((2, columns), np.nan)
+        ratio_p, hazards, spread = np.full((3, columns), np.nan)
         penalized, aliased = np.zeros((2, columns), dtype=bool)
-        return cls(value, np.full((columns, predictors, predictors), np.nan), df, penalized, ratio_p, spread, aliased)
+        covariance = np.full((columns, predictors, predictors), np.nan)
+        return cls(value, covariance, df, penalized, ratio_p, hazards, spread, aliased)
 
 
 class OneAtATime:
@@ -83,7 +87,8 @@ class OneAtATime:
         spread, rest = np.sqrt(centred**2 @ self._shares), np.sqrt(residuals**2 @ self._shares)
         found = Slopes.unknown(len(columns), self._predictors)
         if (free := rest > ALIASED * spread).any():
-            solved = self._solve(residuals[free] / rest[free, None], self._is_rare(columns)[free])
+            given = centred if isinstance(self._solve, _Refits) else residuals
+            solved = self._solve(given[free] / rest[free, None], self._is_rare(columns)[free])
             for whole, part in zip(found, solved, strict=True):
                 whole[free] = part
         value, covariance = found.value / rest[:, None], found.covariance / rest[:, None, None] ** 2
@@ -104,7 +109,7 @@ class OneAtATime:
 
 
 class _Refits:
-    """One whole fit for each column, which serves any regression."""
+    """One whole fit for each column, which serves any regression. It takes the columns as they are, only rescaled."""
 
     def __init__(self, regression: Regression) -> None:
         self.regression, self.start = regression, np.append(regression.fit().coef if regression.terms else [], 0)
@@ -118,6 +123,8 @@ class _Refits:
                 slope = fit.coefficients.combine(np.eye(len(fit.coef))[-1])
                 found.value[index], found.covariance[index], found.df[index] = slope.value, slope.se**2, slope.df
                 found.penalized[index] = fit.penalized
+                if isinstance(regression, CoxRegression):
+                    found.hazards_p[index] = hazards_p(fit, [column[:, None]])[0]
         return found
 
 

@@ -23,9 +23,13 @@ def two_sided_p(statistic: Floats, df: float | Floats = np.inf) -> Floats:
 
 
 def q_values(p: Floats) -> Floats:
-    """Benjamini and Hochberg's (1995) adjusted p-values: the least false discovery rate at which each is selected."""
-    descending, q = np.argsort(p)[::-1], np.empty(len(p))
-    q[descending] = np.minimum.accumulate(p[descending] * len(p) / np.arange(len(p), 0, -1))
+    """Benjamini and Hochberg's (1995) adjusted p-values: the least false discovery rate at which each is selected.
+
+    A NaN is no test, and stays NaN.
+    """
+    tests, q = np.count_nonzero(~np.isnan(p)), np.full(len(p), np.nan)
+    descending = np.argsort(p)[:tests][::-1]
+    q[descending] = np.minimum.accumulate(p[descending] * tests / np.arange(tests, 0, -1))
     return q
 
 
@@ -85,6 +89,22 @@ def all_zero_p(value: Floats, covariance: Floats, df: float | Floats = np.inf) -
         return special.fdtrc(count, mean_df - count + 1, statistic / count * (mean_df - count + 1) / mean_df)
     df = float(np.min(df))
     return special.chdtrc(count, statistic) if np.isinf(df) else special.fdtrc(count, df, statistic / count)
+
+
+def all_equal_p(values: Floats, errors: Floats, df: Floats) -> Floats:
+    """The test that independent estimates, along the first axis, share one true value. It skips any with no error.
+
+    The statistic is Cochran's Q, the sum of (value - weighted mean)² / error². Its law is Welch's (1951) F, which
+    allows for the errors' own degrees of freedom, and is the chi-square where those are infinite.
+    """
+    with np.errstate(invalid="ignore", divide="ignore"):
+        counts = (errors > 0) & np.isfinite(values)
+        weights, values, groups = np.where(counts, errors**-2.0, 0), np.where(counts, values, 0), counts.sum(axis=0)
+        shares = weights / weights.sum(axis=0)
+        cochran = np.sum(weights * (values - np.sum(shares * values, axis=0)) ** 2, axis=0)
+        noise = np.sum(np.where(counts, (1 - shares) ** 2 / df, 0), axis=0) / (groups**2 - 1)
+        welch = special.fdtrc(groups - 1, 1 / (3 * noise), cochran / (groups - 1) / (1 + 2 * (groups - 2) * noise))
+    return np.where(groups > 1, np.where(noise > 0, welch, special.chdtrc(groups - 1, cochran)), np.nan)
 
 
 def normal_score(estimate: Estimate) -> Floats:

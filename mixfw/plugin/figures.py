@@ -6,7 +6,7 @@ matplotlib's, and its `label` names the series.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -124,14 +124,46 @@ def draw_reference(axes: "Axes", x: float | None = None, y: float | None = None,
         axes.axvline(x, **style)
 
 
-def draw_intervals(axes: "Axes", result: xr.Dataset, name: str, shift: float = 0.0, **style: Any) -> None:
-    """The `estimate` of this name with its limits, one to a row of `feature_panels`, moved down by `shift` rows."""
+def draw_intervals(
+    axes: "Axes", result: xr.Dataset, name: str, shift: float = 0.0, is_ratio: bool = False, **style: Any
+) -> None:
+    """The `estimate` of this name with its limits, one to a row of `feature_panels`, moved down by `shift` rows.
+
+    Ratios get a log axis, and their reference at 1.
+    """
     rows, lower, upper = np.arange(result[name].size) + shift, result[f"{name}_lower"], result[f"{name}_upper"]
     colour = style.setdefault("color", COLOURS[0])
-    draw_reference(axes, x=0, zorder=0)
+    draw_reference(axes, x=int(is_ratio), zorder=0)
     record(axes, "segment", style.get("label"), x=lower, x_end=upper, y=rows, y_end=rows)
     axes.hlines(rows, lower, upper, color=colour, linewidth=1.3)
     draw_points(axes, result[name], rows, s=14, zorder=3, **style)
+    if is_ratio:
+        ratio_axis(axes, "x")
+
+
+def ratio_axis(axes: "Axes", which: Literal["x", "y"]) -> None:
+    """Make an axis logarithmic, with plain numbers such as 0.5, 1 and 2. Call it once the panel is drawn."""
+    from matplotlib import ticker
+
+    axes.set(**{f"{which}scale": "log"})
+    axis = axes.xaxis if which == "x" else axes.yaxis
+    low, high = axis.get_view_interval()
+    if high / low < 3:
+        axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
+    else:
+        within_decade = (1, 1.5, 2, 3, 5, 7) if high / low < 8 else (1, 2, 5) if high / low < 300 else (1,)
+        axis.set_major_locator(ticker.LogLocator(subs=within_decade))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_locator(ticker.NullLocator())
+
+
+def draw_numbers(axes: "Axes", texts: Sequence[str]) -> None:
+    """A column of text to the right of a panel of `feature_panels`, with one entry for each row."""
+    record(axes, "text", y=np.arange(len(texts)), text=list(texts))
+    column = axes.secondary_yaxis("right")
+    column.set_ticks(range(len(texts)), texts)
+    column.tick_params(length=0)
+    column.spines["right"].set_visible(False)
 
 
 def draw_band(axes: "Axes", x: Any, result: xr.Dataset, name: str, **style: Any) -> None:

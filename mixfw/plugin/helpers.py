@@ -1,12 +1,13 @@
 """What methods have in common: options that mean the same in each, and parts of their results."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from pydantic import BeforeValidator
 
+from mixfw.base.wording import listing
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.quantiles import count_groups, count_levels, quantile_cuts
 from mixfw.numerics.ranks import near_normal, standardised
@@ -16,6 +17,9 @@ from mixfw.plugin.results import CHAIN, DRAW, JOINT_PERCENTILES, Variables, vari
 
 SCORE_TEST = "the feature's score statistic in a regression on the covariates and the other features, all uncut"
 """What `score_test` gives, for `Method.rough_text`."""
+HAZARDS_TEXT = "Proportional hazards were tested for each feature by a score test against Kaplan-Meier time."
+"""For the methods paragraph of a method that gives `hazards_p`."""
+HAZARDS_LEVEL = 0.05
 
 
 def folds_or_column(fewest: int) -> BeforeValidator:
@@ -32,6 +36,12 @@ def folds_or_column(fewest: int) -> BeforeValidator:
 def folds_text(folds: int | str) -> str:
     """A `folds_or_column` option as it stands in a sentence."""
     return f"{folds} random folds" if isinstance(folds, int) else f"the folds given by {folds}"
+
+
+def quantile_groups_text(groups: int) -> str:
+    """Such as `quartiles`."""
+    names = {2: "halves", 3: "tertiles", 4: "quartiles", 5: "quintiles", 10: "deciles"}
+    return names.get(groups, f"{groups} quantile groups")
 
 
 def named_columns(**options: object) -> dict[str, list[str]]:
@@ -51,6 +61,16 @@ def scoring_variables(scores: Floats, cuts: Floats | None) -> Variables:
     if cuts is not None:
         variables["breaks"] = variable(("feature", "cut"), cuts, "cuts between the scores", label="Cut")
     return variables
+
+
+def hazards_findings(result: xr.Dataset) -> Iterator[str]:
+    """A sentence on any features whose `hazards_p` is small, even allowing for their number (Bonferroni)."""
+    if "hazards_p" not in result:
+        return
+    p = result["hazards_p"].to_series().dropna().sort_values()
+    if len(doubted := p[p * len(p) < HAZARDS_LEVEL]):
+        named = listing(f"{feature} (p = {own:.2g})" for feature, own in doubted.items())
+        yield f"The hazards are not proportional for {named}, so such a ratio is an average over the follow-up."
 
 
 def chains_text(result: xr.DataTree) -> str:

@@ -17,6 +17,7 @@ from mixfw.plugin.blocks import Block, Column
 from mixfw.plugin.columns import SourceTable
 from mixfw.plugin.family import FAMILIES, Family
 from mixfw.plugin.labels import Labels
+from mixfw.plugin.transform import Unit
 
 DesignKey = Literal["weights", "offset", "cluster", "strata", "matched", "entry"]
 DESIGN_KEYS: tuple[DesignKey, ...] = get_args(DesignKey)
@@ -76,6 +77,8 @@ class Problem:
     """The columns of all the spec's outcomes."""
     transformed: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The names of the transforms applied to each column that had any."""
+    units: Mapping[str, Unit] = field(default_factory=dict)
+    """For those columns, what a rise of 1 is."""
     labels: Labels = field(default_factory=Labels, compare=False)
     """In `methods_text`, what readers see each column called: `problem.labels(name)`."""
 

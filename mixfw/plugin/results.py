@@ -24,7 +24,9 @@ JOINT_VARIABLES = ("joint", "joint_lower", "joint_upper")
 CHAIN, DRAW = "chain", "draw"
 OUTCOME = "outcome"
 """The dimension that the core adds for a list of outcomes."""
-RESERVED_GROUPS = frozenset({"comparison", "data", "performance", "replicates", "simulation", "variants"})
+RESERVED_GROUPS = frozenset(
+    {"comparison", "data", "heterogeneity", "performance", "replicates", "simulation", "variants"}
+)
 
 MEANINGS = {
     "score": "evidence that the feature matters; higher is stronger",
@@ -97,7 +99,8 @@ def estimate(name: str, dims: Dims, result: Estimate | Posterior, meaning: str, 
 
     The parts are the 95% limits `name_lower` and `name_upper`, and `name_se` and `name_p` or, for a posterior,
     `name_sd`. Where each value has degrees of freedom of its own, they are `name_df`. `declarations` are those of
-    `variable`, such as a `label`, and a `scale`.
+    `variable`, such as a `label`, and a `scale`. One that stands for another quantity in each fit says what differs, as
+    in `per_fit="blocks"`, and is then not compared between subgroups.
     """
 
     def part(role: Role, values: Floats, what: str, **attrs: Any) -> Variables:
@@ -114,7 +117,10 @@ def estimate(name: str, dims: Dims, result: Estimate | Posterior, meaning: str, 
 
 
 def ratio_of(name: str, variables: Variables) -> Variables:
-    """`name_ratio` with its limits, for the estimate `name` among `variables`, which is the logarithm of a ratio."""
+    """`name_ratio` with its limits, for the estimate `name` among `variables`, which is the logarithm of a ratio.
+
+    The core adds the E-values of an odds, risk, rate or hazard ratio.
+    """
     dims, ratio = tuple(map(str, variables[name].dims)), f"{name}_ratio"
     label = (ratio_name(variables[name].attrs.get("scale", "")) or "ratio").capitalize()
 
@@ -155,6 +161,12 @@ def z_evidence(effect: Estimate, name: str, sign: ArrayLike | None = None) -> Va
 def penalty_flag(penalized: ArrayLike, dims: Dims = ()) -> Variables:
     """`penalized`, if any fit had Firth's penalty. The report and the methods text then say so."""
     return {"penalized": variable(dims, penalized, "whether the fit had Firth's penalty")} if np.any(penalized) else {}
+
+
+def hazards_test(p: Floats, constraints: ArrayLike = 1) -> Variables:
+    """`hazards_p`, from each feature's p-value and the number of its terms."""
+    meaning, label = "p-value of the test that the hazard ratio is constant over time", "p for proportional hazards"
+    return {"hazards_p": variable("feature", p, meaning, label=label, role="p", constraints=constraints)}
 
 
 def joint_effect(result: Estimate | Posterior, scale: str = OUTCOME_SCALE) -> Variables:

@@ -1,8 +1,8 @@
 """Transforms of columns."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
-from typing import Annotated, ClassVar, Self
+from collections.abc import Callable, Iterable, Mapping
+from typing import Annotated, ClassVar, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
@@ -10,6 +10,21 @@ from pydantic import Field
 from mixfw.numerics.arrays import Bools, Floats
 from mixfw.plugin.blocks import Block
 from mixfw.plugin.options import Names, Plugin
+
+
+class Unit(NamedTuple):
+    """What a rise of 1 in a transformed column is, in words: a `step` `of` some function of the column."""
+
+    step: str = "unit"
+    of: str = ""
+    """Such as `the natural logarithm`. Empty for the column itself."""
+
+    def through(self, function: str) -> "Unit":
+        """One unit of a further function, such as `the square root`."""
+        return Unit(of=f"{function} of {self.of}" if self.of else function)
+
+    def __str__(self) -> str:
+        return f"{self.step} of {self.of}" if self.of else self.step
 
 
 class Transform(Plugin):
@@ -40,6 +55,10 @@ class Transform(Plugin):
     def methods_text(self) -> str:
         """What was done to its columns, as it follows "Values of lead and mercury were"."""
         return f"transformed by {self.use}"
+
+    def unit_after(self, before: Unit) -> Unit:
+        """What a rise of 1 in its result is, given what it was in its input. Effects are reported per that."""
+        return before.through(f"the {self.use}")
 
 
 class MatrixTransform(Transform):
@@ -82,3 +101,14 @@ class FillsNonDetects(Transform):
     def wants_regression(self) -> bool:
         """Whether the core is to replace the substitutes by expected values from a censored regression."""
         return False
+
+    def unit_after(self, before: Unit) -> Unit:
+        return before
+
+
+def unit_after(transforms: Iterable[Transform]) -> Unit:
+    """What a rise of 1 is in a column that went through these transforms in turn."""
+    unit = Unit()
+    for transform in transforms:
+        unit = transform.unit_after(unit)
+    return unit

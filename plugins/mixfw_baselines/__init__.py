@@ -1,7 +1,8 @@
 """The baselines that stand beside the mixture methods: one regression per feature, and the elastic net."""
 
 from mixfw.plugin import Plugin, hookimpl
-from mixfw_baselines.method import ElasticNet, Single
+from mixfw_baselines.method import ElasticNet
+from mixfw_baselines.single.method import Single
 
 
 @hookimpl

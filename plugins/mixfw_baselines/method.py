@@ -1,6 +1,6 @@
-"""The two baselines as the core sees them: capabilities, checks on the data, and fits."""
+"""The elastic net as the core sees it: capabilities, checks on the data, and fits."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -9,63 +9,13 @@ import xarray as xr
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.designs import codes
 from mixfw.numerics.regression import GlmRegression
-from mixfw.numerics.slopes import OneAtATime
-from mixfw.plugin import FAMILIES, Capabilities, Context, InputError, Method, Plot, Problem, at_key
-from mixfw.plugin.helpers import SCORE_TEST, named_columns, score_test
-from mixfw.plugin.problem import DESIGN_KEYS
+from mixfw.plugin import Capabilities, Context, InputError, Method, Plot, Problem, at_key
+from mixfw.plugin.helpers import named_columns
 from mixfw_baselines import plots, results, text
-from mixfw_baselines.model.scan import scan
 from mixfw_baselines.options import FEWEST_FOLDS, ElasticNetOptions
 
 if TYPE_CHECKING:
     from mixfw_baselines.model.paths import TunedPath
-
-
-class Single(Method):
-    """One regression for each feature, adjusted for the covariates but not for the other features."""
-
-    use = "single"
-    drafted_for: ClassVar = {"exposures": {}, "many features": {}}
-
-    def capabilities(self) -> Capabilities:
-        return Capabilities(
-            "abs_z", tuple(FAMILIES), DESIGN_KEYS, constant_features=True, one_at_a_time=True, claim="associated"
-        )
-
-    def default_rule(self) -> str:
-        return "fdr"
-
-    def check(self, problem: Problem) -> None:
-        if (parameters := (len(problem.terms) + 1) * max(1, len(problem.categories))) >= problem.n_rows:
-            raise InputError(
-                f"each regression has {parameters} coefficients to fit and only {problem.n_rows} rows. "
-                "Use fewer covariates."
-            )
-        problem.sampling.check()
-
-    def fit(self, problem: Problem, ctx: Context) -> xr.Dataset:
-        for caution in problem.cautions(len(problem.terms)):
-            ctx.warn(caution)
-        slopes = scan(OneAtATime(problem.regression()), problem.features, ctx)
-        for message in text.about_failures(slopes, problem):
-            ctx.warn(message)
-        return results.single_result(slopes, problem)
-
-    def redrawn_score(self, problem: Problem, feature: int, ctx: Context) -> Callable[[Ints], float]:
-        """Given the other features, as their effects could cancel the feature's."""
-        return score_test(problem, feature)
-
-    def rough_text(self) -> str:
-        return SCORE_TEST
-
-    def methods_text(self, problem: Problem) -> str:
-        return text.single_methods(problem)
-
-    def findings(self, result: xr.DataTree) -> Iterator[str]:
-        return text.single_findings(result.to_dataset())
-
-    def plots(self, result: xr.DataTree) -> Iterator[Plot]:
-        return plots.forests(result.to_dataset())
 
 
 class ElasticNet(ElasticNetOptions, Method):

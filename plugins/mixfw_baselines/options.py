@@ -1,4 +1,4 @@
-"""The options of `elastic_net`. The method `single` has none."""
+"""The options of `elastic_net`."""
 
 from typing import Annotated, Literal
 

@@ -1,4 +1,4 @@
-"""The baselines' estimates as labelled variables."""
+"""The elastic net's estimates as labelled variables."""
 
 from typing import TYPE_CHECKING
 
@@ -6,37 +6,13 @@ import numpy as np
 import xarray as xr
 
 from mixfw.numerics.arrays import Floats
-from mixfw.numerics.slopes import Slopes
-from mixfw.numerics.wald import Estimate
-from mixfw.plugin import OUTCOME_SCALE, Problem, Variables, estimate, evidence, ratio_of, variable
-from mixfw.plugin.results import penalty_flag, z_evidence
-from mixfw_baselines.model.scan import absolute_z, effects_of
+from mixfw.plugin import Problem, Variables, evidence, variable
 
 if TYPE_CHECKING:
     from mixfw_baselines.model.paths import TunedPath
 
 MOST_FEATURES_ON_PATH = 1000
 SPREAD = "the feature's weighted standard deviation"
-
-
-def single_result(slopes: Slopes, problem: Problem) -> xr.Dataset:
-    """Each feature's effect in a regression without the other features."""
-    effect, dims = effects_of(slopes), ("category", "feature") if problem.categories else "feature"
-    if categories := problem.categories:
-        score, count = absolute_z(slopes), len(categories)
-        found = evidence(score, np.zeros(len(score)), df=np.inf if count > 1 else np.min(effect.df), constraints=count)
-        meaning = "category of the outcome, against the first"
-        found["category"] = variable("category", categories, meaning, label="Category")
-    else:
-        effect = Estimate(*(part[0] if np.ndim(part) else part for part in vars(effect).values()))
-        found = z_evidence(effect, "effect")
-    found |= penalty_flag(slopes.penalized, "feature")
-    meaning, scale = "change on the link scale for one unit of this feature, fitted alone", problem.family.scale
-    found |= estimate("effect", dims, effect, meaning, label="Effect", scale=scale, variance=problem.sampling.variance)
-    if scale != OUTCOME_SCALE:
-        found |= ratio_of("effect", found)
-    found["spread"] = variable("feature", slopes.spread, SPREAD, label="SD")
-    return xr.Dataset(found, {"feature": problem.feature_names})
 
 
 def net_result(tuned: "TunedPath", problem: Problem) -> xr.Dataset:

@@ -12,13 +12,12 @@ from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.distributions import Hurdle, ZeroInflated
 from mixfw.numerics.linear import collinear_columns
 from mixfw.numerics.matched import within_sets
-from mixfw.numerics.quantiles import kept_cuts
+from mixfw.numerics.quantiles import kept_cuts, useful_cuts
 from mixfw.numerics.regression import GlmRegression
 from mixfw.plugin import (
     FAMILIES,
     OUTCOME_SCALE,
     Capabilities,
-    Column,
     Context,
     Family,
     InputError,
@@ -29,6 +28,7 @@ from mixfw.plugin import (
     named_columns,
 )
 from mixfw.plugin.helpers import SCORE_TEST, at_joint_percentiles, score_test, scoring_variables
+from mixfw.plugin.modifiers import adjusted_for_modifier, check_modifier, modifier_of, modifier_strata
 from mixfw.plugin.problem import DESIGN_KEYS
 from mixfw_qgcomp.model.inference import fit_models, partial_effects
 from mixfw_qgcomp.model.marginal import modified_design, polynomial_design, saturated_design
@@ -37,9 +37,7 @@ from mixfw_qgcomp.model.scores import (
     FeatureScoring,
     ScoreDesign,
     build_design,
-    strata_of,
     unscored_levels,
-    useful_cuts,
 )
 from mixfw_qgcomp.options import SURVIVAL_REPLICATES, QgcompOptions
 from mixfw_qgcomp.plots import all_plots
@@ -80,18 +78,14 @@ class Qgcomp(QgcompOptions):
         return "fdr"
 
     def as_tested(self, problem: Problem) -> Problem:
-        modifier = _modifier_of(problem)
-        if modifier is None or modifier.name in (column.name for column in problem.covariates):
-            return problem
-        return replace(problem, covariates=(*problem.covariates, modifier))
+        return adjusted_for_modifier(problem)
 
     def inputs(self) -> Mapping[str, Sequence[str]]:
         return named_columns(modifier=self.modifier, split=self.split)
 
     def check(self, problem: Problem) -> None:
         self._check_family(problem)
-        if modifier := _modifier_of(problem):
-            _check_modifier(modifier, problem)
+        check_modifier(problem)
         model = self._outcome_model(problem, self._scoring(problem))
         if (flat := np.array(problem.feature_names)[np.ptp(model.design.scores, axis=0) == 0]).size:
             raise InputError(
@@ -111,7 +105,7 @@ class Qgcomp(QgcompOptions):
                 self._check_split(problem, model)
 
     def fit(self, problem: Problem, ctx: Context) -> xr.Dataset:
-        model, modifier = self._outcome_model(problem, self._scoring(problem)), _modifier_of(problem)
+        model, modifier = self._outcome_model(problem, self._scoring(problem)), modifier_of(problem)
         training = None if self.split is None else self._training_rows(problem, ctx.rng("split"))
         for caution in cautions(self, problem, model, training):
             ctx.warn(caution)
@@ -127,6 +121,8 @@ class Qgcomp(QgcompOptions):
         results = QgcompResults(fit_models(model, designs, replicates, ctx), problem.family.scale, self.degree)
 
         variables = results.mixture() | results.features(problem.feature_names) | results.outcome_model()
+        if problem.family.has_time:
+            variables |= results.proportional_hazards()
         variables |= scoring_variables(model.design.scores, model.scoring.cuts)
         if results.collinearity.unstable.any():
             ctx.warn(collinearity_warning(results.collinearity, problem.feature_names))
@@ -135,8 +131,7 @@ class Qgcomp(QgcompOptions):
         if not model.categories:
             variables |= results.joint(at_percentiles) | results.by_level()
         if modifier:
-            in_all_subgroups = (problem.whole_inputs or problem.inputs)["modifier"][0]
-            variables |= results.by_stratum(strata_of(modifier, in_all_subgroups))
+            variables |= results.by_stratum(modifier_strata(problem))
         if training is not None:
             variables |= results.split(*partial_effects(model, training, replicates, ctx))
         return xr.Dataset(variables, {"feature": problem.feature_names})
@@ -187,7 +182,7 @@ class Qgcomp(QgcompOptions):
         return FeatureScoring(cuts, np.arange(cuts.shape[1] + 1))
 
     def _design(self, problem: Problem, scores: Floats) -> ScoreDesign:
-        features, modifier, covariates = problem.feature_names, _modifier_of(problem), list(problem.covariates)
+        features, modifier, covariates = problem.feature_names, modifier_of(problem), list(problem.covariates)
         if modifier:
             covariates = [*(column for column in covariates if column.name != modifier.name), modifier]
         products: list[Sequence[str]] = [()] if (regression := problem.regression()).has_intercept else []
@@ -268,21 +263,6 @@ class Qgcomp(QgcompOptions):
         if isinstance(self.split, str):
             for code in (1, 0):
                 _check_rows(model.take(np.flatnonzero(training == code)), f"where {self.split} is {code}, ")
-
-
-def _modifier_of(problem: Problem) -> Column | None:
-    return problem.inputs["modifier"][0] if "modifier" in problem.inputs else None
-
-
-def _check_modifier(modifier: Column, problem: Problem) -> None:
-    if modifier.name in problem.feature_names:
-        raise InputError(
-            f"{modifier.name} is a feature. Remove it from `features`, or give its products under `terms`.", "modifier"
-        )
-    if modifier.name in [column.name for column in (problem.outcome, problem.event) if column]:
-        raise InputError(f"{modifier.name} is the outcome. Name another column.", "modifier")
-    if np.ptp(modifier.values) == 0:
-        raise InputError(f"{modifier.name} has one value in all the rows used. Name another column.", "modifier")
 
 
 def _check_rows(model: OutcomeModel, where: str = "") -> None:

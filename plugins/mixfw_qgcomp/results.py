@@ -9,14 +9,16 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from mixfw.numerics.arrays import Floats
+from mixfw.numerics.proportional_hazards import hazards_p
 from mixfw.numerics.regression import CoxRegression, GlmRegression
 from mixfw.numerics.wald import Estimate
 from mixfw.plugin import LINK_SCALES, OUTCOME_SCALE, Variables, estimate, evidence, joint_effect, ratio_of, variable
-from mixfw.plugin.results import penalty_flag, z_evidence
+from mixfw.plugin.modifiers import ModifierStrata
+from mixfw.plugin.results import hazards_test, penalty_flag, z_evidence
 from mixfw_qgcomp.model.inference import GlmEstimator, QgcompFit, abs_z, log_baseline
 from mixfw_qgcomp.model.marginal import polynomial_design, survival_curves
 from mixfw_qgcomp.model.outcome import LogBinomial
-from mixfw_qgcomp.model.scores import ModifierStrata, collinearity_of
+from mixfw_qgcomp.model.scores import collinearity_of
 
 Dims = tuple[str, ...]
 
@@ -108,6 +110,7 @@ class QgcompResults:
         dims = (*self.parts, "feature")
         correlation, vif, unstable, block = self.collinearity
         weight, positive, negative = signed_weights(self.effect.value)
+        of_blocks = self.coef.combine((block[:, None] == block) @ self.effects)
         sign = np.sign(np.atleast_2d(self.effect.value)[0]) * ~unstable * (not self.model.categories)
         if self.parts:
             scores = evidence(abs_z(self.coef, self.effects), sign, df=np.inf, constraints=len(weight))
@@ -123,7 +126,7 @@ class QgcompResults:
             **_variable("vif", "feature", vif),
             **_variable("unstable", "feature", unstable),
             **_variable("block", "feature", block),
-            **_estimate("block_effect", dims, self.coef.combine((block[:, None] == block) @ self.effects), self.scale),
+            **_estimate("block_effect", dims, of_blocks, self.scale, per_fit="blocks"),
             **_variable("score_correlation", ("feature", "feature2"), correlation),
             **_variable("feature2", "feature2", names, role="columns"),
         }
@@ -144,6 +147,10 @@ class QgcompResults:
             found |= _variable("zero_term", "zero_term", terms[regression.held[-1]], role="terms", separator=":")
             found |= _estimate("zero_coef", ("zero_term",), zero, LOG_ODDS_RATIO)
         return found
+
+    def proportional_hazards(self) -> Variables:
+        """For a Cox model, the test of each feature's score."""
+        return hazards_test(hazards_p(self.fit.estimator.fit, list(self.model.design.scores.T[:, :, None])))
 
     def joint(self, at_percentiles: Floats) -> Variables:
         """The joint effect, given the features' scores (percentile, feature) at its percentiles."""
@@ -178,7 +185,7 @@ class QgcompResults:
             dimensions = np.linalg.matrix_rank(rows / np.abs(rows).max(0).clip(1e-300))
         # Scheffe's band, for as many dimensions as the curve has. With few clusters, t can be the wider.
         margin = np.maximum(np.sqrt(special.chdtri(dimensions, ALPHA)) * curve.se, curve.upper - curve.value)
-        found |= _estimate("curve", dims, curve, self.psi_scale)
+        found |= _estimate("curve", dims, curve, self.psi_scale, per_fit="covariates")
         found |= _variable("band_lower", dims, curve.value - margin, pool="drop")
         return found | _variable("band_upper", dims, curve.value + margin, pool="drop")
 

@@ -8,12 +8,12 @@ import xarray as xr
 from mixfw.numerics.arrays import Bools
 from mixfw.numerics.quantiles import count_groups
 from mixfw.plugin import OUTCOME_SCALE, Problem, interval_text, labels_of, listing
+from mixfw.plugin.helpers import HAZARDS_TEXT, hazards_findings, quantile_groups_text
 from mixfw_qgcomp.model.outcome import OutcomeModel
 from mixfw_qgcomp.model.scores import Collinearity
 from mixfw_qgcomp.options import QgcompOptions
 from mixfw_qgcomp.results import scale_of, slices_of
 
-GROUPS = {2: "halves", 3: "tertiles", 4: "quartiles", 5: "quintiles", 10: "deciles"}
 PRODUCTS = {"squares": "the squares of the scores", "pairs": "all products of two scores"}
 ZERO_MODELS = {"full": "the same terms", "covariates": "the covariates alone", "constant": "an intercept alone"}
 
@@ -26,7 +26,7 @@ def sentences(options: QgcompOptions, problem: Problem) -> Iterator[str]:
     label, sampling, replicates = problem.labels, options.sampling(problem), options.replicates(problem)
     scored = "scored by fixed cuts" if options.breaks else "left unscored"
     if options.q:
-        scored = f"scored in {GROUPS.get(options.q, f'{options.q} quantile groups')}"
+        scored = f"scored in {quantile_groups_text(options.q)}"
     yield f"In quantile g-computation, the features were {scored} and entered together in a {_model(options, problem)}."
     if options.zeros:
         yield f"The logistic model of the zeros held {ZERO_MODELS[options.zero_model]}."
@@ -46,6 +46,8 @@ def sentences(options: QgcompOptions, problem: Problem) -> Iterator[str]:
     if replicates and sampling.variance == "jackknife":
         variance += ", corrected for leverage, with t on Satterthwaite's degrees of freedom"
     yield f"Standard errors {variance}."
+    if problem.family.has_time:
+        yield HAZARDS_TEXT
 
 
 def _model(options: QgcompOptions, problem: Problem) -> str:
@@ -80,6 +82,7 @@ def findings(options: QgcompOptions, result: xr.Dataset) -> Iterator[str]:
     if "psi_zero_p" in result:
         equal = f", and that they are equal p = {_p(result, 'psi_equal')}" if "psi_equal_p" in result else ""
         yield f"The test that all are null has p = {_p(result, 'psi_zero')}{equal}."
+    yield from hazards_findings(result)
     if options.modifier:
         yield (
             f"By {labels_of(result)(options.modifier)}: {_each(result, 'stratum_psi')}. "

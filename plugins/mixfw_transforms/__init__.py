@@ -8,7 +8,7 @@ from pydantic import Field
 
 from mixfw.numerics.arrays import Bools, Floats
 from mixfw.plugin import Options, Plugin, Transform, hookimpl
-from mixfw.plugin.transform import FillsNonDetects
+from mixfw.plugin.transform import FillsNonDetects, Unit
 
 MAD_TO_SD = 1.4826
 
@@ -34,6 +34,9 @@ class Log(Transform):
         base = self.base if self.base == "e" else f"{self.base:g}"
         return f"log-transformed (base {base})" + (f" after adding {self.shift:g}" if self.shift else "")
 
+    def unit_after(self, before: Unit) -> Unit:
+        return before.through("the natural logarithm" if self.base == "e" else f"the base-{self.base:g} logarithm")
+
 
 class Root(Transform):
     """The value raised to a power, by default its square root."""
@@ -51,6 +54,9 @@ class Root(Transform):
 
     def methods_text(self) -> str:
         return "replaced by their square roots" if self.power == 0.5 else f"raised to the power {self.power:g}"
+
+    def unit_after(self, before: Unit) -> Unit:
+        return before.through("the square root" if self.power == 0.5 else f"the power {self.power:g}")
 
 
 class Scale(Transform):
@@ -74,6 +80,9 @@ class Scale(Transform):
         spread = "standard deviation" if self.by == "sd" else f"median absolute deviation (times {MAD_TO_SD})"
         return f"divided by their {spread}"
 
+    def unit_after(self, before: Unit) -> Unit:
+        return before._replace(step=self.by.upper())
+
 
 class Standardize(Transform):
     """Subtracts the mean, and divides by the standard deviation (n - 1)."""
@@ -89,6 +98,9 @@ class Standardize(Transform):
 
     def methods_text(self) -> str:
         return "standardised to mean 0 and standard deviation 1"
+
+    def unit_after(self, before: Unit) -> Unit:
+        return before._replace(step="SD")
 
 
 class LimitColumn(Options):

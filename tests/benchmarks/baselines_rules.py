@@ -7,7 +7,7 @@ import numpy as np
 
 from mixfw.numerics.threads import one_blas_thread
 from mixfw.plugin import Block, Column, Context, Problem
-from mixfw_baselines.method import ElasticNet, Single
+from mixfw_baselines import ElasticNet, Single
 from mixfw_rules import Fdr
 
 SETS, ROWS, FEATURES, ACTIVE, EFFECT = 200, 400, 12, 3, 0.15

@@ -13,7 +13,7 @@ from peers import has_r_package, run_r
 
 from mixfw.numerics.threads import one_blas_thread
 from mixfw.plugin import Block, Column, Context, Problem
-from mixfw_baselines.method import ElasticNet, Single
+from mixfw_baselines import ElasticNet, Single
 
 READ = """
 suppressMessages(library({package}))

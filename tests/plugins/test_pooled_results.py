@@ -7,7 +7,7 @@ from scipy import stats
 
 import mixfw
 from mixfw.numerics.rubin import pooled_wald_p
-from mixfw_baselines.method import ElasticNet, Single
+from mixfw_baselines import ElasticNet, Single
 from mixfw_qgcomp.method import Qgcomp
 
 

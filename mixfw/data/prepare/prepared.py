@@ -24,7 +24,7 @@ from mixfw.numerics.designs import Strata
 from mixfw.numerics.matched import within_sets
 from mixfw.plugin import Block, Column, Problem, Transform
 from mixfw.plugin.options import FeatureFile
-from mixfw.plugin.transform import FillsNonDetects, MatrixTransform
+from mixfw.plugin.transform import FillsNonDetects, MatrixTransform, unit_after
 from mixfw.spec.models import DataSpec
 
 FEWEST_ROWS = 3
@@ -136,10 +136,10 @@ class Prepared:
             "robust": self.data.variance == "robust",
             "firth": self.data.sparse == "firth",
         }
-        of_all = tuple(own.use for own in self.transforms if isinstance(own, MatrixTransform))
+        of_all = tuple(own for own in self.transforms if isinstance(own, MatrixTransform))
         applied = dict.fromkeys(names["features"] if of_all else (), of_all)
         for step in self.steps:
-            applied[step.column] = (*applied.get(step.column, ()), step.transform.use)
+            applied[step.column] = (*applied.get(step.column, ()), step.transform)
         problem = Problem(
             family,
             outcome,
@@ -155,7 +155,8 @@ class Prepared:
             id=self.id,
             repeated_ids=self.repeated_ids,
             all_outcomes=self.roles.outcomes,
-            transformed=applied,
+            transformed={name: tuple(own.use for own in each) for name, each in applied.items()},
+            units={name: unit_after(each) for name, each in applied.items()},
             **design,
         )
         gaps = listing(f"{name} {count:,}" for name, count in self.missing.items())

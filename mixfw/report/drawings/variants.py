@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from mixfw.base.wording import listing
 from mixfw.numerics.arrays import Floats
 from mixfw.plugin.declarations import estimates_in, label_of
 from mixfw.plugin.figures import GREY, Plot, feature_panels
@@ -79,6 +80,11 @@ def feature_forest(analyses: SideBySide, name: str) -> Iterator[Plot]:
     add_legend(figure, keys)
     meaning = having[0][1].result[estimate or "score"].attrs.get("long_name", "")
     caption = f"{name} in each analysis: {meaning}. Filled marks were selected."
+    if len(shown) < (total := max(model.result.sizes["feature"] for _, model in having)):
+        caption += f" Only {len(shown)} of the {total:,} features fit here: those selected most often."
+    is_drawn = np.any([own[estimate or "score"].notna() for own in tables], axis=0)
+    if lacking := [row.label for row, drawn in zip(shown, is_drawn, strict=True) if not drawn]:
+        caption += f" There is no single estimate to draw for {listing(lacking)}."
     yield Plot(f"{name}_features", figure, caption, data=pd.concat(tables).reset_index())
 
 

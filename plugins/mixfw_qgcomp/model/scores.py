@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
-from mixfw.numerics.quantiles import quantile_cuts, quantile_scores
+from mixfw.numerics.quantiles import quantile_scores
 from mixfw.plugin import Column, InputError, listing
 
 MOST_DISTINCT_LEVELS = 9
@@ -34,14 +34,6 @@ class FeatureScoring:
 
     def __call__(self, features: Floats) -> Floats:
         return features if self.cuts is None else quantile_scores(features, self.cuts)
-
-
-def useful_cuts(features: Floats, groups: int) -> Floats:
-    """Quantile cuts (feature, cut), with NaN at the end for any that repeats or equals the feature's extreme."""
-    cuts = quantile_cuts(features, groups)
-    useful = (cuts > features.min(axis=0)[:, None]) & (cuts < features.max(axis=0)[:, None])
-    useful[:, 1:] &= np.diff(cuts) > 0
-    return np.sort(np.where(useful, cuts, np.nan))
 
 
 def unscored_levels(features: Floats) -> Floats:
@@ -138,32 +130,6 @@ def build_design(
 
 def _padded(factors: Iterable[list[int]]) -> Ints:
     return np.array(list(zip_longest(*(places or [-1] for places in factors), fillvalue=-1)))
-
-
-class ModifierStrata(NamedTuple):
-    """The values of a modifier at which effects are reported, each coded as the modifier's columns in a regression."""
-
-    labels: list[str]
-    values: Floats
-    terms: list[str]
-    changes: Floats
-    """(2, term, column): each interaction is psi at the second value less psi at the first."""
-
-
-def strata_of(modifier: Column, whole: Column) -> ModifierStrata:
-    """A stratum for each level of a factor or of a number with two values, and otherwise for each quartile.
-
-    `whole` is the modifier in all the subgroups, which share its quartiles.
-    """
-    distinct = np.unique(modifier.values)
-    if modifier.levels is None and len(distinct) > 2:
-        quartiles = np.percentile(whole.values, [25, 50, 75])[:, None]
-        one_unit = quartiles[1] + np.reshape([-0.5, 0.5], (2, 1, 1))
-        return ModifierStrata(["p25", "p50", "p75"], quartiles, modifier.terms, one_unit)
-    labels = list(modifier.levels or (f"{value:.15g}" for value in distinct))
-    values = Column(modifier.name, distinct, modifier.levels).design
-    terms = [f"{modifier.name}[{label}]" for label in labels[1:]]
-    return ModifierStrata(labels, values, terms, np.stack(np.broadcast_arrays(values[0], values[1:])))
 
 
 class Collinearity(NamedTuple):

@@ -15,7 +15,7 @@ import pytest
 import mixfw
 from mixfw.plugin import Plot, feature_panels
 from mixfw.plugin.figures import draw_line
-from mixfw_baselines.method import Single
+from mixfw_baselines import Single
 
 SCRIPT, FORMULA, DOLLARS = "<script>document.title='ran'</script>", "=SUM(A1)", r"$\frac$ [bold]"
 METHOD = r"..\..\<b>"

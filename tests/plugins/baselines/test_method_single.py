@@ -9,7 +9,7 @@ from statsmodels.duration.hazard_regression import PHReg
 import mixfw
 from mixfw.plugin import Block, Column, Context, Problem
 from mixfw.plugin.blocks import MISSING_CALL
-from mixfw_baselines.method import Single
+from mixfw_baselines import Single
 
 FEATURES = ["x1", "x2", "x3"]
 OUTCOMES = {

@@ -1,0 +1,1 @@
+"""The method `single`: one regression for each feature."""
