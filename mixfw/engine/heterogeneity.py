@@ -62,7 +62,7 @@ def _is_comparable(name: Hashable, results: Sequence[xr.Dataset]) -> bool:
         return False
     return all(
         other.variables[name].dims == own.dims
-        and all(other.variables[dim].equals(first.variables[dim]) for dim in own.dims)
+        and all(np.array_equal(other.variables[dim], first.variables[dim]) for dim in own.dims)
         for other in results[1:]
     )
 

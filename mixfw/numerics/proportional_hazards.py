@@ -42,7 +42,7 @@ def hazards_p(fit: RegressionFit, tested: Sequence[Floats]) -> Floats:
     across = timed.information(np.hstack([own, added]))[: own.shape[1], own.shape[1] :]
     explained = fit.maximum.position_inverse @ across
     score = timed.score @ added - plain.score @ own @ explained  # the second part is 0 unless the fit was penalised
-    variance = twice.information(added) - across.T @ explained
+    variance: Floats = twice.information(added) - across.T @ explained
     is_informative = np.diagonal(variance) > NO_INFORMATION
     if sampling.robust:
         by_row = timed.row_scores(added) - plain.row_scores(own) @ explained

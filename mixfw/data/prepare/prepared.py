@@ -136,7 +136,7 @@ class Prepared:
             "robust": self.data.variance == "robust",
             "firth": self.data.sparse == "firth",
         }
-        of_all = tuple(own for own in self.transforms if isinstance(own, MatrixTransform))
+        of_all: tuple[Transform, ...] = tuple(own for own in self.transforms if isinstance(own, MatrixTransform))
         applied = dict.fromkeys(names["features"] if of_all else (), of_all)
         for step in self.steps:
             applied[step.column] = (*applied.get(step.column, ()), step.transform)

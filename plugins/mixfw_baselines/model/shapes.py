@@ -167,7 +167,7 @@ def by_modifier(covariates: Regression, terms: Floats, modifier: Floats, strata:
 
 def _against_first(covariates: Regression, members: Floats, counted: Floats) -> tuple[Groups, AddedTerms]:
     """`members` is (row, group). Where the first group is empty, there is nothing to compare with."""
-    has_rows = members.any(axis=0)
+    has_rows = members.sum(axis=0) > 0
     compared = np.flatnonzero(has_rows & has_rows[0])[1:]
     added = AddedTerms(covariates, members[:, compared])
     weights = np.where(has_rows[:, None], np.eye(len(has_rows))[:, compared], np.nan)

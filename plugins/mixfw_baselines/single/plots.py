@@ -53,7 +53,7 @@ def all_plots(options: SingleOptions, result: xr.Dataset) -> Iterator[Plot]:
 def _effects(result: xr.Dataset) -> Plot:
     features, left_out = _shown(result, MOST_FEATURES_SHOWN)
     rows = []
-    for own in features:
+    for own in sorted(features, key=lambda own: bool(own.get("n_levels", 0))):
         name = own["feature"].item()
         if own.get("n_levels", 0):
             rows.append(Row(name, note=_p_text("p", own["effect_p"])))
@@ -63,7 +63,7 @@ def _effects(result: xr.Dataset) -> Plot:
         else:
             rows.append(_row(_with_step(own), own, "effect"))
     caption = "Each feature's effect in a regression without the other features, with 95% intervals, strongest first."
-    caption += " Levels are compared with the first." * ("n_levels" in result)
+    caption += " Categorical features follow, with each level against the first." * ("n_levels" in result)
     return Plot("forest", _forest(rows, result, _per(result)), caption + left_out)
 
 
@@ -98,7 +98,7 @@ def _curves(result: xr.Dataset) -> Plot:
     if not has_curve.all():
         left_out += f" There is no curve for {listing(result['feature'].values[~has_curve])}."
     is_ratio = "curve_ratio" in result
-    figure, panels = panel_grid(len(features), 2 if len(features) in (2, 4) else 3, 2.3)
+    figure, panels = panel_grid(len(features), 2 if len(features) in (2, 4) else 3, 2.5)
     for axes, own in zip(panels, features, strict=True):
         figures.draw_band(axes, own["grid_value"].values, own, "curve_ratio" if is_ratio else "curve")
         figures.draw_reference(axes, y=int(is_ratio))
@@ -108,7 +108,8 @@ def _curves(result: xr.Dataset) -> Plot:
             figures.ratio_axis(axes, "y")
         tests = _p_text("p overall", own["overall_p"]), _p_text("non-linear", own["nonlinear_p"])
         axes.set_title(", ".join(tests), loc="left", size="small", weight="normal")
-        axes.set_xlabel(own["feature"].item())
+        unit = own["grid_unit"].item().removeprefix("unit").removeprefix(" of ").replace("the ", "")
+        axes.set_xlabel(own["feature"].item() + (f"\n({unit})" if unit else ""))
     figure.supylabel(f"{_quantity(result)} against the median", size="medium")
     caption = (
         "Restricted cubic splines from the 1st to the 99th percentile of each feature, after its transforms, with "

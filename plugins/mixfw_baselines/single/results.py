@@ -14,6 +14,7 @@ from mixfw.numerics.wald import SMALLEST_P, Estimate, q_values, z_with_p
 from mixfw.plugin import OUTCOME_SCALE, Problem, Variables, estimate, evidence, ratio_of, variable
 from mixfw.plugin.modifiers import modifier_strata
 from mixfw.plugin.results import hazards_test, penalty_flag, z_evidence
+from mixfw.plugin.transform import Unit
 from mixfw_baselines.model.scan import absolute_z, effects_of
 from mixfw_baselines.model.shapes import GRID, Groups, JointTest, Modified, QuantileGroups, Spline
 from mixfw_baselines.single.options import SingleOptions
@@ -38,6 +39,7 @@ WORDS = {
     "trend_p": ("p for trend", "p-value of the slope in the quantile groups' medians"),
     "grid": ("Percentile", "percentile of the feature"),
     "grid_value": ("Value", "the feature's value at the percentile, after transforms"),
+    "grid_unit": ("Unit", "what one unit of grid_value is"),
     "curve": ("Effect", "difference on the link scale from the feature's median, by a restricted cubic spline"),
     "overall_p": ("p overall", "p-value of the test of no association, over the spline's terms or the levels"),
     "nonlinear_p": ("p for non-linearity", "p-value of the test that the spline is a straight line"),
@@ -77,7 +79,7 @@ class Shapes:
 
 def counted(problem: Problem) -> dict[str, Floats]:
     """What each row adds to those of `TOTALS` that the outcome has."""
-    found = {"n": np.ones(problem.n_rows)}
+    found: dict[str, Floats] = {"n": np.ones(problem.n_rows)}
     if problem.family.has_event or problem.family.is_count:
         found["cases"] = (problem.event or problem.outcome).values
     if problem.family.has_time:
@@ -188,10 +190,12 @@ class _Results:
     def splines(self) -> Variables:
         """The curves of the numeric features."""
         each, dims = {place: own.spline for place, own in self.shapes.items() if own.spline}, ("feature", "grid")
+        units = self.problem.units
         (values,) = self._by_feature({place: own.values for place, own in each.items()}, 1, len(GRID))
         return {
             **_variable("grid", "grid", GRID),
             **_variable("grid_value", dims, values),
+            **_variable("grid_unit", "feature", [str(units.get(name, Unit())) for name in self.problem.feature_names]),
             **self.estimate("curve", dims, self._estimates({at: own.curve for at, own in each.items()}, len(GRID))),
             **self.tests("nonlinear_p", {place: own.nonlinear for place, own in each.items()}),
         }

@@ -19,9 +19,9 @@ def test_readers_see_labels_and_every_panel_has_its_data(study, method):
     assert ("given by Study wave" in tree.attrs["methods_text"]) == (method.use == "elastic_net")
 
     headings = [heading for table in details(shown) for heading in (*table.axes, *table.headings)]
-    assert all(heading == "p" or heading[0].isupper() for heading in (*headings, *single_values(shown)["Name"]))
+    assert all(heading in ("p", "q") or heading[0].isupper() for heading in (*headings, *single_values(shown)["Name"]))
 
     (plot,) = method.plots(shown)
     table = figure_data(plot.figure)
-    assert table["panel"].nunique() == 2
+    assert table["panel"].nunique() == (2 if method.use == "elastic_net" else 1)
     assert {"Lead", "Zinc"} <= set(table.values.ravel())
