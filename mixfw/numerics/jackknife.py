@@ -103,13 +103,35 @@ class Jackknife:
     def df(self, contrasts: Floats) -> Floats:
         """The degrees of freedom of each linear combination (contrast, parameter)."""
         units, directions = self._units, (contrasts @ self._scale).mT
+        if units.are_long and directions.shape[-1] > 1:
+            return self._df_of_long_units(directions)
         loadings = self._inflated @ directions
         df = rough_df(units.sums(units.weights * loadings * (self._whitened @ directions)).mT)
         few = np.flatnonzero((df < MANY_DF).reshape(-1, df.shape[-1]).any(axis=0))
-        for some in [few] if units.are_long and few.size else few[:, None]:
+        for some in few[:, None]:
             exact = exact_df(units, self._whitened, loadings[..., some])
             df[..., some] = np.where(df[..., some] < MANY_DF, exact, df[..., some])
         return df
+
+    def _df_of_long_units(self, directions: Floats) -> Floats:
+        """As `df`, from a few small matrices for each unit, so that the rows are read once for all contrasts."""
+        u, weighted_u, squares = (np.einsum("...pc,...pgq->...cgq", directions, each) for each in self._unit_products)
+        along = directions.mT[..., None, :]
+        rough, own = rough_df(np.vecdot(weighted_u, along)), np.vecdot(squares, along)
+        return np.where(rough < MANY_DF, _trace_ratio(own, u, weighted_u, self._weighted_information), rough)
+
+    @cached_property
+    def _unit_products(self) -> list[Floats]:
+        products, weighted = self._units.products, self._units.weights * self._inflated
+        return [
+            products(self._inflated, self._whitened),
+            products(weighted, self._whitened),
+            products(weighted, self._inflated),
+        ]
+
+    @cached_property
+    def _weighted_information(self) -> Floats:
+        return self._whitened.mT @ (self._units.weights * self._whitened)
 
     def inflate_column(self, columns: Floats) -> Floats:
         """(I - Q Q')⁻¹ c in each unit, for further columns c (column, root) of the roots."""
@@ -169,15 +191,18 @@ def inflation(leverages: Floats) -> Floats:
 
 
 def exact_df(units: Units, whitened: Floats, loadings: Floats) -> Floats:
-    """tr(M)² / tr(M²), where M = diag(own) - U Z' - Z U' is the covariance of the units' moves.
+    """Satterthwaite's degrees of freedom for each contrast, given the orthonormal roots `whitened`.
 
-    `whitened` are orthonormal roots. A unit's move in each contrast is the sum of its `loadings` (root, contrast) times
-    its residuals.
+    A unit's move in a contrast is the sum of its `loadings` (root, contrast) times its residuals.
     """
     weighted, information = units.weights * loadings, whitened.mT @ (units.weights * whitened)
-    own = units.sums(weighted * loadings).mT
-    u, z = np.split(units.products(np.concatenate([loadings, weighted], axis=-1), whitened), 2, axis=-3)
-    z = z - u @ information[..., None, :, :] / 2
+    u, weighted_u = np.split(units.products(np.concatenate([loadings, weighted], axis=-1), whitened), 2, axis=-3)
+    return _trace_ratio(units.sums(weighted * loadings).mT, u, weighted_u, information)
+
+
+def _trace_ratio(own: Floats, u: Floats, weighted_u: Floats, information: Floats) -> Floats:
+    """tr(M)² / tr(M²), where M = diag(own) - U Z' - Z U' is the covariance of the units' moves."""
+    z = weighted_u - u @ information[..., None, :, :] / 2
     shared, across = 2 * np.vecdot(u, z), u.mT @ z
     low_rank = 2 * np.sum((u.mT @ u) * (z.mT @ z) + across * across.mT, axis=(-2, -1))
     with np.errstate(invalid="ignore", divide="ignore"):

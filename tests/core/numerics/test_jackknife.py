@@ -50,9 +50,11 @@ def test_least_squares_get_the_spread_of_the_fits_without_each_unit(design):
     assert_allclose(regression.fit().covariance, by_refits(regression))
 
 
+@pytest.mark.parametrize("long_unit", [1, 1000])
 @pytest.mark.parametrize("design", DESIGNS)
-def test_the_degrees_of_freedom_are_those_of_the_dense_formula(design):
+def test_the_degrees_of_freedom_are_those_of_the_dense_formula(design, long_unit, monkeypatch):
     """The variance is |G'e|² for errors e of one variance, so it has tr(G'G)² / tr((G'G)²) degrees of freedom."""
+    monkeypatch.setattr("mixfw.numerics.jackknife.LONG_UNIT", long_unit)
     sampling, contrast = DESIGNS[design], np.array([0, 1, 1.0])
 
     def estimator(weights):
@@ -61,7 +63,9 @@ def test_the_degrees_of_freedom_are_those_of_the_dense_formula(design):
     without = [estimator(sampling.weights * (sampling.units != unit)) for unit in range(sampling.n_units)]
     moves = without - estimator(sampling.weights)
     expected = np.trace(moves @ moves.T) ** 2 / np.sum((moves @ moves.T) ** 2)
-    assert glm(Y, X, sampling).fit().coefficients.combine(contrast).df == pytest.approx(expected)
+    coefficients = glm(Y, X, sampling).fit().coefficients
+    assert coefficients.combine(contrast).df == pytest.approx(expected)
+    assert coefficients.combine(np.array([[1, 0, 0], contrast])).df[1] == pytest.approx(expected)
 
 
 def nonlinear(name):
