@@ -33,6 +33,7 @@ nav:
       - spec.md
       - files.md
       - preparing.md
+      - non-detects.md
       - defaults.md
       - selection.md
       - running.md

@@ -103,7 +103,7 @@ def _file_name(file: Any) -> str:
 
 
 def _rows(analysis: Analysis) -> Iterator[str]:
-    complete, which = analysis.rows_complete, " and not imputed" * any(analysis.imputed.values())
+    complete = analysis.rows_complete
     if analysis.filters:
         kept = (
             f"{step.condition} ({step.rows:,} left"
@@ -112,11 +112,12 @@ def _rows(analysis: Analysis) -> Iterator[str]:
         )
         yield f"We kept the rows where {series(kept)}."
     aside = " A gap in a feature did not count as missing." * bool(analysis.feature_gaps)
+    aside += " A gap that was imputed did not count as missing." * any(analysis.imputed.values())
     if dropped := analysis.rows_eligible - complete:
         excluded = counted(dropped, "row")
-        yield f"We excluded {excluded} with a missing value in a column used{which}, leaving {complete:,}.{aside}"
+        yield f"We excluded {excluded} with a missing value in a column used, leaving {complete:,}.{aside}"
     else:
-        yield f"All {complete:,} were complete in the columns used{which}.{aside}"
+        yield f"All {complete:,} were complete in the columns used.{aside}"
 
 
 def _outcomes(analyses: list[Analysis]) -> Iterator[str]:
