@@ -56,9 +56,11 @@ def findings(tree: xr.DataTree) -> Iterator[str]:
         yield f"`prediction` includes the rows without an outcome ({unobserved:,})."
     if "new_row" in result.dims:
         yield f"`new_prediction` holds the new rows ({result.sizes['new_row']:,})."
+    if "posterior" in tree.children:  # the discoveries then depend on no start
+        return
     if (spread := np.ptp(result["start_elbo"].values)) > DISTINCT_BOUNDS:
         yield f"The starts' lower bounds differ by up to {spread:.3g}, so more `starts` may find a better fit."
-    if "pip" in result and "posterior" not in tree.children:
+    if "pip" in result:
         yield "Among near-duplicate features, one takes all the probability: a low PIP does not clear the others."
 
 

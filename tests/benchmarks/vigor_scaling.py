@@ -1,6 +1,6 @@
 """A whole `mixfw run` on a simulated PLINK set, and the time of one sweep on parts of that set.
 
-    python tests/benchmarks/vigor_scaling.py [--rows 10000] [--markers 100000] [--model bayes_c] [--keep FOLDER]
+    python tests/benchmarks/vigor_scaling.py [--rows 10000] [--markers 100000] [--model bayes_c] [--defaults published]
 
 Neighbouring markers correlate about 0.8, 1% of the calls are missing, and 50 markers have a heritability of 0.5.
 """
@@ -57,13 +57,15 @@ def write_trait(bed, rows, markers, rng):
     return {f"m{marker}" for marker in qtl}
 
 
-def whole_run(folder, model, qtl):
+def whole_run(folder, model, defaults, qtl):
     data = {"path": "set.csv", "id": "id", "outcome": "trait", "covariates": "sex", "features": {"path": "set.bed"}}
-    seconds, peak, printed = mixfw_run({"data": data, "methods": [{"use": "vigor", "model": model}]}, folder)
+    spec = {"defaults": defaults, "data": data, "methods": [{"use": "vigor", "model": model}]}
+    seconds, peak, printed = mixfw_run(spec, folder)
     result = mixfw.load(folder / "out")["vigor"]
-    selected = set(result["feature"].values[result["selected"].values])
+    names, signal = result["feature"].values, result["signal"].values
+    are_true = [not qtl.isdisjoint(names[signal == number]) for number in range(1, signal.max() + 1)]
     print(f"`mixfw run` took {seconds:.1f} CPU s and {peak / 1e3:.2f} GB.", f"Sweeps: {result.sizes['iteration']}.")
-    print(f"It selected {len(selected & qtl)} of the {len(qtl)} markers that act, and {len(selected - qtl)} others.")
+    print(f"Of its {len(are_true)} discoveries, {sum(are_true)} hold one of the {len(qtl)} markers that act.")
     size = (folder / "out/report.html").stat().st_size / 1e6
     print(f"It printed {len(printed.splitlines())} lines, and the report has {size:.1f} MB.")
 
@@ -90,12 +92,13 @@ def main():
     parser.add_argument("--rows", type=int, default=10_000)
     parser.add_argument("--markers", type=int, default=100_000)
     parser.add_argument("--model", default="bayes_c")
+    parser.add_argument("--defaults", default="calibrated")
     parser.add_argument("--keep", type=Path, help="an existing folder in which to leave the data and the results")
     given, rng = parser.parse_args(), np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as temporary, threadpool_limits(1):
         bed = (given.keep or Path(temporary)) / "set.bed"
         write_plink(bed, given.rows, given.markers, rng)
-        whole_run(bed.parent, given.model, write_trait(bed, given.rows, given.markers, rng))
+        whole_run(bed.parent, given.model, given.defaults, write_trait(bed, given.rows, given.markers, rng))
         sweep_times(bed, rng)
 
 
