@@ -75,7 +75,8 @@ def from_centred_calls(block: Block) -> Block:
 
 def filtered(block: Block, file: FeatureFile) -> tuple[Block, tuple[str, ...]]:
     """The markers that meet the file's `min_call_rate` and then its `min_maf`, with a note that counts the others."""
-    if not (file.min_maf or file.min_call_rate):
+    min_maf, min_call_rate = file.min_maf or 0, file.min_call_rate or 0
+    if not (min_maf or min_call_rate):
         return block, ()
     source, called, total = file.path.name, np.empty(len(block)), np.empty(len(block))
     for chunk in block.chunks():
@@ -85,11 +86,11 @@ def filtered(block: Block, file: FeatureFile) -> tuple[Block, tuple[str, ...]]:
             raise InputError(f"`min_maf` and `min_call_rate` are for genotypes, which {source} lacks. Remove them.")
         called[chunk], total[chunk] = is_called.sum(axis=1), values.sum(axis=1, where=is_called)
     frequency = total / np.maximum(2 * called, 1)
-    is_gappy = called / block.values.shape[1] < file.min_call_rate - ROUNDING
-    is_rare = ~is_gappy & (np.minimum(frequency, 1 - frequency) < file.min_maf - ROUNDING)
+    is_gappy = called / block.values.shape[1] < min_call_rate - ROUNDING
+    is_rare = ~is_gappy & (np.minimum(frequency, 1 - frequency) < min_maf - ROUNDING)
     kept = np.flatnonzero(~is_gappy & ~is_rare)
-    reasons = [f"{is_gappy.sum():,} with a call rate under {file.min_call_rate:g}"] * bool(file.min_call_rate)
-    reasons += [f"{is_rare.sum():,} with a minor allele frequency under {file.min_maf:g}"] * bool(file.min_maf)
+    reasons = [f"{is_gappy.sum():,} with a call rate under {min_call_rate:g}"] * bool(min_call_rate)
+    reasons += [f"{is_rare.sum():,} with a minor allele frequency under {min_maf:g}"] * bool(min_maf)
     note = f"{source}: {len(kept):,} of {len(block):,} markers pass the filters, which drop {' and '.join(reasons)}."
     if not kept.size:
         raise InputError(f"{note} Lower `min_maf` or `min_call_rate`.")

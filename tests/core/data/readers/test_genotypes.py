@@ -113,6 +113,8 @@ def test_filters_count_either_allele_among_the_called():
     block, (note,) = filtered(Block(list("abcde"), calls), FeatureFile(path="g.vcf", min_maf=0.125, min_call_rate=0.8))
     assert block.names == ["c", "e"]
     assert "2 of 5 markers pass the filters, which drop 1 with a call rate under 0.8 and 2 with a minor" in note
+    for alone, kept in [({"min_maf": 0.125}, "cde"), ({"min_call_rate": 0.8}, "abce")]:
+        assert filtered(Block(list("abcde"), calls), FeatureFile(path="g.vcf", **alone))[0].names == list(kept)
     with pytest.raises(InputError, match="are for genotypes"):
         filtered(Block(["a"], np.array([[0.0, 7.0]])), FeatureFile(path="g.csv", min_maf=0.1))
 
