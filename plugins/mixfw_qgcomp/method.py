@@ -30,7 +30,7 @@ from mixfw.plugin import (
 from mixfw.plugin.helpers import SCORE_TEST, at_joint_percentiles, score_test, scoring_variables
 from mixfw.plugin.modifiers import adjusted_for_modifier, check_modifier, modifier_of, modifier_strata
 from mixfw.plugin.problem import DESIGN_KEYS
-from mixfw_qgcomp.model.inference import fit_models, partial_effects
+from mixfw_qgcomp.model.inference import fit_models
 from mixfw_qgcomp.model.marginal import modified_design, polynomial_design, saturated_design
 from mixfw_qgcomp.model.outcome import LogBinomial, OutcomeModel, Tobit
 from mixfw_qgcomp.model.scores import (
@@ -39,6 +39,7 @@ from mixfw_qgcomp.model.scores import (
     build_design,
     unscored_levels,
 )
+from mixfw_qgcomp.model.splits import partial_effects
 from mixfw_qgcomp.options import SURVIVAL_REPLICATES, QgcompOptions
 from mixfw_qgcomp.plots import all_plots
 from mixfw_qgcomp.results import QgcompResults
@@ -86,6 +87,7 @@ class Qgcomp(QgcompOptions):
     def check(self, problem: Problem) -> None:
         self._check_family(problem)
         check_modifier(problem)
+        self.members(problem.feature_names)
         model = self._outcome_model(problem, self._scoring(problem))
         if (flat := np.array(problem.feature_names)[np.ptp(model.design.scores, axis=0) == 0]).size:
             raise InputError(
@@ -106,8 +108,9 @@ class Qgcomp(QgcompOptions):
 
     def fit(self, problem: Problem, ctx: Context) -> xr.Dataset:
         model, modifier = self._outcome_model(problem, self._scoring(problem)), modifier_of(problem)
-        training = None if self.split is None else self._training_rows(problem, ctx.rng("split"))
-        for caution in cautions(self, problem, model, training):
+        rng = ctx.rng("split")
+        trainings = [self._training_rows(problem, rng) for _ in range(self.n_splits)]
+        for caution in cautions(self, problem, model, trainings):
             ctx.warn(caution)
 
         at_percentiles, designs = model.scoring(at_joint_percentiles(problem)), {}
@@ -132,8 +135,10 @@ class Qgcomp(QgcompOptions):
             variables |= results.joint(at_percentiles) | results.by_level()
         if modifier:
             variables |= results.by_stratum(modifier_strata(problem))
-        if training is not None:
-            variables |= results.split(*partial_effects(model, training, replicates, ctx))
+        if groups := self.members(problem.feature_names):
+            variables |= results.by_group(groups, problem.feature_names)
+        if trainings:
+            variables |= results.split(partial_effects(model, trainings, replicates, ctx))
         return xr.Dataset(variables, {"feature": problem.feature_names})
 
     def after_pooling(self, result: xr.Dataset) -> xr.Dataset:
@@ -148,7 +153,7 @@ class Qgcomp(QgcompOptions):
         return SCORE_TEST
 
     def without_extras(self) -> Self:
-        return self.model_copy(update={"split": None})
+        return self.model_copy(update={"split": None, "splits": None, "groups": {}})
 
     def predict_held_out(self, training: Problem, held_out: Problem, ctx: Context) -> Floats | None:
         """Scores by the training rows' cuts. A term that the training rows cannot determine counts as 0."""

@@ -6,9 +6,10 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from mixfw.plugin import Design, Method, Options, Problem
+from mixfw.plugin import Design, Method, Names, Options, Problem, at_key, select_names
 
 SURVIVAL_REPLICATES = 200
+SPLITS = 100
 
 
 def _rising(cuts: list[float]) -> list[float]:
@@ -90,8 +91,12 @@ class QgcompOptions(Method):
     """The limits at which a Gaussian outcome is censored (a tobit model)."""
     split: Annotated[float | str, BeforeValidator(_share_or_column)] | None = None
     """For partial effects with intervals: the share of rows that choose the signs, or a 0/1 column (1 chooses)."""
+    splits: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    """The random splits that partial effects are averaged over. Default: 100, where `split` is a share."""
+    groups: dict[str, Annotated[Names, Field(min_length=1)]] = Field(default={})
+    """Named groups of features, by names, globs or ranges. Each gets its joint effect, given the other features."""
 
-    published: ClassVar = {"ties": "drop"}
+    published: ClassVar = {"ties": "drop", "splits": 1}
 
     @model_validator(mode="before")
     @classmethod
@@ -114,6 +119,8 @@ class QgcompOptions(Method):
                 f"`split` needs one sign for each feature, which `{'terms' if self.terms else 'modifier'}` "
                 "does not leave. Give each an entry of its own."
             )
+        if (self.splits or 1) > 1 and not isinstance(self.split, float):
+            raise ValueError("`splits` repeats a random split. Give `split` a share, such as 0.4, or remove `splits`.")
         if self.zero_model != "full" and not self.zeros:
             raise ValueError("`zero_model` needs `zeros`. Add `zeros: inflated` or `zeros: hurdle`, or remove it.")
         return self
@@ -122,6 +129,19 @@ class QgcompOptions(Method):
     def step(self) -> str:
         """What psi raises every feature by."""
         return "quantile" if self.q else "score" if self.breaks else "unit"
+
+    @property
+    def n_splits(self) -> int:
+        """The number of splits for partial effects, with the default filled in."""
+        return 0 if self.split is None else 1 if isinstance(self.split, str) else self.splits or SPLITS
+
+    def members(self, features: list[str]) -> dict[str, list[str]]:
+        """The features in each of `groups`."""
+        found = {}
+        for name, stated in self.groups.items():
+            with at_key("groups", name):
+                found[name] = select_names(stated, features, "the features")
+        return found
 
     def replicates(self, problem: Problem) -> int:
         """The number of bootstrap replicates, with the default filled in. 0 means no bootstrap."""

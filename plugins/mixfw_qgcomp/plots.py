@@ -1,13 +1,19 @@
 """The method's figures."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 
 from mixfw.plugin import LINK_SCALES, OUTCOME_SCALE, Plot, correlation_map, feature_panels, figures
+from mixfw.plugin.family import ratio_name
 from mixfw.plugin.figures import COLOURS, INK, SIGN_COLOURS
+from mixfw.plugin.results import limits_text
 from mixfw_qgcomp.results import LOG_ODDS_RATIO, LOG_RISK_RATIO, scale_of, slices_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 MOST_CURVES = 10
 MOST_TICKS = 20
@@ -20,6 +26,7 @@ CURVE_AXES = {
 FORESTS = {
     "psi": ("categories", "psi for each category against the first"),
     "stratum_psi": ("strata", "psi with the modifier fixed at each level or quartile"),
+    "group_psi": ("groups", "The effect of raising one group's scores by one, given the other features"),
     "split_psi": ("split", "The summed effects of the features that had each sign in the training rows"),
 }
 
@@ -28,7 +35,7 @@ def all_plots(result: xr.Dataset) -> Iterator[Plot]:
     """The weights, the curve, the survival curves, the forest plots and the correlations, as far as each applies."""
     shown = figures.strongest(result)
     for label, piece in slices_of(shown, "weight", "feature"):
-        yield _weights(piece, label)
+        yield _weights(piece, label, result.sizes["feature"])
     if "contrast" in result:
         yield _curve(result)
     if "survival" in result:
@@ -40,11 +47,19 @@ def all_plots(result: xr.Dataset) -> Iterator[Plot]:
         yield _correlations(result.isel(feature=result["feature"].isin(shown["feature"].values).values))
 
 
-def _axis_label(what: str, scale: str) -> str:
-    return f"{what}{'' if scale == OUTCOME_SCALE else f' ({scale})'}, with 95% interval"
+def _draw_estimates(axes: "Axes", result: xr.Dataset, name: str, what: str, **style: Any) -> None:
+    """One to a row, with its numbers beside it. Ratios stand on a log axis."""
+    scale, is_ratio = scale_of(result, name), f"{name}_ratio" in result
+    shown = f"{name}_ratio" if is_ratio else name
+    limits = {shown + end: result[shown + end].values.ravel() for end in ("", "_lower", "_upper")}
+    flat = xr.Dataset({key: ("row", values) for key, values in limits.items()})
+    figures.draw_intervals(axes, flat, shown, is_ratio=is_ratio, **style)
+    figures.draw_numbers(axes, list(map(limits_text, *limits.values())))
+    quantity = ratio_name(scale) if is_ratio else "change in the outcome" if scale == OUTCOME_SCALE else scale
+    axes.set_xlabel(f"{str(quantity).capitalize()}{what} (95% CI)")
 
 
-def _weights(result: xr.Dataset, label: str) -> Plot:
+def _weights(result: xr.Dataset, label: str, features: int) -> Plot:
     result = result.sortby("effect", ascending=False)
     figure, (bars, effects) = feature_panels(result["feature"], panels=2)
     totals = {1: float(result["psi_positive"]), -1: abs(float(result["psi_negative"]))}
@@ -56,12 +71,13 @@ def _weights(result: xr.Dataset, label: str) -> Plot:
     figures.draw_reference(bars, x=0)
     bars.set_xlabel(f"Weight (their effects sum to {0 - totals[-1]:.2g} and {totals[1]:+.2g})")
     bars.set_title(label[:1].upper() + label[1:], loc="left")
-    figures.draw_intervals(effects, result, "effect", color=INK)
-    effects.set_xlabel(_axis_label("Effect of one step", scale_of(result, "effect")))
+    _draw_estimates(effects, result, "effect", " per score", color=INK)
     caption = (
         "Weights beside the effects that they come from. In a fit, each side's weights sum to 1 however small its "
         "total, so the weaker side is paler. Hatched weights are unstable through collinearity."
     )
+    if result.sizes["feature"] < features:
+        caption += f" The {result.sizes['feature']} strongest of the {features:,} features are shown."
     if "imputation" in result.dims:
         caption += " These are means over the imputations, in which a small effect may change sides."
     return Plot("_".join(["weights", *label.split()]), figure, caption)
@@ -118,9 +134,7 @@ def _forest(result: xr.Dataset, name: str) -> Plot:
     panels = list(slices_of(result, name, *rows))
     figure, all_axes = feature_panels([label for label, _ in slices_of(panels[0][1], name)], len(panels))
     for axes, (label, piece) in zip(all_axes, panels, strict=True):
-        flat = {name + end: ("row", piece[name + end].values.ravel()) for end in ("", "_lower", "_upper")}
-        figures.draw_intervals(axes, xr.Dataset(flat), name)
-        axes.set_xlabel(_axis_label("psi", scale_of(piece, name)))
+        _draw_estimates(axes, piece, name, "")
         axes.set_title(label.capitalize(), loc="left")
     file_name, caption = FORESTS[name]
     return Plot(file_name, figure, f"{caption}, with 95% intervals.")

@@ -1,6 +1,6 @@
 """Every reported quantity, as a labelled combination of the fitted coefficients."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from mixfw_qgcomp.model.inference import GlmEstimator, QgcompFit, abs_z, log_bas
 from mixfw_qgcomp.model.marginal import polynomial_design, survival_curves
 from mixfw_qgcomp.model.outcome import LogBinomial
 from mixfw_qgcomp.model.scores import collinearity_of
+from mixfw_qgcomp.model.splits import PartialEffects
 
 Dims = tuple[str, ...]
 
@@ -64,7 +65,12 @@ WORDS = {
     "stratum_weight": ("Weight", "weight with the modifier fixed"),
     "direction": ("Direction", "sign in the training rows"),
     "split_psi": ("Partial effect", "summed effect, in the other rows, of the features that had this sign in training"),
-    "split_sign": ("Sign in training", "sign of the effect in the training rows"),
+    "split_sign": ("Sign in training", "sign of the effect in the training rows of most splits"),
+    "split_positive_share": ("Share positive", "share of the splits in whose training rows the effect was positive"),
+    "n_splits": ("Splits", "splits that the partial effects are averaged over"),
+    "group": ("Group", "stated group of features"),
+    "in_group": ("In the group", "whether the feature belongs to the group"),
+    "group_psi": ("Effect of the group", "change on the link scale as the group's scores rise by one, given the rest"),
 }
 """Each variable's label in the report, and its meaning."""
 
@@ -205,11 +211,27 @@ class QgcompResults:
             **_variable("stratum_weight", dims, signed_weights(effect.value)[0]),
         }
 
-    def split(self, sign: Floats, sums: Estimate) -> Variables:
-        """The partial effects, from what `partial_effects` returns."""
-        found = _variable("direction", "direction", ["positive", "negative"])
-        found |= _with_ratio("split_psi", ("direction",), sums, self.scale)
-        return found | _variable("split_sign", "feature", sign.astype(np.int8))
+    def by_group(self, groups: Mapping[str, list[str]], features: list[str]) -> Variables:
+        """The summed effect of each group's features."""
+        members = np.array([np.isin(features, own) for own in groups.values()])
+        sums = self.coef.combine(members @ self.effects)
+        return {
+            **_variable("group", "group", list(groups)),
+            **_variable("in_group", ("group", "feature"), members),
+            **_with_ratio("group_psi", (*self.parts, "group"), sums, self.scale),
+        }
+
+    def split(self, partial: PartialEffects) -> Variables:
+        """The partial effects, and the signs behind them."""
+        sums = _with_ratio("split_psi", ("direction",), partial.sums, self.scale)
+        sums["split_psi"].attrs["per_fit"] = "signs"
+        return {
+            **_variable("direction", "direction", ["positive", "negative"]),
+            **sums,
+            **_variable("split_sign", "feature", np.sign(partial.positive_share - 0.5).astype(np.int8)),
+            **_variable("split_positive_share", "feature", partial.positive_share),
+            **_variable("n_splits", (), partial.splits, pool="min"),
+        }
 
     def _psi_at(self, modifiers: Floats) -> Floats:
         """For each value of the modifier, the combination of coefficients that is psi."""

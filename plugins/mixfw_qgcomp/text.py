@@ -42,6 +42,11 @@ def sentences(options: QgcompOptions, problem: Problem) -> Iterator[str]:
         else:
             training = f"a random {options.split:.0%} of the {sampling.unit_name}"
         yield f"For partial effects, signs were chosen in {training}, and the effects of each sign summed in the rest."
+        if options.n_splits > 1:
+            yield f"The sums and their variances were averaged over {options.n_splits} such splits."
+    if groups := options.members(problem.feature_names):
+        listed = "; ".join(f"{name}: {listing(map(label, own), most=len(own))}" for name, own in groups.items())
+        yield f"The effects were also summed within groups, with the other features held fixed ({listed})."
     variance = f"came from {replicates} {sampling.bootstrap_text()}" if replicates else sampling.variance_text()
     if replicates and sampling.variance == "jackknife":
         variance += ", corrected for leverage, with t on Satterthwaite's degrees of freedom"
@@ -88,8 +93,18 @@ def findings(options: QgcompOptions, result: xr.Dataset) -> Iterator[str]:
             f"By {labels_of(result)(options.modifier)}: {_each(result, 'stratum_psi')}. "
             f"The test of no modification has p = {_p(result, 'interaction_zero')}."
         )
+    if options.groups:
+        yield f"Raising one group by one {options.step}, given the other features: {_each(result, 'group_psi')}."
     if options.split is not None:
-        yield f"Partial effects, with each feature's sign chosen in the training rows: {_each(result, 'split_psi')}."
+        yield from _partial_findings(result)
+
+
+def _partial_findings(result: xr.Dataset) -> Iterator[str]:
+    splits = int(result.get("n_splits", 1))
+    over = f"averaged over {splits} splits" if splits > 1 else "from one split"
+    yield f"Partial effects {over}, with each feature's sign chosen in the training rows: {_each(result, 'split_psi')}."
+    for direction in result["direction"].values[result["split_psi"].values * [1, -1] < 0]:
+        yield f"The other rows did not bear out the {direction} signs, so they show no {direction} partial effect."
 
 
 def _each(result: xr.Dataset, name: str) -> str:
@@ -108,8 +123,8 @@ def _p(result: xr.Dataset, name: str) -> str:
     return f"{float(result[f'{name}_p']):.2g}"
 
 
-def cautions(options: QgcompOptions, problem: Problem, model: OutcomeModel, training: Bools | None) -> Iterator[str]:
-    """The warnings that need no fit. `training` marks the rows that choose the signs under `split`."""
+def cautions(options: QgcompOptions, problem: Problem, model: OutcomeModel, trainings: list[Bools]) -> Iterator[str]:
+    """The warnings that need no fit. `trainings` mark the rows that choose the signs in each split."""
     names, scores, levels = np.array(problem.feature_names), model.design.scores, model.scoring.levels
     reach = np.ceil(scores.max(axis=0)) - np.floor(scores.min(axis=0)) + 1
     spans = reach if options.ties == "keep" and options.q else count_groups(scores)
@@ -124,7 +139,7 @@ def cautions(options: QgcompOptions, problem: Problem, model: OutcomeModel, trai
     yield from problem.cautions(len(model.design.terms) - model.regression.has_intercept)
     if 0 < (replicates := options.replicates(problem)) < FEW_REPLICATES:
         yield f"With {replicates} replicates, standard errors vary by {(2 * replicates) ** -0.5:.0%} from seed to seed."
-    if training is not None and (shared := problem.sampling.count_divided(training.astype(int))):
+    if trainings and (shared := problem.sampling.count_divided(trainings[0].astype(int))):
         yield (
             f"{shared} clusters have rows on both sides of {options.split}, so split_psi is not free of the "
             "choice of signs. Give `split` a share, which keeps clusters whole."

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixfw.numerics.arrays import Bools, Floats, Ints
+from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.likelihood import NoMaximum
 from mixfw.numerics.regression import CoxRegression, Regression, RegressionFit
-from mixfw.numerics.wald import Coefficients, Estimate, combine, z_with_p
+from mixfw.numerics.wald import Coefficients, combine, z_with_p
 from mixfw.plugin import Context, FitError
 from mixfw_qgcomp.model.marginal import MarginalDesign, MarginalMeans, marginal_hazard, predictions
 from mixfw_qgcomp.model.outcome import OutcomeModel
@@ -204,21 +204,3 @@ def _without_rounding_error(coef: Coefficients, cells: MarginalDesign) -> Coeffi
     spread = np.sqrt(np.diagonal(coef.covariance)).reshape(coef.value.shape) * np.linalg.norm(cells.design, axis=0)
     real = spread > ROUNDING * spread.max()
     return replace(coef, value=np.where(real, coef.value, 0), covariance=coef.covariance * np.outer(real, real))
-
-
-def partial_effects(model: OutcomeModel, training: Bools, replicates: int, ctx: Context) -> tuple[Floats, Estimate]:
-    """Each feature's sign in the training rows, and the sums of the positive and the negative ones in the other rows.
-
-    A sign that no feature has gets a sum of NaN.
-    """
-    columns, effects = np.arange(len(model.design.terms)), model.effects()  # in a two-part model, the count part
-    first, second = model.take(np.flatnonzero(training)), model.take(np.flatnonzero(~training))
-    if first.lacks_events() or second.lacks_events():
-        raise FitError("one side of `split` has no events. Change the share or the seed.")
-    try:
-        sign = np.where(effects @ first.regression.fit().coef[columns] > 0, 1.0, -1.0)
-        coef = fit_models(second, {}, replicates, ctx, "split bootstrap").parameters[columns]
-    except NoMaximum as failure:
-        raise FitError(f"on one side of `split`, {failure}") from None
-    sides = sign == np.array([[1], [-1]])
-    return sign, coef.combine(np.where(sides.any(axis=1, keepdims=True), sides @ effects, np.nan))

@@ -41,7 +41,8 @@ def test_the_methods_text_follows_the_spec_and_numbers_its_sources(summary_of, c
         "plain (qgcomp) [3]",
         "It ignored the sampling weights. Features were selected by rank among the top 1. This convention controls no",
         "crude (without the covariate age; fitted by single)",
-        "The variant crude also used single. Each feature was entered on its own",
+        "The variant crude also used single. ",
+        "Each feature was entered on its own",
         f"numpy {np.__version__}",
         "[3] Keil AP",
     ):

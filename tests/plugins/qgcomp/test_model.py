@@ -68,6 +68,7 @@ def test_interpolated_survival_curves_equal_the_exact_ones(fit, scored):
 
 def test_without_covariates_the_marginal_hazard_ratio_is_the_conditional_one(fit):
     options = {"outcome": {"time": "months", "event": "died"}, "covariates": [], "bootstrap": 10}
+    options["defaults"] = "published"  # otherwise only the marginal fit's replicates are corrected for leverage
     marginal, conditional = fit(marginal=True, **options), fit(**options)
     for name in ("psi", "psi_se", "joint", "joint_se", "contrast"):
         assert_allclose(marginal[name], conditional[name], atol=1e-8)

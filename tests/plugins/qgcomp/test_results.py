@@ -106,7 +106,10 @@ def test_a_random_split_keeps_clusters_whole_and_leaves_the_rest_alone(fit, stud
     """Each cluster holds one row twice, so the result is that of a split of single rows."""
     rows = study.assign(household=study.index)
     options = {"features": ["x1", "x2"], "q": None, "cluster": "household"}
-    once, twice = fit(rows, split=0.4, **options), fit(pd.concat([rows, rows], ignore_index=True), split=0.4, **options)
+    once, twice = (
+        fit(rows, split=0.4, splits=1, **options),
+        fit(pd.concat([rows, rows], ignore_index=True), split=0.4, splits=1, **options),
+    )
     assert_allclose(
         twice[["split_psi", "split_psi_se"]].to_dataarray(), once[["split_psi", "split_psi_se"]].to_dataarray()
     )
