@@ -89,6 +89,10 @@ def _sources(plan: Plan, text: MethodsText) -> Iterator[str]:
         yield f"The data were {rows} from {_file_name(data['path']) if 'path' in data else analysis.source}{each}."
     if joined := [*data.get("join", ()), *([data["features"]] if isinstance(data.get("features"), Mapping) else ())]:
         yield f"They were joined on {data['id']} with {series(map(_file_name, joined))}."
+    if isinstance(file := data.get("features"), Mapping):
+        limits = {"call rate": file.get("min_call_rate"), "minor allele frequency": file.get("min_maf")}
+        if filters := [f"a {what} under {limit:g}" for what, limit in limits.items() if limit]:
+            yield f"Markers with {' or '.join(filters)} were dropped."
     if missing := {name: listed for name, listed in data.get("missing", {}).items() if listed}:
         codes = "; ".join(f"{series(map(str, listed))} in {labels(name)}" for name, listed in missing.items())
         yield f"These codes were taken as missing: {codes}."

@@ -10,12 +10,12 @@ import xarray as xr
 
 from mixfw.numerics.arrays import Ints
 from mixfw.numerics.quantiles import kept_cuts, useful_cuts
-from mixfw.numerics.slopes import OneAtATime
-from mixfw.plugin import FAMILIES, Capabilities, Context, InputError, Method, Plot, Problem
+from mixfw.numerics.slopes import OneAtATime, Slopes
+from mixfw.plugin import FAMILIES, Capabilities, Context, InputError, Method, Plot, Problem, Variables, variable
 from mixfw.plugin.helpers import SCORE_TEST, named_columns, score_test
 from mixfw.plugin.modifiers import adjusted_for_modifier, check_modifier, modifier_strata
 from mixfw.plugin.problem import DESIGN_KEYS
-from mixfw_baselines.model import shapes
+from mixfw_baselines.model import shapes, structure
 from mixfw_baselines.model.scan import scan
 from mixfw_baselines.single import plots, results, text
 from mixfw_baselines.single.options import SingleOptions
@@ -73,11 +73,12 @@ class Single(SingleOptions, Method):
         for caution in problem.cautions(len(problem.terms)):
             ctx.warn(caution)
         slopes = scan(OneAtATime(problem.regression()), problem.features, ctx)
+        slopes, inflation = self._with_inflation(slopes, problem, ctx)
         steps = steps_of(problem, self.per)
         result = results.single_result(self, problem, slopes, steps, self._all_shapes(problem, ctx))
         for message in text.warnings_about(self, problem, slopes, steps, result):
             ctx.warn(message)
-        return result
+        return result.assign(inflation)
 
     def after_pooling(self, result: xr.Dataset) -> xr.Dataset:
         return results.after_pooling(result)
@@ -100,6 +101,17 @@ class Single(SingleOptions, Method):
 
     def plots(self, result: xr.DataTree) -> Iterator[Plot]:
         return plots.all_plots(self, result.to_dataset())
+
+    def _with_inflation(self, slopes: Slopes, problem: Problem, ctx: Context) -> tuple[Slopes, Variables]:
+        """For markers: their slopes after any genomic control, and the inflation factor before it."""
+        if not structure.are_markers(problem.features):
+            return slopes, {}
+        controlled, factor, is_inflated = structure.controlled(slopes)
+        if is_inflated:
+            ctx.warn(text.about_inflation(factor, self.genomic_control))
+        meaning = "median of the squared z before any genomic control, over its value without any effect"
+        found = {"inflation": variable((), factor, meaning, label="Genomic inflation factor")}
+        return controlled if self.genomic_control else slopes, found
 
     def _all_shapes(self, problem: Problem, ctx: Context) -> dict[int, Shapes]:
         """By the feature's place, for those that need more than a straight line."""

@@ -20,5 +20,7 @@ class SingleOptions(Options):
     """Also fit a restricted cubic spline with this many knots, and test for a departure from a line."""
     modifier: str | None = None
     """A column that may modify each effect. All the regressions adjust for it, whether or not it is a covariate."""
+    genomic_control: bool = True
+    """For 50 or more markers whose tests are inflated, as by kinship, scale the effects' variances to match."""
 
-    published: ClassVar = {"ties": "drop"}
+    published: ClassVar = {"genomic_control": False, "ties": "drop"}

@@ -11,6 +11,7 @@ from mixfw.plugin import OUTCOME_SCALE, FitError, Problem, interval_text, labels
 from mixfw.plugin.family import ratio_name
 from mixfw.plugin.figures import strongest
 from mixfw.plugin.helpers import HAZARDS_TEXT, hazards_findings, quantile_groups_text
+from mixfw_baselines.model.structure import are_markers
 from mixfw_baselines.single.options import SingleOptions
 from mixfw_baselines.single.results import OWN_STEP
 from mixfw_baselines.single.steps import Steps, steps_of
@@ -25,6 +26,8 @@ def sentences(options: SingleOptions, problem: Problem) -> Iterator[str]:
     yield f"Each feature was entered on its own in a {problem.model_name}{adjusted}."
     if steps := dict.fromkeys(name for name in steps_of(problem, options.per).names if name):
         yield f"Effects were given per {' or per '.join(steps)}, with Benjamini and Hochberg's q-values."
+    if options.genomic_control and are_markers(problem.features):
+        yield "Where the genomic inflation factor exceeded chance, the effects' variances were multiplied by it."
     if problem.features.levels:
         yield "The levels of a categorical feature were compared with its first, and tested together."
     if options.q:
@@ -121,3 +124,12 @@ def warnings_about(
         yield f"There is no test of a spline for {listing(none)}: too few distinct values, events or clusters."
     if options.modifier and (none := names[~failed & result["interaction_zero_p"].isnull().values]).size:
         yield f"There is no test of interaction for {listing(none)}: a stratum has too few values, events or clusters."
+
+
+def about_inflation(factor: float, is_controlled: bool) -> str:
+    """The warning for markers whose tests are inflated."""
+    done = "Each effect's variance was multiplied by it, which costs power" if is_controlled else "No error rate holds"
+    return (
+        f"The genomic inflation factor is {factor:.2f}, as happens with kinship, ancestry or very many effects. "
+        f"{done}. The method vigor allows for relatedness in a mixed model."
+    )
