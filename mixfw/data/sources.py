@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mixfw.base.errors import InputError, at_key
-from mixfw.base.names import tidy
+from mixfw.base.names import spelling, tidy
 from mixfw.data.assembly.codes import table_without
 from mixfw.data.assembly.combining import joined, open_main
 from mixfw.data.assembly.files import Files
@@ -60,13 +60,14 @@ def data_origin(data: DataSpec, seed: int, files: Files, registry: Registry, fra
     """Read or draw the table, and join the files under `join` to it."""
     origin = _main_table(data, seed, files, registry, frame)
     table = origin.table
-    if data.join and data.id is None:
+    stated = data.id or (data.cluster if table.is_nonmem else None)
+    if data.join and stated is None:
         raise InputError("files are joined on `id`. Name the column that they share.", "join")
     for index, file in enumerate(data.join):
         with at_key("id"):
-            key = table.name_of(data.id or "")
+            key = table.name_of(stated or "")
         with at_key("join", index):
-            table = joined(table, file, key, files)
+            table = joined(table, file, key, files, has_records=spelling(data.cluster or "", table.names) == key)
     return Origin(table, origin.simulated)
 
 

@@ -88,7 +88,7 @@ def _sources(plan: Plan, text: MethodsText) -> Iterator[str]:
         each = f", in each of {analysis.imputations} imputations" if "imputations" in data else ""
         yield f"The data were {rows} from {_file_name(data['path']) if 'path' in data else analysis.source}{each}."
     if joined := [*data.get("join", ()), *([data["features"]] if isinstance(data.get("features"), Mapping) else ())]:
-        yield f"They were joined on {data['id']} with {series(map(_file_name, joined))}."
+        yield f"They were joined on {data.get('id') or data['cluster']} with {series(map(_file_name, joined))}."
     if isinstance(file := data.get("features"), Mapping):
         limits = {"call rate": file.get("min_call_rate"), "minor allele frequency": file.get("min_maf")}
         if filters := [f"a {what} under {limit:g}" for what, limit in limits.items() if limit]:

@@ -13,6 +13,7 @@ from mixfw.base.wording import listing
 from mixfw.data.assembly.files import Files
 from mixfw.data.assembly.matching import match_ids
 from mixfw.data.table import Cells, Code, Table, Texts, rows_of
+from mixfw.numerics.arrays import Ints
 from mixfw.plugin.options import File
 from mixfw.spec.models import JoinedFile
 
@@ -45,17 +46,29 @@ def _refuse_same_subjects(tables: Mapping[str, Table]) -> None:
                 )
 
 
-def joined(table: Table, file: JoinedFile, key: str, files: Files) -> Table:
-    """A left join on the column `key`: every row of `table` stays."""
+def joined(table: Table, file: JoinedFile, key: str, files: Files, has_records: bool = False) -> Table:
+    """A left join on the column `key`: every row of `table` stays.
+
+    `has_records` says that an id may have several rows. Two tables of the same records then join by position, and a
+    column that agrees in both counts once.
+    """
     other = (
         _stacked(files.matching(file, key), file.path.name)
         if files.is_pattern(file.path)
         else files.table(file.at(file.path), key)
     )
-    rows, notes = match_ids(table.cells(key).keys, table.source, _distinct_keys(other, key), other.source)
+    shared = [name for name in dict.fromkeys(other.names) if name in table and name != other.name_of(key)]
+    ids = other.cells(key).keys
+    if has_records and pd.Index(ids[ids != ""]).has_duplicates:
+        _check_same_records(table, other, [key, *shared])
+        rows, notes = np.arange(len(table)), tuple[str, ...]()
+    else:
+        rows, notes = match_ids(table.cells(key).keys, table.source, _distinct_keys(other, key), other.source)
     with at_key("columns"):
         wanted = select_names(file.columns, other.names, other.source) if file.columns else other.names
     added = [name for name in wanted if name != other.name_of(key)]
+    if has_records:
+        added = [name for name in added if name not in shared or _differing(table, other, name, rows).size]
     if clashes := [name for name in added if name in table]:
         raise InputError(
             f"{other.source} has {listing(clashes)}, which the table has already. "
@@ -63,6 +76,26 @@ def joined(table: Table, file: JoinedFile, key: str, files: Files) -> Table:
         )
     columns = {name: partial(rows_of, partial(other.cells, name), rows) for name in added}
     return table.with_columns(columns).with_notes(*other.notes, *notes)
+
+
+def _check_same_records(table: Table, other: Table, shared: Sequence[str]) -> None:
+    opening = f"{other.source} repeats values of {shared[0]}, so it can join only by position, but"
+    if len(other) != len(table):
+        raise InputError(
+            f"{opening} it has {len(other):,} rows and {table.source} has {len(table):,}. Join tables of the same "
+            "records, and name a table with one row for each id under `join`, not under `path`."
+        )
+    for name in shared:
+        if (rows := _differing(table, other, name, np.arange(len(table)))).size:
+            raise InputError(
+                f"{opening} {name} differs between {table.place(rows[0])} and {other.place(rows[0])}. "
+                "Join tables of the same records in the same order, or keep one row for each id."
+            )
+
+
+def _differing(table: Table, other: Table, name: str, rows: Ints) -> Ints:
+    """The rows of `table` in which a column is not what it is in these `rows` of `other`."""
+    return np.flatnonzero(table.cells(name).level_labels != other.cells(name).take(rows).level_labels)
 
 
 def _distinct_keys(table: Table, key: str) -> Texts:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,9 @@ OPENING_BYTES = 10_000
 ROWS_IN_A_PAGE = 900
 
 _TITLE = rb"TABLE NO\.[^\n]*"
+_STEP = re.compile(rb"TABLE NO\. *[0-9]+: *(?P<method>[^:\n]+)(?:[^\n]*(?P<problem>Problem=[^\r\n]*))?")
+_RUN_TABLES = ("sdtab", "patab", "cotab", "catab")
+_RUN_FILE = re.compile(rf"(?:{'|'.join(_RUN_TABLES)})(?P<run>.*?)(?P<suffix>\.(?:csv|txt|tab|dat))?", re.IGNORECASE)
 _FORTRAN_ROW = rb"(?:[ \t,]*-?[0-9]\.[0-9]+(?:E[-+][0-9]{2}|E?[-+][0-9]{3})){2,}[ \t]*(?:[\r\n]|$)"
 _SPACED_NUMBERS = rb"(?: *[-0-9.E+]+ )+ *[-0-9.E+]+ *[\r\n]"
 _OPENING = re.compile(rb"%b|[^\n]*\n(?:%b|%b)" % (_TITLE, _FORTRAN_ROW, _SPACED_NUMBERS))
@@ -30,8 +34,12 @@ def is_nonmem(content: bytes) -> bool:
 
 def read_nonmem(content: bytes, file: File, holding: str | None = None, labelled: bool = False) -> Table:
     """The rows of all its parts. A column that is repeated with the same values counts once."""
+    content, notes = (content, []) if file.rows else _last_step(content, file.path.name)
     body = _under_one_header(content, file.path.name)
-    table = read_delimited(body, file.model_copy(update={"decimal": file.decimal or "."}), holding, labelled)
+    # Names such as OMEGA(1,1) hold commas that part no cells.
+    is_spaced = re.search(rb" [A-Z]+\([0-9]+,[0-9]+\)\s", body.lstrip()[:OPENING_BYTES])
+    marks = {"decimal": file.decimal or ".", "separator": file.separator or (" " if is_spaced else None)}
+    table = read_delimited(body, file.model_copy(update=marks), holding, labelled).with_notes(*notes)
     first = {name: position for position, name in reversed(list(enumerate(table.names)))}
     kept = [
         position
@@ -43,6 +51,29 @@ def read_nonmem(content: bytes, file: File, holding: str | None = None, labelled
     if file.rows is None:
         _refuse_repeated_subjects(table, content)
     return table
+
+
+def files_of_run(path: Path) -> list[Path]:
+    """The files of the same NONMEM run beside this one, by the usual names: sdtab1, patab1, ..., run1.phi, run1.ext."""
+    if path.suffix == ".phi":
+        run, model = re.sub(r"^[A-Za-z_]*", "", path.stem), path.stem
+    elif named := _RUN_FILE.fullmatch(path.name):
+        run, model = named["run"], f"run{named['run']}"
+    else:
+        return []
+    beside = [file for file in sorted(path.parent.iterdir()) if file != path and file.is_file()]
+    tables = [file for file in beside if (own := _RUN_FILE.fullmatch(file.name)) and own["run"] == run]
+    return tables + [file for file in beside if file.name in (f"{model}.phi", f"{model}.ext")]
+
+
+def _last_step(content: bytes, source: str) -> tuple[bytes, list[str]]:
+    """A .phi or .ext file has a table for each estimation step. The earlier ones become blank lines."""
+    steps = list(_STEP.finditer(content))
+    if len(steps) < 2 or len({step["problem"] for step in steps}) > 1:
+        return content, []
+    start, method = steps[-1].start(), steps[-1]["method"].decode(errors="replace").strip()
+    note = f"{source} holds {len(steps)} estimation steps, and the last was read ({method})."
+    return b"\n" * content.count(b"\n", 0, start) + content[start:], [note]
 
 
 def _refuse_repeated_subjects(table: Table, content: bytes) -> None:

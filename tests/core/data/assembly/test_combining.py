@@ -3,7 +3,11 @@ import pandas as pd
 import pyreadstat
 import pytest
 
-from mixfw import InputError
+from mixfw.base.errors import InputError
+from mixfw.data.assembly.combining import joined
+from mixfw.data.assembly.files import Files
+from mixfw.plugin.options import File
+from mixfw.spec.models import JoinedFile
 
 
 @pytest.fixture
@@ -148,3 +152,20 @@ def test_the_original_rows_are_no_imputation_when_their_code_has_a_label(planned
     labels = {"imp": {0: "Original data", 1: "First", 2: "Second"}}
     pyreadstat.write_sav(frame, tmp_path / "cohort.sav", variable_value_labels=labels)
     assert len(planned({"path": "cohort.sav", "imputations": "imp"}, {}).outcomes[0].prepared) == 2
+
+
+def test_tables_of_the_same_records_join_by_position(tmp_path):
+    main = pd.DataFrame({"ID": [1, 1, 2, 2], "TIME": [0, 1, 0, 1], "CL": [3, 3, 4, 4]})
+    main.to_csv(tmp_path / "main.csv", index=False)
+
+    def join(other):
+        other.to_csv(tmp_path / "other.csv", index=False)
+        files = Files(tmp_path)
+        return joined(files.table(File(path="main.csv")), JoinedFile(path="other.csv"), "ID", files, has_records=True)
+
+    other = main.drop(columns="CL").assign(WT=[70, 71, 80, 81])
+    assert (join(other).names, join(other).values("WT").tolist()) == (["ID", "TIME", "CL", "WT"], [70, 71, 80, 81])
+    with pytest.raises(InputError, match=r"TIME differs between row 4 of main\.csv and row 4 of other\.csv"):
+        join(other.iloc[[0, 1, 3, 2]])
+    with pytest.raises(InputError, match=r"it has 3 rows and main\.csv has 4"):
+        join(other[:3])
