@@ -67,7 +67,7 @@ class Expression:
             passes_on = node.kind == "call" and node.value in ("case", "missing", "coalesce")
             if not passes_on or (node.value == "coalesce" and "number" in kinds):
                 words = [operand.value for operand in node.operands if operand.kind == "text"]
-                words = [] if node.kind == "call" and node.value == "days" else words  # its order is no level
+                words = [] if node.kind == "call" and node.value in ("days", "before") else words  # no levels
                 for name in (operand.value for operand in node.operands if operand.kind == "name"):
                     found.setdefault(self.spellings[name], []).extend(words)
         return found
@@ -117,5 +117,6 @@ def _check_call(call: Node, may_draw: bool) -> None:
         raise InputError(f"{name}() draws random numbers, which only a simulator's `derive` may do. Move it there.")
     fewest, most = ARGUMENTS[name]
     if not fewest <= len(call.operands) <= most:
-        wanted = f"{fewest} or more values" if most == MANY else ("no value", "one value", "one value or two")[most]
+        few = ("no value", "one value", "one value or two" if fewest == 1 else "two values")
+        wanted = f"{fewest} or more values" if most == MANY else few[most]
         raise InputError(f"{name}() takes {wanted}, and {call.source:.80} gives it {len(call.operands)}.")

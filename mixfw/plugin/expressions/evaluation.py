@@ -12,7 +12,7 @@ from mixfw.base.errors import InputError
 from mixfw.base.wording import and_more_rows
 from mixfw.numerics.arrays import Bools, Floats
 from mixfw.numerics.quantiles import quantile_cuts
-from mixfw.plugin.columns import Columns, Values, first_word, gaps, is_text, parse_number
+from mixfw.plugin.columns import Columns, Values, as_text, first_word, gaps, is_text, number_label, parse_number
 from mixfw.plugin.expressions.dates import days_since_1970
 from mixfw.plugin.expressions.syntax import COMPARISONS, Node
 
@@ -47,6 +47,7 @@ ARGUMENTS: Mapping[str, tuple[int, int]] = {
     **dict.fromkeys([*BY_ROW, "std", "quartile", "missing", "bernoulli"], (1, 1)),
     **dict.fromkeys(["lod", "days"], (1, 2)),
     **dict.fromkeys(["min", "max", "cut", "case", "coalesce"], (2, MANY)),
+    "before": (2, 2),
     **dict.fromkeys(["normal", "uniform"], (0, 0)),
 }
 """The fewest and the most that each function takes."""
@@ -158,6 +159,8 @@ class Scope:
                 return self._lod(node)
             case "days":
                 return self._days(node)
+            case "before":
+                return self._before(node)
             case "std" | "quartile":
                 return self._relative(node)
             case "normal":
@@ -186,6 +189,13 @@ class Scope:
         dates, order = self.value(node.operands[0]), node.operands[-1].value if node.operands[1:] else None
         days = days_since_1970(dates, order, node.source)
         return self._known(node, dates, days, "Write dates as 2001-02-03, with all four digits of the year.")
+
+    def _before(self, node: Node) -> Values:
+        cells, mark = node.operands
+        if mark.kind != "text" or not mark.value:
+            raise InputError(f'{node.source:.80} needs a mark in quotes, as in before(id, "#").')
+        texts = (cell if isinstance(cell, str) else number_label(cell) for cell in as_text(self.value(cells)).tolist())
+        return np.array([text.partition(mark.value)[0] for text in texts], dtype=str)
 
     def _known(self, node: Node, cells: Values, values: Floats, remedy: str) -> Floats:
         if (rows := np.flatnonzero(np.isnan(values) & ~gaps(cells) & self.needed)).size:
