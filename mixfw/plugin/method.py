@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
+from mixfw.plugin.columns import SourceTable
 from mixfw.plugin.context import Context
 from mixfw.plugin.discoveries import Claim
 from mixfw.plugin.figures import Plot
@@ -95,6 +96,14 @@ class Method(Plugin):
 
     drafted_for: ClassVar[Mapping[DataKind, Mapping[str, Any]]] = {}
     """The kinds of table whose first spec `mixfw init` lists it in, each with the options to state."""
+
+    @classmethod
+    def drafted_options(cls, table: SourceTable, outcomes: Sequence[str], beside: Sequence[str]) -> Mapping[str, Any]:
+        """Further options for `mixfw init` to state, which follow from this table.
+
+        `beside` has the paths, as the spec would state them, of files that the same program wrote with the table.
+        """
+        return {}
 
     @abstractmethod
     def capabilities(self) -> Capabilities:

@@ -11,8 +11,9 @@ import yaml
 
 from mixfw.base.errors import InputError
 from mixfw.base.wording import listing, quoted
-from mixfw.commands.draft.parts import guess_parts, is_named_as_id
-from mixfw.commands.draft.sections import comment, data_lines
+from mixfw.commands.draft.parts import Parts, guess_parts, is_named_as_id
+from mixfw.commands.draft.runs import join_run
+from mixfw.commands.draft.sections import comment, data_lines, listed
 from mixfw.data.readers import read_table
 from mixfw.data.readers.genotypes import from_centred_calls, holds_only_genotypes
 from mixfw.data.readers.h5ad import H5AD
@@ -22,7 +23,6 @@ from mixfw.data.table import Table
 from mixfw.plan import make_plan
 from mixfw.plugin import Method
 from mixfw.plugin.columns import as_text
-from mixfw.plugin.method import DataKind
 from mixfw.plugin.options import FeatureFile, File
 from mixfw.spec.registry import installed
 from mixfw.spec.source import Source, parse_yaml
@@ -41,6 +41,7 @@ def draft_spec(
         raise InputError(f"{data.name} holds no outcome. Name the table of samples, with --features {data.name}.")
     if features is None and (data.suffix.lower() == H5AD or "series_matrix" in data.name):
         features = data  # these hold both the samples and their features
+    table, (data, *joins), others, faults = join_run(table, data)
     matrix = key = matrix_entry = None
     if features:
         matrix, key, transpose = _joined(table, features)
@@ -54,21 +55,32 @@ def draft_spec(
         "data:",
         f"  path: {_path(data, spec_folder)}",
         *([f"  sheet: {quoted(table.sheet)}"] if table.sheet else []),
+        *(comment("The other tables of the same run.") if joins else []),
+        *(listed("  join: ", (_path(file, spec_folder) for file in joins)) if joins else []),
+        *(line for fault in faults for line in comment(fault)),
         *data_lines(parts, table.names, matrix_entry),
     ]
-    return _with_methods(lines, list(_starting_methods(parts.kind)), spec_folder)
+    beside = [_relative(file, spec_folder) for file in others]
+    return _with_methods(lines, list(_starting_methods(parts, table, beside)), spec_folder)
 
 
-def _starting_methods(kind: DataKind) -> Iterator[str]:
+def _starting_methods(parts: Parts, table: Table, beside: Sequence[str]) -> Iterator[str]:
     for method in installed().classes(Method):
-        if (options := method.drafted_for.get(kind)) is not None:
-            entry = {"use": method.use, **options}
-            yield yaml.safe_dump(entry, default_flow_style=True, sort_keys=False).strip() if options else method.use
+        if (options := method.drafted_for.get(parts.kind)) is not None:
+            options = {**options, **method.drafted_options(table, [column.name for column in parts.outcomes], beside)}
+            entry = yaml.safe_dump(
+                {"use": method.use, **options}, default_flow_style=True, sort_keys=False, width=np.inf
+            )
+            yield entry.strip() if options else method.use
 
 
 def _path(file: Path, folder: Path) -> str:
+    return quoted(_relative(file, folder))
+
+
+def _relative(file: Path, folder: Path) -> str:
     file, folder = file.parent.resolve() / file.name, folder.resolve()
-    return quoted((Path(os.path.relpath(file, folder)) if file.drive == folder.drive else file).as_posix())
+    return (Path(os.path.relpath(file, folder)) if file.drive == folder.drive else file).as_posix()
 
 
 def _joined(table: Table, features: Path) -> tuple[Matrix, str, bool]:

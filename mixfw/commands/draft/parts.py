@@ -30,7 +30,12 @@ _DESIGN = r"wt(mec|int|s\w+)\d+yr|sdmv(psu|stra)|psu|strat(a|um)|sampl(e|ing).we
 _IMPUTATION = r"imp|imputation"
 _SPLIT = rf"folds?|train|{_IMPUTATION}"
 _PARAMETER = re.compile(r"(CL|V[0-9CPDM]?|VSS|Q[0-9]?|K[AEM0-9]|K[0-9]{2}|F[0-9]|ALAG[0-9]|MAT|VMAX|EMAX|EC50)(/?_?F)?")
-_ETA = re.compile(r"ETA?_?[0-9]+|ETA[_(].+")
+ETA = re.compile(r"ETA?_?[0-9]+|ETA[_(].+|PHI\([0-9]+\)")
+_PHI_ITEM = re.compile(r"SUBJECT_NO|(ETC|PHC)\(.+|(SAEM)?OBJ")
+_MONOLIX_ESTIMATES = ("mode", "mean", "SAEM")
+"""The endings of its individual estimates, from the most to the least preferred."""
+_MONOLIX_ITEM = re.compile(rf".+_({'|'.join(_MONOLIX_ESTIMATES)}|sd)")
+_OCCASION = re.compile(r"[^#]+(#[0-9]+)+")
 _NONMEM_ITEM = re.compile(r"TIME|TAD|(LN)?DV[0-9]?|AMT|RATE|EVID|MDV|CMT|SS|II|ADDL|BLQ|REP|[CI]?PRED|[CI]?W?RES|TV.+")
 
 
@@ -44,6 +49,8 @@ class Parts:
     imputations: str | None = None
     id: Profile | None = None
     cluster: Profile | None = None
+    has_occasions: bool = False
+    """Whether `id` holds Monolix's subject and occasion, as in 12#1."""
     outcomes: list[Profile] = field(default_factory=list)
     event: Profile | None = None
     why_outcome: str = "as you asked"
@@ -93,13 +100,16 @@ def guess_parts(table: Table, outcomes: Sequence[str], matrix: Matrix | None, ke
     if key and parts.id and not parts.id.is_unique:  # several records of each line
         parts.cluster = parts.id
     parts.leave_out(parts.take(lambda column: column.name.lstrip("#") == "FID"), "names a family")
+    parts.leave_out(parts.take(lambda column: _PHI_ITEM.fullmatch(column.name)), "belongs to the model")
     parts.leave_out(parts.take(lambda column: column.fault))
     parts.leave_out(parts.take(lambda one: is_named_as_id(one.name) and one.is_unique), "may be another key")
     if design := parts.take(lambda column: column.called(_DESIGN)):
         design += parts.take(lambda column: column.name.lower() in ("wt", "wgt", "weight"))
     parts.leave_out(design, "may belong under `weights`, `strata` or `cluster`")
     parts.leave_out(parts.take(lambda column: column.called(_SPLIT)), "may number folds or `imputations`")
-    if matrix is None and _is_pharmacometric(parts):
+    if matrix is None and _is_monolix(parts):
+        _assign_monolix(parts)
+    elif matrix is None and _is_pharmacometric(parts):
         _assign_pharmacometric(parts)
     else:
         _assign(parts, matrix)
@@ -127,6 +137,8 @@ def _numbers_imputations(column: Profile) -> bool:
 
 def _is_id(column: Profile, table: Table) -> bool:
     leads = column.name == table.names[0] and "IID" not in table and (column.is_text or column.is_whole)
+    if column.name == "SUBJECT_NO" and "ID" in table:  # a .phi file's count of its rows
+        return False
     return (column.called(_ID) or (leads and not column.called(_CONFOUNDER))) and column.is_unique
 
 
@@ -195,7 +207,7 @@ def _guess_outcome(parts: Parts) -> None:
 def _is_pharmacometric(parts: Parts) -> bool:
     names = [column.name for column in (*parts.outcomes, *parts.free)]
     has_subjects = any(key and key.name in ("ID", "USUBJID", "SUBJID") for key in (parts.id, parts.cluster))
-    return has_subjects and any(name in ("CL", "CL/F", "CLF") or _ETA.fullmatch(name) for name in names)
+    return has_subjects and any(name in ("CL", "CL/F", "CLF") or ETA.fullmatch(name) for name in names)
 
 
 def _assign_pharmacometric(parts: Parts) -> None:
@@ -203,15 +215,45 @@ def _assign_pharmacometric(parts: Parts) -> None:
         subjects = pd.factorize(parts.cluster.cells.as_typed, use_na_sentinel=False)[0]
         parts.leave_out(parts.take(lambda column: _varies(column, subjects)), "changes within a subject")
     parameters = parts.take(lambda column: _PARAMETER.fullmatch(column.name) and column.is_amount)
-    etas = parts.take(lambda column: _ETA.fullmatch(column.name))
+    etas = parts.take(lambda column: ETA.fullmatch(column.name))
     if not parts.outcomes:
         parts.outcomes, parts.why_outcome = parameters or etas, "a guess: the individual estimates"
-    is_positive = all(len(column.distinct) and column.distinct[0] > 0 for column in parts.outcomes)
-    parts.kind = "parameters" if is_positive else "random effects"
+    parts.kind = _kind_of_estimates(parts.outcomes)
     chosen = {column.name for column in parts.outcomes}
     parts.leave_out((column for column in parameters + etas if column.name not in chosen), "may be another outcome")
     parts.leave_out(parts.take(lambda column: _NONMEM_ITEM.fullmatch(column.name)), "belongs to the model")
     parts.features = parts.take(lambda _: True)
+
+
+def _is_monolix(parts: Parts) -> bool:
+    names = [column.name for column in (*parts.outcomes, *parts.free)]
+    return bool(parts.id) and any(name.endswith(("_SAEM", "_mode")) for name in names) and _names_a_parameter(names)
+
+
+def _names_a_parameter(names: Sequence[str]) -> bool:
+    """Whether a name is one such as Cl_mode or eta_V_SAEM, and not such as travel_mode."""
+    stems = (name.removeprefix("eta_").rpartition("_")[0].upper() for name in names if _MONOLIX_ITEM.fullmatch(name))
+    return any(name.endswith("_SAEM") for name in names) or any(map(_PARAMETER.fullmatch, stems))
+
+
+def _assign_monolix(parts: Parts) -> None:
+    assert parts.id
+    if not parts.outcomes:
+        endings = {column.name.rpartition("_")[2] for column in parts.free}
+        best = next(ending for ending in _MONOLIX_ESTIMATES if ending in endings)
+        parts.outcomes = parts.take(lambda column: column.name.endswith(f"_{best}"))
+        parts.why_outcome = "a guess: the individual estimates"
+    parts.leave_out(parts.take(lambda column: _MONOLIX_ITEM.fullmatch(column.name)), "may be another outcome")
+    parts.has_occasions = bool(parts.id.words) and all(map(_OCCASION.fullmatch, parts.id.words))
+    if parts.has_occasions:
+        subjects = pd.factorize(np.array([key.partition("#")[0] for key in parts.id.cells.texts]))[0]
+        parts.leave_out(parts.take(lambda column: _varies(column, subjects)), "changes within a subject")
+    parts.kind, parts.features = _kind_of_estimates(parts.outcomes), parts.take(lambda _: True)
+
+
+def _kind_of_estimates(outcomes: Sequence[Profile]) -> DataKind:
+    is_positive = all(len(column.distinct) and column.distinct[0] > 0 for column in outcomes)
+    return "parameters" if is_positive and not any(ETA.fullmatch(own.name) for own in outcomes) else "random effects"
 
 
 def _varies(column: Profile, subjects: Ints) -> bool:

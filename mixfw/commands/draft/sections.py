@@ -37,7 +37,11 @@ def data_lines(parts: Parts, names: Sequence[str], matrix_entry: str | None) -> 
     if parts.id:
         yield from comment("Joins the rows to the features." if matrix_entry else "Labels the rows.")
         yield f"  id: {quoted(parts.id.name)}"
-    if parts.cluster:
+    if parts.id and parts.has_occasions:
+        yield from comment("An id such as 12#1 is Monolix's for the first occasion of subject 12.")
+        yield f"""  derive: {{subject: 'before({parts.id.name}, "#")'}}"""
+        yield "  cluster: subject"
+    elif parts.cluster:
         yield from comment(f"A guess: the rows belong to {len(parts.cluster.keys()):,} subjects or clusters.")
         yield f"  cluster: {quoted(parts.cluster.name)}"
     yield from _missing(parts)
