@@ -1,8 +1,8 @@
 """The method and its rule `votes` as the core sees them, with the checks on the data."""
 
 import math
-import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,34 +10,39 @@ import xarray as xr
 from numpy.typing import NDArray
 from pydantic import Field
 
-from mixfw.numerics.arrays import Bools, Floats, Ints
+from mixfw.numerics.arrays import Bools, Floats
 from mixfw.numerics.designs import assign_folds
 from mixfw.numerics.linear import ALIASED
 from mixfw.plugin import (
+    Block,
     Capabilities,
+    Column,
     Context,
+    File,
     InputError,
     Plot,
     Problem,
     Rule,
     Selection,
+    WholeFile,
     at_key,
-    listing,
     named_columns,
     select_names,
     suggestion,
 )
+from mixfw.plugin.columns import SourceTable
+from mixfw.plugin.method import Wanted
 from mixfw.plugin.results import ScoreKind
 from mixfw_mlcov import results, text
-from mixfw_mlcov.model.final import FinalTrees
+from mixfw_mlcov.model.effects import shrinkage
+from mixfw_mlcov.model.final import FinalTrees, final_trees
 from mixfw_mlcov.model.search import CovariateSearch, ScreeningData, linear_evidence, search_covariates
+from mixfw_mlcov.omega import eta_number, matching_etas, omega_of
 from mixfw_mlcov.options import FEWEST_FOLDS, FEWEST_LASSO_FOLDS, MlcovOptions, outcome_named, too_few_voters
 from mixfw_mlcov.plots import outcome_plots, vote_table
+from mixfw_mlcov.subjects import by_subject, check_rows, first_rows, has_occasions, varying_columns
 
 FEWEST_SUBJECTS = 30
-ROUNDED_ID = r"[0-9]{5}0+"
-REPEATED_SHARE = 1 / 3
-"""From this share of repeated rows on, a table is taken to have several rows for each subject."""
 
 
 class Mlcov(MlcovOptions):
@@ -54,63 +59,103 @@ class Mlcov(MlcovOptions):
         "International Conference on Knowledge Discovery and Data Mining, 785-794.",
     )
 
+    @classmethod
+    def drafted_options(cls, table: SourceTable, outcomes: Sequence[str], beside: Sequence[str]) -> Mapping[str, Any]:
+        """The run's .ext file as `omega`, where the outcomes' random effects are known, and the mean of occasions."""
+        options: dict[str, Any] = {"varying": "mean"} if has_occasions(table) else {}
+        ext = next((path for path in beside if path.endswith(".ext")), None)
+        if ext and (etas := matching_etas(table, outcomes)):
+            return options | {"omega": ext, "etas": etas}
+        return options | ({"omega": ext} if ext and any(map(eta_number, outcomes)) else {})
+
     def capabilities(self) -> Capabilities:
         return Capabilities("vote_share", honours=("cluster",), factor_features=True, constant_features=True)
 
     def default_rule(self) -> Mapping[str, Any]:
+        return {"use": "conditional", "shape": "any", "variance": "larger"}
+
+    def published_rule(self) -> Mapping[str, Any]:
         if isinstance(self.folds, int):
             return {"use": "fixed", "threshold": self.min_votes / self.folds}
         return {"use": "votes", "min_votes": self.min_votes}
 
-    def inputs(self) -> Mapping[str, Sequence[str]]:
-        return named_columns(folds=self.folds, lasso_folds=self.lasso_folds)
+    def inputs(self) -> Mapping[str, Wanted]:
+        file = {"omega": WholeFile(self.omega)} if isinstance(self.omega, File) else {}
+        return {**named_columns(folds=self.folds, lasso_folds=self.lasso_folds), **file}
 
     def check(self, problem: Problem) -> None:
-        subjects = problem.subset(_first_rows(problem))
-        if np.ptp(subjects.outcome.values) == 0:
+        if np.ptp(problem.outcome.values[first_rows(problem)]) == 0:
             raise InputError(
                 f"{problem.outcome.name} is constant over the subjects, as a parameter with no random effect is. "
                 "Remove it from `data.outcome`."
             )
         _check_names(self, problem)
-        _check_subjects(self, problem, subjects.n_rows)
+        check_rows(self, problem)
         if self.is_logged(problem):
-            _check_logarithm(self, subjects)
+            _check_logarithm(self, problem)
+        subjects = self._subjects(problem)
+        if subjects.n_rows < FEWEST_SUBJECTS:
+            raise InputError(
+                f"mlcov needs at least {FEWEST_SUBJECTS} subjects, and only {subjects.n_rows} have complete rows. "
+                "Leave out the columns with the most gaps, or remove the method."
+            )
         _check_folds(self, subjects)
+        omega_of(self, problem)
         data = self._data(subjects)
         if data.y.std() <= ALIASED * data.outcome.std():
             raise InputError(f"`data.covariates` leave nothing of {problem.outcome.name} to explain. Remove some.")
 
     def fit(self, problem: Problem, ctx: Context) -> xr.Dataset:
-        subjects = problem.subset(_first_rows(problem))
-        data = self._data(subjects)
-        folds, found = self._search(subjects, data, ctx)
-        for message in (*text.data_warnings(subjects, data, _varying(problem)), *text.search_warnings(self, found)):
+        subjects = self._subjects(problem)
+        data, (folds, held_out) = self._data(subjects), self._folds(subjects, ctx)
+        found = self._search(subjects, data, held_out, ctx)
+        variables = results.vote_variables(data, found) | results.subject_variables(subjects, data.y)
+        warnings = [*text.data_warnings(self, subjects, data, varying_columns(problem))]
+        if omega := omega_of(self, problem):
+            shrunk = shrinkage(data.outcome, omega)
+            variables |= results.shrinkage_variables(shrunk, omega)
+            warnings += text.shrinkage_warnings(problem.outcome.name, shrunk)
+        for message in (*warnings, *text.search_warnings(self, found)):
             ctx.warn(message)
-        final = FinalTrees(data, found.in_model, **self.final_model.model_dump())
-        residual, shap, logged = final.residuals(found.held_out, ctx), final.shap_values(), self.is_logged(problem)
-        variables = results.vote_variables(data, found)
-        variables |= results.final_model_variables(subjects, logged, data.y, found.held_out, residual, shap)
-        variables |= results.trend_variables(subjects, residual, data.candidate & ~found.in_model, self.trend_level)
-        return results.result_dataset(subjects, folds, variables)
+        return results.result_dataset(subjects, variables).assign_coords(fold=folds)
+
+    def as_tested(self, problem: Problem) -> Problem:
+        """The subjects, with the logged outcome. A feature that is no candidate is constant, so it adjusts nothing."""
+        subjects = self._subjects(problem)
+        data = self._data(subjects)
+        features = Block.of(
+            feature if offered else Column(feature.name, np.zeros(subjects.n_rows))
+            for feature, offered in zip(subjects.features, data.candidate, strict=True)
+        )
+        return replace(
+            subjects, outcome=replace(subjects.outcome, values=data.outcome), features=features, cluster=None
+        )
+
+    def after_selection(self, result: xr.Dataset, problem: Problem, ctx: Context) -> xr.Dataset:
+        """The final model, the effect sizes and the residual trends, all for the features that were discovered."""
+        subjects, signal = self._subjects(problem), result["signal"].values
+        data, (_, held_out) = self._data(subjects), self._folds(subjects, ctx)
+        final = self._final(data, signal > 0, held_out, ctx)
+        variables = results.final_model_variables(subjects, self.is_logged(problem), final, held_out)
+        variables |= results.effect_variables(self.as_tested(problem).regression(), subjects, data.owner, signal)
+        variables |= results.trend_variables(subjects, final.residual, data.candidate & (signal == 0), self.trend_level)
+        return results.result_dataset(subjects, variables)
 
     def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
-        return linear_evidence(self._data(problem.take(_first_rows(problem))))
+        return linear_evidence(self._data(by_subject(self, problem)))
 
     def rough_text(self) -> str:
         return "not the vote, but the sum of squares that the feature adds to a linear model of the other candidates"
 
     def predict_held_out(self, training: Problem, held_out: Problem, ctx: Context) -> Floats:
-        """In the outcome's units. A logged outcome comes back through the mean of its exponentiated residuals."""
-        subjects = training.take(_first_rows(training))
-        data = self._data(subjects)
-        _, found = self._search(subjects, data, ctx)
-        final = FinalTrees(data, found.in_model, **self.final_model.model_dump())
+        """By the features that win the vote. A logged outcome comes back through its exponentiated residuals' mean."""
+        subjects = by_subject(self, training)
+        data, (_, folds) = self._data(subjects), self._folds(subjects, ctx)
+        votes = self._search(subjects, data, folds, ctx).confirmed.sum(axis=0)
+        final = self._final(data, votes >= self.min_votes, folds, ctx)
         new_terms = np.hstack([feature.design for feature in held_out.features])
         predicted = held_out.design @ data.forced_coef + final.predict(new_terms)
-        if not self.is_logged(training):
-            return predicted
-        return np.exp(predicted) * np.exp(final.residuals(found.held_out, ctx)).mean()
+        return np.exp(predicted) * np.exp(final.residual).mean() if self.is_logged(training) else predicted
 
     def methods_text(self, problem: Problem) -> str:
         return text.methods_text(self, problem)
@@ -124,6 +169,11 @@ class Mlcov(MlcovOptions):
     def plots_across_outcomes(self, results: Mapping[str, xr.DataTree]) -> Iterator[Plot]:
         yield vote_table({outcome: result.to_dataset() for outcome, result in results.items()})
 
+    def _subjects(self, problem: Problem) -> Problem:
+        """Without the levels and the covariates that vary only within subjects."""
+        subjects = by_subject(self, problem)
+        return subjects.subset(np.arange(subjects.n_rows))
+
     def _data(self, subjects: Problem) -> ScreeningData:
         outcome = np.log(subjects.outcome.values) if self.is_logged(subjects) else subjects.outcome.values
         designs, stated = [feature.design for feature in subjects.features], self.stated_candidates(subjects)
@@ -131,39 +181,28 @@ class Mlcov(MlcovOptions):
         candidate = np.isin(subjects.feature_names, subjects.feature_names if stated is None else stated)
         return ScreeningData(outcome, np.hstack(designs), owner, candidate, subjects.design)
 
-    def _search(self, subjects: Problem, data: ScreeningData, ctx: Context) -> tuple[NDArray[Any], CovariateSearch]:
-        """The folds' labels, and what the search found."""
-        stated = {option: results.written_values(block[0]) for option, block in subjects.inputs.items()}
+    def _folds(self, subjects: Problem, ctx: Context) -> tuple[NDArray[Any], Bools]:
+        """The folds' labels, and the subjects that each holds out (fold, subject)."""
         if isinstance(self.folds, int):
-            stated["folds"] = assign_folds(subjects.n_rows, self.folds, ctx.shared_rng("folds")) + 1
-        folds = np.unique(stated["folds"])
-        held_out = folds[:, None] == stated["folds"]
-        lasso_folds = self.lasso_folds if isinstance(self.lasso_folds, int) else stated["lasso_folds"]
-        return folds, search_covariates(data, held_out, lasso_folds, self.alpha, self.max_rounds, self.min_votes, ctx)
+            fold_of = assign_folds(subjects.n_rows, self.folds, ctx.shared_rng("folds")) + 1
+        else:
+            fold_of = results.written_values(subjects.inputs["folds"][0])
+        folds = np.unique(fold_of)
+        return folds, folds[:, None] == fold_of
 
+    def _search(self, subjects: Problem, data: ScreeningData, held_out: Bools, ctx: Context) -> CovariateSearch:
+        stated = self.lasso_folds
+        lasso_folds = stated if isinstance(stated, int) else subjects.inputs["lasso_folds"][0].values
+        return search_covariates(data, held_out, lasso_folds, self.alpha, self.max_rounds, ctx)
 
-def _first_rows(problem: Problem) -> Ints:
-    """Each subject's first row, in order of appearance."""
-    return np.sort(np.unique(problem.sampling.units, return_index=True)[1])
-
-
-def _varying(problem: Problem) -> dict[str, str]:
-    """Each column that changes within a subject, with the first subject in whom it does."""
-    if (cluster := problem.cluster) is None:
-        return {}
-    _, first, subject = np.unique(cluster.values, return_index=True, return_inverse=True)
-    stated = [column for block in problem.inputs.values() for column in block]
-    changes = {
-        column.name: np.flatnonzero(column.values != column.values[first][subject])
-        for column in (problem.outcome, *problem.features, *problem.covariates, *stated)
-    }
-    return {name: str(results.written_values(cluster)[rows[0]]) for name, rows in changes.items() if rows.size}
+    def _final(self, data: ScreeningData, features: Bools, held_out: Bools, ctx: Context) -> FinalTrees:
+        return final_trees(data, features, held_out, self.prune, ctx, **self.final_model.model_dump())
 
 
 def _check_names(options: MlcovOptions, problem: Problem) -> None:
     outcomes = problem.all_outcomes or (problem.outcome.name,)
-    for option in ("candidates", "log_outcome"):
-        for name in () if isinstance(stated := getattr(options, option), bool) else stated:
+    for option in ("candidates", "log_outcome", "omega", "etas"):
+        for name in stated if isinstance(stated := getattr(options, option), list | dict) else ():
             if outcome_named(name, problem) not in outcomes:
                 message = f"`{option}` names {name!r}, which is no outcome. {suggestion(name, outcomes)}"
                 raise InputError(message, option)
@@ -172,49 +211,14 @@ def _check_names(options: MlcovOptions, problem: Problem) -> None:
         select_names(options.plot_trends, problem.feature_names, "`data.features`")
 
 
-def _repeated_rows(problem: Problem) -> int:
-    y = problem.outcome.values
-    is_new = np.zeros(len(y), dtype=bool)
-    is_new[np.unique(np.column_stack([y, problem.feature_matrix]), axis=0, return_index=True)[1]] = True
-    is_new[1:] &= y[1:] != y[:-1]
-    return int(np.count_nonzero(~is_new))
-
-
-def _check_subjects(options: MlcovOptions, problem: Problem, subjects: int) -> None:
-    if problem.cluster is None and (repeats := _repeated_rows(problem)) >= REPEATED_SHARE * problem.n_rows:
-        raise InputError(
-            f"{repeats} of the {problem.n_rows} rows repeat the previous row's {problem.outcome.name}, or an earlier "
-            "row whole, so subjects seem to have several rows. Name the subject's column in `data.cluster`."
-        )
-    if options.varying == "refuse" and (varying := _varying(problem)):
-        name, *others = varying
-        if name == problem.outcome.name and re.fullmatch(ROUNDED_ID, varying[name]):
-            raise InputError(
-                f"{name} changes within the subject {varying[name]}. NONMEM writes five digits by default, which "
-                "merges subjects with longer ids: write the table with IDFORMAT=I. If the ids are whole, state "
-                "`varying: first` to use each subject's first complete row."
-            )
-        raise InputError(
-            f"{name} changes within the subject {varying[name]}"
-            + (f", and {listing(others)} also within subjects" if others else "")
-            + ". mlcov takes one row for each subject: leave such columns out, or state `varying: first` to use "
-            "each subject's first complete row."
-        )
-    if subjects < FEWEST_SUBJECTS:
-        raise InputError(
-            f"mlcov needs at least {FEWEST_SUBJECTS} subjects, and only {subjects} have complete rows. "
-            "Leave out the columns with the most gaps, or remove the method."
-        )
-
-
-def _check_logarithm(options: MlcovOptions, subjects: Problem) -> None:
-    name = subjects.outcome.name
-    if "log" in subjects.transformed.get(name, ()) and "log_outcome" not in options.model_fields_set:
+def _check_logarithm(options: MlcovOptions, problem: Problem) -> None:
+    name = problem.outcome.name
+    if "log" in problem.transformed.get(name, ()) and "log_outcome" not in options.model_fields_set:
         raise InputError(
             f"`data.transform` already logs {name}, and `log_outcome`, true by default, would log it again. "
             "State `log_outcome: false`, or take it out of the transform."
         )
-    if (lowest := subjects.outcome.values.min()) <= 0:
+    if (lowest := problem.outcome.values.min()) <= 0:
         raise InputError(
             f"{name} holds {lowest:g}, which has no logarithm. If it is on the log scale already, as an ETA is, state "
             "`log_outcome: false`, or list the outcomes to log under `log_outcome`.",

@@ -1,6 +1,5 @@
 """The figures, drawn from the results alone."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -10,9 +9,20 @@ import xarray as xr
 from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.linear import least_squares
 from mixfw.plugin import Plot, estimate, feature_panels, labels_of, panel_grid, select_names
-from mixfw.plugin.figures import COLOURS, GREY, draw_band, draw_bars, draw_points, draw_reference, new_figure, record
-from mixfw_mlcov.model.final import trend_p
-from mixfw_mlcov.text import scale_text
+from mixfw.plugin.figures import (
+    COLOURS,
+    GREY,
+    draw_band,
+    draw_bars,
+    draw_line,
+    draw_points,
+    draw_reference,
+    new_figure,
+    record,
+)
+from mixfw_mlcov.forest import forest_plot
+from mixfw_mlcov.model.final import local_line, trend_p
+from mixfw_mlcov.text import levels_of, scale_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,6 +30,7 @@ if TYPE_CHECKING:
 MOST_ROWS = 40
 MOST_FOLDS_WITH_TEXT = 15
 PANELS_ACROSS, PANELS_IN_FIGURE = 3, 12
+COVARIATES_ACROSS, MOST_COVARIATES = 4, 12
 SWARM_BINS, SWARM_HALF_WIDTH = 60, 0.38
 COLOUR_RANGE = (5, 95)
 """The percentiles of a feature at the two ends of its colour scale."""
@@ -38,6 +49,10 @@ VOTE_COLOURS = {
 
 def outcome_plots(result: xr.Dataset, asked: Sequence[str]) -> Iterator[Plot]:
     """The figures of one outcome. `asked` selects features to draw the residuals against, beside the flagged."""
+    if "effect" in result and result["term_effect"].notnull().any():
+        yield forest_plot(result)
+    if "outcome_value" in result and result["tested"].any():
+        yield _against_covariates(result)
     if (offered := _offered_terms(result)).any():
         yield _decisions(result.isel(term=offered))
     if result["in_model"].any():
@@ -128,7 +143,7 @@ def _shap(result: xr.Dataset) -> Plot:
     figure.set_figheight(1.6 + 0.45 * max(model.sizes["feature"], 2))
     for row, (shap, values) in enumerate(zip(model["shap"].values.T, model["feature_value"].values.T, strict=True)):
         low, high = np.percentile(values, COLOUR_RANGE)
-        is_factor = model["feature"].values[row] in _levels(result)
+        is_factor = model["feature"].values[row] in levels_of(result)
         low, high = (values.min(), values.max()) if is_factor or low == high else (low, high)
         shade = (values - low) / (high - low)
         points = draw_points(swarm, shap, row + _swarm(shap), shade, s=7, vmin=0, vmax=1, linewidths=0, rasterized=True)
@@ -172,7 +187,7 @@ def _residuals(result: xr.Dataset, names: Sequence[str], name: str) -> Plot:
     residual = result["residual"].values
     figure, panels = panel_grid(len(names), PANELS_ACROSS, 2.5)
     for axes, feature in zip(panels, names, strict=True):
-        own, levels = result.sel(feature=feature), _levels(result).get(feature)
+        own, levels = result.sel(feature=feature), levels_of(result).get(feature)
         # Pooled imputations average a factor's codes.
         values = own["feature_value"].values if levels is None else own["feature_value"].values.round()
         draw_reference(axes, y=0, zorder=0)
@@ -195,6 +210,29 @@ def _residuals(result: xr.Dataset, names: Sequence[str], name: str) -> Plot:
     )
 
 
+def _against_covariates(result: xr.Dataset) -> Plot:
+    tested = result.isel(feature=result["tested"].values)
+    order = np.lexsort([-tested["score"].values, ~tested["trend"].values, tested["signal"].values == 0])
+    shown, y = tested.isel(feature=order[:MOST_COVARIATES]), result["outcome_value"].values
+    figure, panels = panel_grid(shown.sizes["feature"], COVARIATES_ACROSS, 1.9, sharey=True)
+    for axes, feature in zip(panels, shown["feature"].values, strict=True):
+        own, levels = shown.sel(feature=feature), levels_of(result).get(feature)
+        values = own["feature_value"].values
+        axes.set_xlabel(feature)
+        axes.set_title("selected" if own["selected"] else "one of a set" if own["signal"] else "")
+        colour = COLOURS[1] if own["signal"] else COLOURS[0]
+        if levels:
+            _draw_boxes(axes, values.round(), y, levels, colour)
+        else:
+            draw_points(axes, values, y, s=6, color=GREY, linewidths=0, rasterized=True)
+            grid = np.linspace(*np.percentile(values, [1, 99]))
+            draw_line(axes, grid, local_line(values, y, grid), color=colour)
+    figure.supylabel(scale_text(result), fontsize="medium")
+    left_out = f" The strongest {MOST_COVARIATES} of {len(order)} are shown." * (len(order) > MOST_COVARIATES)
+    caption = "The individual estimates against each candidate alone: a local linear smooth, or a box for each level."
+    return Plot("covariates", figure, caption + left_out, row_level=True)
+
+
 def _draw_line(axes: "Axes", values: Floats, residual: Floats) -> str:
     grid = np.linspace(values.min(), values.max())
     line = least_squares(np.vander(values - values.mean(), 2), residual).combine(np.vander(grid - values.mean(), 2))
@@ -203,17 +241,12 @@ def _draw_line(axes: "Axes", values: Floats, residual: Floats) -> str:
     return f"r = {np.corrcoef(values, residual)[0, 1]:.2f}, "
 
 
-def _draw_boxes(axes: "Axes", values: Floats, residual: Floats, levels: Sequence[str]) -> str:
+def _draw_boxes(axes: "Axes", values: Floats, residual: Floats, levels: Sequence[str], colour: str = COLOURS[0]) -> str:
     from matplotlib.cbook import boxplot_stats
 
     boxes = boxplot_stats([residual[values == code] for code in range(len(levels))], labels=levels)
-    axes.bxp(boxes, widths=0.5, medianprops={"color": COLOURS[0]}, flierprops={"ms": 3})
+    axes.bxp(boxes, widths=0.5, medianprops={"color": colour}, flierprops={"ms": 3})
     for place, box in enumerate(boxes, 1):
         record(axes, "box", x=place, y=[box[part] for part in BOX_PARTS], text=list(BOX_PARTS.values()))
         record(axes, "point", x=np.full(len(box["fliers"]), place), y=box["fliers"])
     return ""
-
-
-def _levels(result: xr.Dataset) -> dict[str, list[str]]:
-    by_name = json.loads(result["feature_value"].attrs["levels"])
-    return {labels_of(result)(name): levels for name, levels in by_name.items()}

@@ -7,13 +7,17 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from mixfw.numerics.arrays import Bools, Floats
-from mixfw.plugin import Column, Problem, Variables, evidence, variable
+from mixfw.numerics.arrays import Bools, Floats, Ints
+from mixfw.numerics.regression import Regression
+from mixfw.numerics.wald import Estimate
+from mixfw.plugin import Column, Problem, Variables, estimate, evidence, variable
 from mixfw_mlcov.model.boruta import Decision
-from mixfw_mlcov.model.final import holm, mean_rmse, trend_p
+from mixfw_mlcov.model.effects import centred, joint_effects
+from mixfw_mlcov.model.final import FinalTrees, holm, mean_rmse, trend_p
 from mixfw_mlcov.model.search import CovariateSearch, ScreeningData
 
 INT64_DIGITS = 18
+EXPONENT, PER_UNIT, OF_LEVEL = "exponent", "log ratio per unit", "log ratio of levels"
 
 
 def written_values(column: Column) -> NDArray[Any]:
@@ -24,24 +28,30 @@ def written_values(column: Column) -> NDArray[Any]:
     return np.array(column.levels).astype(np.int64 if whole else str)[column.values.astype(int)]
 
 
-def result_dataset(subjects: Problem, folds: NDArray[Any], variables: Variables) -> xr.Dataset:
-    """The variables with the names of the features, terms, folds and subjects along their axes."""
+def result_dataset(subjects: Problem, variables: Variables) -> xr.Dataset:
+    """The variables with the names of the features, terms and subjects along their axes."""
     terms = np.array([term for feature in subjects.features for term in feature.terms], dtype=str)
     ids = subjects.rows if subjects.cluster is None else written_values(subjects.cluster)
-    return xr.Dataset(variables, {"feature": subjects.feature_names, "term": terms, "fold": folds, "subject": ids})
+    return xr.Dataset(variables, {"feature": subjects.feature_names, "term": terms, "subject": ids})
 
 
 def vote_variables(data: ScreeningData, found: CovariateSearch) -> Variables:
     """The score, which is the share of the folds' votes, and what the lasso and Boruta did in each fold."""
     by_term, term_votes = ("fold", "term"), (found.decision == Decision.CONFIRMED).sum(axis=0)
     has_one_term = data.by_feature(np.ones(len(data.owner))) == 1
+    varies = data.by_feature(np.ptp(data.lasso_terms, axis=0)) > 0
     codes = ", ".join(f"{code} {code.name.lower()}" for code in Decision)
     return evidence(found.confirmed.mean(axis=0), np.sign(data.by_feature(found.coef.mean(axis=0))) * has_one_term) | {
         "n_obs": variable((), len(data.y), "subjects"),
         "candidate": variable(
             "feature", data.candidate, "whether the feature was offered for this outcome", label="Candidate"
         ),
-        "in_model": variable("feature", found.in_model, "whether the feature is in the final model", label="In model"),
+        "tested": variable(
+            "feature",
+            data.candidate & varies,
+            "whether it is a candidate that varies, and so may be selected",
+            label="Tested",
+        ),
         "confirmed": variable(("fold", "feature"), found.confirmed, "whether the fold voted for the feature"),
         "term_votes": variable("term", term_votes, "folds that confirmed the term", label="Votes"),
         "lasso_penalty": variable("fold", found.penalty, "the lasso's lambda.1se"),
@@ -52,27 +62,80 @@ def vote_variables(data: ScreeningData, found: CovariateSearch) -> Variables:
     }
 
 
-def final_model_variables(
-    subjects: Problem, logged: bool, y: Floats, held_out: Bools, residual: Floats, shap: Floats
-) -> Variables:
-    """The final model's errors out of fold, and its SHAP values (subject, feature). `held_out` is (fold, subject)."""
-    by_subject, name, importance = ("subject", "feature"), subjects.outcome.name, np.abs(shap).mean(axis=0)
-    scale = ("log " if logged else "") + name + (", adjusted" if subjects.covariates else "")
+def subject_variables(subjects: Problem, y: Floats) -> Variables:
+    """The data, so that the figures need no file."""
     levels = json.dumps(dict(subjects.features.levels), ensure_ascii=False)
-    rmse = mean_rmse([residual[held] for held in held_out])
-    baseline = mean_rmse([y[held] - y[~held].mean() for held in held_out])
+    meaning = "the feature's value, or its level's number from 0"
     return {
+        "outcome_value": variable("subject", y, "the outcome, after any logarithm and forced covariates"),
+        "feature_value": variable(("subject", "feature"), subjects.feature_matrix, meaning, levels=levels),
+    }
+
+
+def shrinkage_variables(shrinkage: float, omega: float) -> Variables:
+    """The shrinkage, with the variance that it was taken against."""
+    return {
+        "shrinkage": variable((), shrinkage, "1 - sd(eta) / sqrt(omega), over the subjects", label="Shrinkage"),
+        "omega": variable((), omega, "the variance of the random effect in the population", label="Omega"),
+    }
+
+
+def final_model_variables(subjects: Problem, logged: bool, final: FinalTrees, held_out: Bools) -> Variables:
+    """The final model's errors out of fold, and its SHAP values. `held_out` is (fold, subject)."""
+    y, shap, name = final.data.y, final.shap_values(), subjects.outcome.name
+    scale = ("log " if logged else "") + name + (", adjusted" if subjects.covariates else "")
+    rmse = mean_rmse([final.residual[held] for held in held_out])
+    baseline = mean_rmse([y[held] - y[~held].mean() for held in held_out])
+    in_model = (final.data.by_feature(final.used) > 0) & (final.trees > 0)
+    return {
+        "in_model": variable("feature", in_model, "whether the feature is in the final model", label="In model"),
+        "trees": variable((), final.trees, "the final model's trees", label="Trees", pool="mean"),
         "rmse": variable(
             (), rmse, "the final model's root mean squared error out of fold", label="RMSE", scale=scale, outcome=name
         ),
         "rmse_baseline": variable((), baseline, "the same for predicting the training mean", label="Baseline RMSE"),
-        "shap": variable(by_subject, shap, "SHAP value in the final model"),
-        "shap_importance": variable("feature", importance, "mean absolute SHAP value", label="SHAP importance"),
-        "residual": variable("subject", residual, "observed less predicted, out of fold"),
-        "feature_value": variable(
-            by_subject, subjects.feature_matrix, "the feature's value, or its level's number from 0", levels=levels
+        "shap": variable(("subject", "feature"), shap, "SHAP value in the final model"),
+        "shap_importance": variable(
+            "feature", np.abs(shap).mean(axis=0), "mean absolute SHAP value", label="SHAP importance"
         ),
+        "residual": variable("subject", final.residual, "observed less predicted, out of fold"),
     }
+
+
+def effect_variables(regression: Regression, subjects: Problem, owner: Ints, signal: Ints) -> Variables:
+    """The discoveries' effects, by feature and by term. `regression` is that on the forced covariates."""
+    forms = [_form(feature, subjects) for feature in subjects.features]
+    medians = np.where(np.equal(forms, OF_LEVEL), np.nan, np.median(subjects.feature_matrix, axis=0))
+    terms = [
+        feature.design if form == OF_LEVEL else centred(feature.design, form == EXPONENT, median)
+        for feature, form, median in zip(subjects.features, forms, medians, strict=True)
+    ]
+    by_term, curvature_p = joint_effects(regression, np.hstack(terms), owner, signal)
+
+    def of_first_term(values: Floats | float) -> Floats:
+        by_feature = np.full(len(signal), np.nan)
+        features, first = np.unique(owner, return_index=True)
+        by_feature[features] = np.broadcast_to(values, len(owner))[first]
+        return by_feature
+
+    by_feature = Estimate(*map(of_first_term, (by_term.value, by_term.se, by_term.df)))
+    meaning = "effect on the log parameter given the other discoveries, in the form `effect_form`"
+    curvature = "p-value that the effect bends away from its form"
+    return {
+        **estimate("effect", "feature", by_feature, f"{meaning}; of a factor, its second level's", label="Effect"),
+        **estimate("term_effect", "term", by_term, meaning, label="Effect"),
+        "effect_form": variable("feature", forms, "what the feature's effect is", label="Form"),
+        "reference": variable("feature", medians, "the median, at which an amount is centred", label="Median"),
+        "curvature_p": variable("feature", of_first_term(curvature_p), curvature, role="p", label="p for a bend"),
+    }
+
+
+def _form(feature: Column, subjects: Problem) -> str:
+    """An amount that `data.transform` changed, as by a logarithm, is taken as it stands."""
+    if feature.levels is not None:
+        return OF_LEVEL
+    is_transformed = set(subjects.transformed.get(feature.name, ())) - {"lod"}
+    return EXPONENT if feature.values.min() > 0 and not is_transformed else PER_UNIT
 
 
 def trend_variables(subjects: Problem, residual: Floats, outside: Bools, level: float) -> Variables:

@@ -1,30 +1,37 @@
 """The methods text, the findings and the warnings."""
 
-from collections.abc import Collection, Iterator
+import json
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 import xarray as xr
 
-from mixfw.plugin import Column, Problem, labels_of, listing
+from mixfw.plugin import Column, Problem, interval_text, labels_of, listing
 from mixfw.plugin.figures import strongest
 from mixfw.plugin.helpers import folds_text
+from mixfw.plugin.results import limits_text
 from mixfw_mlcov.model.boruta import DEPTH, LEARNING_RATE, TREES, Decision
 from mixfw_mlcov.model.search import CovariateSearch, ScreeningData
 from mixfw_mlcov.options import MlcovOptions
+from mixfw_mlcov.results import OF_LEVEL
 
 FEWEST_IN_LEVEL = 5
 CODE_COUNTS = range(3, 7)
 """So few distinct whole values are more often codes than amounts."""
-MISSING_CODE = -99
+HIGH_SHRINKAGE, LEAST_SHRINKAGE = 0.3, -0.1
+BENDS_BELOW = 0.01
+ENDS = ("", "_lower", "_upper")
 
 
 def findings(result: xr.Dataset) -> Iterator[str]:
-    """Sentences on the final model, the residual trends, and the features that were undecided or not offered."""
+    """Sentences on the discoveries and their effects, the shrinkage, the final model and the residual trends."""
     is_pooled = "imputation" in result.dims
+    if "effect" in result:
+        yield from _discoveries(result)
+        yield _shrinkage(result)
+    yield from _final_model(result)
     if is_pooled:
-        yield "Each imputation had a search and a final model of its own. The score is their mean share of the votes."
-    else:
-        yield from _final_model(result)
+        yield "Each imputation had its own votes and its own fit of the final model. Their means are shown."
     flagged = result["trend_p_adjusted"][result["trend"].values].to_series().sort_values()
     if trends := listing(f"{name} (adjusted p = {p:.2g})" for name, p in flagged.items()):
         yield f"The residuals still have a trend with {trends}. Look at it: the selection misses modest effects."
@@ -44,18 +51,83 @@ def scale_text(result: xr.Dataset) -> str:
     return before + labels_of(result)(name) + scale.removeprefix(before + name)
 
 
+def _discoveries(result: xr.Dataset) -> Iterator[str]:
+    signal, names = result["signal"].values, result["feature"].values
+    discoveries = [names[signal == number] for number in np.unique(signal[signal > 0])]
+
+    def effects(features: Iterable[str]) -> str:
+        return "; ".join(_effect(result.sel(feature=name)) for name in features)
+
+    if alone := [members[0] for members in discoveries if len(members) == 1]:
+        yield f"Effects in one joint fit, with 95% intervals: {effects(alone)}."
+    for members in (members for members in discoveries if len(members) > 1):
+        yield (
+            f"At least one of {listing(members, len(members))} matters, and the data cannot say which. Choose on "
+            f"physiological grounds. Each without the others: {effects(members)}."
+        )
+    if bent := listing(names[(result["curvature_p"] < BENDS_BELOW).values]):
+        yield f"One number does not describe the effect of {bent}, which bends. See the figure of the covariates."
+
+
+def _effect(own: xr.Dataset) -> str:
+    name, form = own["feature"].item(), own["effect_form"].item()
+    if form != OF_LEVEL:
+        return f"{name}, {form} {interval_text(own, 'effect')}"
+    reference, *levels = levels_of(own)[name]
+    ratios = [
+        f"level {level} has {limits_text(*(np.exp(float(own['term_effect' + end].sel(term=term))) for end in ENDS))}"
+        for level in levels
+        if (term := f"{name}[{level}]") in own["term"]
+    ]
+    return f"{name}, as a ratio to level {reference}, {' and '.join(ratios)}"
+
+
+def levels_of(result: xr.Dataset) -> dict[str, list[str]]:
+    """Each factor's levels, by the factor's label."""
+    by_name = json.loads(result["feature_value"].attrs["levels"])
+    return {labels_of(result)(name): levels for name, levels in by_name.items()}
+
+
+def _shrinkage(result: xr.Dataset) -> str:
+    if "shrinkage" not in result:
+        return "The shrinkage is unknown, and this screening means little if it is high. The option `omega` shows it."
+    shrinkage = float(result["shrinkage"])
+    if shrinkage <= 0:
+        return f"The shrinkage is {shrinkage:z.0%}."
+    verdict = "too high to trust this screening" if shrinkage > HIGH_SHRINKAGE else "low enough for this screening"
+    bias = f" It leaves an effect about {(1 - shrinkage) ** 2:.0%} of its true size." * bool(result["signal"].any())
+    return f"The shrinkage is {shrinkage:.0%}, which is {verdict}.{bias}"
+
+
+def shrinkage_warnings(outcome: str, shrinkage: float) -> Iterator[str]:
+    """A warning of a shrinkage that is high, or so far below 0 that `omega` cannot be the outcome's."""
+    if shrinkage > HIGH_SHRINKAGE:
+        yield (
+            f"The shrinkage of {outcome} is {shrinkage:.0%}. Above {HIGH_SHRINKAGE:.0%}, individual estimates can hide "
+            "true covariates and show false ones. Test covariates in the population model itself."
+        )
+    elif shrinkage < LEAST_SHRINKAGE:
+        yield (
+            f"{outcome} varies more than `omega` allows (a shrinkage of {shrinkage:.0%}). Check that `omega` is its "
+            "variance, and that the model has no covariates on it. If it has, screen the ETA."
+        )
+
+
 def _final_model(result: xr.Dataset) -> Iterator[str]:
     chosen = strongest(result.isel(feature=result["in_model"].values), result.sizes["feature"])
-    baseline, scale = float(result["rmse_baseline"]), scale_text(result)
-    if chosen.sizes["feature"]:
-        votes = listing(f"{name} ({count})" for name, count in chosen["confirmed"].sum("fold").to_series().items())
-        yield f"The final model holds {votes}, with their votes from {result.sizes['fold']} folds."
-        yield (
-            f"Its cross-validated RMSE for {scale} is {float(result['rmse']):.3g}, against {baseline:.3g} for the mean "
-            "alone. That is a little optimistic, since the selection saw every subject."
-        )
-    else:
-        yield f"No feature won the vote, so the model is the mean, with an RMSE of {baseline:.3g} for {scale}."
+    rmse, baseline, scale = float(result["rmse"]), float(result["rmse_baseline"]), scale_text(result)
+    if not chosen.sizes["feature"]:
+        is_pruned = result.get("signal", result["selected"]).any()
+        cause = "No trees on the discoveries predict better than the mean" if is_pruned else "Nothing was selected"
+        yield f"{cause}, so the final model is the mean, with an RMSE of {baseline:.3g} for {scale}."
+        return
+    folds = result.sizes["fold"]
+    votes = listing(f"{name} ({share * folds:.3g})" for name, share in chosen["score"].to_series().items())
+    yield f"The final model holds {votes}, with their votes from {folds} folds."
+    verdict = "That is a little optimistic, since the selection saw every subject."
+    if rmse >= baseline:
+        verdict = "It predicts no better than the mean, so do not use it. `prune: true` cuts such a model back."
+    yield f"Its cross-validated RMSE for {scale} is {rmse:.3g}, against {baseline:.3g} for the mean alone. {verdict}"
 
 
 def methods_text(options: MlcovOptions, problem: Problem) -> str:
@@ -68,25 +140,32 @@ def methods_text(options: MlcovOptions, problem: Problem) -> str:
         folds_text(problem.labels(stated) if isinstance(stated, str) else stated)
         for stated in (options.folds, options.lasso_folds)
     )
+    pruned = "; fewer trees if these predicted no better than the mean" * options.prune
+    averaged = " (the mean of its rows)" * (options.varying == "mean")
+    shrinkage = " Shrinkage was 1 - sd(eta) / sqrt(omega)." if options.omega else ""
     offered = ""
     if (names := options.stated_candidates(problem)) is not None:
         offered = f" The candidates were limited to {listing(map(problem.labels, names), len(names))}."
     return (
         f"Covariates of {logged}the individual parameter were screened by the mlcov procedure{forced}, with one row "
-        f"for each subject. The subjects were split into {folds}. Leaving out each fold in turn, a "
+        f"for each subject{averaged}. The subjects were split into {folds}. Leaving out each fold in turn, a "
         f"lasso (its penalty chosen by the one-standard-error rule over {lasso_folds}) was "
         f"followed by Boruta (level {options.alpha:g}, at most {options.max_rounds} rounds) on XGBoost's total gain "
-        f"({TREES} trees of depth {DEPTH}, learning rate {LEARNING_RATE}). Covariates confirmed in at least "
-        f"{options.min_votes} of the folds entered a final XGBoost model ({final.trees} trees of depth "
-        f"{final.max_depth}, learning rate {final.learning_rate:g}). Its out-of-fold residuals were tested against "
-        "each other candidate, by Pearson's correlation or the Kruskal-Wallis test, with Holm's adjustment at the "
-        f"level {options.trend_level:g}.{offered}"
+        f"({TREES} trees of depth {DEPTH}, learning rate {LEARNING_RATE}). The covariates that were then "
+        f"selected, with any sets, entered a final XGBoost model ({final.trees} trees of depth "
+        f"{final.max_depth}, learning rate {final.learning_rate:g}{pruned}). Its out-of-fold residuals were tested "
+        "against each other candidate, by Pearson's correlation or the Kruskal-Wallis test, with Holm's adjustment at "
+        f"the level {options.trend_level:g}. Effect sizes came from one joint linear regression, as exponents of "
+        "power models centred at the median and as log ratios between levels; their intervals do not allow for the "
+        f"selection.{shrinkage}{offered}"
     )
 
 
-def data_warnings(subjects: Problem, data: ScreeningData, varying: Collection[str]) -> Iterator[str]:
+def data_warnings(
+    options: MlcovOptions, subjects: Problem, data: ScreeningData, varying: Collection[str]
+) -> Iterator[str]:
     """Warnings about the subjects' columns. `varying` names the columns that change within a subject."""
-    if varying:
+    if varying and options.varying == "first":
         yield f"Each subject's first complete row stands for {listing(varying)}, which changes within subjects."
     has_own_part = data.by_feature(np.ptp(data.lasso_terms, axis=0)) > 0
     for index in np.flatnonzero(data.candidate).tolist():
@@ -97,8 +176,6 @@ def data_warnings(subjects: Problem, data: ScreeningData, varying: Collection[st
             yield f"{feature.name} follows exactly from `data.covariates`, so it scores 0."
         else:
             yield from _about_coding(feature)
-    for column in (subjects.outcome, *subjects.covariates):
-        yield from _about_missing_code(column)
 
 
 def _about_coding(feature: Column) -> Iterator[str]:
@@ -112,12 +189,6 @@ def _about_coding(feature: Column) -> Iterator[str]:
     elif (rare := np.flatnonzero(sizes < FEWEST_IN_LEVEL)).size:
         levels = listing(f"{feature.levels[int(values[place])]} ({sizes[place]})" for place in rare)
         yield f"Under {FEWEST_IN_LEVEL} subjects have the level {levels} of {feature.name}. Consider merging levels."
-    yield from _about_missing_code(feature)
-
-
-def _about_missing_code(column: Column) -> Iterator[str]:
-    if MISSING_CODE in column.values or str(MISSING_CODE) in (column.levels or ()):
-        yield f"{column.name} holds {MISSING_CODE}, which counts as a value. If it is a gap, list it in `data.missing`."
 
 
 def search_warnings(options: MlcovOptions, found: CovariateSearch) -> Iterator[str]:

@@ -52,14 +52,10 @@ class ScreeningData:
 
 
 class CovariateSearch(NamedTuple):
-    """What the search found. Every array but `in_model` has the leading axis `fold`."""
+    """What the search found. Every array has the leading axis `fold`."""
 
-    held_out: Bools
-    """(fold, subject)"""
     confirmed: Bools
     """(fold, feature): the votes."""
-    in_model: Bools
-    """For each feature, whether it has enough votes."""
     penalty: Floats
     """The lasso's penalty, by the one-standard-error rule."""
     converged: Bools
@@ -77,7 +73,6 @@ def search_covariates(
     lasso_folds: int | NDArray[Any],
     alpha: float,
     max_rounds: int,
-    min_votes: int,
     ctx: Context,
 ) -> CovariateSearch:
     """Screen the candidates without each fold's subjects in turn, and count the folds that confirm each feature.
@@ -105,8 +100,7 @@ def search_covariates(
     by_fold = ctx.map("folds", screen, list(~held_out))
     penalty, converged, coef, decision, hit_rate = map(np.array, zip(*by_fold, strict=True))
     confirmed = data.by_feature(decision == Decision.CONFIRMED) > 0
-    in_model = confirmed.sum(axis=0) >= min_votes
-    return CovariateSearch(held_out, confirmed, in_model, penalty, converged, coef, decision, hit_rate)
+    return CovariateSearch(confirmed, penalty, converged, coef, decision, hit_rate)
 
 
 def linear_evidence(data: ScreeningData) -> Floats:

@@ -26,9 +26,9 @@ def population():
 def run(population):
     """The group of one quick mlcov run. `data` replaces keys of the spec's."""
 
-    def run(frame=population, data=(), **options):
+    def run(frame=population, data=(), defaults="calibrated", **options):
         method = {"use": "mlcov", "folds": 2, "final_model": {"trees": 20, "learning_rate": 0.3}} | options
         data = {"outcome": "CL", "features": ["WT", "STAGE", "AGE", "SEX"]} | dict(data)
-        return mixfw.run({"data": data, "methods": [method]}, frame, jobs=1)["mlcov"]
+        return mixfw.run({"defaults": defaults, "data": data, "methods": [method]}, frame, jobs=1)["mlcov"]
 
     return run

@@ -58,7 +58,7 @@ def test_residuals_are_observed_less_predicted_and_names_are_exact(fitted, popul
 
 
 def test_too_few_rounds_leave_terms_tentative_and_the_residuals_flag_them(run):
-    result = run(max_rounds=3)
+    result = run(defaults="published", max_rounds=3)
     assert chosen(result) == []
     assert (result["decision"].sel(term="WT") == 2).all()
     assert chosen(result, "trend") == ["WT", "STAGE"]
@@ -92,7 +92,9 @@ def test_outcomes_share_their_folds_and_are_logged_as_listed(run):
 
 
 def test_a_column_of_folds_labels_them_and_sets_the_threshold(run, population):
-    result = run(population.assign(SITE=["x", "y", "z"] * 30), {"features": "WT"}, folds="SITE", min_votes=3)
+    result = run(
+        population.assign(SITE=["x", "y", "z"] * 30), {"features": "WT"}, "published", folds="SITE", min_votes=3
+    )
     assert result["fold"].values.tolist() == ["x", "y", "z"]
     assert result["threshold"] == 1
     assert mixfw.select(result.to_dataset(), "votes")["threshold"] == 2 / 3
@@ -102,7 +104,6 @@ def test_doubtful_candidates_are_warned_of(run, population):
     frame = population.assign(
         DOSE=0.1, ARM="a", RACE=[1, 2, 3] * 30, RARE=["x"] * 87 + ["y"] * 3, POUNDS=2.2 * population["WT"]
     )
-    frame.loc[0, "AGE"] = -99
     data = {"outcome": "KA", "features": ["DOSE", "ARM", "RACE", "RARE", "AGE", "POUNDS"], "covariates": ["WT"]}
     result = run(frame, data)
     for words in (
@@ -110,7 +111,6 @@ def test_doubtful_candidates_are_warned_of(run, population):
         "ARM is constant",
         "values 1, 2, 3",
         "y (3) of RARE",
-        "AGE holds -99",
         "POUNDS f",
     ):
         assert words in warnings_of(result)
@@ -136,6 +136,8 @@ def test_figures_and_words_come_from_the_results(fitted, population):
     method = Mlcov(plot_trends=["AGE", "STAGE"])
     plots = {plot.name: plot for plot in method.plots(fitted)}
     assert {name: plot.row_level for name, plot in plots.items()} == {
+        "forest": False,
+        "covariates": True,
         "decisions": False,
         "shap": True,
         "rmse": False,
@@ -151,12 +153,13 @@ def test_figures_and_words_come_from_the_results(fitted, population):
 def test_features_that_were_not_offered_are_not_shown_as_dropped(run, population):
     method = Mlcov(candidates={"CL": ["WT", "AGE"]})
     result = run(candidates={"CL": ["WT", "AGE"]})
-    decisions = next(iter(method.plots(result))).figure.axes[0]
+    decisions = next(plot for plot in method.plots(result) if plot.name == "decisions").figure.axes[0]
     assert [label.get_text() for label in decisions.get_yticklabels()] == ["WT", "AGE"]
     assert "not screened: STAGE, SEX" in " ".join(method.findings(result))
     assert "limited to WT, AGE" in method.methods_text(problem_of(population))
 
 
 def test_trends_are_flagged_with_imputations_too(run, population):
-    result = run(pd.concat([population.assign(imp=1), population.assign(imp=2)]), {"imputations": "imp"}, max_rounds=3)
+    stack = pd.concat([population.assign(imp=1), population.assign(imp=2)])
+    result = run(stack, {"imputations": "imp"}, "published", max_rounds=3)
     assert "still have a trend with" in " ".join(Mlcov().findings(result))

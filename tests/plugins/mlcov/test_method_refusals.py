@@ -19,7 +19,7 @@ def frame(population):
         (LOG_CL, {}, "`data.transform` already logs CL, and `log_outcome`"),
         ({"outcome": "ONE"}, {}, "ONE has one value"),
         ({"outcome": "EXACT", "features": "AGE", "covariates": "WT"}, {}, "leave nothing of EXACT"),
-        ({"outcome": "SEX", "features": "WT"}, {}, "cannot fit the family binomial"),
+        ({"outcome": "SEX", "features": "WT", "events": {"SEX": "M"}}, {}, "cannot fit the family binomial"),
         ({"weights": "HALF"}, {}, "cannot honour `data.weights`"),
         ({"offset": "HALF"}, {}, "cannot honour `data.offset`"),
         ({}, {"log_outcome": ["V"]}, "`log_outcome` names 'V', which is no outcome"),

@@ -23,7 +23,7 @@ def test_tables_have_headings_and_mark_single_subjects(result):
     headings = [heading for table in details(result) for heading in (*table.axes, *table.headings)]
     assert [name for name in [*headings, *single_values(result)["Name"]] if name in result.variables] == []
     by_subject = {name for name in result.data_vars if is_row_level(result.to_dataset(), name)}
-    assert by_subject == {"shap", "residual", "feature_value"}
+    assert by_subject == {"shap", "residual", "feature_value", "outcome_value"}
 
 
 def test_sentences_use_labels(result, population):

@@ -3,30 +3,43 @@ import pytest
 import xgboost
 from scipy import stats
 
-from mixfw_mlcov.model.boruta import BoostedTrees, Decision, beats_shadows, boruta, decide, shadows_of
+from mixfw_mlcov.model import gains
+from mixfw_mlcov.model.boruta import Decision, beats_shadows, boruta, decide, shadows_of
+from mixfw_mlcov.model.gains import add_tree, binned
 
 
-def hits_of_200_trees(terms, shadows, y):
+def gains_of_200_trees(columns, y):
     """XGBoost at its defaults, which are Boruta's settings."""
-    columns = np.hstack([terms, shadows])
     booster = xgboost.train({"nthread": 1}, xgboost.DMatrix(columns, y, nthread=1), 200)
     found = booster.get_score(importance_type="total_gain")
-    gains = np.array([found.get(f"f{column}", 0) for column in range(columns.shape[1])])
-    return gains[: terms.shape[1]] > gains[terms.shape[1] :].max()
+    return np.array([found.get(f"f{column}", 0) for column in range(columns.shape[1])])
+
+
+@pytest.mark.parametrize("rows", [50, 400])
+def test_the_gains_are_xgboosts(rows):
+    rng = np.random.default_rng(rows)
+    columns = np.column_stack([rng.normal(size=(rows, 4)), rng.integers(0, 2, rows), rng.integers(0, 9, rows)])
+    y = columns[:, 0] ** 2 + columns[:, 4] + rng.normal(size=rows)
+    bins, residual, found = np.ascontiguousarray(binned(columns).T, np.uint16), y - y.mean(), np.zeros(6)
+    for _ in range(200):
+        add_tree(bins, np.argsort(bins).astype(np.uint32), residual, found, 6, 0.3)
+    # XGBoost keeps its residuals in 32 bits, so late ties may fall otherwise.
+    np.testing.assert_allclose(found, gains_of_200_trees(columns, y), rtol=1e-3)
 
 
 @pytest.mark.parametrize(("rows", "binary"), [(60, False), (60, True), (300, False)])
 def test_the_early_stop_gives_the_hits_of_all_the_trees(rows, binary, monkeypatch):
-    rng, grown, grow, found = np.random.default_rng(rows), [], BoostedTrees.grow, []
-    monkeypatch.setattr(BoostedTrees, "grow", lambda forest, trees: grown.append(trees) or grow(forest, trees))
+    rng, grown, found = np.random.default_rng(rows), [], []
+    monkeypatch.setattr(gains, "add_tree", lambda *given: grown.append(add_tree(*given)))
     for _ in range(4):
         terms = rng.normal(size=(rows, 2))
         terms = 1.0 * (terms > 0) if binary else terms
         y, shadows = terms @ [0.6, 0.15] + rng.normal(size=rows), shadows_of(terms, rng)
-        found += beats_shadows(terms, shadows, y, np.ones(2, dtype=bool)).tolist()
-        assert found[-2:] == hits_of_200_trees(terms, shadows, y).tolist()
+        found += beats_shadows(binned(terms), binned(shadows), y, np.ones(2, dtype=bool)).tolist()
+        expected = gains_of_200_trees(np.hstack([terms, shadows]), y)
+        assert found[-2:] == (expected[:2] > expected[2:].max()).tolist()
     assert set(found) == {True, False}
-    assert grown.count(200) <= 1
+    assert len(grown) < 2 * 200
 
 
 @pytest.mark.parametrize(("terms", "shadows"), [(1, 8), (2, 8), (3, 6), (4, 8), (5, 5)])
