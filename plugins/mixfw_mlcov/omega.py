@@ -24,7 +24,7 @@ def eta_number(name: str) -> int | None:
 def matching_etas(table: SourceTable, outcomes: Sequence[str]) -> dict[str, int]:
     """For each parameter whose logarithm is one of the table's ETAs plus a constant, the number of that ETA."""
     etas = {name: number for name in table.names if (number := eta_number(name)) and table.names.count(name) == 1}
-    found = {}
+    found: dict[str, int] = {}
     for outcome, eta in product(outcomes, etas):
         parameter, effect = table.values(outcome), table.values(eta)
         if not (is_text(parameter) or is_text(effect)) and np.all(parameter > 0):

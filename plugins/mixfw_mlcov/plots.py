@@ -40,10 +40,10 @@ DECISION_COLOURS = {"dropped": PALE, "rejected": GREY, "tentative": COLOURS[4], 
 """In the order of the codes of `Decision`."""
 VOTE_COLOURS = {
     "not offered": "white",
-    "no vote": PALE,
-    "too few votes": FAINT_BLUE,
+    "not selected": PALE,
     "residual trend": COLOURS[4],
-    "in the model": COLOURS[5],
+    "one of a set": FAINT_BLUE,
+    "selected": COLOURS[5],
 }
 
 
@@ -68,21 +68,25 @@ def outcome_plots(result: xr.Dataset, asked: Sequence[str]) -> Iterator[Plot]:
 
 
 def vote_table(results: Mapping[str, xr.Dataset]) -> Plot:
-    """One grid of the votes and flags, with a row for each feature and a column for each outcome."""
+    """One grid of the discoveries, flags and votes, with a row for each feature and a column for each outcome."""
     features = list(dict.fromkeys(name for result in results.values() for name in result["feature"].values))
-    aligned = [result.reindex(feature=features, fill_value=0) for result in results.values()]
-    by_outcome = [[one["candidate"], one["trend"], one["in_model"], one["confirmed"].sum("fold")] for one in aligned]
-    candidate, trend, in_model, votes = np.array(by_outcome, dtype=int).transpose(1, 2, 0)
-    state = np.max([candidate, 2 * (votes > 0), 3 * trend, 4 * in_model], axis=0)
+    state, votes = np.array([_states(result, features) for result in results.values()]).transpose(1, 2, 0)
     rows = _most(state.max(axis=1))
-    text = np.where(candidate, np.char.add(votes.astype(str), np.where(trend, " !", "")), "")
+    text = np.where(state > 0, votes.astype(str), "")
     outcomes = [labels_of(result)(outcome) for outcome, result in results.items()]
     return Plot(
         "votes",
         _grid(state[rows], text[rows], np.array(features)[rows], outcomes, VOTE_COLOURS),
-        "The folds' votes for each covariate and parameter. An exclamation mark flags a covariate outside the model "
-        "with which the residuals still have a trend." + _left_out(len(features)),
+        "What became of each covariate for each parameter. The numbers are the folds' votes."
+        + _left_out(len(features)),
     )
+
+
+def _states(result: xr.Dataset, features: Sequence[str]) -> Ints:
+    """(2, feature): each feature's place in `VOTE_COLOURS`, and its votes."""
+    own = result.reindex(feature=features, fill_value=0)
+    flags = [own["selected"], own.get("signal", own["selected"]), own["trend"], own["candidate"]]
+    return np.array([np.select([flag.values > 0 for flag in flags], [4, 3, 2, 1]), own["confirmed"].sum("fold")], int)
 
 
 def _offered_terms(result: xr.Dataset) -> Bools:

@@ -59,6 +59,7 @@ def joined(table: Table, file: JoinedFile, key: str, files: Files, has_records: 
     )
     shared = [name for name in dict.fromkeys(other.names) if name in table and name != other.name_of(key)]
     ids = other.cells(key).keys
+    rows: Ints
     if has_records and pd.Index(ids[ids != ""]).has_duplicates:
         _check_same_records(table, other, [key, *shared])
         rows, notes = np.arange(len(table)), tuple[str, ...]()
