@@ -15,7 +15,7 @@ from mixfw.data.assembly.matrices import FeatureMatrix
 from mixfw.data.prepare.checks import check_covariates, check_design, coded_outcome
 from mixfw.data.prepare.non_detects import Censoring, NonDetectModel, prefilled_values
 from mixfw.data.prepare.roles import Roles
-from mixfw.data.prepare.transforms import LearntTransform, limit_columns, refuse_levels
+from mixfw.data.prepare.transforms import LearntTransform, kept_gaps, limit_columns, refuse_levels
 from mixfw.data.prepare.values import key_column
 from mixfw.data.provenance import FlowStep
 from mixfw.data.table import Table
@@ -279,7 +279,7 @@ class Prepared:
                 for name in transform.columns or ():
                     refuse_levels(transform, map(learnt.column, (name, *transform.inputs().values())))
                     values = learnt.column(name).values[slice(None) if rows is None else rows]
-                    if (is_gap := _gaps(values, transform)).all():
+                    if (is_gap := kept_gaps(values, transform)).all():
                         continue
                     steps.append(LearntTransform(transform, name, transform.learn(values[~is_gap])))
                     changed[name] = learnt._applied(steps[-1], strict=True)
@@ -365,7 +365,7 @@ class Prepared:
             others["limits"] = self.limits.get(step.column, np.full(len(given), np.nan))
         with np.errstate(all="ignore"):
             values = step.function(given, **others)
-        if strict and (lost := np.flatnonzero(~np.isfinite(values) & ~_gaps(given, step.transform))).size:
+        if strict and (lost := np.flatnonzero(~np.isfinite(values) & ~kept_gaps(given, step.transform))).size:
             what = "the non-detect" if np.isnan(given[lost[0]]) else f"the value {given[lost[0]]:g}"
             beside = "".join(f" (with {name} {others[option][lost[0]]:g})" for option, name in partners.items())
             raise InputError(
@@ -393,8 +393,3 @@ class Prepared:
     def _in_file(self) -> dict[str, int]:
         names = self.blocks[self.feature_file].names if self.feature_file and self.feature_file in self.blocks else ()
         return {name: index for index, name in enumerate(names)}
-
-
-def _gaps(values: Floats, transform: Transform) -> Bools:
-    """A NaN is a gap that a feature was allowed to keep, unless it is a non-detect for this transform to fill."""
-    return np.isnan(values) & (not isinstance(transform, FillsNonDetects))

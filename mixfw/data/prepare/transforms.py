@@ -111,3 +111,8 @@ def refuse_levels(transform: Transform, columns: Iterable[Column]) -> None:
             "Name the columns to transform under `columns`.",
             "columns",
         )
+
+
+def kept_gaps(values: Floats, transform: Transform) -> Bools:
+    """A NaN is a gap that a feature was allowed to keep, unless it is a non-detect for this transform to fill."""
+    return np.isnan(values) & (not isinstance(transform, FillsNonDetects))
