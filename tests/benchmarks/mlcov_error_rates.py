@@ -1,6 +1,6 @@
 """The false discovery rate and the power of mlcov's defaults, on the simulator `pk`.
 
-    python tests/benchmarks/mlcov_error_rates.py [--rows 100] [--shrinkage 0] [--data-sets 50]
+    python tests/benchmarks/mlcov_error_rates.py [--rows 100] [--shrinkage 0] [--data-sets 50] [--defaults calibrated]
 
 Of seven covariates, WT and CRCL act on CL, WT and ALB on V, and none on KA. SEX goes with WT and AGE with CRCL, but
 neither acts. A data set's false discovery proportion is 0 where nothing is selected. Brackets hold Monte Carlo errors.
@@ -16,9 +16,9 @@ import mixfw
 PARAMETERS = ["CL", "V", "KA"]
 
 
-def one_data_set(scenario, seed):
+def one_data_set(scenario, seed, defaults):
     data = {"simulate": {"use": "pk", **scenario}, "outcome": PARAMETERS, "features": "SEX:CRCL"}
-    tree = mixfw.run({"seed": seed, "data": data, "methods": ["mlcov"]}, jobs=1)
+    tree = mixfw.run({"seed": seed, "defaults": defaults, "data": data, "methods": ["mlcov"]}, jobs=1)
     return tree["mlcov"].to_dataset()[["selected", "trend"]].assign(acts=tree["simulation/truth"].astype(bool))
 
 
@@ -44,9 +44,10 @@ def main():
     parser.add_argument("--rows", type=int, default=100)
     parser.add_argument("--shrinkage", type=float, default=0)
     parser.add_argument("--data-sets", type=int, default=50)
+    parser.add_argument("--defaults", choices=["calibrated", "published"], default="calibrated")
     arguments = parser.parse_args()
     scenario = {"rows": arguments.rows, "shrinkage": arguments.shrinkage}
-    found = xr.concat([one_data_set(scenario, seed) for seed in range(arguments.data_sets)], "set")
+    found = xr.concat([one_data_set(scenario, seed, arguments.defaults) for seed in range(arguments.data_sets)], "set")
     for parameter in PARAMETERS:
         print(f"{parameter}: {report(found.sel(outcome=parameter))}")
 

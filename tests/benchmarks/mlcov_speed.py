@@ -27,7 +27,9 @@ NUMBERS = ["AGE", "WT", "HT", "BMI", "ALB", "CRT", "FER", "CHOL", "WBC", "LYPCT"
 def run_mixfw(path, seed):
     data = {"path": str(path), "cluster": "ID", "outcome": PARAMETERS, "features": FACTORS + NUMBERS}
     started = time.process_time()
-    tree = mixfw.run({"seed": seed, "data": data | {"categorical": FACTORS}, "methods": ["mlcov"]}, jobs=1)
+    tree = mixfw.run(
+        {"seed": seed, "defaults": "published", "data": data | {"categorical": FACTORS}, "methods": ["mlcov"]}, jobs=1
+    )
     seconds = time.process_time() - started
     chosen = tree["mlcov/selected"].to_pandas()
     return seconds, "; ".join(f"{name}: {' '.join(row.index[row]) or 'none'}" for name, row in chosen.iterrows())
