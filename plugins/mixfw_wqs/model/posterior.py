@@ -21,7 +21,8 @@ KNOWN_VARIANCE_DF = 1e10
 """So many degrees of freedom hold a Gaussian model's variance at its estimate."""
 LEAST_EFFICIENCY = 0.5
 """Draws of the normal approximation are reweighted only if that keeps this share of their effective number."""
-CELLS_AT_A_TIME = 30_000
+CELLS_AT_A_TIME, DRAWS_AT_A_TIME = 30_000, 60
+"""Linear predictors are worked out in blocks that stay in the processor's cache."""
 THINNED_DRAWS = 2000
 MOST_RHAT = 1.01
 FEWEST_EFFECTIVE_DRAWS = 400
@@ -90,9 +91,9 @@ class IndexPosterior:
             rest = working - covariates @ self._start
             self._normal = GaussianGram(gram, cross, float(rest @ rest), (sample.n_rows - sample.n_terms) / ratio)
             self._information = float(variance.sum())
-        else:
-            self._normal = GaussianGram(gram / ratio, cross / ratio, KNOWN_VARIANCE_DF, KNOWN_VARIANCE_DF)
-            self._information = float(variance.sum() / ratio)
+            return
+        self._normal = GaussianGram(gram / ratio, cross / ratio, KNOWN_VARIANCE_DF, KNOWN_VARIANCE_DF)
+        self._information = float(variance.sum() / ratio)
         columns, is_binomial = np.vstack([covariates.T, scores.T]), isinstance(rows.distribution, Binomial)
         by_row = outcome.copy(), weights / ratio, rows.offset.copy(), variance / ratio
         self._rows = GlmRows(np.ascontiguousarray(columns), *by_row, is_binomial)
@@ -134,15 +135,19 @@ class IndexPosterior:
     def _importance(self, position: Floats, beta: Floats, weight: Floats) -> Floats:
         """Each draw's posterior density over that of the normal approximation, scaled to sum to 1."""
         rows, slopes = self._rows, beta[:, None] * weight
-        coef, step = np.hstack([position, slopes]), max(CELLS_AT_A_TIME // len(rows.outcome), 1)
-        exact = np.empty(len(coef))
-        for first in range(0, len(coef), step):
-            eta = coef[first : first + step] @ rows.columns + rows.offset
-            exact[first : first + step] = self._distribution.terms(rows.outcome, [eta]).value @ rows.weights
+        coef, exact = np.hstack([position, slopes]), np.zeros(len(beta))
+        for some in _blocks(len(rows.outcome), CELLS_AT_A_TIME // DRAWS_AT_A_TIME):
+            for draws in _blocks(len(coef), DRAWS_AT_A_TIME):
+                eta = coef[draws] @ rows.columns[:, some] + rows.offset[some]
+                exact[draws] += self._distribution.terms(rows.outcome[some], [eta]).value @ rows.weights[some]
         prior = -(np.vecdot(position, position) + beta**2) / (2 * PRIOR_SD**2)
         squares = self._information * np.sum((position - self._start) ** 2, axis=1)
         normal = slopes @ self._normal.cross - (np.vecdot(slopes @ self._normal.gram, slopes) + squares) / 2
         return special.softmax(exact + prior - normal)
+
+
+def _blocks(count: int, size: int) -> list[slice]:
+    return [slice(first, first + size) for first in range(0, count, size)]
 
 
 def _glm(sample: IndexSample) -> GlmRegression:
@@ -216,7 +221,8 @@ def waic(sample: IndexSample, draws: IndexDraws) -> float:
         if sample.linear:
             variance = draws.sigma[:, None] ** 2
             pointwise = pointwise / variance - np.log(2 * np.pi * variance) / 2
-        total += np.sum(special.logsumexp(pointwise, axis=0) - np.log(len(eta)) - pointwise.var(axis=0, ddof=1))
+        highest = pointwise.max(axis=0)
+        total += np.sum(highest + np.log(np.exp(pointwise - highest).mean(axis=0)) - pointwise.var(axis=0, ddof=1))
     return -2 * total
 
 
@@ -231,8 +237,8 @@ def _thinned(draws: IndexDraws) -> IndexDraws:
     return IndexDraws(*(np.concatenate(part)[:: -(-draws.beta.size // THINNED_DRAWS)] for part in draws))
 
 
-def _predictors(sample: IndexSample, draws: IndexDraws) -> Iterator[tuple[Ints, Floats]]:
+def _predictors(sample: IndexSample, draws: IndexDraws) -> Iterator[tuple[slice, Floats]]:
     """Some rows at a time, with their linear predictors (draw, row)."""
     glm, slopes = _glm(sample), draws.beta[:, None] * draws.weight
-    for rows in np.array_split(np.arange(sample.n_rows), -(-sample.n_rows * len(slopes) // CELLS_AT_A_TIME)):
+    for rows in _blocks(sample.n_rows, CELLS_AT_A_TIME // len(slopes)):
         yield rows, draws.coef @ glm.columns[rows].T + slopes @ sample.scores[rows].T + glm.offset[rows]

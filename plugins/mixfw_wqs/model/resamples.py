@@ -27,7 +27,7 @@ LONGEST_LOG_THETA_STEP = 2
 LEAST_GAIN = 1e-9
 """A gain in log likelihood too small to count."""
 RESAMPLE_SLACK = 0.01
-"""Each of many fits ends on a step that moves and gains less than this. Newton's method then errs by about its square."""
+"""Each of many fits ends on a step that moves and gains less than this. Its error is then about the square."""
 
 
 class SlopeConstraint:

@@ -107,6 +107,18 @@ def test_options_combine_with_every_design(study, design, options):
     assert next(method.plots(tree)).name == "weights"
 
 
+@pytest.mark.slow
+def test_the_default_interval_covers_the_total_of_overdispersed_counts():
+    covered, options = [], {"family": "poisson", "q": None, "repeats": 5, "bootstrap": 0, "select": "equal_weight"}
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        frame = pd.DataFrame(rng.normal(size=(300, 3)) + rng.normal(size=(300, 1)), columns=list("abc"))
+        frame["y"] = rng.negative_binomial(np.exp(frame @ [0.15, 0.1, 0.05]), 1 / 8)
+        result = mixfw.fit("wqs", frame, outcome="y", features="a:c", seed=seed, **options)
+        covered.append(result["beta_total_lower"] < 0.3 < result["beta_total_upper"])
+    assert np.mean(covered) >= 0.85  # 0.95 less three Monte Carlo errors; the model's variance would cover about 0.5
+
+
 def test_the_permutation_test_takes_a_survival_outcome(study):
     options = {"split": 1, "bootstrap": 0, "permutations": 19, "direction": "positive"}
     assert mixfw.fit("wqs", study, **DATA | DESIGNS["survival"] | options)["beta_p"] == 1 / 20

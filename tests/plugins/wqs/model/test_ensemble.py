@@ -11,6 +11,7 @@ from mixfw.numerics.designs import Design
 from mixfw.numerics.distributions import Binomial, Gaussian, Multinomial, NegativeBinomial, Poisson
 from mixfw.numerics.regression import GlmRegression
 from mixfw_wqs.model.ensemble import TrainingFits, WeightEnsemble, learn_weights
+from mixfw_wqs.model.resamples import ChosenColumns, IteratedResamples, NormalResamples, SignedSlopes
 from mixfw_wqs.model.sample import IndexSample
 
 ROWS, FEATURES = 150, 5
@@ -161,6 +162,27 @@ def test_a_level_without_events_leaves_the_weights_of_the_other_rows():
     level = (sample.regression.outcome == 0) & (np.arange(ROWS) < 20)
     separated = replace(sample, regression=sample.regression.adding(level, ["level"]))
     np.testing.assert_allclose(one_fit(separated, counts, 0)[0], one_fit(sample, counts * ~level, 0)[0], atol=1e-6)
+
+
+@pytest.mark.parametrize("family", [Binomial(), NegativeBinomial(), Multinomial(3)], ids=lambda own: type(own).__name__)
+def test_resamples_fitted_together_agree_with_each_alone(family):
+    sample, signs = simulated(0, family)[0], (0,) * family.roles.count("mean")
+    training = TrainingFits(WeightEnsemble(signs, bootstrap=12), sample, EVERY_ROW)
+    counts = sample.sampling.resample(12, np.random.default_rng(0)) * 1.0
+    together, alone = training.fit(counts, training.start()), [one_fit(sample, own, *signs) for own in counts]
+    # Fits made together end a step sooner. Their t, which only weighs them, is that of the step before.
+    np.testing.assert_allclose(together.weights, [weights for weights, _ in alone], atol=5e-4)
+    np.testing.assert_allclose(together.t, [t for _, t in alone], rtol=0.02)
+
+
+def test_the_normal_approximation_moves_the_slopes_as_a_resample_does():
+    sample = simulated(0, Poisson())[0]
+    counts = sample.sampling.resample(200, np.random.default_rng(0)) * 1.0
+    columns = ChosenColumns(sample.table, np.tile(np.arange(2 + FEATURES), (200, 1)))
+    problem = SignedSlopes(np.zeros(FEATURES), np.zeros(200)), np.zeros((200, 2)), np.zeros((200, FEATURES))
+    normal = NormalResamples(columns, sample.regression, counts).minimise(*problem).slopes
+    exact = IteratedResamples(columns, sample.regression, counts).minimise(*problem).slopes
+    assert ((normal - exact).std(axis=0) < exact.std(axis=0) / 2).all()
 
 
 def test_steps_that_overshoot_are_halved():
