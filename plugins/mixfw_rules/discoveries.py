@@ -122,6 +122,8 @@ class Conditional(DiscoveryRule):
         found = by_p_values(candidates, p, self.level)
         own_p, signal_p = _by_feature(candidates, p, found, result)
         meaning = "p-value that the feature adds nothing to the others"
+        if self.direction != "both":
+            meaning += f" (one-sided, for a {self.direction} effect)"
         variables = {
             "selection_p": variable("feature", own_p, meaning, label="p given the others", note="p", note_format=".2g"),
             "signal_p": variable("feature", signal_p, "p-value of the feature's discovery", label="p of its discovery"),

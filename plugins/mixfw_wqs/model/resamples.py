@@ -257,8 +257,9 @@ class IteratedResamples:
 
     def __init__(self, columns: ChosenColumns, regression: GlmRegression, weights: Floats) -> None:
         self._columns, self._weights, self._distribution = columns, weights, regression.distribution
-        is_ensemble = len(weights) > 1
-        self._least_move, self._least_gain = (RESAMPLE_SLACK, RESAMPLE_SLACK) if is_ensemble else (SETTLED, LEAST_GAIN)
+        # Theta takes steps of its own, so a fit that has one converges too slowly to end early.
+        ends_early = len(weights) > 1 and "dispersion" not in regression.roles
+        self._least_move, self._least_gain = (RESAMPLE_SLACK, RESAMPLE_SLACK) if ends_early else (SETTLED, LEAST_GAIN)
         self._outcome, self._offset = regression.distribution.coded(regression.outcome), regression.offset
         predictors, n_terms, width = len(regression.held), len(regression.terms), columns.chosen.shape[1]
         self._n_free, self._size = predictors * n_terms, predictors * width

@@ -72,6 +72,7 @@ def test_a_rare_level_drops_no_split(cohort):
     assert result["coef"].notnull().all()
 
 
+@pytest.mark.slow
 def test_the_default_interval_covers_the_true_total():
     covered = []
     for seed in range(50):
