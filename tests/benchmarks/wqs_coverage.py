@@ -7,6 +7,7 @@ The method runs with its defaults unless `--repeats` or `--bootstrap` lowers the
 """
 
 import argparse
+from dataclasses import replace
 
 import numpy as np
 from wqs_data import MIXED, cohort, covers, fit, share
@@ -31,7 +32,8 @@ def main():
             continue
         found = []
         for seed in range(arguments.sets):
-            result = fit(method, cohort(np.random.default_rng([number, seed]), MIXED, **design), seed)
+            problem = cohort(np.random.default_rng([number, seed]), MIXED, **design)
+            result = fit(method, replace(problem, robust=True, firth=True), seed)
             found.append((covers(result, truth), float(result["beta_total"]), float(result["beta_total_se"])))
         covered, value, se = np.transpose(found)
         print(

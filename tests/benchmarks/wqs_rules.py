@@ -2,7 +2,7 @@
 
     python tests/benchmarks/wqs_rules.py [RULE ...]
 
-Monte Carlo errors stand in brackets.
+They take the classical variances and no penalty, as under `defaults: published`. Monte Carlo errors stand in brackets.
 """
 
 import argparse
