@@ -129,16 +129,14 @@ class Wash(WashOptions):
         return parallel_analysis(shares, np.array(ctx.map("permutations", permuted_shares, range(NOISE_TABLES))))
 
     def _fit_with(self, count: FactorCount, rotated: RotatedFeatures, ctx: Context) -> WashFit:
-        n_factors, (df, features) = count.n_factors, rotated.free.shape
+        n_factors = count.n_factors
         noise, contrasts = self._noise(n_factors, rotated), range(len(rotated.ols))
         needs_search = n_factors or not self.calibrate
         maxima = [self._search(contrast, rotated, noise.factors, ctx) for contrast in contrasts if needs_search]
         adjustment, weight = Adjustment(rotated, noise, maxima), self.weight_on_zero
         if not self.calibrate:
             return WashFit(adjustment, [adjustment.at_maximum(contrast) for contrast in contrasts], weight)
-        most = 1.0
-        if self.estimate_inflation:
-            most = most_chance_inflation(count.shares[n_factors:], df - n_factors, features - n_factors)
+        most = most_chance_inflation(count, *rotated.free.shape) if self.estimate_inflation else 1
         return WashFit(adjustment, [adjustment.calibrated(contrast, weight, most) for contrast in contrasts], weight)
 
     def _factors(self, n_factors: int, rotated: RotatedFeatures) -> Factors:

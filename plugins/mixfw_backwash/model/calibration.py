@@ -11,23 +11,27 @@ import numpy as np
 from scipy import linalg, special
 
 from mixfw.numerics.arrays import Floats
+from mixfw_backwash.model.counting import FactorCount
 from mixfw_backwash.model.prior import TAIL, EffectPosterior, EffectPrior, best_weights, first_weights
 
 LEAST_MEAN = 2
 """In standard errors."""
 STEP = 1.4
 RELATIVE_SD = 0.2
-CHANCE_SDS = 1
 
 
-def most_chance_inflation(shares: Floats, df: int, features: int) -> float:
-    """How far the statistics' variance may exceed 1 without any effect, since the features stay correlated.
+def most_chance_inflation(count: FactorCount, df: int, features: int) -> float:
+    """1 plus the standard deviation of the statistics' variance, were there no effect at all.
 
-    That variance has a standard deviation of √2 times the root mean square correlation (Efron, 2007). The correlation
-    comes from the `shares` of the principal components that are no factors, in residuals on `df` degrees of freedom.
+    That deviation is √2 times the root mean square of the features' correlation matrix (Efron, 2007). This comes from
+    the principal components that are no factors, in residuals on `df` degrees of freedom. The matrix's diagonal counts
+    only beside factors, which fit some of the noise and so leave the variances a little too small.
     """
-    mean_square = np.sum((shares / shares.sum()) ** 2) - 1 / df - 1 / features
-    return 1 + CHANCE_SDS * float(np.sqrt(2 * max(mean_square, 0)))
+    shares = count.shares[count.n_factors :]
+    mean_square = np.sum((shares / shares.sum()) ** 2) - 1 / (df - count.n_factors)
+    if not count.n_factors:
+        mean_square -= 1 / features
+    return 1 + float(np.sqrt(2 * max(mean_square, 0)))
 
 
 def observed_inflation(statistics: Floats, df: Floats) -> float:
@@ -64,9 +68,10 @@ def shrink_t_statistics(statistics: Floats, df: Floats, null_weight: float) -> S
     prior = EffectPrior(means, variances, weights @ pairing)
 
     joint, kept = densities * prior.weights, variances / (1 + variances)
-    # A component's posterior is a t on df + 1. The normal distribution with the same 95% limits stands in for it.
-    widening = (df + squares) / (df + 1) * (special.stdtrit(df + 1, TAIL) / special.ndtri(TAIL)) ** 2
+    # A few effects can each fit a component of their own, so a posterior is never made narrower than the noise. That
+    # is a t on df + 1, for which the normal distribution with the same 95% limits stands in.
+    noise = (df + squares) / (df + 1) * (special.stdtrit(df + 1, TAIL) / special.ndtri(TAIL)) ** 2
     posterior = EffectPosterior(
-        joint / joint.sum(axis=1, keepdims=True), means + kept * deviations, kept * widening, variances == 0
+        joint / joint.sum(axis=1, keepdims=True), means + kept * deviations, noise * (variances > 0), variances == 0
     )
     return Shrinkage(prior, posterior, converged)

@@ -8,7 +8,7 @@ from scipy import optimize, special, stats
 
 from mixfw_backwash import pca
 from mixfw_backwash.model.calibration import most_chance_inflation, shrink_t_statistics
-from mixfw_backwash.model.counting import normal_noise_shares, parallel_analysis, variance_shares
+from mixfw_backwash.model.counting import FactorCount, normal_noise_shares, parallel_analysis, variance_shares
 from mixfw_backwash.model.moderation import moderate_variances
 from mixfw_backwash.model.prior import best_weights, default_grid, effect_posterior, first_weights, tail_means
 from mixfw_backwash.model.rotation import Rotation
@@ -79,9 +79,9 @@ def test_a_strong_factor_does_not_hide_a_weak_one():
 def test_the_chance_inflation_follows_the_correlation_that_remains():
     rng = np.random.default_rng(0)
     noise, common = rng.normal(size=(200, 300)), rng.normal(size=(200, 1))
-    assert most_chance_inflation(variance_shares(noise), 200, 300) < 1.02
+    assert most_chance_inflation(FactorCount(0, variance_shares(noise)), 200, 300) < 1.02
     correlated = variance_shares(0.2**0.5 * common / common.std() + 0.8**0.5 * noise)
-    assert most_chance_inflation(correlated, 200, 300) == pytest.approx(1 + 2**0.5 * 0.2, abs=0.02)
+    assert most_chance_inflation(FactorCount(0, correlated), 200, 300) == pytest.approx(1 + 2**0.5 * 0.2, abs=0.02)
 
 
 def test_t_statistics_get_the_local_false_discovery_rates_of_their_true_mixture():
