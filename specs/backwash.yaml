@@ -1,5 +1,5 @@
 # Which genes respond to a treatment? One in ten does, but three factors that nobody measured follow the treatment and
-# move every gene. The last entry shows what becomes of an analysis that leaves them out.
+# move every gene. moderated_t shows what becomes of an analysis that leaves them out.
 seed: 1
 data:
   simulate: {use: expression, rows: 40, genes: 1000, null_share: 0.9, hidden: 3}
@@ -10,4 +10,4 @@ data:
 methods:
   - backwash
   - mouthwash
-  - {use: backwash, name: unadjusted, n_factors: 0, estimate_inflation: false}
+  - moderated_t

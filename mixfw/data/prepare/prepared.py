@@ -201,7 +201,8 @@ class Prepared:
     def with_prefilled_found(self, as_measured: Collection[str]) -> Self:
         """With the non-detects that a laboratory filled in, in the features that have no declared ones."""
         declared = {name for name, own in self.censored.items() if own.under.any()}
-        if not (open_to_it := {*self.roles.names["features"]}.difference(as_measured, declared)):
+        open_to_it = {*self.roles.names["features"]}.difference(as_measured, declared)
+        if self.features_read or not open_to_it:  # after a `MatrixTransform`, a pile is no laboratory's
             return self
         return replace(self, prefilled=prefilled_values(self.block(self.features), open_to_it))
 

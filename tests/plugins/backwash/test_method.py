@@ -33,7 +33,7 @@ def test_the_example_finds_the_factors_and_the_genes():
     assert tree["backwash/n_factors"] == 3
     assert true["backwash"] > 40
     assert false["backwash"] < 0.1 * true["backwash"]
-    assert false["unadjusted"] > 500
+    assert false["moderated_t"] > 100
 
 
 @pytest.mark.parametrize("se_power", [0, 0.5])
