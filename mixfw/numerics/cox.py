@@ -1,7 +1,8 @@
 """Cox's partial likelihood, with Efron's rule for ties. Every sum over a risk set is a cumulative sum."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from copy import copy
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -78,22 +79,30 @@ class RiskSets:
 class Hazards:
     """The partial likelihood at one linear predictor. Its arrays are columns, shifted so that the largest eta is 0.
 
-    `by_event` (event, 1) multiplies each event's term, as a function of time does in the test of proportional hazards.
+    Without matched sets, `eta` may be (row, fit). `scores`, `means` and `curvature` then have a column for each fit.
     """
 
-    def __init__(self, sets: RiskSets, eta: Floats, weights: Floats, by_event: Floats | float = 1) -> None:
-        self.sets, self.weights, self.shift = sets, weights[:, None], eta.max()
-        self.eta = eta[:, None] - self.shift
+    def __init__(self, sets: RiskSets, eta: Floats, weights: Floats) -> None:
+        self.sets, self.weights, self.shift = sets, weights[:, None], eta.max(axis=0)
+        self.eta = eta.reshape(len(eta), -1) - self.shift
         if sets.matched is not None:  # the sets' sums are differences, so all must be of one size
             highest = np.full(sets.matched.max() + 1, -np.inf)
             np.maximum.at(highest, sets.matched, eta)
             self.eta = (eta - highest[sets.matched])[:, None]
         self.risk = self.weights * np.exp(self.eta)
-        self.observed = self.weights[sets.events] * by_event
-        self.event_weight = sets.tied_mean(self.observed)
         self.total = sets.over_rows(self.risk)
+        self._count_events(self.weights[sets.events])
+
+    def _count_events(self, observed: Floats) -> None:
+        self.observed, self.event_weight = observed, self.sets.tied_mean(observed)
         self.steps = self.event_weight / self.total
-        self.expected = self.risk * sets.over_sets(self.steps)
+        self.expected = self.risk * self.sets.over_sets(self.steps)
+
+    def weighted(self, by_event: Floats) -> Self:
+        """With each event's term multiplied by a number (event, 1), such as a function of its time."""
+        other = copy(self)
+        other._count_events(self.observed * by_event)
+        return other
 
     @property
     def value(self) -> float:
@@ -103,37 +112,47 @@ class Hazards:
     @property
     def score(self) -> Floats:
         """The derivative in each row's eta."""
-        score = -self.expected[:, 0]
-        score[self.sets.events] += self.observed[:, 0]
-        return score
+        return self.scores[:, 0]
+
+    @property
+    def scores(self) -> Floats:
+        """`score` as (row, fit)."""
+        scores = -self.expected
+        scores[self.sets.events] += self.observed
+        return scores
+
+    def curvature(self, x: Floats, means: Floats | None = None) -> Floats:
+        """The information in the rows' etas, times x. `means` are those of x, if they are at hand."""
+        means = self.means(x) if means is None else means
+        return self.expected * x - self.risk * self.sets.over_sets(self.steps * means)
 
     def information(self, x: Floats) -> Floats:
         """The observed information for the coefficients of x (row, term)."""
-        means = self._means(x)
+        means = self.means(x)
         return (self.expected * x).T @ x - (self.event_weight * means).T @ means
 
     def row_scores(self, x: Floats) -> Floats:
         """(row, term): the weighted score residuals, which a sandwich needs (Lin and Wei, 1989)."""
-        means, events = self._means(x), self.sets.events
-        scores = self.risk * self.sets.over_sets(self.steps * means) - self.expected * x
+        means, events = self.means(x), self.sets.events
+        scores = -self.curvature(x, means)
         scores[events] += self.observed * (x[events] - self.sets.tied_mean(means))
         return scores
 
     def roots(self, x: Floats) -> Floats:
         """Each row's distance from the means of its risk sets, weighted by its expected number of events."""
-        gathered = self.risk * self.sets.over_sets(self.steps * self._means(x))
         has_risk = self.expected > NO_RISK
-        return has_risk * (self.expected * x - gathered) / np.sqrt(np.where(has_risk, self.expected, 1))
+        return has_risk * self.curvature(x) / np.sqrt(np.where(has_risk, self.expected, 1))
 
     def information_slope(self, x: Floats, inverse: Floats) -> Floats:
         """The risk sets' third central moments of x, summed over two of their indices with `inverse`."""
-        means, scaled = self._means(x), x @ inverse
+        means, scaled = self.means(x), x @ inverse
         size = np.vecdot(scaled, x)[:, None]
         across = np.vecdot(scaled, self.risk * self.sets.over_sets(self.steps * means))
-        by_set = self.event_weight[:, 0] * (2 * np.vecdot(means @ inverse, means) - self._means(size)[:, 0])
+        by_set = self.event_weight[:, 0] * (2 * np.vecdot(means @ inverse, means) - self.means(size)[:, 0])
         return ((self.expected * size)[:, 0] - 2 * across) @ x + by_set @ means
 
-    def _means(self, x: Floats) -> Floats:
+    def means(self, x: Floats) -> Floats:
+        """The mean of x in each risk set, weighted by the rows' risks."""
         return self.sets.over_rows(self.risk * x) / self.total
 
 

@@ -37,7 +37,8 @@ def hazards_p(fit: RegressionFit, tested: Sequence[Floats]) -> Floats:
     own, added = regression.likelihood.columns[0], np.hstack(tested)
     added = (added - added.mean(axis=0)) / added.std(axis=0)
     eta, time = own @ fit.maximum.position + regression.offset, kaplan_meier_time(regression)
-    plain, timed, twice = (Hazards(regression.risk_sets, eta, sampling.weights, time**power) for power in range(3))
+    plain = Hazards(regression.risk_sets, eta, sampling.weights)
+    timed, twice = plain.weighted(time), plain.weighted(time**2)
 
     across = timed.information(np.hstack([own, added]))[: own.shape[1], own.shape[1] :]
     explained = fit.maximum.position_inverse @ across

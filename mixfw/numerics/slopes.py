@@ -16,12 +16,15 @@ from mixfw.numerics.jackknife import MANY_DF, Jackknife, Units, at_least, exact_
 from mixfw.numerics.likelihood import NoMaximum
 from mixfw.numerics.linear import ALIASED
 from mixfw.numerics.matched import within_sets
+from mixfw.numerics.near_null import NearNull, suits_shortcut
 from mixfw.numerics.newton import Surface, held_at_ceiling, maximise
 from mixfw.numerics.proportional_hazards import hazards_p
 from mixfw.numerics.regression import FEW_EVENTS_PER_SLOPE, CoxRegression, GlmRegression, Regression
 
 # The share of the outcome's variance below which a residual is rounding error.
 EXACT_FIT = 1e-12
+# The size of each array of a batch: small enough to stay in the processor's cache. The shortcut holds fewer arrays.
+BATCH, NEAR_BATCH_BYTES = 2**15, 2**20
 
 
 class Slopes(NamedTuple):
@@ -58,10 +61,14 @@ class OneAtATime:
     """Call it with columns (column, row) to get their `Slopes`. Raises `NoMaximum` if the regression itself has none.
 
     The solvers get each column with the regression's terms regressed out, and with a weighted mean square of 1.
-    That changes a slope only by its scale, and leaves the optimiser a round surface.
+    That changes a slope only by its scale, and leaves the optimiser a round surface. With `shortcut`, the columns
+    that `NearNull` can serve go to it, and their standard errors are then right to about three digits.
     """
 
-    def __init__(self, regression: Regression) -> None:
+    def __init__(self, regression: Regression, shortcut: bool = False) -> None:
+        self._near = NearNull(regression) if shortcut and suits_shortcut(regression) else None
+        self.batch = NEAR_BATCH_BYTES // self._near.eta.itemsize if self._near else BATCH
+        """The cells that one call handles fastest."""
         sampling, design = regression.sampling, regression.columns
         self._predictors, self._events = regression.roles.count("mean"), regression.count_events()
         self._sets = regression.sets
@@ -81,6 +88,21 @@ class OneAtATime:
             self._solve = _GlmBatch(regression)
 
     def __call__(self, columns: Floats) -> Slopes:
+        if self._near is None:
+            return self._in_full(columns)
+        near, found = self._near(columns), Slopes.unknown(len(columns), 1)
+        found.value[:, 0], found.covariance[:, 0, 0], found.df[:] = near.value, near.variance, np.inf
+        found.hazards_p[:], found.spread[:] = near.hazards_p, near.spread
+        left = np.isnan(near.value)
+        # A share f of carriers lie at least spread / sqrt(f) from the other rows.
+        if (doubtful := near.spread**2 * self._events < FEW_EVENTS_PER_SLOPE * (2 * near.reach) ** 2).any():
+            left[doubtful] |= self._is_rare(columns[doubtful])
+        if left.any():
+            for whole, part in zip(found, self._in_full(columns[left]), strict=True):
+                whole[left] = part
+        return found
+
+    def _in_full(self, columns: Floats) -> Slopes:
         centred = columns - columns[:, :1]  # exactly 0 for a constant, whose mean may be rounded
         centred -= (centred @ self._shares)[:, None]
         residuals = self._residualize(centred)

@@ -149,7 +149,10 @@ class Block:
         if self.means is None:
             return self.values[columns]
         calls = self.values[columns]
-        return np.where(calls == MISSING_CALL, self.means[columns, None], calls)
+        numbers = calls.astype(float)
+        if calls.min(initial=0) < 0:
+            np.copyto(numbers, self.means[columns, None], where=calls == MISSING_CALL)
+        return numbers
 
     def chunks(self) -> list[slice]:
         """Slices of the columns, each small enough to ask `numbers` for."""

@@ -9,9 +9,6 @@ from mixfw.numerics.slopes import OneAtATime, Slopes
 from mixfw.numerics.wald import Estimate, all_zero_p, z_with_p
 from mixfw.plugin import Block, Context
 
-BATCH = 2**15
-"""The numbers in each array of a batch: few enough to stay in the processor's cache."""
-
 
 def scan(add: OneAtATime, features: Block, ctx: Context) -> Slopes:
     """Each feature's slope when it alone is added to the covariates. Chunks of features are parallel tasks."""
@@ -22,7 +19,7 @@ def scan(add: OneAtATime, features: Block, ctx: Context) -> Slopes:
 
 def scan_block(add: OneAtATime, features: Block, ctx: Context) -> Slopes:
     """As `scan`, in one task."""
-    step = max(1, BATCH // features.values.shape[1])
+    step = max(1, add.batch // features.values.shape[1])
     return _joined([add(features.numbers(slice(first, first + step))) for first in range(0, len(features), step)])
 
 

@@ -24,6 +24,8 @@ from mixfw_baselines.single.steps import steps_of
 
 FEATURES_PER_TASK = 25
 MOST_LEVELS = 50
+MANY_FEATURES = 200
+"""From here on, fitting each regression in full is worth a shortcut."""
 
 
 class Single(SingleOptions, Method):
@@ -72,8 +74,8 @@ class Single(SingleOptions, Method):
         problem = self.as_tested(problem)
         for caution in problem.cautions(len(problem.terms)):
             ctx.warn(caution)
-        slopes = scan(OneAtATime(problem.regression()), problem.features, ctx)
-        slopes, inflation = self._with_inflation(slopes, problem, ctx)
+        add = OneAtATime(problem.regression(), shortcut=len(problem.features) >= MANY_FEATURES)
+        slopes, inflation = self._with_inflation(scan(add, problem.features, ctx), problem, ctx)
         steps = steps_of(problem, self.per)
         result = results.single_result(self, problem, slopes, steps, self._all_shapes(problem, ctx))
         for message in text.warnings_about(self, problem, slopes, steps, result):

@@ -136,7 +136,7 @@ def test_calls_in_many_chunks_give_the_correlation_test(monkeypatch):
     block = Block([f"m{index}" for index in range(700)], calls, means=np.ma.masked_less(calls, 0).mean(axis=1).data)
     problem = Problem("gaussian", Column("y", outcome), block, (), np.arange(60))
     monkeypatch.setattr("mixfw.plugin.blocks.CELLS_AT_A_TIME", 60 * 150)
-    monkeypatch.setattr("mixfw_baselines.model.scan.BATCH", 60 * 40)
+    monkeypatch.setattr("mixfw.numerics.slopes.BATCH", 60 * 40)
     result = Single().fit(problem, Context(0))
     assert_allclose(result["effect_p"], stats.pearsonr(block.numbers(), outcome[None], axis=1).pvalue)
 
