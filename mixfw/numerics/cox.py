@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from copy import copy
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
+from scipy import sparse
 
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.likelihood import Likelihood
@@ -12,15 +13,6 @@ from mixfw.numerics.matched import within_sets
 from mixfw.numerics.newton import Surface
 
 NO_RISK = 1e-12
-
-
-class _LateEntry(NamedTuple):
-    order: Ints
-    """The rows, with the latest to enter first."""
-    still_out: Ints
-    """For each risk set, how many rows have not yet entered."""
-    sets_missed: Ints
-    """For each row, how many risk sets come no later than its entry."""
 
 
 class RiskSets:
@@ -36,44 +28,51 @@ class RiskSets:
                 [time, np.full(len(time), -np.inf) if entry is None else entry], return_inverse=True
             )
             time, entry = ranks.reshape(2, -1) + 1.0 * len(distinct) * sets
-        self.latest_first = np.argsort(-time, kind="stable")
-        self.events = self.latest_first[event[self.latest_first] == 1][::-1]
+        events = np.flatnonzero(event == 1)[::-1]
+        self.events = events[np.argsort(time[events], kind="stable")]
         self.times, self.first, self.time_index, self.ties = np.unique(
             time[self.events], return_index=True, return_inverse=True, return_counts=True
         )
-        self.at_risk = np.searchsorted(-time[self.latest_first], -time[self.events], side="right")
-        self.sets_reached = np.searchsorted(time[self.events], time, side="right")
-        self.gone = (np.arange(len(self.events)) - self.first[self.time_index]) / self.ties[self.time_index]
-        self.tied = len(self.times) < len(self.events)
-        self.matched, self.late = sets, None
+        self.gone = (np.arange(len(events)) - self.first[self.time_index]) / self.ties[self.time_index]
+        self.matched, count, rows = sets, len(self.times), np.arange(len(time))
+
+        # Going back in time, a row joins the running total at its last event time, and leaves it before its entry.
+        # The totals stand in the places 1 to `count`, and the sums over each time's own events stand after them.
+        own_events = count + 1 + self.time_index
+        gather = [(1.0, np.searchsorted(self.times, time, side="right"), rows), (1.0, own_events, self.events)]
         if entry is not None:
-            order = np.argsort(-entry, kind="stable")
-            still_out = np.searchsorted(-entry[order], -time[self.events], side="right")
-            self.late = _LateEntry(order, still_out, np.searchsorted(time[self.events], entry, side="right"))
+            gather.append((-1.0, np.searchsorted(self.times, entry, side="right"), rows))
+        each = np.arange(len(events))
+        spread = [(1.0, each, 1 + self.time_index), (-self.gone, each, own_events)]
+        self._gather = _sparse(gather, (2 * count + 1, len(time)))
+        self._spread = _sparse(spread, (len(events), 2 * count + 1))
+        self._gather_back, self._spread_back = self._gather.T.tocsr(), self._spread.T.tocsr()
 
     def over_rows(self, values: Floats) -> Floats:
         """For each risk set, the sum over its rows."""
-        everyone = values.take(self.latest_first, axis=0).cumsum(axis=0).take(self.at_risk - 1, axis=0)
-        if late := self.late:
-            everyone -= np.cumulative_sum(values[late.order], axis=0, include_initial=True)[late.still_out]
-        return everyone - self.gone[:, None] * self._tied_sum(values[self.events]) if self.tied else everyone
+        sums = self._gather @ values
+        latest_first = sums[len(self.times) : 0 : -1]
+        np.cumsum(latest_first, axis=0, out=latest_first)
+        return self._spread @ sums
 
     def over_sets(self, values: Floats) -> Floats:
-        """For each row, the sum over its risk sets."""
-        running = np.cumulative_sum(values, axis=0, include_initial=True)
-        sums = running.take(self.sets_reached, axis=0)
-        if self.late:
-            sums -= running[self.late.sets_missed]
-        if self.tied:
-            sums[self.events] -= self._tied_sum(self.gone[:, None] * values)
-        return sums
+        """For each row, the sum over its risk sets. It is the transpose of `over_rows`."""
+        sums = self._spread_back @ values
+        earliest_first = sums[1 : len(self.times) + 1]
+        np.cumsum(earliest_first, axis=0, out=earliest_first)
+        return self._gather_back @ sums
 
     def tied_mean(self, values: Floats) -> Floats:
         """For each event, the mean of the values over the events at its time."""
-        return self._tied_sum(values) / self.ties[self.time_index, None] if self.tied else values
+        if len(self.times) == len(self.events):
+            return values
+        return (np.add.reduceat(values, self.first) / self.ties[:, None])[self.time_index]
 
-    def _tied_sum(self, values: Floats) -> Floats:
-        return np.add.reduceat(values, self.first)[self.time_index]
+
+def _sparse(entries: Sequence[tuple[Floats | float, Ints, Ints]], shape: tuple[int, int]) -> sparse.csr_array:
+    """The sum of some (values, rows, columns)."""
+    values, rows, columns = map(np.concatenate, zip(*(np.broadcast_arrays(*own) for own in entries), strict=True))
+    return sparse.csr_array((values, (rows, columns)), shape=shape)
 
 
 class Hazards:

@@ -5,7 +5,7 @@ the null fit. The column is first made orthogonal to the covariates in that info
 slope's variance only at the third order, and the estimate not at all. Where it could matter, a column is left undone.
 """
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from mixfw.numerics.proportional_hazards import NO_INFORMATION, kaplan_meier_tim
 from mixfw.numerics.regression import CoxRegression, GlmRegression, Regression
 from mixfw.numerics.wald import two_sided_p
 
-TOLERANCE = 1e-3
+TOLERANCE = 2e-3
 """The most that a fit's last step may move the linear predictor, and the most that the saving may change a variance."""
 MOST_STEPS = 5
 LEAST_UNEXPLAINED = 1e-3
@@ -59,16 +59,16 @@ class NearNull:
         self.information = float(self.diagonal.sum())
 
     def __call__(self, columns: Floats) -> NearSlopes:
-        centred = np.empty(columns.shape, self.model.dtype)
+        centred = np.empty(columns.shape, self.model.dtype, self.model.order)
         with np.errstate(all="ignore"):  # what overflows or is constant ends as NaN
             np.subtract(columns, (columns @ self.shares)[:, None], out=centred, casting="same_kind")
             explained = centred @ self.curved_terms.T
-            own = explained @ -self.terms
+            own = np.matmul(-explained, self.terms, out=np.empty_like(centred))
             own += centred
             information = (own * own) @ self.diagonal
             found = NearSlopes(
                 *np.full((3, len(columns)), np.nan),
-                spread=np.sqrt(np.vecdot(centred, centred) / centred.shape[1]),
+                spread=np.sqrt(_dot(centred, centred) / centred.shape[1]),
                 reach=np.maximum(centred.max(axis=1), -centred.min(axis=1)),
             )
             start = np.where(
@@ -82,13 +82,13 @@ class NearNull:
         running, others = np.arange(len(own)), None
         for _ in range(MOST_STEPS):
             eta = slope[:, None] * own
-            eta += self.eta if others is None else self.eta + others @ self.terms
+            eta += self.eta if others is None else self.eta + np.matmul(others, self.terms, out=np.empty_like(own))
             point = self.model.at(eta)
             curved = point.curvature(own)
             across, gradient = curved @ self.terms.T, point.score @ self.terms.T
             shared = np.vecdot(across, across)
-            information = np.vecdot(curved, own) - shared
-            step = (np.vecdot(point.score, own) - np.vecdot(across, gradient)) / information
+            information = _dot(curved, own) - shared
+            step = (_dot(point.score, own) - np.vecdot(across, gradient)) / information
             others_step = gradient - step[:, None] * across
             slope, others = slope + step, others_step if others is None else others + others_step
 
@@ -97,16 +97,23 @@ class NearNull:
             done, going = is_near & (move < TOLERANCE), is_near & (move >= TOLERANCE)
             found.value[running[done]], found.variance[running[done]] = slope[done], 1 / information[done]
             if isinstance(point, _CoxPoint) and done.any():
-                score, timed, variance = point.against_time(centred[running])
+                score, timed, variance = point.against_time(np.asarray(centred[running], order="F"))
                 with_others = timed @ self.terms.T
-                with_own = np.vecdot(timed, own) - np.vecdot(with_others, across)
+                with_own = _dot(timed, own) - np.vecdot(with_others, across)
                 score -= np.vecdot(with_others, gradient) + with_own * step
                 variance -= np.vecdot(with_others, with_others) + with_own**2 / information
                 z = score / np.sqrt(np.where(variance > NO_INFORMATION * information, variance, np.nan))
                 found.hazards_p[running[done]] = two_sided_p(z[done])
             if not going.any():
                 return
-            running, slope, others, own = running[going], slope[going], others[going], own[going]
+            if not going.all():
+                running, slope, others = running[going], slope[going], others[going]
+                own = np.asarray(own[going], order=self.model.order)
+
+
+def _dot(left: Floats, right: Floats) -> Floats:
+    """Along the rows of (fit, row). vecdot is the faster only where they lie side by side in memory."""
+    return np.vecdot(left, right) if left.flags.c_contiguous else np.einsum("ij,ij->i", left, right)
 
 
 class _GlmPoint(NamedTuple):
@@ -120,6 +127,7 @@ class _GlmPoint(NamedTuple):
 
 
 class _GlmRows:
+    order: Literal["C", "F"] = "C"
     dtype = np.float32  # twice as fast, and its rounding is a thousandth of the tolerance
 
     def __init__(self, regression: Regression) -> None:
@@ -145,11 +153,12 @@ class _CoxPoint:
         """For each column's product with time: its score, its curvature (fit, row), and its information."""
         timed, twice = self.hazards.weighted(self.time), self.hazards.weighted(self.time**2)
         means = self.hazards.means(columns.T)
-        information = np.vecdot(twice.expected.T, columns**2) - twice.event_weight[:, 0] @ means**2
-        return np.vecdot(timed.scores.T, columns), timed.curvature(columns.T, means).T, information
+        information = _dot(twice.expected.T, columns**2) - twice.event_weight[:, 0] @ means**2
+        return _dot(timed.scores.T, columns), timed.curvature(columns.T, means).T, information
 
 
 class _CoxRows:
+    order: Literal["C", "F"] = "F"  # risk sets sum whole rows of all the fits at a time
     dtype = np.float64  # sums over risk sets are differences of running totals
 
     def __init__(self, regression: CoxRegression) -> None:

@@ -219,6 +219,11 @@ class CoxRegression(Regression):
         eta = self.predictor_columns()[0] @ parameters + self.offset
         return Hazards(self.risk_sets, eta, self.sampling.weights).score[:, None]
 
+    def on(self, columns: Floats, terms: Sequence[str], used: Bools | None = None) -> Self:
+        other = super().on(columns, terms, used)
+        vars(other)["risk_sets"] = self.risk_sets  # they do not depend on the columns
+        return other
+
     def take(self, rows: Ints) -> Self:
         return replace(
             super().take(rows), event=self.event[rows], entry=None if self.entry is None else self.entry[rows]
