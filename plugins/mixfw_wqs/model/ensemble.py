@@ -123,6 +123,8 @@ class TrainingFits:
         sample, n_fits = self._sample, max(self._ensemble.bootstrap, 1)
         width = sample.n_terms + sample.n_slopes * self._size
         cells = max(self._n_rows, width**2, self._table.shape[1]) * sample.n_categories**2
+        # Once it has freed a block this large, glibc reuses smaller ones, and does not map fresh pages at every step.
+        np.empty(CELLS_PER_BATCH)
         step, start = max(CELLS_PER_BATCH // cells, 1), self.start()
         batches = [self._random_fits(min(step, n_fits - done), start, rng) for done in range(0, n_fits, step)]
         return EnsembleFits(*map(np.concatenate, zip(*batches, strict=True)))
