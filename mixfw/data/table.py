@@ -93,11 +93,8 @@ class Cells:
     @cached_property
     def is_plain(self) -> bool:
         """Whether every cell is a finite number, so that a table of thousands of such columns needs no other check."""
-        return (
-            self.text is None
-            and not self.is_factor
-            and 0 < np.count_nonzero(np.isfinite(self.numbers)) == len(self.numbers)
-        )
+        finite = int(np.count_nonzero(np.isfinite(self.numbers)))
+        return self.text is None and not self.is_factor and 0 < finite == len(self.numbers)
 
     @property
     def has_numbers(self) -> bool:

@@ -56,6 +56,8 @@ def strongest_effects(result: xr.Dataset, kind: str) -> Plot:
     order = np.argsort(-first["effect"].values, kind="stable")
     figure, panels = feature_panels(first["feature"][order], len(contrasts))
     for axes, (title, own) in zip(panels, contrasts.items(), strict=True):
+        if axes is not panels[0]:
+            axes.sharex(panels[0])
         draw_intervals(axes, own.isel(feature=order), "effect")
         axes.set(title=title, xlabel="Effect (95% interval)")
     return Plot("effects", figure, f"The {kind} effects on the {len(order)} highest-scoring features.")
@@ -71,15 +73,16 @@ def standard_plots(result: xr.Dataset, estimate: str, unadjusted_p: str | None =
 
 
 def _volcano(contrasts: dict[str, xr.Dataset], estimate: str) -> Plot:
-    figure, panels = panel_grid(len(contrasts), PANELS_IN_A_ROW, 3.4, sharey=True)
-    heights = [own[f"{estimate}_p"].clip(SMALLEST_P).pipe(lambda p: -np.log10(p)) for own in contrasts.values()]
+    figure, panels = panel_grid(len(contrasts), PANELS_IN_A_ROW, 3.4, sharex=True, sharey=True)
+    heights = [-xr.ufuncs.log10(own[f"{estimate}_p"].clip(SMALLEST_P)) for own in contrasts.values()]
     spacing = NAME_HEIGHT * max(float(height.max()) for height in heights)
     for axes, (title, own), height in zip(panels, contrasts.items(), heights, strict=True):
         draw_features(axes, own, own[estimate], height)
         _name_highest(axes, own, own[estimate], height, spacing)
         axes.set(title=title, xlabel=own[estimate].attrs["label"], ylabel="-log10 p")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, markerscale=2)
-    return Plot("volcano", figure, "Volcano plot: each feature's evidence against its estimated change.")
+    any_level = " A feature is selected for a difference at any level." * (len(contrasts) > 1)
+    return Plot("volcano", figure, "Volcano plot: each feature's evidence against its estimated change." + any_level)
 
 
 def _name_highest(axes: "Axes", result: xr.Dataset, x: xr.DataArray, y: xr.DataArray, spacing: float) -> None:
