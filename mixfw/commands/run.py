@@ -62,7 +62,7 @@ class Execution:
             if isinstance(work, Study):
                 tree = run_study(work, workers, cache, self.progress, self.tell)
             else:
-                runner = Runner(workers, cache, self.progress)
+                runner = Runner(workers, cache, self.progress, self.tell)
                 tree = runner.run(work, described)
                 if runner.reused:
                     self.tell(f"Reused from earlier runs: {listing(runner.reused)}.")

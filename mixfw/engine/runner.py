@@ -42,6 +42,7 @@ class Runner:
     executor: Executor
     cache: Cache
     progress: Progress | None = None
+    tell: Callable[[str], None] | None = None
     reused: list[str] = field(default_factory=list)
     """What came from the cache."""
 
@@ -74,12 +75,17 @@ class Runner:
             attrs |= json_attrs(samples=describe_samples(plan, runs), methods_text=asdict(methods_text(plan, runs)))
         return xr.DataTree(xr.Dataset(attrs=attrs), groups)
 
+    def _tell_of(self, name: str, message: str) -> None:
+        if self.tell:
+            self.tell(f"{name}: {message}")
+
     def _outcome(self, plan: Plan, outcome: OutcomePlan, prefix: str) -> Groups:
         groups, predictions = {}, {}
         shared: dict[int, dict[str, FinishedWork[Any]]] = {}
         for fit, first in zip(outcome.fits, first_alike([fit.entry for fit in outcome.fits]), strict=True):
             name = prefix + plan.record.naming(fit.entry.name, outcome.label)
             ctx = context_for(fit, plan.seed, self.executor, partial(self.progress, name) if self.progress else None)
+            ctx = replace(ctx, listener=partial(self._tell_of, name))
             model = _Model(self, name, fit, ctx, shared.setdefault(first, {}))
             group = groups[fit.entry.name] = model.group()
             if outcome.folds and "error" not in group.attrs:

@@ -40,6 +40,7 @@ class Context:
     executor: Executor = inline
     progress: Callable[[str, int, int], None] | None = None
     warnings: list[str] = field(default_factory=list)
+    listener: Callable[[str], None] | None = None
 
     def rng(self, label: str = "") -> np.random.Generator:
         """A new generator at the start of the stream that belongs to `label`."""
@@ -54,6 +55,11 @@ class Context:
         """Tell the user, in the terminal, the report and the stored results."""
         if str(message) not in self.warnings:
             self.warnings.append(str(message))
+
+    def tell(self, message: str) -> None:
+        """Tell a user who waits at the terminal, at once. Nothing is stored, and a task of `map` has no listener."""
+        if self.listener:
+            self.listener(message)
 
     def map(self, label: str, function: Callable[[Item, "Context"], Value], items: Sequence[Item]) -> list[Value]:
         """Call `function(item, ctx)` for each item, perhaps in other processes.
