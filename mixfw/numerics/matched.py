@@ -73,6 +73,65 @@ class SetIntercepts(Likelihood):
         )
 
 
+class CaseChoices:
+    """The ways to choose each set's cases among its rows. A choice has a chance proportional to exp(sum of its eta).
+
+    Attributes:
+        is_informative: For each set, whether it has both cases and controls.
+    """
+
+    def __init__(self, outcome: Floats, sets: Ints) -> None:
+        sizes, cases = np.bincount(sets), np.bincount(sets, outcome).astype(int)
+        self.outcome, self.is_informative = outcome, (cases > 0) & (cases < sizes)
+        by_set, starts = np.argsort(sets, kind="stable"), sizes.cumsum() - sizes
+        self._alike = [
+            (by_set[starts[(sizes == size) & (cases == count)] + np.arange(size)[:, None]], int(count))
+            for size, count in np.unique([sizes[self.is_informative], cases[self.is_informative]], axis=1).T
+        ]
+        """The rows (place, set) of all the sets that have one size and one number of cases, with that number."""
+
+    def log_likelihood(self, predictors: Floats, weights: Floats) -> Floats:
+        """The weighted log chance of the observed cases, at each of the predictors (fit, row)."""
+        total = np.zeros(len(predictors))
+        for rows, count in self._alike:
+            eta = predictors.T[rows]
+            log_total = _running_choices(eta, count)[0]
+            total += weights[rows[0]] @ (np.sum(self.outcome[rows, None] * eta, axis=0) - log_total)
+        return total
+
+    def chances(self, predictor: Floats) -> Floats:
+        """Each row's chance of being a case."""
+        chance = self.outcome.copy()
+        for rows, _, _, takes, needed in self.by_kind(predictor):
+            chance[rows] = np.clip(np.sum(takes * needed, axis=-1), 0, 1)
+        return chance
+
+    def by_kind(self, predictor: Floats) -> Iterator[tuple[Ints, Floats, Floats, Floats, Floats]]:
+        """For each kind of set: its rows, their eta, the log of its denominator, and two arrays (place, set, k - 1).
+
+        The first is the chance that a row is a case if k of the rows up to it are, and the second that k are.
+        """
+        for rows, count in self._alike:
+            log_total, takes = _running_choices(predictor[rows], count)
+            needed = np.zeros_like(takes)
+            needed[-1, :, -1] = 1
+            for place in range(len(rows) - 1, 0, -1):
+                needed[place - 1] = needed[place] * (1 - takes[place])
+                needed[place - 1, :, :-1] += (needed[place] * takes[place])[:, 1:]
+            yield rows, predictor[rows], log_total, takes, needed
+
+
+def _running_choices(eta: Floats, count: int) -> tuple[Floats, Floats]:
+    """From eta (place, ...): the log denominator, and a row's chance of being a case if k of those up to it are."""
+    log_sums = np.tile(np.r_[0, np.full(count, -1e300)], (*eta.shape[1:], 1))
+    takes = np.zeros((*eta.shape, count))
+    for take, own in zip(takes, eta, strict=True):
+        with_row = own[..., None] + log_sums[..., :-1]
+        log_sums[..., 1:] = np.logaddexp(log_sums[..., 1:], with_row)
+        take[:] = np.exp(with_row - log_sums[..., 1:])
+    return log_sums[..., -1], takes
+
+
 class ConditionalLogistic(Likelihood):
     """The exact likelihood of which rows of each set are its cases, given how many are (Gail and others, 1981).
 
@@ -81,16 +140,9 @@ class ConditionalLogistic(Likelihood):
     """
 
     def __init__(self, outcome: Floats, design: Floats, offset: Floats, sets: Ints, terms: Sequence[str]) -> None:
-        sizes, cases = np.bincount(sets), np.bincount(sets, outcome).astype(int)
-        is_informative = (cases > 0) & (cases < sizes)
-        super().__init__([within_sets(design, sets) * is_informative[sets, None]], terms)
+        self._choices = CaseChoices(outcome, sets)
+        super().__init__([within_sets(design, sets) * self._choices.is_informative[sets, None]], terms)
         self.outcome, self.offset, self.sets = outcome, offset, sets
-        by_set, starts = np.argsort(sets, kind="stable"), sizes.cumsum() - sizes
-        self._alike = [
-            (by_set[starts[(sizes == size) & (cases == count)] + np.arange(size)[:, None]], int(count))
-            for size, count in np.unique([sizes[is_informative], cases[is_informative]], axis=1).T
-        ]
-        """The rows (place, set) of all the sets that have one size and one number of cases, with that number."""
 
     def start(self) -> Floats:
         return np.zeros(len(self.basis))
@@ -109,14 +161,12 @@ class ConditionalLogistic(Likelihood):
 
     def _centred(self, position: Floats) -> tuple[Floats, Floats]:
         """Each row's chance of being a case, and the columns centred by its variance."""
-        chance = self.outcome.copy()
-        for rows, _, _, takes, needed in self._choices(position):
-            chance[rows] = np.clip(np.sum(takes * needed, axis=-1), 0, 1)
+        chance = self._choices.chances(self.columns[0] @ position + self.offset)
         return chance, within_sets(self.columns[0], self.sets, chance * (1 - chance))
 
     def _surface(self, position: Floats, weights: Floats) -> tuple[float, Floats, Floats]:
         value, gradient, information = 0.0, np.zeros(len(position)), np.zeros((len(position), len(position)))
-        for rows, eta, log_total, takes, needed in self._choices(position):
+        for rows, eta, log_total, takes, needed in self._choices.by_kind(self.columns[0] @ position + self.offset):
             x, weight, cases = self.columns[0][rows], weights[rows[0]], self.outcome[rows]
             value += weight @ (np.sum(cases * eta, axis=0) - log_total)
             gradient += np.einsum("s,rs,rsp->p", weight, cases - np.sum(takes * needed, axis=-1), x)
@@ -130,22 +180,3 @@ class ConditionalLogistic(Likelihood):
                 information += root.T @ root
                 means[:, 1:] += take[..., None] * step
         return value, gradient, information
-
-    def _choices(self, position: Floats) -> Iterator[tuple[Ints, Floats, Floats, Floats, Floats]]:
-        """For each kind of set: its rows, their eta, the log of its denominator, and two arrays (place, set, k - 1).
-
-        The first is the chance that a row is a case if k of the rows up to it are, and the second that k are.
-        """
-        for rows, count in self._alike:
-            eta = (self.columns[0] @ position + self.offset)[rows]
-            log_sums = np.tile(np.r_[0, np.full(count, -1e300)], (rows.shape[1], 1))
-            takes, needed = np.zeros((2, *rows.shape, count))
-            for take, own in zip(takes, eta, strict=True):
-                with_row = own[:, None] + log_sums[:, :-1]
-                log_sums[:, 1:] = np.logaddexp(log_sums[:, 1:], with_row)
-                take[:] = np.exp(with_row - log_sums[:, 1:])
-            needed[-1, :, -1] = 1
-            for place in range(len(rows) - 1, 0, -1):
-                needed[place - 1] = needed[place] * (1 - takes[place])
-                needed[place - 1, :, :-1] += (needed[place] * takes[place])[:, 1:]
-            yield rows, eta, log_sums[:, -1], takes, needed
