@@ -25,7 +25,7 @@ class Summary:
         pooled = np.concatenate(draws)
         return cls(pooled.mean(axis=0), pooled.std(axis=0, ddof=1), *np.quantile(pooled, [0.025, 0.975], axis=0))
 
-    def rescaled(self, unit: float, origin: float = 0) -> Self:
+    def rescaled(self, unit: float, origin: Floats | float = 0) -> Self:
         """The summary of `origin + unit * draws`, for a positive unit."""
         value, lower, upper = (origin + unit * each for each in (self.value, self.lower, self.upper))
         return type(self)(value, unit * self.sd, lower, upper)

@@ -1,6 +1,7 @@
 """The method and its rule `dynamic_pip` as the core sees them, with the checks on the data."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations
 from typing import Any, ClassVar, Self
 
@@ -9,6 +10,7 @@ import xarray as xr
 from pydantic import Field, model_validator
 
 from mixfw.numerics.arrays import Bools, Floats
+from mixfw.numerics.likelihood import NoMaximum
 from mixfw.plugin import (
     Capabilities,
     Context,
@@ -19,26 +21,25 @@ from mixfw.plugin import (
     Rule,
     Selection,
     at_key,
-    listing,
+    named_columns,
     select_names,
 )
-from mixfw.plugin.results import JOINT_PERCENTILES, ScoreKind
+from mixfw.plugin.method import Wanted
+from mixfw.plugin.problem import DESIGN_KEYS
+from mixfw.plugin.results import ScoreKind
 from mixfw_bkmr import plots, text
-from mixfw_bkmr.model.data import KernelData, UnitScaling
+from mixfw_bkmr.analysis import Analysis, modifier_in
 from mixfw_bkmr.model.inference import ChainRun, StoppingGoal, predict, run_chains, summarise
-from mixfw_bkmr.model.kernel import spread_knots
-from mixfw_bkmr.model.likelihood import highest_rank
-from mixfw_bkmr.model.posterior import BkmrModel
-from mixfw_bkmr.model.priors import GammaDistribution, KernelPrior
+from mixfw_bkmr.model.posterior import highest_rank
+from mixfw_bkmr.model.screening import log_bayes_factors
 from mixfw_bkmr.model.summaries import Readout
-from mixfw_bkmr.model.surrogates import log_bayes_factors
-from mixfw_bkmr.options import BkmrOptions, Candidates, GammaPrior, Sigma2Prior
+from mixfw_bkmr.options import BkmrOptions, GammaPrior, Sigma2Prior
 from mixfw_bkmr.results import result_tree, with_pair_role
 
+FAMILIES = ("gaussian", "binomial", "poisson", "negative_binomial", "survival")
 TOP_PAIRED = 5
 MOST_PAIR_VALUES = 150_000
-
-SOLVER_TOLERANCE = 1e-5
+MOST_STRATA = 8
 
 
 class Bkmr(BkmrOptions):
@@ -49,7 +50,7 @@ class Bkmr(BkmrOptions):
     citations = text.CITATIONS
 
     def capabilities(self) -> Capabilities:
-        return Capabilities("probability", families=("gaussian", "binomial"), honours=("cluster",), most_features=500)
+        return Capabilities("probability", families=FAMILIES, honours=DESIGN_KEYS, most_features=500)
 
     def default_rule(self) -> str:
         return "credible_sets"
@@ -57,13 +58,17 @@ class Bkmr(BkmrOptions):
     def published_rule(self) -> dict[str, Any]:
         return {"use": "fixed", "threshold": 0.5}
 
-    def inputs(self) -> Mapping[str, NewRows]:
-        knots = {} if isinstance(self.knots, int | None) else {"knots": NewRows(self.knots, with_covariates=False)}
-        return knots | ({"predict": NewRows(self.predict)} if self.predict else {})
+    def inputs(self) -> Mapping[str, Wanted]:
+        wanted: dict[str, Wanted] = {**named_columns(modifier=self.modifier)}
+        if not isinstance(self.knots, int | None):
+            wanted["knots"] = NewRows(self.knots, with_covariates=False)
+        return wanted | ({"predict": NewRows(self.predict)} if self.predict else {})
 
     def check(self, problem: Problem) -> None:
-        _check_data(problem, self._terms)
-        self._prior(problem)
+        analysis = Analysis(self, problem)
+        _check_modifier(analysis)
+        _check_data(analysis)
+        _ = analysis.prior  # it refuses groups and priors that do not suit the features
         pairs = self._pairs(problem, np.zeros(len(problem.features)))
         if len(pairs) * len(self.summaries.others) * self.summaries.grid > MOST_PAIR_VALUES:
             message = f"{len(pairs) // 2} pairs need more than {MOST_PAIR_VALUES:,} points on their curves."
@@ -71,18 +76,21 @@ class Bkmr(BkmrOptions):
         count = problem.new_rows["knots"].n_rows if "knots" in problem.new_rows else self.knots
         if isinstance(count, int) and (most := highest_rank(problem.n_rows)) < count < problem.n_rows:
             raise InputError(f"with {problem.n_rows:,} rows, the memory limit allows {most} knots. Use fewer.", "knots")
-        if problem.cluster is None and self.cluster_prior != GammaPrior():
-            raise InputError("there are no clusters. Name them with `data.cluster`, or remove this.", "cluster_prior")
-        if problem.family.has_event and self.sigma2_prior != Sigma2Prior():
-            raise InputError("sigma2 is 1 for a binary outcome. Remove this prior.", "sigma2_prior")
+        if not analysis.has_random_intercepts and self.cluster_prior != GammaPrior():
+            fault = "here the clusters are part of the design, and have no random intercepts. Remove this prior."
+            none = "there are no clusters. Name them with `data.cluster`, or remove this."
+            raise InputError(fault if problem.cluster else none, "cluster_prior")
+        if problem.family != "gaussian" and self.sigma2_prior != Sigma2Prior():
+            raise InputError("only a Gaussian outcome has a sigma2. Remove this prior.", "sigma2_prior")
 
     def fit(self, problem: Problem, ctx: Context) -> xr.DataTree:
-        units, model, readout, run = self._sample(problem, ctx)
-        readout = readout._replace(pairs=self._pairs(problem, np.mean(run.draws.r > 0, axis=(0, 1))))
-        summaries = summarise(model, run, readout, ctx)
-        for message in text.data_warnings(self, problem, readout):
+        analysis = Analysis(self, problem)
+        readout = analysis.readout()
+        run = self._sample(analysis, readout, ctx)
+        readout = readout._replace(pairs=self._pairs(problem, run.pip))
+        for message in text.data_warnings(analysis, readout):
             ctx.warn(message)
-        return result_tree(problem, problem.terms[self._terms], units, readout, run, summaries)
+        return result_tree(analysis, readout, run, summarise(run, readout, ctx))
 
     def after_pooling(self, result: xr.Dataset) -> xr.Dataset:
         return with_pair_role(result)
@@ -91,76 +99,35 @@ class Bkmr(BkmrOptions):
         return np.concatenate(result["posterior"]["included"].transpose("chain", "draw", "feature").values > 0)
 
     def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
-        """A binary outcome's 0 and 1 are taken as numbers."""
-        features, outcome, prior = problem.feature_matrix, problem.outcome.values, Sigma2Prior()
-        units = UnitScaling(features, outcome, binary=False, standardize=True, intercept=True)
-        clusters = problem.sampling.units if problem.cluster else None
-        data = KernelData(units.features(features), problem.design, (prior.shape, prior.rate), clusters)
-        forced = Candidates.of(problem.feature_names, {}, self.force).forced
-        return log_bayes_factors(data, units.outcome(outcome), forced)
+        analysis = Analysis(self.model_copy(update={"standardize": True, "intercept": True, "knots": None}), problem)
+        model = replace(analysis.model(), knots=None)
+        forced = [*analysis.candidates.forced, *range(len(problem.features), len(model.points))]
+        return log_bayes_factors(model, analysis.first_estimates[1], forced)[: len(problem.features)]
 
     def rough_text(self) -> str:
-        return "not the PIP, but a Bayes factor for the feature at fixed kernels, with the outcome taken as continuous"
+        return "not the PIP, but an approximate Bayes factor for the feature at fixed kernels"
 
     def without_extras(self) -> Self:
         summaries = self.summaries.model_copy(update={"grid": 2, "pairs": []})
         return self.model_copy(update={"predict": None, "summaries": summaries})
 
-    def predict_held_out(self, training: Problem, held_out: Problem, ctx: Context) -> Floats:
-        units, model, _, run = self._sample(training, ctx)
-        mean = predict(model, run, units.features(held_out.feature_matrix), held_out.design[:, self._terms], ctx)
-        return units.outcome_centre + units.outcome_spread * mean
+    def predict_held_out(self, training: Problem, held_out: Problem, ctx: Context) -> Floats | None:
+        if training.matched or not training.family.predictable:
+            return None
+        analysis = Analysis(self, training)
+        rows = analysis.rows(held_out)
+        if held_out.offset:
+            rows = rows._replace(base=rows.base + held_out.offset.values)
+        return predict(self._sample(analysis, analysis.readout(), ctx), rows, ctx)
 
     def methods_text(self, problem: Problem) -> str:
-        return " ".join(text.methods_text(self, problem))
+        return " ".join(text.methods_text(Analysis(self, problem)))
 
     def findings(self, result: xr.DataTree) -> Iterator[str]:
         return text.findings(self, result)
 
     def plots(self, result: xr.DataTree) -> Iterator[Plot]:
         return plots.all_plots(result, self.r_prior)
-
-    @property
-    def _terms(self) -> slice:
-        return slice(0 if self.intercept else 1, None)
-
-    def _prior(self, problem: Problem) -> KernelPrior:
-        with at_key("r_prior"):
-            slabs = self.r_prior.slabs(problem.feature_names)
-        slots, fixed_r = Candidates.of(problem.feature_names, self.groups, self.force).slots(slabs, self.forced_r)
-        lambda_h = GammaDistribution(self.lambda_prior.mean, self.lambda_prior.sd)
-        return KernelPrior(slots, fixed_r, lambda_h, (self.inclusion_prior.a, self.inclusion_prior.b))
-
-    def _model(self, problem: Problem, units: UnitScaling) -> BkmrModel:
-        features = units.features(problem.feature_matrix)
-        knots = spread_knots(features, self.knots) if isinstance(self.knots, int) else None
-        if "knots" in problem.new_rows:
-            knots = units.features(problem.new_rows["knots"].feature_matrix).T.copy()
-        precision_prior = None if problem.family.has_event else (self.sigma2_prior.shape, self.sigma2_prior.rate)
-        clusters = problem.sampling.units if problem.cluster else None
-        data = KernelData(features, problem.design[:, self._terms], precision_prior, clusters, knots)
-        cluster_prior = GammaDistribution(self.cluster_prior.mean, self.cluster_prior.sd)
-        return BkmrModel(data, units.outcome(problem.outcome.values), self._prior(problem), cluster_prior)
-
-    def _readout(self, problem: Problem, units: UnitScaling) -> Readout:
-        stated, (lowest, highest) = self.summaries, units.features(problem.feature_range)
-        wanted = list({*JOINT_PERCENTILES, *stated.levels, stated.reference, *stated.contrast, *stated.others, 50})
-        groups, new_rows = Candidates.of(problem.feature_names, self.groups, self.force).groups, None
-        if new := problem.new_rows.get("predict"):
-            new_rows = units.features(new.feature_matrix), new.design[:, self._terms]
-        points = np.percentile(units.features(problem.reference_matrix), wanted, axis=0)
-        return Readout(
-            percentiles=dict(zip(wanted, points, strict=True)),
-            grid=np.linspace(lowest, highest, stated.grid),
-            joint=JOINT_PERCENTILES,
-            levels=stated.levels,
-            reference=stated.reference,
-            contrast=stated.contrast,
-            others=stated.others,
-            candidates=[feature for members in groups.values() for feature in members],
-            groups=groups if self.groups else {},
-            new_rows=new_rows,
-        )
 
     def _pairs(self, problem: Problem, pip: Floats) -> list[tuple[int, int]]:
         stated, names = self.summaries.pairs, problem.feature_names
@@ -174,56 +141,49 @@ class Bkmr(BkmrOptions):
             pairs = [(names.index(one), names.index(other)) for one, other in members]
         return sorted({*pairs, *((other, one) for one, other in pairs)})
 
-    def _sample(self, problem: Problem, ctx: Context) -> tuple[UnitScaling, BkmrModel, Readout, ChainRun]:
-        binary = problem.family.has_event
-        units = UnitScaling(problem.feature_matrix, problem.outcome.values, binary, self.standardize, self.intercept)
-        model, readout = self._model(problem, units), self._readout(problem, units)
-        run = run_chains(model, readout, self.chains, self.warmup, self.draws, StoppingGoal(self.precision), ctx)
+    def _sample(self, analysis: Analysis, readout: Readout, ctx: Context) -> ChainRun:
+        model, nuisance, goal = analysis.model(), analysis.first_estimates[1], StoppingGoal(self.precision)
+        run = run_chains(model, nuisance, readout, self.chains, self.warmup, self.draws, goal, ctx)
         for message in text.run_warnings(run, stated_draws=bool(self.draws)):
             ctx.warn(message)
-        return units, model, readout, run
+        return run
 
 
-def _check_data(problem: Problem, terms: slice) -> None:
-    design, names = problem.design[:, terms], np.array(problem.terms[terms])
-    if problem.n_rows <= len(names) + 2:
+def _check_data(analysis: Analysis) -> None:
+    problem, n_terms = analysis.problem, len(analysis.regression.terms)
+    if problem.n_rows <= n_terms + 2:
         raise InputError(
-            f"{problem.n_rows} rows are too few for {len(names)} coefficients and a surface. Use fewer covariates."
+            f"{problem.n_rows} rows are too few for {n_terms} coefficients and a surface. Use fewer covariates."
         )
-    if (cluster := problem.cluster) and (count := len(cluster.levels or ())) in (1, problem.n_rows):
+    cluster = problem.cluster if analysis.has_random_intercepts else None
+    if cluster and (count := len(cluster.levels or ())) in (1, problem.n_rows):
         fault = "has a single level" if count == 1 else "has one row in every level"
         raise InputError(
             f"the cluster column {cluster.name} {fault}, so the clusters' variance cannot be estimated. "
             "Remove `data.cluster`."
         )
-    if problem.family.has_event and (separating := _separating_terms(design, problem.outcome.values)):
-        raise InputError(
-            f"the covariates separate the outcome {problem.outcome.name} through "
-            f"{listing(name for name in names[separating] if name != 'Intercept')}, so their coefficients have no "
-            "finite estimate. Remove one of those, or merge the levels that have only one outcome."
-        )
+    try:
+        _ = analysis.first_estimates
+    except NoMaximum as error:
+        raise InputError(f"the covariates have a flat prior, and for {problem.outcome.name} {error}") from None
 
 
-def _separating_terms(design: Floats, events: Floats) -> list[int]:
-    """Terms that separate the events from the other rows, none of which can be spared."""
-    signed = np.unique(design / np.abs(design).max(axis=0) * (2 * events - 1)[:, None], axis=0)
-    needed = list(range(design.shape[1]))
-    if not _separates(signed):
-        return []
-    for term in reversed(range(design.shape[1])):
-        if _separates(signed[:, rest := [other for other in needed if other != term]]):
-            needed = rest
-    return needed
-
-
-def _separates(signed: Floats) -> bool:
-    """Whether some combination of the columns is never below 0, and somewhere above it."""
-    from scipy.optimize import linprog  # slow to import, and only binary outcomes need it
-
-    if not signed.size:
-        return False
-    best = linprog(-signed.sum(axis=0), A_ub=-signed, b_ub=np.zeros(len(signed)), bounds=(-1, 1))
-    return bool(-best.fun > SOLVER_TOLERANCE)
+def _check_modifier(analysis: Analysis) -> None:
+    problem = analysis.problem
+    if not (column := modifier_in(problem, analysis.options.modifier)):
+        return
+    if column.name in problem.feature_names:
+        raise InputError(f"{column.name} is a feature. Remove it from `features`, or read `pair_curve`.", "modifier")
+    if column.name in [own.name for own in (problem.outcome, problem.event) if own]:
+        raise InputError(f"{column.name} is the outcome. Name another column.", "modifier")
+    if np.ptp(column.values) == 0:
+        raise InputError(f"{column.name} has one value in all the rows used. Name another column.", "modifier")
+    if (count := len(column.levels or ())) > MOST_STRATA:
+        raise InputError(f"{column.name} has {count} levels, and the limit is {MOST_STRATA}. Merge some.", "modifier")
+    if "knots" in problem.new_rows:
+        raise InputError("a table of knots has no place for the modifier. Give a number of knots.", "knots")
+    if "predict" in problem.new_rows and not modifier_in(problem.new_rows["predict"], column.name):
+        raise InputError(f"the new rows need their {column.name}. List it under `data.covariates` too.", "predict")
 
 
 class DynamicPip(Rule):

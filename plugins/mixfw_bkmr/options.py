@@ -2,15 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
-import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, model_validator
 
-from mixfw.numerics.arrays import Floats
 from mixfw.plugin import InputError, Method, Names, Options, at_key, listing, select_names
 from mixfw.plugin.options import FileOrPath
-from mixfw_bkmr.model.priors import GammaDistribution, InverseUniformSlab, Slab, Slot, UniformSlab
+from mixfw_bkmr.model.priors import GammaDistribution, InverseUniformSlab, Slab, Slot, UniformSlab, fixed_slab
 
 SLAB_DEFAULTS = {
     "inverse_uniform": {"lower": 0.0, "upper": 100.0},
@@ -140,10 +138,18 @@ class SummaryOptions(Options):
 class BkmrOptions(Method):
     """What a spec may state under `use: bkmr`."""
 
+    published: ClassVar = {"link": "probit", "unskew": False}
+
+    link: Literal["logit", "probit"] = "logit"
+    """For a binary outcome. The logit gives log odds ratios, as the other methods do. Matched sets always have it."""
+    modifier: str | None = None
+    """A column by whose levels, or quartiles, the surface may differ. It joins the kernel and the covariates."""
     intercept: bool = True
     """Without one, as R's bkmr is usually called, the surface has to carry the outcome's mean."""
     standardize: bool = True
     """Centre each feature and divide it by its standard deviation, so that its unit cannot matter."""
+    unskew: bool = True
+    """With `standardize`, first give each skewed feature a shifted logarithm. Summaries stay in the features' units."""
     groups: dict[str, Names] = Field(default={})
     """Each group's name, with its features. At most one feature of a group is in the model."""
     force: Names = Field(default=[])
@@ -206,16 +212,13 @@ class Candidates(NamedTuple):
         indices = {group: [position[name] for name in names] for group, names in members.items()}
         return cls([position[name] for name in forced], indices)
 
-    def slots(
-        self, slabs: Sequence[Slab], forced_r: Literal["separate", "shared"] | float
-    ) -> tuple[list[Slot], Floats]:
-        """The r that are sampled, and for each feature the r that is fixed, or else 0."""
+    def slots(self, slabs: Sequence[Slab], forced_r: Literal["separate", "shared"] | float) -> list[Slot]:
+        """The kernel's r, each with its features and its prior."""
         slots = [
             Slot((feature,), slabs[feature], group)
             for group, members in enumerate(self.groups.values())
             for feature in members
         ]
-        fixed = np.zeros(len(slabs))
         if forced_r == "separate":
             slots += [Slot((feature,), slabs[feature], None) for feature in self.forced]
         elif not self.forced:
@@ -225,5 +228,5 @@ class Candidates(NamedTuple):
                 raise InputError("features that share one r need one prior. Give them the same numbers.", "r_prior")
             slots.append(Slot(tuple(self.forced), slabs[self.forced[0]], None))
         else:
-            fixed[self.forced] = forced_r
-        return slots, fixed
+            slots.append(Slot(tuple(self.forced), fixed_slab(forced_r), None))
+        return slots

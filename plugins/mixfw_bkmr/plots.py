@@ -32,6 +32,9 @@ def all_plots(tree: xr.DataTree, r_prior: RPrior) -> Iterator[Plot]:
     if "group_pip" in result:
         yield _group_overall(result)
     yield _overall(result)
+    if "stratum" in result.dims:
+        yield _overall_by_stratum(result)
+        yield _curves_by_stratum(strongest(result, MOST_PANELS))
     yield _singles(strongest(result))
     yield _curves(strongest(result, MOST_PANELS))
     if pairs := _ranked_pairs(result):
@@ -46,7 +49,9 @@ def all_plots(tree: xr.DataTree, r_prior: RPrior) -> Iterator[Plot]:
 
 def _change_label(result: xr.Dataset) -> str:
     scale = result["joint"].attrs["scale"]
-    return "Change in the outcome" if scale == OUTCOME_SCALE else f"Change on the {scale} scale"
+    return {OUTCOME_SCALE: "Change in the outcome", "probit": "Change on the probit scale"}.get(
+        scale, scale.capitalize()
+    )
 
 
 def _panels(count: int, height: float = 1.8, **sharing: bool) -> tuple["Figure", list["Axes"]]:
@@ -88,6 +93,37 @@ def _overall(result: xr.Dataset) -> Plot:
         axes.set(xlabel="Percentile of every feature", ylabel=labels[name])
     reference = result["overall"].attrs["reference"]
     return Plot("overall", figure, f"All features together, against all at percentile {reference:g}, with a 95% band.")
+
+
+def _overall_by_stratum(result: xr.Dataset) -> Plot:
+    figure, (left, right) = _panels(2, height=2.2, sharey=True)
+    first = result["stratum"].values[0]
+    for stratum, colour in zip(result["stratum"].values, cycle(COLOURS)):
+        own = result.sel(stratum=stratum)
+        figures.draw_band(left, own["level"], own, "stratum_overall", color=colour, label=stratum)
+        if stratum != first:
+            figures.draw_band(right, own["level"], own.sel(compared=stratum), "overall_difference", color=colour)
+    for axes, title in ((left, "In each level"), (right, f"Less that in {first}")):
+        figures.draw_reference(axes, y=0)
+        axes.set(title=title, xlabel="Percentile of every feature")
+    left.set_ylabel(_change_label(result))
+    left.legend()
+    return Plot(
+        "strata", figure, "All features together in each level of the modifier, and the differences, with 95% bands."
+    )
+
+
+def _curves_by_stratum(result: xr.Dataset) -> Plot:
+    figure, panels = _panels(result.sizes["feature"], sharey=True)
+    for axes, feature in zip(panels, result["feature"].values, strict=True):
+        figures.draw_reference(axes, y=0)
+        for stratum, colour in zip(result["stratum"].values, cycle(COLOURS)):
+            own = result.sel(feature=feature, stratum=stratum)
+            figures.draw_band(axes, own["grid_value"], own, "stratum_curve", color=colour, label=stratum)
+        axes.set_title(feature)
+    panels[0].legend()
+    figure.supylabel(_change_label(result), fontsize="medium")
+    return Plot("stratum_curves", figure, "One feature at a time in each level of the modifier, with 95% bands.")
 
 
 def _group_overall(result: xr.Dataset) -> Plot:
@@ -193,7 +229,7 @@ def _traces(posterior: xr.Dataset) -> Plot:
         "Features in": thinned["included"].sum("feature"),
         "log10 lambda_h": thinned["lambda_h"].pipe(np.log10),
     }
-    traces |= {name: thinned[name] for name in ("lambda_cluster", "sigma2") if name in thinned}
+    traces |= {name: thinned[name] for name in ("lambda_cluster", "theta", "sigma2") if name in thinned}
     traces = {name: trace for name, trace in traces.items() if trace.max() > trace.min()}
     figure, panels = _panels(len(traces), height=1.5)
     for axes, (name, trace) in zip(panels, traces.items(), strict=True):

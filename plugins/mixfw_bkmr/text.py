@@ -5,11 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from mixfw.plugin import Problem, listing
+from mixfw.plugin import interval_text, labels_of, listing
 from mixfw.plugin.helpers import chains_text
+from mixfw_bkmr.analysis import Analysis
 from mixfw_bkmr.model.inference import ChainRun
 from mixfw_bkmr.model.summaries import Readout
-from mixfw_bkmr.options import SLAB_DEFAULTS, BkmrOptions, Candidates, GammaPrior, RPrior
+from mixfw_bkmr.options import SLAB_DEFAULTS, BkmrOptions, GammaPrior, RPrior
 
 CITATIONS = (
     "Bobb JF, Valeri L, Claus Henn B, Christiani DC, Wright RO, Mazumdar M, et al. (2015). Bayesian kernel machine "
@@ -19,24 +20,35 @@ CITATIONS = (
 )
 R_PRIOR_WORDS = {"inverse_uniform": "uniform on 1/r", "uniform": "uniform on r", "gamma": "gamma on r"}
 
+NOTICEABLE_LEFT_OUT, TOLERABLE_SHARE = 10, 0.05
 FAR_FROM_ZERO_SDS = 2
 # A prior allows only noise where r times the feature's variance passes the second even at this logit of its quantile.
 SMOOTH_LOGIT, MOST_ROUGHNESS = -3, 2
 
 
-def methods_text(options: BkmrOptions, problem: Problem) -> Iterator[str]:
-    """The sentences that say how the model was fitted with these options, for a paper's methods paragraph."""
-    link = "a probit link and " if problem.family.has_event else ""
+def methods_text(analysis: Analysis) -> Iterator[str]:
+    """The sentences that say how the model was fitted, for a paper's methods paragraph."""
+    options, problem = analysis.options, analysis.problem
+    model = "probit regression" if analysis.is_probit else problem.model_name
     units = "standardised features" if options.standardize else "features in their own units"
     intercept = "" if options.intercept else ", without an intercept"
-    yield f"Bayesian kernel machine regression was fitted with {link}a Gaussian kernel on the {units}{intercept}."
-    if problem.cluster:
+    yield f"Bayesian kernel machine regression added to {model} a Gaussian kernel on the {units}{intercept}."
+    if skewed := [problem.labels(problem.feature_names[index]) for index in np.flatnonzero(analysis.scale.sides)]:
+        yield f"Skewed features ({listing(skewed)}) entered the kernel as shifted logarithms."
+    if options.modifier:
+        yield f"The surface could differ by {problem.labels(options.modifier)}, which was always in the kernel."
+    if problem.cluster and analysis.has_random_intercepts:
         cluster = problem.labels(problem.cluster.name)
         yield f"Each {cluster} had a random intercept, whose {_ratio(options.cluster_prior)}."
+    if analysis.is_design_based:
+        yield (
+            f"The {'weighted ' if problem.weights else ''}likelihood was tempered by its estimated design effect, and "
+            f"intervals took their sampling variance from a sandwich estimator over the {problem.sampling.unit_name}."
+        )
     if options.knots is not None:
         count = problem.new_rows["knots"].n_rows if "knots" in problem.new_rows else options.knots
         yield f"The kernel was replaced by a predictive process on {count} knots."
-    yield from _selection(options, problem)
+    yield from _selection(analysis)
     yield f"The prior of r was {_r_prior_text(options.r_prior)}, and the surface's {_ratio(options.lambda_prior)}."
     length = (
         f"for {options.draws:,} draws each"
@@ -46,9 +58,9 @@ def methods_text(options: BkmrOptions, problem: Problem) -> Iterator[str]:
     yield f"{'One Markov chain was' if options.chains == 1 else f'{options.chains} Markov chains were'} run {length}."
 
 
-def _selection(options: BkmrOptions, problem: Problem) -> Iterator[str]:
+def _selection(analysis: Analysis) -> Iterator[str]:
+    options, problem, candidates = analysis.options, analysis.problem, analysis.candidates
     features = problem.feature_names
-    candidates = Candidates.of(features, options.groups, options.force)
     if not candidates.groups:
         yield "All features were kept in the model."
     else:
@@ -73,7 +85,7 @@ def _r_prior_text(prior: RPrior) -> str:
 
 
 def findings(options: BkmrOptions, result: xr.DataTree) -> Iterator[str]:
-    """Sentences on convergence, on the probability that no feature matters, and on the groups."""
+    """Sentences on convergence, on the probability that no feature matters, on the groups and on a modifier."""
     error = float(result["pip_mcse"].max())
     yield f"{chains_text(result)}, and the PIPs' Monte Carlo error at most {error:.3f}."
     if not options.force:
@@ -81,25 +93,38 @@ def findings(options: BkmrOptions, result: xr.DataTree) -> Iterator[str]:
     if options.groups:
         pips = result["group_pip"].to_series().sort_values(ascending=False)
         yield f"The groups' PIPs are {listing(f'{group} {pip:.2f}' for group, pip in pips.items())}."
+    if "design_effect" in result:
+        yield f"The likelihood was tempered by a design effect of {float(result['design_effect']):.2f}."
+    if "stratum_joint" in result:
+        top, modifier = result.to_dataset().isel(percentile=-1), labels_of(result)(options.modifier or "")
+        levels = top["stratum"].values.tolist()
+        each = (f"{level} {interval_text(top.sel(stratum=level), 'stratum_joint')}" for level in levels)
+        gaps = (f"{level} {interval_text(top.sel(compared=level), 'joint_difference')}" for level in levels[1:])
+        yield f"The joint effect by {modifier}: {'; '.join(each)}. Against {levels[0]}: {'; '.join(gaps)}."
 
 
 def run_warnings(run: ChainRun, stated_draws: bool) -> Iterator[str]:
-    """Warnings that the chains have not converged, or that the memory limit refused some proposals."""
+    """Warnings that the chains have not converged, or that the limit on the kernel's rank mattered."""
     if run.diagnostics.failures:
         remedy = "Raise `draws`, or leave it unset" if stated_draws else "Set more `draws` and a longer `warmup`"
+        if run.ran_out_of_time:
+            remedy = "The surface is so rough that each draw is slow. Look for rows that repeat, or set `knots`"
         yield f"The chains have not converged: {'; '.join(run.diagnostics.failures)}. {remedy}."
-    if refused := int(run.draws.out_of_reach.sum()):
+    if (share := np.mean(run.draws.left_out > NOTICEABLE_LEFT_OUT)) > TOLERABLE_SHARE:
         yield (
-            f"{refused} of {run.draws.out_of_reach.size:,} proposals were refused because their kernel was too "
-            "rough for the memory limit, so the posterior leaves such surfaces out. `knots` avoids that."
+            f"In {share:.0%} of the draws the kernel needed a higher rank than memory allows, so the finest detail of "
+            "the surface is left out. Fewer features, or `groups`, would keep it."
         )
 
 
-def data_warnings(options: BkmrOptions, problem: Problem, readout: Readout) -> Iterator[str]:
+def data_warnings(analysis: Analysis, readout: Readout) -> Iterator[str]:
     """Warnings about options that do not suit the data, and about summaries that the data cannot support."""
+    options, problem = analysis.options, analysis.problem
+    if analysis.is_design_based:
+        yield from problem.sampling.cautions()
     outcome, names = problem.outcome.values, np.array(problem.feature_names)
     is_far_from_zero = abs(outcome.mean()) > FAR_FROM_ZERO_SDS * outcome.std(ddof=1)
-    if is_far_from_zero and not options.intercept and not problem.family.has_event:
+    if is_far_from_zero and not options.intercept and problem.family == "gaussian":
         yield (
             "With `intercept: false` the surface has to carry the outcome's mean, "
             "which is far from 0, and that moves the PIPs."
@@ -115,7 +140,8 @@ def data_warnings(options: BkmrOptions, problem: Problem, readout: Readout) -> I
         low, high = readout.contrast
         yield f"The percentiles {low:g} and {high:g} of {listing(flat)} coincide, so `single` is 0 there."
     if readout.new_rows:
-        outside = (readout.new_rows[0] < readout.grid[0]) | (readout.new_rows[0] > readout.grid[-1])
+        points = readout.new_rows.points[:, : len(names)]
+        outside = (points < readout.grid[0]) | (points > readout.grid[-1])
         if outside.any():
             yield (
                 f"{outside.any(axis=1).sum()} of the rows of `predict` lie outside the fitted range of "

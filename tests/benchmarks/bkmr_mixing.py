@@ -4,8 +4,8 @@
 
 The measure is the median, over the features with a PIP from 0.05 to 0.95, of ArviZ's effective size for the mean.
 Every sampler gets one thread, standardised features and an intercept. Warm-up counts as time but gives no
-draws; compiling and summaries do not count. The binary outcome is y above its median. A peer that is not
-installed is skipped.
+draws, and compiling does not count. mixfw's time includes all its summaries, and the peers' none. The binary outcome
+is y above its median, under the probit link. A peer that is not installed is skipped.
 """
 
 import argparse
@@ -21,26 +21,20 @@ import pandas as pd
 from peers import has_r_package, run_r
 
 import mixfw
-from mixfw.commands.run import Execution
 from mixfw.numerics.threads import one_blas_thread
-from mixfw.plan import make_plan
-from mixfw.spec.registry import installed
-from mixfw.spec.source import open_spec
 
 FEATURES = [f"x{number}" for number in range(1, 15)]
 COVARIATES = ["z1", "z2", "z3"]
 
 
 def run_mixfw(frame, arguments, seed):
-    spec = {"seed": seed, "data": {"outcome": "y", "features": FEATURES, "covariates": COVARIATES}}
+    keys = {"outcome": "y", "features": FEATURES, "covariates": COVARIATES, "defaults": "published", "seed": seed}
     with warnings.catch_warnings(action="ignore"):  # this run only compiles
-        mixfw.run(spec | {"methods": [{"use": "bkmr", "draws": 10, "chains": 1}]}, frame, jobs=1)
-    begun = {}
-    plan = make_plan(open_spec(spec | {"methods": ["bkmr"]}), installed(), frame)
-    execution = Execution(jobs=1, progress=lambda _, stage, *__: begun.setdefault(stage, time.process_time()))
-    tree = execution.run(plan).tree
-    print(f"mixfw's summaries took a further {time.process_time() - begun['summaries']:.0f} CPU s")
-    return tree["bkmr/posterior/included"].values, begun["summaries"] - begun["fitting"]
+        mixfw.fit("bkmr", frame, **keys, draws=10, warmup=8, chains=1, jobs=1)
+    data = {key: keys.pop(key) for key in ("outcome", "features", "covariates")}
+    started = time.process_time()
+    tree = mixfw.run(keys | {"data": data, "methods": ["bkmr"]}, frame, jobs=1)
+    return tree["bkmr/posterior/included"].values, time.process_time() - started
 
 
 def run_bkmr(frame, arguments, seed):

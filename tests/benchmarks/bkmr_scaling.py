@@ -17,7 +17,7 @@ import pandas as pd
 
 import mixfw
 
-WORKLOADS = {"10k": (10_000, False), "100k": (100_000, False), "binary": (40_000, True)}
+WORKLOADS = {"10k": (10_000, False), "100k": (100_000, False), "million": (1_000_000, False), "binary": (40_000, True)}
 
 
 def cohort(rows, binary):
@@ -54,8 +54,8 @@ def main():
     for name in parser.parse_args().only:
         with ProcessPoolExecutor(1) as process:
             seconds[name] = process.submit(measure, *WORKLOADS[name]).result()
-    if {"10k", "100k"} <= seconds.keys():
-        print(f"Ten times the rows took {seconds['100k'] / seconds['10k']:.1f} times as long.")
+    if {"100k", "million"} <= seconds.keys():
+        print(f"A million rows took {seconds['million'] / seconds['100k']:.1f} times as long as 100,000.")
 
 
 if __name__ == "__main__":

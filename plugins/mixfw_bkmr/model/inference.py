@@ -1,41 +1,43 @@
-"""Runs the chains until they converge, and summarises their draws. All parallel work starts here."""
+"""Runs the chains until they converge, and summarises their draws."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import partial
-from operator import eq
-from typing import NamedTuple, TypeVar
+from itertools import repeat
+from math import ceil
+from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
-from mixfw.numerics.arrays import Floats, Ints
-from mixfw.numerics.mcmc import Convergence, ess_mean, mcse_mean
+from mixfw.numerics.arrays import Floats
+from mixfw.numerics.mcmc import Convergence, mcse_mean
 from mixfw.plugin import Context
-from mixfw_bkmr.model.posterior import BkmrModel, ChainPosition
-from mixfw_bkmr.model.priors import KernelState
-from mixfw_bkmr.model.sampler import SEARCH_ROWS, ChainDraws, Exploration, approach, explore, sample, search
-from mixfw_bkmr.model.summaries import Readout, SummaryDraw, SurfaceSummaries, combine, read_draws, summed_predictions
-from mixfw_bkmr.model.tuning import MANY_ROWS, Tuning, provisional_tuning, tune
+from mixfw_bkmr.model.outcomes import IndependentRows
+from mixfw_bkmr.model.posterior import BkmrModel
+from mixfw_bkmr.model.sampler import ChainDraws, Comparison, Tuning, sample
+from mixfw_bkmr.model.summaries import NewPoints, Readout, SurfaceSummaries, combine, predictors_at, read_surfaces
+from mixfw_bkmr.model.surfaces import ChainPosition, draw_surfaces
+from mixfw_bkmr.model.warmup import FEWEST_DIRECT_MOVES, Stage, spaced, task, tilted, warm_up
 
 USUAL_PRECISION = 0.01
 USUAL_ESS, LOWEST_ESS = 400, 50
+USUAL_SUMMARY_STATES, FEWEST_SUMMARY_STATES = 256, 100
 USUAL_RHAT_EXCESS, HIGHEST_RHAT_EXCESS = 0.01, 0.1
 GROWTH_IF_STUCK = 3
 
-Item = TypeVar("Item")
-Value = TypeVar("Value")
-
-WARMUP, WARMUP_WITH_MANY_ROWS = 100, 40
-WARMUP_STAGES = (0.25, 0.25, 0.5)
-SHORTEST_SEARCH, STAGES_ON_ALL_ROWS = 25, 3
-# Unless its length is stated, warm-up repeats its last stage while some chain accepts no more than this.
-ENOUGH_ACCEPTANCE, MOST_EXTRA_STAGES = 0.45, 3
-SUMMARY_DRAWS_PER_EFFECTIVE = 1.5
-FEWEST_SUMMARY_DRAWS = 20
-MOST_DRAWS = 40_000
-LOWEST_LIMIT_PER_CHAIN = 1000
+# Unless their number is stated, the draws of all chains end at this count or at this cost.
+MOST_DRAWS, MOST_COST, LOWEST_LIMIT_PER_CHAIN, FEWEST_DRAWS = 40_000, 1800, 1000, 10
+FIRST_DRAWS_PER_EFFECTIVE, USUAL_DRAWS_PER_EFFECTIVE, COST_TO_ANNOUNCE = 1.7, 1.3, 15
+# Importance weights give way to Metropolis steps if their effective number is under this share of the draws.
+LEAST_EFFECTIVE_SHARE = 0.2
+# The first draws that are weighed, over all chains, teach the surrogate a better tilt.
+DRAWS_FOR_TILT = 240
 # A round lengthens the chains by a little more than they seem to need, within these factors.
-GROWTH_MARGIN, GROWTH_RANGE = 1.05, (1.15, 3)
+GROWTH_MARGIN, GROWTH_RANGE = 1.02, (1.1, 2.2)
+# The summaries take so many draws, at most so many pairs from a state, and fewer if they would fill so many cells.
+SUMMARY_DRAWS, MOST_PAIRS, SUMMARY_CELLS = 3072, 8, 60_000_000
 SUMMARY_TASKS = 12
+HELD_OUT_AT_A_TIME = 10_000
 
 
 class StoppingGoal:
@@ -48,6 +50,7 @@ class StoppingGoal:
     def __init__(self, precision: float) -> None:
         self.precision, looseness = precision, max(precision / USUAL_PRECISION, 1) ** 2
         self.ess = max(USUAL_ESS / looseness, LOWEST_ESS)
+        self.summary_states = max(round(USUAL_SUMMARY_STATES * (USUAL_PRECISION / precision)), FEWEST_SUMMARY_STATES)
         self.rhat_excess = min(USUAL_RHAT_EXCESS * looseness, HIGHEST_RHAT_EXCESS)
 
 
@@ -62,24 +65,19 @@ class ChainDiagnostics(NamedTuple):
     """Each criterion that is not met, in words, with the factor by which the chains should grow to meet it."""
 
 
-def diagnose(
-    parameters: Mapping[str, Floats], included: Floats, summarised: Sequence[Floats], goal: StoppingGoal
-) -> ChainDiagnostics:
+def diagnose(parameters: Mapping[str, Floats], included: Floats, goal: StoppingGoal) -> ChainDiagnostics:
     """Compare the chains with the goal. Parameters that never vary are left out.
 
-    All draws are (chain, draw), and `included` adds the axis `feature`. `summarised` holds contrasts at only the draws
-    that the summaries use.
+    All draws are (chain, draw), and `included` adds the axis `feature`.
     """
     varying = {name: draws for name, draws in parameters.items() if np.ptp(draws) > 0}
     names, found = list(varying), Convergence.of(varying.values())
     mcse = np.array([mcse_mean(draws) for draws in np.moveaxis(included, -1, 0)])
-    rhats, ess, thinned = found.rhat, found.ess, float(np.median([ess_mean(draws) for draws in summarised]))
-    shortages = {
-        f"a PIP has the Monte Carlo error {mcse.max():.3f}": (mcse.max() / goal.precision) ** 2,
-        f"R-hat of {names[rhats.argmax()]} is {rhats.max():.3f}": (rhats.max() - 1) / goal.rhat_excess,
-        f"{names[ess.argmin()]} has {ess.min():.0f} effective draws": goal.ess / ess.min(),
-        f"the summaries rest on {thinned:.0f} effective draws": goal.ess / thinned,
-    }
+    shortages = {f"a PIP has the Monte Carlo error {mcse.max():.3f}": (mcse.max() / goal.precision) ** 2}
+    if names:
+        rhats, ess = found.rhat, found.ess
+        shortages[f"R-hat of {names[rhats.argmax()]} is {rhats.max():.3f}"] = (rhats.max() - 1) / goal.rhat_excess
+        shortages[f"{names[ess.argmin()]} has {ess.min():.0f} effective draws"] = goal.ess / ess.min()
     # A chain that stands still has no error in its PIPs, and draws all else afresh, so it would pass the rest.
     if np.ptp(parameters["lambda_h"], axis=1).min() == 0:
         shortages["a chain never moved"] = GROWTH_IF_STUCK
@@ -87,45 +85,31 @@ def diagnose(
 
 
 class ChainRun(NamedTuple):
-    """The chains' draws and their diagnostics."""
+    """The model as warm-up left it, the chains' draws and their diagnostics."""
 
+    model: BkmrModel
     draws: ChainDraws
+    """Of equal weight."""
+    inclusion: Floats
+    """(chain, draw, feature): a series whose mean is each feature's PIP."""
     diagnostics: ChainDiagnostics
-    summarised: Ints
-    """The draws, the same in each chain, that the summaries use."""
-    latent: Sequence[dict[int, Floats]]
-    """By chain and draw, for a binary outcome."""
+    summarised: list[ChainPosition]
+    """The evenly spaced draws that the summaries use."""
 
+    @property
+    def pip(self) -> Floats:
+        """Each feature's posterior inclusion probability."""
+        return self.inclusion.mean(axis=(0, 1)).clip(0, 1)
 
-def warm_up(
-    model: BkmrModel, n_chains: int, iterations: int | None, ctx: Context
-) -> tuple[Tuning, list[ChainPosition]]:
-    """One tuning for all the chains, and where each stands after warm-up.
-
-    With `iterations` None, warm-up goes on while most corrections fail.
-    """
-    large = model.data.n_rows > MANY_ROWS  # a sweep is then long, so fewer of them show as much
-    total = iterations or (WARMUP_WITH_MANY_ROWS if large else WARMUP)
-    first, *lengths = (max(round(share * total), 2) for share in WARMUP_STAGES)
-    ends = ctx.map("searching", _task(lambda _, rng: search(model, max(first, SHORTEST_SEARCH), rng)), range(n_chains))
-    for stage in range(1, 1 + STAGES_ON_ALL_ROWS if model.data.n_rows > SEARCH_ROWS else 1):
-        chains, visited, _ = _pooled(ends)
-        task = _task(partial(approach, model, provisional_tuning(model, visited), first))
-        ends = ctx.map(f"searching on all rows, stage {stage}", task, chains)
-    chains, visited, tried = _pooled(ends)
-    tuning = tune(model, visited, tried, chains[0].response, 0)
-    for stage, length in enumerate(lengths + ([] if iterations else lengths[-1:] * MOST_EXTRA_STAGES), start=1):
-        ends = ctx.map(f"warming up, stage {stage}", _task(partial(explore, model, tuning, length)), chains)
-        chains, visited, tried = _pooled(ends)
-        tuning = tune(model, visited, tried, chains[0].response, tuning.landmark_count if stage > 1 or large else 0)
-        acceptance = min(np.mean(list(map(eq, end.visited, end.tried))) for end in ends)
-        if stage >= len(lengths) and acceptance > ENOUGH_ACCEPTANCE:
-            break
-    return tuning, chains
+    @property
+    def ran_out_of_time(self) -> bool:
+        """Whether the chains cost about as much as they may."""
+        return bool(self.draws.cost.sum() > MOST_COST / 2)
 
 
 def run_chains(
     model: BkmrModel,
+    nuisance: float,
     readout: Readout,
     n_chains: int,
     warmup: int | None,
@@ -133,69 +117,136 @@ def run_chains(
     goal: StoppingGoal,
     ctx: Context,
 ) -> ChainRun:
-    """Warm the chains up, and then draw `length` times from each.
+    """Warm the chains up from a first `nuisance`, and then draw `length` times from each.
 
-    With `length` None, sample in rounds until the goal is met or the chains hold `MOST_DRAWS` between them.
+    With `length` None, sample in rounds until the goal is met or the chains reach `MOST_DRAWS` or `MOST_COST`.
     """
-    tuning, chains = warm_up(model, n_chains, warmup, ctx)
-    summary_draws = max(round(SUMMARY_DRAWS_PER_EFFECTIVE * goal.ess / len(chains)), FEWEST_SUMMARY_DRAWS)
-    most = max(MOST_DRAWS // len(chains), LOWEST_LIMIT_PER_CHAIN)
-    rounds: list[list[Floats]] = []
-    latent: list[dict[int, Floats]] = [{} for _ in chains]
-    done, target = 0, length or summary_draws
+    announce = partial(_announce, length and length * n_chains, goal, ctx)
+    model, tuning, stage = warm_up(model, nuisance, n_chains, warmup, announce, ctx)
+    run = partial(_run_rounds, model, readout, stage, length, goal, ctx)
+    if found := run(tuning):
+        return found
+    found = run(tuning._replace(weighs=False, direct_moves=FEWEST_DIRECT_MOVES))
+    assert found
+    return found
+
+
+def _run_rounds(
+    model: BkmrModel,
+    readout: Readout,
+    stage: Stage,
+    length: int | None,
+    goal: StoppingGoal,
+    ctx: Context,
+    tuning: Tuning,
+) -> ChainRun | None:
+    """Returns None if the importance weights prove too uneven."""
+    chains, cost, rounds, weights, done = stage.ends, tuning.likelihoods * stage.cost, [], [], 0
+    first_draws = FIRST_DRAWS_PER_EFFECTIVE * goal.ess
+    first_draws = min(first_draws, DRAWS_FOR_TILT) if tuning.weighs else first_draws
+    target = max(ceil(first_draws / len(chains)), FEWEST_DRAWS)
     while True:
-        # Strides double, so the latent values that one round kept include all that a later one wants.
-        stride = 2 ** int(np.log2(max(target / summary_draws, 1)))
-        task = _task(partial(sample, model, tuning, readout.watched(), range(done, target), stride))
-        ends = ctx.map(f"draws {done + 1} to {target}", task, chains)
-        chains, done = [chain for chain, _, _ in ends], target
-        rounds.append([np.stack(field) for field in zip(*(new for _, new, _ in ends), strict=True)])
-        latent = [
-            {draw: values for draw, values in (old | new).items() if draw % stride == 0}
-            for old, (_, _, new) in zip(latent, ends, strict=True)
-        ]
-        draws = ChainDraws(*(np.concatenate(field, axis=1) for field in zip(*rounds, strict=True)))
-        summarised = stride * np.unique(np.linspace(0, (done - 1) // stride, summary_draws).round().astype(int))
-        diagnostics = _diagnose(draws, summarised, readout, goal)
-        if length or not diagnostics.failures or done >= most:
-            return ChainRun(draws, diagnostics, summarised, latent)
-        target = min(round(done * np.clip(GROWTH_MARGIN * max(diagnostics.failures.values()), *GROWTH_RANGE)), most)
+        allowed = max(MOST_DRAWS // len(chains), LOWEST_LIMIT_PER_CHAIN)
+        most = length or int(max(min(allowed, MOST_COST / (cost * len(chains))), FEWEST_DRAWS))
+        target = max(most if length and (done or not tuning.weighs) else min(target, most), done + 1)
+        extend = task(partial(sample, model, tuning, readout.watched(), target - done))
+        ends = ctx.map(f"{'weighted ' * tuning.weighs}draws {done + 1} to {target}", extend, chains)
+        chains, done = [ChainPosition(own.state[-1], own.nuisance[-1]) for own in ends], target
+        rounds.append(new := ChainDraws._make(map(np.stack, zip(*ends, strict=True))))
+        draws = ChainDraws._make(np.concatenate(field, axis=1) for field in zip(*rounds, strict=True))
+        cost, inclusion = float(draws.cost.mean()), 1.0 * (draws.r > 0)
+        if tuning.weighs:
+            # Each round has weights of its own, since the surrogate changes after the first.
+            weights.append(special.softmax(new.log_likelihood - new.log_surrogate) * new.cost.size)
+            if 1 / np.mean(weights[-1] ** 2) < LEAST_EFFECTIVE_SHARE:
+                return None
+            if len(rounds) == 1:
+                tuning = tuning._replace(surrogate=tilted(tuning.surrogate, list(_comparisons(new)))[0])
+            inclusion = weighed_inclusion(inclusion, draws.shares[..., model.prior.slot_of_feature], np.hstack(weights))
+            draws = resampled(draws, np.hstack(weights))
+        inclusion = inclusion[..., : len(readout.origin)]  # without a modifier's columns
+        diagnostics = _diagnose(model, draws, inclusion, readout, goal)
+        if done >= most or not (length or diagnostics.failures):
+            positions = list(map(ChainPosition, np.concatenate(draws.state), draws.nuisance.ravel().tolist()))
+            return ChainRun(model, draws, inclusion, diagnostics, spaced(positions, goal.summary_states))
+        target = round(done * np.clip(GROWTH_MARGIN * max(diagnostics.failures.values(), default=1), *GROWTH_RANGE))
 
 
-def summarise(model: BkmrModel, run: ChainRun, readout: Readout, ctx: Context) -> SurfaceSummaries:
-    """The posterior summaries of the surface, from evenly spaced draws."""
-    return combine(ctx.map("summaries", _task(partial(read_draws, model, readout)), _batches(run)))
+def _comparisons(draws: ChainDraws) -> Iterator[Comparison]:
+    """Between each draw and the next, in chains that rejected none."""
+    for states, gains in zip(draws.state, np.diff(draws.log_likelihood), strict=True):
+        yield from map(Comparison, states[:-1], states[1:], gains, repeat(True))
 
 
-def predict(model: BkmrModel, run: ChainRun, features: Floats, terms: Floats, ctx: Context) -> Floats:
-    """The expected outcome of new rows (row, ...), in new clusters."""
-    batches = _batches(run)
-    sums = ctx.map("predictions", lambda draws, _: summed_predictions(model, features, terms, draws), batches)
-    return np.sum(sums, axis=0) / sum(map(len, batches))
+def weighed_inclusion(included: Floats, shares: Floats, weights: Floats) -> Floats:
+    """The series (chain, draw, feature) whose mean is the PIP under importance weights, and whose error is the PIP's.
+
+    The PIP is the surrogate's, from all the sweeps, plus what the weights change at the draws: mean(shares) +
+    mean((weights - 1) included). The weights have a mean of 1, and centring `included` allows for that.
+    """
+    weights = weights[..., None]
+    return shares + (weights - 1) * (included - np.mean(weights * included, axis=(0, 1)))
 
 
-def _batches(run: ChainRun) -> list[list[SummaryDraw]]:
-    parameters = run.draws.r, run.draws.lambda_h, run.draws.lambda_cluster, run.draws.sigma2
-    chosen = [
-        SummaryDraw._make([*(values[chain, draw] for values in parameters), latent.get(draw)])
-        for chain, latent in enumerate(run.latent)
-        for draw in run.summarised.tolist()
-    ]
-    return [chosen[first::SUMMARY_TASKS] for first in range(min(SUMMARY_TASKS, len(chosen)))]
+def resampled(draws: ChainDraws, weights: Floats) -> ChainDraws:
+    """Each chain's draws in their order, each about as often as its weight asks. A repeat counts as a rejection."""
+    reached, length = weights.cumsum(axis=1), weights.shape[1]
+    kept = np.array([np.searchsorted(own, (np.arange(length) + 0.5) * own[-1] / length) for own in reached])
+    chosen = ChainDraws._make(field[np.arange(len(kept))[:, None], kept] for field in draws)
+    return chosen._replace(accepted=np.diff(kept, prepend=-1) > 0, cost=draws.cost)
 
 
-def _pooled(ends: Sequence[Exploration]) -> tuple[list[ChainPosition], list[KernelState], list[KernelState]]:
-    visited, tried = [state for end in ends for state in end.visited], [state for end in ends for state in end.tried]
-    return [end.chain for end in ends], visited, tried
+def summarise(run: ChainRun, readout: Readout, ctx: Context) -> SurfaceSummaries:
+    """The posterior summaries of the surface."""
+    n_values = sum(map(len, readout.contrasts().values())) + (len(readout.new_rows.base) if readout.new_rows else 0)
+    pairs = int(np.clip(min(SUMMARY_DRAWS, SUMMARY_CELLS / n_values) / (2 * len(run.summarised)), 1, MOST_PAIRS))
+    batches = ctx.map("summaries", task(partial(read_surfaces, run.model, readout, pairs)), _batches(run))
+    return combine(run.model, readout, batches)
 
 
-def _diagnose(draws: ChainDraws, summarised: Ints, readout: Readout, goal: StoppingGoal) -> ChainDiagnostics:
+def predict(run: ChainRun, rows: NewPoints, ctx: Context) -> Floats:
+    """The expected outcome of new rows, in new clusters."""
+    sums = ctx.map("predictions", task(partial(_summed_means, run.model, rows)), _batches(run))
+    return np.sum(sums, axis=0) / (2 * MOST_PAIRS * len(run.summarised))
+
+
+def _summed_means(
+    model: BkmrModel, rows: NewPoints, positions: list[ChainPosition], rng: np.random.Generator
+) -> Floats:
+    assert isinstance(model.outcome, IndependentRows)
+    total = np.zeros(len(rows.base))
+    for surfaces in draw_surfaces(model, positions, MOST_PAIRS, rng):
+        for first in range(0, len(total), HELD_OUT_AT_A_TIME):
+            part = slice(first, first + HELD_OUT_AT_A_TIME)
+            eta = predictors_at(surfaces, NewPoints._make(field[part] for field in rows), rng)
+            if model.clusters is not None and not model.outcome.is_gaussian:
+                eta += np.exp(surfaces.nuisance / 2) * rng.standard_normal(eta.shape)
+            total[part] += model.outcome.distribution.mean([eta]).sum(axis=1)
+    return total
+
+
+def _batches(run: ChainRun) -> list[list[ChainPosition]]:
+    count = 1 if run.model.is_series else min(SUMMARY_TASKS, len(run.summarised))  # a series reads the rows once
+    return [run.summarised[first::count] for first in range(count)]
+
+
+def _announce(stated_draws: int | None, goal: StoppingGoal, ctx: Context, states: Floats, cost: float) -> None:
+    """Say how long the chains will take, if that is long."""
+    shares = np.isnan(states).mean(axis=0)
+    effective = max(float(np.max(shares * (1 - shares))) / goal.precision**2, goal.ess)
+    cost *= stated_draws or USUAL_DRAWS_PER_EFFECTIVE * effective
+    if (seconds := cost if stated_draws else min(cost, MOST_COST)) > COST_TO_ANNOUNCE:
+        time = f"{round(seconds, -1):.0f} seconds" if seconds < 100 else f"{seconds / 60:.0f} minutes"
+        ctx.tell(
+            f"The chains will take roughly {time} of processor time. A larger `precision`, or `knots`, takes less."
+        )
+
+
+def _diagnose(
+    model: BkmrModel, draws: ChainDraws, inclusion: Floats, readout: Readout, goal: StoppingGoal
+) -> ChainDiagnostics:
     overall = {f"overall[{level:g}]": draws.watched[..., index] for index, level in enumerate(readout.levels)}
-    parameters = {"lambda_h": draws.lambda_h, "lambda_cluster": draws.lambda_cluster, "sigma2": draws.sigma2, **overall}
-    groups = [draws.r[..., members].sum(axis=-1, keepdims=True) for members in readout.groups.values()]
-    included = np.concatenate([draws.r, *groups], axis=-1) > 0
-    return diagnose(parameters, included.astype(float), [each[:, summarised] for each in overall.values()], goal)
-
-
-def _task(function: Callable[[Item, np.random.Generator], Value]) -> Callable[[Item, Context], Value]:
-    return lambda item, ctx: function(item, ctx.rng())
+    nuisance = {"theta" if model.clusters is None else "lambda_cluster": np.exp(draws.nuisance)}
+    groups = [inclusion[..., members].sum(axis=-1, keepdims=True) for members in readout.groups.values()]
+    parameters = {"lambda_h": draws.lambda_h, **nuisance, "sigma2": draws.sigma2, **overall}
+    return diagnose(parameters, np.concatenate([inclusion, *groups], axis=-1), goal)

@@ -13,12 +13,12 @@ from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.jit import compiled
 
 # So many points of a row stay in the processor's nearest cache between the passes over them.
-STRIP = 1024
+STRIP, LANES = 1024, 64
 
 KNOT_NUGGET = 0.001
 # Above this many rows the factor outgrows the cache, and is built in blocks of pivots by matrix products.
 MOST_ROWS_UNBLOCKED = 2500
-BLOCK, CANDIDATES = 32, 400
+BLOCK, CANDIDATES = 64, 400
 
 
 @compiled
@@ -43,19 +43,18 @@ def _kernel_row(out: Floats, points: Floats, start: int, origin: Floats, r: Floa
 
 
 @compiled
-def fill_kernel(out: Floats, first: Floats, second: Floats, r: Floats, lower_only: bool) -> Floats:
-    """Write the kernel (first, second) into `out`. With `lower_only`, what lies above the diagonal is left alone."""
+def fill_kernel(out: Floats, first: Floats, second: Floats, r: Floats) -> Floats:
+    """Write the kernel (first, second) into `out`."""
     for start in range(0, out.shape[1], STRIP):
-        for row in range(start if lower_only else 0, len(out)):
-            end = min(start + STRIP, row + 1 if lower_only else out.shape[1])
-            _kernel_row(out[row, start:end], second, start, first[:, row], r)
+        for row in range(len(out)):
+            _kernel_row(out[row, start : start + STRIP], second, start, first[:, row], r)
     return out
 
 
 def kernel(first: Floats, second: Floats, r: Floats) -> Floats:
     """The kernel between two sets of points, as (first, second), in the floating-point precision of `first`."""
     out = np.empty((first.shape[1], second.shape[1]), first.dtype)
-    return fill_kernel(out, np.ascontiguousarray(first), np.ascontiguousarray(second, first.dtype), r, False)
+    return fill_kernel(out, np.ascontiguousarray(first), np.ascontiguousarray(second, first.dtype), r)
 
 
 @compiled
@@ -97,30 +96,47 @@ def _subtract_rows(target: Floats, rows: Floats, weights: Floats) -> None:
 
 @compiled
 def _sum_and_argmax(values: Floats) -> tuple[float, int]:
-    total, best, highest = values.dtype.type(0), 0, values[0]
-    for i in range(len(values)):
-        total += values[i]
-        if values[i] > highest:
-            best, highest = i, values[i]
-    return float(total), best
+    """In lanes, so that the loop vectorises although sums are never reordered."""
+    totals, highest = np.zeros(LANES, values.dtype), np.zeros(LANES, values.dtype)
+    for start in range(0, len(values), LANES):
+        part = values[start : start + LANES]
+        for lane in range(len(part)):
+            totals[lane] += part[lane]
+            highest[lane] = max(highest[lane], part[lane])
+    lane = highest.argmax()
+    return float(totals.sum()), lane + LANES * int(values[lane::LANES].argmax())
 
 
 @compiled
-def sums_by_code(rows: Floats, codes: Ints, n_codes: int) -> Floats:
-    """Sum the columns of `rows` that share a code, giving (row, code)."""
+def sums_by_code(rows: Floats, weights: Floats, codes: Ints, n_codes: int) -> Floats:
+    """The weighted sums of the columns of `rows` that share a code, as (row, code)."""
     sums = np.zeros((len(rows), n_codes))
     for row in range(len(rows)):
         for i in range(len(codes)):
-            sums[row, codes[i]] += rows[row, i]
+            sums[row, codes[i]] += weights[i] * rows[row, i]
     return sums
+
+
+@compiled
+def variances_of_sums(points: Floats, weights: Floats, r: Floats) -> Floats:
+    """Under the kernel, the variance of each weighted sum of h over its points (feature, addend, sum)."""
+    variances = np.full(points.shape[2], weights.sum() ** 2)
+    for one in range(len(weights)):
+        for other in range(one):
+            distances = np.zeros(len(variances))
+            for feature in np.flatnonzero(r):
+                for i in range(len(distances)):
+                    distances[i] += r[feature] * (points[feature, one, i] - points[feature, other, i]) ** 2
+            for i in range(len(distances)):
+                variances[i] += 2 * weights[one] * weights[other] * np.expm1(-distances[i])
+    return variances
 
 
 def cholesky(lower: Floats) -> Floats:
     """The lower Cholesky factor of a matrix, in place. Only the lower triangle is read."""
-    factorise = lapack.spotrf if lower.dtype == np.float32 else lapack.dpotrf
-    upper, failed = factorise(lower.T, lower=False, clean=False, overwrite_a=True)
+    upper, failed = lapack.dpotrf(lower.T, lower=False, clean=False, overwrite_a=True)
     if failed:
-        raise np.linalg.LinAlgError("the covariance is not positive definite")
+        raise np.linalg.LinAlgError("the matrix is not positive definite")
     return upper.T
 
 
@@ -131,11 +147,6 @@ def solve(root: Floats, columns: Floats, transposed: bool = False, overwrite: bo
     multiply = blas.strsm if root.dtype == np.float32 else blas.dtrsm
     rows = columns.reshape(len(root), -1).T  # so that a C-ordered array is not copied
     return multiply(1, root.T, rows, side=1, trans_a=transposed, overwrite_b=overwrite).T.reshape(columns.shape)
-
-
-def inverse(root: Floats) -> Floats:
-    """The inverse of a lower triangular matrix."""
-    return lapack.dtrtri(np.tril(root).T, overwrite_c=True)[0].T
 
 
 def log_product(values: Floats) -> float:
@@ -171,15 +182,6 @@ class KernelFactor(NamedTuple):
     """The trace of K - L'L."""
 
 
-def covariance(first: Floats, second: Floats, r: Floats, knots: Floats | None) -> Floats:
-    """The kernel between two sets of points, or the predictive process's if there are knots."""
-    if knots is None:
-        return kernel(first, second, r)
-    anchors = Anchors.on_knots(knots, r)
-    loadings = anchors.loadings(first)
-    return loadings.T @ (loadings if second is first else anchors.loadings(second))
-
-
 def pivoted_factor(points: Floats, r: Floats, tolerance: float, most: int) -> KernelFactor:
     """The pivoted Cholesky factor of the points' kernel, to a shortfall of `tolerance` or a rank of `most`."""
     n_rows = points.shape[1]
@@ -212,7 +214,9 @@ def _blocked_cholesky(
     """As `pivoted_cholesky`. Each block's pivots are found among the worst-fitted rows and a sample of the rest."""
     n_rows, multiply = len(left), blas.get_blas_funcs("gemm", (factor,))
     while rank < len(factor) and (rank == 0 or left.sum() > tolerance):
-        among = np.union1d(np.argpartition(left, -CANDIDATES)[-CANDIDATES:], np.arange(0, n_rows, n_rows // CANDIDATES))
+        is_among = np.arange(n_rows) % (n_rows // CANDIDATES) == 0
+        is_among[np.argpartition(left, -CANDIDATES)[-CANDIDATES:]] = True
+        among = np.flatnonzero(is_among)
         local = np.empty((min(rank + BLOCK, len(factor)), len(among)), factor.dtype)
         local[:rank] = factor[:rank, among]
         # Pivots far smaller than the residuals that the candidates do not see would amplify rounding.
@@ -222,7 +226,7 @@ def _blocked_cholesky(
             break
         root = local[rank:end, pivots[rank:end]].T
         pivots[rank:end] = among[pivots[rank:end]]
-        new = fill_kernel(factor[rank:end], np.ascontiguousarray(points[:, pivots[rank:end]]), points, r, False)
+        new = fill_kernel(factor[rank:end], np.ascontiguousarray(points[:, pivots[rank:end]]), points, r)
         if rank:
             multiply(-1, factor[:rank].T, factor[:rank, pivots[rank:end]], 1, new.T, overwrite_c=True)
         solve(root, new, overwrite=True)

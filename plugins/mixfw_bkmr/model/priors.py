@@ -2,50 +2,29 @@
 
 Each r is 0, or else comes from a continuous *slab* (Bobb and others, 2015). The number that are above 0 is
 beta-binomial.
+
+A *state* is an array with one entry for each `Slot`, and then log lambda_h. A slot's entry is NaN if it is out, and
+otherwise the logit of its r's prior quantile. On that scale every slab is the standard logistic distribution, so one
+set of moves serves them all.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import exp, inf, lgamma, log, log1p
+from math import exp, inf, isnan, log
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from mixfw.numerics.arrays import Floats
+from mixfw.numerics.arrays import Floats, Ints
 
 # A vague prior lets log lambda_h wander to where exp underflows. The likelihood is long flat by then.
 LOWEST_LOG_LAMBDA = -60.0
 # Beyond this the noise is lost in rounding, so the prior ends there.
-HIGHEST_LAMBDA = 1e8
+HIGHEST_LOG_LAMBDA = log(1e8)
 # r times the features' variance, for a gentle curve.
 GENTLE_ROUGHNESS = 0.03
-
-
-class KernelState(NamedTuple):
-    """One point (r, lambda_h), on the scales on which the sampler moves."""
-
-    log_lambda: float
-    logits: tuple[float | None, ...]
-    """For each slot, None if it is out, or else the logit of its r's prior quantile.
-
-    On this scale every prior of r is the standard logistic, so one set of moves serves them all.
-    """
-
-    @property
-    def size(self) -> int:
-        """The number of slots that are in."""
-        return len(self.logits) - self.logits.count(None)
-
-    def with_logit(self, slot: int, logit: float | None) -> "KernelState":
-        """The same state with one slot changed."""
-        return KernelState(self.log_lambda, (*self.logits[:slot], logit, *self.logits[slot + 1 :]))
-
-
-def logistic_log_density(x: float) -> float:
-    """The log density of the standard logistic distribution."""
-    return -abs(x) - 2 * log1p(exp(-abs(x)))
 
 
 def _upper_tail(logit: float) -> float:
@@ -111,8 +90,13 @@ class GammaDistribution:
         return float(special.gammainc(self.shape, r * self.rate))
 
     def log_density_of_log(self, log_value: float) -> float:
-        """The log density of the variable's logarithm, up to a constant, and cut off at `HIGHEST_LAMBDA`."""
-        return self.shape * log_value - self.rate * exp(log_value) if log_value < log(HIGHEST_LAMBDA) else -inf
+        """The log density of the variable's logarithm, up to a constant, and cut off at 1e8."""
+        return self.shape * log_value - self.rate * exp(log_value) if log_value < HIGHEST_LOG_LAMBDA else -inf
+
+
+def fixed_slab(r: float) -> UniformSlab:
+    """The prior that holds r at one value."""
+    return UniformSlab(r, r * (1 + 1e-12))
 
 
 Slab = InverseUniformSlab | UniformSlab | GammaDistribution
@@ -134,56 +118,57 @@ class Slot(NamedTuple):
         return float(special.logit(share)) if 0 < share < 0.5 else 0.0
 
 
+class PriorTable(NamedTuple):
+    """A `KernelPrior` as arrays, for compiled code."""
+
+    groups: Ints
+    """Each slot's group, or -1 if it is forced in."""
+    log_shares: Floats
+    """The log of each slot's chance of being the member that stands for its group."""
+    log_weights: Floats
+    """The log weight of a choice of k groups: Gamma(a + k) Gamma(b + G - k), under a beta(a, b) prior on G groups."""
+    lambda_shape: float
+    lambda_rate: float
+
+
 @dataclass(frozen=True)
 class KernelPrior:
-    """The joint prior of lambda_h, of which slots are in, and of their r."""
+    """The joint prior of lambda_h, of which slots are in, and of their r. Every feature belongs to one slot."""
 
     slots: Sequence[Slot]
-    fixed_r: Floats
-    """By feature; 0 unless it is forced in with a stated r."""
     lambda_h: GammaDistribution
     inclusion: tuple[float, float]
     """Of the beta distribution of the share of groups that are in."""
 
     @cached_property
-    def group_sizes(self) -> list[int]:
-        """The number of slots in each group."""
-        return np.bincount([slot.group for slot in self.slots if slot.group is not None]).tolist()
+    def slot_of_feature(self) -> Ints:
+        """The slot whose r each feature takes."""
+        owners = sorted((feature, index) for index, slot in enumerate(self.slots) for feature in slot.features)
+        return np.array([index for _, index in owners])
 
-    def parameters(self, state: KernelState) -> tuple[Floats, float]:
+    @cached_property
+    def table(self) -> PriorTable:
+        """The same prior as arrays."""
+        groups = np.array([-1 if slot.group is None else slot.group for slot in self.slots])
+        sizes = np.bincount(groups[groups >= 0])
+        counts = np.arange(len(sizes) + 1)
+        log_weights = special.gammaln(self.inclusion[0] + counts) + special.gammaln(self.inclusion[1] + counts[::-1])
+        log_shares = -np.log(np.append(sizes, 1)[groups])
+        return PriorTable(groups, log_shares, log_weights, self.lambda_h.shape, self.lambda_h.rate)
+
+    def parameters(self, state: Floats) -> tuple[Floats, float]:
         """The r of every feature, and lambda_h, in a state."""
-        r = self.fixed_r.tolist()
-        for slot, logit in zip(self.slots, state.logits, strict=True):
-            if logit is not None:
-                for feature in slot.features:
-                    r[feature] = slot.slab.quantile(logit)
-        return np.array(r), exp(max(state.log_lambda, LOWEST_LOG_LAMBDA))
+        *logits, log_lambda = state.tolist()
+        r = [0.0 if isnan(logit) else slot.slab.quantile(logit) for slot, logit in zip(self.slots, logits, strict=True)]
+        return np.array(r)[self.slot_of_feature], exp(max(log_lambda, LOWEST_LOG_LAMBDA))
 
-    def log_density(self, state: KernelState) -> float:
-        """The log prior of a state, up to a constant. It is -inf if two slots of one group are in.
-
-        With k of G groups in, and a beta(a, b) prior on their share, the choice of groups has the weight Gamma(a + k)
-        Gamma(b + G - k). The members of a group are equally likely.
-        """
-        total, groups, sizes = self.lambda_h.log_density_of_log(state.log_lambda), set(), self.group_sizes
-        for slot, logit in zip(self.slots, state.logits, strict=True):
-            if logit is None:
-                continue
-            total += logistic_log_density(logit)
-            if slot.group is not None:
-                if slot.group in groups:
-                    return -inf
-                groups.add(slot.group)
-                total -= log(sizes[slot.group])
-        return total + lgamma(self.inclusion[0] + len(groups)) + lgamma(self.inclusion[1] + len(sizes) - len(groups))
-
-    def dispersed_start(self, points: Floats, rng: np.random.Generator) -> KernelState:
+    def dispersed_start(self, gentle_logits: Floats, rng: np.random.Generator) -> Floats:
         """A random state to start a chain from, with any number of slots in and gentle curves."""
         share, taken = rng.random(), set()
-        state = KernelState(log(self.lambda_h.mean) + rng.normal(-1, 1), (None,) * len(self.slots))
+        state = np.append(np.full(len(self.slots), np.nan), log(self.lambda_h.mean) + rng.normal(-1, 1))
         for index in rng.permutation(len(self.slots)).tolist():
-            slot = self.slots[index]
-            if slot.group is None or (slot.group not in taken and rng.random() < share):
-                state = state.with_logit(index, slot.gentle_logit(points) + rng.normal())
-                taken.add(slot.group)
+            group = self.slots[index].group
+            if group is None or (group not in taken and rng.random() < share):
+                state[index] = gentle_logits[index] + rng.normal()
+                taken.add(group)
         return state

@@ -1,169 +1,167 @@
-"""One chain: a sweep of cheap steps on a surrogate likelihood, then one exact correction.
+"""One chain: sweeps of cheap moves on a surrogate likelihood, each run of them followed by one correction.
 
-A sweep makes its moves in random order, so it is reversible for the surrogate's posterior. Accepting its end
-by the ratio of exact to surrogate likelihood then leaves the exact posterior invariant.
+A sweep makes its moves in random order, so it is reversible for the surrogate's posterior. The ratio of the model's
+likelihood to the surrogate's then corrects it, in one of two ways. As a Metropolis step, it accepts or rejects the
+sweeps' end. As an importance weight, it lets the chain go on, so that every sweep counts toward the inclusion
+probabilities and far fewer corrections are needed. That pays if the rows are many and the surrogate is close.
 """
 
 from collections.abc import Iterator
 from itertools import islice
-from math import ceil, inf
+from math import ceil, exp, inf, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
-from mixfw.numerics.arrays import Floats
-from mixfw_bkmr.model.data import KernelData
-from mixfw_bkmr.model.likelihood import KernelFit, LowRankFit, RankTooHigh, changes_from_first
-from mixfw_bkmr.model.moves import Schedule
-from mixfw_bkmr.model.posterior import BkmrModel, ChainPosition
-from mixfw_bkmr.model.priors import KernelPrior, KernelState
-from mixfw_bkmr.model.surrogates import LogLikelihood
-from mixfw_bkmr.model.tuning import Tuning, initial_tuning
+from mixfw.numerics.arrays import Bools, Floats
+from mixfw_bkmr.model.posterior import Basis, BkmrModel, ConditionalPosterior, NormalFit
+from mixfw_bkmr.model.schedule import Schedule
+from mixfw_bkmr.model.surfaces import ChainPosition
+from mixfw_bkmr.model.sweeps import Surrogate, propose, sweep
 
-SEARCH_ROWS = 1500
+SWEEPS_IF_TESTED, SWEEPS_IF_WEIGHED, MOST_SWEEPS = 1.5, 7, 20
+NUISANCE_STEP, NUISANCE_DF = 2.4, 4
 
 
-class ChainDraws(NamedTuple):
-    """The kept draws, in the model's units. Each has the leading axis `draw`, or `chain` and `draw`."""
+class Tuning(NamedTuple):
+    """The sampler's settings."""
 
-    r: Floats
-    lambda_h: Floats
-    lambda_cluster: Floats
-    sigma2: Floats
-    coef: Floats
-    watched: Floats
-    """The changes `overall`, at each level."""
-    accepted: Floats
-    out_of_reach: Floats
+    surrogate: Surrogate
+    schedule: Schedule
+    sweep_cost: float
+    """Of one sweep, as a share of the cost of one of the model's own likelihoods."""
+    direct_moves: float
+    """The mean number in an iteration. They pass the surrogate by, and so reach the kernels that it misses."""
+    nuisance_guess: tuple[float, float]
+    """About the nuisance's posterior mean and sd."""
+    weighs: bool = False
+    """Whether corrections are importance weights. There are then no direct moves, and there is no nuisance."""
+
+    @property
+    def sweeps(self) -> int:
+        """The number before each correction. The best number grows with the root of the ratio of their costs."""
+        return min(ceil(sqrt((SWEEPS_IF_WEIGHED if self.weighs else SWEEPS_IF_TESTED) / self.sweep_cost)), MOST_SWEEPS)
+
+    @property
+    def likelihoods(self) -> float:
+        """The cost of an iteration, in the model's own likelihoods."""
+        return 1 + self.sweeps * self.sweep_cost + self.direct_moves
+
+
+class Swept(NamedTuple):
+    """Where a run of sweeps ended, the surrogate's log likelihood at both ends, and how often each slot was in."""
+
+    state: Floats
+    first: float
+    last: float
+    shares: Floats
+
+
+class Comparison(NamedTuple):
+    """The states before and after a run of sweeps, and what the model's own log likelihood gained between them."""
+
+    before: Floats
+    after: Floats
+    gain: float
+    accepted: bool
 
 
 class Iteration(NamedTuple):
-    """Where one sweep and its correction left the chain. `tried` is the sweep's end, accepted or not."""
+    """Where one iteration left the chain, and how."""
 
     chain: ChainPosition
-    fit: KernelFit
-    tried: KernelState
-    accepted: bool
-    out_of_reach: bool
-    """Whether the proposal was refused because its factor would not fit in memory."""
+    posterior: ConditionalPosterior
+    comparison: Comparison
+    swept: Swept
+    cost: float
 
 
-class Exploration(NamedTuple):
-    """A stretch of warm-up: where the chain ended, and the states that it visited after settling."""
+class ChainDraws(NamedTuple):
+    """The kept draws. Each has the leading axis `draw`, or `chain` and `draw`."""
 
-    chain: ChainPosition
-    visited: list[KernelState]
-    tried: list[KernelState]
-    """The ends of its sweeps, rejected or not."""
-
-
-def search(model: BkmrModel, iterations: int, rng: np.random.Generator) -> Exploration:
-    """Move from a dispersed start toward the posterior, on a sample of the rows and without the clusters."""
-    data, rows = model.data, slice(None, None, ceil(model.data.n_rows / SEARCH_ROWS))
-    response = model.first_response(rng)
-    few = KernelData(data.points.T[rows], data.basis.T[rows], data.precision_prior, knots=data.knots)
-    start = ChainPosition(model.prior.dispersed_start(data.points, rng), few.response(response.residual[rows]))
-    found = approach(model._replace(data=few), initial_tuning(model, start.state), iterations, start, rng)
-    return found._replace(chain=ChainPosition(found.chain.state, response))
-
-
-def approach(
-    model: BkmrModel, tuning: Tuning, iterations: int, chain: ChainPosition, rng: np.random.Generator
-) -> Exploration:
-    """Sweeps with no correction. Far from the posterior, corrections would be costly and would hold the chain."""
-    sweep, states = tuning.sweeps[0], [chain.state]
-    surrogate = sweep.surrogate.given(model.data, chain.response)
-    for _ in range(iterations):
-        states.append(_sweep(model.prior, tuning.schedule, surrogate, sweep.length, states[-1], rng)[0])
-    return Exploration(ChainPosition(states[-1], chain.response), states[iterations // 2 :], states[iterations // 2 :])
+    state: Floats
+    r: Floats
+    lambda_h: Floats
+    nuisance: Floats
+    sigma2: Floats
+    coef: Floats
+    """The weights of the model's orthogonal covariates."""
+    watched: Floats
+    """The changes `overall`, at each level."""
+    shares: Floats
+    """How often each slot was in, during the sweeps."""
+    log_likelihood: Floats
+    log_surrogate: Floats
+    accepted: Bools
+    left_out: Floats
+    """What the basis left out of the kernel."""
+    cost: Floats
 
 
-def explore(
-    model: BkmrModel, tuning: Tuning, iterations: int, chain: ChainPosition, rng: np.random.Generator
-) -> Exploration:
-    """Corrected iterations whose draws are not kept."""
-    visited, tried = [], []
-    for step in islice(iterate(model, tuning, chain, rng), iterations):
-        chain = step.chain
-        visited.append(chain.state)
-        tried.append(step.tried)
-    return Exploration(chain, visited[iterations // 5 :], tried[iterations // 5 :])
+def run_sweeps(model: BkmrModel, tuning: Tuning, count: int, state: Floats, rng: np.random.Generator) -> Swept:
+    """So many sweeps on the surrogate."""
+    moves = tuning.schedule.draw(count, rng)
+    return Swept(*sweep(tuning.surrogate, model.prior.table, tuning.schedule.proposals, moves, state, rng))
 
 
 def iterate(model: BkmrModel, tuning: Tuning, chain: ChainPosition, rng: np.random.Generator) -> Iterator[Iteration]:
-    """The Markov chain without end. Each iteration is a sweep, its correction, and any Gibbs updates."""
-    state, fit = chain.state, model.at(chain.state, chain.response)
+    """The Markov chain without end. An iteration is the sweeps and their correction, and then any direct moves."""
+    state, cost = chain.state, 0.0
+    current = ConditionalPosterior(NormalFit(model, model.basis(state), chain.nuisance), rng)
+
+    def tried(basis: Basis, nuisance: float, log_ratio: float) -> tuple[bool, float]:
+        """One Metropolis-Hastings step. Returns whether it was accepted, and the log likelihood's gain."""
+        nonlocal current, cost
+        proposed = ConditionalPosterior(NormalFit(model, basis, nuisance), rng)
+        gain, cost = proposed.log_likelihood - current.log_likelihood, cost + basis.cost
+        if accepted := gain + log_ratio > -rng.standard_exponential():
+            current = proposed
+        return accepted, gain
+
     while True:
-        sweep = tuning.sweeps[0] if rng.random() < tuning.sweeps[0].share else tuning.sweeps[1]
-        surrogate = sweep.surrogate.given(model.data, fit.response)
-        tried, surrogate_gain = _sweep(model.prior, tuning.schedule, surrogate, sweep.length, state, rng)
-        accepted = out_of_reach = False
-        if tried != state:
-            try:
-                proposed = model.at(tried, fit.response)
-                if accepted := _accept(proposed.log_likelihood - fit.log_likelihood - surrogate_gain, rng):
-                    state, fit = tried, proposed
-                del proposed  # a factor can be large
-            except RankTooHigh:
-                out_of_reach = True
-        if model.has_latent and isinstance(fit, LowRankFit):
-            fit = model.update_latent(fit, rng)
-        yield Iteration(ChainPosition(state, fit.response), fit, tried, accepted, out_of_reach)
+        swept = run_sweeps(model, tuning, tuning.sweeps, state, rng)
+        basis = model.basis(swept.state)
+        cost = tuning.sweeps * tuning.sweep_cost * basis.cost
+        accepted, gain = tried(basis, current.fit.nuisance, inf if tuning.weighs else swept.first - swept.last)
+        comparison, state = Comparison(state, swept.state, gain, accepted), swept.state if accepted else state
+        for _ in range(int(tuning.direct_moves + rng.random())):
+            move = tuning.schedule.draw(1, rng)[0]
+            proposal, log_ratio = propose(model.prior.table, tuning.schedule.proposals, move, state, rng)
+            if log_ratio > -inf and tried(model.basis(proposal), current.fit.nuisance, log_ratio)[0]:
+                state = proposal
+        for is_walk in (True, False) if model.has_nuisance else ():
+            nuisance, log_ratio = _propose_nuisance(model, current.fit.nuisance, tuning.nuisance_guess, is_walk, rng)
+            if log_ratio > -inf:
+                tried(current.fit.basis, nuisance, log_ratio)
+        yield Iteration(ChainPosition(state, current.fit.nuisance), current, comparison, swept, cost)
 
 
 def sample(
-    model: BkmrModel,
-    tuning: Tuning,
-    watched: Floats,
-    draws: range,
-    stride: int,
-    chain: ChainPosition,
-    rng: np.random.Generator,
-) -> tuple[ChainPosition, ChainDraws, dict[int, Floats]]:
-    """Continue a chain. Given each state, sigma2, beta and h(watched) - h(watched[:, 0]) are drawn exactly.
-
-    A binary outcome's latent values are kept too, at the draws that are multiples of `stride`.
-    """
-    rows: list[tuple[object, ...]] = []
-    latent = {}
-    iterations = iterate(model, tuning, chain, rng)
-    for draw, (chain, fit, _, accepted, out_of_reach) in zip(draws, iterations, strict=False):
-        if accepted or model.has_latent or not rows:
-            parameters = model.prior.parameters(chain.state)
-            coef_mean, coef_root = fit.coef()
-            mean, variance = changes_from_first(fit, watched)
-        sigma = model.data.draw_sigma(fit.sum_squares, rng)
-        coef = coef_mean + sigma * rng.standard_normal(len(coef_root)) @ coef_root
-        changes = rng.normal(mean, sigma * np.sqrt(variance))
-        rows.append((*parameters, chain.response.lambda_cluster, sigma**2, coef, changes, accepted, out_of_reach))
-        if model.data.precision_prior is None and draw % stride == 0:
-            latent[draw] = model.data.outcome(chain.response).astype(np.float32)
-    return chain, ChainDraws(*map(np.array, zip(*rows, strict=True))), latent
+    model: BkmrModel, tuning: Tuning, watched: Floats, count: int, chain: ChainPosition, rng: np.random.Generator
+) -> ChainDraws:
+    """Continue a chain. Given each state, sigma2, beta and h(watched) - h(watched[:, 0]) are drawn afresh."""
+    rows, n_terms, basis = [], len(model.covariates), None
+    for (state, nuisance), posterior, comparison, swept, cost in islice(iterate(model, tuning, chain, rng), count):
+        if posterior.fit.basis is not basis:
+            basis, parameters = posterior.fit.basis, model.prior.parameters(state)
+            functions = basis.at(watched)
+            changes = functions[:, 1:] - functions[:, :1]
+        (weights,), (sigma,) = posterior.draw(1, rng)
+        drawn = sigma**2, weights[:n_terms], weights[n_terms:] @ changes
+        correction = swept.shares, posterior.log_likelihood, swept.last, comparison.accepted
+        rows.append((state, *parameters, nuisance, *drawn, *correction, posterior.fit.basis.left_out, cost))
+    return ChainDraws(*map(np.array, zip(*rows, strict=True)))
 
 
-def _sweep(
-    prior: KernelPrior,
-    schedule: Schedule,
-    surrogate: LogLikelihood,
-    length: float,
-    state: KernelState,
-    rng: np.random.Generator,
-) -> tuple[KernelState, float]:
-    """Returns the last state, and what the surrogate's log likelihood gained."""
-    counts = (length * schedule.shares + rng.random(len(schedule.moves))).astype(int)
-    log_prior = prior.log_density(state)
-    first = log_likelihood = surrogate(*prior.parameters(state))
-    for index in rng.permutation(np.repeat(np.arange(len(counts)), counts)).tolist():
-        if (proposal := schedule.moves[index](state, rng)) is None:
-            continue
-        new, log_ratio = proposal
-        if (new_prior := prior.log_density(new)) == -inf:
-            continue
-        new_likelihood = surrogate(*prior.parameters(new))
-        if _accept(new_likelihood + new_prior + log_ratio - log_likelihood - log_prior, rng):
-            state, log_likelihood, log_prior = new, new_likelihood, new_prior
-    return state, log_likelihood - first
-
-
-def _accept(log_ratio: float, rng: np.random.Generator) -> bool:
-    return bool(log_ratio >= 0 or -rng.standard_exponential() < log_ratio)
+def _propose_nuisance(
+    model: BkmrModel, old: float, guess: tuple[float, float], is_walk: bool, rng: np.random.Generator
+) -> tuple[float, float]:
+    """A normal step of random length or an independent draw from Student's t, with the log ratio but the likelihood."""
+    centre, sd = guess
+    if is_walk:
+        new, log_ratio = old + NUISANCE_STEP * sd * exp(rng.uniform(-2, 1)) * rng.standard_normal(), 0.0
+    else:
+        new = centre + sd * rng.standard_t(NUISANCE_DF)
+        at_old, at_new = np.log1p(((np.array([old, new]) - centre) / sd) ** 2 / NUISANCE_DF)
+        log_ratio = (NUISANCE_DF + 1) / 2 * (at_new - at_old)
+    return new, log_ratio + model.nuisance_log_prior(new) - model.nuisance_log_prior(old)

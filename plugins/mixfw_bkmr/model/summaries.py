@@ -1,10 +1,5 @@
-"""Summaries of the exposure-response surface h: contrasts, curves and predictions (Bobb and others, 2018).
+"""Summaries of the exposure-response surface h: contrasts, curves and predictions (Bobb and others, 2018)."""
 
-Given one draw of (r, lambda_h) each summary is normal. Its posterior is the mixture of these normal distributions over
-the draws.
-"""
-
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -14,25 +9,28 @@ from scipy.spatial import KDTree
 
 from mixfw.numerics.arrays import Bools, Floats
 from mixfw.numerics.mcmc import Summary
-from mixfw_bkmr.model.kernel import kernel, pivoted_factor, solve
-from mixfw_bkmr.model.likelihood import EXACT_TOLERANCE, KernelFit, LowRankFit, changes_from_first, contrasts, exact_fit
-from mixfw_bkmr.model.posterior import BkmrModel, draw_errors, draw_intercepts
+from mixfw_bkmr.model.outcomes import IndependentRows
+from mixfw_bkmr.model.posterior import BkmrModel
+from mixfw_bkmr.model.surfaces import ChainPosition, Contrasts, SurfaceDraws, draw_surfaces
 
 SURFACE_REACH = 0.5
-NEW_ROWS_PER_CHUNK = 2000
-# What a factor leaves of K shows sooner in a small contrast's variance than in the likelihood.
-SUMMARY_TOLERANCE = EXACT_TOLERANCE / 4
-# The variance of a grid's interpolation error, as a share of that of the outcome's mean.
-GRID_TOLERANCE = 1e-3
-
 SIGN_PROBABILITY = 0.9
+# A mean risk is taken over so many rows, which are pooled into so many groups of like risk.
+RISK_ROWS, RISK_GROUPS = 1024, 32
+VALUES_AT_A_TIME = 1000
+CHANGE = (-1.0, 1.0)
+BY_STRATUM = ("joint", "overall", "group_overall", "single", "interaction", "curve")
 
-VALUES_PER_CHUNK = 500_000
-BRACKET_SDS = 6.3
-"""By Cantelli's inequality, any distribution has its 95% limits within so many standard deviations of its mean."""
-SECANT_STEPS, MOST_STEPS = 5, 40
-TOLERANCE = 1e-3
-"""Of a quantile, in standard deviations."""
+
+class NewPoints(NamedTuple):
+    """Rows to predict."""
+
+    points: Floats
+    """(row, feature), in the kernel's units and with the modifier's columns."""
+    covariates: Floats
+    """(row, term), in the model's orthogonal coordinates."""
+    base: Floats
+    """Each row's predictor in the fit of the covariates alone."""
 
 
 class Readout(NamedTuple):
@@ -52,10 +50,14 @@ class Readout(NamedTuple):
     candidates: list[int]
     """The features that are not forced."""
     groups: Mapping[str, list[int]]
+    strata: Floats = np.zeros((1, 0))
+    """(stratum, column): the modifier's columns of the kernel at each of its levels."""
+    shares: Floats = np.ones(1)
+    """The strata's weights in a summary of them all."""
     pairs: Sequence[tuple[int, int]] = ()
     """In both orders."""
-    new_rows: tuple[Floats, Floats] | None = None
-    """Their features and their terms."""
+    new_rows: NewPoints | None = None
+    has_risks: bool = False
 
     def at(self, percentiles: Sequence[float]) -> Floats:
         """(percentile, feature): the points with every feature at each of these percentiles."""
@@ -68,16 +70,51 @@ class Readout(NamedTuple):
 
     def watched(self) -> Floats:
         """(feature, point): the origin, then the points of `overall`, whose draws must converge."""
-        return self.at([self.reference, *self.levels]).T.copy()
+        return self._in_strata(self.at([self.reference, *self.levels]))[self.shares.argmax()].T.copy()
 
+    def contrasts(self) -> dict[str, Contrasts]:
+        """Every summary that is a weighted sum of h at a few points, by name."""
+        found = {"origin": self.averaged(self.origin[None], [1])}
+        for name, ends, weights in self._changes():
+            points = np.stack(np.broadcast_arrays(*ends))
+            found[name] = self.averaged(points, weights)
+            if len(self.strata) > 1 and name in BY_STRATUM:
+                each = np.moveaxis(self._in_strata(points), 0, 1)
+                against_first = np.concatenate(np.broadcast_arrays(each[:, :1], each[:, 1:]))
+                found[f"stratum_{name}"] = Contrasts(each, weights)
+                found[f"{name}_difference"] = Contrasts(against_first, np.kron(CHANGE, weights))
+        return found
 
-def moved(base: Floats, features: int | list[int], values: Floats | float) -> Floats:
-    """Copies of the points `base` with some features set to `values`. The leading axes broadcast."""
-    values = np.asarray(values)
-    leading = np.broadcast_shapes(base.shape[:-1], values.shape if isinstance(features, int) else values.shape[:-1])
-    points = np.zeros((*leading, 1)) + base
-    points[..., features] = values
-    return points
+    def averaged(self, points: Floats, weights: Sequence[float]) -> Contrasts:
+        """Sums over the points (addend, ..., feature), averaged over the strata."""
+        counted = self.shares > 0
+        return Contrasts(np.concatenate(self._in_strata(points)[counted]), np.kron(self.shares[counted], weights))
+
+    def _in_strata(self, points: Floats) -> Floats:
+        """(stratum, ..., feature): the points with the modifier's columns after the features'."""
+        shape = (*points.shape[:-1], self.strata.shape[1])
+        return np.array([np.concatenate([points, np.broadcast_to(own, shape)], axis=-1) for own in self.strata])
+
+    def _changes(self) -> Iterator[tuple[str, Sequence[Floats], Sequence[float]]]:
+        origin, levels, others = self.origin, self.at(self.levels), self.at(self.others)
+        alone = np.eye(len(origin), dtype=bool)
+        yield "joint", (self.percentiles[self.joint[0]], self.at(self.joint)), CHANGE
+        yield "overall", (origin, levels), CHANGE
+        if self.groups:
+            members = np.array([alone[own].any(axis=0) for own in self.groups.values()])
+            yield "group_overall", (origin, np.where(members[:, None], levels, origin)), CHANGE
+        low, high = (np.where(alone[:, None], end, others) for end in self.at(self.contrast))
+        yield "single", (low, high), CHANGE
+        yield (
+            "single_at_medians",
+            [np.where(alone, end, self.percentiles[50]) for end in self.at(self.contrast)],
+            CHANGE,
+        )
+        yield "interaction", (low[:, 0], high[:, 0], low[:, -1], high[:, -1]), (1, -1, -1, 1)
+        yield "curve", (origin, np.where(alone[:, None], self.grid, origin)), CHANGE
+        if self.pairs:
+            first, second = alone[np.transpose(self.pairs)][:, :, None, None]
+            yield "pair_curve", (origin, np.where(first, self.grid, np.where(second, others[:, None], origin))), CHANGE
 
 
 def near_data(features: Floats, grid: Floats, pair: tuple[int, int]) -> Bools:
@@ -85,250 +122,109 @@ def near_data(features: Floats, grid: Floats, pair: tuple[int, int]) -> Bools:
     columns = list(pair)
     sd = features[:, columns].std(axis=0, ddof=1)
     nodes = np.stack(np.meshgrid(*(grid[:, columns] / sd).T, indexing="ij"), axis=-1)
-    return KDTree(features[:, columns] / sd).query(nodes)[0] <= SURFACE_REACH
-
-
-class SummaryDraw(NamedTuple):
-    """What the summaries need of one draw. `latent` holds a binary outcome's latent values."""
-
-    r: Floats
-    lambda_h: float
-    lambda_cluster: float
-    sigma2: float
-    latent: Floats | None
+    rows = features[:, columns] / sd
+    if len(rows) > 20 * RISK_ROWS:  # one row for each small cell tells as much
+        rows = rows[np.unique(np.rint(50 * (rows - rows.min(axis=0))) @ [1, 1e6], return_index=True)[1]]
+    return KDTree(rows).query(nodes)[0] <= SURFACE_REACH
 
 
 class Readings(NamedTuple):
-    """The summaries given each draw of one batch, before they are mixed."""
+    """What the draws of one batch show."""
 
-    normals: dict[str, Floats]
-    """(draw, 2, ...): means and sds, in single precision, since `prediction` has a pair for every row."""
-    surface_sum: Floats
-    risks: list[Floats]
-
-
-class _Axis(NamedTuple):
-    """h is smooth along a feature, so its values at a few nodes give those on the whole grid."""
-
-    nodes: Floats
-    weights: Floats
-    """(grid, node)"""
+    draws: dict[str, Floats]
+    """(..., draw), in single precision."""
+    grid_sums: Floats
+    """(pair, grid, grid2)"""
+    row_sums: Floats
+    """(2, row): of each row's predictor, and of its square."""
 
 
-def read_draws(model: BkmrModel, readout: Readout, draws: Sequence[SummaryDraw], rng: np.random.Generator) -> Readings:
-    """Work out every summary of `readout` given each of the draws."""
-    normals: dict[str, Floats] = {}
-    surface_sum, risks = np.zeros((len(readout.pairs), len(readout.grid), len(readout.grid))), []
-    for index, draw in enumerate(draws):
-        fit = _given(model, draw)
-        tolerance = GRID_TOLERANCE / (model.data.n_rows * draw.lambda_h)
-        axes = [_axis(grid, r, tolerance) for grid, r in zip(readout.grid.T, draw.r, strict=True)]
-        for name, (mean, variance) in _moments(fit, readout, axes):
-            if not index:
-                normals[name] = np.empty((len(draws), 2, *mean.shape), np.float32)
-            normals[name][index] = mean, np.sqrt(draw.sigma2 * np.maximum(variance, 0))
-        surface_sum += _surfaces(fit, readout, axes)
-        if draw.latent is not None and isinstance(fit, LowRankFit):
-            risks.append(_draw_risks(fit, readout, rng))
-    return Readings(normals, surface_sum, risks)
+def read_surfaces(
+    model: BkmrModel, readout: Readout, pairs: int, positions: Sequence[ChainPosition], rng: np.random.Generator
+) -> Readings:
+    """Work out every summary of `readout`, in so many pairs of draws given each of the positions."""
+    contrasts, ordered = readout.contrasts(), [(one, other) for one, other in readout.pairs if one < other]
+    found: list[dict[str, Floats]] = []
+    grid_sums, row_sums = np.zeros((len(ordered), len(readout.grid), len(readout.grid))), np.zeros((2, model.n_rows))
+    for surfaces in draw_surfaces(model, positions, pairs, rng):
+        draws = {name: surfaces.of(own, rng).reshape(*own.shape, -1) for name, own in contrasts.items()}
+        origin = draws.pop("origin")
+        # Where the likelihood has no intercept, a prediction is counted from the origin.
+        level = origin * (not model.outcome.has_intercept)
+        draws["coef"] = surfaces.weights[:, : len(model.covariates)].T
+        if readout.new_rows:
+            draws["new_prediction"] = predictors_at(surfaces, readout.new_rows, rng) - level
+        if readout.has_risks and len(readout.strata) == 1:
+            draws["overall_risk"] = _risk_differences(surfaces, origin, draws["overall"])
+        found.append({name: values.astype(np.float32) for name, values in draws.items()})
+        grid_sums += surfaces.summed_grids(contrasts["origin"], readout.grid, ordered)
+        grid_sums -= surfaces.summed_grids(contrasts["origin"], readout.origin[None], ordered[:1])
+        row_sums += surfaces.row_sums(level)
+    by_pair = dict(zip(ordered, grid_sums, strict=True))
+    both_orders = [by_pair[pair] if pair in by_pair else by_pair[pair[::-1]].T for pair in readout.pairs]
+    joined = {name: np.concatenate([each[name] for each in found], axis=-1) for name in found[0]}
+    return Readings(joined, np.array(both_orders), row_sums)
 
 
-def summed_predictions(model: BkmrModel, features: Floats, terms: Floats, draws: Sequence[SummaryDraw]) -> Floats:
-    """The sum over the draws of the expected outcome at new rows, whose clusters are unknown.
-
-    A risk is averaged over the cluster's intercept: Phi(mean / sqrt(1 + lambda_cluster + variance)).
-    """
-    total = np.zeros(len(features))
-    for draw in draws:
-        mean, variance = _predictions(_given(model, draw), features, terms)
-        total += mean if draw.latent is None else special.ndtr(mean / np.sqrt(1 + draw.lambda_cluster + variance))
-    return total
+def predictors_at(surfaces: SurfaceDraws, rows: NewPoints, rng: np.random.Generator) -> Floats:
+    """(row, draw): h + x'beta at new rows."""
+    covariates = rows.covariates @ surfaces.weights[:, : rows.covariates.shape[1]].T
+    return rows.base[:, None] + covariates + surfaces.of(Contrasts(rows.points[None], [1]), rng)
 
 
-def _given(model: BkmrModel, draw: SummaryDraw) -> KernelFit:
-    response = model.data.response(model.outcome if draw.latent is None else draw.latent, draw.lambda_cluster)
-    return exact_fit(model.data, draw.r, draw.lambda_h, response, SUMMARY_TOLERANCE)
-
-
-def _moments(fit: KernelFit, readout: Readout, axes: Sequence[_Axis]) -> Iterator[tuple[str, Floats]]:
-    """Each summary's name, with its means and variances as (2, ...)."""
-    at_levels = readout.at(readout.levels)
-    yield "joint", _changes(fit, readout.at(readout.joint), readout.percentiles[readout.joint[0]])
-    yield "overall", _changes(fit, at_levels, readout.origin)
-    if groups := readout.groups.values():
-        points = np.array([moved(readout.origin, members, at_levels[:, members]) for members in groups])
-        yield "group_overall", _changes(fit, points, readout.origin)
-    yield from _singles(fit, readout)
-    yield from _curves(fit, readout, axes)
-    yield "prediction", np.array(fit.fitted())
-    if readout.new_rows:
-        yield "new_prediction", _predictions(fit, *readout.new_rows)
-
-
-def _changes(fit: KernelFit, ends: Floats, start: Floats) -> Floats:
-    points = np.vstack([start, ends.reshape(-1, len(start))]).T
-    return np.reshape(changes_from_first(fit, points), (2, *ends.shape[:-1]))
-
-
-def _singles(fit: KernelFit, readout: Readout) -> Iterator[tuple[str, Floats]]:
-    others, ends = readout.at([*readout.others, 50]), readout.at(readout.contrast)
-    singles = np.kron([-1, 1], np.eye(len(others)))
-    weights = np.vstack([singles, singles[-2] - singles[0]])
-    found = np.zeros((2, len(fit.r), len(weights)))
-    if included := np.flatnonzero(fit.r).tolist():
-        points = np.array([moved(others, feature, ends[:, feature, None]) for feature in included])
-        each = contrasts(fit, points.reshape(-1, len(fit.r)).T, np.kron(np.eye(len(included)), weights))
-        found[:, included] = np.reshape(each, (2, len(included), -1))
-    yield "single", found[..., :-2]
-    yield "single_at_medians", found[..., -2]
-    yield "interaction", found[..., -1]
-
-
-def _curves(fit: KernelFit, readout: Readout, axes: Sequence[_Axis]) -> Iterator[tuple[str, Floats]]:
-    others, n_grid = readout.at(readout.others), len(readout.grid)
-    curve, pair_curve = np.zeros((2, len(axes), n_grid)), np.zeros((2, len(readout.pairs), len(others), n_grid))
-    partners: dict[int, dict[int, int]] = defaultdict(dict)
-    for index, (feature, partner) in enumerate(readout.pairs):
-        partners[feature][index] = partner
-    for feature, axis in enumerate(axes):
-        active = {index: partner for index, partner in partners[feature].items() if fit.r[partner]}
-        if not (fit.r[feature] or active):
-            continue
-        bases = np.vstack([readout.origin, *(moved(readout.origin, each, others[:, each]) for each in active.values())])
-        points = np.vstack([readout.origin, moved(bases[:, None], feature, axis.nodes).reshape(-1, len(axes))])
-        weights = np.hstack([np.full((len(bases) * n_grid, 1), -1), np.kron(np.eye(len(bases)), axis.weights)])
-        lines = np.reshape(contrasts(fit, points.T, weights), (2, len(bases), n_grid))
-        curve[:, feature] = lines[:, 0]
-        pair_curve[:, list(partners[feature])] = lines[:, None, :1]
-        pair_curve[:, list(active)] = lines[:, 1:].reshape(2, len(active), len(others), n_grid)
-    yield "curve", curve
-    if readout.pairs:
-        yield "pair_curve", pair_curve
-
-
-def _surfaces(fit: KernelFit, readout: Readout, axes: Sequence[_Axis]) -> Floats:
-    pairs = [(one, other) for one, other in readout.pairs if one < other]
-    blocks = [
-        moved(moved(readout.origin, one, axes[one].nodes)[:, None], other, axes[other].nodes) for one, other in pairs
-    ]
-    means = fit.mean(np.vstack([readout.origin, *(block.reshape(-1, len(axes)) for block in blocks)]).T)
-    at_origin, *by_pair = np.split(means, np.cumsum([1, *(block[..., 0].size for block in blocks)])[:-1])
-    surfaces = {}
-    for (one, other), at_nodes in zip(pairs, by_pair, strict=True):
-        by_node = at_nodes.reshape(len(axes[one].nodes), -1)
-        surfaces[one, other] = axes[one].weights @ by_node @ axes[other].weights.T - at_origin
-        surfaces[other, one] = surfaces[one, other].T
-    return np.reshape([surfaces[pair] for pair in readout.pairs], (-1, len(readout.grid), len(readout.grid)))
-
-
-def _axis(grid: Floats, r: float, tolerance: float) -> _Axis:
-    if not r:
-        return _Axis(grid[:1], np.ones((len(grid), 1)))
-    factor = pivoted_factor(grid[None].copy(), np.array([r]), tolerance, len(grid))
-    return _Axis(factor.anchors.points[0], solve(factor.anchors.root, factor.rows, transposed=True).T)
-
-
-def _predictions(fit: KernelFit, features: Floats, terms: Floats) -> Floats:
-    moments = np.empty((2, len(features)))
-    for first in range(0, len(features), NEW_ROWS_PER_CHUNK):
-        rows = slice(first, first + NEW_ROWS_PER_CHUNK)
-        mean, explained, uncertain = fit.distribution(features[rows].T, terms[rows].T)
-        moments[:, rows] = mean, fit.prior_scale - np.square(explained).sum(axis=0) + np.square(uncertain).sum(axis=0)
-    return moments
-
-
-def _draw_risks(fit: LowRankFit, readout: Readout, rng: np.random.Generator) -> Floats:
-    """One draw of the mean risk at each level, less that at the reference. It is not linear in h, so not normal."""
-    expansion, data, points = fit.expansion, fit.data, readout.watched()
-    weights, errors = draw_errors(fit, 1, rng)
-    at_rows = weights @ expansion.rows + weights @ expansion.on_basis @ data.basis
-    rest = data.outcome(fit.response) - errors - at_rows
-    rest += draw_intercepts(data.clusters, fit.response.lambda_cluster, errors, rng)
-    loadings = fit.anchors.loadings(points)
-    beyond_factor = fit.prior_scale * (kernel(points, points, fit.r) - loadings.T @ loadings)
-    at_points = rng.multivariate_normal(weights @ loadings, beyond_factor, check_valid="ignore")
-    risks = np.array([special.ndtr(rest + value).mean() for value in at_points])
-    return (risks[1:] - risks[0]) * np.any(points[:, 1:] != points[:, :1], axis=0)
+def _risk_differences(surfaces: SurfaceDraws, origin: Floats, changes: Floats) -> Floats:
+    """(level, draw): the rows' weighted mean risk with h at each level, less that with h at the origin."""
+    model, outcome = surfaces.model, surfaces.model.outcome
+    assert isinstance(outcome, IndependentRows)
+    order = np.argsort(outcome.base) if model.n_rows > RISK_ROWS else np.arange(model.n_rows)
+    reached = outcome.weights[order].cumsum()
+    rows = order[np.searchsorted(reached, (np.arange(RISK_ROWS) + 0.5) * reached[-1] / RISK_ROWS)]
+    rest = outcome.base[rows] + surfaces.weights[:, : len(model.covariates)] @ model.covariates[:, rows]
+    if model.clusters is not None:
+        rest += surfaces.intercepts[:, rows]
+    at_origin = np.sort(rest).reshape(len(rest), RISK_GROUPS, -1).mean(axis=-1) + origin[:, None]
+    risk = outcome.distribution.mean
+    return np.mean(risk([at_origin + changes[..., None]]) - risk([at_origin]), axis=-1)
 
 
 class SurfaceSummaries(NamedTuple):
-    """The posterior summaries by name, the mean surface (pair, grid, grid2), and each feature's sign."""
+    """The posterior summaries by name, the mean surface (pair, grid, grid2), and each feature's sign.
+
+    `prediction` is counted from the fit of the covariates alone.
+    """
 
     estimates: dict[str, Summary]
+    coef: Floats
+    """(term, draw): the weights of the model's orthogonal covariates."""
     surface: Floats
     sign: Floats
 
 
-def combine(batches: Sequence[Readings]) -> SurfaceSummaries:
-    """Mix the batches' summaries over all their draws.
+def combine(model: BkmrModel, readout: Readout, batches: Sequence[Readings]) -> SurfaceSummaries:
+    """Summarise all the batches' draws.
 
     A feature has a sign where its effect, with the others at their medians, has that sign with probability
-    `SIGN_PROBABILITY` given that the feature is in.
+    `SIGN_PROBABILITY` given that the feature is in. The fitted rows' limits are those of a normal distribution.
     """
-    by_name = {name: [batch.normals[name] for batch in batches] for name in batches[0].normals}
-    medians = np.concatenate(by_name.pop("single_at_medians"))
-    estimates = {name: mixture_summary(normals) for name, normals in by_name.items()}
-    if risks := [risk for batch in batches for risk in batch.risks]:
-        estimates["overall_risk"] = Summary.of(np.array([risks]))
-        if "new_prediction" in estimates:
-            estimates["risk"] = probit_risk(np.concatenate(by_name["new_prediction"]), estimates["new_prediction"])
-    means, sds = medians[:, 0], medians[:, 1]
-    with np.errstate(divide="ignore", invalid="ignore"):  # an sd is 0 where the feature is out
-        negative = np.sum(special.ndtr(-means / sds), axis=0, where=sds > 0) / np.sum(sds > 0, axis=0)
-    sign = 1.0 * (negative <= 1 - SIGN_PROBABILITY) - (negative >= SIGN_PROBABILITY)
-    return SurfaceSummaries(estimates, np.sum([batch.surface_sum for batch in batches], axis=0) / len(medians), sign)
+    draws = {name: np.concatenate([batch.draws.pop(name) for batch in batches], -1) for name in list(batches[0].draws)}
+    medians, coef = draws.pop("single_at_medians"), draws.pop("coef")
+    if readout.has_risks and "new_prediction" in draws:
+        assert isinstance(model.outcome, IndependentRows)
+        draws["risk"] = model.outcome.distribution.mean([draws["new_prediction"].astype(float)])
+    estimates = {name: summary_of(values) for name, values in draws.items()}
+    count = medians.shape[-1]
+    mean, mean_square = np.sum([batch.row_sums for batch in batches], axis=0) / count
+    sd = np.sqrt(np.maximum(mean_square - mean**2, 0))
+    estimates["prediction"] = Summary(mean, sd, *(mean + special.ndtri(share) * sd for share in (0.025, 0.975)))
+    needed = SIGN_PROBABILITY * np.maximum(np.count_nonzero(medians, axis=1), 1)
+    sign = 1.0 * (np.sum(medians > 0, axis=1) >= needed) - (np.sum(medians < 0, axis=1) >= needed)
+    return SurfaceSummaries(estimates, coef, np.sum([batch.grid_sums for batch in batches], axis=0) / count, sign)
 
 
-def mixture_summary(batches: Sequence[Floats]) -> Summary:
-    """The mean, sd and 95% limits of an equal mixture of normal distributions.
-
-    Each batch is (draw, 2, ...): a mean and an sd for each draw. An sd of 0 is a point mass.
-    """
-    shape, n_draws = batches[0].shape[2:], sum(map(len, batches))
-    flat = [batch.reshape(len(batch), 2, -1) for batch in batches]
-    parts, width = np.empty((4, flat[0].shape[2])), VALUES_PER_CHUNK // n_draws + 1
-    for first in range(0, parts.shape[1], width):
-        chunk = np.concatenate([batch[..., first : first + width] for batch in flat], dtype=float)
-        means, sds = chunk[:, 0], chunk[:, 1]
-        mean, sd = means.mean(axis=0), np.sqrt(np.mean(sds**2, axis=0) + means.var(axis=0))
-        limits = [_quantile(means, sds, mean, sd, share) for share in (0.025, 0.975)]
-        parts[:, first : first + width] = mean, sd, *limits
-    return Summary(*parts.reshape(4, *shape))
-
-
-def probit_risk(normals: Floats, linear: Summary) -> Summary:
-    """The summary of Phi(x), where x is the mixture of normals (draw, 2, ...) that `linear` summarises."""
-    variance = np.square(normals[:, 1], dtype=float)
-    standardised = normals[:, 0] / np.sqrt(1 + variance)
-    mean = special.ndtr(standardised).mean(axis=0)
-    square = mean - 2 * special.owens_t(standardised, 1 / np.sqrt(1 + 2 * variance)).mean(axis=0)
-    sd = np.sqrt(np.maximum(square - mean**2, 0))
-    return Summary(mean, sd, special.ndtr(linear.lower), special.ndtr(linear.upper))
-
-
-def _quantile(means: Floats, sds: Floats, mean: Floats, sd: Floats, share: float) -> Floats:
-    """Secant steps on the probit of the distribution function, which is a line for one normal distribution.
-
-    A step that leaves the bracket gives way to bisection, as at a point mass.
-    """
-    low, high = mean - BRACKET_SDS * sd, mean + BRACKET_SDS * sd
-    here, slope, goal = mean + special.ndtri(share) * sd, sd.copy(), special.ndtri(share)
-    before, miss_before = here.copy(), np.zeros_like(here)
-    unsolved = np.flatnonzero(sd > 0)
-    for step in range(MOST_STEPS):
-        if not unsolved.size:
-            break
-        at = here[unsolved]
-        with np.errstate(divide="ignore", invalid="ignore"):
-            below = np.nan_to_num(special.ndtr((at - means[:, unsolved]) / sds[:, unsolved]), nan=1).mean(axis=0)
-            miss = special.ndtri(below) - goal
-            if step:
-                slope[unsolved] = (at - before[unsolved]) / (miss - miss_before[unsolved])
-            guess = at - miss * slope[unsolved]
-        low[unsolved], high[unsolved] = np.where(miss < 0, at, low[unsolved]), np.where(miss < 0, high[unsolved], at)
-        inside = (guess > low[unsolved]) & (guess < high[unsolved]) & (step < SECANT_STEPS)
-        before[unsolved], miss_before[unsolved] = at, miss
-        arrived = np.abs(miss) < TOLERANCE
-        here[unsolved] = np.where(inside, guess, np.where(arrived, at, (low[unsolved] + high[unsolved]) / 2))
-        unsolved = unsolved[~arrived & (high[unsolved] - low[unsolved] > TOLERANCE * sd[unsolved])]
-    return np.where(np.abs(here) < TOLERANCE * sd, 0, here)  # the draws that leave a feature out put exactly 0
+def summary_of(draws: Floats) -> Summary:
+    """Of (..., draw). The draws are sorted in place, which is many times faster than `np.quantile`."""
+    draws.sort(axis=-1)
+    flat, last = draws.reshape(-1, draws.shape[-1]), draws.shape[-1] - 1
+    sds = [part.std(axis=1, dtype=float) for part in np.array_split(flat, len(flat) // VALUES_AT_A_TIME + 1)]
+    limits = (draws[..., round(share * last)].astype(float) for share in (0.025, 0.975))
+    return Summary(draws.mean(axis=-1, dtype=float), np.concatenate(sds).reshape(draws.shape[:-1]), *limits)

@@ -83,11 +83,10 @@ def test_non_detects_and_missing_codes(drafted, cohort):
 
 
 def test_a_method_that_refuses_the_data_becomes_a_comment(drafted, cohort):
-    found = drafted(cohort.drop(columns="y").assign(time=cohort["y"] + 9, died=[0, 1] * 60))
-    assert found["outcome"] == {"time": "time", "event": "died"}
+    found = drafted(cohort.assign(y=["low", "middle", "high"] * 40), outcomes=["y"])
     assert "qgcomp" in found["methods"]
     assert "bkmr" not in found["methods"]
-    assert "- bkmr bkmr cannot fit the family survival" in found["text"]
+    assert "- bkmr bkmr cannot fit the family multinomial" in found["text"]
 
 
 def test_another_refusal_heads_the_draft(drafted, cohort):

@@ -116,7 +116,7 @@ def test_a_missing_file_gets_its_nearest_name(write_spec, tmp_path):
 
 def test_a_method_refuses_what_it_cannot_honour_before_any_method_starts(write_spec, stranger, tmp_path):
     first = f"{{use: correlation, naps: 1, pids: '{tmp_path}'}}"
-    assert "bkmr cannot honour `data.weights`" in refusal(write_spec(f"[{first}, bkmr]", "weights: age"))
+    assert "mlcov cannot honour `data.weights`" in refusal(write_spec(f"[{first}, mlcov]", "weights: age"))
     assert {path.name for path in tmp_path.iterdir()} == {"cohort.csv", "spec.yaml"}
 
 

@@ -171,7 +171,7 @@ def test_a_bad_grid_is_refused_at_its_line(tmp_path, grid, said):
         ({}, {"simulate": "nromal"}, "data.simulate: no simulator 'nromal'"),
         ({}, {"derive": {"zz": "z1 * 2"}}, "the simulator does not draw zz"),
         ({"methods": []}, {}, "a study measures methods"),
-        ({"methods": ["bkmr"]}, {"family": "poisson"}, "bkmr cannot fit the family poisson"),
+        ({"methods": ["mlcov"]}, {"family": "poisson"}, "mlcov cannot fit the family poisson"),
         ({"study": {"replicates": 10**9}}, {}, "3,000,000,000 scores, and the limit is"),
         ({"study": {"replicates": 0}}, {}, "study.replicates: should be greater than or equal to 1"),
     ],

@@ -6,8 +6,11 @@ import xarray as xr
 from scipy import special
 
 import mixfw
-from mixfw_bkmr.model import likelihood
+from mixfw.plugin import Context
+from mixfw_bkmr import Bkmr
+from mixfw_bkmr.model import inference, posterior
 from mixfw_bkmr.model.inference import StoppingGoal, diagnose
+from problems import problem_of
 
 DATA = {"outcome": "y", "features": "a:c", "covariates": ["age", "sex"], "transform": "log"}
 
@@ -43,10 +46,10 @@ def test_short_chains_are_flagged_and_arviz_reads_them(write_spec, tmp_path):
     with pytest.warns(mixfw.AnalysisWarning, match="have not converged: .*effective draws"):
         tree = mixfw.run(write_spec("[{use: bkmr, draws: 40, chains: 3}]"), out=tmp_path / "out", jobs=1)
     assert not tree["bkmr/converged"]
-    posterior = xr.load_dataset(tmp_path / "out/results.nc", group="bkmr/posterior", engine="h5netcdf")
-    assert posterior["r"].sizes == {"chain": 3, "draw": 40, "feature": 3}
+    draws = xr.load_dataset(tmp_path / "out/results.nc", group="bkmr/posterior", engine="h5netcdf")
+    assert draws["r"].sizes == {"chain": 3, "draw": 40, "feature": 3}
     assert arviz.summary(tree["bkmr/posterior"].to_dataset())["mean"]["included[a]"] > 0.5
-    theirs = arviz.rhat(posterior, var_names=["sigma2"])["sigma2"]
+    theirs = arviz.rhat(draws, var_names=["sigma2"])["sigma2"]
     assert float(tree["bkmr/rhat"].sel(parameter="sigma2")) == pytest.approx(float(theirs))
 
 
@@ -84,7 +87,14 @@ def test_a_binary_outcome_with_clusters_knots_groups_and_predictions(cohort, tmp
     cohort["home"], cohort["key"] = cohort.index // 3, [f"p{row}" for row in cohort.index]
     cohort[:6].to_csv(tmp_path / "new.csv")
     data = DATA | {"outcome": "case", "cluster": "home", "id": "key"}
-    method = {"use": "bkmr", "knots": 15, "groups": {"bc": "b:c"}, "predict": tmp_path / "new.csv", "draws": 150}
+    method = {
+        "use": "bkmr",
+        "link": "probit",
+        "knots": 15,
+        "groups": {"bc": "b:c"},
+        "predict": tmp_path / "new.csv",
+        "draws": 150,
+    }
     tree = mixfw.run({"data": data, "methods": [method]}, cohort, tmp_path / "out", jobs=1)
     result = tree["bkmr"].to_dataset()
     assert result["joint"].attrs["scale"] == "probit"
@@ -120,12 +130,21 @@ def test_summaries_stand_where_they_are_asked_to(cohort):
     assert float(result["r"].sel(feature="a")) == pytest.approx(0.05)
 
 
-def test_a_rank_past_the_memory_limit_names_knots(cohort, monkeypatch):
-    monkeypatch.setattr(likelihood, "MOST_DENSE_ROWS", 100)
-    monkeypatch.setattr(likelihood, "FACTOR_BYTES", 8 * 120 * 6)
-    with pytest.raises(mixfw.FitError, match=r"rank above 6.*Set `knots`"):
-        mixfw.fit("bkmr", cohort, **DATA, jobs=1)
-    assert mixfw.fit("bkmr", cohort, **DATA, knots=6, draws=10, jobs=1)["pip"][0] > 0.9
+def test_a_rank_past_the_memory_limit_gets_a_warning_and_no_failure(cohort, monkeypatch):
+    monkeypatch.setattr(posterior, "FACTOR_CELLS", 120 * 3)
+    with pytest.warns(mixfw.AnalysisWarning, match="needed a higher rank than memory allows"):
+        assert mixfw.fit("bkmr", cohort, **DATA, draws=20, jobs=1)["pip"][0] > 0.9
+
+
+def test_costly_chains_are_announced_and_cut_short(cohort, monkeypatch):
+    monkeypatch.setattr(inference, "COST_TO_ANNOUNCE", 0)
+    monkeypatch.setattr(inference, "MOST_COST", 0.05)
+    told = []
+    result = Bkmr().fit(problem_of(cohort, "abc"), ctx := Context(0, listener=told.append))
+    assert len(told) == 1
+    assert "The chains will take roughly" in told[0]
+    assert not result["converged"]
+    assert "each draw is slow" in ctx.warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -142,9 +161,11 @@ def test_a_rank_past_the_memory_limit_names_knots(cohort, monkeypatch):
         ({"cluster_prior": {"mean": 1}}, "there are no clusters"),
         ({"cluster": "one"}, "has a single level"),
         ({"cluster": "key"}, "one row in every level"),
-        ({"offset": "key"}, "cannot honour `data.offset`"),
-        ({"outcome": "old"}, "separate the outcome old through age, so"),
-        ({"outcome": "rare"}, r"separate the outcome rare through sex\[M\]"),
+        ({"cluster": "sex", "weights": "age", "cluster_prior": {"mean": 1}}, "have no random intercepts"),
+        ({"outcome": "old"}, "for old the likelihood has no maximum: the estimates for .*age"),
+        ({"outcome": "rare"}, r"for rare the likelihood has no maximum: .*sex\[M\]"),
+        ({"modifier": "a"}, "a is a feature"),
+        ({"modifier": "one"}, "one has one value"),
         ({"summaries": {"pairs": [["a", "a"]]}}, "two different features"),
         ({"summaries": {"levels": [0.25, 0.75]}}, "Write 25 for R's 0.25"),
         ({"summaries": {"contrast": [75, 25]}}, "from low to high"),
@@ -201,9 +222,7 @@ def test_a_vague_prior_lets_lambda_vanish(cohort):
 
 def test_a_chain_that_stands_still_has_not_converged():
     fresh = np.random.default_rng(0).normal(size=(1, 2000))
-    found = diagnose(
-        {"lambda_h": np.ones((1, 2000)), "sigma2": fresh}, np.ones((1, 2000, 2)), [fresh], StoppingGoal(0.01)
-    )
+    found = diagnose({"lambda_h": np.ones((1, 2000)), "sigma2": fresh}, np.ones((1, 2000, 2)), StoppingGoal(0.01))
     assert list(found.failures) == ["a chain never moved"]
 
 

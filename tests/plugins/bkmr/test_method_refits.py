@@ -45,8 +45,10 @@ def test_rough_scores_are_free_of_units_and_of_the_features_order(frame):
 def test_held_out_rows_are_predicted_as_new_rows_are(frame, keys, name):
     training, held_out = divided(problem_of(frame, "abcd", **keys), TRAINING)
     method, ctx = Bkmr(**QUICK), Context(0)
-    expected = method.fit(replace(training, new_rows={"predict": held_out}), Context(0))[name]
-    assert_allclose(method.predict_held_out(training, held_out, ctx), expected, rtol=1e-5, atol=1e-6)
+    expected = method.fit(replace(training, new_rows={"predict": held_out}), Context(0))
+    # Each is the mean of 320 draws of its own.
+    gaps = np.abs(method.predict_held_out(training, held_out, ctx) - expected[name])
+    assert (gaps < 4 * np.sqrt(2 / 320) * expected[f"{name}_sd"]).all()
     assert "have not converged" in ctx.warnings[0]
 
 

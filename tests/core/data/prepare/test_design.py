@@ -30,9 +30,9 @@ def test_a_lone_cluster_adds_no_degree_of_freedom(planned, survey):
 
 
 def test_a_method_refuses_strata_unless_it_is_told_to_ignore_them(planned, survey):
-    with pytest.raises(InputError, match=r"bkmr cannot honour `data\.strata`"):
-        planned(DESIGN, {"cohort.csv": survey}, methods=["bkmr"])
+    with pytest.raises(InputError, match=r"elastic_net cannot honour `data\.strata`"):
+        planned(DESIGN, {"cohort.csv": survey}, methods=["elastic_net"])
     with pytest.raises(InputError, match="Ignore `strata` too"):
         planned(DESIGN, {}, methods=[{"use": "single", "ignore": ["cluster"]}])
-    (fit,) = planned(DESIGN, {}, methods=[{"use": "bkmr", "ignore": ["strata"]}]).outcomes[0].fits
+    (fit,) = planned(DESIGN, {}, methods=[{"use": "elastic_net", "ignore": ["strata"]}]).outcomes[0].fits
     assert (fit.problem.strata, len(fit.problem.cluster.levels)) == (None, 12)

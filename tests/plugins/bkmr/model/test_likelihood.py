@@ -1,47 +1,59 @@
-"""The fast algebra against the dense formulas. What a low rank leaves out is allowed a fiftieth of an sd."""
+"""The fast algebra against the dense formulas, and the quadratics against the core's regressions."""
+
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import dense_bkmr
-from mixfw_bkmr.model.data import KernelData
+from mixfw.numerics.arrays import group_sums
+from mixfw_bkmr import Bkmr
+from mixfw_bkmr.analysis import Analysis
+from mixfw_bkmr.model import posterior, series
 from mixfw_bkmr.model.kernel import kernel, pivoted_factor, spread_knots
-from mixfw_bkmr.model.likelihood import EXACT_TOLERANCE, DenseFit, LowRankFit, exact_fit
-from mixfw_bkmr.model.posterior import BkmrModel
-from mixfw_bkmr.model.summaries import Readout, SummaryDraw, read_draws
-from mixfw_bkmr.model.surrogates import LandmarkSurrogate, TruncatedSurrogate
+from mixfw_bkmr.model.posterior import NormalFit
+from mixfw_bkmr.model.series import Axes, Dictionary
+from mixfw_bkmr.model.summaries import NewPoints, read_surfaces
+from mixfw_bkmr.model.surfaces import ChainPosition
+from mixfw_bkmr.model.sweeps import surrogate_log_likelihood
+from mixfw_bkmr.model.warmup import surrogate_of, with_series
+from problems import problem_of
 
 RNG = np.random.default_rng(0)
 FEATURES = RNG.normal(size=(300, 4))
-DESIGN = np.column_stack([np.ones(300), RNG.normal(50, 10, 300)])
-OUTCOME = 2 + np.sin(FEATURES[:, 0]) * FEATURES[:, 1] + 0.1 * DESIGN[:, 1] + RNG.normal(size=300)
-CLUSTERS = np.unique(RNG.integers(60, size=300), return_inverse=True)[1]
+FEATURES -= FEATURES.mean(axis=0)
+ROWS = pd.DataFrame(FEATURES, columns=list("abcd")).assign(x=RNG.normal(50, 10, 300), site=RNG.integers(60, size=300))
+ROWS["y"] = 2 + np.sin(ROWS["a"]) * ROWS["b"] + 0.1 * ROWS["x"] + RNG.normal(size=300)
+DESIGN = np.column_stack([np.ones(300), ROWS["x"]])
+CLUSTERS = {"clusters": ROWS["site"].values, "lambda_cluster": 2}
 
 SETTINGS = {
-    "empty": ([0, 0, 0, 0], 10, {}, LowRankFit),
-    "large lambda": ([0.2, 0, 0, 0], 300, {}, LowRankFit),
-    "smooth": ([0.03, 0.02, 0, 0.01], 1, {}, LowRankFit),
-    "rough": ([1, 0.5, 2, 0], 5, {}, DenseFit),
-    "clusters": ([0.3, 0.5, 0, 0.1], 5, {"clusters": CLUSTERS, "lambda_cluster": 2}, LowRankFit),
-    "knots": ([0.3, 0.5, 0, 0.1], 5, {"knots": FEATURES[:12]}, LowRankFit),
-    "both": ([0.3, 0.5, 0, 0.1], 5, {"knots": FEATURES[:12], "clusters": CLUSTERS, "lambda_cluster": 2}, LowRankFit),
+    "empty": ([0, 0, 0, 0], 10, {}),
+    "large lambda": ([0.2, 0, 0, 0], 300, {}),
+    "smooth": ([0.03, 0.02, 0, 0.015], 1, {}),
+    "likely": ([0.3, 0.05, 0, 0], 5, {}),
+    "rough": ([1, 0.5, 2, 0], 5, {}),
+    "clusters": ([0.3, 0.5, 0, 0.1], 5, CLUSTERS),
+    "knots": ([0.3, 0.5, 0, 0.1], 5, {"knots": FEATURES[:12]}),
+    "both": ([0.3, 0.5, 0, 0.1], 5, {"knots": FEATURES[:12], **CLUSTERS}),
 }
+SUMMARIES = {"levels": [25, 75], "others": [10, 75], "grid": 30}
 
 
-def setting(name, terms=2):
-    r, lambda_h, extras, _ = SETTINGS[name]
-    r, design = np.array(r, dtype=float), DESIGN[:, :terms]
-    knots = extras["knots"].T.copy() if "knots" in extras else None
-    data = KernelData(FEATURES, design, (0.001, 0.001 * OUTCOME.var(ddof=1)), extras.get("clusters"), knots)
-    oracle = dense_bkmr.DenseModel(FEATURES, design, OUTCOME, r, lambda_h, **extras)
-    return data, r, lambda_h, data.response(OUTCOME, extras.get("lambda_cluster", 0)), oracle
+def setting(name):
+    r, lambda_h, extras = SETTINGS[name]
+    problem = problem_of(ROWS, "abcd", covariates="x", **({"cluster": "site"} if "clusters" in extras else {}))
+    analysis = Analysis(Bkmr(standardize=False, summaries=SUMMARIES), problem)
+    model = replace(analysis.model(), knots=extras["knots"].T.copy() if "knots" in extras else None)
+    state = np.array([*(np.log(100 * own - 1) if own else np.nan for own in r), np.log(lambda_h)])
+    oracle = dense_bkmr.DenseModel(FEATURES, DESIGN, ROWS["y"].values, np.array(r), lambda_h, **extras)
+    return analysis, model, ChainPosition(state, np.log(2)), oracle
 
 
-def assert_close(found, expected):
-    """Each is a mean and a variance."""
-    (mean, variance), (expected_mean, expected_variance) = found, np.asarray(expected)
-    assert np.all(np.abs(mean - expected_mean) <= 0.02 * np.sqrt(np.abs(expected_variance)) + 1e-9)
-    np.testing.assert_allclose(variance, expected_variance, rtol=0.02, atol=1e-9)
+def with_terms_of(model, chain):
+    axes = Axes(model.points, model.prior)
+    return with_series(model, Dictionary(axes, axes.terms_of(chain.state, 1e-6)), chain.nuisance)
 
 
 def test_the_compiled_kernel_is_exp():
@@ -70,39 +82,48 @@ def test_knots_start_in_the_middle_and_spread_out():
     assert spread_knots(line, 5) is None
 
 
-@pytest.mark.parametrize("single", [False, True])
-@pytest.mark.parametrize("terms", [2, 0])
+@pytest.mark.parametrize("precise", [False, True])
 @pytest.mark.parametrize("name", SETTINGS)
-def test_the_likelihood_and_the_coefficients(name, terms, single):
-    data, r, lambda_h, response, oracle = setting(name, terms)
-    fit = exact_fit(data.rounded_within(EXACT_TOLERANCE, lambda_h) if single else data, r, lambda_h, response)
-    assert isinstance(fit, SETTINGS[name][-1])
-    assert fit.log_likelihood == pytest.approx(oracle.log_likelihood, abs=EXACT_TOLERANCE)
-    coef, root = fit.coef()
-    assert_close((coef, np.diag(root.T @ root)), (oracle.coef, np.diag(oracle.coef_covariance)))
+def test_the_likelihood_keeps_within_the_factors_tolerance(name, precise):
+    _, model, chain, oracle = setting(name)
+    fit = NormalFit(model, model.basis(chain.state, precise), chain.nuisance)
+    # The model's two covariates have a sum of squares of 300, and the oracle's count as orthonormal.
+    assert fit.log_likelihood + np.log(300) == pytest.approx(oracle.log_likelihood, abs=model.tolerance)
 
 
-@pytest.mark.parametrize("name", SETTINGS)
-def test_every_summary(name):
-    data, r, lambda_h, response, oracle = setting(name)
-    at = {level: np.percentile(FEATURES, level, axis=0) for level in (10, 25, 50, 75)}
-    grid = np.linspace(FEATURES.min(axis=0), FEATURES.max(axis=0), 30)
-    readout = Readout(
-        at,
-        grid,
-        joint=[10, 75],
-        levels=[25, 75],
-        reference=50,
-        contrast=[25, 75],
-        others=[10, 75],
-        candidates=[0, 1, 2, 3],
-        groups={"g": [0, 3]},
-        pairs=[(0, 1), (1, 0), (0, 2), (2, 0)],
-        new_rows=(FEATURES[:3] + 0.5, DESIGN[:3]),
+@pytest.mark.parametrize("name", ["empty", "large lambda", "smooth", "clusters"])
+def test_a_long_series_has_the_kernels_likelihood(name):
+    """Its r is rounded by up to 5%, which moves the log likelihood by a few tenths."""
+    _, model, chain, oracle = setting(name)
+    surrogate = surrogate_of(with_terms_of(model, chain), chain.nuisance, 0.001)._replace(most_terms=700)
+    constant = model.quadratic_at(chain.nuisance)
+    others = constant.half_log_det + np.linalg.slogdet(constant.gram(model.covariates) / 300)[1] / 2
+    assert surrogate_log_likelihood(surrogate, chain.state)[0] - others == pytest.approx(oracle.log_likelihood, abs=0.5)
+
+
+@pytest.mark.parametrize(("name", "as_series"), [*((name, False) for name in SETTINGS), ("likely", True)])
+def test_every_summary(name, as_series, monkeypatch):
+    """The 4,000 draws give an sd to 1.6%."""
+    analysis, model, chain, oracle = setting(name)
+    if as_series:
+        monkeypatch.setattr(posterior, "MANY_ROWS", 0)
+        model = with_terms_of(model, chain)
+    new_rows = NewPoints(FEATURES[:3] * 0.7, *(field[:3] for field in analysis.fitted[1:]))
+    readout = analysis.readout()._replace(
+        groups={"g": [0, 3]}, pairs=[(0, 1), (1, 0), (0, 2), (2, 0)], new_rows=new_rows
     )
-    draw = SummaryDraw(r, lambda_h, response.lambda_cluster, 1.0, None)
-    readings = read_draws(BkmrModel(data, OUTCOME, None, None), readout, [draw], None)
-    found = {name: np.stack([normal[0, 0], normal[0, 1] ** 2]) for name, normal in readings.normals.items()}
+    readings = read_surfaces(model, readout, 2000, [chain], np.random.default_rng(0))
+    at, grid, found = readout.percentiles, readout.grid, readings.draws
+    at = {**at, 10: np.percentile(FEATURES, 10, axis=0)}
+    sigma2 = ROWS["y"] @ oracle.projection @ ROWS["y"] / 296
+
+    def assert_moments(mean, sd, expected):
+        expected_sd = np.sqrt(sigma2 * np.abs(expected[1]))
+        assert np.all(np.abs(mean - expected[0]) <= 0.1 * expected_sd + 1e-6)
+        np.testing.assert_allclose(sd, expected_sd, rtol=0.07, atol=1e-6)
+
+    def assert_close(draws, expected):
+        assert_moments(draws.mean(axis=-1), draws.std(axis=-1), np.transpose(expected))
 
     def point(base, values):
         return [values.get(feature, at[base][feature]) for feature in range(4)]
@@ -110,40 +131,61 @@ def test_every_summary(name):
     def from_median(values):
         return oracle.summary([point(50, values), at[50]], [1, -1])
 
-    assert_close(found["joint"][:, 1], oracle.summary([at[75], at[10]], [1, -1]))
-    assert_close(found["overall"][:, 0], oracle.summary([at[25], at[50]], [1, -1]))
-    assert_close(found["group_overall"][:, 0, 1], from_median({0: at[75][0], 3: at[75][3]}))
+    assert_close(found["joint"][-1], oracle.summary([at[87.5], at[12.5]], [1, -1]))
+    assert_close(found["overall"][0], oracle.summary([at[25], at[50]], [1, -1]))
+    assert_close(found["group_overall"][0, 1], from_median({0: at[75][0], 3: at[75][3]}))
     for feature in range(4):
         corners = [point(others, {feature: at[own][feature]}) for others in (10, 75) for own in (25, 75)]
-        assert_close(found["single"][:, feature, 0], oracle.summary(corners[:2], [-1, 1]))
-        assert_close(found["interaction"][:, feature], oracle.summary(corners, [1, -1, -1, 1]))
-        assert_close(found["curve"][:, feature], np.transpose([from_median({feature: x}) for x in grid[:, feature]]))
+        assert_close(found["single"][feature, 0], oracle.summary(corners[:2], [-1, 1]))
+        assert_close(found["interaction"][feature], oracle.summary(corners, [1, -1, -1, 1]))
+        assert_close(found["curve"][feature], [from_median({feature: x}) for x in grid[:, feature]])
     for index, (one, other) in enumerate(readout.pairs):
-        curve = [from_median({one: x, other: at[10][other]}) for x in grid[:, one]]
-        assert_close(found["pair_curve"][:, index, 0], np.transpose(curve))
+        assert_close(found["pair_curve"][index, 0], [from_median({one: x, other: at[10][other]}) for x in grid[:, one]])
         mean, variance = from_median({one: grid[7, one], other: grid[20, other]})
-        assert_close((readings.surface_sum[index, 7, 20], variance), (mean, variance))
-    assert_close(found["prediction"], oracle.fitted())
-    new = [oracle.summary([features], [1], terms) for features, terms in zip(*readout.new_rows, strict=True)]
-    assert_close(found["new_prediction"], np.transpose(new))
+        assert readings.grid_sums[index, 7, 20] / 4000 == pytest.approx(mean, abs=0.1 * abs(variance) ** 0.5 + 1e-6)
+    assert_close(analysis.coef(found["coef"].T).T, np.transpose([oracle.coef, np.diag(oracle.coef_covariance)]))
+    mean, mean_square = readings.row_sums / 4000
+    assert_moments(mean + analysis.fitted.base, np.sqrt(mean_square - mean**2), oracle.fitted())
+    new = [oracle.summary([features], [1], terms) for features, terms in zip(new_rows.points, DESIGN[:3], strict=True)]
+    assert_close(found["new_prediction"], new)
 
 
-@pytest.mark.parametrize("name", SETTINGS)
-def test_with_landmarks_to_spare_the_interpolation_is_exact(name):
-    data, r, lambda_h, response, oracle = setting(name)
-    rough = LandmarkSurrogate(data, [(r, 1), (1.5 * r, 1)], 300).given(data, response)
-    assert rough(r, lambda_h) == pytest.approx(oracle.log_likelihood, abs=EXACT_TOLERANCE)
+KINDS = {
+    "weighted logit": {"family": "binomial", "outcome": "case", "weights": "x"},
+    "cox": {"family": "survival", "outcome": "time", "event": "case", "entry": "entry", "weights": "x"},
+    "cox in sets": {"family": "survival", "outcome": "time", "event": "case", "matched": "site"},
+    "one case a set": {"family": "binomial", "outcome": "first", "matched": "trio"},
+    "counts in sets": {"family": "poisson", "outcome": "time", "matched": "trio"},
+    "numbers in sets": {"matched": "trio"},
+}
 
 
-@pytest.mark.parametrize("name", ["empty", "both"])
-def test_the_truncated_surrogate_is_exact_at_a_low_rank(name):
-    data, r, lambda_h, response, oracle = setting(name)
-    assert TruncatedSurrogate().given(data, response)(r, lambda_h) == pytest.approx(
-        oracle.log_likelihood, abs=EXACT_TOLERANCE
+@pytest.mark.parametrize("keys", KINDS.values(), ids=KINDS)
+def test_a_quadratic_has_the_slope_curvature_and_scores_of_the_cores_regression(keys, monkeypatch):
+    rng = np.random.default_rng(1)
+    rows = ROWS.assign(case=rng.integers(2, size=300), time=rng.integers(1, 9, 300), trio=ROWS.index // 3)
+    rows = rows.assign(entry=rows["time"] - rng.integers(1, 5, 300), first=1 * (rows.index % 3 == 0))
+    problem = problem_of(rows, "abcd", **keys)
+    model, regression = (
+        Analysis(Bkmr(intercept=False), problem).model(),
+        problem.regression().on(FEATURES, list("abcd")),
+    )
+    likelihood, coef, weights = regression.likelihood, np.array([0.3, -0.2, 0, 0.1]), problem.sampling.weights
+    position, columns = np.linalg.solve(likelihood.basis, coef), FEATURES @ likelihood.basis
+    value, gradient, information = likelihood.surface(np.array([position, 0 * position]), np.array([weights] * 2))
+    quadratic = model.outcome.quadratic([FEATURES @ coef], 0)
+    np.testing.assert_allclose(gram := quadratic.gram(columns.T.copy()), information[0], atol=1e-7)
+    np.testing.assert_allclose(quadratic.linear @ columns - gram @ position, gradient[0], atol=1e-7)
+    scores = model.outcome.influence(columns, FEATURES @ coef, 0)[0]
+    by_unit = (group_sums(own, problem.sampling.units) for own in (scores, likelihood.row_scores(position, weights)))
+    np.testing.assert_allclose(*by_unit, atol=1e-7)
+    np.testing.assert_allclose(
+        np.diff(model.log_likelihood(np.array([FEATURES @ coef, np.zeros(300)]), 0)), np.diff(value)
     )
 
-
-def test_the_truncated_surrogate_sees_that_a_very_rough_surface_is_noise():
-    data, _, _, response, null = setting("empty")
-    # Its 40 pivots each count the noise twice, at a cost of about a tenth each.
-    assert TruncatedSurrogate().given(data, response)(np.full(4, 1e4), 50) == pytest.approx(null.log_likelihood, abs=8)
+    monkeypatch.setattr(series, "ROWS_AT_A_TIME", 70)
+    monkeypatch.setattr(series, "CELLS_AT_A_TIME", 9000)
+    axes = Axes(model.points, model.prior)
+    dictionary = Dictionary(axes, axes.first_terms())
+    streamed = series.Series(dictionary, model.points, model.covariates, quadratic)
+    np.testing.assert_allclose(streamed.gram, quadratic.gram(dictionary.at(model.points)), rtol=1e-7, atol=1e-6)

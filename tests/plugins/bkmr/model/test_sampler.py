@@ -1,76 +1,95 @@
-"""The sampler against the prior, a plain sampler and simulation-based calibration.
+"""The sampler against the prior, plain dense samplers and simulation-based calibration.
 
 Tolerances on means are four Monte Carlo errors.
 """
 
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
+import pandas as pd
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import dense_bkmr
 from mixfw.numerics.mcmc import mcse_mean
 from mixfw.plugin.context import Context
-from mixfw_bkmr.model.data import KernelData
-from mixfw_bkmr.model.inference import warm_up
-from mixfw_bkmr.model.posterior import BkmrModel, ChainPosition
-from mixfw_bkmr.model.priors import GammaDistribution, InverseUniformSlab, KernelPrior, KernelState, UniformSlab
-from mixfw_bkmr.model.sampler import iterate, sample
-from mixfw_bkmr.model.surrogates import LandmarkSurrogate
-from mixfw_bkmr.model.tuning import initial_tuning
-from mixfw_bkmr.options import Candidates
+from mixfw_bkmr import Bkmr
+from mixfw_bkmr.analysis import Analysis
+from mixfw_bkmr.model.sampler import Tuning, iterate, sample
+from mixfw_bkmr.model.schedule import Schedule
+from mixfw_bkmr.model.series import Axes, Dictionary
+from mixfw_bkmr.model.surfaces import ChainPosition
+from mixfw_bkmr.model.warmup import surrogate_of, tempered, warm_up, with_series
+from problems import problem_of
 
-DEFAULT_SLAB = InverseUniformSlab(0, 100)
+PRIORS = {
+    "r_prior": {"use": "gamma", "mean": 0.3, "sd": 0.3},
+    "lambda_prior": {"mean": 1, "sd": 1},
+    "standardize": False,
+}
+KINDS = {
+    "gaussian": ({}, {"sigma2_prior": {"shape": 4, "rate": 4}}),
+    "clustered gaussian": ({"cluster": "set"}, {"sigma2_prior": {"shape": 4, "rate": 4}, "groups": {"ab": ["a", "b"]}}),
+    "logit": ({"family": "binomial"}, {}),
+    "probit": ({"family": "binomial"}, {"link": "probit"}),
+    "clustered logit": ({"family": "binomial", "cluster": "set"}, {}),
+    "poisson": ({"family": "poisson", "offset": "offset"}, {}),
+    "negative binomial": ({"family": "negative_binomial"}, {}),
+    "cox": ({"family": "survival", "event": "event", "entry": "entry"}, {}),
+    "matched": ({"family": "binomial", "matched": "set"}, {}),
+    "matched counts": ({"family": "poisson", "matched": "set"}, {}),
+}
 
 
-def prior_of(n_features, groups=None, force=(), slab=DEFAULT_SLAB, lambda_h=(10, 10), inclusion=(1, 1)):
-    candidates = Candidates.of(list("abcdefg"[:n_features]), groups or {}, force)
-    return KernelPrior(*candidates.slots([slab] * n_features, "separate"), GammaDistribution(*lambda_h), inclusion)
+def analysis_of(name, rows, covariates=(), **options):
+    keys, own = KINDS[name]
+    method = Bkmr(**PRIORS, cluster_prior={"mean": 1, "sd": 1}, **own, **options)
+    return Analysis(method, problem_of(rows, "abc", covariates=covariates, **keys))
 
 
-def draws_from(features, outcome, prior, count, landmarks=None):
-    data = KernelData(features, np.ones((len(outcome), 1)), (0.001, 0.001 * outcome.var(ddof=1)))
-    model = BkmrModel(data, outcome, prior, None)
-    tuning, (chain,) = warm_up(model, 1, 200, Context(1))
-    if landmarks:
-        crude = LandmarkSurrogate(data, [(np.full(features.shape[1], 0.1), 1)], landmarks)
-        tuning = tuning._replace(sweeps=[tuning.sweeps[0]._replace(surrogate=crude), tuning.sweeps[1]])
-    return sample(model, tuning, data.points[:, :2], range(count), 1, chain, np.random.default_rng(1))[1]
+def draws_from(model, count, nuisance=0.0, watched=None, change=lambda tuning: tuning):
+    model, tuning, stage = warm_up(model, nuisance, 1, 200, lambda *_: None, Context(1))
+    watched = model.points[:, :2] if watched is None else watched
+    return sample(model, change(tuning), watched, count, stage.ends[0], np.random.default_rng(1))
 
 
 def error_of(draws):
     return mcse_mean(np.asarray(draws, dtype=float)[None])
 
 
-def assert_mean(draws, expected):
-    assert np.mean(draws) == pytest.approx(expected, abs=4 * error_of(draws))
+def assert_mean(draws, expected, error=0):
+    assert np.mean(draws) == pytest.approx(expected, abs=4 * np.hypot(error_of(draws), error))
 
 
-def without_information(prior, count=2500):
-    return draws_from(np.zeros((12, len(prior.fixed_r))), np.random.default_rng(0).normal(size=12), prior, count)
+def without_information(features, **options):
+    rows = pd.DataFrame(0.0, range(12), list(features)).assign(y=np.random.default_rng(0).normal(size=12))
+    return draws_from(Analysis(Bkmr(standardize=False, **options), problem_of(rows, features)).model(), 2000)
 
 
-@pytest.mark.parametrize("n_features", [3, 7])
+@pytest.mark.parametrize("features", ["abc", "abcdefg"])
 @pytest.mark.slow
-def test_features_without_information_return_the_prior(n_features):
+def test_features_without_information_return_the_prior(features):
     """With three constant features R's bkmr gives PIPs of 0.62, for the prior's 0.5."""
-    draws = without_information(prior_of(n_features))
+    draws = without_information(features)
     included = draws.r > 0
     for feature in included.T:
         assert error_of(feature) < 0.016
         assert_mean(feature, 0.5)
-    for size in range(n_features + 1):
-        assert_mean(included.sum(axis=1) == size, 1 / (n_features + 1))
+    for size in range(len(features) + 1):
+        assert_mean(included.sum(axis=1) == size, 1 / (len(features) + 1))
     assert_mean(draws.lambda_h, 10)
     assert_mean(draws.lambda_h < 1, 1 - np.exp(-0.1))
     assert_mean(1 / draws.r[included[:, 0], 0], 50)
 
 
-@pytest.mark.parametrize(("slab", "mean_r"), [(UniformSlab(1, 3), 2), (GammaDistribution(0.5, 1), 0.5)])
+@pytest.mark.parametrize(
+    ("slab", "mean_r"), [({"use": "uniform", "lower": 1, "upper": 3}, 2), ({"use": "gamma", "mean": 0.5, "sd": 1}, 0.5)]
+)
 @pytest.mark.slow
 def test_groups_forced_features_and_stated_priors_return_theirs(slab, mean_r):
-    draws = without_information(prior_of(5, {"trio": ["a:c"]}, ["e"], slab, lambda_h=(2, 1), inclusion=(2, 6)))
+    priors = {"r_prior": slab, "lambda_prior": {"mean": 2, "sd": 1}, "inclusion_prior": {"a": 2, "b": 6}}
+    draws = without_information("abcde", groups={"trio": ["a:c"]}, force="e", **priors)
     included = draws.r > 0
     assert included[:, :3].sum(axis=1).max() == 1
     for feature, expected in zip(included.T, [1 / 12, 1 / 12, 1 / 12, 1 / 4, 1], strict=True):
@@ -87,65 +106,115 @@ def posterior():
     return features, outcome, dense_bkmr.plain_sampler(features, np.ones((30, 1)), outcome, 30_000, rng)
 
 
-@pytest.mark.parametrize("landmarks", [None, 4], ids=["tuned", "crude"])
+SURROGATES = {
+    "tuned": lambda tuning: tuning,
+    "crude": lambda tuning: tuning._replace(surrogate=tuning.surrogate._replace(most_terms=3)),
+    "blind": lambda tuning: tuning._replace(surrogate=tuning.surrogate._replace(most_terms=1), direct_moves=3),
+}
+
+
+@pytest.mark.parametrize("change", SURROGATES.values(), ids=SURROGATES)
 @pytest.mark.slow
-def test_the_posterior_is_the_plain_samplers_whatever_the_surrogate(posterior, landmarks):
+def test_the_posterior_is_the_plain_samplers_whatever_the_surrogate(posterior, change):
     features, outcome, plain = posterior
-    draws = draws_from(features, outcome, prior_of(4), 2000, landmarks)
+    problem = problem_of(pd.DataFrame(features, columns=list("abcd")).assign(y=outcome), "abcd")
+    draws = draws_from(Analysis(Bkmr(standardize=False), problem).model(), 1500, change=change)
     ours = [*(draws.r > 0).T, draws.r[:, 0] > 0.05, np.log(draws.lambda_h)]
     theirs = [*(plain[:, :4] > 0).T, plain[:, 0] > 0.05, np.log(plain[:, 4])]
     for one, other in zip(ours, theirs, strict=True):
-        assert np.mean(one) == pytest.approx(np.mean(other), abs=4 * np.hypot(error_of(one), error_of(other)))
+        assert_mean(one, np.mean(other), error_of(other))
 
 
-def calibration_ranks(binary, clustered, grouped, rng):
+def small_table(rng):
+    features = rng.normal(size=(24, 3))
+    rows = pd.DataFrame(features - features.mean(axis=0), columns=list("abc"))
+    return rows.assign(x=rng.normal(size=24), set=np.arange(24) // 4, offset=rng.normal(0, 0.3, 24), entry=0, event=1)
+
+
+def draw_outcome(name, rows, eta, nuisance, rng):
+    if "clustered" in name:
+        eta = eta + np.exp(nuisance / 2) * rng.normal(size=6)[rows["set"]]
+    if "gaussian" in name:
+        return eta + rng.normal(size=24)
+    if name == "cox":
+        return rng.exponential(np.exp(-eta))
+    if name == "matched":  # each set's count of cases is fixed in advance
+        choices = [np.eye(4), 1 - np.eye(4), np.array([p for p in np.ndindex(2, 2, 2, 2) if sum(p) == 2])] * 2
+        sets = zip(choices, eta.reshape(6, 4), strict=True)
+        return np.concatenate([rng.choice(own, p=special.softmax(own @ values)) for own, values in sets])
+    if name == "matched counts":
+        return rng.multinomial(4, special.softmax(eta.reshape(6, 4), axis=1)).ravel()
+    if name == "poisson":
+        return rng.poisson(np.exp(eta + rows["offset"]))
+    if name == "negative binomial":
+        return rng.poisson(np.exp(eta) * rng.gamma(np.exp(nuisance), np.exp(-nuisance), 24))
+    return 1 * (eta + (rng.normal(size=24) if name == "probit" else rng.logistic(size=24)) > 0)
+
+
+@pytest.mark.parametrize("name", dense_bkmr.LIKELIHOODS)
+@pytest.mark.slow
+def test_each_family_agrees_with_importance_sampling_from_the_prior(name):
+    rng = np.random.default_rng(4)
+    rows = small_table(rng)
+    rows["y"] = draw_outcome(name, rows, 0.6 * rows["a"].values, 0.5, rng)
+    if name == "cox":  # with ties, censoring and late entry
+        rows = rows.assign(y=np.ceil(4 * rows["y"]), event=1 * (rng.random(24) < 0.8))
+        rows["entry"] = np.floor(rows["y"] * rng.random(24) ** 3)
+    ends = np.array([[-1.0, 0, 0], [1, 0, 0]])
+    weights, values = dense_bkmr.weighted_prior_draws(name, rows, rows[list("abc")].values, ends, rng)
+    expected = dense_bkmr.weighted_mean(weights, np.concatenate([values, values[..., -2:] ** 2], axis=-1))
+    analysis = analysis_of(name, rows, "x")
+    draws = draws_from(analysis.model(), 1500, analysis.first_estimates[1], ends.T.copy())
+    slope, change = analysis.coef(draws.coef)[:, -1], draws.watched[:, 0]
+    assert expected[1][:3].max() < 0.04
+    ours = [*(draws.r > 0).T, draws.lambda_h, slope, change, slope**2, change**2]
+    for one, mean, error in zip(ours, *expected, strict=True):
+        assert_mean(one, mean, error)
+
+
+def calibration_ranks(name, rows, dictionary, rng):
     """Draw the truth from the prior and data from it. Rank the truth among posterior draws of each quantity."""
-    features, codes = rng.normal(size=(24, 3)), np.arange(24) // 3
-    # A flat prior cannot be drawn from. A Gaussian outcome's posterior of the rest does not depend on beta.
-    design = np.ones((24, 0 if binary else 1))
-    groups = [[0, 1], [2]] if grouped else [[0], [1], [2]]
-    r, share = np.zeros(3), rng.random()
-    for members in groups:
-        r[rng.choice(members)] = rng.gamma(1, 0.5) * (rng.random() < share)
-    lambda_h, lambda_cluster = rng.gamma(1, 2), rng.gamma(1, 1) * clustered
-    sigma2 = 1 if binary else 4 / rng.gamma(4)
-    h = rng.multivariate_normal(np.zeros(24), sigma2 * lambda_h * dense_bkmr.kernel(features, features, r))
-    outcome = h + np.sqrt(sigma2) * (rng.normal(size=24) + np.sqrt(lambda_cluster) * rng.normal(size=8)[codes])
-
-    data = KernelData(features, design, None if binary else (4, 4), codes if clustered else None)
-    prior = prior_of(3, {"pair": ["a", "b"]} if grouped else {}, slab=GammaDistribution(0.5, 0.5), lambda_h=(2, 2))
-    model = BkmrModel(data, outcome, prior, GammaDistribution(1, 1))
+    features, (r, lambda_h) = rows[list("abc")].values, dense_bkmr.draw_kernel(3, rng)
+    if "groups" in KINDS[name][1]:
+        r = rng.exponential(0.3, 3) * np.append(rng.permutation([0, 1]), 1) * (rng.random(2) < rng.random())[[0, 0, 1]]
+    nuisance = np.log(rng.exponential()) * (-2 if name == "negative binomial" else 1)
+    sigma = np.sqrt(4 / rng.gamma(4)) if "gaussian" in name else 1
+    h = rng.multivariate_normal(np.zeros(24), lambda_h * dense_bkmr.kernel(features, features, r))
+    outcome = sigma * draw_outcome(name, rows, h, nuisance, rng)
+    if np.ptp(outcome) == 0:  # to choose among the data sets leaves each one's posterior as it is
+        return calibration_ranks(name, rows, dictionary, rng)
+    # A flat prior cannot be drawn from, so there are no covariates.
+    model = replace(analysis_of(name, rows.assign(y=outcome), intercept=False).model(), precision_prior=(4, 4))
+    model = with_series(tempered(model, 0), dictionary, 0)
+    schedule = Schedule(model, np.array([model.prior.dispersed_start(model.gentle_logits, rng)]))
+    tuning = Tuning(surrogate_of(model, 0, 1), schedule, 0.1, 0.2, (0, 1.5))
     # The truth is itself a posterior draw, so a chain that starts from it needs no warm-up.
-    slots = [stats.logistic.ppf(stats.gamma.cdf(each, 1, scale=0.5)) if each else None for each in r]
-    chain = ChainPosition(KernelState(np.log(lambda_h), tuple(slots)), data.response(outcome, lambda_cluster))
-    tuning = initial_tuning(model, prior.dispersed_start(data.points, rng))
-    crude = tuning.sweeps[0]._replace(surrogate=LandmarkSurrogate(data, [(np.full(3, 0.3), 1)], 12), length=8)
-    tuning = tuning._replace(sweeps=[crude])
-    chain = next(islice(iterate(model, tuning, chain, rng), 4, None)).chain
-    draws = sample(model, tuning, data.points[:, :2], range(21), 1, chain, rng)[1]
+    logits = np.where(r > 0, special.logit(stats.expon.cdf(r + 1e-12, scale=0.3)), np.nan)
+    chain = ChainPosition(np.append(logits, np.log(lambda_h)), nuisance)
+    chain = next(islice(iterate(model, tuning, chain, rng), 2, None)).chain
+    draws = sample(model, tuning, model.points[:, :2], 13, chain, rng)
     quantities = {
         "first": (draws.r[:, 0], r[0]),
         "size": (np.count_nonzero(draws.r, axis=1), np.count_nonzero(r)),
         "lambda_h": (draws.lambda_h, lambda_h),
-        "lambda_cluster": (draws.lambda_cluster, lambda_cluster),
-        "sigma2": (draws.sigma2, sigma2),
-        "contrast": (draws.watched[:, 0], np.round(h[1] - h[0], 5)),
+        "nuisance": (draws.nuisance, nuisance),
+        "sigma2": (draws.sigma2, sigma**2),
+        "contrast": (draws.watched[:, 0], sigma * (h[1] - h[0])),
     }
+    rounded = {name: (drawn[::3].round(5), np.round(true, 5)) for name, (drawn, true) in quantities.items()}
     return {
-        name: np.sum(drawn[::5] < true) + rng.integers(np.sum(drawn[::5] == true) + 1)
-        for name, (drawn, true) in quantities.items()
+        name: np.sum(drawn < true) + rng.integers(np.sum(drawn == true) + 1) for name, (drawn, true) in rounded.items()
     }
 
 
-@pytest.mark.parametrize(
-    ("binary", "clustered", "grouped"),
-    [(False, False, False), (True, False, False), (False, False, True), (False, True, False), (True, True, True)],
-    ids=["gaussian", "probit", "grouped", "clustered", "all three"],
-)
+@pytest.mark.parametrize("name", KINDS)
 @pytest.mark.slow
-def test_simulation_based_calibration(binary, clustered, grouped):
+def test_simulation_based_calibration(name):
     rng = np.random.default_rng(3)
-    replicates = [calibration_ranks(binary, clustered, grouped, rng) for _ in range(180)]
-    for name in replicates[0]:
-        counts = np.bincount([ranks[name] for ranks in replicates], minlength=6)
-        assert stats.chisquare(counts).pvalue > 0.001, (name, counts)
+    rows = small_table(rng)
+    axes = Axes(rows[list("abc")].values.T, analysis_of(name, rows.assign(y=rows.index % 2)).prior)
+    dictionary = Dictionary(axes, axes.terms_of(np.zeros(4), 0.002))
+    replicates = [calibration_ranks(name, rows, dictionary, rng) for _ in range(150)]
+    for quantity in replicates[0]:
+        counts = np.bincount([ranks[quantity] for ranks in replicates], minlength=6)
+        assert stats.chisquare(counts).pvalue > 0.001, (quantity, counts)
