@@ -22,8 +22,8 @@ data:
   weights: wt
   strata: stratum
   cluster: psu
-methods: [single, qgcomp]
+methods: [single, qgcomp, wqs, bkmr]
 variants:
-  crude: {covariates: []}
-  never_smokers: {where: {never: smoker == "never"}, covariates: [age, gender]}
+  crude: {covariates: [], methods: [single, qgcomp]}
+  never_smokers: {where: {never: smoker == "never"}, covariates: [age, gender], methods: [single, qgcomp]}
   by_gender: {by: gender, methods: [qgcomp]}
