@@ -51,6 +51,7 @@ nav:
       - methods/vigor.md
       - methods/backwash.md
       - methods/mlcov.md
+      - methods/single.md
       - methods/baselines.md
   - Extending:
       - plugins.md

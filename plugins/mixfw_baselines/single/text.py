@@ -64,14 +64,14 @@ def findings(options: SingleOptions, result: xr.Dataset) -> Iterator[str]:
         per = "" if (step := step_of(result)) in ("", OWN_STEP) else f" per {step}"
         yield f"The {what}{per}, for the strongest features, each without the others: {each}."
     tests = {
-        "trend_p": "a trend over the quantile groups",
-        "nonlinear_p": "a departure from a straight line",
-        "interaction_zero_p": f"an interaction with {labels_of(result)(options.modifier or '')}",
+        "trend_p": "trend over the quantile groups",
+        "nonlinear_p": "non-linearity",
+        "interaction_zero_p": f"interaction with {labels_of(result)(options.modifier or '')}",
     }
     for name, what in tests.items():
         if name in result and len(p := result[name].to_series().dropna().sort_values()):
-            named = listing(f"{feature} (p = {own:.2g})" for feature, own in p[p < LEVEL].items()) or "no feature"
-            yield f"At an unadjusted p < {LEVEL}, there is {what} for {named}."
+            named = listing(f"{feature} (p = {own:.2g})" for feature, own in p[p < LEVEL].items())
+            yield f"Tests of {what}, unadjusted: {named or f'none has p < {LEVEL}'}."
     yield from hazards_findings(result)
 
 
@@ -82,11 +82,10 @@ def step_of(result: xr.Dataset) -> str:
 
 def _effect_text(own: xr.Dataset, name: str) -> str:
     feature, levels = own["feature"].item(), int(own.get("n_levels", 0))
-    if levels > 2:
-        return f"{feature} p = {float(own['effect_p']):.2g} over its {levels} levels"
-    if levels == 2:
-        first, second = own["level"].values[own["level_feature"].values == feature]
-        return f"{second} against {first} {interval_text(own, name)}"
+    if levels:
+        first, *_, last = (own.isel(level=at) for at in np.flatnonzero(own["level_feature"].values == feature))
+        overall = f", with p = {float(own['effect_p']):.2g} over all {levels} levels" * (levels > 2)
+        return f"{last['level'].item()} against {first['level'].item()} {interval_text(last, f'level_{name}')}{overall}"
     return f"{feature} {interval_text(own, name)}" + (f" per {own['step_name'].item()}" if "step_name" in own else "")
 
 
