@@ -101,7 +101,8 @@ def _features(result: xr.Dataset, learners: dict[str, xr.Dataset]) -> Plot:
         else:
             across, shades = _along_the_map(axes, learner if "own_feature" in learner.dims else result, len(names))
             _draw_many(axes, across, heights.values, shades)
-            _name_peaks(axes, across, heights.values, abs(learner["effect"].values), names)
+            upper_half = heights.values > heights.values.max() / 2
+            _name_peaks(axes, across, heights.values, abs(learner["effect"].values) * upper_half, names)
         axes.set_ylabel("Inclusion probability" if "pip" in learner else "Absolute effect")
         axes.set_title(name, loc="left")
     caption = (
@@ -139,8 +140,8 @@ def _draw_many(axes: "Axes", across: Floats, heights: Floats, shades: Ints) -> N
 
 
 def _name_peaks(axes: "Axes", across: Floats, heights: Floats, sizes: Floats, names: Values) -> None:
-    """The largest effects in the upper half of the panel."""
-    left = np.where(heights > heights.max() / 2, sizes, 0)
+    """Names the features with the largest positive `sizes`, as far as their names have room."""
+    left = sizes.copy()
     for _ in range(MOST_NAMED_PEAKS):
         if left[peak := int(left.argmax())] <= 0:
             return

@@ -7,13 +7,13 @@ are only genotyped. The markers m2_40 and m4_85 have large effects, and every ot
 """
 
 import gzip
-import shutil
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 import mixfw
 
@@ -62,7 +62,11 @@ def main():
         with tempfile.TemporaryDirectory() as out:
             predicted = mixfw.run(ROOT / "specs/vigor_trial.yaml", out=out, jobs=1)["vigor/new_prediction"]
             for name in ("manhattan", "predictions"):
-                shutil.copy(Path(out, f"figures/vigor_{name}.png"), ROOT / "docs/images")
+                picture = Image.open(Path(out, f"figures/vigor_{name}.png")).convert("RGB")
+                small = picture.resize(tuple(2 * side // 3 for side in picture.size)).quantize(
+                    64, Image.Quantize.FASTOCTREE
+                )
+                small.save(ROOT / f"docs/images/vigor_{name}.png", optimize=True)
         print(f"The candidates' predictions correlate {predicted.to_series().corr(value):.2f} with their true values.")
 
 
