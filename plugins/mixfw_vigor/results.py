@@ -173,7 +173,7 @@ def result_tree(
     for name, posterior in shrunk.items():
         groups[name] |= _hyperparameters([setting[posterior.index].values for setting in plan.settings], choice)
         if plan.settings[choice.best][posterior.index].learns_kappa:
-            groups[name] |= _described((), kappa=posterior.belief.prior.kappa)
+            groups[name] |= _described((), kappa=np.asarray(posterior.belief.prior.kappa))
         if isinstance(posterior.design, KernelComponents):
             groups[name] |= _described((), heritability=posterior.kernel_variance / total_variance)
     whole = _described("feature", feature=problem.feature_names)

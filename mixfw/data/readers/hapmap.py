@@ -57,9 +57,9 @@ class HapMap:
                 yield from self._counted(cells, rows)
 
     def _chunks(self, size: int) -> Iterator[NDArray[np.object_]]:
-        options = {"sep": self._separator, "header": None, "dtype": object, "na_filter": False, "chunksize": size}
+        text, separator = io.BytesIO(self._text), self._separator
         try:
-            with pd.read_csv(io.BytesIO(self._text), **options) as chunks:  # type: ignore[call-overload]
+            with pd.read_csv(text, sep=separator, header=None, dtype=object, na_filter=False, chunksize=size) as chunks:
                 yield from (chunk.to_numpy() for chunk in chunks)
         except pd.errors.ParserError as error:
             raise InputError(f"{self._source} cannot be read ({str(error).strip()}). Correct that line.") from None

@@ -97,7 +97,7 @@ class Vigor(VigorOptions):
     def inclusion_draws(self, result: xr.DataTree, problems: Sequence[Problem], ctx: Context) -> Bools | None:
         if "posterior" not in result.children:
             return None
-        acting = result["posterior/acting"].values
+        acting = result.children["posterior"].variables["acting"].values
         acting = acting.reshape(-1, acting.shape[-1])
         draw, slot = np.nonzero(acting != NO_FEATURE)
         shape = len(acting), result.sizes["feature"]

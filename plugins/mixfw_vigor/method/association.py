@@ -3,9 +3,12 @@
 import numpy as np
 
 from mixfw.numerics.arrays import Floats
+from mixfw.numerics.linear import residualize
 from mixfw.plugin import Context
 from mixfw_vigor.method.ensemble import LearnerEnsemble
-from mixfw_vigor.model.kernels import KernelComponents
+from mixfw_vigor.method.learners import FeatureLearner
+from mixfw_vigor.model.features import FeatureMatrix, ProjectedFeatures
+from mixfw_vigor.model.kernels import KernelComponents, KernelRows
 from mixfw_vigor.model.mapping import fine_map
 from mixfw_vigor.model.mixed import MixedModel, Relatedness, inflation
 from mixfw_vigor.model.training import VariationalFit
@@ -23,7 +26,7 @@ def associate(ensemble: LearnerEnsemble, fit: VariationalFit, ctx: Context) -> A
     scans = not has_own_z and bool(kinship or (has_kernel and ensemble.options.fine_map))
     if not (scans or ensemble.options.fine_map):
         return Association()
-    model = _mixed_model(ensemble, fit)
+    model = _mixed_model(ensemble, lead, fit)
     z = model.scan() if scans else None
     # A reduced kinship can miss small families, so what inflation it leaves is discounted, as in genomic control.
     left = max(1.0, inflation(z)) if z is not None and kinship and kinship.is_reduced else 1.0
@@ -31,36 +34,42 @@ def associate(ensemble: LearnerEnsemble, fit: VariationalFit, ctx: Context) -> A
     return Association(None if z is None else lead.features.among_all(z), mapped)
 
 
-def _mixed_model(ensemble: LearnerEnsemble, fit: VariationalFit) -> MixedModel:
-    """Its relatedness sums the kernels as the fit weighs them. Other learners' effects are taken off the outcome."""
-    projection, lead, risk = fit.projection, ensemble.lead, None
-    assert lead
-    basis, outcome, scale = projection.basis, projection.regression.outcome, 1.0
+def _mixed_model(ensemble: LearnerEnsemble, lead: FeatureLearner, fit: VariationalFit) -> MixedModel:
+    """The lead learner's features, and the outcome less the effects of the other learners' features."""
+    projection, features = fit.projection, None
+    basis, outcome = projection.basis, projection.regression.outcome
     if lead in ensemble.flat:
         basis = np.linalg.qr(ensemble.other_terms(projection, lead)).Q
-        outcome = (projection.sample.outcome - basis @ (projection.sample.outcome @ basis)) / projection.unit
-    if projection.sample.is_binary:
-        risk = _risk(projection.sample.outcome, basis)
-        scale = float(np.mean(risk * (1 - risk)))  # the slope of a probability in the log odds
-    kernels, weights, features = [], [], None
+        outcome = residualize(basis, projection.sample.outcome) / projection.unit
+    risk = _risk(projection.sample.outcome, basis) if projection.sample.is_binary else None
+    slope = 1.0 if risk is None else np.mean(risk * (1 - risk))  # of the probability in the log odds
     for learner, design, belief in zip(ensemble.shrunk, projection.regression.designs, fit.state.beliefs, strict=True):
-        if isinstance(design, KernelComponents):
-            if not ensemble.relates_rows(learner):
-                continue
-            if basis is not projection.basis:
-                design = projection.sample.sources[ensemble.shrunk.index(learner)].projected(basis)
-            kernels.append(design)
-            weights.append(1 / belief.prior.precision(fit.state.tau))
-        elif learner is lead:
+        if isinstance(design, ProjectedFeatures) and learner is lead:
             features = design
-        else:
-            outcome = outcome - scale * design.times(belief.effect)
+        elif isinstance(design, ProjectedFeatures):
+            outcome = outcome - slope * design.times(belief.effect)
+    features = features or projection.fitted_rows(lead.features).projected(basis)
+    return MixedModel(features, outcome, _relatedness(ensemble, fit, basis), risk)
+
+
+def _relatedness(ensemble: LearnerEnsemble, fit: VariationalFit, basis: Floats) -> Relatedness:
+    """The sum of the kernels that relate the rows, as the fit weighs them."""
+    projection, kernels, weights = fit.projection, list[KernelComponents](), list[float]()
+    for learner, design, belief in zip(ensemble.shrunk, projection.regression.designs, fit.state.beliefs, strict=True):
+        if isinstance(design, KernelComponents) and ensemble.relates_rows(learner):
+            source = projection.sample.sources[ensemble.shrunk.index(learner)]
+            kernels.append(design if basis is projection.basis else _components(source, basis))
+            weights.append(float(1 / belief.prior.precision(fit.state.tau)))
     if ensemble.kinship and ensemble.kinship not in ensemble.shrunk:
         source = ensemble.kinship.source(ensemble.training)
-        kernels.append((source.take(projection.means.first) if projection.means else source).projected(basis))
+        kernels.append(_components(source.take(projection.means.first) if projection.means else source, basis))
         weights.append(max(weights, default=1.0))
-    features = features or projection.fitted_rows(lead.features).projected(basis)
-    return MixedModel(features, outcome, Relatedness.of(kernels, weights, len(basis)), risk)
+    return Relatedness.of(kernels, weights, len(basis))
+
+
+def _components(kernel: FeatureMatrix | KernelRows, basis: Floats) -> KernelComponents:
+    assert isinstance(kernel, KernelRows)
+    return kernel.projected(basis)
 
 
 def _risk(events: Floats, basis: Floats) -> Floats:

@@ -88,7 +88,8 @@ class FeatureMatrix:
 
     def pick(self, features: Ints) -> Self:
         """Some of the features that vary."""
-        return type(self)(self.values, *(own[features] for own in (self.columns, self.mean, self.sd, self.scale)))
+        mean, sd, scale = self.mean[features], self.sd[features], self.scale[features]
+        return type(self)(self.values, self.columns[features], mean, sd, scale)
 
     def among_all(self, values: Floats, set_aside: float = 0.0) -> Floats:
         """Extend `values` from the features that vary to all the features, with `set_aside` for a constant one."""
@@ -125,7 +126,10 @@ class FeatureMatrix:
 
     def combinations(self, weights: Floats) -> Floats:
         """X W for weights (feature, combination), with X centred and scaled."""
-        return sum(chunk.T @ weights[part] for part, chunk in self.chunks(FAST_PRODUCTS))
+        total = np.zeros((self.n_rows, weights.shape[1]))
+        for part, chunk in self.chunks(FAST_PRODUCTS):
+            total += chunk.T @ weights[part]
+        return total
 
     def row_squares(self) -> Floats:
         """Each row's sum of squares over the centred and scaled features."""

@@ -100,7 +100,7 @@ def _relocate(
             if weights[own] - top > NEGLIGIBLE:
                 total += np.exp(weights[own] - top)
             weights[own] = total
-        new = np.searchsorted(weights, total * (1 - rng.random()))
+        new = int(np.searchsorted(weights, total * (1 - rng.random())))
         size = rng.normal(variance[new] * crossed[new], np.sqrt(variance[new] * noise))
         _set_effect(products, effect, crossed, new, size)
 

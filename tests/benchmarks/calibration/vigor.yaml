@@ -1,6 +1,7 @@
-# The rule permutation beside the default rule of vigor. See docs/selection.md.
+# The rule permutation beside the published rule of vigor. See docs/selection.md.
 # The specs of this folder differ in their methods and their length alone, so they draw the same data sets.
 seed: 1
+defaults: published
 data:
   simulate: {use: resample, like: exposures.csv, rows: 200}
   outcome: y
