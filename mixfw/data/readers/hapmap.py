@@ -12,7 +12,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mixfw.base.errors import InputError
-from mixfw.base.files import decode
 from mixfw.data.readers.genotypes import HAPMAP, UNNAMED, Marker, has_suffix
 from mixfw.numerics.arrays import Ints
 from mixfw.plugin.blocks import MISSING_CALL
@@ -33,7 +32,7 @@ def is_hapmap(path: Path) -> bool:
     """Whether the file is named as a HapMap file, or opens as one."""
     try:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-            return has_suffix(path, HAPMAP) or bool(HEADER.match(decode(file.read(100))))
+            return has_suffix(path, HAPMAP) or bool(HEADER.match(file.read(100).decode("utf-8-sig", "replace")))
     except (OSError, ValueError, EOFError, zlib.error):  # the reader that is tried next names the cause
         return has_suffix(path, HAPMAP)
 
@@ -46,7 +45,10 @@ class HapMap:
         if not (header := HEADER.match(text[:100].decode(errors="replace"))):
             raise InputError(f"{source} lacks a HapMap header, which opens with rs# and alleles. Add it.")
         self._separator = r"\s+" if header["separator"] == " " else header["separator"]
-        self.ids = next(self._chunks(1))[0, LEADING_COLUMNS:].astype(np.str_)
+        names = next(self._chunks(1))[0]
+        # A separator at the end of each row makes a column without a name.
+        self._named = (names != "") | (np.arange(len(names)) < LEADING_COLUMNS)
+        self.ids = names[self._named][LEADING_COLUMNS:].astype(np.str_)
         if not self.ids.size:
             raise InputError(f"{source} has no line after its {LEADING_COLUMNS} leading columns. Write all of them.")
 
@@ -54,7 +56,7 @@ class HapMap:
         """The count of the second of each marker's alleles in these lines, and then of any further allele."""
         for number, chunk in enumerate(self._chunks(2 + CELLS_AT_A_TIME // len(self.ids))):
             for cells in chunk[1:] if number == 0 else chunk:
-                yield from self._counted(cells, rows)
+                yield from self._counted(cells[self._named], rows)
 
     def _chunks(self, size: int) -> Iterator[NDArray[np.object_]]:
         text, separator = io.BytesIO(self._text), self._separator

@@ -53,8 +53,9 @@ class Vcf:
         last = "its header"
         try:
             for site in self._file:
-                last = f"{site.CHROM}:{site.POS}"
-                yield site
+                if site.CHROM:  # htslib takes a blank line for a site
+                    last = f"{site.CHROM}:{site.POS}"
+                    yield site
         except Exception:
             raise InputError(
                 f"{self._name} cannot be read after {last}. The next line is cut short or malformed. Write it again."

@@ -76,6 +76,11 @@ def test_each_further_allele_is_a_marker_and_a_haploid_call_counts_twice(read):
     assert block.values.tolist() == [[1, 0, -1], [1, 2, -1], [2, 1, -1], [0, 0, 0]]
 
 
+def test_blank_lines_and_trailing_separators_change_nothing(read):
+    assert read("g.vcf", vcf("x A G GT 0/0 0/1 1/1") + "\n\n").block.values.tolist() == [[0, 1, 2]]
+    assert read("g.hmp.txt", hapmap("x A/G A R G").replace("\n", "\t\n\n")).block.values.tolist() == [[0, 1, 2]]
+
+
 def test_hapmap_indels_and_unlisted_alleles(read):
     block = read("g.hmp.txt", hapmap("i +/- + 0 -", "u NA TT CT --", "one A AA AA NN", "t A/C/G AC G/G M")).block
     assert block.values.tolist() == [[0, 1, 2], [2, 1, -1], [0, 0, -1], [1, 0, 1], [0, 2, 0]]
