@@ -6,11 +6,5 @@ data:
   features: m*
 methods:
   - {use: vigor, name: blup, model: blup, cv: 5}
-  - {use: vigor, name: sparse, model: bayes_c, starts: 2, cv: 5}
-  - use: vigor
-    name: together
-    learners:
-      - {name: large_effects, model: bayes_c, explained: 0.2}
-      - {name: background, model: blup, explained: 0.4}
-    starts: 2
-    cv: 5
+  - {use: vigor, name: sparse, model: bayes_c, relatedness: false, starts: 2, cv: 5}
+  - {use: vigor, name: together, starts: 2, cv: 5}    # the default: BayesC beside a polygenic background
