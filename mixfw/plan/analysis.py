@@ -66,7 +66,7 @@ class Analyses:
             if not data.features and (
                 not entries or any(one.method.capabilities().needs_features for one in entries.values())
             ):
-                raise InputError("this key is required.", "features")
+                raise InputError("this key is required, and should list at least 1 column or name a file.", "features")
             self.origin = data_origin(data, setting.seed, setting.files, setting.registry, setting.frame)
             with at_key("features"):
                 own = {data.features: self._matrix(data.features)} if isinstance(data.features, FeatureFile) else {}

@@ -53,12 +53,13 @@ class Vcf:
         last = "its header"
         try:
             for site in self._file:
-                if site.CHROM:  # htslib takes a blank line for a site
-                    last = f"{site.CHROM}:{site.POS}"
-                    yield site
+                if not site.CHROM:  # htslib may take a blank line for a site
+                    raise ValueError("a blank line")
+                last = f"{site.CHROM}:{site.POS}"
+                yield site
         except Exception:
             raise InputError(
-                f"{self._name} cannot be read after {last}. The next line is cut short or malformed. Write it again."
+                f"{self._name} cannot be read after {last}. The next line is blank, cut short or malformed. Correct it."
             ) from None
         finally:
             self._file.close()

@@ -76,8 +76,7 @@ def test_each_further_allele_is_a_marker_and_a_haploid_call_counts_twice(read):
     assert block.values.tolist() == [[1, 0, -1], [1, 2, -1], [2, 1, -1], [0, 0, 0]]
 
 
-def test_blank_lines_and_trailing_separators_change_nothing(read):
-    assert read("g.vcf", vcf("x A G GT 0/0 0/1 1/1") + "\n\n").block.values.tolist() == [[0, 1, 2]]
+def test_blank_lines_and_trailing_separators_change_no_hapmap(read):
     assert read("g.hmp.txt", hapmap("x A/G A R G").replace("\n", "\t\n\n")).block.values.tolist() == [[0, 1, 2]]
 
 
@@ -90,6 +89,7 @@ def test_hapmap_indels_and_unlisted_alleles(read):
     ("name", "text", "words"),
     [
         ("g.vcf", "id,m1\na,0\n", "no sound VCF header"),
+        ("g.vcf", vcf("x A G GT 0/0 0/1 1/1") + "\n", "after 2:100. The next line is blank"),
         ("g.vcf", vcf(), "lists no marker"),
         ("g.vcf", vcf("x A G DS 0.1 1.2 2"), "no calls"),
         ("g.vcf", vcf("x A G GT 0/0/1/1 0/0/0/0 0/1/1/1"), "polyploid"),
