@@ -43,7 +43,10 @@ class RiskSets:
         if entry is not None:
             gather.append((-1.0, np.searchsorted(self.times, entry, side="right"), rows))
         each = np.arange(len(events))
-        spread = [(1.0, each, 1 + self.time_index), (-self.gone, each, own_events)]
+        spread: list[tuple[Floats | float, Ints, Ints]] = [
+            (1.0, each, 1 + self.time_index),
+            (-self.gone, each, own_events),
+        ]
         self._gather = _sparse(gather, (2 * count + 1, len(time)))
         self._spread = _sparse(spread, (len(events), 2 * count + 1))
         self._gather_back, self._spread_back = self._gather.T.tocsr(), self._spread.T.tocsr()

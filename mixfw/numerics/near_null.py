@@ -37,7 +37,9 @@ def suits_shortcut(regression: Regression) -> bool:
     """Whether it has one predictor, the model's own variances, no matched sets, and no need of a penalty."""
     is_plain = not regression.sampling.robust and regression.sets is None and regression.roles == ("mean",)
     is_linear = isinstance(regression, GlmRegression) and regression.distribution.quadratic
-    return is_plain and not is_linear and not regression.has_few_events(added=1)
+    if not is_plain or is_linear or regression.has_few_events(added=1):
+        return False
+    return not (regression.terms and regression.fit().penalized)
 
 
 class NearNull:
@@ -45,15 +47,16 @@ class NearNull:
 
     def __init__(self, regression: Regression) -> None:
         design, rows = regression.columns, len(regression.outcome)
-        self.eta = design @ (regression.fit().coef if regression.terms else np.empty(0)) + regression.offset
+        eta = design @ (regression.fit().coef if regression.terms else np.empty(0)) + regression.offset
+        self.model: _CoxRows | _GlmRows
         self.model = _CoxRows(regression) if isinstance(regression, CoxRegression) else _GlmRows(regression)
         terms = regression.likelihood.columns[0].T if regression.terms else np.empty((0, rows))
-        null = self.model.at(self.eta[None])
+        null = self.model.at(eta[None])
         curved = null.curvature(terms)
         whitening = np.linalg.inv(np.linalg.cholesky(curved @ terms.T))
         self.terms, self.curved_terms, self.score, self.diagonal, self.eta = (
             array.astype(self.model.dtype)
-            for array in (whitening @ terms, whitening @ curved, null.score[0], null.diagonal[0], self.eta)
+            for array in (whitening @ terms, whitening @ curved, null.score[0], null.diagonal[0], eta)
         )
         self.shares = np.full(rows, 1 / rows)
         self.information = float(self.diagonal.sum())
@@ -67,7 +70,9 @@ class NearNull:
             own += centred
             information = (own * own) @ self.diagonal
             found = NearSlopes(
-                *np.full((3, len(columns)), np.nan),
+                value=np.full(len(columns), np.nan),
+                variance=np.full(len(columns), np.nan),
+                hazards_p=np.full(len(columns), np.nan),
                 spread=np.sqrt(_dot(centred, centred) / centred.shape[1]),
                 reach=np.maximum(centred.max(axis=1), -centred.min(axis=1)),
             )
@@ -128,7 +133,7 @@ class _GlmPoint(NamedTuple):
 
 class _GlmRows:
     order: Literal["C", "F"] = "C"
-    dtype = np.float32  # twice as fast, and its rounding is a thousandth of the tolerance
+    dtype: type[np.floating] = np.float32  # twice as fast, and its rounding is a thousandth of the tolerance
 
     def __init__(self, regression: Regression) -> None:
         assert isinstance(regression, GlmRegression)
@@ -159,7 +164,7 @@ class _CoxPoint:
 
 class _CoxRows:
     order: Literal["C", "F"] = "F"  # risk sets sum whole rows of all the fits at a time
-    dtype = np.float64  # sums over risk sets are differences of running totals
+    dtype: type[np.floating] = np.float64  # sums over risk sets are differences of running totals
 
     def __init__(self, regression: CoxRegression) -> None:
         self.sets, self.weights = regression.risk_sets, regression.sampling.weights

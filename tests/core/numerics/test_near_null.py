@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from mixfw.numerics.near_null import NearNull
+from mixfw.numerics.near_null import NearNull, suits_shortcut
 from mixfw.numerics.slopes import OneAtATime
 from mixfw.plugin import Block, Column, Problem
 
@@ -52,3 +52,10 @@ def test_it_agrees_with_whole_fits_to_three_digits(case):
     assert_allclose(quick.hazards_p, whole.hazards_p, rtol=5e-3)
     assert_allclose(quick.spread, whole.spread, rtol=1e-5)
     assert_array_equal([quick.penalized, quick.aliased], [whole.penalized, whole.aliased])
+
+
+def test_covariates_that_need_the_penalty_rule_it_out():
+    regression, _ = regression_and_columns("binomial")
+    without_events = 1.0 * ((regression.outcome == 0) & (np.arange(ROWS) < 5))
+    assert suits_shortcut(regression)
+    assert not suits_shortcut(regression.adding(without_events, ["rare level"]))
