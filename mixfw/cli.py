@@ -1,6 +1,8 @@
 """The `mixfw` command. Each command imports what it needs, so that `--help` answers at once."""
 
+import atexit
 import errno
+import gc
 import io
 import json
 import signal
@@ -15,11 +17,15 @@ from mixfw.base.errors import FitError, InputError
 EXIT_FAILED = 1
 EXIT_REFUSED = 2
 EXIT_INTERRUPTED = 130
+COLLECT_EVERY = 50_000
+"""New objects. By default, searching the libraries for garbage takes a fifth of a short command."""
 
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop is as clean as Ctrl-C
+        gc.set_threshold(COLLECT_EVERY)
+        atexit.register(gc.freeze)
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal lacks must not end the run
         try:
@@ -67,7 +73,8 @@ def run(spec: Path, out: Path | None, jobs: int | None, cluster: str | None) -> 
 
 @main.command()
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
-def report(folder: Path) -> None:
+@click.option("--outcome", multiple=True, metavar="NAME", help="Of a list of outcomes, one to show in full.")
+def report(folder: Path, outcome: tuple[str, ...]) -> None:
     """Write the page, the tables and the figures anew from DIR/results.nc.
 
     It needs neither the spec nor the data, fits nothing, and leaves results.nc as it is.
@@ -75,7 +82,7 @@ def report(folder: Path) -> None:
     from mixfw.commands.run import rebuild_report
     from mixfw.report import terminal
 
-    terminal.show_results(rebuild_report(folder), folder)
+    terminal.show_results(rebuild_report(folder, outcome), folder)
 
 
 @main.command()

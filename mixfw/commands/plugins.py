@@ -10,7 +10,7 @@ from rich.text import Text
 
 from mixfw.base.wording import as_stated
 from mixfw.plugin import Method, Options, Rule, Simulator, Transform
-from mixfw.plugin.options import File
+from mixfw.plugin.options import File, help_of
 from mixfw.report import terminal
 from mixfw.spec.models import EntryKeys, Spec
 from mixfw.spec.registry import Registry
@@ -41,8 +41,8 @@ class Option(NamedTuple):
 
 def options_of(model: type[Options]) -> Iterator[Option]:
     """The model's keys, in the order of their declaration."""
-    for name, field in model.model_fields.items():
-        meaning = " ".join((field.description or "").split())
+    for name, meaning in help_of(model).items():
+        field = model.model_fields[name]
         yield Option(field.alias or name, _default(field), meaning, list(dict.fromkeys(_models(field.annotation))))
 
 

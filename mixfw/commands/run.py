@@ -1,6 +1,7 @@
 """From a spec to its results and their folder, for Python and the command line alike; and the report alone."""
 
-from collections.abc import Callable, Iterator
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,13 +10,14 @@ import pandas as pd
 from mixfw.base.errors import InputError
 from mixfw.base.wording import listing
 from mixfw.engine import store
-from mixfw.engine.cache import Cache
+from mixfw.engine.cache import Cache, pack
 from mixfw.engine.runner import Runner
+from mixfw.engine.versions import plugin_versions
 from mixfw.engine.workers import ClusterWorkers, LocalWorkers, Workers
 from mixfw.plan import Plan, make_plan
 from mixfw.plugin import Method, Plugin
 from mixfw.plugin.context import Progress
-from mixfw.report.folder import check_folder, refuse_replacing, write_folder
+from mixfw.report.folder import check_folder, digest_of_files, refuse_replacing, write_folder
 from mixfw.report.study_summary import StudySummary, summarise
 from mixfw.report.summary import RunSummary
 from mixfw.spec.registry import installed
@@ -69,7 +71,7 @@ class Execution:
         summary = summarise(tree, [plugin for plugin in _plugins(plan) if isinstance(plugin, Method)])
         if self.out:
             self.progress("report", "drawing", 0, 1)
-            write_folder(self.out, summary)
+            _write_unless_current(self.out, summary, cache, list(_plugins(plan)))
             cache.prune()
         return summary
 
@@ -81,10 +83,24 @@ class Execution:
         return workers
 
 
-def rebuild_report(folder: Path) -> RunSummary | StudySummary:
+def _write_unless_current(
+    folder: Path, summary: RunSummary | StudySummary, cache: Cache, plugins: list[Plugin]
+) -> None:
+    """Nothing is drawn again while the results, the code that draws them and the folder's files are as they were."""
+    key = cache.key(
+        "report", hashlib.sha256(pack(summary.tree)).hexdigest(), plugins, plugin_versions(["mixfw.report"])
+    )
+    if (earlier := cache.read(key)) and earlier["files"] == digest_of_files(folder):
+        summary.warnings[:] = earlier["warnings"]
+    else:
+        write_folder(folder, summary)
+        cache.write(key, {"files": digest_of_files(folder), "warnings": summary.warnings})
+
+
+def rebuild_report(folder: Path, outcomes: Sequence[str] = ()) -> RunSummary | StudySummary:
     """Write the page, the tables and the figures anew from the folder's results.nc, which stays as it is."""
     check_folder(folder, with_results=False)
-    summary = summarise(store.load(folder / store.FILE_NAME))
+    summary = summarise(store.load(folder / store.FILE_NAME), chosen=outcomes)
     write_folder(folder, summary, with_results=False)
     return summary
 

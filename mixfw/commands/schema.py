@@ -6,6 +6,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_jso
 
 from mixfw.commands.plugins import KINDS
 from mixfw.plugin import Method, Options, Rule, Simulator, Transform
+from mixfw.plugin.options import help_of
 from mixfw.spec.models import EntryKeys, Spec
 from mixfw.spec.registry import Registry
 
@@ -14,6 +15,14 @@ class _Lenient(GenerateJsonSchema):
     def str_schema(self, schema: Any) -> JsonSchemaValue:
         """A spec may give a number for any text, as in a missing code or a level."""
         return super().str_schema(schema) | {"type": ["string", "number"]}
+
+    def model_schema(self, schema: Any) -> JsonSchemaValue:
+        """With each option's help."""
+        model, described = schema["cls"], super().model_schema(schema)
+        for name, text in help_of(model).items():
+            if text and (key := model.model_fields[name].alias or name) in described.get("properties", ()):
+                described["properties"][key]["description"] = text
+        return described
 
     def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> JsonSchemaValue:
         """One plugin's odd option, such as a function, must not cost the others their completion."""

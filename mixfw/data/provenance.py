@@ -9,6 +9,7 @@ from mixfw.base.wording import listing
 from mixfw.plugin.family import FAMILIES
 from mixfw.plugin.labels import Labels
 
+MOST_OUTCOMES_SHOWN = 12
 COMPLETE = "complete"
 """The step of the flow that drops the rows with a gap. Those of `where` precede it, and only a subgroup's follows."""
 
@@ -173,6 +174,11 @@ class RunRecord:
     def listed(self) -> bool:
         """Whether `data.outcome` is a list, which gives the results the dimension `outcome`."""
         return isinstance(self.spec["data"]["outcome"], list)
+
+    @property
+    def has_many_outcomes(self) -> bool:
+        """Whether they are too many to be told of one by one."""
+        return len(self.analyses) > MOST_OUTCOMES_SHOWN
 
     @property
     def model_names(self) -> list[str]:

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from mixfw.base.wording import counted, series
 from mixfw.data.changes import changes
-from mixfw.data.provenance import Analysis
+from mixfw.data.provenance import MOST_OUTCOMES_SHOWN, Analysis
 from mixfw.engine.description import Groups, Runs
 from mixfw.engine.filling_text import imputation_sentences, non_detect_sentences
 from mixfw.engine.versions import numerical_versions
@@ -74,9 +75,14 @@ def _for_each(plan: Plan, by_outcome: Iterable[Iterable[str]]) -> Iterator[str]:
     said = {own.title: list(sentences) for own, sentences in zip(plan.record.analyses, by_outcome, strict=True)}
     common = [sentence for sentence in next(iter(said.values())) if all(sentence in own for own in said.values())]
     yield from common
+    titles_by_rest: dict[str, list[str]] = {}
     for title, sentences in said.items():
-        if own := [sentence for sentence in sentences if sentence not in common]:
-            yield f"For {title}: {' '.join(own)}"
+        if rest := " ".join(sentence for sentence in sentences if sentence not in common):
+            titles_by_rest.setdefault(rest, []).append(title)
+    for rest, titles in list(titles_by_rest.items())[:MOST_OUTCOMES_SHOWN]:
+        yield f"For {series(titles, MOST_OUTCOMES_SHOWN)}: {rest}"
+    if len(titles_by_rest) > MOST_OUTCOMES_SHOWN:
+        yield "The other outcomes differ in the same ways, as the stored results record."
 
 
 def _sources(plan: Plan, text: MethodsText) -> Iterator[str]:
@@ -131,7 +137,7 @@ def _outcomes(analyses: list[Analysis]) -> Iterator[str]:
         meaning = f", with {event} as the event" if (event := analysis.event_text(labels)) else ""
         names_by_model.setdefault(FAMILIES[analysis.family].outcome_kind + meaning, []).append(labels(analysis.outcome))
     if analyses[1:]:
-        yield f"We analysed {len(analyses)} outcomes in turn."
+        yield f"We analysed {len(analyses)} outcomes in turn, and also held the false discovery rate over them all."
     for model, names in names_by_model.items():
         yield f"We modelled the outcome{'s' * (len(names) > 1)} {series(names)} as {model}."
 
@@ -185,14 +191,17 @@ def _method(plan: Plan, by_outcome: Sequence[Groups], place: int, text: MethodsT
     entry = plan.outcomes[0].fits[place].entry
     alias = "" if entry.name == entry.method.use else f" ({entry.method.use})"
     yield f"{entry.name}{alias}{text.cite(entry.method.citations)}."
-    fits = zip(plan.outcomes, (groups[entry.name] for groups in by_outcome), strict=True)
-    yield from _for_each(plan, (_fit(own.fits[place], own.analysis, result, text) for own, result in fits))
+
+    def sentences(outcome: OutcomePlan, groups: Groups) -> Iterator[str]:
+        if "error" not in (group := groups[entry.name]).attrs and not plan.record.has_many_outcomes:
+            yield discoveries_sentence(group.to_dataset(), outcome.analysis.shown)
+        yield from _fit(outcome.fits[place], outcome.analysis, group, text)
+
+    yield from _for_each(plan, map(sentences, plan.outcomes, by_outcome))
 
 
 def _fit(fit: PlannedFit, analysis: Analysis, group: xr.DataTree, text: MethodsText) -> Iterator[str]:
     rule, result, failed = fit.entry.rule, group.variables, "error" in group.attrs
-    if not failed:
-        yield discoveries_sentence(group.to_dataset(), analysis.shown)
     yield from _worded(lambda: fit.entry.method.methods_text(replace(fit.problem, labels=analysis.shown)))
     if "penalized" in result:
         flags = result["penalized"]
@@ -200,7 +209,7 @@ def _fit(fit: PlannedFit, analysis: Analysis, group: xr.DataTree, text: MethodsT
         yield f"The likelihood{which} had Firth's penalty{text.cite([FIRTH_SOURCE])}, since the data were sparse."
     if fit.ignored:
         yield f"It ignored the {series(DESIGN_WORDS[key] for key in fit.ignored)}."
-    if failed or result["score"].notnull().any():
+    if failed or not np.isnan(result["score"].values).all():
         selected_by = rule.describe() if failed else result["selected"].attrs["description"]
         yield f"Features were selected by {selected_by}{text.cite(rule.citations)}."
         yield f"This controls {rule.guarantee()}." if rule.guarantee() else "This convention controls no error rate."

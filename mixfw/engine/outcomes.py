@@ -6,6 +6,7 @@ Stacking pads arrays, widens types and merges attributes. The group's attribute 
 import json
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,16 @@ def one_outcome(group: xr.DataTree, outcome: str) -> xr.DataTree:
     own = _unstacked(dataset, outcome) if "layout" in dataset.attrs else dataset
     children = {name: one_outcome(child, outcome) for name, child in group.children.items()}
     return xr.DataTree(own, {name: child for name, child in children.items() if not child.is_empty or child.children})
+
+
+def attrs_by_outcome(group: xr.DataTree) -> dict[str, Attrs]:
+    """A stacked group's attributes, as each outcome alone had them."""
+    return {outcome: layout["attrs"] for outcome, layout in _layouts(group.attrs["layout"]).items()}
+
+
+@lru_cache(maxsize=32)
+def _layouts(stored: str) -> dict[str, Any]:
+    return json.loads(stored)
 
 
 def _stack(
@@ -173,7 +184,7 @@ def _positions(runs: list[list[int]]) -> Ints:
 def _unstacked(stacked: xr.Dataset, outcome: str) -> xr.Dataset:
     if outcome not in (outcomes := stacked[OUTCOME].values.tolist()):
         raise InputError(f"these results have no outcome {outcome!r}. {suggestion(outcome, outcomes)}")
-    if not (layout := json.loads(stacked.attrs["layout"]).get(outcome)):
+    if not (layout := _layouts(stacked.attrs["layout"]).get(outcome)):
         return xr.Dataset()
     own = stacked.sel({OUTCOME: outcome}).drop_vars(layout["lacks"], errors="ignore")
     own = own.isel({dim: _positions(runs) for dim, runs in layout["runs"].items()}, missing_dims="ignore")

@@ -23,6 +23,7 @@ from mixfw.engine.fitting import (
 )
 from mixfw.engine.heterogeneity import heterogeneity
 from mixfw.engine.methods_text import methods_text
+from mixfw.engine.multiplicity import correct_across_outcomes
 from mixfw.engine.outcomes import stack
 from mixfw.engine.store import json_attrs, make_storable, record_attrs, root_attrs
 from mixfw.numerics.arrays import Floats
@@ -169,6 +170,7 @@ def _stacked(plan: Plan, by_place: list[Groups]) -> Groups:
     """The groups as they are stored: over the dimension `outcome` if the outcome is a list, and none empty."""
     if not plan.record.listed:
         return {name: group for name, group in by_place[0].items() if not group.is_empty}
+    correct_across_outcomes(by_place)
     runs = {outcome.label: groups for outcome, groups in zip(plan.outcomes, by_place, strict=True)}
     names = list(next(iter(runs.values())))
     models = [name for name in names if any("score" in run[name] for run in runs.values()) and name != "comparison"]

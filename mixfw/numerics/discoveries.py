@@ -7,7 +7,6 @@ Candidates are listed with the features first, in their order, and then the sets
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.cluster.hierarchy import linkage
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
 
@@ -20,7 +19,9 @@ def candidate_sets(correlations: Floats, least_correlation: float, largest: int)
     """Every feature alone, and then the branches of the tree that joins features by their mean absolute correlation."""
     count = len(correlations)
     branches = list(np.arange(count)[:, None])
-    if count > 1:
+    if (np.abs(correlations) >= least_correlation)[np.triu_indices(count, 1)].any():
+        from scipy.cluster.hierarchy import linkage  # slow to import
+
         distances = 1 - np.minimum(np.abs(correlations), 1)[np.triu_indices(count, 1)]
         for left, right, distance, _ in linkage(distances, "average"):
             if distance > 1 - least_correlation:

@@ -1,7 +1,12 @@
 """Options as users type them: the base of every model in a spec, and its refusals in plain words."""
 
+import ast
+import inspect
+import textwrap
 from abc import ABC
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -32,7 +37,7 @@ class Options(BaseModel):
         extra="forbid",
         allow_inf_nan=False,
         coerce_numbers_to_str=True,
-        use_attribute_docstrings=True,
+        defer_build=True,
     )
 
     published: ClassVar[Mapping[str, Any]] = {}
@@ -223,3 +228,16 @@ class Plugin(Options, ABC):
 def options_of(plugin: Plugin) -> dict[str, Any]:
     """As JSON holds them. A function, or the like, stands by its name."""
     return plugin.model_dump(mode="json", fallback=lambda value: getattr(value, "__name__", type(value).__name__))
+
+
+def help_of(model: type[BaseModel]) -> dict[str, str]:
+    """Each field's docstring, or else its description. Pydantic could find them, but only by slowing every start."""
+    found = {name: field.description or "" for name, field in model.model_fields.items()}
+    for own in (own for own in reversed(model.__mro__) if issubclass(own, Options)):
+        with suppress(OSError, TypeError):  # a class that was typed at a prompt has no source
+            (definition,) = ast.parse(textwrap.dedent(inspect.getsource(own))).body
+            for pair in pairwise(getattr(definition, "body", ())):
+                match pair:
+                    case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))) if name in found:
+                        found[name] = text
+    return {name: " ".join(text.split()) for name, text in found.items()}

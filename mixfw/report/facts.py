@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from mixfw.base.wording import counted, listing
-from mixfw.data.provenance import Analysis, RunRecord
+from mixfw.data.provenance import MOST_OUTCOMES_SHOWN, Analysis, RunRecord
 from mixfw.plugin.labels import Labels
 
 MOST_NAMED = 30
@@ -23,6 +23,8 @@ def facts(record: RunRecord) -> dict[str, list[str]]:
             lines[heading] = [text for text in dict.fromkeys(texts.values()) if text]
         else:
             lines[heading] = [f"for {label}: {text or 'none'}" for label, text in texts.items()]
+        if (more := len(lines[heading]) - MOST_OUTCOMES_SHOWN) > 0:
+            lines[heading][MOST_OUTCOMES_SHOWN // 2 :] = [f"and {more + MOST_OUTCOMES_SHOWN // 2:,} more outcomes"]
     if record.spec.get("defaults") == "published":
         lines["Defaults"] = ["as published, which may miss their stated error rates"]
     sizes = {path: dict.fromkeys(f"{one.rows_used:,}" for one in own.analyses) for path, own in record.variants.items()}

@@ -1,6 +1,7 @@
 """Writes a run's folder. It replaces only files that mixfw wrote, and only once the new ones are whole."""
 
 import errno
+import hashlib
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -96,6 +97,15 @@ def write_folder(folder: Path, summary: RunSummary | StudySummary, with_results:
         if is_undescribed and REPORT in earlier and ORIGINAL_REPORT not in _files_in(folder):
             files[ORIGINAL_REPORT] = (folder / REPORT).read_bytes()
         replace_files(folder, files, earlier if with_results else earlier & files.keys(), earlier)
+
+
+def digest_of_files(folder: Path) -> str:
+    """Changes with the name or the content of any file that mixfw wrote there."""
+    digest = hashlib.sha256()
+    with _writing_to(folder):
+        for name in sorted(listed_in(folder) & _files_in(folder)):
+            digest.update(name.encode() + hashlib.sha256((folder / name).read_bytes()).digest())
+    return digest.hexdigest()
 
 
 def _files_in(folder: Path) -> set[str]:

@@ -10,7 +10,7 @@ from mixfw.base.errors import InputError
 from mixfw.base.wording import listing
 from mixfw.report.scores import SIGNS
 from mixfw.report.study_summary import MEASURES, UNDEFINED, OutcomePerformance, StudySummary, summarise
-from mixfw.report.summary import OutcomeSummary
+from mixfw.report.summary import OutcomeSummary, RunSummary
 
 MOST_ROWS = 30
 
@@ -55,6 +55,8 @@ def overview(results: xr.DataTree) -> Overview:
         for label, own in by_outcome.items()
         for caption, table in own.items()
     }
+    if isinstance(summary, RunSummary) and summary.across:
+        tables["Across the outcomes, at a false discovery rate of 5% over all"] = summary.across.table(MOST_ROWS)
     return Overview(tables, [*summary.failures, *summary.warnings])
 
 

@@ -32,7 +32,7 @@ from mixfw.report.study_summary import (
 )
 from mixfw.report.summary import OutcomeSummary, RunSummary, recreate
 from mixfw.report.table_one import TableOne
-from mixfw.report.tables import CsvTable, tree_tables, with_ignored
+from mixfw.report.tables import CsvTable, stacked_tables, tree_tables, with_ignored
 from mixfw.report.variants import SideBySide, joint_record, side_by_side
 from mixfw.spec.registry import installed
 from mixfw.study.performance import TOP
@@ -93,8 +93,11 @@ def _abridged(content: Any) -> Any:
 def run_page(summary: RunSummary) -> Page:
     """Gather a run's tables, figures and text. A figure or a method's own table that fails adds a warning."""
     samples, methods = (json.loads(summary.tree.attrs.get(key, "{}")) for key in ("samples", "methods_text"))
-    described = {label: TableOne.of(stored) for label, stored in samples.get("outcomes", {}).items()}
-    by_subgroup = [own | {"table": TableOne.of(own["table"])} for own in samples.get("subgroups", ())]
+    shown = {own.analysis.label for own in (summary.first, *summary.outcomes)}
+    described = {label: TableOne.of(stored) for label, stored in samples.get("outcomes", {}).items() if label in shown}
+    by_subgroup = [
+        own | {"table": TableOne.of(own["table"])} for own in samples.get("subgroups", ()) if own["outcome"] in shown
+    ]
     simulate, analyses = summary.record.spec["data"].get("simulate"), side_by_side(summary)
     simulator = recreate(Simulator, simulate) if simulate else None
     drawings = [*_drawings(summary), *_sample_drawings(summary, samples, described, simulator)]
@@ -156,8 +159,13 @@ def _result_tables(summary: RunSummary, prefix: str, faults: list[str]) -> Itera
         if outcome.analysis.missing:
             yield CsvTable(f"{own}flow_missing", gaps_table(outcome.analysis))
         yield from _extra_tables(outcome, own, faults)
+    if summary.across:
+        yield CsvTable(f"{prefix}outcomes", summary.across.table())
     runs = {outcome.analysis.label: outcome.run for outcome in summary.outcomes}
-    for table in tree_tables(summary.tree, runs, summary.outcomes[0].labels):
+    labels = summary.record.analyses[0].shown
+    for table in (
+        stacked_tables(summary.tree, labels) if summary.is_abridged else tree_tables(summary.tree, runs, labels)
+    ):
         yield replace(table, stem=prefix + table.stem)
 
 
@@ -187,7 +195,9 @@ def _drawings(summary: RunSummary) -> Iterator[Drawing]:
             if model.method:
                 plots, stamp = partial(model.method.plots, model.labelled), model.flagged if model.caveats else ""
                 yield Drawing(prefix + model.name, plots, ("model", label, model.name), stamp)
-    for name in summary.record.model_names if summary.record.listed else ():
+    if summary.across and summary.is_abridged:
+        yield Drawing("outcomes", summary.across.plots, "overview")
+    for name in summary.record.model_names if summary.record.listed and not summary.is_abridged else ():
         models = {own.labels(own.analysis.label): found for own in summary.outcomes if (found := own.model(name))}
         if models and (method := next(iter(models.values())).method):
             plots = partial(method.plots_across_outcomes, {label: own.labelled for label, own in models.items()})
@@ -198,7 +208,7 @@ def _drawings(summary: RunSummary) -> Iterator[Drawing]:
 def _sample_drawings(
     summary: RunSummary, samples: Mapping[str, Any], described: Mapping[str, TableOne], simulator: Simulator | None
 ) -> Iterator[Drawing]:
-    first = summary.outcomes[0]
+    first = summary.first
     if samples:
         yield Drawing(
             "sample", partial(sample.distributions, first, samples["features"], described[first.analysis.label])

@@ -8,7 +8,8 @@ from math import prod
 import numpy as np
 import xarray as xr
 
-from mixfw.base.wording import as_stated, counted, listing
+from mixfw.base.errors import InputError
+from mixfw.base.wording import as_stated, counted, listing, suggestion
 from mixfw.data.provenance import RunRecord
 from mixfw.engine.outcomes import one_outcome
 from mixfw.engine.store import record_of, warnings_of
@@ -91,9 +92,18 @@ class StudySummary:
         return by_name | json.loads(self.tree.attrs.get("rules", "{}"))
 
 
-def summarise(tree: xr.DataTree, at_hand: Sequence[Method] = ()) -> RunSummary | StudySummary:
-    """The summary of a stored run or study. `at_hand` is as for `RunSummary`."""
-    return StudySummary(tree) if "performance" in tree.children else RunSummary(tree, at_hand)
+def summarise(
+    tree: xr.DataTree, at_hand: Sequence[Method] = (), chosen: Sequence[str] = ()
+) -> RunSummary | StudySummary:
+    """The summary of a stored run or study. `at_hand` and `chosen` are as for `RunSummary`."""
+    labels = [analysis.label for analysis in record_of(tree).analyses] if chosen else []
+    for label in (label for label in chosen if label not in labels):
+        raise InputError(f"these results have no outcome {label!r}. {suggestion(label, labels)}")
+    if "performance" not in tree.children:
+        return RunSummary(tree, at_hand, chosen)
+    if chosen:
+        raise InputError("a study's report shows all its outcomes. Leave out `--outcome`.")
+    return StudySummary(tree)
 
 
 def study_facts(record: RunRecord) -> dict[str, list[str]]:

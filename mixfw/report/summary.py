@@ -1,9 +1,10 @@
 """What the terminal, the page and the notebook all say about a run. It is read from the stored tree alone."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from mixfw.base.errors import InputError
 from mixfw.base.wording import listing
 from mixfw.data.provenance import Analysis, RunRecord
 from mixfw.engine.older_runs import with_declarations
-from mixfw.engine.outcomes import one_outcome
+from mixfw.engine.outcomes import attrs_by_outcome, one_outcome
 from mixfw.engine.store import record_of, variants_of, warnings_of
 from mixfw.numerics.arrays import Floats
 from mixfw.plugin import Method
@@ -21,11 +22,13 @@ from mixfw.plugin.discoveries import discoveries_sentence, sets_in
 from mixfw.plugin.family import OUTCOME_SCALE, ratio_name
 from mixfw.plugin.labels import Labels
 from mixfw.plugin.results import JOINT_VARIABLES, caveats_of, limits_text
+from mixfw.report.across import AcrossOutcomes
 from mixfw.report.scores import FeatureRow, cell_text, feature_rows, rule_notes, three_digits
 from mixfw.spec.registry import Kind, installed
 
 KIND_NAMES = {"probability": "probability", "weight": "weight", "vote_share": "vote share", "abs_z": "|z|"}
 SETS = "Of the features in one set, at least one acts. They go together too closely for the data to say which."
+MOST_OUTCOMES_NAMED = 3
 LARGEST_LOG_RATIO = 20
 
 
@@ -116,9 +119,11 @@ class ModelSummary:
 class OutcomeSummary:
     """One outcome's results. `run` holds them as that outcome alone would have given them."""
 
-    def __init__(self, analysis: Analysis, run: xr.DataTree, names: list[str], at_hand: Sequence[Method]) -> None:
+    def __init__(
+        self, analysis: Analysis, groups: Mapping[str, xr.DataTree], names: list[str], at_hand: Sequence[Method]
+    ) -> None:
         self.analysis, self.labels = analysis, analysis.shown
-        self.run = run = xr.DataTree(children={name: with_declarations(group) for name, group in run.children.items()})
+        self.run = run = xr.DataTree(children={name: with_declarations(group) for name, group in groups.items()})
         self.comparison, simulation = (
             run.children[name].to_dataset() if name in run.children else xr.Dataset()
             for name in ("comparison", "simulation")
@@ -156,27 +161,65 @@ class RunSummary:
     """A run, or one of its variants.
 
     `at_hand` gives the methods that have just been fitted. Those with a function among their options could not be
-    made again from what is stored.
+    made again from what is stored. Of many outcomes, `outcomes` holds only those that are `chosen`.
     """
 
-    def __init__(self, tree: xr.DataTree, at_hand: Sequence[Method] = ()) -> None:
-        self.tree, self.record = tree, record_of(tree)
-        names, own = self.record.model_names, tree.drop_nodes("variants", errors="ignore")
-        self.outcomes = [
-            OutcomeSummary(analysis, one_outcome(own, analysis.label) if self.record.listed else own, names, at_hand)
-            for analysis in self.record.analyses
-        ]
-        self.variants = {path: RunSummary(group, at_hand) for path, group in variants_of(tree).items()}
-        groups = {
-            self.record.naming(name, outcome.analysis.label): outcome.run.children[name]
-            for outcome in self.outcomes
-            for name in names
-        }
-        warnings = [f"{name}: {message}" for name, group in groups.items() for message in warnings_of(group)]
-        failures = [f"{name} failed: {own.attrs['error']}" for name, own in groups.items() if "error" in own.attrs]
+    def __init__(self, tree: xr.DataTree, at_hand: Sequence[Method] = (), chosen: Collection[str] = ()) -> None:
+        self.tree, self.record, self._at_hand = tree, record_of(tree), at_hand
+        self.is_abridged = bool(chosen) or (self.record.has_many_outcomes and self.across is not None)
+        shown = (own for own in self.record.analyses if own.label in chosen or not self.is_abridged)
+        self.outcomes = list(map(self._summary, shown))
+        self.variants = {path: RunSummary(group, at_hand, chosen) for path, group in variants_of(tree).items()}
+        warnings, failures = self._messages()
         of_variants = {path: own.warnings for path, own in self.variants.items()}
         self.warnings: list[str] = _all_warnings(self.record, warnings, of_variants)
         self.failures: list[str] = _merged(failures, {path: own.failures for path, own in self.variants.items()})
+
+    @cached_property
+    def first(self) -> OutcomeSummary:
+        """The first outcome, whose rows the figures of the features describe."""
+        analysis = self.record.analyses[0]
+        return next((own for own in self.outcomes if own.analysis is analysis), None) or self._summary(analysis)
+
+    @cached_property
+    def across(self) -> AcrossOutcomes | None:
+        """None for one outcome, and for results that were stored before 0.3."""
+        comparison = self.tree.children.get("comparison")
+        if comparison is None or "feature_q" not in comparison.variables or not self.record.analyses[1:]:
+            return None
+        return AcrossOutcomes(comparison.to_dataset(), self.record)
+
+    @property
+    def overviews(self) -> dict[str, AcrossOutcomes]:
+        """`across`, under the empty path, and those of the variants."""
+        return {path: own.across for path, own in {"": self, **self.variants}.items() if own.across}
+
+    def _summary(self, analysis: Analysis) -> OutcomeSummary:
+        own = {name: group for name, group in self.tree.children.items() if name != "variants"}
+        if self.record.listed:
+            own = {name: one_outcome(group, analysis.label) for name, group in own.items()}
+        groups = {name: group for name, group in own.items() if not group.is_empty or group.children}
+        return OutcomeSummary(analysis, groups, self.record.model_names, self._at_hand)
+
+    def _messages(self) -> tuple[list[str], list[str]]:
+        """The fits' warnings and failures. Of many outcomes, those with the same message are named together."""
+        found: dict[tuple[bool, str, str, str], list[str]] = {}
+        labels = [analysis.label for analysis in self.record.analyses]
+        groups = {name: self.tree.children[name] for name in self.record.model_names}
+        attrs = {
+            name: attrs_by_outcome(own) if self.record.listed else {labels[0]: own.attrs}
+            for name, own in groups.items()
+        }
+        for label, name in product(labels, groups):
+            own, apart = attrs[name][label], "" if self.record.has_many_outcomes else label
+            for message in json.loads(own.get("warnings", "[]")):
+                found.setdefault((False, name, apart, f": {message}"), []).append(label)
+            if "error" in own:
+                found.setdefault((True, name, apart, f" failed: {own['error']}"), []).append(label)
+        messages: tuple[list[str], list[str]] = [], []
+        for (failed, name, _, message), outcomes in found.items():
+            messages[failed].append(self.record.naming(name, listing(outcomes, MOST_OUTCOMES_NAMED)) + message)
+        return messages
 
     @property
     def n_features(self) -> int:

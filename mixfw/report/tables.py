@@ -52,6 +52,17 @@ def tree_tables(tree: xr.DataTree, runs: Mapping[str, xr.DataTree], labels: Labe
                 yield CsvTable("_".join([path, *map(str, dims)]), frame, table.row_level)
 
 
+def stacked_tables(tree: xr.DataTree, labels: Labels) -> Iterator[CsvTable]:
+    """As `tree_tables` for many outcomes, straight from their arrays. A row without any number is taken as padding."""
+    for top in (child for name, child in tree.children.items() if name != "variants"):
+        for group in top.subtree:
+            for dims, table in _tables(group.to_dataset(), labels).items():
+                if (frame := table.frame) is not None:
+                    numbers = [name for name in variables_by_dims(group.dataset)[dims] if frame[name].dtype.kind == "f"]
+                    frame = with_ignored(frame.dropna(how="all", subset=numbers) if numbers else frame, top)
+                yield CsvTable("_".join([group.relative_to(tree), *map(str, dims)]), frame, table.row_level)
+
+
 def _tables(result: xr.Dataset, labels: Labels) -> dict[Dims, CsvTable]:
     result = result.drop_dims(DRAW, errors="ignore")
     return {

@@ -29,7 +29,7 @@ from mixfw.report.summary import OutcomeSummary, RunSummary
 from mixfw.report.variants import side_by_side
 from mixfw.study.grid import ONLY_SCENARIO
 
-MOST_FEATURES = 25
+MOST_FEATURES, MOST_OUTCOMES = 25, 10
 MODEL_WIDTH, VOTES_WIDTH = 14, 10
 """About the characters that their columns take. Models that do not fit go into a further table."""
 
@@ -93,6 +93,12 @@ def _show_run(summary: RunSummary) -> None:
         if summary.record.listed and outcome.models:
             _show_heading(outcome.analysis.title)
         _show_outcome(outcome, summary.n_features)
+    for path, across in summary.overviews.items():
+        _show_heading(f"Across the outcomes{f' in {path}' if path else ''}, at a false discovery rate of 5% over all")
+        console().print(_labelled(across.sentences.items()))
+        if summary.is_abridged and not path:
+            console().print("", _frame_table(across.table(MOST_OUTCOMES)))
+            console().print("For one outcome's results: mixfw report DIR --outcome NAME", style="dim")
     for analyses in side_by_side(summary):
         _show_heading(f"Variants for {analyses.arms[0].outcome.analysis.title}" if analyses.label else "Variants")
         for name in analyses.model_names:

@@ -66,7 +66,7 @@ def _fault(offered: Any) -> str | None:
         return "it has no name in `use`"
     if lacking := sorted(offered.__abstractmethods__):
         return f"it does not define {listing(lacking)}"
-    if offered.model_rebuild(raise_errors=False) is False:
+    if not offered.__pydantic_fields_complete__ and offered.model_rebuild(raise_errors=False) is False:
         return "the type of an option names something that its module has not imported"
     return None
 

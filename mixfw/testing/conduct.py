@@ -20,6 +20,7 @@ from mixfw.numerics.arrays import Floats
 from mixfw.plugin.context import Context
 from mixfw.plugin.declarations import estimates_in, is_row_level, undeclared_parts
 from mixfw.plugin.labels import Labels
+from mixfw.plugin.options import help_of
 from mixfw.plugin.results import DRAW
 from mixfw.spec.entries import method_entries
 from mixfw.spec.registry import installed
@@ -37,7 +38,7 @@ def options_are_declared(trial: Trial) -> None:
     """It and its options have docstrings, and its entry reads back the same."""
     method = trial.method
     assert type(method).__doc__, "The class needs a docstring: its first line is the method's summary."
-    undocumented = [name for name, field in type(method).model_fields.items() if not field.description]
+    undocumented = [name for name, text in help_of(type(method)).items() if not text]
     assert not undocumented, f"These options need a docstring: {undocumented}."
     (again,) = method_entries([method.entry()], installed())
     assert again.method.entry() == method.entry(), "Its entry with the defaults filled in reads back as another."

@@ -1,0 +1,102 @@
+"""A list of outcomes at a glance, after the correction for all of them. It is read from the stacked comparison."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from mixfw.base.wording import counted, listing
+from mixfw.data.provenance import RunRecord
+from mixfw.engine.multiplicity import LEVEL
+from mixfw.numerics.arrays import Floats, Ints
+from mixfw.plugin.figures import MOST_FEATURES_SHOWN, Plot, new_figure, record
+from mixfw.plugin.results import JOINT_VARIABLES, limits_text
+
+MOST_NAMED, MOST_PANELS = 5, 4
+STRONGEST = 6
+"""The colours end at a rate of 10 to the minus this."""
+
+
+class AcrossOutcomes:
+    """`comparison` is the stacked group, with the variables that correct across outcomes."""
+
+    def __init__(self, comparison: xr.Dataset, run: RunRecord) -> None:
+        self.comparison = comparison.transpose("outcome", "model", ...)
+        by_label = {analysis.label: analysis for analysis in run.analyses}
+        self.analyses = [by_label[label] for label in comparison["outcome"].values.tolist()]
+        self.models = comparison["model"].values.tolist()
+        self.features = np.array([run.analyses[0].shown(name) for name in comparison["feature"].values.tolist()])
+        self.q, self.joint_q, self.found = (
+            self.comparison[name].values for name in ("feature_q", "joint_q", "selected_across")
+        )
+
+    @cached_property
+    def order(self) -> Ints:
+        """The outcomes' positions, with the lowest corrected rate first."""
+        return np.argsort(_lowest(np.concatenate([self.q, self.joint_q[..., None]], axis=2), (1, 2)), kind="stable")
+
+    @property
+    def sentences(self) -> dict[str, str]:
+        """What each model finds."""
+        said = {}
+        for place, name in enumerate(self.models):
+            found, joint_q, parts = self.found[:, place], self.joint_q[:, place], []
+            if not np.isnan(self.q[:, place]).all():
+                pairs = counted(int(found.sum()), "pair")
+                outcomes = f"{found.any(axis=1).sum():,} of the {len(found):,} outcomes"
+                parts.append(f"It selects {pairs} of a feature and an outcome, in {outcomes}.")
+            if not np.isnan(joint_q).all():
+                parts.append(
+                    f"The joint effect differs from 0 for {counted(int(np.sum(joint_q <= LEVEL)), 'outcome')}."
+                )
+            said[name] = " ".join(parts) or "It gives no p-value or probability to correct."
+        return said
+
+    def table(self, most: int | None = None) -> pd.DataFrame:
+        """A row for each of the strongest outcomes, with each model's joint effect and the features that it selects."""
+        shown = self.order[:most]
+        columns: dict[str, list[object]] = {"Outcome": [self.analyses[at].title for at in shown]}
+        columns["Rows"] = [self.analyses[at].rows_used for at in shown]
+        joints = np.stack([self.comparison[name].values[shown, :, -1] for name in JOINT_VARIABLES], axis=-1)
+        for place, name in enumerate(self.models):
+            if not np.isnan(joints[:, place]).all():
+                columns[f"{name}: joint effect (95% CI)"] = [limits_text(*own) for own in joints[:, place]]
+                columns[f"{name}: q"] = [f"{q:.2g}" * (not np.isnan(q)) for q in self.joint_q[shown, place]]
+            if not np.isnan(self.q[:, place]).all():
+                named = (
+                    listing(self.features[found], MOST_NAMED if most else len(found))
+                    for found in self.found[shown, place]
+                )
+                columns[f"{name}: selected"] = list(named)
+        return pd.DataFrame(columns)
+
+    def plots(self) -> Iterator[Plot]:
+        """A map of the strongest outcomes by the strongest features, with a panel for each model."""
+        if not (places := np.flatnonzero(~np.isnan(self.q).all(axis=(0, 2)))[:MOST_PANELS]).size:
+            return
+        rows = self.order[:MOST_FEATURES_SHOWN]
+        across = np.sort(np.argsort(_lowest(self.q, (0, 1)), kind="stable")[: MOST_FEATURES_SHOWN // len(places)])
+        figure = new_figure(1.6 + 0.14 * len(rows))
+        panels = figure.subplots(1, len(places), sharey=True, squeeze=False)[0]
+        for axes, place in zip(panels, places, strict=True):
+            cells = np.ix_(rows, [place], across)
+            sign, q, found = (own[cells][:, 0] for own in (self.comparison["sign"].values, self.q, self.found))
+            strength = np.where(sign < 0, -1, 1) * -np.log10(np.maximum(q, 10.0**-STRONGEST))
+            image = axes.imshow(strength, cmap="RdBu_r", vmin=-STRONGEST, vmax=STRONGEST, aspect="auto")
+            axes.plot(*np.nonzero(found)[::-1], "k.", markersize=3)
+            axes.set_xticks(range(len(across)), self.features[across], rotation=90, size="small")
+            axes.set_title(self.models[place])
+            record(axes, "cell", y=np.indices(q.shape)[0], x=np.indices(q.shape)[1], value=strength)
+        panels[0].set_yticks(range(len(rows)), [self.analyses[at].title for at in rows], size="small")
+        figure.colorbar(image, ax=panels, label="-log10 q, below 0 for a fall", shrink=0.6)
+        caption = (
+            f"The {len(rows)} strongest of {len(self.analyses):,} outcomes, by the {len(across)} strongest of "
+            f"{len(self.features):,} features. A dot marks what stays selected after the correction."
+        )
+        yield Plot("map", figure, caption)
+
+
+def _lowest(values: Floats, axes: tuple[int, int]) -> Floats:
+    return np.nan_to_num(values, nan=np.inf).min(axis=axes)
