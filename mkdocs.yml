@@ -2,11 +2,16 @@ site_name: mixfw
 site_description: Which of many correlated variables matter, and how much together?
 strict: true
 use_directory_urls: false
-exclude_docs: tutorial-plugin/
+exclude_docs: |
+  scripts/
+  tutorial-plugin/
 theme:
   name: readthedocs
   highlightjs: false
 extra_css: [manual.css]
+markdown_extensions:
+  - pymdownx.arithmatex: {generic: true, tex_inline_wrap: ["", ""], tex_block_wrap: ["", ""]}
+hooks: [docs/scripts/typeset.py]
 validation:
   omitted_files: warn
   absolute_links: warn

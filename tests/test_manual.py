@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import yaml
 from bed_reader import to_bed
+from bs4 import BeautifulSoup
 from mkdocs.commands.build import build
 from mkdocs.config import load_config
 
@@ -90,6 +91,11 @@ def test_the_examples_run(page, files, command, monkeypatch):
 def test_it_builds_in_strict_mode(tmp_path):
     build(load_config(str(ROOT / "mkdocs.yml"), site_dir=str(tmp_path), strict=True))
     assert "Choosing a method" in (tmp_path / "choosing.html").read_text("utf-8")
+    for page in (tmp_path / "methods").glob("*.html"):
+        prose = BeautifulSoup(page.read_text("utf-8"), "html.parser").select_one("[role=main]")
+        for code in prose.select("code"):
+            code.decompose()
+        assert not re.findall(r"\$.*|\\\w+", prose.get_text()), f"LaTeX is left in {page.name}"
 
 
 def test_the_reference_is_current(command):
