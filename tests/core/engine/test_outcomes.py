@@ -6,6 +6,7 @@ import pytest
 import xarray as xr
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
+from scipy import stats
 
 import mixfw
 from mixfw.engine import store
@@ -161,3 +162,48 @@ def test_labels_that_repeat_or_hold_a_slash_survive_storing(tmp_path):
     )
     for outcome, expected in own.items():
         xr.testing.assert_identical(one_outcome(mixfw.load(tmp_path)["m"], outcome).to_dataset(), expected.to_dataset())
+
+
+def many_outcomes(count=14):
+    """a acts on the first outcome alone."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(150, 3 + count)), columns=[*"abc", *(f"m{n}" for n in range(count))])
+    return table.assign(m0=table["m0"] + table["a"]), list(table)[3:]
+
+
+def test_a_list_of_outcomes_is_corrected_as_a_whole():
+    table, outcomes = many_outcomes()
+    tree = run(table, outcomes, ["single", "qgcomp", "elastic_net"], covariates=[])
+    comparison = tree["comparison"].to_dataset()
+    for model, p in {"single": tree["single/effect_p"], "qgcomp": tree["qgcomp/selection_p"]}.items():
+        expected = stats.false_discovery_control(p.values, axis=None)
+        np.testing.assert_allclose(comparison["feature_q"].sel(model=model).values.ravel(), expected, rtol=1e-6)
+        assert np.argwhere(comparison["selected_across"].sel(model=model).values).tolist() == [[0, 0]]
+    joint_q = stats.false_discovery_control(tree["qgcomp/psi_p"])
+    np.testing.assert_allclose(comparison["joint_q"].sel(model="qgcomp"), joint_q, rtol=1e-6)
+    assert comparison["feature_q"].sel(model="elastic_net").isnull().all()
+
+
+@pytest.mark.slow
+def test_many_outcomes_get_an_overview_and_any_one_on_request(tmp_path, command):
+    table, outcomes = many_outcomes()
+    run(table, outcomes, ["single"], tmp_path, covariates=[])
+    assert "It selects 1 pair of a feature and an outcome, in 1 of the 14" in (tmp_path / "report.html").read_text()
+    assert [path.name for path in tmp_path.glob("figures/*_forest.png")] == []
+    assert len(pd.read_csv(tmp_path / "tables/single_outcome_feature.csv")) == 14 * 3
+    assert command("report", tmp_path, "--outcome", "m3").exit_code == 0
+    assert [path.name for path in tmp_path.glob("figures/*_forest.png")] == ["m3_single_forest.png"]
+    assert "Did you mean 'm13'" in command("report", tmp_path, "--outcome", "m133").output
+
+
+@pytest.mark.slow
+def test_a_rerun_draws_again_only_if_the_results_or_the_files_changed(frame, tmp_path):
+    def written(**data):
+        run(frame, "y", ["single"], tmp_path, **data)
+        return (tmp_path / "report.html").stat().st_mtime_ns
+
+    first = written()
+    assert written() == first
+    (tmp_path / "tables/single.csv").write_text("edited")
+    assert first < written() < written(covariates=[])
+    assert (tmp_path / "tables/single.csv").read_text() != "edited"
