@@ -14,7 +14,7 @@ from statsmodels.duration.hazard_regression import PHReg
 
 import mixfw
 from mixfw.plugin import Block, Column, Context, Problem
-from mixfw_baselines.method import Single
+from mixfw_baselines import Single
 from mixfw_qgcomp.method import Qgcomp
 
 DATA = {"outcome": "y", "features": "a:b", "covariates": ["age", "race"]}
