@@ -85,7 +85,7 @@ class AcrossOutcomes:
             sign, q, found = (own[cells][:, 0] for own in (self.comparison["sign"].values, self.q, self.found))
             strength = np.where(sign < 0, -1, 1) * -np.log10(np.maximum(q, 10.0**-STRONGEST))
             image = axes.imshow(strength, cmap="RdBu_r", vmin=-STRONGEST, vmax=STRONGEST, aspect="auto")
-            axes.plot(*np.nonzero(found)[::-1], "k.", markersize=3)
+            axes.plot(*np.nonzero(found)[::-1], "o", color="black", markeredgecolor="white", markersize=4)
             axes.set_xticks(range(len(across)), self.features[across], rotation=90, size="small")
             axes.set_title(self.models[place])
             record(axes, "cell", y=np.indices(q.shape)[0], x=np.indices(q.shape)[1], value=strength)
