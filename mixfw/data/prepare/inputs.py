@@ -62,8 +62,8 @@ def read_inputs(method: Method, table: Table, in_file: Sequence[str], files: Fil
                 case SameRows(file):
                     inputs.same_rows[option] = _same_rows(files.table(file), table)
                 case WholeFile(file, row_labels):
-                    table = files.table(file, labelled=row_labels)
-                    inputs.files[option] = _with_row_labels(table) if row_labels else table
+                    whole = files.table(file, labelled=row_labels)
+                    inputs.files[option] = _with_row_labels(whole) if row_labels else whole
                 case NewRows():
                     inputs.new_rows[option] = wanted
                 case [*named]:

@@ -100,3 +100,10 @@ def test_blup_leaves_one_out_as_refits_with_its_variances_would(run, lines, kins
         coef = np.linalg.solve(design[rest].T @ weight @ design[rest], design[rest].T @ weight @ y)
         expected = design[row] @ coef + genetic[row, rest] @ weight @ (y - design[rest] @ coef)
         assert float(result["cv_prediction"][row]) == pytest.approx(expected)
+
+
+def test_a_learner_after_a_kernel_finds_its_features_in_the_data(run, lines, kinship, tmp_path):
+    kinship.to_csv(tmp_path / "k.csv")
+    learners = [{"model": "blup", "kernel": str(tmp_path / "k.csv")}, {"model": "fixed", "features": ["m1"]}]
+    result = run(lines, {"features": None}, learners=learners)
+    assert result["fixed/effect"].size == 1
