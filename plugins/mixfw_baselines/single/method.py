@@ -75,9 +75,10 @@ class Single(SingleOptions, Method):
         for caution in problem.cautions(len(problem.terms)):
             ctx.warn(caution)
         add = OneAtATime(problem.regression(), shortcut=len(problem.features) >= MANY_FEATURES)
-        slopes, inflation = self._with_inflation(scan(add, problem.features, ctx), problem, ctx)
+        slopes, shaped = scan(add, problem.features, ctx), self._all_shapes(problem, ctx)
+        slopes, shaped, inflation = self._with_inflation(slopes, shaped, problem, ctx)
         steps = steps_of(problem, self.per)
-        result = results.single_result(self, problem, slopes, steps, self._all_shapes(problem, ctx))
+        result = results.single_result(self, problem, slopes, steps, shaped)
         for message in text.warnings_about(self, problem, slopes, steps, result):
             ctx.warn(message)
         return result.assign(inflation)
@@ -104,16 +105,20 @@ class Single(SingleOptions, Method):
     def plots(self, result: xr.DataTree) -> Iterator[Plot]:
         return plots.all_plots(self, result.to_dataset())
 
-    def _with_inflation(self, slopes: Slopes, problem: Problem, ctx: Context) -> tuple[Slopes, Variables]:
-        """For markers: their slopes after any genomic control, and the inflation factor before it."""
+    def _with_inflation(
+        self, slopes: Slopes, shaped: dict[int, Shapes], problem: Problem, ctx: Context
+    ) -> tuple[Slopes, dict[int, Shapes], Variables]:
+        """For markers: their slopes and shapes after any genomic control, and the inflation factor before it."""
         if not structure.are_markers(problem.features):
-            return slopes, {}
+            return slopes, shaped, {}
         controlled, factor, is_inflated = structure.controlled(slopes)
         if is_inflated:
             ctx.warn(text.about_inflation(factor, self.genomic_control))
         meaning = "median of the squared z before any genomic control, over its value without any effect"
         found = {"inflation": variable((), factor, meaning, label="Genomic inflation factor")}
-        return controlled if self.genomic_control else slopes, found
+        if not (is_inflated and self.genomic_control):
+            return slopes, shaped, found
+        return controlled, {place: own.widened(factor) for place, own in shaped.items()}, found
 
     def _all_shapes(self, problem: Problem, ctx: Context) -> dict[int, Shapes]:
         """By the feature's place, for those that need more than a straight line."""

@@ -17,6 +17,7 @@ from mixfw.plugin.results import hazards_test, penalty_flag, z_evidence
 from mixfw.plugin.transform import Unit
 from mixfw_baselines.model.scan import absolute_z, effects_of
 from mixfw_baselines.model.shapes import GRID, Groups, JointTest, Modified, QuantileGroups, Spline
+from mixfw_baselines.model.structure import widened
 from mixfw_baselines.single.options import SingleOptions
 from mixfw_baselines.single.steps import Steps
 
@@ -75,6 +76,10 @@ class Shapes:
         """Whether any of these fits had Firth's penalty."""
         fits = self.levels, self.quantiles and self.quantiles.groups, self.spline, self.modified
         return any(own.penalized for own in fits if own)
+
+    def widened(self, factor: float) -> "Shapes":
+        """After genomic control by this factor."""
+        return Shapes(**{name: widened(part, factor) for name, part in vars(self).items()})
 
 
 def counted(problem: Problem) -> dict[str, Floats]:

@@ -12,6 +12,7 @@ def scan(difference, **options):
     rng, population = np.random.default_rng(0), np.arange(300) % 2
     calls = rng.binomial(2, rng.uniform(0.3, 0.7, (2, 400))[population])
     frame = pd.DataFrame(calls).add_prefix("m").assign(y=difference * population + rng.normal(size=300))
+    frame["sex"] = np.where(np.arange(300) < 150, "F", "M")
     return mixfw.fit("single", frame, outcome="y", features="m*", variance="classical", jobs=1, **options)
 
 
@@ -28,3 +29,11 @@ def test_ancestry_gives_no_discoveries_by_default():
 
 def test_unrelated_rows_keep_their_tests():
     np.testing.assert_array_equal(scan(0)["effect_p"], scan(0, genomic_control=False)["effect_p"])
+
+
+def test_strata_and_groups_are_controlled_too():
+    controlled, plain = (scan(2, modifier="sex", q=2, genomic_control=own) for own in (True, False))
+    for name in ("stratum_effect_se", "quantile_effect_se"):
+        np.testing.assert_allclose(controlled[name], plain[name] * np.sqrt(plain["inflation"]))
+    assert (plain["trend_p"] < 0.05).mean() > 0.3
+    assert (controlled["trend_p"] < 0.05).mean() < 0.05
