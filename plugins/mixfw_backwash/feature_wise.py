@@ -30,7 +30,13 @@ class FeatureWise(Method):
     def capabilities(self) -> Capabilities:
         families = ("gaussian", "binomial", "multinomial")
         return Capabilities(
-            self.score_kind, families, ("matched",), constant_features=True, features_respond=True, one_at_a_time=True
+            self.score_kind,
+            families,
+            ("matched",),
+            constant_features=True,
+            features_respond=True,
+            one_at_a_time=True,
+            claim="associated",
         )
 
     def default_rule(self) -> str:
