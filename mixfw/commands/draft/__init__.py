@@ -1,6 +1,7 @@
 """A first spec for a data file, with each guess stated in a comment."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -22,12 +23,13 @@ from mixfw.data.readers.omics import sample_columns
 from mixfw.data.table import Table
 from mixfw.plan import make_plan
 from mixfw.plugin import Method
-from mixfw.plugin.columns import as_text
+from mixfw.plugin.columns import as_text, is_text
 from mixfw.plugin.options import FeatureFile, File
 from mixfw.spec.registry import installed
 from mixfw.spec.source import Source, parse_yaml
 
 ROWS_SEEN = 20
+GENE_COLUMN = r"(ensembl.?)?(gene|transcript|probe|protein|metabolite)s?.?(id|name|symbol)?"
 
 
 def draft_spec(
@@ -37,7 +39,7 @@ def draft_spec(
     if holds_only_genotypes(data):
         raise InputError(f"{data.name} holds no outcome. Name the table of outcomes, with --features {data.name}.")
     table = read_table(File(path=data, sheet=sheet), holding=outcomes[0] if outcomes else None)
-    if sample_columns(table):
+    if sample_columns(table) or (not outcomes and not features and _lists_genes(table)):
         raise InputError(f"{data.name} holds no outcome. Name the table of samples, with --features {data.name}.")
     if features is None and (data.suffix.lower() == H5AD or "series_matrix" in data.name):
         features = data  # these hold both the samples and their features
@@ -62,6 +64,14 @@ def draft_spec(
     ]
     beside = [_relative(file, spec_folder) for file in others]
     return _with_methods(lines, list(_starting_methods(parts, table, beside)), spec_folder)
+
+
+def _lists_genes(table: Table) -> bool:
+    """Whether it is a matrix of numbers with a row for each gene, and so a column for each sample."""
+    first, *samples = table.names
+    if not re.fullmatch(GENE_COLUMN, first, re.IGNORECASE) or len(set(table.names)) < len(table.names):
+        return False
+    return not any(is_text(table.values(name)) for name in samples)
 
 
 def _starting_methods(parts: Parts, table: Table, beside: Sequence[str]) -> Iterator[str]:

@@ -188,6 +188,14 @@ def _guess_outcome(parts: Parts) -> None:
     def is_measurement(column: Profile) -> bool:
         return column.is_amount and not column.words and not column.called(_AGE)
 
+    def is_trait(column: Profile) -> bool:
+        """A trial's whole numbers are more often its years, blocks and litters."""
+        return is_measurement(column) and not column.is_whole and not column.called(_CONFOUNDER)
+
+    def is_binary_trait(column: Profile) -> bool:
+        return is_binary(column) and (column.is_text or not is_among_markers)
+
+    is_among_markers = sum(column.holds_calls for column in parts.free) >= WIDE
     is_omics = parts.kind == "omics"
     parts.why_outcome = "a guess from the names"
     found = parts.take_one(lambda column: column.called(_OUTCOME) and (column.count == 2 or not column.is_text))
@@ -199,8 +207,12 @@ def _guess_outcome(parts: Parts) -> None:
         parts.why_outcome = "a guess: the first column of two values"
     if not found and is_omics and (found := parts.take_one(is_grouping)):
         parts.why_outcome = "a guess: the first column of groups"
+    if not found and parts.kind == "genotypes" and (found := parts.take_one(is_trait)):
+        parts.why_outcome = "a guess: the first measurement with decimals"
     if not found and (found := parts.take_one(is_measurement)):
         parts.why_outcome = "a guess: the first measurement"
+    if not found and parts.kind == "genotypes" and (found := parts.take_one(is_binary_trait)):
+        parts.why_outcome = "a guess: the first column of two values"
     parts.outcomes = [found] if found else []
 
 

@@ -178,3 +178,18 @@ def test_a_full_disk_leaves_no_part_of_a_draft(command, cohort, tmp_path, monkey
     monkeypatch.setattr(Path, "open", opened)
     assert "Free some space" in command("init", tmp_path / "d.csv", "--out", tmp_path / "s.yaml").output
     assert not (tmp_path / "s.yaml").exists()
+
+
+def test_a_trait_is_a_measurement_with_decimals_or_else_has_two_values(drafted, tmp_path):
+    ids, rng = [f"L{row}" for row in range(60)], np.random.default_rng(0)
+    calls = wide(60, 20, lambda rng, shape: rng.integers(0, 3, shape)).set_axis(ids).rename_axis("line")
+    calls.to_csv(markers := tmp_path / "calls.csv")
+    trial = pd.DataFrame({"line": ids, "block": np.arange(60) % 10, "height": rng.normal(size=60)})
+    assert drafted(trial, features=markers)["outcome"] == "height"
+    assert drafted(pd.DataFrame({"line": ids, "rust": ["no", "yes"] * 30}), features=markers)["outcome"] == "rust"
+
+
+def test_a_matrix_of_genes_needs_its_samples(drafted):
+    counts = wide(50, 6, lambda rng, shape: rng.poisson(20, shape)).rename(index="G{}".format).rename_axis("gene_id")
+    with pytest.raises(InputError, match="Name the table of samples"):
+        drafted(counts.reset_index())
