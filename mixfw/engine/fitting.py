@@ -15,6 +15,7 @@ import xarray as xr
 from mixfw.base.errors import FitError, InputError
 from mixfw.engine.pooling import pool, pool_variables, shortfalls
 from mixfw.engine.store import json_attrs, make_storable
+from mixfw.numerics.arrays import Floats
 from mixfw.numerics.discoveries import numbered
 from mixfw.plan import PlannedFit
 from mixfw.plugin import Context, Fitted, Method, Problem, Rule, Selection
@@ -111,6 +112,14 @@ def _with_warnings(method: Method, problem: Problem, ctx: Context) -> tuple[xr.D
 def select_features(fit: PlannedFit, group: xr.DataTree, ctx: Context) -> xr.Dataset:
     """The result, with the selection of the entry's rule."""
     return select_in_run(fit.entry.rule, Fitted(fit.entry.method, fit.problems, group), ctx)
+
+
+def predict_by_rule(entry: MethodEntry, training: Problem, held_out: Problem, ctx: Context) -> Floats | None:
+    """Fit and select on the training rows alone, and predict the held-out rows from those discoveries."""
+    method = entry.method.without_extras()
+    fitted = Fitted(method, [training], fit_for_rule(method, training, ctx))
+    result = _with_selection(fitted.result, entry.rule, entry.rule.select_from(fitted, ctx))
+    return method.predict_selected(result.variables["signal"].values, training, held_out, ctx)
 
 
 def failure_text(error: Exception) -> str:

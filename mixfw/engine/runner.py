@@ -19,6 +19,7 @@ from mixfw.engine.fitting import (
     failure_text,
     first_alike,
     fit_and_pool,
+    predict_by_rule,
     select_features,
 )
 from mixfw.engine.heterogeneity import heterogeneity
@@ -32,7 +33,7 @@ from mixfw.plan import OutcomePlan, Plan, PlannedFit
 from mixfw.plan.truth import data_group, description
 from mixfw.plugin import Problem, RefitRule
 from mixfw.plugin.context import Context, Executor, Progress
-from mixfw.plugin.method import follows_selection, may_predict
+from mixfw.plugin.method import follows_selection, may_predict, predicts_selected
 from mixfw.plugin.options import options_of
 
 
@@ -130,9 +131,15 @@ class _Model:
         if not may_predict(self.fit.entry.method):
             return None
         ctx, folds = self.ctx, replace(self.ctx, warnings=[])
-        predict = partial(held_out_predictions, self.fit.entry.method.predict_held_out, self.fit.splits, outcome.folds)
+        entry, inputs = self.fit.entry, (outcome.folds, self._learnt_on_each_fold(outcome))
+        by_rule = predicts_selected(entry.method)
+        predictor = partial(predict_by_rule, entry) if by_rule else entry.method.predict_held_out
+        predict = partial(held_out_predictions, predictor, self.fit.splits, outcome.folds)
         try:
-            predictions = self._once("folds", predict, folds, outcome.folds, self._learnt_on_each_fold(outcome))
+            if by_rule:  # entries that share a fit may differ in their rules
+                predictions = self._cached("folds", predict, folds, *inputs, entry.rule).value
+            else:
+                predictions = self._once("folds", predict, folds, *inputs)
         except Exception as error:  # the fit to all the rows stands without it
             ctx.warn(f"It has no `cv_error`, because a fold failed: {failure_text(error)}")
             return None

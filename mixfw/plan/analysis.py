@@ -22,6 +22,7 @@ from mixfw.data.prepare.roles import Roles, outcome_labels
 from mixfw.data.prepare.sampling import common_folds
 from mixfw.data.prepare.subgroups import subgroup, subgroup_levels
 from mixfw.data.provenance import Analysis
+from mixfw.data.readers.nonmem import files_of_run
 from mixfw.data.sources import Origin, data_origin
 from mixfw.data.table import Table
 from mixfw.plan.fits import checked_fit
@@ -74,6 +75,7 @@ class Analyses:
             imputations = shape(self.origin.table, data, in_file, setting.main_conditions)
             self.table = imputations[0]
             self.column_labels = column_labels(data.labels, self.table, in_file)
+        self.entries = self._with_files_beside(entries)
         self.inputs = {index: self._inputs(index, in_file) for index in entries}
         respond = {entry.method.capabilities().features_respond for entry in entries.values()} == {True}
         extras = Extras(self._further_columns(), own | self._further_matrices(), spare, respond)
@@ -120,6 +122,18 @@ class Analyses:
         for outcome in (own for each in outcomes.values() for own in each):
             outcome.analysis.warnings.extend(unfitted)
         return {level: replace(self._plan_of(each), unfitted=unfitted) for level, each in outcomes.items()}
+
+    def _with_files_beside(self, entries: Mapping[int, MethodEntry]) -> Mapping[int, MethodEntry]:
+        """The entries, once their methods have seen the other files of a NONMEM run."""
+        file, files = self.data.file, self.setting.files
+        if not (file and self.origin.table.is_nonmem) or files.is_pattern(file.path):
+            return entries
+        beside = [file.path.with_name(own.name).as_posix() for own in files_of_run(files.folder / file.path)]
+        outcomes = [own for own in self.data.outcomes if isinstance(own, str) and own in self.table]
+        return {
+            index: replace(entry, method=entry.method.with_files_beside(self.table, outcomes, beside))
+            for index, entry in entries.items()
+        }
 
     def _inputs(self, index: int, in_file: Sequence[str]) -> Inputs:
         with at_key("methods", index):

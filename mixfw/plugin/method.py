@@ -105,6 +105,10 @@ class Method(Plugin):
         """
         return {}
 
+    def with_files_beside(self, table: SourceTable, outcomes: Sequence[str], beside: Sequence[str]) -> Self:
+        """In a run, with the options that the spec left out and that such files supply. The resolved spec has them."""
+        return self
+
     @abstractmethod
     def capabilities(self) -> Capabilities:
         """The families and the designs that it can fit with these options, and its kind of score."""
@@ -196,6 +200,13 @@ class Method(Plugin):
         """
         return None
 
+    def predict_selected(self, signal: Ints, training: Problem, held_out: Problem, ctx: Context) -> Floats | None:
+        """In place of `predict_held_out`, for a method that predicts from its discoveries.
+
+        `signal` is what the entry's rule made of a fit to the training rows.
+        """
+        return None
+
     def methods_text(self, problem: Problem) -> str:
         """How it is fitted with these options, in the past tense, for a paper's methods paragraph."""
         return self.summary()
@@ -218,8 +229,13 @@ class Method(Plugin):
 
 
 def may_predict(method: Method) -> bool:
-    """Whether its class defines `predict_held_out`. With some options it may still predict nothing."""
-    return type(method).predict_held_out is not Method.predict_held_out
+    """Whether its class defines a prediction. With some options it may still predict nothing."""
+    return type(method).predict_held_out is not Method.predict_held_out or predicts_selected(method)
+
+
+def predicts_selected(method: Method) -> bool:
+    """Whether its class defines `predict_selected`."""
+    return type(method).predict_selected is not Method.predict_selected
 
 
 def follows_selection(method: Method) -> bool:

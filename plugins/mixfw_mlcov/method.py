@@ -3,14 +3,15 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 from pydantic import Field
 
-from mixfw.numerics.arrays import Bools, Floats
+from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.designs import assign_folds
 from mixfw.numerics.linear import ALIASED
 from mixfw.plugin import (
@@ -37,7 +38,7 @@ from mixfw_mlcov import results, text
 from mixfw_mlcov.model.effects import shrinkage
 from mixfw_mlcov.model.final import FinalTrees, final_trees
 from mixfw_mlcov.model.search import CovariateSearch, ScreeningData, linear_evidence, search_covariates
-from mixfw_mlcov.omega import eta_number, matching_etas, omega_of
+from mixfw_mlcov.omega import eta_number, ext_file, omega_of, options_from_run
 from mixfw_mlcov.options import FEWEST_FOLDS, FEWEST_LASSO_FOLDS, MlcovOptions, outcome_named, too_few_voters
 from mixfw_mlcov.plots import outcome_plots, vote_table
 from mixfw_mlcov.subjects import by_subject, check_rows, first_rows, has_occasions, varying_columns
@@ -63,10 +64,17 @@ class Mlcov(MlcovOptions):
     def drafted_options(cls, table: SourceTable, outcomes: Sequence[str], beside: Sequence[str]) -> Mapping[str, Any]:
         """The run's .ext file as `omega`, where the outcomes' random effects are known, and the mean of occasions."""
         options: dict[str, Any] = {"varying": "mean"} if has_occasions(table) else {}
-        ext = next((path for path in beside if path.endswith(".ext")), None)
-        if ext and (etas := matching_etas(table, outcomes)):
-            return options | {"omega": ext, "etas": etas}
-        return options | ({"omega": ext} if ext and any(map(eta_number, outcomes)) else {})
+        return options | options_from_run(table, outcomes, beside)
+
+    def with_files_beside(self, table: SourceTable, outcomes: Sequence[str], beside: Sequence[str]) -> Self:
+        """Without `omega`, the run's .ext file gives it for the outcomes that are on the scale of an ETA."""
+        if "omega" in self.model_fields_set or not (ext := ext_file(beside)):
+            return self
+        logged = outcomes if self.log_outcome is True else self.log_outcome or ()
+        found = options_from_run(table, [name for name in outcomes if name in logged or eta_number(name)], beside)
+        if not (found or self.etas):
+            return self
+        return self.model_copy(update={"omega": File(path=Path(ext)), "etas": self.etas or found.get("etas", {})})
 
     def capabilities(self) -> Capabilities:
         return Capabilities("vote_share", honours=("cluster",), factor_features=True, constant_features=True)
@@ -147,12 +155,14 @@ class Mlcov(MlcovOptions):
     def rough_text(self) -> str:
         return "not the vote, but the sum of squares that the feature adds to a linear model of the other candidates"
 
-    def predict_held_out(self, training: Problem, held_out: Problem, ctx: Context) -> Floats:
-        """By the features that win the vote. A logged outcome comes back through its exponentiated residuals' mean."""
+    def without_extras(self) -> Self:
+        return self.model_copy(update={"omega": None, "etas": {}})
+
+    def predict_selected(self, signal: Ints, training: Problem, held_out: Problem, ctx: Context) -> Floats:
+        """By the final model. A logged outcome comes back through its exponentiated residuals' mean."""
         subjects = by_subject(self, training)
         data, (_, folds) = self._data(subjects), self._folds(subjects, ctx)
-        votes = self._search(subjects, data, folds, ctx).confirmed.sum(axis=0)
-        final = self._final(data, votes >= self.min_votes, folds, ctx)
+        final = self._final(data, signal > 0, folds, ctx)
         new_terms = np.hstack([feature.design for feature in held_out.features])
         predicted = held_out.design @ data.forced_coef + final.predict(new_terms)
         return np.exp(predicted) * np.exp(final.residual).mean() if self.is_logged(training) else predicted

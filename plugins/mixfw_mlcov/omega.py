@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -33,8 +34,26 @@ def matching_etas(table: SourceTable, outcomes: Sequence[str]) -> dict[str, int]
     return found
 
 
+def options_from_run(table: SourceTable, outcomes: Sequence[str], beside: Sequence[str]) -> dict[str, Any]:
+    """The run's .ext file as `omega`, with any `etas`. Empty if no outcome's random effect is known."""
+    if not (ext := ext_file(beside)):
+        return {}
+    if etas := matching_etas(table, outcomes):
+        return {"omega": ext, "etas": etas}
+    return {"omega": ext} if any(map(eta_number, outcomes)) else {}
+
+
+def ext_file(beside: Sequence[str]) -> str | None:
+    """The .ext file among a run's files."""
+    return next((path for path in beside if path.endswith(".ext")), None)
+
+
 def omega_of(options: MlcovOptions, problem: Problem) -> float | None:
     """That of this problem's outcome. None if `omega` does not give it."""
+    if options.etas and not isinstance(options.omega, File):
+        raise InputError(
+            "`etas` picks variances from an .ext file. Name that file as `omega`, or remove `etas`.", "etas"
+        )
     if isinstance(options.omega, dict):
         return of_outcome(options.omega, problem)
     if not isinstance(options.omega, File):

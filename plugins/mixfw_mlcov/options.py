@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal, Self, TypeVar
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from mixfw.plugin import File, Method, Names, Options, Problem, at_key, folds_or_column, select_names, spelling
+from mixfw.plugin import Method, Names, Options, Problem, at_key, folds_or_column, select_names, spelling
 from mixfw.plugin.options import FileOrPath
 
 Value = TypeVar("Value")
@@ -39,7 +39,9 @@ class MlcovOptions(Method):
     varying: Literal["refuse", "first", "mean"] = "refuse"
     """When a column changes within a subject: refuse, take the subject's first complete row, or average its rows."""
     omega: PositiveFloat | dict[str, PositiveFloat] | FileOrPath | None = Field(None, union_mode="left_to_right")
-    """For the shrinkage: the random effect's variance, a mapping of them by outcome, or NONMEM's .ext file."""
+    """For the shrinkage: the random effect's variance, a mapping of them by outcome, or NONMEM's .ext file.
+
+    Default: the .ext file of the table's own run, if it lies beside the table."""
     etas: dict[str, PositiveInt] = Field(default_factory=dict)
     """With an .ext file, the number of each outcome's random effect. A name such as ETA2 gives its own."""
     folds: Annotated[int | str, folds_or_column(FEWEST_FOLDS)] = 5
@@ -51,7 +53,7 @@ class MlcovOptions(Method):
     max_rounds: int = Field(default=199, ge=1)
     """Boruta's limit. A term still undecided then is tentative, and wins no vote."""
     min_votes: int = Field(default=2, ge=1)
-    """The votes that select a feature under `defaults: published`, and in the folds of `validate`."""
+    """The votes that select a feature under `defaults: published`."""
     final_model: FinalModel = FinalModel()
     """XGBoost's settings for the RMSE, the SHAP values and the residuals. Boruta's are fixed."""
     prune: bool = True
@@ -65,12 +67,6 @@ class MlcovOptions(Method):
     def _votes_can_be_won(self) -> Self:
         if isinstance(self.folds, int) and self.min_votes > self.folds:
             raise ValueError(too_few_voters(self.min_votes, self.folds))
-        return self
-
-    @model_validator(mode="after")
-    def _etas_have_a_file(self) -> Self:
-        if self.etas and not isinstance(self.omega, File):
-            raise ValueError("`etas` picks variances from an .ext file. Name that file as `omega`, or remove `etas`.")
         return self
 
     def is_logged(self, problem: Problem) -> bool:

@@ -110,7 +110,7 @@ def effect_variables(regression: Regression, subjects: Problem, owner: Ints, sig
         feature.design if form == OF_LEVEL else centred(feature.design, form == EXPONENT, median)
         for feature, form, median in zip(subjects.features, forms, medians, strict=True)
     ]
-    by_term, curvature_p = joint_effects(regression, np.hstack(terms), owner, signal)
+    by_term, curvature_p, stands_in = joint_effects(regression, np.hstack(terms), owner, signal)
 
     def of_first_term(values: Floats | float) -> Floats:
         by_feature = np.full(len(signal), np.nan)
@@ -124,6 +124,7 @@ def effect_variables(regression: Regression, subjects: Problem, owner: Ints, sig
     return {
         **estimate("effect", "feature", by_feature, f"{meaning}; of a factor, its second level's", label="Effect"),
         **estimate("term_effect", "term", by_term, meaning, label="Effect"),
+        "adjusted_for": variable("feature", stands_in, "whether the other effects are given it", label="Adjusted for"),
         "effect_form": variable("feature", forms, "what the feature's effect is", label="Form"),
         "reference": variable("feature", medians, "the median, at which an amount is centred", label="Median"),
         "curvature_p": variable("feature", of_first_term(curvature_p), curvature, role="p", label="p for a bend"),

@@ -65,6 +65,8 @@ def _discoveries(result: xr.Dataset) -> Iterator[str]:
             f"At least one of {listing(members, len(members))} matters, and the data cannot say which. Choose on "
             f"physiological grounds. Each without the others: {effects(members)}."
         )
+        if len(discoveries) > 1 and (standing := members[result["adjusted_for"].sel(feature=members).values > 0]).size:
+            yield f"The effects outside that set are adjusted for {listing(standing)}."
     if bent := listing(names[(result["curvature_p"] < BENDS_BELOW).values]):
         yield f"One number does not describe the effect of {bent}, which bends. See the figure of the covariates."
 
@@ -90,7 +92,7 @@ def levels_of(result: xr.Dataset) -> dict[str, list[str]]:
 
 def _shrinkage(result: xr.Dataset) -> str:
     if "shrinkage" not in result:
-        return "The shrinkage is unknown, and this screening means little if it is high. The option `omega` shows it."
+        return "The shrinkage is unknown, and this screening means little if it is high. State `omega` to see it."
     shrinkage = float(result["shrinkage"])
     if shrinkage <= 0:
         return f"The shrinkage is {shrinkage:z.0%}."

@@ -18,7 +18,9 @@ ROWS_IN_A_PAGE = 900
 _TITLE = rb"TABLE NO\.[^\n]*"
 _STEP = re.compile(rb"TABLE NO\. *[0-9]+: *(?P<method>[^:\n]+)(?:[^\n]*(?P<problem>Problem=[^\r\n]*))?")
 _RUN_TABLES = ("sdtab", "patab", "cotab", "catab")
-_RUN_FILE = re.compile(rf"(?:{'|'.join(_RUN_TABLES)})(?P<run>.*?)(?P<suffix>\.(?:csv|txt|tab|dat))?", re.IGNORECASE)
+_RUN_FILE = re.compile(
+    rf"(?:(?P<model>.+)[._])?(?:{'|'.join(_RUN_TABLES)})(?P<run>.*?)(?:\.(?:csv|txt|tab|dat))?", re.IGNORECASE
+)
 _FORTRAN_ROW = rb"(?:[ \t,]*-?[0-9]\.[0-9]+(?:E[-+][0-9]{2}|E?[-+][0-9]{3})){2,}[ \t]*(?:[\r\n]|$)"
 _SPACED_NUMBERS = rb"(?: *[-0-9.E+]+ )+ *[-0-9.E+]+ *[\r\n]"
 _OPENING = re.compile(rb"%b|[^\n]*\n(?:%b|%b)" % (_TITLE, _FORTRAN_ROW, _SPACED_NUMBERS))
@@ -54,16 +56,21 @@ def read_nonmem(content: bytes, file: File, holding: str | None = None, labelled
 
 
 def files_of_run(path: Path) -> list[Path]:
-    """The files of the same NONMEM run beside this one, by the usual names: sdtab1, patab1, ..., run1.phi, run1.ext."""
-    if path.suffix == ".phi":
-        run, model = re.sub(r"^[A-Za-z_]*", "", path.stem), path.stem
-    elif named := _RUN_FILE.fullmatch(path.name):
-        run, model = named["run"], f"run{named['run']}"
-    else:
-        return []
+    """The files of the same NONMEM run beside this one, by the usual names.
+
+    Those of run1 are sdtab1, patab1, ... or run1.sdtab, run1.patab, ...; and run1.phi and run1.ext.
+    """
     beside = [file for file in sorted(path.parent.iterdir()) if file != path and file.is_file()]
-    tables = [file for file in beside if (own := _RUN_FILE.fullmatch(file.name)) and own["run"] == run]
+    model = _model_of(path) or path.stem
+    numbered = "run" + re.sub(r"^[A-Za-z_]*", "", model) if path.suffix == ".phi" else model
+    tables = [file for file in beside if _model_of(file) in (model, numbered)]
     return tables + [file for file in beside if file.name in (f"{model}.phi", f"{model}.ext")]
+
+
+def _model_of(table: Path) -> str | None:
+    """run1 for sdtab1 and for run1.sdtab. None for a file that has no table's usual name."""
+    named = _RUN_FILE.fullmatch(table.name)
+    return (named["model"] or "run") + named["run"] if named else None
 
 
 def _last_step(content: bytes, source: str) -> tuple[bytes, list[str]]:

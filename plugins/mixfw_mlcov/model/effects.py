@@ -20,6 +20,8 @@ class Effects(NamedTuple):
     estimate: Estimate
     curvature_p: Floats
     """The p-value of the term's square, when that is added to the fit."""
+    stands_in: Bools
+    """For each feature, whether the other discoveries' effects are adjusted for it."""
 
 
 def centred(values: Floats, is_power: bool, median: float) -> Floats:
@@ -31,6 +33,8 @@ def joint_effects(regression: Regression, terms: Floats, owner: Ints, signal: In
     """The effects of the discoveries, each given all the others.
 
     The members of a set cannot be told apart, so each has the effect that it would have as the set's only member.
+    Beside the other discoveries, a set stands as the one member that fits best. Together its members could give
+    another discovery almost exactly, as weight and BMI give height.
 
     Args:
         regression: That of log P on the forced covariates.
@@ -39,13 +43,28 @@ def joint_effects(regression: Regression, terms: Floats, owner: Ints, signal: In
         signal: For each feature, the number of its discovery, or 0.
     """
     value, se, df, curvature_p = np.full((4, len(owner)), np.nan)
+    stands_in = _representatives(regression, terms, owner, signal)
     for feature in np.flatnonzero(signal):
-        own, others = owner == feature, ((signal > 0) & (signal != signal[feature]))[owner]
+        own, others = owner == feature, (stands_in & (signal != signal[feature]))[owner]
         value[own], se[own], df[own] = _last_slopes(regression, terms[:, others], terms[:, own])
         if len(np.unique(terms[:, own])) > 2:
             square = _last_slopes(regression, terms[:, others | own], terms[:, own] ** 2)
             curvature_p[own] = Estimate(*square).p
-    return Effects(Estimate(value, se, df), curvature_p)
+    return Effects(Estimate(value, se, df), curvature_p, stands_in)
+
+
+def _representatives(regression: Regression, terms: Floats, owner: Ints, signal: Ints) -> Bools:
+    """The selected features, and of each set the member with the smallest p-value beside those already chosen."""
+    sizes = np.bincount(signal)
+    chosen = (signal > 0) & (sizes[signal] == 1)
+
+    def p_value(feature: int) -> float:
+        p = Estimate(*_last_slopes(regression, terms[:, chosen[owner]], terms[:, owner == feature])).p
+        return float(np.nanmin(p, initial=1))
+
+    for number in np.unique(signal[(signal > 0) & ~chosen]):
+        chosen[min(np.flatnonzero(signal == number).tolist(), key=p_value)] = True
+    return chosen
 
 
 def _last_slopes(regression: Regression, given: Floats, wanted: Floats) -> Sequence[Floats]:

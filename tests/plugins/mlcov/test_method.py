@@ -122,7 +122,7 @@ def test_doubtful_candidates_are_warned_of(run, population):
 def test_held_out_rows_are_predicted_in_the_outcomes_units(population, covariates):
     problem = problem_of(population, covariates=covariates)
     training, held = problem.take(np.arange(70)), problem.take(np.arange(70, 90))
-    predicted = Mlcov(folds=2).predict_held_out(training, held, Context(0))
+    predicted = Mlcov(folds=2).predict_selected(np.ones(len(training.features), dtype=int), training, held, Context(0))
     assert np.mean((predicted - held.outcome.values) ** 2) < 0.3 * held.outcome.values.var()
 
 

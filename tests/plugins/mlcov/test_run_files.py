@@ -75,3 +75,20 @@ def test_monolixs_individual_parameters_are_drafted(tmp_path, population, occasi
     result = run_draft(file)
     assert (result["n_obs"], result["rmse"].attrs["scale"]) == (90, "log Cl_mode")
     assert result["selected"].to_series().to_dict() == {"WT": True, "STAGE": True, "AGE": False}
+
+
+@pytest.mark.parametrize("name", ["patab7", "run7.patab", "run7.tab"])
+def test_a_run_finds_its_ext_file(folder, population, name):
+    path, records = folder
+    (path / name).write_text(table(records[["ID", "TIME", "CL", "ETA2", "WT", "AGE"]]))
+    data = {"path": str(path / name), "cluster": "ID", "outcome": "CL", "features": ["WT", "AGE"]}
+
+    def fit(**options):
+        method = {"use": "mlcov", "folds": 2, "final_model": {"trees": 5}} | options
+        return mixfw.run({"data": data, "methods": [method]}, jobs=1)["mlcov"]
+
+    assert fit()["shrinkage"] == pytest.approx(1 - population["ETA"].std() / 0.5, abs=1e-4)
+    if name == "patab7":
+        assert fit(etas={"CL": 1})["omega"] == 1
+        assert "shrinkage" not in fit(omega=None)
+        assert "shrinkage" not in fit(log_outcome=False)

@@ -9,8 +9,10 @@ import statsmodels.formula.api as smf
 
 import mixfw
 from mixfw.base.errors import AnalysisWarning
+from mixfw.plugin import Block, Column, Problem
 from mixfw.report.images import figure_data
 from mixfw_mlcov import Mlcov
+from mixfw_mlcov.model.effects import joint_effects
 
 
 def names(result, flag):
@@ -39,6 +41,7 @@ def test_a_proxy_is_named_with_its_partner(run, population):
     assert names(result, "selected") == ["STAGE"]
     assert names(result, "in_model") == ["WT", "LBM", "STAGE"]
     assert "At least one of WT, LBM matters" in findings(result)
+    assert "outside that set are adjusted for" in findings(result)
     alone = smf.ols("np.log(CL) ~ np.log(LBM) + STAGE", frame).fit()
     assert result["effect"].sel(feature="LBM") == pytest.approx(alone.params["np.log(LBM)"])
 
@@ -107,3 +110,24 @@ def test_occasions_are_refused_until_the_subject_is_stated(run, population):
             run(frame, data)
     result = run(frame, {"derive": {"subject": 'before(ID, "#")'}, "cluster": "subject"}, varying="mean")
     np.testing.assert_allclose(np.exp(result["outcome_value"]), 2 * population.sort_values("WT")["CL"])
+
+
+def test_a_set_stands_as_one_member_beside_the_other_effects(population):
+    frame = population.assign(HT=1.7 + noise(0.05)).eval("BMI = WT / HT**2").round({"BMI": 1})
+    frame = frame.assign(CL=frame["WT"] * frame["HT"] ** 2 * np.exp(noise(0.05, 1)))
+    terms = np.log(frame[["WT", "BMI", "HT"]].to_numpy())
+    problem = Problem("gaussian", Column("CL", np.log(frame["CL"].to_numpy())), Block([], terms.T[:0]), (), frame.index)
+    found = joint_effects(problem.regression(), terms, np.arange(3), np.array([1, 1, 2]))
+    fits = [smf.ols(f"np.log(CL) ~ np.log({member}) + np.log(HT)", frame).fit() for member in ("WT", "BMI")]
+    best = min(fits, key=lambda fit: fit.ssr)
+    assert found.stands_in.tolist() == [*(fit is best for fit in fits), True]
+    assert (found.estimate.value[2], found.estimate.se[2]) == pytest.approx((best.params.iloc[2], best.bse.iloc[2]))
+
+
+def test_validate_predicts_from_what_each_rule_selects(population):
+    quick = {"use": "mlcov", "folds": 2, "final_model": {"trees": 20, "learning_rate": 0.3}}
+    methods = [quick, quick | {"name": "nothing", "select": {"use": "votes", "min_votes": 3}}]
+    data = {"outcome": "CL", "features": ["WT", "STAGE"]}
+    errors = mixfw.run({"data": data, "methods": methods, "validate": {"folds": 2}}, population, jobs=1)
+    errors = errors["comparison"]["cv_error"]
+    assert errors.sel(model="mlcov") < 0.7 * errors.sel(model="nothing")
