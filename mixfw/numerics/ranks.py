@@ -1,4 +1,6 @@
-"""Scales on which a skewed column is about normal."""
+"""Scales on which a skewed column is about normal, and the terms that adjust for it on them."""
+
+from collections.abc import Iterator
 
 import numpy as np
 from scipy import special
@@ -7,6 +9,12 @@ from mixfw.numerics.arrays import Floats
 
 ABOUT_NORMAL = 0.985
 """Values that correlate so with their normal scores need none."""
+LINE, SQUARE, RAW = range(3)
+LIGHT_TAILS = 2.5
+"""A column with a kurtosis under this serves as it is, since normal scores would only give its ends more weight."""
+MOST_CODES = 7
+ROWS_PER_TERM = 4
+"""Terms that only adjust enter a regression while there are so many rows, or events, for each term."""
 
 
 def normal_scores(values: Floats) -> Floats:
@@ -30,3 +38,24 @@ def near_normal(values: Floats) -> Floats:
 def standardised(terms: Floats) -> Floats:
     """Each column with mean 0 and standard deviation 1. A constant becomes 0."""
     return (terms - terms.mean(axis=0)) / np.where(np.ptp(terms, axis=0) > 0, terms.std(axis=0), np.inf)
+
+
+def curve_terms(values: Floats) -> Iterator[tuple[int, Floats]]:
+    """Standardised terms that together follow most smooth effects of a column, each with its kind.
+
+    They are its `LINE` on a scale where it is about normal, that line's `SQUARE`, and what is left of its `RAW` values.
+    """
+    distinct = len(np.unique(values))
+    serves_as_it_is = distinct <= MOST_CODES or np.mean(np.square(standardised(values)) ** 2) < LIGHT_TAILS
+    normal = values if serves_as_it_is else near_normal(values)
+    if distinct > 1:
+        yield LINE, (line := standardised(normal))
+    if distinct > 2:
+        yield SQUARE, (square := _without(line**2, line))
+    if normal is not values:
+        yield RAW, _without(values, line, square)
+
+
+def _without(values: Floats, *terms: Floats) -> Floats:
+    """What uncorrelated, standardised terms leave of the values."""
+    return standardised(values - sum(values @ term / len(term) * term for term in terms))

@@ -13,7 +13,7 @@ Claim = Literal["acts", "associated", "kept", "selected"]
 """What it means that a feature is selected."""
 
 WORDS: dict[Claim, tuple[str, str]] = {
-    "acts": ("Found to act, given the other features", "No feature was found to act"),
+    "acts": ("Found to act{scope}, given the other features", "No feature was found to act{scope}"),
     "associated": ("Associated with the outcome, each on its own", "No feature was found to go with the outcome"),
     "kept": ("Kept in the model", "No feature was kept in the model"),
     "selected": ("Selected", "No feature was selected"),
@@ -49,5 +49,6 @@ def discoveries_sentence(result: xr.Dataset, label: Callable[[str], str] = str) 
     """What the result's rule found, in words that claim no more than the rule does."""
     if result["score"].isnull().all():
         return "It scores no feature, and so selects none."
-    opening, nothing = WORDS[result.variables["selected"].attrs.get("claim", "selected")]
+    claim, scope = result.variables["selected"].attrs.get("claim", "selected"), result["score"].attrs.get("scope", "")
+    opening, nothing = (words.format(scope=scope and f" {scope}") for words in WORDS[claim])
     return f"{opening}: {found}." if (found := discoveries_text(result, label)) else f"{nothing}."

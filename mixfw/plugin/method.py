@@ -42,6 +42,8 @@ class Capabilities:
     """Whether it fits each feature without the others, which must then have no part in filling its non-detects."""
     claim: Claim = "selected"
     """How reports word its selection: `associated` if it tests each feature on its own, `kept` if it only predicts."""
+    scope: str = ""
+    """If it looks only for some effects, the words that follow "found to act", such as `through the mediator`."""
 
 
 @dataclass(frozen=True)

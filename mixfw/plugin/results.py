@@ -212,7 +212,7 @@ def caveats_of(result: xr.Dataset) -> list[str]:
     return [
         *(f"ignores {key}" for key in json.loads(result.attrs.get("ignored", "[]"))),
         *([] if np.all(result.variables.get("converged", True)) else ["not converged"]),
-        *([] if np.any(result.variables.get("supported", True)) else ["no effect found"]),
+        *([] if np.any(result.variables.get("supported", True)) else ["no clear index"]),
         *(["Firth's penalty"] if np.any(result.variables.get("penalized", False)) else []),
         *([f"{int(result['forced'].sum())} forced in"] if "forced" in result else []),
     ]

@@ -164,5 +164,6 @@ def fit_for_rule(method: Method, problem: Problem, ctx: Context) -> xr.DataTree:
     if "n_obs" not in result:
         result = result.assign(n_obs=variable((), problem.n_rows, MEANINGS["n_obs"]))
     group = xr.DataTree(result, returned.children if isinstance(returned, xr.DataTree) else {})
-    group.variables["score"].attrs |= {"kind": method.capabilities().score_kind, "claim": method.capabilities().claim}
+    able = method.capabilities()
+    group.variables["score"].attrs |= {"kind": able.score_kind, "claim": able.claim, "scope": able.scope}
     return group

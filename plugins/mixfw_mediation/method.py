@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import ClassVar, Literal
 
 import numpy as np
 import xarray as xr
@@ -11,7 +12,8 @@ from pydantic import Field
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.linear import collinear_columns
 from mixfw.numerics.quantiles import kept_cuts, quantile_scores
-from mixfw.numerics.regression import Regression
+from mixfw.numerics.ranks import ROWS_PER_TERM
+from mixfw.numerics.regression import Regression, RegressionFit
 from mixfw.plugin import (
     FAMILIES,
     OUTCOME_SCALE,
@@ -28,6 +30,7 @@ from mixfw.plugin import (
 from mixfw_mediation import results, text
 from mixfw_mediation.model import IDENTITY, LOG, LOG_HAZARD, LOGIT, MediationModel, mediator_weights
 from mixfw_mediation.plots import all_plots
+from mixfw_mediation.remainders import remainders
 
 LINKS = {OUTCOME_SCALE: IDENTITY, "log odds ratio": LOGIT, "log rate ratio": LOG, "log hazard ratio": LOG_HAZARD}
 
@@ -49,10 +52,16 @@ class Mediation(Method):
     """Whether the mediator's effect may change with each feature's score."""
     horizon: float | None = Field(default=None, gt=0)
     """For a survival outcome, the time by which risks are compared. Default: that of the median event."""
+    within_groups: Literal["adjust", "ignore"] = "adjust"
+    """`adjust` keeps what the features vary within their quantile groups from passing for the mediator's effect."""
+
+    published: ClassVar = {"within_groups": "ignore"}
 
     def capabilities(self) -> Capabilities:
         families = ("gaussian", "binomial", "poisson", "negative_binomial", "survival")
-        return Capabilities("abs_z", families, honours=("weights", "offset", "cluster", "strata", "entry"))
+        return Capabilities(
+            "abs_z", families, honours=("weights", "offset", "cluster", "strata", "entry"), scope="through the mediator"
+        )
 
     def default_rule(self) -> str:
         return "conditional"
@@ -72,7 +81,7 @@ class Mediation(Method):
             if not (first := times[problem.event.values == 1].min()) <= self.horizon <= times.max():
                 within = f"between the first event, at {first:g}, and the end of follow-up, at {times.max():g}"
                 raise InputError(f"choose a time {within}.", "horizon")
-        regression = self._outcome_regression(problem, self._scores(problem))
+        regression = self._outcome_regression(problem, self._scores(problem), np.empty((problem.n_rows, 0)))
         if len(regression.terms) >= problem.n_rows:
             raise InputError(f"it has {len(regression.terms)} coefficients to fit and only {problem.n_rows} rows.")
         terms = np.array(regression.terms[regression.has_intercept :])
@@ -82,12 +91,15 @@ class Mediation(Method):
 
     def fit(self, problem: Problem, ctx: Context) -> xr.Dataset:
         scores = self._scores(problem)
-        outcome = self._outcome_regression(problem, scores)
+        left = self._remainders(problem, scores)
+        outcome = self._outcome_regression(problem, scores, left)
         for caution in problem.cautions(len(outcome.terms) - outcome.has_intercept):
             ctx.warn(caution)
         mediator = _of_mediator(problem).regression(scores, problem.feature_names)
         link, horizon = LINKS[problem.family.scale], self._horizon(problem)
-        model = MediationModel(mediator.fit(), outcome.fit(), scores, link, self.interaction, horizon)
+        fit = outcome.fit()
+        further = _error_of_remainders(problem, scores, left, fit)
+        model = MediationModel(mediator.fit(), fit, scores, link, self.interaction, horizon, further)
         return self.after_pooling(results.mediation_result(model, problem, self._cuts(problem)))
 
     def after_pooling(self, result: xr.Dataset) -> xr.Dataset:
@@ -96,7 +108,7 @@ class Mediation(Method):
     def as_tested(self, problem: Problem) -> Problem:
         """With the mediator as the outcome, turned so that a rise in it raises the real one."""
         scores, tested = self._scores(problem), _of_mediator(problem)
-        fit = self._outcome_regression(problem, scores).fit()
+        fit = self._outcome_regression(problem, scores, self._remainders(problem, scores)).fit()
         if fit.coef @ mediator_weights(fit, scores, self.interaction) >= 0:
             return tested
         return replace(tested, outcome=replace(tested.outcome, values=1 - tested.outcome.values))
@@ -105,7 +117,8 @@ class Mediation(Method):
         return "The outcome of these tests was the mediator, and they counted only if its own slope had p < 0.05."
 
     def methods_text(self, problem: Problem) -> str:
-        return text.methods(problem, _of_mediator(problem), self.q, self.interaction, self._horizon(problem))
+        adjusted = bool(self._remainders(problem, self._scores(problem)).size)
+        return text.methods(problem, _of_mediator(problem), self.q, self.interaction, self._horizon(problem), adjusted)
 
     def findings(self, result: xr.DataTree) -> Iterator[str]:
         return text.findings(result.to_dataset(), self.mediator)
@@ -135,9 +148,17 @@ class Mediation(Method):
             return np.inf
         return self.horizon or float(np.median(problem.outcome.values[problem.event.values == 1]))
 
-    def _outcome_regression(self, problem: Problem, scores: Floats) -> Regression:
+    def _remainders(self, problem: Problem, scores: Floats) -> Floats:
+        if self.within_groups == "ignore":
+            return np.empty((problem.n_rows, 0))
+        size, design = min(problem.n_rows, problem.regression().count_events()), np.hstack([problem.design, scores])
+        most = int(size / ROWS_PER_TERM) - design.shape[1] - 1 - self.interaction * scores.shape[1]
+        return remainders(problem.feature_matrix, design, problem.sampling.weights, most)
+
+    def _outcome_regression(self, problem: Problem, scores: Floats, left: Floats) -> Regression:
         mediator, names = _of_mediator(problem).outcome, problem.feature_names
-        regression = problem.regression(scores, names).adding(mediator.values, [mediator.name])
+        regression = problem.regression().adding(left, ["a feature within its groups"] * left.shape[1])
+        regression = regression.adding(scores, names).adding(mediator.values, [mediator.name])
         if self.interaction:
             return regression.adding(scores * mediator.values[:, None], [f"{name}:{mediator.name}" for name in names])
         return regression
@@ -149,3 +170,17 @@ def _of_mediator(problem: Problem) -> Problem:
     is_binary = len(np.unique(mediator.values)) == 2
     family, outcome = ("binomial", mediator.as_factor()) if is_binary else ("gaussian", mediator)
     return replace(problem, family=FAMILIES[family], outcome=outcome, event=None, entry=None, offset=None)
+
+
+def _error_of_remainders(problem: Problem, scores: Floats, left: Floats, fit: RegressionFit) -> Floats | None:
+    """(row, parameter): what the outcome's coefficients owe to the remainders `left` being defined in this sample."""
+    if not left.size:
+        return None
+    covariates, count = len(problem.regression().terms), scores.shape[1]
+    first_score = covariates + left.shape[1]
+    their_effect = Column("remainders", left @ fit.coef[covariates:first_score])
+    linear = replace(_of_mediator(problem), family=FAMILIES["gaussian"], outcome=their_effect).regression(scores)
+    influence, error = linear.fit().influence, np.zeros((problem.n_rows, len(fit.coef)))
+    error[:, :covariates] = influence[:, len(problem.terms) - covariates : -count]  # a Cox fit has no intercept
+    error[:, first_score : first_score + count] = influence[:, -count:]
+    return error

@@ -61,6 +61,8 @@ class MediationModel:
     interaction: bool
     horizon: float = np.inf
     """For a survival outcome, the time by which risks are compared."""
+    further_influence: Floats | None = None
+    """(row, parameter): what the rows add to the error of the outcome's coefficients, beyond that fit's own."""
 
     def effects(self, steps: Floats) -> Effects:
         """For each step (step, feature) of the scores."""
@@ -138,6 +140,8 @@ class MediationModel:
         fits, sampling = (self.mediator_fit, self.outcome_fit), self.outcome_fit.regression.sampling
         *parts, of_rows = np.split(gradient, np.cumsum([len(fit.coef) for fit in fits]))
         influence = of_rows + sum(fit.influence @ part for fit, part in zip(fits, parts, strict=True))
+        if self.further_influence is not None:
+            influence += self.further_influence @ parts[1]
         variances = np.array([part @ fit.covariance @ part for fit, part in zip(fits, parts, strict=True)])
         dfs = np.array([fit.coefficients.df_of(part) for fit, part in zip(fits, parts, strict=True)])
         with np.errstate(divide="ignore", invalid="ignore"):

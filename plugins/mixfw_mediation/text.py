@@ -16,16 +16,17 @@ ASSUMPTIONS = (
 )
 
 
-def methods(problem: Problem, of_mediator: Problem, q: int, interaction: bool, horizon: float) -> str:
+def methods(problem: Problem, of_mediator: Problem, q: int, interaction: bool, horizon: float, adjusted: bool) -> str:
     """The sentences for a paper's methods paragraph."""
     mediator = problem.labels(of_mediator.outcome.name)
     products = ", with a product of it and each score" if interaction else ""
     means = f"risks by the time {horizon:g}" if np.isfinite(horizon) else "expected outcomes"
+    within = "The latter also adjusted for what the scores left of the uncut features. " if adjusted else ""
     return (
         f"Each feature was scored by its {q} quantile groups. We fitted a {of_mediator.model_name} of {mediator} on "
         f"the scores and the covariates, and a {problem.model_name} of the outcome on those and {mediator}{products}. "
-        f"The natural direct and indirect effects compare the mean {means} of all rows, with the scores half a "
-        "quantile below and above their own. Standard errors came from the delta method on the two fits' joint "
+        f"{within}The natural direct and indirect effects compare the mean {means} of all rows, with the scores half "
+        "a quantile below and above their own. Standard errors came from the delta method on the two fits' joint "
         f"sandwich estimator, and the limits of the share mediated from Fieller's method. {ASSUMPTIONS}"
     )
 
@@ -44,8 +45,6 @@ def findings(result: xr.Dataset, mediator: str) -> Iterator[str]:
         yield f"The share mediated is {share:.0%} ({lower:z.0%} to {upper:z.0%})."
     else:
         yield "The two parts have opposite directions, so neither is a share of the total."
-    if result["tested"]:
-        yield f"A feature that is found here acts through {mediator}."
-    else:
+    if not result["tested"]:
         yield f"No effect of {mediator} itself was found, so no feature is selected."
     yield ASSUMPTIONS

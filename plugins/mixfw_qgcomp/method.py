@@ -72,8 +72,9 @@ class Qgcomp(QgcompOptions):
             scores_quantiles=self.q is not None or self.breaks is not None,
         )
 
-    def default_rule(self) -> str:
-        return "conditional"
+    def default_rule(self) -> str | Mapping[str, str]:
+        bends = any(term == "squares" or (isinstance(term, list) and len(set(term)) < len(term)) for term in self.terms)
+        return {"use": "conditional", "shape": "any"} if bends else "conditional"
 
     def published_rule(self) -> str:
         return "fdr"

@@ -12,16 +12,20 @@ from scipy import sparse, special
 
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.discoveries import by_p_values, by_probabilities, candidate_sets, numbered
-from mixfw.numerics.likelihood import NoMaximum
+from mixfw.numerics.ranks import LINE, SQUARE
 from mixfw.numerics.rubin import rubin
-from mixfw.plugin import Context, DataRule, FitError, Fitted, InputError, Method, Problem, Selection, variable
+from mixfw.plugin import Context, DataRule, FitError, Fitted, InputError, Method, Problem, Selection, listing, variable
 from mixfw.plugin.rule import selectable
-from mixfw_rules.given_others import COMPONENTS, LINE, SQUARE, GivenOthers, Statistics
+from mixfw_rules.given_others import COMPONENTS, GivenOthers, Statistics
 
 MOST_TESTED = 5000
 LINE_SHARE = 0.7
 """Under `shape: any`, the share of a test's level that goes to the line. The rest goes to its square."""
 LEAST_PROBABILITY, MOST_CANDIDATES = 0.002, 3000
+UNTESTED = (
+    "The rule conditional could not test {}, which may act all the same. Either the other columns determine such a "
+    "feature, or the regression on all of them has no maximum."
+)
 NO_POSTERIOR = (
     "the rule credible_sets needs the probability that each feature acts, which this method lacks. Use `fdr`."
 )
@@ -113,14 +117,16 @@ class Conditional(DiscoveryRule):
         first, allowed = next(each), np.flatnonzero(selectable(result))
         candidates = self._candidates(first.correlations[np.ix_(allowed, allowed)], allowed)
         parts = (map(self._tests, part) for part in zip(*map(method.tested_parts, fitted.problems), strict=False))
-        try:
-            statistics = [[tests.statistics(candidates) for tests in table] for table in (chain([first], each), *parts)]
-        except NoMaximum as failure:
-            raise FitError(f"the rule conditional could not fit its regression: {failure}") from None
+        statistics = [[tests.statistics(candidates) for tests in table] for table in (chain([first], each), *parts)]
         sign = result.variables["sign"].values
-        p = _in_any_table(np.array([self._p_values(own, candidates, first.correlations, sign) for own in statistics]))
+        p, whatever_the_sign = (
+            _in_any_table(np.array([self._p_values(own, candidates, first.correlations, signs) for own in statistics]))
+            for signs in (sign, 0 * sign)
+        )
         found = by_p_values(candidates, p, self.level)
-        own_p, signal_p = _by_feature(candidates, p, found, result)
+        own_p, signal_p = _by_feature(candidates, whatever_the_sign, found, result)
+        if (untested := allowed[np.isnan(own_p[allowed]) & np.isnan(signal_p[allowed])]).size:
+            ctx.warn(UNTESTED.format(listing(result["feature"].values[untested])))
         meaning = "p-value that the feature adds nothing to the others"
         if self.direction != "both":
             meaning += f" (one-sided, for a {self.direction} effect)"

@@ -20,17 +20,12 @@ from mixfw.numerics.jackknife import at_least
 from mixfw.numerics.likelihood import NoMaximum
 from mixfw.numerics.linear import independent_columns, residualize
 from mixfw.numerics.matched import within_sets
-from mixfw.numerics.ranks import near_normal, standardised
+from mixfw.numerics.ranks import LINE, RAW, ROWS_PER_TERM, curve_terms, standardised
 from mixfw.numerics.regression import Regression
 from mixfw.numerics.wald import SMALLEST_P, Coefficients, Estimate, all_zero_p, combine, normal_score
 from mixfw.plugin import Column
+from mixfw_rules.many_rows import slopes_in_many_rows
 
-LINE, SQUARE, RAW = range(3)
-LIGHT_TAILS = 2.5
-"""A feature with a kurtosis under this serves as it is, since normal scores would only give its ends more weight."""
-MOST_CODES = 7
-ROWS_PER_TERM = 4
-"""Terms beyond those tested enter while there are so many rows, or events, for each term."""
 FULLEST = 0.6
 """One regression holds all the features if their terms are no more than this share of the rows, or of the events."""
 NEIGHBOURS, COMPONENTS = 20, 3
@@ -131,10 +126,13 @@ class GivenOthers:
         return correlations
 
     def statistics(self, candidates: Sequence[Ints]) -> Statistics:
-        """The tests of these sets of features. Raises `NoMaximum` if the one regression has none."""
-        if not self.is_wide:
-            return self._tests(self.regression, self.terms, candidates)
+        """The tests of these sets of features. Where a regression has no maximum, there are none."""
         found = _untested(self.kinds, len(candidates))
+        if not self.is_wide:
+            for kinds in (RAW + 1, self.kinds):  # squares can separate an outcome that the lines do not
+                with suppress(NoMaximum):
+                    return self._tests(self.regression, self.terms.pick(self.terms.kind < kinds), candidates)
+            return found
         for index, members in enumerate(candidates):
             with suppress(NoMaximum):
                 own = self._tests(*self._neighbourhood(members), [members])
@@ -169,7 +167,8 @@ class GivenOthers:
         up_to_kind = np.bincount(terms.kind, minlength=RAW + 1).cumsum() + len(regression.terms)
         has_room = up_to_kind * ROWS_PER_TERM <= self.size
         terms = terms.pick((terms.kind < self.kinds) | has_room[terms.kind])
-        slopes, found = _slopes(regression, terms, self.larger), _untested(self.kinds, len(candidates))
+        quickly = None if self.larger else slopes_in_many_rows(regression, terms.values, terms.kind < self.kinds)
+        slopes, found = quickly or _slopes(regression, terms, self.larger), _untested(self.kinds, len(candidates))
         for kind in range(self.kinds):
             contrasts = list(_contrasts(regression, terms, kind, candidates))
             is_single = np.array([len(own) == 1 and slopes.value.ndim == 1 for own in contrasts], dtype=bool)
@@ -198,20 +197,7 @@ def _terms(feature: Column) -> Iterator[tuple[int, Floats]]:
     if feature.levels:
         yield from ((LINE, own) for own in standardised(feature.without_absent_levels().design).T)
         return
-    distinct, values = len(np.unique(feature.values)), feature.values
-    serves_as_it_is = distinct <= MOST_CODES or np.mean(np.square(standardised(values)) ** 2) < LIGHT_TAILS
-    normal = values if serves_as_it_is else near_normal(values)
-    if distinct > 1:
-        yield LINE, (line := standardised(normal))
-    if distinct > 2:
-        yield SQUARE, (square := _without(line**2, line))
-    if normal is not values:
-        yield RAW, _without(values, line, square)
-
-
-def _without(values: Floats, *terms: Floats) -> Floats:
-    """What uncorrelated, standardised terms leave of the values."""
-    return standardised(values - sum(values @ term / len(term) * term for term in terms))
+    yield from curve_terms(feature.values)
 
 
 def _slopes(regression: Regression, terms: FeatureTerms, larger: bool) -> Coefficients | LargerVariance:

@@ -248,7 +248,10 @@ def about_scores(scored: ScoredProblem) -> Iterator[str]:
 def about_result(result: xr.Dataset, against_opposed: str) -> Iterator[str]:
     """Warnings on an unclear effect, opposed features (with the remedy `against_opposed`) and missing coefficients."""
     if not result["supported"]:
-        yield "No index has a clear effect in its direction, so the weights mean nothing."
+        yield (
+            "No index as a whole has a clear effect in its direction, so the weights mean nothing. "
+            "Tests of the features themselves do not rest on them."
+        )
     if "opposed" in result and result["opposed"].any():
         opposed = listing(result["feature"].values[result["opposed"]])
         yield f"These features act against the index's direction, which biases it: {opposed}. {against_opposed}"

@@ -27,7 +27,10 @@ class Bwqs(BwqsOptions, IndexMethod):
 
     def capabilities(self) -> Capabilities:
         families = ("gaussian", "binomial", "poisson")
-        return Capabilities("weight", families, honours=("offset",), scores_quantiles=bool(self.q), most_features=1000)
+        scope = self.scope() or "in the index's direction"
+        return Capabilities(
+            "weight", families, honours=("offset",), scores_quantiles=bool(self.q), most_features=1000, scope=scope
+        )
 
     def sought_direction(self) -> str:
         return "both" if self.direction == "either" else self.direction

@@ -32,7 +32,9 @@ class Lwqs(LwqsOptions, HoldoutMethod):
 
     def capabilities(self) -> Capabilities:
         families = ("gaussian", "binomial")
-        return Capabilities("weight", families, honours=("weights", "cluster"), scores_quantiles=bool(self.q))
+        return Capabilities(
+            "weight", families, honours=("weights", "cluster"), scores_quantiles=bool(self.q), scope=self.scope()
+        )
 
     def inputs(self) -> Mapping[str, Wanted]:
         return {**super().inputs(), "time": [self.time]}

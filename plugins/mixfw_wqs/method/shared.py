@@ -35,6 +35,10 @@ class IndexMethod(IndexOptions, Method):
     def sought_direction(self) -> str:
         """`positive` or `negative` if only effects of that sign can enter an index, and otherwise `both`."""
 
+    def scope(self) -> str:
+        """For `Capabilities`: the effects that its discoveries are limited to."""
+        return "" if (direction := self.sought_direction()) == "both" else f"in the {direction} direction"
+
     def default_rule(self) -> Mapping[str, str]:
         return {"use": "conditional", "direction": self.sought_direction()}
 

@@ -37,7 +37,9 @@ class Wqs(WqsOptions, HoldoutMethod):
     citations = text.WQS_CITATIONS
 
     def capabilities(self) -> Capabilities:
-        return Capabilities("weight", tuple(FAMILIES), honours=DESIGN_KEYS, scores_quantiles=bool(self.q))
+        return Capabilities(
+            "weight", tuple(FAMILIES), honours=DESIGN_KEYS, scores_quantiles=bool(self.q), scope=self.scope()
+        )
 
     def inputs(self) -> Mapping[str, Wanted]:
         return {**super().inputs(), **named_columns(modifier=self.modifier, stratify=self.stratify)}

@@ -259,7 +259,7 @@ class PooledSplits:
         """(split, ...): the values of combinations (..., coefficient). NaN where a split cannot estimate one."""
         values = np.full((len(self._succeeded), combinations[..., 0].size), np.nan)
         values[self._succeeded] = self._values(combinations.reshape(1, -1, combinations.shape[-1]))
-        return values.reshape(-1, *combinations.shape[:-1])
+        return values.reshape(len(values), *combinations.shape[:-1])
 
     def _values(self, rows: Floats) -> Floats:
         unknown = np.any((rows != 0) & self._unknown[:, None], axis=-1)

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, logit
 
 import mixfw
+from mixfw.plugin.discoveries import discoveries_sentence
 
 PARTS = ["total", "direct", "indirect"]
 SURVIVAL = {"time": "time", "event": "died"}
@@ -44,7 +45,7 @@ def fit(frame, **options):
 def test_linear_effects_are_products_of_coefficients():
     frame = cohort(400)
     result, first, second = (
-        fit(frame),
+        fit(frame, within_groups="ignore"),
         smf.ols("m ~ a + b + age", frame).fit(),
         smf.ols("y ~ a + b + m + age", frame).fit(),
     )
@@ -121,3 +122,16 @@ def test_the_share_follows_the_pooled_effects():
 def test_refusals(options, message):
     with pytest.raises(mixfw.InputError, match=message):
         fit(cohort(120).assign(kind=list("uvw") * 40), **options)
+
+
+def test_what_a_feature_varies_within_its_groups_does_not_pass_for_mediation():
+    rng = np.random.default_rng(0)
+    a, b = np.exp(rng.normal(size=(2, 1000)))
+    m, y = 0.4 * a + rng.normal(size=(2, 1000))
+    frame = pd.DataFrame({"a": a, "b": b, "age": rng.normal(size=1000), "m": m, "y": y})
+    adjusted, published = fit(frame), fit(frame, defaults="published")
+    assert published["indirect_p"] < 0.001
+    assert adjusted["indirect_lower"] < 0 < adjusted["indirect_upper"]
+    assert_allclose(adjusted["total"], published["total"])
+    assert_allclose(adjusted["total_se"], published["total_se"], rtol=0.1)
+    assert discoveries_sentence(adjusted) == "No feature was found to act through the mediator."

@@ -217,3 +217,44 @@ def test_the_terminal_the_page_and_the_methods_text_lead_with_the_discoveries(tm
     assert found in " ".join((tmp_path / "out/methods.txt").read_text().split())
     assert found.replace("<", "&lt;").replace(">", "&gt;") in (tmp_path / "out/report.html").read_text()
     assert mixfw.load(tmp_path / "out")["comparison/signal"].sel(model="qgcomp").values.tolist() == [1, 2, 2, 0, 0]
+
+
+def test_a_feature_that_cannot_be_tested_is_named():
+    frame, _ = twins()
+    with pytest.warns(mixfw.AnalysisWarning) as warned:
+        mixfw.fit("qgcomp", frame.assign(twice=2 * frame["a"]), outcome="y", features=["a", "e"], covariates="twice")
+    assert any("could not test a, which may act" in str(own.message) for own in warned)
+
+
+def test_squares_that_separate_the_outcome_do_not_cost_the_fit():
+    frame, _ = twins()
+    frame["ill"] = 1 * (abs(frame["a"] + 0.3) > 0.8)
+    result = mixfw.fit("qgcomp", frame, outcome="ill", features=["a", "e"], sparse="unpenalized")
+    logistic = sm.Logit(frame["ill"], sm.add_constant(frame[["a", "e"]])).fit(disp=0)
+    assert_allclose(result["selection_p"], logistic.pvalues[1:], rtol=1e-4)
+
+
+def test_a_sign_that_bars_a_feature_leaves_its_p_value():
+    problem = problem_of(twins()[0], ["a", "e"])
+    free, barred = (selection(Conditional(), problem, sign=("feature", [sign, 0])) for sign in (0, -1))
+    assert (bool(free["selected"][0]), bool(barred["selected"][0])) == (True, False)
+    assert_allclose(barred["selection_p"], free["selection_p"])
+
+
+def test_qgcomp_with_squares_finds_a_u():
+    frame, rng = twins()
+    frame["y"] = frame["a"] ** 2 + rng.normal(size=len(frame))
+    result = mixfw.fit("qgcomp", frame, outcome="y", features=["a", "e"], terms=["squares"], bootstrap=0)
+    assert discoveries_sentence(result) == "Found to act, given the other features: a."
+
+
+@pytest.mark.parametrize("options", [{}, {"weights": "w"}, {"select": {"use": "conditional", "shape": "any"}}])
+def test_the_short_way_for_many_rows_gives_the_same_tests(options, monkeypatch):
+    frame, rng = twins(3000)
+    frame = frame.assign(y=rng.normal(size=3000) * np.exp(frame["a"] / 2), w=rng.uniform(1, 3, 3000))
+    frame["d"] = np.exp(frame["d"] / 2)
+    data = {"outcome": "y", "features": ["a", "b", "d"], "covariates": "e", "jobs": 1, **options}
+    usual = mixfw.fit("qgcomp", frame, **data)["selection_p"]
+    monkeypatch.setattr("mixfw_rules.many_rows.MANY_ROWS", 0)
+    monkeypatch.delattr("mixfw_rules.given_others._slopes")
+    assert_allclose(mixfw.fit("qgcomp", frame, **data)["selection_p"], usual, rtol=1e-3)

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from statsmodels.discrete.conditional_models import ConditionalLogit
 
 import mixfw
+from mixfw.plugin.discoveries import discoveries_sentence
 from mixfw_wqs import Wqs
 
 ROWS = 450
@@ -156,3 +157,11 @@ def test_the_line_at_an_equal_share_is_drawn_only_where_it_selects(study, defaul
     plot = next(method.plots(tree))
     assert tree["selected"].attrs["rule"] == rule
     assert bool(plot.figure.axes[0].lines) == ("equal share" in plot.caption) == (rule == "equal_weight")
+
+
+@pytest.mark.filterwarnings("ignore:.*act against")
+@pytest.mark.parametrize("design", ["survival", "matched"])
+def test_a_model_without_an_intercept_needs_no_covariate(study, design):
+    result = mixfw.fit("wqs", study, features="a:c", direction="positive", **PINNED, **DESIGNS[design])
+    assert result.sizes["term"] == 0
+    assert discoveries_sentence(result) == "Found to act in the positive direction, given the other features: a."
