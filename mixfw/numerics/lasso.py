@@ -6,7 +6,6 @@ So penalties are in the outcome's units, as glmnet's are, and no change of unit 
 """
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Self
 
 import numpy as np
@@ -25,6 +24,8 @@ TOLERANCE = 1e-12
 MOST_SWEEPS = 100_000
 TERMS_PER_WAIT = 12
 """Newton's step costs about a sweep for every so many terms, and waits for as many sweeps."""
+SHUFFLE_ABOVE = 40
+"""Over many terms that share a factor, sweeps in one order crawl, and shuffled ones do not (Lee and Wright, 2019)."""
 TERMS_AT_A_TIME = 500
 """Of a wider design, the Gram matrix holds only the terms that have asked to enter, taken this many at a time."""
 
@@ -166,8 +167,8 @@ def descend(
     """
     coef, converged = np.empty((len(penalties), len(start))), np.zeros(len(penalties), dtype=bool)
     # Fresh arrays of one type and layout, so that numba compiles once.
-    fresh = partial(np.array, dtype=float, order="C")
-    _descend(coef, converged, most_sweeps, *map(fresh, (gram, moments, penalties, absolute, squared, start)))
+    vectors = [np.array(vector, dtype=float) for vector in (moments, penalties, absolute, squared, start)]
+    _descend(coef, converged, most_sweeps, np.require(gram, float, ["C", "W"]), *vectors)
     return coef, converged
 
 
@@ -185,6 +186,7 @@ def _descend(
 ) -> None:
     """`pull` arrives as the moments, and is kept equal to m - Gb. `start` is overwritten too."""
     size = len(start)
+    order, state = np.arange(size), 1
     for step in range(len(penalties)):
         coef, penalty = path[step], penalties[step]
         for j in range(size):
@@ -199,7 +201,9 @@ def _descend(
             _move(gram, pull, coef, j, start[j])
         for sweep in range(1, most_sweeps + 1):
             largest = 0.0
-            for j in range(size):
+            if size > SHUFFLE_ABOVE:
+                state = _shuffle(order, state)
+            for j in order:
                 if gram[j, j] > 0:
                     free = pull[j] + gram[j, j] * coef[j]
                     shrunk = max(abs(free) - penalty * absolute[j], 0.0) / (gram[j, j] + penalty * squared[j])
@@ -211,6 +215,16 @@ def _descend(
                 break
             if sweep % (1 + size // TERMS_PER_WAIT) == 0:
                 _leap(gram, pull, coef, penalty, absolute, squared)
+
+
+@compiled
+def _shuffle(order: Ints, state: int) -> int:
+    """Shuffle in place by Lehmer's generator, and give its next state. No seed is needed: the minimum is the same."""
+    for place in range(1, len(order)):
+        state = state * 48_271 % 2_147_483_647
+        other = state % (place + 1)
+        order[place], order[other] = order[other], order[place]
+    return state
 
 
 @compiled

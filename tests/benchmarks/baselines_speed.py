@@ -94,7 +94,8 @@ if __name__ == "__main__":
     for family, call in REGRESSIONS.items():
         work = f'apply(x, 2, function(v) coef(summary({call}))["v", 1])'
         compare(Single(), simulated(family, 1000, 300), "survival", work, warm_up=False)
-    for family, rows, features in [*((family, 1000, 20) for family in REGRESSIONS), ("gaussian", 200, 5000)]:
+    small = [(family, 1000, 20) for family in REGRESSIONS]
+    for family, rows, features in [*small, ("binomial", 2000, 300), ("gaussian", 200, 5000)]:
         outcome, name = ("survival::Surv(y, event)", "cox") if family == "survival" else ("y", family)
         work = GLMNET.format(outcome=outcome, family=name)
         compare(net, simulated(family, rows, features), "glmnet", work, warm_up=True)

@@ -14,23 +14,29 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.cox import Hazards
-from mixfw.numerics.distributions import Binomial, Poisson
 from mixfw.numerics.lasso import TERMS_AT_A_TIME, ElasticNet, ErrorCurve, Path, Scaled, descend, penalty_grid
 from mixfw.numerics.newton import MOST_HALVINGS, MOST_STEPS, ROUNDING
-from mixfw.numerics.regression import CoxRegression, GlmRegression, Regression
+from mixfw.numerics.regression import GlmRegression, Regression
 from mixfw.plugin import Context
-
-# Training rows can hold a rare level with no events. Its held-out rows must not then decide the penalty.
-LEAST_CHANCE = 1e-5
+from mixfw_baselines.model.losses import GlmPoint, loss_for
 
 # The curvature-weighted square of the last step. Newton's method then leaves an error of about this size.
 CONVERGED = 1e-7
 # So that a covariate that separates a fold's rows has run its course before the path begins.
 CONVERGED_WITHOUT_FEATURES = 1e-14
+# With more terms than these, the information serves until some row's linear predictor has moved this far.
+FEW_TERMS, MOST_DRIFT = 30, 0.7
+# A fit that has not arrived after so many steps takes the information anew at each further one.
+MOST_REUSES = 5
+# The bound on the error that old information leaves. A fold gives only a deviance, in which such errors mostly cancel.
+SLACK, SLACK_IN_FOLDS = 1e-6, 1e-4
+# Where the choice of penalty turns on this share of the deviance, the folds are fitted again with the smaller slack.
+CLOSE_CALL = 1e-4
+# A working set has this share of terms to spare, so that it lasts for several penalties.
+SPARE_SHARE = 0.35
 # Damps the steps of unpenalised terms that the rows do not determine. It does not move a maximum.
 DAMPING = 1e-10
 # A path ends where the features explain this share of the deviance left to them, or a step adds this little to it.
@@ -39,88 +45,6 @@ SHORTEST_PATH = 5
 
 # Of the largest penalty: near where cross-validation tends to land.
 ROUGH_SHARE = 0.05
-
-
-class GlmPoint(NamedTuple):
-    """A weighted log likelihood at one linear predictor, with each row's first and negated second derivative."""
-
-    value: float
-    score: Floats
-    curvature: Floats
-
-    def information(self, x: Floats) -> Floats:
-        """The information matrix of the columns `x` (row, term)."""
-        rooted = x * np.sqrt(self.curvature)[:, None]
-        return rooted.T @ rooted
-
-
-class GlmLoss:
-    """The mean log likelihood. Call it with a linear predictor, which comes without the offset."""
-
-    def __init__(self, regression: GlmRegression) -> None:
-        self.outcome, self.offset, self.distribution = regression.outcome, regression.offset, regression.distribution
-        self.shares = regression.sampling.weights / len(self.outcome)
-
-    def __call__(self, eta: Floats) -> GlmPoint:
-        rows = self.distribution.terms(self.outcome, [eta + self.offset])
-        score, curvature = self.shares * rows.score[0], self.shares * rows.information[0][0]
-        return GlmPoint(float(self.shares @ rows.value), score, curvature)
-
-    @property
-    def saturated(self) -> float:
-        """The log likelihood of a model that fits every row exactly."""
-        return float(self.shares @ self._saturated(self.outcome))
-
-    def held_out_deviance(self, eta: Floats, held: Ints) -> Floats:
-        """The mean deviance of the rows `held`, for each linear predictor (penalty, row)."""
-        outcome, eta = self.outcome[held], eta[:, held] + self.offset[held]
-        if isinstance(self.distribution, Binomial):
-            eta = np.clip(eta, special.logit(LEAST_CHANCE), -special.logit(LEAST_CHANCE))
-        if isinstance(self.distribution, Poisson):
-            eta = np.maximum(eta, np.log(LEAST_CHANCE * self.outcome.mean()))
-        with np.errstate(over="ignore"):
-            deviance = 2 * (self._saturated(outcome) - self.distribution.terms(outcome, [eta]).value)
-        return np.average(deviance, axis=1, weights=self.shares[held])
-
-    def _saturated(self, outcome: Floats) -> Floats:
-        if isinstance(self.distribution, Poisson):
-            return special.xlogy(outcome, outcome) - outcome - special.gammaln(outcome + 1)
-        return np.zeros(len(outcome))
-
-
-class CoxLoss:
-    """The log partial likelihood over the number of rows. Call it with a linear predictor, without the offset."""
-
-    def __init__(self, regression: CoxRegression) -> None:
-        self.regression, self.sets = regression, regression.risk_sets
-        self.shares = regression.sampling.weights / len(regression.outcome)
-
-    def __call__(self, eta: Floats) -> Hazards:
-        return Hazards(self.sets, eta + self.regression.offset, self.shares)
-
-    @property
-    def saturated(self) -> float:
-        """The value at which each risk set holds, in effect, only the rows whose event comes then."""
-        sets = self.sets
-        weight = sets.tied_mean(self.shares[sets.events, None])[:, 0]
-        return float(-weight @ np.log(weight * sets.ties[sets.time_index] * (1 - sets.gone)))
-
-    def held_out_deviance(self, eta: Floats, held: Ints) -> Floats:
-        """What the rows `held` add to the others' deviance (Verweij and van Houwelingen): alone, they are too few."""
-        eta = np.clip(eta - np.median(eta, axis=1, keepdims=True), np.log(LEAST_CHANCE), -np.log(LEAST_CHANCE))
-        rest = np.delete(np.arange(eta.shape[1]), held)
-        others, share = CoxLoss(self.regression.take(rest)), self.shares[held].sum()
-        return 2 * (self._shortfall(eta) - (1 - share) * others._shortfall(eta[:, rest])) / share
-
-    def _shortfall(self, eta: Floats) -> Floats:
-        return self.saturated - np.array([self(each).value for each in eta])
-
-
-def _loss_for(regression: Regression) -> GlmLoss | CoxLoss:
-    if isinstance(regression, GlmRegression):
-        return GlmLoss(regression)
-    assert isinstance(regression, CoxRegression)
-    return CoxLoss(regression)
 
 
 class LinearNet:
@@ -142,23 +66,56 @@ class LinearNet:
 
 class _Solution(NamedTuple):
     coef: Floats
+    eta: Floats
     point: GlmPoint | Hazards
     converged: bool
+
+
+class WorkingSet:
+    """The terms that Newton's steps may move, with their information as it was at the linear predictor `eta`.
+
+    The first `free` of them are unpenalised. They are solved for exactly, so that their correlations do not slow the
+    descent: `gram` is the information left to the others.
+    """
+
+    def __init__(self, columns: Floats, terms: Ints, free: int) -> None:
+        self.terms, self.x, self.free = terms, columns[terms].T, free
+        self.eta: Floats | None = None
+        self.information = self.inverse = self.carried = self.gram = np.empty((0, 0))
+
+    def take_information(self, eta: Floats, point: GlmPoint | Hazards) -> None:
+        """Compute the information at `point`, the likelihood at `eta`. This is the costly part of a step."""
+        free, self.eta, self.information = self.free, eta, point.information(self.x)
+        across = self.information[:free, free:]
+        damped = self.information[:free, :free] + DAMPING * np.eye(free)
+        solved = np.linalg.solve(damped, np.column_stack([np.eye(free), across]))
+        self.inverse, self.carried = solved[:, :free], solved[:, free:]
+        self.gram = self.information[free:, free:] - across.T @ self.carried
+
+    def step(self, coef: Floats, score: Floats, penalty: float, mixing: float) -> tuple[Floats, bool]:
+        """The step from `coef` to the penalised quadratic's minimum, and whether that was found. `score` is by row."""
+        free, own, gradient = self.free, coef[self.free :], score @ self.x
+        moments = gradient[free:] - gradient[:free] @ self.carried + self.gram @ own
+        absolute = np.full(len(own), mixing)
+        (best,), (converged,) = descend(self.gram, moments, np.array([penalty]), absolute, 1 - absolute, own)
+        unpenalised = self.inverse @ gradient[:free] - self.carried @ (best - own)
+        return np.concatenate([unpenalised, best - own]), converged
 
 
 class NewtonNet:
     """Any family, by Newton steps that each minimise a penalised quadratic over the terms that are in or may enter.
 
     The coefficients belong to standardised columns: any intercept, the covariates, and then the features.
+    `slack` bounds the error that a fit may keep from steps made with old information.
     """
 
-    def __init__(self, regression: Regression, terms: Floats, mixing: float) -> None:
+    def __init__(self, regression: Regression, terms: Floats, mixing: float, slack: float) -> None:
         self.unit, self.quadratic = 1.0, _is_least_squares(regression)
         if self.quadratic:  # penalties are in the outcome's units, as in LinearNet
             outcome = regression.outcome - regression.offset
             self.unit = float(Scaled.of(outcome[:, None], regression.sampling.weights).divisor[0])
             regression = replace(regression, outcome=outcome / self.unit, offset=0 * regression.offset)
-        self.loss, self.mixing = _loss_for(regression), mixing
+        self.loss, self.mixing, self.slack = loss_for(regression), mixing, slack
         self.intercepts, self.free = int(isinstance(regression, GlmRegression)), len(regression.terms)
         scaled = Scaled.of(terms, regression.sampling.weights)
         self.centre, self.scale, self.divisor = scaled.centre, scaled.scale, scaled.divisor
@@ -167,7 +124,9 @@ class NewtonNet:
         start = np.zeros(len(self.columns))
         if isinstance(regression, GlmRegression):
             start[0] = np.mean(regression.distribution.start(regression.outcome)[0] - regression.offset)
-        self.null = self._fit(_Solution(start, self.loss(start @ self.columns), True), np.arange(self.free), 0)
+        self.working = WorkingSet(self.columns, np.arange(self.free), self.free)
+        eta = start @ self.columns
+        self.null = self._fit(_Solution(start, eta, self.loss(eta), True), 0)
 
     def grid(self) -> Floats:
         """Penalties equally spaced in logs, falling from the least that keeps no feature."""
@@ -189,38 +148,65 @@ class NewtonNet:
         return Path(penalties[: len(found)], intercept, coef, self.scale, np.array([each.converged for each in found]))
 
     def _solutions(self, penalties: Floats) -> Iterator[_Solution]:
-        solution, earlier, pull = self.null, self.null.coef, self._pull(self.null)
-        for penalty, before in zip(penalties, [penalties[0], *penalties], strict=False):
+        solution = earlier = self.null
+        pull = self._pull(solution)
+        for place, penalty in enumerate(penalties):
+            before = penalties[max(place - 1, 0)]
+            if place > 1 and not self.quadratic:
+                stride = (penalty - before) / (before - penalties[place - 2])
+                solution, earlier = self._continued(earlier, solution, stride), solution
+            else:
+                earlier = solution
             used = solution.coef != 0
             used[: self.free] = True
-            if not self.quadratic:  # the path is smooth, so from its continuation one Newton step is often enough
-                coef, earlier = np.where(used, 2 * solution.coef - earlier, 0), solution.coef
-                solution = _Solution(coef, self.loss(coef[used] @ self.columns[used]), False)
             bar, fitted = 2 * penalty - before, False  # the strong rule's guess at who will enter
             while True:
                 waiting = np.flatnonzero((pull > self.mixing * bar) & ~used[self.free :])
                 if fitted and not waiting.size:
                     break
                 used[self.free + waiting[np.argsort(-pull[waiting])[:TERMS_AT_A_TIME]]] = True
-                solution = self._fit(solution, np.flatnonzero(used), penalty)
+                self._work_on(used, pull)
+                solution = self._fit(solution, penalty)
+                used[self.working.terms] = True
+                if used.all():
+                    break
                 pull, bar, fitted = self._pull(solution), penalty, True
             yield solution
+
+    def _continued(self, earlier: _Solution, last: _Solution, stride: float) -> _Solution:
+        """The path's straight continuation, from which one Newton step is often enough. A term at 0 stays there."""
+        change = last.coef - earlier.coef
+        left = np.flatnonzero((last.coef == 0) & (change != 0))
+        eta = last.eta + stride * (last.eta - earlier.eta - change[left] @ self.columns[left])
+        change[left] = 0
+        return _Solution(last.coef + stride * change, eta, self.loss(eta), False)
 
     def _pull(self, solution: _Solution) -> Floats:
         """The size of the log likelihood's slope in each feature."""
         return np.abs(self.columns[self.free :] @ solution.point.score)
 
-    def _fit(self, start: _Solution, used: Ints, penalty: float) -> _Solution:
-        x, coef, point, converged = self.columns[used].T, start.coef[used], start.point, False
+    def _work_on(self, used: Bools, pull: Floats) -> None:
+        """Let the working set hold the terms `used`. A new one also takes the features that are next to enter."""
+        if used[self.working.terms].sum() < used.sum():
+            terms, others = np.flatnonzero(used), np.flatnonzero(~used[self.free :])
+            spare = self.free + others[np.argsort(-pull[others])[: int(SPARE_SHARE * len(terms))]]
+            self.working = WorkingSet(self.columns, np.union1d(terms, spare), self.free)
+
+    def _fit(self, start: _Solution, penalty: float) -> _Solution:
+        working = self.working
+        coef, eta, point, converged = start.coef[working.terms], start.eta, start.point, False
         height = point.value - penalty * self._size(coef)
         tolerance = CONVERGED if penalty else CONVERGED_WITHOUT_FEATURES
         with np.errstate(all="ignore"):  # a trial step may overflow, and is then halved
-            for _ in range(MOST_STEPS):
-                information = point.information(x)
-                step, solved = self._step(coef, point.score @ x, information, penalty)
-                arrived, floor = step @ information @ step < tolerance, height - ROUNDING * (1 + abs(height))
+            for taken in range(MOST_STEPS):
+                drift = self._refresh(eta, point, may_reuse=penalty > 0 and taken < MOST_REUSES)
+                step, solved = working.step(coef, point.score, penalty, self.mixing)
+                square = step @ working.information @ step
+                arrived = square < tolerance and drift**2 * square < self.slack**2
+                floor = height - ROUNDING * (1 + abs(height))
                 for _ in range(MOST_HALVINGS):
-                    point = self.loss(x @ (coef + step))
+                    eta = working.x @ (coef + step)
+                    point = self.loss(eta)
                     if (height := point.value - penalty * self._size(coef + step)) >= floor:
                         break
                     step /= 2
@@ -229,20 +215,24 @@ class NewtonNet:
                     converged = solved
                     break
         whole = np.zeros(len(self.columns))
-        whole[used] = coef
-        return _Solution(whole, point, converged)
+        whole[working.terms] = coef
+        return _Solution(whole, eta, point, converged)
 
-    def _step(self, coef: Floats, gradient: Floats, information: Floats, penalty: float) -> tuple[Floats, bool]:
-        """The unpenalised terms are solved for exactly, so that their correlations do not slow the descent."""
-        free, own = self.free, coef[self.free :]
-        across = information[:free, free:]
-        damped = information[:free, :free] + DAMPING * np.eye(free)
-        solved = np.linalg.solve(damped, np.column_stack([gradient[:free], across]))
-        gram = information[free:, free:] - across.T @ solved[:, 1:]
-        moments = gradient[free:] - solved[:, 0] @ across + gram @ own
-        absolute = np.full(len(own), self.mixing)
-        (best,), (converged,) = descend(gram, moments, np.array([penalty]), absolute, 1 - absolute, own)
-        return np.concatenate([solved[:, 0] - solved[:, 1:] @ (best - own), best - own]), converged
+    def _refresh(self, eta: Floats, point: GlmPoint | Hazards, may_reuse: bool) -> float:
+        """Take the information anew, unless it is costly and near enough. Give the drift of `eta` since it was taken.
+
+        A row's curvature changes by at most a factor of exp(drift), so a step made with old information errs by at
+        most about the drift times its length.
+        """
+        working = self.working
+        if working.eta is not None:
+            if self.quadratic:
+                return 0.0
+            drift = float(np.abs(eta - working.eta).max())
+            if may_reuse and len(working.terms) > FEW_TERMS and drift < MOST_DRIFT:
+                return drift
+        working.take_information(eta, point)
+        return 0.0
 
     def _size(self, coef: Floats) -> float:
         """The penalty term, for a penalty of 1."""
@@ -250,10 +240,10 @@ class NewtonNet:
         return float(self.mixing * np.abs(own).sum() + (1 - self.mixing) * (own @ own) / 2)
 
 
-def _net_for(regression: Regression, terms: Floats, mixing: float) -> LinearNet | NewtonNet:
-    narrow = terms.shape[1] <= TERMS_AT_A_TIME
-    net = LinearNet if narrow and _is_least_squares(regression) else NewtonNet
-    return net(regression, terms, mixing)
+def _net_for(regression: Regression, terms: Floats, mixing: float, slack: float = SLACK) -> LinearNet | NewtonNet:
+    if terms.shape[1] <= TERMS_AT_A_TIME and _is_least_squares(regression):
+        return LinearNet(regression, terms, mixing)
+    return NewtonNet(regression, terms, mixing, slack)
 
 
 def _is_least_squares(regression: Regression) -> bool:
@@ -280,19 +270,38 @@ def cross_validated(
     net = _net_for(regression, terms, mixing)
     path = net.path(net.grid(), may_end=True)
     held = [np.flatnonzero(folds == fold) for fold in range(folds.max() + 1)]
-    fits = ctx.map("folds", partial(_fold, regression, terms, mixing, path.penalties), held)
-    deviances, converged = zip(*fits, strict=True)
-    curve = ErrorCurve.of(np.array(deviances), np.bincount(folds, regression.sampling.weights))
+    sizes = np.bincount(folds, regression.sampling.weights)
+
+    def fit_folds(steps: int, slack: float) -> tuple[Floats, Bools]:
+        fits = ctx.map("folds", partial(_fold, regression, terms, mixing, path.penalties[:steps], slack), held)
+        return np.array([deviance for deviance, _ in fits]), np.array([converged for _, converged in fits])
+
+    deviances, converged = fit_folds(len(path.penalties), SLACK_IN_FOLDS)
+    curve = ErrorCurve.of(deviances, sizes)
+    may_be_rough = isinstance(net, NewtonNet) and not net.quadratic and len(net.columns) > FEW_TERMS
+    if may_be_rough and (steps := _steps_in_doubt(curve, one_se)):
+        deviances[:, :steps], converged[:, :steps] = fit_folds(steps, SLACK)
+        curve = ErrorCurve.of(deviances, sizes)
     sound = np.all([path.converged, *converged], axis=0)[: curve.minimum + 1].all()
     return TunedPath(path, curve.one_se if one_se else curve.minimum, curve, bool(sound))
 
 
+def _steps_in_doubt(curve: ErrorCurve, one_se: bool) -> int:
+    """If the choice of penalty is a close call, how many steps of the path hold all the rivals. Otherwise 0."""
+    margin = CLOSE_CALL * abs(curve.mean[curve.minimum])
+    rivals = np.flatnonzero(curve.mean <= curve.mean[curve.minimum] + margin)
+    near_bar = np.abs(curve.mean[: curve.minimum] - (curve.mean + curve.se)[curve.minimum]) <= margin
+    if len(rivals) > 1 or (one_se and near_bar.any()):
+        return int(rivals[-1]) + 1
+    return 0
+
+
 def _fold(
-    regression: Regression, terms: Floats, mixing: float, penalties: Floats, held: Ints, ctx: Context
+    regression: Regression, terms: Floats, mixing: float, penalties: Floats, slack: float, held: Ints, ctx: Context
 ) -> tuple[Floats, Bools]:
     training = np.delete(np.arange(len(terms)), held)
-    path = _net_for(regression.take(training), terms[training], mixing).path(penalties)
-    return _loss_for(regression).held_out_deviance(path.predict(terms).T, held), path.converged
+    path = _net_for(regression.take(training), terms[training], mixing, slack).path(penalties)
+    return loss_for(regression).held_out_deviance(path.predict(terms).T, held), path.converged
 
 
 def at_penalty(regression: Regression, terms: Floats, mixing: float, penalty: float) -> TunedPath:
@@ -308,7 +317,7 @@ def rough_evidence(regression: Regression, terms: Floats, mixing: float) -> Floa
 
     The gradient ranks the terms at 0 by how near they are to entering, so there are no ties.
     """
-    net, loss = _net_for(regression, terms, mixing), _loss_for(regression)
+    net, loss = _net_for(regression, terms, mixing), loss_for(regression)
     path = net.path(ROUGH_SHARE * net.grid()[:1])
     pull = loss(path.predict(terms)[:, 0]).score @ terms / np.where(path.scale > 0, path.scale, np.inf)
     return np.abs(pull) + np.abs(path.coef[0]) * path.scale

@@ -10,6 +10,7 @@ from sklearn import linear_model
 import mixfw
 from mixfw.plugin import Block, Column, Context, Problem
 from mixfw_baselines.method import ElasticNet
+from mixfw_baselines.model.paths import CLOSE_CALL, SLACK
 
 OUTCOMES = {
     "gaussian": {"outcome": "y_linear"},
@@ -180,3 +181,39 @@ def test_held_out_rows_get_the_mean_under_the_training_fit():
 def test_refusals(fit, change, options, message):
     with pytest.raises(mixfw.InputError, match=message):
         fit(change, **options)
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson", "survival"])
+def test_old_information_gives_the_path_of_exact_newton_steps(family, monkeypatch):
+    """Half of the features are carried by a few rows, whose curvature changes much along the path."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(300, 1)) + rng.normal(size=(300, 50))
+    x[:, 25:] = x[:, 25:] > 3
+    eta, frame = x[:, :25] @ rng.normal(0, 0.15, 25), pd.DataFrame(x).add_prefix("x")
+    frame = frame.assign(case=1 * (rng.logistic(size=300) < eta), visits=rng.poisson(np.exp(eta)))
+    frame = frame.assign(days=rng.exponential(np.exp(-eta)), died=rng.binomial(1, 0.7, 300))
+    options = {"features": "x*", "folds": 3, "jobs": 1, **OUTCOMES[family]}
+    quick = mixfw.fit("elastic_net", frame, **options)
+    monkeypatch.setattr("mixfw_baselines.model.paths.MOST_REUSES", 0)
+    exact = mixfw.fit("elastic_net", frame, **options)
+    assert quick["converged"]
+    assert quick["path_size"].max() > 40
+    assert quick["penalty"] == exact["penalty"]
+    assert (quick["selected"] == exact["selected"]).all()
+    assert_allclose(quick["effect"], exact["effect"], atol=1e-5)
+    least = int(exact["path_deviance"].argmin("step"))
+    assert_allclose(quick["path_deviance"][: least + 2], exact["path_deviance"][: least + 2], rtol=CLOSE_CALL / 2)
+    # Where the fits overfit, the deviance is only drawn, and the manual promises three digits.
+    assert_allclose(quick["path_deviance"], exact["path_deviance"], rtol=5e-4)
+
+
+def test_a_close_call_between_penalties_is_settled_by_precise_fits(monkeypatch):
+    problem, net = simulated("binomial", 200, 50), ElasticNet(folds=3)
+    monkeypatch.setattr("mixfw_baselines.model.paths.CLOSE_CALL", 10)
+    settled = net.fit(problem, Context(0))
+    monkeypatch.setattr("mixfw_baselines.model.paths.CLOSE_CALL", 0)
+    rough = net.fit(problem, Context(0))
+    monkeypatch.setattr("mixfw_baselines.model.paths.SLACK_IN_FOLDS", SLACK)
+    precise = net.fit(problem, Context(0))
+    assert settled["path_deviance"].equals(precise["path_deviance"])
+    assert not rough["path_deviance"].equals(precise["path_deviance"])
