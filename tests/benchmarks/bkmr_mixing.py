@@ -34,7 +34,10 @@ def run_mixfw(frame, arguments, seed):
     data = {key: keys.pop(key) for key in ("outcome", "features", "covariates")}
     started = time.process_time()
     tree = mixfw.run(keys | {"data": data, "methods": ["bkmr"]}, frame, jobs=1)
-    return tree["bkmr/posterior/included"].values, time.process_time() - started
+    seconds, pip = time.process_time() - started, tree["bkmr/pip"].values
+    worth = np.median((pip * (1 - pip) / tree["bkmr/pip_mcse"].values ** 2)[(pip >= 0.05) & (pip <= 0.95)])
+    print(f"mixfw's PIPs, which may also use the sweeps between its draws, are worth {worth:.0f} independent draws")
+    return tree["bkmr/posterior/included"].values, seconds
 
 
 def run_bkmr(frame, arguments, seed):

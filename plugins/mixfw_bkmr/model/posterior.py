@@ -25,13 +25,15 @@ from mixfw_bkmr.model.series import MOST_TERMS_IN_STATE, Dictionary, Series
 from mixfw_bkmr.model.sweeps import prior_precision
 
 # The factor of K ends where the data could notice so little of what it leaves out, as lambda_h trace(W (K - L'L)).
-# The tolerance is the square of the rows over this number, within these bounds.
-ROWS_AT_TOLERANCE_1, TOLERANCE_RANGE = 1500, (0.02, 1.5)
+# The tolerance is interpolated between these numbers of rows. The log likelihood's error is about a tenth of it.
+TOLERANCE_ROWS, TOLERANCES = (100, 300, 500, 1000, 3000), (0.02, 0.05, 0.3, 0.5, 1.5)
 MOST_RANK, FACTOR_CELLS = 2500, 60_000_000
 # Above so many rows, a series stands in for the factor. Its terms end where the data could notice so little of one.
 MANY_ROWS, FINEST_TERM = 20_000, 0.003
 # In single precision: the rounding error in K's trace for each row, and the largest feature value that keeps to it.
 SINGLE_ERROR_PER_ROW, LARGEST_SINGLE_VALUE = 2e-6, 1e3
+# The share of the tolerance that rounding may take: for a likelihood, and for the small contrasts of the summaries.
+ROUNDING_SHARES = (0.5, 0.005)
 # The draws that correct the quadratic take about so many cells, within these numbers of antithetic pairs.
 CORRECTION_CELLS, CORRECTION_PAIRS = 6000, (2, 8)
 DRAWS_PER_RESAMPLED = 3
@@ -145,10 +147,10 @@ class BkmrModel:
         residual_df = (self.outcome.n_free - len(self.covariates)) / self.design_effect
         return self.precision_prior[0] + residual_df / 2 if self.outcome.is_gaussian else 0.0
 
-    @property
+    @cached_property
     def tolerance(self) -> float:
         """The most that a factor may leave out."""
-        return min(max((self.n_rows / ROWS_AT_TOLERANCE_1) ** 2, TOLERANCE_RANGE[0]), TOLERANCE_RANGE[1])
+        return float(np.interp(self.n_rows, TOLERANCE_ROWS, TOLERANCES))
 
     def nuisance_log_prior(self, nuisance: float) -> float:
         """Up to a constant."""
@@ -182,7 +184,7 @@ class BkmrModel:
         return np.take_along_axis(nodes, chosen[None], axis=0)[0][:, self.clusters]
 
     def basis(self, state: Floats, precise: bool = False) -> Basis:
-        """The basis of h in a state. Unless `precise`, it has single precision where that is enough."""
+        """The basis of h in a state. It has single precision where that is enough, which is rarer if `precise`."""
         if not self.is_series:
             return self.factor(*self.prior.parameters(state), self.tolerance, highest_rank(self.n_rows), precise)
         assert self.series
@@ -194,8 +196,8 @@ class BkmrModel:
 
     def factor(self, r: Floats, lambda_h: float, tolerance: float, most: int, precise: bool = False) -> KernelBasis:
         """The basis from the knots, or else from a pivoted Cholesky factor of at most `most` rows."""
-        rounds_well = SINGLE_ERROR_PER_ROW * self.information * lambda_h < tolerance / 2
-        points = self._single_points if rounds_well and not precise else self.points
+        rounding = SINGLE_ERROR_PER_ROW * self.information * lambda_h
+        points = self._single_points if rounding < tolerance * ROUNDING_SHARES[precise] else self.points
         scale = lambda_h * self.information / self.n_rows
         if self.knots is None:
             factor = pivoted_factor(points, r, tolerance / scale, most)
@@ -203,7 +205,8 @@ class BkmrModel:
             anchors = Anchors.on_knots(self.knots, r)
             factor = KernelFactor(solve(anchors.root, kernel(self.knots, points, r), overwrite=True), anchors, 0.0)
         functions = np.concatenate([self.covariates, factor.rows], dtype=factor.rows.dtype)
-        return KernelBasis(functions, factor.anchors, lambda_h, scale * factor.shortfall)
+        anchors = Anchors(factor.anchors.points.astype(float), factor.anchors.root.astype(float), r)
+        return KernelBasis(functions, anchors, lambda_h, scale * factor.shortfall)
 
     @cached_property
     def _single_points(self) -> Floats:

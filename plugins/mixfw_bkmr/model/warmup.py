@@ -38,7 +38,7 @@ STATES_FOR_DICTIONARY, STATES_FOR_QUADRATIC, QUADRATIC_CELLS = 60, 24, 8_000_000
 TILT_RIDGE, LARGEST_ERROR = 0.3, 4
 # Warm-up ends at the first acceptance. Below the second, direct moves do more and more of the work.
 GOOD_ACCEPTANCE, POOR_ACCEPTANCE, FEWEST_DIRECT_MOVES = 0.55, 0.35, 0.1
-FIRST_DIRECT_MOVES, FEWEST_ROWS_TO_WEIGH = 0.5, 750
+FIRST_DIRECT_MOVES, FEWEST_ROWS_TO_WEIGH = 0.5, 400
 
 
 class Stage(NamedTuple):
@@ -229,7 +229,8 @@ def _tuned(model: BkmrModel, stage: Stage) -> tuple[Tuning, float]:
     for coarseness in COARSENESS:
         finer = untilted._replace(least_variance=coarseness / model.information)
         surrogate, acceptance, step_cost = tilted(finer, stage.comparisons)
-        rate = acceptance / (2 - acceptance) / (cost + 4 * schedule.length * step_cost)
+        # Rejections come in runs, so the draws needed grow far faster than their share.
+        rate = acceptance**3 / (cost + 3 * schedule.length * step_cost)
         if best is None or rate > best[0]:
             best = rate, surrogate, acceptance, step_cost
     assert best
