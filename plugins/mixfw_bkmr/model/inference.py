@@ -31,7 +31,8 @@ FIRST_DRAWS_PER_EFFECTIVE, USUAL_DRAWS_PER_EFFECTIVE, COST_TO_ANNOUNCE = 1.7, 1.
 # Importance weights give way to Metropolis steps if their effective number is under this share of the draws.
 LEAST_EFFECTIVE_SHARE = 0.2
 # The first draws that are weighed, over all chains, teach the surrogate a better tilt.
-DRAWS_FOR_TILT = 240
+# If their weights were uneven, they are discarded and drawn again.
+DRAWS_FOR_TILT, GOOD_EFFECTIVE_SHARE, MOST_RESTARTS = 240, 0.5, 3
 # A round lengthens the chains by a little more than they seem to need, within these factors.
 GROWTH_MARGIN, GROWTH_RANGE = 1.02, (1.1, 2.2)
 # The summaries take so many draws, at most so many pairs from a state, and fewer if they would fill so many cells.
@@ -142,6 +143,8 @@ def _run_rounds(
 ) -> ChainRun | None:
     """Returns None if the importance weights prove too uneven."""
     chains, cost, rounds, weights, done = stage.ends, tuning.likelihoods * stage.cost, [], [], 0
+    lessons: list[Comparison] = []
+    restarts = 0
     first_draws = FIRST_DRAWS_PER_EFFECTIVE * goal.ess
     first_draws = min(first_draws, DRAWS_FOR_TILT) if tuning.weighs else first_draws
     target = max(ceil(first_draws / len(chains)), FEWEST_DRAWS)
@@ -150,7 +153,8 @@ def _run_rounds(
         most = length or int(max(min(allowed, MOST_COST / (cost * len(chains))), FEWEST_DRAWS))
         target = max(most if length and (done or not tuning.weighs) else min(target, most), done + 1)
         extend = task(partial(sample, model, tuning, readout.watched(), target - done))
-        ends = ctx.map(f"{'weighted ' * tuning.weighs}draws {done + 1} to {target}", extend, chains)
+        label = f"{'weighted ' * tuning.weighs}draws {done + 1} to {target}{f', try {restarts + 1}' * bool(restarts)}"
+        ends = ctx.map(label, extend, chains)
         chains, done = [ChainPosition(own.state[-1], own.nuisance[-1]) for own in ends], target
         rounds.append(new := ChainDraws._make(map(np.stack, zip(*ends, strict=True))))
         draws = ChainDraws._make(np.concatenate(field, axis=1) for field in zip(*rounds, strict=True))
@@ -158,10 +162,15 @@ def _run_rounds(
         if tuning.weighs:
             # Each round has weights of its own, since the surrogate changes after the first.
             weights.append(special.softmax(new.log_likelihood - new.log_surrogate) * new.cost.size)
-            if 1 / np.mean(weights[-1] ** 2) < LEAST_EFFECTIVE_SHARE:
-                return None
+            effective_share = 1 / np.mean(weights[-1] ** 2)
             if len(rounds) == 1:
-                tuning = tuning._replace(surrogate=tilted(tuning.surrogate, list(_comparisons(new)))[0])
+                lessons += _comparisons(new)
+                tuning = tuning._replace(surrogate=tilted(tuning.surrogate, lessons)[0])
+                if effective_share < GOOD_EFFECTIVE_SHARE and restarts < MOST_RESTARTS:
+                    rounds, weights, done, restarts = [], [], 0, restarts + 1
+                    continue
+            if effective_share < LEAST_EFFECTIVE_SHARE:
+                return None
             inclusion = weighed_inclusion(inclusion, draws.shares[..., model.prior.slot_of_feature], np.hstack(weights))
             draws = resampled(draws, np.hstack(weights))
         inclusion = inclusion[..., : len(readout.origin)]  # without a modifier's columns

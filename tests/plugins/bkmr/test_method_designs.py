@@ -99,6 +99,7 @@ def test_importance_weights_give_what_metropolis_steps_do_and_give_way_to_them(r
     assert (np.abs(weighed["pip"] - tested["pip"]) <= 4 * np.hypot(weighed["pip_mcse"], tested["pip_mcse"])).all()
     assert (np.abs(weighed["overall"] - tested["overall"]) <= 0.3 * tested["overall_sd"]).all()
     monkeypatch.setattr(inference, "LEAST_EFFECTIVE_SHARE", 1)
+    monkeypatch.setattr(inference, "GOOD_EFFECTIVE_SHARE", 1)  # so that it first starts again as often as it may
     np.testing.assert_array_equal(mixfw.fit("bkmr", rows[:150], **keys)["pip"], tested["pip"])
 
 
