@@ -127,11 +127,11 @@ class Conditional(DiscoveryRule):
         own_p, signal_p = _by_feature(candidates, whatever_the_sign, found, result)
         if (untested := allowed[np.isnan(own_p[allowed]) & np.isnan(signal_p[allowed])]).size:
             ctx.warn(UNTESTED.format(listing(result["feature"].values[untested])))
-        meaning = "p-value that the feature adds nothing to the others"
+        meaning, label = "p-value that the feature adds nothing to the others", "p given the others"
         if self.direction != "both":
-            meaning += f" (one-sided, for a {self.direction} effect)"
+            meaning, label = f"{meaning} (one-sided, for a {self.direction} effect)", f"One-sided {label}"
         variables = {
-            "selection_p": variable("feature", own_p, meaning, label="p given the others", note="p", note_format=".2g"),
+            "selection_p": variable("feature", own_p, meaning, label=label, note="p", note_format=".2g"),
             "signal_p": variable("feature", signal_p, "p-value of the feature's discovery", label="p of its discovery"),
         }
         others = f"closest correlates and {COMPONENTS} principal components of the rest"
