@@ -99,8 +99,8 @@ def methods_sentences(options: VigorOptions, problem: Problem, procedure: Proced
     if problem.cluster and problem.sampling.n_units < problem.n_rows:
         yield (
             f"The records of each {labels(problem.cluster.name)} were first reduced to a mean, adjusted for the "
-            "covariates that vary among them in a model with random intercepts. The means counted equally, and no "
-            "fold divided their records."
+            "covariates that vary among them in a model with random intercepts. Each mean was weighted by its "
+            "precision in that model, and no fold divided its records."
         )
     learners = " and ".join(map(_learner, options.stated()))
     outcome = "The log odds of the outcome were" if problem.family.has_levels else "The outcome was"

@@ -11,7 +11,7 @@ from mixfw_vigor.model.features import FeatureMatrix, ProjectedFeatures
 from mixfw_vigor.model.kernels import KernelComponents, KernelRows
 from mixfw_vigor.model.mapping import fine_map
 from mixfw_vigor.model.mixed import MixedModel, Relatedness, inflation
-from mixfw_vigor.model.training import VariationalFit
+from mixfw_vigor.model.training import FixedProjection, VariationalFit
 from mixfw_vigor.results import Association
 
 
@@ -40,7 +40,7 @@ def _mixed_model(ensemble: LearnerEnsemble, lead: FeatureLearner, fit: Variation
     basis, outcome = projection.basis, projection.regression.outcome
     if lead in ensemble.flat:
         basis = np.linalg.qr(ensemble.other_terms(projection, lead)).Q
-        outcome = residualize(basis, projection.sample.outcome) / projection.unit
+        outcome = residualize(basis, projection.outcome) / projection.unit
     risk = _risk(projection.sample.outcome, basis) if projection.sample.is_binary else None
     slope = 1.0 if risk is None else np.mean(risk * (1 - risk))  # of the probability in the log odds
     for learner, design, belief in zip(ensemble.shrunk, projection.regression.designs, fit.state.beliefs, strict=True):
@@ -58,18 +58,20 @@ def _relatedness(ensemble: LearnerEnsemble, fit: VariationalFit, basis: Floats) 
     for learner, design, belief in zip(ensemble.shrunk, projection.regression.designs, fit.state.beliefs, strict=True):
         if isinstance(design, KernelComponents) and ensemble.relates_rows(learner):
             source = projection.sample.sources[ensemble.shrunk.index(learner)]
-            kernels.append(design if basis is projection.basis else _components(source, basis))
+            kernels.append(design if basis is projection.basis else _components(source, projection, basis))
             weights.append(float(1 / belief.prior.precision(fit.state.tau)))
     if ensemble.kinship and ensemble.kinship not in ensemble.shrunk:
         source = ensemble.kinship.source(ensemble.training)
-        kernels.append(_components(source.take(projection.means.first) if projection.means else source, basis))
+        kernels.append(
+            _components(source.take(projection.means.first) if projection.means else source, projection, basis)
+        )
         weights.append(max(weights, default=1.0))
     return Relatedness.of(kernels, weights, len(basis))
 
 
-def _components(kernel: FeatureMatrix | KernelRows, basis: Floats) -> KernelComponents:
+def _components(kernel: FeatureMatrix | KernelRows, projection: FixedProjection, basis: Floats) -> KernelComponents:
     assert isinstance(kernel, KernelRows)
-    return kernel.projected(basis)
+    return kernel.weighted(projection.root_weights).projected(basis)
 
 
 def _risk(events: Floats, basis: Floats) -> Floats:

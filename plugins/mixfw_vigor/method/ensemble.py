@@ -193,7 +193,7 @@ class LearnerEnsemble:
         """(row, term): the estimable fixed effects, without those of this flat learner."""
         first = len(self.training.terms) + sum(len(one.features) for one in self.flat[: self.flat.index(learner)])
         own = np.arange(first, first + len(learner.features))
-        return projection.sample.fixed[:, np.setdiff1d(projection.estimable, own)]
+        return projection.fixed[:, np.setdiff1d(projection.estimable, own)]
 
     def _fixed_design(self, rows: Problem) -> Floats:
         flat = [learner.features_of(rows) for learner in self.flat]

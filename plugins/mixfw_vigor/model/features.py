@@ -35,6 +35,8 @@ class FeatureMatrix:
     sd: Floats
     scale: Floats
     """What each is divided by: its sd, or 1."""
+    root_weights: Floats | None = None
+    """For weighted least squares, what each row is multiplied by once it is centred and scaled."""
 
     def __post_init__(self) -> None:
         values = np.ascontiguousarray(self.values).view()
@@ -84,12 +86,22 @@ class FeatureMatrix:
 
     def take(self, rows: Ints) -> Self:
         """These rows, centred and scaled as before."""
-        return replace(self, values=self.values.take(rows, axis=1))
+        root_weights = None if self.root_weights is None else self.root_weights[rows]
+        return replace(self, values=self.values.take(rows, axis=1), root_weights=root_weights)
+
+    def weighted(self, root_weights: Floats | None) -> Self:
+        """With each row multiplied by the square root of its weight. None leaves the rows as they are."""
+        return self if root_weights is None else replace(self, root_weights=root_weights)
+
+    @property
+    def intercept(self) -> Floats:
+        """A column of ones, weighted as the features are."""
+        return np.ones(self.n_rows) if self.root_weights is None else self.root_weights
 
     def pick(self, features: Ints) -> Self:
         """Some of the features that vary."""
         mean, sd, scale = self.mean[features], self.sd[features], self.scale[features]
-        return type(self)(self.values, self.columns[features], mean, sd, scale)
+        return replace(self, columns=self.columns[features], mean=mean, sd=sd, scale=scale)
 
     def among_all(self, values: Floats, set_aside: float = 0.0) -> Floats:
         """Extend `values` from the features that vary to all the features, with `set_aside` for a constant one."""
@@ -106,6 +118,8 @@ class FeatureMatrix:
         for first in range(0, len(self), size):
             part, chunk = slice(first, first + size), space[: len(self) - first]
             loops.expand(self.values, self.gap, self.columns[part], self.mean[part], self.scale[part], chunk)
+            if self.root_weights is not None:
+                chunk *= self.root_weights
             yield part, chunk
 
     def centred(self) -> Floats:
@@ -114,7 +128,7 @@ class FeatureMatrix:
 
     def times(self, effect: Floats) -> Floats:
         """X b, with X scaled but not centred."""
-        total = np.full(self.n_rows, self.mean / self.scale @ effect)
+        total = self.intercept * (self.mean / self.scale @ effect)
         for part, chunk in self.chunks():
             total += effect[part] @ chunk
         return total
@@ -160,7 +174,7 @@ class FeatureMatrix:
             overlap[part], whole[part] = chunk @ basis, np.vecdot(chunk, chunk)
         squares = whole - np.vecdot(overlap, overlap)
         free = squares > IN_THE_SPAN * whole
-        confounding = overlap + np.outer(self.mean / self.scale, basis.sum(axis=0))
+        confounding = overlap + np.outer(self.mean / self.scale, self.intercept @ basis)
         return ProjectedFeatures(self, basis, free / self.scale, overlap * free[:, None], squares * free, confounding)
 
 
@@ -199,9 +213,10 @@ class ProjectedFeatures:
         features, slab_mean, inclusion = self.features, effect.copy(), np.ones(len(effect))
         matrix = features.values, features.gap, features.columns, features.mean, self.factor, self.overlap, self.squares
         log_odds = np.full(len(effect), np.inf) if step.log_odds is None else step.log_odds
+        prior = step.variance, log_odds, step.tau
 
         def visit(order: Ints, residual: Floats) -> Floats:
-            drifted = loops.sweep(*matrix, step.variance, log_odds, step.tau, order, slab_mean, inclusion, residual)
+            drifted = loops.sweep(*matrix, *prior, order, slab_mean, inclusion, residual, features.root_weights)
             return residualize(self.basis, drifted)
 
         residual = visit(step.rng.permutation(len(effect)), residual)
@@ -224,7 +239,7 @@ class ProjectedFeatures:
         """X'X, from a few rows at a time."""
         features, total = self.features, -(self.overlap @ self.overlap.T)
         for first in range(0, features.n_rows, FAST_PRODUCTS):
-            centred = replace(features, values=features.values[:, first : first + FAST_PRODUCTS]).centred()
+            centred = features.take(np.arange(first, min(first + FAST_PRODUCTS, features.n_rows))).centred()
             total += centred @ centred.T
         return total * np.outer(self.squares > 0, self.squares > 0)
 

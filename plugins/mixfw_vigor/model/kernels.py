@@ -93,6 +93,10 @@ class FactoredKernel:
         """The kernel of some of these rows."""
         return replace(self, factor=self.factor[rows], diagonal=self.diagonal[rows])
 
+    def weighted(self, root_weights: Floats | None) -> Self:
+        """With each row and column multiplied by the square root of its weight, ready to be `projected`."""
+        return self if root_weights is None else replace(self, factor=self.factor * root_weights[:, None])
+
     def times(self, weights: Floats) -> Floats:
         """These rows' values, from weights on the features."""
         return self.factor @ weights
@@ -112,6 +116,11 @@ class StoredKernel:
     matrix: Floats
     diagonal: Floats
     places: Ints
+    root_weights: Floats | None = None
+
+    def weighted(self, root_weights: Floats | None) -> Self:
+        """As `FactoredKernel.weighted`."""
+        return replace(self, root_weights=root_weights)
 
     def take(self, rows: Ints) -> Self:
         """The kernel of some of these rows."""
@@ -123,7 +132,7 @@ class StoredKernel:
 
     def projected(self, basis: Floats) -> KernelComponents:
         """The principal components, once the fixed effects' orthonormal basis is projected out."""
-        return _decomposed(self.matrix[:, self.places], basis, self.places, self.matrix.shape[1], "evd")
+        return _decomposed(self.matrix[:, self.places], basis, self, self.matrix.shape[1], "evd")
 
 
 @dataclass(frozen=True)
@@ -133,6 +142,11 @@ class ImpliedKernel:
     features: FeatureMatrix
     diagonal: Floats
     places: Ints
+    root_weights: Floats | None = None
+
+    def weighted(self, root_weights: Floats | None) -> Self:
+        """As `FactoredKernel.weighted`."""
+        return replace(self, root_weights=root_weights)
 
     def take(self, rows: Ints) -> Self:
         """The kernel of some of these rows."""
@@ -145,17 +159,23 @@ class ImpliedKernel:
 
     def projected(self, basis: Floats) -> KernelComponents:
         """The principal components, once the fixed effects' orthonormal basis is projected out."""
-        return _decomposed(self.features.lower_kernel(self.places), basis, self.places, self.features.n_rows, "evr")
+        return _decomposed(self.features.lower_kernel(self.places), basis, self, self.features.n_rows, "evr")
 
 
 KernelRows = FactoredKernel | StoredKernel | ImpliedKernel
 
 
-def _decomposed(lower: Floats, basis: Floats, places: Ints, all_rows: int, driver: str) -> KernelComponents:
+def _decomposed(
+    lower: Floats, basis: Floats, kernel: StoredKernel | ImpliedKernel, all_rows: int, driver: str
+) -> KernelComponents:
     """From K's lower triangle, which is written over.
 
     LAPACK's evr needs no third matrix, but is several times slower than evd where eigenvalues repeat, as in families.
     """
+    places, roots = kernel.places, kernel.root_weights
+    if roots is not None:
+        lower *= roots
+        lower *= roots[:, None]
     overlap = linalg.blas.dsymm(1, lower, basis, lower=True)
     half = overlap - basis @ (basis.T @ overlap) / 2
     projected = linalg.blas.dsyr2k(-1, basis, half, 1, lower, lower=True, overwrite_c=True)
@@ -164,7 +184,7 @@ def _decomposed(lower: Floats, basis: Floats, places: Ints, all_rows: int, drive
 
     def lift(weights: Floats) -> Floats:
         everywhere = np.zeros((all_rows, *weights.shape[1:]))
-        everywhere[places] = weights
+        everywhere[places] = weights if roots is None else (weights.T * roots).T
         return everywhere
 
     return KernelComponents(vectors[:, dropped:], values[dropped:], basis, overlap, lift)

@@ -24,6 +24,7 @@ class LineMeans:
         outcome: Each line's mean, less the terms that vary.
         fixed: Each line's mean of each term.
         within_variance: The variance of the noise, from the records' deviations from their lines.
+        root_weights: The square root of each mean's weight. None if all the lines have equally many records.
     """
 
     line: Ints
@@ -34,6 +35,7 @@ class LineMeans:
     outcome: Floats
     fixed: Floats
     within_variance: float
+    root_weights: Floats | None
 
     @classmethod
     def of(cls, outcome: Floats, fixed: Floats, lines: Ints) -> Self:
@@ -53,7 +55,8 @@ class LineMeans:
         coef, covariance = np.zeros(len(varies)), np.zeros((len(varies),) * 2)
         coef[terms], covariance[np.ix_(terms, terms)] = fit.coef, fit.covariance
         coef, covariance = coef * varies, covariance * np.outer(varies, varies)
-        return cls(line, first, varies, coef, covariance, means[:, -1] - means[:, :-1] @ coef, means[:, :-1], within)
+        adjusted, root_weights = means[:, -1] - means[:, :-1] @ coef, _root_weights(between, within, counts)
+        return cls(line, first, varies, coef, covariance, adjusted, means[:, :-1], within, root_weights)
 
     def line_variance(self, unexplained: float) -> float:
         """The variance of the lines' own effects, given that of what the learners leave of the lines' means."""
@@ -65,6 +68,18 @@ class LineMeans:
         if not variance:
             return np.zeros(len(self.line))
         return (residuals * variance / (variance + self.within_variance / np.bincount(self.line)))[self.line]
+
+
+def _root_weights(between: float, within: float, counts: Ints) -> Floats | None:
+    """The square roots of 1 / (between + within / records), scaled so that their inverse squares average 1.
+
+    `between` is first raised by about its standard error. Were it too low, a few much replicated checks would count
+    for many lines, and give false discoveries. Too high, it only makes the weights more alike.
+    """
+    lines, noise = len(counts), within * np.mean(1 / counts)
+    error = np.sqrt(2 * (between + noise) ** 2 / lines + 2 * noise**2 / (counts.sum() - lines))
+    variances = between + error + within / counts
+    return np.sqrt(variances.mean() / variances) if np.ptp(variances) else None
 
 
 def _residual_variance(columns: Floats, absorbed: int = 0) -> float | None:

@@ -61,11 +61,12 @@ def sweep(
     slab_mean: Floats,
     inclusion: Floats,
     residual: Floats,
+    root_weights: Floats | None,
 ) -> Floats:
     """Update `slab_mean` and `inclusion` in place, for each feature of `order` in turn. Returns the new residual.
 
-    A feature is its centred cells times `factor`, less its `overlap` with the fixed effects' basis. The last part
-    is never formed: the residual drifts into the basis, and the caller projects the drift out again.
+    A feature is its centred cells times `factor` and any `root_weights`, less its `overlap` with the fixed effects'
+    basis. The last part is never formed: the residual drifts into the basis, and the caller projects the drift out.
     """
     count, rows = len(order), len(residual)
     residual, centred, drift = residual.copy(), np.zeros(rows), np.zeros(overlap.shape[1])
@@ -73,10 +74,12 @@ def sweep(
     for visit in range(count):
         feature = order[visit]
         cells, upcoming = values[columns[feature]], values[columns[order[min(visit + 1, count - 1)]]]
-        product = _advance_lanes(residual, centred, cells, upcoming, owed, mean[feature], gap)
+        product = _advance_lanes(residual, centred, cells, upcoming, owed, mean[feature], gap, root_weights)
         for row in range(rows - rows % LANES, rows):
             residual[row] -= owed * centred[row]
             centred[row] = 0.0 if cells[row] == gap else cells[row] - mean[feature]
+            if root_weights is not None:
+                centred[row] *= root_weights[row]
             product += centred[row] * residual[row]
         product *= factor[feature]
         for term in range(len(drift)):
@@ -96,7 +99,7 @@ def sweep(
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _advance_lanes(
-    _: Any, residual: Any, centred: Any, cells: Any, upcoming: Any, owed: Any, mean: Any, gap: Any
+    _: Any, residual: Any, centred: Any, cells: Any, upcoming: Any, owed: Any, mean: Any, gap: Any, root_weights: Any
 ) -> Any:
     """The loop over the last rows in `sweep`, for all the rows before those, in vectors. It also prefetches `upcoming`.
 
@@ -108,11 +111,13 @@ def _advance_lanes(
             context.make_array(kind)(context, code, array)
             for kind, array in zip(signature.args[:4], arguments[:4], strict=True)
         )
+        is_weighted = isinstance(signature.args[7], numba.types.Array)
+        roots = context.make_array(signature.args[7])(context, code, arguments[7]) if is_weighted else None
         floats, index = ir.VectorType(ir.DoubleType(), LANES), ir.IntType(32)
         zeros, first_lane = floats(None), ir.VectorType(index, LANES)(None)
         owed, mean, gap = (
             code.shuffle_vector(code.insert_element(zeros, number, index(0)), zeros, first_lane)
-            for number in arguments[4:]
+            for number in arguments[4:7]
         )
         prefetch_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, index, index, index])
         prefetch = code.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], prefetch_type)
@@ -132,6 +137,8 @@ def _advance_lanes(
             cell = cell if cell.type == floats else code.sitofp(cell, floats)
             new = code.fsub(old, product(owed, before), flags=["contract"])
             value = code.select(code.fcmp_ordered("==", cell, gap), zeros, code.fsub(cell, mean))
+            if is_weighted:
+                value = code.fmul(value, code.load(lanes(roots, row), align=1))
             code.store(new, lanes(residual, row), align=1)
             code.store(value, lanes(centred, row), align=1)
             code.store(code.fadd(code.load(sums), product(value, new), flags=["contract"]), sums)
@@ -140,4 +147,4 @@ def _advance_lanes(
             parts = list(map(code.fadd, parts[: len(parts) // 2], parts[len(parts) // 2 :]))
         return parts[0]
 
-    return numba.float64(residual, centred, cells, upcoming, owed, mean, gap), generate
+    return numba.float64(residual, centred, cells, upcoming, owed, mean, gap, root_weights), generate

@@ -179,7 +179,8 @@ class ShrunkPosterior:
         assert isinstance(self.design, KernelComponents)
         assert isinstance(source, KernelRows)
         if rows is (projection := self.fit.projection).records:
-            learnt = self.design.training_squares(gain)[projection.means.line if projection.means else slice(None)]
+            learnt = self.design.training_squares(gain) / projection.roots**2
+            learnt = learnt[projection.means.line] if projection.means else learnt
         else:
             learnt = self.design.other_squares(source.times, gain)
         return self.fit.projection.unit * np.sqrt(np.maximum(self._prior_variance * source.diagonal - learnt, 0))

@@ -73,6 +73,7 @@ class FixedProjection:
 
     The columns `estimable` of the fixed effects' design have the QR factors `basis` and `triangle`.
     `sample` is the `records` as they were given or, if some are of one line, the lines' `means`.
+    Where those differ in precision, each row of the regression is multiplied by its entry in `roots`.
     """
 
     def __init__(self, records: LearnerRows) -> None:
@@ -81,21 +82,24 @@ class FixedProjection:
             self.means = means = LineMeans.of(records.outcome, records.fixed, records.lines)
             sample = replace(records.take(means.first), outcome=means.outcome, fixed=means.fixed * ~means.varies)
         self.sample, self.unit = sample, LOGIT_UNIT if sample.is_binary else float(sample.outcome.std(ddof=1))
+        self.root_weights = self.means.root_weights if self.means else None
+        self.roots = np.ones(len(sample.outcome)) if self.root_weights is None else self.root_weights
+        self.outcome, self.fixed = sample.outcome * self.roots, sample.fixed * self.roots[:, None]
         self.estimable: Ints = np.arange(len(sample.terms))
-        self.basis, self.triangle = np.linalg.qr(sample.fixed)
+        self.basis, self.triangle = np.linalg.qr(self.fixed)
         if not is_full_rank(self.triangle):
-            self.estimable = independent_columns(sample.fixed)
-            self.basis, self.triangle = np.linalg.qr(sample.fixed[:, self.estimable])
-        if (outcome := residual_outcome(self.basis, sample.outcome)) is None:
+            self.estimable = independent_columns(self.fixed)
+            self.basis, self.triangle = np.linalg.qr(self.fixed[:, self.estimable])
+        if (outcome := residual_outcome(self.basis, sample.outcome, self.roots)) is None:
             raise FitError("the fixed effects leave the outcome no variation in a training set. Use larger ones.")
-        designs = [source.projected(self.basis) for source in sample.sources]
+        designs = [source.weighted(self.root_weights).projected(self.basis) for source in sample.sources]
         log_volume = np.log(np.abs(self.triangle.diagonal())).sum()
         binary = BinaryOutcome(sample.outcome, self.basis) if sample.is_binary else None
         self.regression = ProjectedRegression(outcome / self.unit, designs, len(self.estimable), log_volume, binary)
 
     def fitted_rows(self, features: FeatureMatrix) -> FeatureMatrix:
-        """The features of the rows of `sample`, from those of the `records`."""
-        return features.take(self.means.first) if self.means else features
+        """The features of the regression's rows, from those of the `records`."""
+        return features.take(self.means.first).weighted(self.root_weights) if self.means else features
 
     @property
     def lost(self) -> Ints:
@@ -104,9 +108,12 @@ class FixedProjection:
         return lost[self.means.covariance.diagonal()[lost] == 0] if self.means else lost
 
 
-def residual_outcome(basis: Floats, outcome: Floats) -> Floats | None:
-    """The outcome's residuals on an orthonormal basis that spans the intercept. None if they are only rounding."""
-    centred = outcome - outcome.mean()
+def residual_outcome(basis: Floats, outcome: Floats, roots: Floats | float = 1.0) -> Floats | None:
+    """The outcome's residuals on an orthonormal basis that spans the intercept. None if they are only rounding.
+
+    `roots` are the square roots of any weights, by which the basis has been multiplied.
+    """
+    centred = (outcome - outcome.mean()) * roots
     left = residualize(basis, centred)
     return left if np.ptp(outcome) and left @ left > ALIASED**2 * (centred @ centred) else None
 
@@ -140,7 +147,9 @@ class VariationalFit:
         projection = self.projection
         if not projection.means or rows is not projection.records:
             return np.zeros(len(rows.outcome))
-        return projection.means.own_effects(projection.unit * self.state.residual, self.unexplained_variance)
+        return projection.means.own_effects(
+            projection.unit * self.state.residual / projection.roots, self.unexplained_variance
+        )
 
     @cached_property
     def coef(self) -> Floats:
@@ -149,7 +158,7 @@ class VariationalFit:
         pairs = zip(projection.regression.designs, self.state.beliefs, strict=True)
         taken = projection.unit * sum(belief.effect @ design.confounding for design, belief in pairs)
         coef = np.zeros(len(projection.sample.terms))
-        outcome = projection.unit * self.state.working if projection.sample.is_binary else projection.sample.outcome
+        outcome = projection.unit * self.state.working if projection.sample.is_binary else projection.outcome
         coef[projection.estimable] = np.linalg.solve(projection.triangle, outcome @ projection.basis - taken)
         return coef + projection.means.coef if projection.means else coef
 
@@ -172,7 +181,7 @@ class VariationalFit:
         inverse[projection.estimable] = np.linalg.inv(projection.triangle)
         covariance = projection.unit**2 * inverse @ covariance @ inverse.T
         if means := projection.means:
-            carried = np.eye(len(covariance)) - inverse @ projection.basis.T @ means.fixed
+            carried = np.eye(len(covariance)) - inverse @ (projection.basis.T * projection.roots) @ means.fixed
             covariance += carried @ means.covariance @ carried.T
         return covariance
 

@@ -107,3 +107,46 @@ def test_a_learner_after_a_kernel_finds_its_features_in_the_data(run, lines, kin
     learners = [{"model": "blup", "kernel": str(tmp_path / "k.csv")}, {"model": "fixed", "features": ["m1"]}]
     result = run(lines, {"features": None}, learners=learners)
     assert result["fixed/effect"].size == 1
+
+
+@pytest.fixture
+def uneven(lines):
+    """Twelve noisy plots of a third of the lines, and one plot of each of the others."""
+    plots = lines.loc[lines.index.repeat(np.where(lines.index % 3, 1, 12))].reset_index(drop=True)
+    return plots.assign(y=plots["y"] + np.random.default_rng(0).normal(0, 4, len(plots)))
+
+
+def line_weights(plots, fixed="1"):
+    """1 / (between + its error + within / records), with the variances by moments."""
+    by_line, within = plots.groupby("id", sort=False), smf.ols("y ~ id", plots).fit()
+    noise = within.scale / by_line.size().to_numpy()
+    total = max(smf.ols(f"y ~ {fixed}", by_line.mean(numeric_only=True)).fit().scale, noise.mean())
+    error = np.sqrt(2 * total**2 / len(noise) + 2 * noise.mean() ** 2 / within.df_resid)
+    return 1 / (total - noise.mean() + error + noise)
+
+
+def test_a_lines_mean_counts_by_its_precision(run, uneven):
+    result = run(uneven, BY_LINE | {"features": ["m5", "m40"], "covariates": None}, model="fixed")
+    means = uneven.groupby("id", sort=False)[["y", "m5", "m40"]].mean()
+    fit = smf.wls("y ~ m5 + m40", means, weights=line_weights(uneven, "m5 + m40")).fit()
+    np.testing.assert_allclose(result["effect"], fit.params[1:])
+    np.testing.assert_allclose(result["effect_sd"], fit.bse[1:])
+
+
+@pytest.mark.parametrize("markers", [30, 140])
+def test_blup_and_ridge_of_uneven_lines_solve_the_weighted_equations(run, lines, uneven, markers):
+    calls = np.random.default_rng(0).binomial(2, 0.4, (90, markers))
+    calls[:, :2] = lines[["m5", "m40"]]
+    frame = uneven[["id", "y"]].merge(pd.DataFrame(calls).add_prefix("m").assign(id=lines["id"]))
+    first, weights = frame.drop_duplicates("id").index, line_weights(frame)
+    y, weights = frame.groupby("id", sort=False)["y"].mean().to_numpy(), weights * np.mean(1 / weights)
+    for model in ("blup", "brr"):
+        result = run(frame, BY_LINE | {"covariates": None}, model=model, standardize=True, tol=1e-9)
+        fitted = (result["prediction"] - result["line_effect"]).values[first]
+        np.testing.assert_allclose(
+            fitted - calls @ result["effect"].values, np.mean(fitted - calls @ result["effect"].values)
+        )
+        assert weights @ (y - fitted) == pytest.approx(0, abs=1e-6)
+        # For standardised markers, X'W r is one penalty times the effects.
+        penalty = calls.T @ (weights * (y - fitted)) / result["effect"].values / frame.filter(like="m").var().to_numpy()
+        np.testing.assert_allclose(penalty, np.median(penalty), rtol=1e-3)
