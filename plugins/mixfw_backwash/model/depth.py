@@ -16,6 +16,7 @@ FEATURES_TRIED, CELLS_TRIED, FEWEST_CELLS = 2000, 50_000, 100
 SMALL_COUNT, LARGE_COUNT = 30, 1000
 NEARLY_WHOLE, MOSTLY = 0.1, 0.6
 FEWEST_DISTINCT_COUNTS = 5
+WHOLE_TRANSCRIPTOME, BEYOND_RATES = 5000, 2 * MILLION
 INVERSES: tuple[Callable[[Floats], Floats], ...] = (np.positive, np.exp2, np.exp, lambda x: 10**x, np.square)
 
 
@@ -84,15 +85,31 @@ def relative_depths(levels: Floats) -> Floats | None:
     tried = levels[:, :: 1 + levels.shape[1] // FEATURES_TRIED]
     tried = tried[:, ~np.isnan(tried).all(axis=0)]
     some = tried[:: 1 + tried.size // CELLS_TRIED]
+    estimated = _inverse_of_estimated_counts(levels)
     for inverse in INVERSES:
         with np.errstate(over="ignore", invalid="ignore"):
             amounts = inverse(some[~np.isnan(some)])
             are_counts = amounts.size and amounts.min() >= 0 and _are_whole(amounts - amounts.min())
-        if are_counts:
+        if are_counts or inverse is estimated:
             logs = np.log1p(inverse(tried) - np.nanmin(inverse(tried)))
             shifts = np.ma.masked_invalid(logs - np.nanmean(logs, axis=0)).mean(axis=1).compressed()
             return np.exp(shifts - shifts.min())
     return None
+
+
+def _inverse_of_estimated_counts(levels: Floats) -> Callable[[Floats], Floats] | None:
+    """What gives back counts that need not be whole, as Salmon's: they run from exact zeros through small values.
+
+    Once they are log2(count + 1), only their totals tell them from rates per million, which are adjusted for depth.
+    """
+    if np.nanmin(levels) != 0:
+        return None
+    if (highest := np.nanmax(levels)) > LARGE_COUNT:
+        return np.positive if np.count_nonzero((levels > 0) & (levels <= SMALL_COUNT)) >= FEWEST_CELLS else None
+    if highest > SMALL_COUNT or levels.shape[1] < WHOLE_TRANSCRIPTOME:
+        return None
+    small = np.count_nonzero((levels > 0) & (levels <= np.log2(SMALL_COUNT)))
+    return np.exp2 if small >= levels.size / 100 and np.nansum(np.exp2(levels[0])) > BEYOND_RATES else None
 
 
 def _are_whole(counts: Floats) -> bool:

@@ -45,6 +45,14 @@ def test_counts_are_known_on_any_usual_scale(counts, scale):
     assert relative_depths(scale(counts))[::2].min() > 1.25
 
 
+def test_estimated_counts_are_known_but_logged_rates_are_not():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(np.outer(DEPTHS, rng.lognormal(5, 2, 6000))) * rng.uniform(0.8, 1.2, (12, 6000))
+    assert relative_depths(counts)[::2].min() > 1.25
+    assert relative_depths(np.log2(counts + 1))[::2].min() > 1.25
+    assert relative_depths(np.log2(1e6 * counts / counts.sum(axis=1, keepdims=True) + 1)) is None
+
+
 def test_measurements_are_not_taken_for_counts(counts):
     rng = np.random.default_rng(0)
     intensities = rng.lognormal(14, 1, counts.shape)
