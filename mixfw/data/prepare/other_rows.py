@@ -17,7 +17,7 @@ from mixfw.data.assembly.suspects import refuse_suspects
 from mixfw.data.prepare.prepared import Prepared, Selector
 from mixfw.data.prepare.transforms import LearntTransform, gaps_in, limit_columns, with_partners
 from mixfw.data.prepare.values import coded, numeric_column, row_labels, with_non_detects
-from mixfw.data.readers.genotypes import holds_only_genotypes
+from mixfw.data.readers.genotypes import from_centred_calls, holds_only_genotypes
 from mixfw.data.readers.matrix import FILTERS
 from mixfw.data.table import ABSENT, Cells, Table
 from mixfw.numerics.arrays import Bools, Floats, Ints
@@ -166,11 +166,12 @@ def _refuse_misreadings(table: Table, names: Iterable[str], rows: Ints, fitted: 
     """
 
     def beside_fitted(cells: Cells) -> Cells:
-        known = fitted.cells(cells.name).numbers if cells.name in fitted else np.empty(0)
-        return replace(cells, numbers=np.concatenate([cells.numbers, known]))
+        return replace(cells, numbers=np.concatenate([cells.numbers, fitted.cells(cells.name).numbers]))
 
     table.refuse_doubtful_rows()
-    refuse_suspects((beside_fitted(table.cells(name)) for name in table.sources_of(names)), rows)
+    read = table.sources_of(names)
+    refuse_suspects((beside_fitted(table.cells(name)) for name in read if name in fitted), rows)
+    refuse_suspects((table.cells(name) for name in read if name not in fitted), rows)
 
 
 def _of_subgroup(table: Table, subgroup: tuple[str, str] | None) -> Ints:
@@ -254,7 +255,7 @@ def aligned(new: Block, fitted: Block, source: str) -> Block:
     if (order < 0).any():
         lacking = np.array(fitted.names)[order < 0]
         raise InputError(f"{source} lacks {lacking.size:,} of the fitted features: {listing(lacking)}. Add them.")
-    new = new.pick(order)
+    new = from_centred_calls(new.pick(order)) if fitted.holds_calls else new.pick(order)
     values = new.values
     if new.markers and fitted.markers:
         values = np.where(_swapped(new.markers, fitted, source)[:, None] & (values != MISSING_CALL), 2 - values, values)
