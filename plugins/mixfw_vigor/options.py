@@ -188,7 +188,7 @@ class StatedLearner(NamedTuple):
 class VigorOptions(Method, LearnerOptions):
     """The options of `vigor`. A single learner's options stand beside the method's."""
 
-    published: ClassVar = {"relatedness": False, "learn_kappa": False, "fine_map": False}
+    published: ClassVar = {"relatedness": False, "learn_kappa": False, "fine_map": False, "check_repeats": False}
 
     learners: Annotated[list[LearnerEntry], Field(min_length=1)] | None = None
     """Several learners in one model, each with a `name` and any of the options above."""
@@ -198,6 +198,8 @@ class VigorOptions(Method, LearnerOptions):
     """Where a prior with a spike is given no `kappa`, estimate it from the data."""
     fine_map: bool = True
     """Draw from the posterior which features act, so that `pip` is shared among close correlates and sets are found."""
+    check_repeats: bool = True
+    """Without `data.cluster`, refuse a table in which a tenth or more of the rows repeat another row's markers."""
     tune_folds: Annotated[int | str, folds_or_column(FEWEST_FOLDS)] = 5
     """The folds that choose among several sets of hyperparameters: a number, or a column."""
     metric: Metric = "rmse"

@@ -10,7 +10,7 @@ from mixfw.numerics.linear import independent_columns
 from mixfw.plugin import InputError, Problem, at_key, listing
 from mixfw_vigor.method.learners import KINSHIP_AXES, FeatureLearner, KernelLearner, KinshipLearner
 from mixfw_vigor.model.features import look_like_genotypes
-from mixfw_vigor.model.kernels import FEWEST_MARKERS
+from mixfw_vigor.model.kernels import FEWEST_MARKERS, evenly_spaced
 from mixfw_vigor.model.posterior import FlatPosterior, LearnerPosterior, ShrunkPosterior
 from mixfw_vigor.model.priors import MODELS, PriorSetting
 from mixfw_vigor.model.training import FixedProjection, LearnerRows, VariationalFit, residual_outcome
@@ -20,6 +20,7 @@ from mixfw_vigor.text import Procedure
 
 CELLS_FOR_MANY_STARTS = 10**6
 MANY_STARTS, FEW_STARTS = 10, 2
+MARKERS_COMPARED, REPEATED_SHARE = 2000, 0.1
 
 
 class LearnerEnsemble:
@@ -99,8 +100,23 @@ class LearnerEnsemble:
             return self.options.relatedness
         return self.has_markers and not any(own.kernel for own in stated)
 
+    def _check_repeats(self) -> None:
+        """Records of one line that pass for several lines would be predicted from one another."""
+        if not (self.lead and self.has_markers and self.options.check_repeats):
+            return
+        features, rows = self.lead.features, self.training.n_rows
+        markers = features.values[features.columns[evenly_spaced(len(features), MARKERS_COMPARED)]]
+        if (repeats := rows - len({row.tobytes() for row in markers.T})) >= REPEATED_SHARE * rows:
+            raise InputError(
+                f"{repeats:,} of the {rows:,} rows have the same markers as an earlier row, so lines seem to have "
+                "several records. Name the lines' column as `data.cluster`. If they are different individuals, state "
+                "`check_repeats: false`."
+            )
+
     def _check_lines(self) -> None:
         problem = self.training
+        if not problem.cluster:
+            self._check_repeats()
         if not problem.cluster or self.n_lines == problem.n_rows:
             return
         if problem.family.has_levels:

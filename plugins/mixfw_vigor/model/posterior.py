@@ -179,7 +179,7 @@ class ShrunkPosterior:
         assert isinstance(self.design, KernelComponents)
         assert isinstance(source, KernelRows)
         if rows is (projection := self.fit.projection).records:
-            learnt = self.design.training_squares(gain) / projection.roots**2
+            learnt: Floats = self.design.training_squares(gain) / projection.roots**2
             learnt = learnt[projection.means.line] if projection.means else learnt
         else:
             learnt = self.design.other_squares(source.times, gain)

@@ -150,3 +150,18 @@ def test_blup_and_ridge_of_uneven_lines_solve_the_weighted_equations(run, lines,
         # For standardised markers, X'W r is one penalty times the effects.
         penalty = calls.T @ (weights * (y - fitted)) / result["effect"].values / frame.filter(like="m").var().to_numpy()
         np.testing.assert_allclose(penalty, np.median(penalty), rtol=1e-3)
+
+
+def test_records_that_repeat_their_markers_need_their_line(spec, run, plots):
+    with pytest.raises(mixfw.InputError, match=r"180 of the 270 rows have the same markers.*`data\.cluster`"):
+        mixfw.run(spec({"id": None}), plots)
+    assert run(plots, {"id": None}, model="blup", check_repeats=False)["n_obs"] == 270
+
+
+def test_new_lines_may_be_coded_from_minus_one(run, lines, tmp_path):
+    new = lines[:5].assign(**{name: lines[name] - 1 for name in lines.filter(regex=r"^m\d")})
+    new.to_csv(tmp_path / "new.csv", index=False)
+    lines.set_index("id").filter(regex=r"^m\d").to_csv(tmp_path / "calls.csv")
+    data = {"features": {"path": str(tmp_path / "calls.csv")}}
+    result = run(lines[["id", "y", "site", "age"]], data, model="blup", predict=str(tmp_path / "new.csv"))
+    np.testing.assert_allclose(result["new_prediction"], result["prediction"][:5])
