@@ -103,8 +103,8 @@ def _sum_and_argmax(values: Floats) -> tuple[float, int]:
         for lane in range(len(part)):
             totals[lane] += part[lane]
             highest[lane] = max(highest[lane], part[lane])
-    lane = highest.argmax()
-    return float(totals.sum()), lane + LANES * int(values[lane::LANES].argmax())
+    best = int(highest.argmax())
+    return float(totals.sum()), best + LANES * int(values[best::LANES].argmax())
 
 
 @compiled
