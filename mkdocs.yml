@@ -33,7 +33,9 @@ nav:
   - Learning:
       - tutorial.md
       - choosing.md
+      - gallery.md
       - from-r.md
+      - glossary.md
   - Using:
       - spec.md
       - files.md

@@ -1,10 +1,12 @@
 """The manual builds, is current, and its examples run."""
 
+import json
 import re
 import shlex
 import shutil
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -85,6 +87,26 @@ def test_the_examples_run(page, files, command, monkeypatch):
     for name, test in names.items():
         if name.startswith("test_"):
             test()
+
+
+def test_the_notebook_runs_and_finds_what_it_says(monkeypatch):
+    monkeypatch.chdir(ROOT / "docs")
+    plt.switch_backend("agg")
+    names = {}
+    for cell in json.loads(Path("tour.ipynb").read_text("utf-8"))["cells"]:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), names)
+    plt.close(names["figure"])
+    selected, twins = names["selected"], names["found"].loc[["lead", "lead_again"]]
+    assert list(selected.columns[selected.loc["qgcomp"]]) == ["lead", "mercury", "selenium"]
+    assert list(selected.loc["single", ["cadmium", "selenium"]]) == [True, False]
+    assert not twins["selected"].any()
+    assert twins["signal"].min() == twins["signal"].max() > 0
+
+
+def test_the_specs_of_the_gallery_exist():
+    named = re.findall(r"`(\w+\.yaml)`", (ROOT / "docs" / "gallery.md").read_text("utf-8"))
+    assert set() < set(named) <= {spec.name for spec in (ROOT / "specs").glob("*.yaml")}
 
 
 @pytest.mark.slow
