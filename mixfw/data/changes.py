@@ -5,6 +5,7 @@ from typing import Any
 
 from mixfw.base.wording import as_stated, series
 from mixfw.data.provenance import RunRecord
+from mixfw.plugin.expressions.wording import in_words
 from mixfw.plugin.labels import Labels
 
 MOST_NAMED = 8
@@ -39,7 +40,11 @@ def _change(key: str, value: Any, main: Mapping[str, Any], labels: Labels) -> It
     elif key in ("where", "derive"):
         new = {name: text for name, text in value.items() if main.get(key, {}).get(name) != text}
         for name, text in new.items():
-            yield f"only where {text}" if key == "where" else f"{labels(name)} = {text}"
+            yield (
+                f"only where {in_words(text, labels)}"
+                if key == "where"
+                else f"with {labels(name)} as {in_words(text, labels)}"
+            )
     elif key == "outcome" and isinstance(value, Mapping):
         yield f"outcome {labels(value['time'])}, with the event in {labels(value['event'])}"
     elif key in ("variance", "sparse"):

@@ -16,9 +16,11 @@ from mixfw.numerics.regression import GlmRegression
 from mixfw.plan import OutcomePlan
 from mixfw.plugin.blocks import Block, Column
 from mixfw.plugin.context import Context
+from mixfw.plugin.declarations import tie_breaks
 from mixfw.plugin.problem import Problem
 from mixfw.plugin.results import JOINT_PERCENTILES, JOINT_VARIABLES, MEANINGS, Variables, caveats_of, variable
 
+FIRST_FEW, BEST_OF_EACH = 20, 5
 SHRINKAGE = 1e-6
 """Of the baseline's outcome toward its mean, so that a level with no event in a fold still has an estimate."""
 
@@ -32,7 +34,9 @@ def compare(results: Mapping[str, xr.Dataset], truth: xr.Dataset | None = None) 
         name: variable(("model", "feature"), [result[name].values for result in fitted], MEANINGS[name])
         for name in ("score", "sign", "selected", "signal")
     }
-    rank = pd.DataFrame(by_feature["score"].values).rank(axis=1, ascending=False, method="min")
+    rank = pd.DataFrame(by_feature["score"].values).rank(axis=1, ascending=False, method="min").to_numpy(copy=True)
+    for own, result in zip(rank, fitted, strict=True):
+        own[own == 1] = pd.Series(tie_breaks(result)[own == 1]).rank(ascending=False, method="min")
     variables = {
         **by_feature,
         "rank": variable(("model", "feature"), rank, "rank of the score within its model; 1 is strongest"),
@@ -64,12 +68,19 @@ def _hits_and_misses(selected: Bools, acts: Bools) -> Variables:
 
 
 def strongest_features(comparison: xr.Dataset, truth: xr.Dataset | None) -> Ints:
-    """The features' positions: by votes, then by the sets that hold them, by the truth, and by mean rank."""
+    """The features' positions: by votes, then by the sets that hold them, by the truth, and by mean rank.
+
+    The first few always hold each method's own best selections, whatever the other methods make of them.
+    """
     votes = comparison["votes"].values
     mean_rank = np.nan_to_num(comparison["rank"].values, nan=len(votes)).mean(axis=0)
     acts = truth["truth"].values if truth else np.zeros(len(votes), dtype=bool)
     discovered = (comparison.get("signal", comparison["selected"]).values > 0).sum(axis=0)
-    return np.lexsort((mean_rank, ~acts, -discovered, -votes))
+    order = np.lexsort((mean_rank, ~acts, -discovered, -votes))
+    is_best = (comparison["selected"].values & (comparison["rank"].values <= BEST_OF_EACH)).any(axis=0)
+    leads = np.zeros(len(order), dtype=bool)
+    leads[np.argsort(~is_best[order], kind="stable")[:FIRST_FEW]] = True
+    return np.concatenate([order[leads], order[~leads]])
 
 
 def cv_errors(plan: OutcomePlan, predictions: Mapping[str, list[Floats] | None], ctx: Context) -> Variables:

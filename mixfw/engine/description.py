@@ -14,6 +14,7 @@ import xarray as xr
 
 from mixfw.data.prepare.prepared import Prepared
 from mixfw.engine.compare import strongest_features
+from mixfw.engine.group_tests import difference_p
 from mixfw.numerics.arrays import Bools, Floats
 from mixfw.numerics.moments import Moments
 from mixfw.plan import OutcomePlan, Plan
@@ -55,6 +56,7 @@ class Characteristic:
 
 def describe_samples(plan: Plan, runs: Runs) -> dict[str, Any]:
     """Under `outcomes` each outcome's Table 1, under `subgroups` those of variants with `by`, and the `features`."""
+    tested = plan.resolved_spec.get("tables", {}).get("p_values", False)
     order = {outcome.label: _ranked(outcome, groups) for outcome, groups in zip(plan.outcomes, runs[""], strict=True)}
     by_subgroup: dict[tuple[str, str], list[tuple[OutcomePlan, Groups]]] = {}
     for path, variant in plan.variants.items():
@@ -66,9 +68,9 @@ def describe_samples(plan: Plan, runs: Runs) -> dict[str, Any]:
         outcomes = [outcome for outcome, _ in each]
         ranked = order[label] if features.get(label) == outcomes[0].analysis.features else _ranked(*each[0])
         rows = {own.analysis.subgroup_text: list(map(_all_rows, own.prepared)) for own in outcomes}
-        subgroups.append({"variant": name, "outcome": label, "table": _table_one(rows, outcomes, ranked)})
+        subgroups.append({"variant": name, "outcome": label, "table": _table_one(rows, outcomes, ranked, tested)})
     return {
-        "outcomes": {outcome.label: _whole_sample(outcome, order[outcome.label]) for outcome in plan.outcomes},
+        "outcomes": {outcome.label: _whole_sample(outcome, order[outcome.label], tested) for outcome in plan.outcomes},
         "subgroups": subgroups,
         "imputed": {outcome.label: list(_imputed(outcome)) for outcome in plan.outcomes if outcome.analysis.imputed},
         "features": _features(plan.outcomes[0], order[plan.outcomes[0].label]),
@@ -102,7 +104,7 @@ def _features(outcome: OutcomePlan, strongest: list[str]) -> dict[str, Any]:
     }
 
 
-def _whole_sample(outcome: OutcomePlan, strongest: list[str]) -> dict[str, Any]:
+def _whole_sample(outcome: OutcomePlan, strongest: list[str], tested: bool) -> dict[str, Any]:
     """Table 1 for all the rows, and by the levels of an outcome or event that has a few."""
     analysis, prepared = outcome.analysis, outcome.prepared
     groups = {ALL: list(map(_all_rows, prepared))}
@@ -112,7 +114,7 @@ def _whole_sample(outcome: OutcomePlan, strongest: list[str]) -> dict[str, Any]:
         for level in levels:
             parts = zip(prepared, (_is_level(column, level) for column in columns), strict=True)
             groups[f"{analysis.shown(name)} = {_text(level)}"] = list(parts)
-    return _table_one(groups, [outcome], strongest, name if len(groups) > 1 else None)
+    return _table_one(groups, [outcome], strongest, tested, name if len(groups) > 1 else None)
 
 
 def _imputed(outcome: OutcomePlan) -> Iterator[dict[str, Any]]:
@@ -137,7 +139,11 @@ def _all_rows(prepared: Prepared) -> Part:
 
 
 def _table_one(
-    groups: Mapping[str, list[Part]], outcomes: Sequence[OutcomePlan], strongest: list[str], by: str | None = None
+    groups: Mapping[str, list[Part]],
+    outcomes: Sequence[OutcomePlan],
+    strongest: list[str],
+    tested: bool,
+    by: str | None = None,
 ) -> dict[str, Any]:
     """The column `by` makes the groups, and so has no row."""
     first, samples = outcomes[0], [one for own in outcomes for one in own.prepared]
@@ -162,7 +168,41 @@ def _table_one(
         for group, parts in groups.items()
     }
     characteristics = [asdict(each) | {"levels": each.levels and list(map(_text, each.levels))} for each in described]
-    return {"characteristics": characteristics, "sizes": sizes, "counts_subjects": by_subject, "records": records}
+    table = {"characteristics": characteristics, "sizes": sizes, "counts_subjects": by_subject, "records": records}
+    if samples[0].problem.family.has_time:
+        table["person_time"] = {
+            group: np.mean([_person_time(*own) for own in parts]) for group, parts in groups.items()
+        }
+    if tested and len(compared := [parts for group, parts in groups.items() if group != ALL]) > 1:
+        by_imputation = list(zip(*compared, strict=True))
+        medians = {each.name: np.median([_difference_p(each, own) for own in by_imputation]) for each in described}
+        table["p_values"] = {name: p for name, p in medians.items() if not np.isnan(p)}
+        table["tests_use_design"] = _has_design(samples[0])
+    return table
+
+
+def _person_time(one: Prepared, rows: Bools) -> float:
+    """Unweighted, in the unit of the time's own column."""
+    problem, rows = one.problem, rows & one.describing_rows()
+    at_risk = one.measured.column(problem.outcome.name).values - (problem.entry.values if problem.entry else 0)
+    return float(at_risk[rows].sum())
+
+
+def _has_design(one: Prepared) -> bool:
+    return any((one.problem.weights, one.problem.cluster, one.problem.strata, one.problem.matched))
+
+
+def _difference_p(each: Characteristic, parts: Sequence[Part]) -> float:
+    """Between the groups of one imputation. Subgroups are tested within the design of the whole sample."""
+    whole = parts[0][0].whole or parts[0][0]
+    groups = np.full(len(whole.rows), -1)
+    for number, (one, rows) in enumerate(parts):
+        groups[np.searchsorted(whole.rows, one.rows[rows & one.describing_rows([each.name])])] = number
+    values = whole.measured.column(each.name).values
+    if all(len(np.unique(values[groups == number])) == 1 for number in range(len(parts))):
+        return np.nan  # it makes the groups
+    design = whole.problem.sampling if _has_design(whole) else None
+    return difference_p(values, groups, design, each.levels is not None, each.by_median)
 
 
 def _characteristic(
@@ -219,7 +259,9 @@ def _spread(values: Floats, weights: Floats | None) -> dict[str, float]:
     variance = np.average((values - mean) ** 2, weights=weights) * count / (count - 1 or np.nan)
     at = list(PERCENTILES.values())
     percentiles = np.percentile(values, at, method="linear" if weights is None else "inverted_cdf", weights=weights)
-    return {"mean": float(mean), "sd": float(np.sqrt(variance)), **dict(zip(PERCENTILES, percentiles, strict=True))}
+    geometric = np.exp(np.average(np.log(values), weights=weights)) if values.min() > 0 else np.nan
+    moments = {"mean": float(mean), "sd": float(np.sqrt(variance)), "geometric_mean": float(geometric)}
+    return moments | dict(zip(PERCENTILES, percentiles, strict=True))
 
 
 def _averaged(by_imputation: Sequence[Sequence[dict[str, Any]]]) -> Iterator[dict[str, Any]]:

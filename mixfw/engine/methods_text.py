@@ -17,6 +17,7 @@ from mixfw.engine.filling_text import imputation_sentences, non_detect_sentences
 from mixfw.engine.versions import numerical_versions
 from mixfw.plan import OutcomePlan, Plan, PlannedFit
 from mixfw.plugin.discoveries import discoveries_sentence
+from mixfw.plugin.expressions.wording import in_words
 from mixfw.plugin.family import FAMILIES
 
 POOLING_SOURCES = (
@@ -105,7 +106,7 @@ def _sources(plan: Plan, text: MethodsText) -> Iterator[str]:
     if derived := data.get("derive"):
         if "where" in data and re.search(r"\b(std|quartile) *\(", " ".join(derived.values())):
             yield "Derived z-scores and quartiles came from the eligible rows, unless they decided eligibility."
-        yield f"We derived {series(f'{labels(name)} as {formula}' for name, formula in derived.items())}."
+        yield from (f"We derived {labels(name)} as {in_words(own, labels)}." for name, own in derived.items())
 
 
 def _file_name(file: Any) -> str:
@@ -116,7 +117,7 @@ def _rows(analysis: Analysis) -> Iterator[str]:
     complete = analysis.rows_complete
     if analysis.filters:
         kept = (
-            f"{step.condition} ({step.rows:,} left"
+            f"{in_words(step.condition, analysis.shown)} ({step.rows:,} left"
             + (f"; this was unknown for {step.unknown:,} of those excluded)" if step.unknown else ")")
             for step in analysis.filters
         )
@@ -126,6 +127,8 @@ def _rows(analysis: Analysis) -> Iterator[str]:
     if dropped := analysis.rows_eligible - complete:
         excluded = counted(dropped, "row")
         yield f"We excluded {excluded} with a missing value in a column used, leaving {complete:,}.{aside}"
+    elif any(analysis.imputed.values()):
+        yield f"All {complete:,} were analysed, with their gaps imputed."
     else:
         yield f"All {complete:,} were complete in the columns used.{aside}"
 

@@ -35,6 +35,8 @@ def make_plan(source: Source, registry: Registry, frame: pd.DataFrame | None = N
         plan = replace(
             plan, variants=variants, resolved_spec=plan.resolved_spec | ({"variants": resolved} if resolved else {})
         )
+        if spec.tables:
+            plan = replace(plan, resolved_spec=plan.resolved_spec | {"tables": spec.tables.model_dump()})
         _refuse_idle_events(spec.data.events, plan)
         if spec.validation and not plan.validated:
             family = plan.outcomes[0].analysis.family

@@ -6,7 +6,10 @@ The few names that all methods share are declared once, in `VOCABULARY`.
 from collections.abc import Hashable, Mapping
 from typing import Any, Literal, get_args
 
+import numpy as np
 import xarray as xr
+
+from mixfw.numerics.arrays import Floats, Ints
 
 Part = Literal["se", "sd", "df", "lower", "upper", "p"]
 """The roles of what stands beside an estimate: its standard error, posterior SD, df, 95% limits and p-value."""
@@ -53,6 +56,20 @@ def estimates_in(result: xr.Dataset) -> dict[str, dict[str, str]]:
         if array.attrs.get("role") in PARTS and array.attrs.get("of") in result.variables:
             estimates.setdefault(array.attrs["of"], {})[array.attrs["role"]] = str(name)
     return estimates
+
+
+def tie_breaks(result: xr.Dataset) -> Floats:
+    """For each feature, what orders equal scores: the size of the variable that the score names in `ties_by`."""
+    score = result.variables["score"]
+    named = result.variables.get(score.attrs.get("ties_by"))
+    return (
+        np.nan_to_num(np.abs(named.values)) if named is not None and named.dims == score.dims else np.zeros(score.size)
+    )
+
+
+def by_evidence(result: xr.Dataset) -> Ints:
+    """The features' positions, from the highest score down."""
+    return np.lexsort((-tie_breaks(result), -result.variables["score"].values))
 
 
 def is_row_level(result: xr.Dataset, name: Hashable) -> bool:

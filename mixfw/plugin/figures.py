@@ -6,11 +6,14 @@ matplotlib's, and its `label` names the series.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import xarray as xr
+
+from mixfw.plugin.declarations import by_evidence
+from mixfw.plugin.results import estimate_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,6 +48,18 @@ class Plot:
     """Whether it shows the values of single rows, which the report then says."""
     data: "pd.DataFrame | None" = None
     """For the CSV beside it. Default: what the `draw_` functions and `record` recorded."""
+    is_diagnostic: bool = False
+    """Whether it is about the fitting, as a trace is. The report then shows it under Diagnostics."""
+
+
+class ForestRow(NamedTuple):
+    """A line of a forest plot. Any `note` stands in place of its numbers."""
+
+    label: str
+    limits: tuple[float, float, float] = (np.nan, np.nan, np.nan)
+    """The value, and its lower and upper limit."""
+    note: str = ""
+    is_heading: bool = False
 
 
 def new_figure(height: float, width: float = WIDTH_INCHES) -> "Figure":
@@ -56,7 +71,7 @@ def new_figure(height: float, width: float = WIDTH_INCHES) -> "Figure":
 
 def strongest(result: xr.Dataset, most: int = MOST_FEATURES_SHOWN) -> xr.Dataset:
     """The features with the highest scores, highest first."""
-    return result.isel(feature=np.argsort(-result["score"].values, kind="stable")[:most])
+    return result.isel(feature=by_evidence(result)[:most])
 
 
 def feature_panels(features: Sequence[Any] | xr.DataArray, panels: int = 1) -> tuple["Figure", list["Axes"]]:
@@ -164,6 +179,24 @@ def draw_numbers(axes: "Axes", texts: Sequence[str]) -> None:
     column.set_ticks(range(len(texts)), texts)
     column.tick_params(length=0)
     column.spines["right"].set_visible(False)
+
+
+def forest(rows: Sequence[ForestRow], axis_label: str, is_ratio: bool) -> "Figure":
+    """Estimates with their intervals, and their numbers to the right. Ratios get a log axis."""
+    figure, (axes,) = feature_panels([row.label for row in rows])
+    values, lower, upper = np.array([row.limits for row in rows]).T
+    drawn = xr.Dataset({"x": ("row", values), "x_lower": ("row", lower), "x_upper": ("row", upper)})
+    draw_intervals(axes, drawn, "x", is_ratio=is_ratio)
+    draw_numbers(axes, [row.note or _numbers(row, is_ratio) for row in rows])
+    for label, row in zip(axes.get_yticklabels(), rows, strict=True):
+        label.set_fontweight("bold" if row.is_heading else "normal")
+    axes.tick_params(axis="y", length=0)
+    axes.set_xlabel(axis_label)
+    return figure
+
+
+def _numbers(row: ForestRow, is_ratio: bool) -> str:
+    return "" if row.is_heading else estimate_text(*row.limits, is_ratio)
 
 
 def draw_band(axes: "Axes", x: Any, result: xr.Dataset, name: str, **style: Any) -> None:

@@ -16,6 +16,7 @@ from mixfw.plugin.figures import Plot
 from mixfw.plugin.options import FeatureFile, File, Plugin
 from mixfw.plugin.problem import DesignKey, Problem
 from mixfw.plugin.results import ScoreKind
+from mixfw.plugin.tables import EstimateTable, feature_table, joint_table
 
 
 @dataclass(frozen=True)
@@ -218,12 +219,22 @@ class Method(Plugin):
         return ()
 
     def plots(self, result: xr.DataTree) -> Iterable[Plot]:
-        """Its own figures for the report. The result's axes of columns and terms carry the user's labels."""
+        """Its own figures for the report, the main one first: a subgroup gets only that.
+
+        The result's axes of columns and terms carry the user's labels.
+        """
         return ()
 
     def plots_across_outcomes(self, results: Mapping[str, xr.DataTree]) -> Iterable[Plot]:
         """Where `data.outcome` is a list: figures of all its results, which are given by outcome."""
         return ()
+
+    def paper_tables(self, result: xr.Dataset) -> Iterable[EstimateTable]:
+        """Which estimates go into a paper's tables. `result` has the user's labels, and at most 30 of the features.
+
+        By default they are `joint`, and the estimate that the score names.
+        """
+        return [*joint_table(result), *feature_table(result)]
 
     def extra_tables(self, result: xr.DataTree) -> Mapping[str, pd.DataFrame]:
         """Files for `tables/` in a layout of its own, by name, beside those that the core makes of every variable."""

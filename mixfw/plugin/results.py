@@ -22,6 +22,8 @@ Variables = dict[str, xr.Variable]
 JOINT_PERCENTILES = (12.5, 37.5, 62.5, 87.5)
 JOINT_VARIABLES = ("joint", "joint_lower", "joint_upper")
 CHAIN, DRAW = "chain", "draw"
+MINUS = "\N{MINUS SIGN}"
+"""Journals ask for it, and a spreadsheet would take a leading hyphen for a formula."""
 OUTCOME = "outcome"
 """The dimension that the core adds for a list of outcomes."""
 RESERVED_GROUPS = frozenset(
@@ -87,7 +89,8 @@ def variable(
             must hold in every imputation, and an array of flags follows the majority.
         row_level: Whether it holds values of single rows although it lies along no axis of `rows`.
         **attrs: Further attributes, as numbers or text. With `locates=1`, a variable over the features is part of their
-            position, which the comparison shows beside their names.
+            position, which the comparison shows beside their names. With `diagnostic=1`, it is about the fitting, as
+            a sampler's own parameters are, and stands under Diagnostics.
     """
     stated = {"label": label, "role": role, "pool": pool, "row_level": int(row_level)}
     declarations = {key: value for key, value in stated.items() if value}
@@ -141,6 +144,8 @@ def evidence(score: ArrayLike, sign: ArrayLike, **attrs: Any) -> Variables:
     - `df=` for t statistics, which the rule `fdr` then uses.
     - `estimate="x"` where it is |x / x_se|. Imputations are then pooled through that estimate.
     - `constraints=k` where it is the z that has the p-value of a Wald test of k coefficients.
+
+    Probabilities that have reached 1 are ordered by the size of the variable that `ties_by="x"` names.
     """
     return {
         "score": variable("feature", np.asarray(score, dtype=float), MEANINGS["score"], **attrs),
@@ -205,6 +210,15 @@ def limits_text(value: float, lower: float, upper: float) -> str:
         return f"{number:{style}}"
 
     return f"{text(value)} ({text(lower)} to {text(upper)})"
+
+
+def estimate_text(value: float, lower: float, upper: float, is_ratio: bool = False) -> str:
+    """Such as `1.25 (1.04 to 1.51)`. A ratio has two decimals, unless its interval needs more."""
+    if is_ratio and lower >= 0.1 and upper - lower >= 0.05 and upper < 100:
+        return f"{value:.2f} ({lower:.2f} to {upper:.2f})"
+    if not is_ratio and 0.05 <= upper - lower < 4 and min(abs(lower), abs(upper)) >= 0.005:
+        return f"{value:z.2f} ({lower:.2f} to {upper:.2f})".replace("-", MINUS)
+    return limits_text(value, lower, upper).replace("-", MINUS)
 
 
 def caveats_of(result: xr.Dataset) -> list[str]:

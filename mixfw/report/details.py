@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from math import prod
 from typing import Any
@@ -12,9 +13,9 @@ import xarray as xr
 
 from mixfw.base.wording import listing
 from mixfw.numerics.arrays import Ints
-from mixfw.plugin.declarations import estimates_in, is_row_level, label_of, role_of
+from mixfw.plugin.declarations import by_evidence, declared, estimates_in, is_row_level, role_of
 from mixfw.plugin.family import OUTCOME_SCALE
-from mixfw.plugin.results import limits_text
+from mixfw.plugin.results import estimate_text, limits_text
 from mixfw.report.scores import cell_text
 from mixfw.report.summary import ModelSummary, OutcomeSummary
 from mixfw.report.tables import variables_by_dims
@@ -45,17 +46,21 @@ class Detail:
     """Whether it holds the main estimates with their limits, and few enough to stand open on the page."""
 
 
-def details(group: xr.DataTree) -> Iterator[Detail]:
+def details(group: xr.DataTree, diagnostic: bool = False) -> Iterator[Detail]:
     """The tables of a method's group and its children, with the strongest features first.
 
     They hold what runs over the features or the terms alone, and the estimates with limits over any short dimensions.
+    With `diagnostic`, they hold the variables that are declared to be about the fitting, and else all the others.
     """
-    strongest = np.argsort(-group.variables["score"].values, kind="stable")[:MOST_ROWS]
+    strongest = by_evidence(group.to_dataset())[:MOST_ROWS]
     for node in group.subtree:
         result = node.to_dataset()
         intervals = _intervals(result)
         hidden = {*SHOWN_ELSEWHERE, *intervals.get("joint", {}).values()}
         hidden |= {part for parts in intervals.values() for role, part in parts.items() if role != "p"}
+        hidden |= _logarithms(result).keys()
+        hidden |= {str(name) for name, own in result.variables.items() if _is_one_text(own)}
+        hidden |= {name for name in map(str, result.data_vars) if _is_diagnostic(result, name) != diagnostic}
         for dims, variables in sorted(variables_by_dims(result).items(), key=lambda table: len(table[0])):
             names = [str(name) for name in variables if name not in hidden and not is_row_level(result, name)]
             if not dims:
@@ -76,8 +81,23 @@ def single_values(group: xr.DataTree) -> pd.DataFrame:
         for name in variables_by_dims(result).get((), ()):
             if not _is_of_interval(str(name), intervals):
                 array = result.variables[name]
-                rows.append((prefix + label_of(result, name), array.attrs.get("long_name", ""), array.values.item()))
+                rows.append((prefix + _heading(result, name), array.attrs.get("long_name", ""), array.values.item()))
     return pd.DataFrame(rows, columns=["Name", "Meaning", "Value"], dtype=object)
+
+
+def _logarithms(result: xr.Dataset) -> dict[str, str]:
+    """For each estimate that is also given as a ratio, the ratio's name. A reader needs only that."""
+    return {own.attrs["exp_of"]: str(name) for name, own in result.variables.items() if "exp_of" in own.attrs}
+
+
+def _is_one_text(array: xr.Variable) -> bool:
+    """A column that would repeat the same words in every row."""
+    return array.dtype.kind in "OU" and array.size > 1 and bool(np.all(array.values == array.values.flat[0]))
+
+
+def _is_diagnostic(result: xr.Dataset, name: str) -> bool:
+    attrs = result.variables[name].attrs
+    return bool(result.variables.get(attrs.get("of"), result.variables[name]).attrs.get("diagnostic"))
 
 
 def _intervals(result: xr.Dataset) -> Intervals:
@@ -95,27 +115,43 @@ def _detail(
         array = result[name].isel(feature=strongest, missing_dims="ignore").transpose(*dims, missing_dims="ignore")
         return array.values.ravel()[:MOST_ROWS].tolist()
 
-    headings, meanings, columns = [], {}, []
-    for name in names:
-        attrs, label = result.variables[name].attrs, label_of(result, name)
+    ratios, headings, meanings, columns = _logarithms(result), [], {}, []
+    for name in _with_p_after_ratios(result, names):
+        attrs, label = result.variables[name].attrs, _heading(result, name)
+        if "exp_of" in attrs:
+            attrs = {"long_name": result.variables[attrs["exp_of"]].attrs.get("long_name", "") + ", as a ratio"}
         if name in intervals:
-            columns.append(
-                map(limits_text, values(name), *(values(intervals[name][end]) for end in ("lower", "upper")))
-            )
+            worded = partial(estimate_text, is_ratio=True) if name in ratios.values() else limits_text
+            columns.append(map(worded, values(name), *(values(intervals[name][end]) for end in ("lower", "upper"))))
         else:
             columns.append(map(cell_text, values(name)))
-        if attrs.get("role") == "p" and attrs.get("of") in names:
+        if attrs.get("role") == "p" and ratios.get(attrs.get("of", ""), attrs.get("of")) in names:
             headings.append("p")
             continue
-        headings.append(label + " (95% interval)" * (name in intervals))
+        headings.append(label + " (95% CI)" * (name in intervals))
         scale = attrs.get("scale", OUTCOME_SCALE)
         meanings[label] = attrs.get("long_name", "") + ("" if scale == OUTCOME_SCALE else f" ({scale})")
     keys = product(*map(values, dims))
     rows = [[*map(cell_text, key), *cells] for key, *cells in zip(keys, *columns, strict=False)]
-    axes = [label_of(result, dim) for dim in dims]
+    axes = [_heading(result, dim) for dim in dims]
     is_main = dims in ([], ["feature"]) and bool(intervals.keys() & names) and len(rows) <= MOST_OPEN_ROWS
     title = _title(axes, role_of(result, dims[0]) if dims else None) + whose
     return Detail(title, axes, headings, meanings, rows, prod(result.sizes[dim] for dim in dims), is_main)
+
+
+def _with_p_after_ratios(result: xr.Dataset, names: list[str]) -> list[str]:
+    """A ratio takes the place of its logarithm, before the p-value."""
+    places = {str(name): place for place, name in enumerate(result.variables)}
+    return sorted(names, key=lambda name: places[str(result.variables[name].attrs.get("exp_of", name))])
+
+
+def _heading(result: xr.Dataset, name: Hashable) -> str:
+    """A variable's label. One that declares none has its name as words, and a ratio also says what it is of."""
+    about = declared(result, name)
+    if "exp_of" in about:
+        return f"{_heading(result, about['exp_of'])}: {about.get('label', 'ratio').lower()}"
+    words = str(name).replace("_", " ")
+    return str(about.get("label", words[:1].upper() + words[1:]))
 
 
 def _title(axes: list[str], role_of_first: str | None) -> str:

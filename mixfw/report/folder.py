@@ -25,6 +25,8 @@ ORIGINAL_REPORT = "report-original.html"
 """Keeps the page of a run from before 0.3, whose Table 1 and methods text cannot be made again."""
 SUBFOLDERS = ("tables", "figures")
 LONGEST_STEM_BYTES = 100
+SIGN_WORDS = {"<": "lt", "<=": "le", "≤": "le", ">": "gt", ">=": "ge", "≥": "ge", "+": "plus"}
+"""So that the files of the subgroups `<60` and `>=60` have names of their own."""
 WINDOWS_DEVICES = re.compile(r"con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)
 
 
@@ -88,6 +90,10 @@ def write_folder(folder: Path, summary: RunSummary | StudySummary, with_results:
         names[image] = add("figures", image.stem, png=image.png, pdf=image.pdf, **data)
     for stem, text in page.texts.items():
         names[stem] = add("", stem, txt=text.encode())
+    if page.paper:
+        from mixfw.report.office import as_docx, as_xlsx
+
+        names["tables"] = add("", "tables", docx=as_docx(page.paper), xlsx=as_xlsx(page.paper))
     files[REPORT] = render_html(page, summary.tree, names).encode()
     if with_results:
         files[store.FILE_NAME] = store.as_bytes(summary.tree)
@@ -114,7 +120,8 @@ def _files_in(folder: Path) -> set[str]:
 
 def _free_name(subfolder: str, stem: str, suffixes: Collection[str], taken: set[str]) -> str:
     """One that any file system accepts, that stays within the subfolder, and that no file has with these suffixes."""
-    safe = re.sub(r"[^\w-]+", "_", stem).encode()[:LONGEST_STEM_BYTES].decode(errors="ignore")
+    spelt = re.sub(r"[<>]=?|[≤≥+]", lambda sign: SIGN_WORDS[sign[0]], stem)
+    safe = re.sub(r"[^\w-]+", "_", spelt).encode()[:LONGEST_STEM_BYTES].decode(errors="ignore")
     safe += "_" * bool(WINDOWS_DEVICES.fullmatch(safe))
     names = (str(PurePosixPath(subfolder, f"{safe}-{copy}" if copy > 1 else safe)) for copy in count(1))
     name = next(name for name in names if taken.isdisjoint(f"{name}.{suffix}".casefold() for suffix in suffixes))

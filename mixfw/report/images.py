@@ -2,8 +2,9 @@
 
 import gc
 import io
-import logging
+import struct
 import warnings
+import zlib
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -20,15 +21,19 @@ from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
 from matplotlib.ticker import FixedFormatter, FixedLocator, LogFormatter, LogLocator, NullLocator, ScalarFormatter
 from matplotlib.transforms import Bbox
+from PIL.PngImagePlugin import putchunk
 
 from mixfw.plugin.figures import COLOURS, RECORDED, WIDTH_INCHES, Plot
+from mixfw.report.fonts import families
 
-DOTS_PER_INCH = 180
+DOTS_PER_INCH = 300
+INCHES_PER_METRE = 1 / 0.0254
 STAMP_INCHES = 0.22
 STAMP_COLOUR = "#8A3300"
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a $ in a column's name is a dollar sign
     "text.usetex": False,
+    "text.hinting": "no_hinting",  # it is for screens, and slow
     "font.size": 9,
     "axes.titlesize": 9.5,
     "axes.titley": 1.0,
@@ -83,6 +88,7 @@ class Image:
     png: bytes
     pdf: bytes
     data: pd.DataFrame | None
+    is_diagnostic: bool
 
 
 def draw_images(drawings: Iterable[Drawing]) -> tuple[list[Image], list[str]]:
@@ -98,7 +104,7 @@ def draw_images(drawings: Iterable[Drawing]) -> tuple[list[Image], list[str]]:
         else:
             show_warning(message, *rest)
 
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings(), ExitStack() as at_exit:
+    with matplotlib.rc_context(STYLE | {"font.family": families()}), warnings.catch_warnings(), ExitStack() as at_exit:
         warnings.showwarning = note_glyphs  # type: ignore[assignment]
         gc.freeze()  # drawing makes so many objects that the collector would search the whole process several times
         at_exit.callback(gc.unfreeze)
@@ -123,10 +129,11 @@ def _image(plot: Plot, drawing: Drawing) -> Image:
         data = None if data is None else data.assign(caveats=drawing.stamp)
         figure.text(0.005, -STAMP_INCHES / 2 / height, drawing.stamp, color=STAMP_COLOUR, size="small", va="center")
         saving["bbox_inches"] = Bbox.from_extents(0, -STAMP_INCHES, width, height)
-    png = _saved(figure, format="png", pil_kwargs={"compress_level": 3}, **saving)
-    pdf = _as_pdf(figure, **saving)
+    png = _as_png(figure, **saving)
+    pdf = _saved(figure, format="pdf", metadata={"CreationDate": None}, **saving)
     place = drawing.stem if drawing.place is None else drawing.place
-    return Image(place, plot.name, f"{drawing.stem}_{plot.name}", plot.caption, plot.row_level, width, png, pdf, data)
+    stem = f"{drawing.stem}_{plot.name}"
+    return Image(place, plot.name, stem, plot.caption, plot.row_level, width, png, pdf, data, plot.is_diagnostic)
 
 
 def _saved(figure: Figure, **options: Any) -> bytes:
@@ -135,18 +142,18 @@ def _saved(figure: Figure, **options: Any) -> bytes:
     return file.getvalue()
 
 
-def _as_pdf(figure: Figure, **options: Any) -> bytes:
-    """In Helvetica, which every PDF reader has, if it covers the text. Embedding a font takes longer than drawing."""
-    text = "".join(each.get_text() for each in figure.findobj(Text))
-    is_covered = text.encode("cp1252", "ignore").decode("cp1252") == text
-    log = logging.getLogger("matplotlib.font_manager")
-    level = log.level
-    log.setLevel(logging.ERROR)  # it remarks that Helvetica calls its normal weight medium
-    try:
-        with matplotlib.rc_context({"pdf.use14corefonts": is_covered}):
-            return _saved(figure, format="pdf", metadata={"CreationDate": None}, **options)
-    finally:
-        log.setLevel(level)
+def _as_png(figure: Figure, **options: Any) -> bytes:
+    """Without the PNG format's optional filters. Pillow tries each on every line, which takes most of its time."""
+    pixels = np.frombuffer(_saved(figure, format="rgba", **options), np.uint8)
+    width = int(figure.canvas.renderer.width)  # type: ignore[attr-defined]
+    lines = np.pad(pixels.reshape(-1, 4 * width), ((0, 0), (1, 0)))  # each begins with its filter: 0, for none
+    per_metre, file = round(DOTS_PER_INCH * INCHES_PER_METRE), io.BytesIO()
+    file.write(b"\x89PNG\r\n\x1a\n")
+    putchunk(file, b"IHDR", struct.pack(">IIBBBBB", width, len(lines), 8, 6, 0, 0, 0))  # 8 bits each of RGBA
+    putchunk(file, b"pHYs", struct.pack(">IIB", per_metre, per_metre, 1))
+    putchunk(file, b"IDAT", zlib.compress(lines.data, 1))
+    putchunk(file, b"IEND")
+    return file.getvalue()
 
 
 def figure_data(figure: Figure) -> pd.DataFrame | None:

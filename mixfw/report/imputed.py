@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from mixfw.plugin.labels import Labels
+from mixfw.plugin.results import MINUS
 
 HEADINGS = {"seen": "Seen", "gaps": "Imputed gaps", "non-detects": "Imputed non-detects"}
 
@@ -17,7 +18,7 @@ def imputed_table(records: Sequence[Mapping[str, Any]], labels: Labels) -> pd.Da
         name, cells = record["column"], {f"{labels(record['column'])}, rows": f"{record['n']:,}"}
         if record["quartiles"]:
             first, median, third = (f"{float(f'{own:.3g}'):zg}" for own in record["quartiles"])
-            cells["median (Q1 to Q3)"] = f"{median} ({first} to {third})".replace("-", "\N{MINUS SIGN}")
+            cells["median (Q1 to Q3)"] = f"{median} ({first} to {third})".replace("-", MINUS)
         cells |= {f"{level}, %": f"{share:.1f}" for level, share in record["percent"].items()}
         for what, text in cells.items():
             rows.setdefault((name, what), {"Column": what})[HEADINGS[record["kind"]]] = text
@@ -26,5 +27,5 @@ def imputed_table(records: Sequence[Mapping[str, Any]], labels: Labels) -> pd.Da
         *(heading for kind, heading in HEADINGS.items() if any(own["kind"] == kind for own in records)),
     ]
     names = [name for name, _ in rows]
-    kinds = ["level" if place and name == names[place - 1] else "column" for place, name in enumerate(names)]
+    kinds = ["indented" if place and name == names[place - 1] else "plain" for place, name in enumerate(names)]
     return pd.DataFrame(list(rows.values()), kinds, columns).fillna("")

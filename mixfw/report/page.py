@@ -5,6 +5,7 @@ from base64 import b64encode
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import jinja2
@@ -14,6 +15,7 @@ import yaml
 
 from mixfw.plugin import Simulator
 from mixfw.plugin.declarations import is_row_level
+from mixfw.plugin.figures import Plot
 from mixfw.report.details import details, diagnostics_table, single_values, validation_table
 from mixfw.report.drawings import comparison, sample
 from mixfw.report.drawings.study import study_plots
@@ -21,6 +23,8 @@ from mixfw.report.drawings.variants import feature_forest, joint_forests
 from mixfw.report.facts import facts, flow_table, gaps_table
 from mixfw.report.images import Drawing, Image, draw_images
 from mixfw.report.imputed import imputed_table
+from mixfw.report.manuscript import numbered, result_tables
+from mixfw.report.printed import PrintedTable
 from mixfw.report.scores import cell_text
 from mixfw.report.study_summary import (
     DISCOVERY_MEASURES,
@@ -30,14 +34,15 @@ from mixfw.report.study_summary import (
     StudySummary,
     study_facts,
 )
-from mixfw.report.summary import OutcomeSummary, RunSummary, recreate
+from mixfw.report.summary import ModelSummary, OutcomeSummary, RunSummary, recreate
 from mixfw.report.table_one import TableOne
 from mixfw.report.tables import CsvTable, stacked_tables, tree_tables, with_ignored
-from mixfw.report.variants import SideBySide, joint_record, side_by_side
+from mixfw.report.variants import SideBySide, side_by_side, variant_records
 from mixfw.spec.registry import installed
 from mixfw.study.performance import TOP
 
 MOST_LISTED = 200
+MOST_SUBGROUPS_DRAWN = 12
 COMPARISONS = {
     "joint": comparison.joint_plots,
     "agreement": comparison.agreement_plots,
@@ -59,6 +64,8 @@ class Page:
     images: Sequence[Image]
     texts: Mapping[str, str] = field(default_factory=dict)
     """Text files, by their stem."""
+    paper: Sequence[PrintedTable] = ()
+    """The tables of the Word file and the workbook."""
 
 
 def render_html(page: Page, tree: xr.DataTree, names: Mapping[CsvTable | Image | str, str]) -> str:
@@ -98,10 +105,11 @@ def run_page(summary: RunSummary) -> Page:
     by_subgroup = [
         own | {"table": TableOne.of(own["table"])} for own in samples.get("subgroups", ()) if own["outcome"] in shown
     ]
-    simulate, analyses = summary.record.spec["data"].get("simulate"), side_by_side(summary)
+    simulate, analyses = summary.record.spec["data"].get("simulate"), side_by_side(summary, alone_too=True)
+    compared = analyses if summary.variants else []
     simulator = recreate(Simulator, simulate) if simulate else None
     drawings = [*_drawings(summary), *_sample_drawings(summary, samples, described, simulator)]
-    images, faults = draw_images([*drawings, *_variant_drawings(analyses)])
+    images, faults = draw_images([*drawings, *_variant_drawings(compared)])
     absent = [model.name for outcome in summary.outcomes for model in outcome.models if not model.method]
     if simulate and not simulator:
         absent.append("The simulator")
@@ -117,11 +125,13 @@ def run_page(summary: RunSummary) -> Page:
     tables += [CsvTable(f"{_prefix(summary, label)}imputed", table) for label, table in imputed.items()]
     for own in by_subgroup:
         tables += _described_tables(f"variants_{own['variant']}_{_prefix(summary, own['outcome'])}", own["table"])
-    if records := [joint_record(arm, model) for own in analyses for arm in own.arms for model in arm.outcome.models]:
+    if records := [record for own in compared for record in variant_records(own)]:
         tables.append(CsvTable("variants", pd.DataFrame(records)))
     tables += _result_tables(summary, "", faults)
     for path, variant in summary.variants.items():
-        tables += _result_tables(variant, f"variants_{path}_", faults)
+        tables += (_of_variant(own, path) for own in _result_tables(variant, f"variants_{path}_", faults))
+    paper = numbered(_paper_tables(summary, analyses, described, by_subgroup))
+    faults += dict.fromkeys(fault for own in analyses for fault in own.faults)
     summary.warnings.extend(faults)
     context = {
         "summary": summary,
@@ -130,11 +140,43 @@ def run_page(summary: RunSummary) -> Page:
         "imputed": imputed,
         "methods": methods,
         "simulator": simulator,
-        "by_subgroup": by_subgroup,
-        "side_by_side": analyses,
+        "side_by_side": compared,
+        "most_subgroups_drawn": MOST_SUBGROUPS_DRAWN,
     }
     texts = {"methods": plain_methods_text(methods)} if methods else {}
-    return Page("report.html", context, tables, images, texts)
+    return Page("report.html", context, tables, images, texts, paper)
+
+
+def _paper_tables(
+    summary: RunSummary,
+    analyses: Sequence[SideBySide],
+    described: Mapping[str, TableOne],
+    by_subgroup: Sequence[Mapping[str, Any]],
+) -> Iterator[PrintedTable]:
+    """The participants, the features, and each outcome's results."""
+    for outcome in summary.outcomes or [summary.first]:
+        analysis = outcome.analysis
+        if table := described.get(analysis.label):
+            whose = f" in the analysis of {analysis.title}" * summary.record.listed
+            by = analysis.shown(analysis.event or analysis.outcome)
+            yield table.for_paper(f"Characteristics of the participants{whose}", analysis, by)
+            if outcome is summary.first and (own := table.distributions("Distributions of the features", analysis)):
+                yield own
+    for own_analyses in analyses:
+        yield from result_tables(own_analyses)
+    for groups in by_subgroup:
+        arms = (arm for own in analyses for arm in own.subgroups if arm.variant == groups["variant"])
+        analysis = next(arm.outcome.analysis for arm in arms if arm.outcome.analysis.label == groups["outcome"])
+        by = analysis.shown(analysis.subgroup[0]) if analysis.subgroup else groups["variant"]
+        whose = f", in the analysis of {analysis.title}" * summary.record.listed
+        yield groups["table"].for_paper(f"Characteristics of the participants, by {by}{whose}", analysis, by)
+
+
+def _of_variant(table: CsvTable, path: str) -> CsvTable:
+    """A file's name cannot hold every level, so a subgroup's own tables say whose they are."""
+    if table.frame is None or "/" not in path or "subgroup" in table.frame:
+        return table
+    return replace(table, frame=table.frame.assign(subgroup=path.partition("/")[2]))
 
 
 def plain_methods_text(stored: Mapping[str, list[str]]) -> str:
@@ -227,6 +269,15 @@ def _variant_drawings(analyses: Sequence[SideBySide]) -> Iterator[Drawing]:
         yield Drawing(stem, partial(joint_forests, own), ("variants", own.label))
         for name in own.model_names:
             yield Drawing(stem, partial(feature_forest, own, name), ("variants", own.label, name))
+        for arm in own.subgroups[:MOST_SUBGROUPS_DRAWN]:
+            for model in arm.outcome.models:
+                stamp = model.with_caveats(f"{model.name}, {arm.outcome.analysis.subgroup_text}")
+                place = ("subgroup", own.label, arm.path)
+                yield Drawing(f"{stem}_{arm.path}_{model.name}", partial(_main_plot, model), place, stamp)
+
+
+def _main_plot(model: ModelSummary) -> Iterator[Plot]:
+    return islice(model.method.plots(model.labelled) if model.method else (), 1)
 
 
 def study_page(summary: StudySummary) -> Page:

@@ -21,9 +21,9 @@ from mixfw.plugin import Method
 from mixfw.plugin.discoveries import discoveries_sentence, sets_in
 from mixfw.plugin.family import OUTCOME_SCALE, ratio_name
 from mixfw.plugin.labels import Labels
-from mixfw.plugin.results import JOINT_VARIABLES, caveats_of, limits_text
+from mixfw.plugin.results import JOINT_VARIABLES, caveats_of, estimate_text, limits_text
 from mixfw.report.across import AcrossOutcomes
-from mixfw.report.scores import FeatureRow, cell_text, feature_rows, rule_notes, three_digits
+from mixfw.report.scores import FeatureRow, feature_rows, rule_notes, three_digits
 from mixfw.spec.registry import Kind, installed
 
 KIND_NAMES = {"probability": "probability", "weight": "weight", "vote_share": "vote share", "abs_z": "|z|"}
@@ -43,12 +43,12 @@ class Joint:
 
     @property
     def text(self) -> str:
-        """With its interval and its scale. The logarithm of a ratio is also given as that ratio."""
+        """With its interval and its scale. The logarithm of a ratio is given as that ratio."""
         limits = np.array([self.value, self.lower, self.upper])
-        text = limits_text(*limits) + _on_scale(self.scale)
         if (ratio := ratio_name(self.scale)) and all(abs(limits) < LARGEST_LOG_RATIO):
-            return "{}; {} {} ({} to {})".format(text, ratio, *map(cell_text, np.exp(limits)))
-        return text
+            value, lower, upper = np.exp(limits)
+            return f"{ratio} {estimate_text(value, lower, upper, is_ratio=True)}"
+        return limits_text(*limits) + _on_scale(self.scale)
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,8 @@ class TrueJoint:
     @property
     def text(self) -> str:
         """The effect at the last percentile, with its scale."""
+        if (ratio := ratio_name(self.scale)) and abs(self.values[-1]) < LARGEST_LOG_RATIO:
+            return f"{ratio} {three_digits(np.exp(self.values[-1]))}"
         return three_digits(self.values[-1]) + _on_scale(self.scale)
 
 

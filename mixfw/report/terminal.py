@@ -13,6 +13,7 @@ from rich.text import Text
 from mixfw.base.wording import listing
 from mixfw.data.provenance import RunRecord
 from mixfw.plugin.context import Progress
+from mixfw.report.contrasts import heterogeneity_lines
 from mixfw.report.details import validation_table
 from mixfw.report.facts import facts
 from mixfw.report.folder import REPORT
@@ -103,6 +104,9 @@ def _show_run(summary: RunSummary) -> None:
         _show_heading(f"Variants for {analyses.arms[0].outcome.analysis.title}" if analyses.label else "Variants")
         for name in analyses.model_names:
             console().print("", _frame_table(analyses.overview(name)))
+        if tests := list(heterogeneity_lines(analyses)):
+            console().print("\nDo the subgroups differ? p for interaction", style="bold")
+            console().print(_labelled(tests))
 
 
 def _show_heading(title: str) -> None:

@@ -1,19 +1,26 @@
 """The main analysis and its variants side by side."""
 
-from dataclasses import astuple, dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import astuple, dataclass, field
 from typing import Any
 
 import pandas as pd
+import xarray as xr
 
 from mixfw.base.wording import listing
 from mixfw.data.changes import changes
+from mixfw.engine.outcomes import one_outcome
 from mixfw.plugin.discoveries import discoveries_text
 from mixfw.plugin.results import JOINT_VARIABLES
+from mixfw.plugin.tables import MIXTURE
+from mixfw.report.estimates import Reading, ReadTable, read_tables
 from mixfw.report.scores import FeatureRow, cells
 from mixfw.report.summary import ModelSummary, OutcomeSummary, RunSummary
 
 MAIN = "main analysis"
-MOST_FEATURES = 25
+MOST_FEATURES = 30
+ADJUSTING = {"covariates", "categorical", "numeric", "labels", "methods", "missing", "derive"}
+"""The keys that a variant may state and still be the same model with other covariates."""
 MOST_SELECTED_NAMED = 8
 
 
@@ -25,6 +32,14 @@ class Arm:
     name: str
     change: str
     outcome: OutcomeSummary
+    only_adjusts: bool = False
+    """Whether it is the main analysis with other covariates, as a crude model is."""
+
+    @property
+    def short_name(self) -> str:
+        """For a subgroup its level, which needs no more in a table of that variant alone."""
+        subgroup = self.outcome.analysis.subgroup
+        return subgroup[1] if subgroup and self.is_subgroup else self.name
 
     @property
     def variant(self) -> str:
@@ -44,6 +59,44 @@ class SideBySide:
     label: str
     """The outcome's, where the outcome is a list."""
     arms: list[Arm]
+    heterogeneity: Mapping[tuple[str, str], xr.Dataset] = field(default_factory=dict)
+    """The tests of each variant with `by`, by the variant's and the method's name."""
+    faults: list[str] = field(default_factory=list)
+    """Of the methods whose tables have failed."""
+    _tables: dict[tuple[str, str, str], dict[str, ReadTable]] = field(default_factory=dict)
+
+    @property
+    def adjustments(self) -> list[Arm]:
+        """The first analysis and those that differ from it only in their covariates, from the fewest to the most."""
+        arms = [self.arms[0], *(arm for arm in self.arms[1:] if arm.only_adjusts)]
+        return sorted(arms, key=lambda arm: len(arm.outcome.analysis.covariates))
+
+    @property
+    def subgroups(self) -> list[Arm]:
+        """Those of all the variants that have `by`."""
+        return [arm for arm in self.arms if arm.is_subgroup]
+
+    @property
+    def sensitivities(self) -> list[Arm]:
+        """The variants that are neither `adjustments` nor `subgroups`."""
+        return [arm for arm in self.arms[1:] if not arm.only_adjusts and not arm.is_subgroup]
+
+    def tables(self, arm: Arm, name: str) -> dict[str, ReadTable]:
+        """One method's tables for a paper in one arm. Of many features, all arms hold the same ones."""
+        key, model = (arm.path, arm.outcome.analysis.label, name), arm.outcome.model(name)
+        if model and key not in self._tables:
+            features = list(dict.fromkeys(row.label for own in (self.arms[0], arm) for row in own.outcome.rows))
+            try:
+                self._tables[key] = read_tables(model.method, model.labelled.to_dataset(), features)
+            except Exception as error:  # a fault in a plugin's table must not cost the fitted results
+                self._tables[key] = {}
+                self.faults.append(f"{name}: a table failed ({type(error).__name__}: {error}).")
+        return self._tables.get(key, {})
+
+    def mixture(self, arm: Arm, name: str) -> list[Reading]:
+        """One method's effects of all the features together, each in the unit that papers report."""
+        table = self.tables(arm, name).get(MIXTURE)
+        return list(table.readings.values()) if table else []
 
     @property
     def model_names(self) -> list[str]:
@@ -69,29 +122,42 @@ class SideBySide:
     def overview(self, name: str) -> pd.DataFrame:
         """To print: one method in each arm that has it. The failures are listed elsewhere."""
         rows = [
-            (
-                model.with_caveats(arm.name),
-                round(model.result["n_obs"].item()),
-                model.joint.text if model.joint else None,
-                discoveries_text(model.result, arm.outcome.labels, MOST_SELECTED_NAMED) or "none",
-            )
+            {
+                name: model.with_caveats(arm.name),
+                "Rows": round(model.result["n_obs"].item()),
+                **{f"{own.row.label}: {own.measure.lower()} (95% CI)": own.text for own in self.mixture(arm, name)},
+                "Selected": discoveries_text(model.result, arm.outcome.labels, MOST_SELECTED_NAMED) or "none",
+            }
             for arm, model in self.having(name)
         ]
-        columns = [name, "Rows", "Joint effect (95% interval)", "Selected"]
-        return pd.DataFrame(rows, columns=columns, dtype=object).dropna(axis="columns", how="all")
+        table = pd.DataFrame(rows, dtype=object)
+        return table[[*table.columns.drop("Selected"), "Selected"]]
 
 
-def side_by_side(summary: RunSummary) -> list[SideBySide]:
-    """One for each outcome of a list. Else a variant with another outcome stands beside the main analysis too."""
-    if not summary.variants:
-        return []
+def side_by_side(summary: RunSummary, alone_too: bool = False) -> list[SideBySide]:
+    """One for each outcome of a list. Else a variant with another outcome stands beside the main analysis too.
+
+    A run without variants has none, unless `alone_too`.
+    """
     arms = [Arm("", MAIN, "", outcome) for outcome in summary.outcomes]
     for path, variant in summary.variants.items():
         arms += [_arm(path, outcome, summary) for outcome in variant.outcomes]
+    if not arms or not (summary.variants or alone_too):
+        return []
     if not summary.record.listed:
-        return [SideBySide("", arms)]
+        return [SideBySide("", arms, _heterogeneity(summary, arms))]
     labels = dict.fromkeys(arm.outcome.analysis.label for arm in arms)
-    return [SideBySide(label, [arm for arm in arms if arm.outcome.analysis.label == label]) for label in labels]
+    each = {label: [arm for arm in arms if arm.outcome.analysis.label == label] for label in labels}
+    return [SideBySide(label, own, _heterogeneity(summary, own)) for label, own in each.items()]
+
+
+def _heterogeneity(summary: RunSummary, arms: list[Arm]) -> dict[tuple[str, str], xr.Dataset]:
+    found, tested = {}, summary.tree.children.get("heterogeneity", xr.DataTree()).children
+    for variant, arm in {arm.variant: arm for arm in arms if arm.variant in tested}.items():
+        for name, group in tested[variant].children.items():
+            own = one_outcome(group, arm.outcome.analysis.label) if "layout" in group.attrs else group
+            found[variant, name] = arm.outcome.labels.applied_to(own).to_dataset()
+    return found
 
 
 def _arm(path: str, outcome: OutcomeSummary, main: RunSummary) -> Arm:
@@ -99,12 +165,25 @@ def _arm(path: str, outcome: OutcomeSummary, main: RunSummary) -> Arm:
     details = [outcome.analysis.subgroup_text] if level else []
     if outcome.analysis.title not in (own.analysis.title for own in main.outcomes):
         details.append(outcome.analysis.title)
-    return Arm(path, name + (f" ({listing(details)})" if details else ""), changes(main.record, name), outcome)
+    changed = {key for key, value in main.record.spec["variants"][name].items() if value} - ADJUSTING
+    only_adjusts = "covariates" in main.record.spec["variants"][name] and not details and not changed
+    shown = name + (f" ({listing(details)})" if details else "")
+    return Arm(path, shown, changes(main.record, name), outcome, only_adjusts)
 
 
-def joint_record(arm: Arm, model: ModelSummary) -> dict[str, Any]:
-    """Unrounded, for a file."""
-    record = {"variant": arm.path, "analysis": arm.name, "outcome": arm.outcome.analysis.label, "model": model.name}
-    counts = {"n_obs": round(model.result["n_obs"].item()), "n_selected": len(model.selected)}
-    joint = dict(zip((*JOINT_VARIABLES, "scale"), astuple(model.joint), strict=True)) if model.joint else {}
-    return {**record, **counts, **joint, "caveats": listing(model.caveats)}
+def variant_records(analyses: SideBySide) -> Iterator[dict[str, Any]]:
+    """Unrounded, for a file: each method's mixture effects in each arm, beside its joint effect."""
+    for arm in analyses.arms:
+        for model in arm.outcome.models:
+            record = {"variant": arm.path, "analysis": arm.name, "outcome": arm.outcome.analysis.label}
+            record |= {"model": model.name}
+            counts = {"n_obs": round(model.result["n_obs"].item()), "n_selected": len(model.selected)}
+            joint = dict(zip((*JOINT_VARIABLES, "scale"), astuple(model.joint), strict=True)) if model.joint else {}
+            effects = [
+                {"contrast": own.row.label, "measure": own.measure}
+                | dict(zip(("estimate", "lower", "upper"), own.limits, strict=True))
+                for own in analyses.mixture(arm, model.name)
+                if own.limits
+            ]
+            for effect in effects or [{}]:
+                yield {**record, **counts, **effect, **joint, "caveats": listing(model.caveats)}

@@ -231,6 +231,13 @@ class StudySpec(Options):
     """The values to try of the simulator's options. Each combination is a scenario."""
 
 
+class TablesSpec(Options):
+    """Choices for the paper's tables."""
+
+    p_values: bool = False
+    """Whether Table 1 tests each column for a difference between its groups."""
+
+
 class Spec(Options):
     """One analysis: its data and its methods."""
 
@@ -246,6 +253,8 @@ class Spec(Options):
     """Sensitivity and subgroup analyses, by name."""
     validation: Validation | None = Field(default=None, alias="validate")
     """Held-out prediction error of every method that predicts, on the same folds."""
+    tables: TablesSpec | None = None
+    """Choices for the paper's tables."""
     study: StudySpec | None = None
     """Fit every method to many data sets from `data.simulate`, and measure how well it does."""
 

@@ -171,6 +171,7 @@ def _refuse_what_cannot_combine(spec: Spec) -> None:
         raise InputError("a study measures methods. List at least one.", "methods")
     clashes: dict[tuple[str, ...], tuple[Any, str]] = {
         ("variants",): (spec.variants, "give each variant a study of its own, with the same seed"),
+        ("tables",): (spec.tables, "a study has no Table 1"),
         ("validate",): (spec.validation, "a study measures selections and effects, not predictions"),
         ("data", "imputations"): (data.imputations, "no simulator draws imputations"),
         ("data", "join"): (data.join, whole_table),

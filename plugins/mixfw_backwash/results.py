@@ -77,7 +77,7 @@ def result_dataset(problem: Problem, count: FactorCount, fit: WashFit, without_f
         "component": ("component", 1 + np.arange(found["grid"].shape[-1]), {"per_fit": "the grid follows the data"}),
         "principal_component": 1 + np.arange(len(count.shares)),
     }
-    return xr.Dataset(with_untested(evidence(1 - lfdr, sign) | found, rotated.tested), coords)
+    return xr.Dataset(with_untested(evidence(1 - lfdr, sign, ties_by="effect") | found, rotated.tested), coords)
 
 
 def _described(dims: Dims, **arrays: ArrayLike) -> Variables:

@@ -1,6 +1,7 @@
 """The method's figures."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import cycle
 from math import ceil
 from typing import TYPE_CHECKING, Any
@@ -28,10 +29,10 @@ MOST_TRACE_POINTS = 500
 def all_plots(tree: xr.DataTree, r_prior: RPrior) -> Iterator[Plot]:
     """Every figure of one result, whose features already carry the user's labels."""
     result, posterior = tree.to_dataset(), tree.children["posterior"].to_dataset()
+    yield _overall(result)
     yield _pips(strongest(result))
     if "group_pip" in result:
         yield _group_overall(result)
-    yield _overall(result)
     if "stratum" in result.dims:
         yield _overall_by_stratum(result)
         yield _curves_by_stratum(strongest(result, MOST_PANELS))
@@ -40,11 +41,12 @@ def all_plots(tree: xr.DataTree, r_prior: RPrior) -> Iterator[Plot]:
     if pairs := _ranked_pairs(result):
         yield _pair_curves(result, pairs)
         yield _surfaces(result, pairs)
-    yield _traces(posterior)
+    yield replace(_traces(posterior), is_diagnostic=True)
     # The prior's selectors match the columns' names, and not their labels.
     shown = result["feature"].values.tolist()
     slabs = dict(zip(shown, r_prior.slabs(list(map(labels_of(result).name_of, shown))), strict=True))
-    yield _smoothness(posterior["r"].sel(feature=strongest(result, MOST_SMOOTHNESS_PANELS)["feature"]), slabs)
+    draws = posterior["r"].sel(feature=strongest(result, MOST_SMOOTHNESS_PANELS)["feature"])
+    yield replace(_smoothness(draws, slabs), is_diagnostic=True)
 
 
 def _change_label(result: xr.Dataset) -> str:

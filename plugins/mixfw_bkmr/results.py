@@ -91,7 +91,9 @@ def result_tree(analysis: Analysis, readout: Readout, run: ChainRun, summaries: 
         "outcome_mean": variable((), outcome.mean(), "mean of the outcome"),
         "outcome_sd": variable((), outcome.std(ddof=1), "standard deviation of the outcome"),
         "converged": variable((), not checked.failures, "whether the chains met every criterion"),
-        "pip_mcse": variable("feature", checked.pip_mcse[: len(names)], "Monte Carlo error of pip", pool="max"),
+        "pip_mcse": variable(
+            "feature", checked.pip_mcse[: len(names)], "Monte Carlo error of pip", pool="max", diagnostic=1
+        ),
         **chain_diagnostics(checked.convergence),
         "acceptance": variable(
             "chain", run.draws.accepted.mean(axis=1), "share of the sweeps that passed their correction"
@@ -99,6 +101,7 @@ def result_tree(analysis: Analysis, readout: Readout, run: ChainRun, summaries: 
     }
     for name, draws in posterior.items():
         variables |= estimate(name, PARAMETERS[name][0], Summary.of(draws.values), PARAMETERS[name][1])
+        variables[name].attrs["diagnostic"] = int(name != "coef")
     if analysis.is_design_based:
         coef = Summary.of(analysis.coef(summaries.coef.T)[None])
         variables |= estimate("coef", "term", coef, PARAMETERS["coef"][1])

@@ -27,10 +27,12 @@ from mixfw.plugin import (
     listing,
     named_columns,
 )
+from mixfw.plugin.tables import EstimateTable
 from mixfw_mediation import results, text
 from mixfw_mediation.model import IDENTITY, LOG, LOG_HAZARD, LOGIT, MediationModel, mediator_weights
 from mixfw_mediation.plots import all_plots
 from mixfw_mediation.remainders import remainders
+from mixfw_mediation.tables import split_table
 
 LINKS = {OUTCOME_SCALE: IDENTITY, "log odds ratio": LOGIT, "log rate ratio": LOG, "log hazard ratio": LOG_HAZARD}
 
@@ -125,6 +127,9 @@ class Mediation(Method):
 
     def plots(self, result: xr.DataTree) -> Iterator[Plot]:
         return all_plots(result.to_dataset())
+
+    def paper_tables(self, result: xr.Dataset) -> Iterator[EstimateTable]:
+        yield split_table(result, self.mediator)
 
     def _check_mediator(self, problem: Problem) -> None:
         mediator = problem.inputs["mediator"][0].without_absent_levels()

@@ -4,24 +4,29 @@ from collections.abc import Iterator
 
 import xarray as xr
 
-from mixfw.plugin import OUTCOME_SCALE, Plot
-from mixfw.plugin.figures import COLOURS, MOST_FEATURES_SHOWN, draw_intervals, feature_panels, strongest
+from mixfw.plugin import Plot
+from mixfw.plugin.family import ratio_name
+from mixfw.plugin.figures import ForestRow, forest, strongest
 from mixfw_mediation.results import PARTS
+
+MOST_FEATURES = 14
 
 
 def all_plots(result: xr.Dataset) -> Iterator[Plot]:
-    """The three effects side by side, for all the features together and for each."""
-    top, scale = strongest(result), result["total"].attrs["scale"]
-    figure, panels = feature_panels(["All together", *top["feature"].values], len(PARTS))
-    for axes, (name, (label, _)) in zip(panels, PARTS.items(), strict=True):
-        draw_intervals(axes, result, name, color=COLOURS[1])
-        draw_intervals(axes, top, f"feature_{name}", shift=1)
-        axes.set_xlabel(label if scale == OUTCOME_SCALE else f"{label}\n({scale})")
-    for axes in panels[1:]:
-        axes.sharex(panels[0])
-    panels[0].autoscale(axis="x")
-    shown = f" Shown are the {MOST_FEATURES_SHOWN} strongest features." * (
-        result.sizes["feature"] > MOST_FEATURES_SHOWN
-    )
+    """The three effects of all the features together, and of each."""
+    top, ratio = strongest(result, MOST_FEATURES), ratio_name(result["total"].attrs["scale"])
+
+    def rows_of(heading: str, own: xr.Dataset, prefix: str) -> Iterator[ForestRow]:
+        yield ForestRow(heading, is_heading=True)
+        for name, (label, _) in PARTS.items():
+            shown = prefix + name + "_ratio" * bool(ratio)
+            value, lower, upper = (float(own[shown + end]) for end in ("", "_lower", "_upper"))
+            yield ForestRow(label, (value, lower, upper))
+
+    rows = list(rows_of("All together", result, ""))
+    for place, feature in enumerate(top["feature"].values.tolist()):
+        rows += rows_of(feature, top.isel(feature=place), "feature_")
+    figure = forest(rows, f"{(ratio or 'change in the outcome').capitalize()} per quantile (95% CI)", bool(ratio))
     caption = "The effect of one quantile more, and its parts beside and through the mediator, with 95% intervals."
+    shown = f" Shown are the {MOST_FEATURES} strongest features." * (result.sizes["feature"] > MOST_FEATURES)
     yield Plot("effects", figure, caption + shown)

@@ -30,6 +30,7 @@ from mixfw.plugin import (
 from mixfw.plugin.helpers import SCORE_TEST, at_joint_percentiles, score_test, scoring_variables
 from mixfw.plugin.modifiers import adjusted_for_modifier, check_modifier, modifier_of, modifier_strata
 from mixfw.plugin.problem import DESIGN_KEYS
+from mixfw.plugin.tables import EstimateTable
 from mixfw_qgcomp.model.inference import fit_models
 from mixfw_qgcomp.model.marginal import modified_design, polynomial_design, saturated_design
 from mixfw_qgcomp.model.outcome import LogBinomial, OutcomeModel, Tobit
@@ -43,6 +44,7 @@ from mixfw_qgcomp.model.splits import partial_effects
 from mixfw_qgcomp.options import SURVIVAL_REPLICATES, QgcompOptions
 from mixfw_qgcomp.plots import all_plots
 from mixfw_qgcomp.results import QgcompResults
+from mixfw_qgcomp.tables import all_tables
 from mixfw_qgcomp.text import CANNOT_BEND, cautions, collinearity_warning, findings, sentences
 
 OPTION_SUITS: dict[str, Callable[[Family], bool]] = {
@@ -175,6 +177,9 @@ class Qgcomp(QgcompOptions):
 
     def plots(self, result: xr.DataTree) -> Iterator[Plot]:
         return all_plots(result.to_dataset())
+
+    def paper_tables(self, result: xr.Dataset) -> Iterator[EstimateTable]:
+        return all_tables(self, result)
 
     def _scoring(self, problem: Problem) -> FeatureScoring:
         if isinstance(self.breaks, dict):

@@ -9,7 +9,7 @@ import xarray as xr
 from mixfw.plugin import LINK_SCALES, OUTCOME_SCALE, Plot, correlation_map, feature_panels, figures
 from mixfw.plugin.family import ratio_name
 from mixfw.plugin.figures import COLOURS, INK, SIGN_COLOURS
-from mixfw.plugin.results import limits_text
+from mixfw.plugin.results import estimate_text
 from mixfw_qgcomp.results import LOG_ODDS_RATIO, LOG_RISK_RATIO, scale_of, slices_of
 
 if TYPE_CHECKING:
@@ -54,7 +54,10 @@ def _draw_estimates(axes: "Axes", result: xr.Dataset, name: str, what: str, **st
     limits = {shown + end: result[shown + end].values.ravel() for end in ("", "_lower", "_upper")}
     flat = xr.Dataset({key: ("row", values) for key, values in limits.items()})
     figures.draw_intervals(axes, flat, shown, is_ratio=is_ratio, **style)
-    figures.draw_numbers(axes, list(map(limits_text, *limits.values())))
+    figures.draw_numbers(
+        axes,
+        [estimate_text(value, lower, upper, is_ratio) for value, lower, upper in zip(*limits.values(), strict=True)],
+    )
     quantity = ratio_name(scale) if is_ratio else "change in the outcome" if scale == OUTCOME_SCALE else scale
     axes.set_xlabel(f"{str(quantity).capitalize()}{what} (95% CI)")
 

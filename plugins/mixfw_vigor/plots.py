@@ -187,4 +187,9 @@ def _trace(result: xr.Dataset) -> Plot:
     draw_line(axes, result["iteration"], result["residual_trace"], marker=".", color=COLOURS[0], markersize=3)
     axes.locator_params(axis="x", integer=True, min_n_ticks=1)
     axes.set(xlabel="Sweep", ylabel="Residual variance")
-    return Plot("convergence", figure, "The residual variance after each sweep of the best start. It should level off.")
+    return Plot(
+        "convergence",
+        figure,
+        "The residual variance after each sweep of the best start. It should level off.",
+        is_diagnostic=True,
+    )

@@ -57,7 +57,7 @@ def bwqs_plots(result: xr.DataTree) -> Iterator[Plot]:
         record(density, "step", x=counts, y=edges[:-1], y_end=edges[1:])
     trace.set(xlabel="Draw", ylabel="Slope of the index")
     density.set(xticks=[], xlabel="Density")
-    yield Plot("trace", figure, "The slope's draws in each chain. The chains should overlap.")
+    yield Plot("trace", figure, "The slope's draws in each chain. The chains should overlap.", is_diagnostic=True)
 
 
 def lwqs_plots(result: xr.Dataset, time_column: str) -> Iterator[Plot]:

@@ -12,11 +12,11 @@ from matplotlib.lines import Line2D
 from mixfw.base.wording import listing
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.roc import roc_curve
-from mixfw.plugin.family import OUTCOME_SCALE
-from mixfw.plugin.figures import COLOURS, GREY, INK, MARKERS, Plot, draw_line, new_figure
+from mixfw.plugin.family import OUTCOME_SCALE, ratio_name
+from mixfw.plugin.figures import COLOURS, GREY, INK, MARKERS, Plot, draw_line, new_figure, ratio_axis
 from mixfw.plugin.results import JOINT_PERCENTILES
 from mixfw.report.details import BASELINE
-from mixfw.report.summary import ModelSummary, OutcomeSummary
+from mixfw.report.summary import LARGEST_LOG_RATIO, ModelSummary, OutcomeSummary
 
 MANY_FEATURES = 25
 MOST_PAIRS = 3
@@ -38,6 +38,8 @@ def add_legend(figure: Figure, lines: Sequence[Line2D]) -> None:
 
 def change_label(quantity: str, scale: str) -> str:
     """The label of an axis of effects."""
+    if ratio := ratio_name(scale):
+        return ratio.capitalize()
     return f"Change in {quantity}" + ("" if scale == OUTCOME_SCALE else f"\n({scale})")
 
 
@@ -48,20 +50,31 @@ def joint_plots(outcome: OutcomeSummary) -> Iterator[Plot]:
         places = [place for place, own in scales.items() if own == scale]
         figure, tables = new_figure(3.3), []
         axes = figure.subplots()
-        axes.axhline(0, color=GREY, linewidth=0.8)
+        ratio = ratio_name(scale)
+        axes.axhline(1 if ratio else 0, color=GREY, linewidth=0.8)
         shifts = (np.arange(len(places)) - (len(places) - 1) / 2) * min(2, 12 / len(places))
         for place, shift in zip(places, shifts, strict=True):
             model, style, at = outcome.models[place], series_style(place), np.array(JOINT_PERCENTILES) + shift
             own = {name: model.result[name].values for name in ("percentile", "joint", "joint_lower", "joint_upper")}
-            axes.vlines(at, own["joint_lower"], own["joint_upper"], color=style["color"], linewidth=1.5)
-            axes.plot(at, own["joint"], markersize=5, linewidth=0.7, label=model.flagged, **style)
+            lower, upper = (_shown(own[end], ratio) for end in ("joint_lower", "joint_upper"))
+            axes.vlines(at, lower, upper, color=style["color"], linewidth=1.5)
+            axes.plot(at, _shown(own["joint"], ratio), markersize=5, linewidth=0.7, label=model.flagged, **style)
             tables.append({"model": model.flagged, **own})
         truth = outcome.true_joint if outcome.true_joint and outcome.true_joint.scale == scale else None
         if truth:
-            axes.plot(JOINT_PERCENTILES, truth.values, color="black", linestyle="--", linewidth=1.4, label="truth")
+            axes.plot(
+                JOINT_PERCENTILES,
+                _shown(truth.values, ratio),
+                color="black",
+                linestyle="--",
+                linewidth=1.4,
+                label="truth",
+            )
             tables.append({"model": "truth", "percentile": JOINT_PERCENTILES, "joint": truth.values})
         axes.set_xticks(JOINT_PERCENTILES)
         axes.set(xlabel="Percentile of every feature", ylabel=change_label(outcome.analysis.quantity, scale))
+        if ratio:
+            ratio_axis(axes, "y")
         add_legend(figure, axes.lines[1:])
         yield Plot(
             "joint" if scale == OUTCOME_SCALE else f"joint_{scale}",
@@ -70,6 +83,10 @@ def joint_plots(outcome: OutcomeSummary) -> Iterator[Plot]:
             + (" The dashed line is the truth." if truth else ""),
             data=pd.concat(map(pd.DataFrame, tables)),
         )
+
+
+def _shown(values: Floats, ratio: str | None) -> Floats:
+    return np.exp(values.clip(-LARGEST_LOG_RATIO, LARGEST_LOG_RATIO)) if ratio else values
 
 
 def agreement_plots(outcome: OutcomeSummary) -> Iterator[Plot]:

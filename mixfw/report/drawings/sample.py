@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from mixfw.base.wording import listing
 from mixfw.data.provenance import Analysis
 from mixfw.engine.description import ALL, MOST_IN_FIGURES, PERCENTILES, UNDER_LIMIT
+from mixfw.plugin.expressions.wording import in_words
 from mixfw.plugin.figures import COLOURS, GREY, INK, Plot, correlation_map, draw_histogram, feature_panels, new_figure
 from mixfw.report.facts import flow_table
 from mixfw.report.summary import OutcomeSummary
@@ -18,7 +20,8 @@ from mixfw.report.table_one import TableOne
 MOST_GAPS_NAMED = 6
 WIDE_RANGE = 30
 """Positive values whose largest is this many times their smallest get a logarithmic axis."""
-BOX_CHARACTERS = 46
+BOX_CHARACTERS = 42
+FLOW_INCHES, MARGIN = 7, 0.03
 STEP_INCHES, LINE_INCHES = 0.6, 0.15
 
 
@@ -30,7 +33,11 @@ def flow_diagram(analysis: Analysis) -> Iterator[Plot]:
     gaps = listing((f"{analysis.shown(name)} {count:,}" for name, count in analysis.missing.items()), MOST_GAPS_NAMED)
     boxes = [("", f"{analysis.rows_read:,} rows read")]
     for place, (name, condition, excluded, unknown, left) in enumerate(table.values[1:].tolist(), 1):
-        why = f"with missing values ({gaps})" if place == complete else f"not meeting {condition}"
+        why = (
+            f"with missing values ({gaps})"
+            if place == complete
+            else f"not meeting: {in_words(condition, analysis.shown)}"
+        )
         lost = f"{excluded:,} excluded, {why}" + (f" (unknown for {unknown:,})" if unknown else "")
         boxes.append(
             (lost if excluded else "", f"{left:,} analysed" if place == complete else f"{left:,} left: {name}")
@@ -38,7 +45,7 @@ def flow_diagram(analysis: Analysis) -> Iterator[Plot]:
     wrapped = [[textwrap.fill(text, BOX_CHARACTERS, max_lines=6) for text in pair] for pair in boxes]
     heights = [STEP_INCHES + LINE_INCHES * sum(text.count("\n") for text in pair) for pair in wrapped]
     depths = np.cumsum(heights) - heights[0] / 2
-    figure = new_figure(sum(heights), width=7)
+    figure = new_figure(sum(heights), width=FLOW_INCHES)
     axes = figure.add_axes((0, 0, 1, 1), xlim=(0, 1), ylim=(sum(heights), 0))
     figure.set_layout_engine(None)
     axes.set_axis_off()
@@ -49,6 +56,10 @@ def flow_diagram(analysis: Analysis) -> Iterator[Plot]:
         if lost:
             axes.plot([0.25, 0.52], [depth - height / 2] * 2, color=INK, linewidth=0.8)
             axes.text(0.52, depth - height / 2, lost, va="center", bbox=frame | {"facecolor": "white"})
+    renderer = FigureCanvasAgg(figure).get_renderer()  # type: ignore[no-untyped-call]
+    right = max(text.get_window_extent(renderer).x1 for text in axes.texts) / figure.bbox.width + MARGIN
+    figure.set_figwidth(FLOW_INCHES * max(1, right))  # wide letters can carry a box past the edge
+    axes.set_xlim(0, max(1, right))
     yield Plot("flow", figure, "Participant flow. A row may lack several values.", data=table)
 
 

@@ -15,9 +15,10 @@ from mixfw.plugin import FAMILIES, Capabilities, Context, InputError, Method, Pl
 from mixfw.plugin.helpers import SCORE_TEST, named_columns, score_test
 from mixfw.plugin.modifiers import adjusted_for_modifier, check_modifier, modifier_strata
 from mixfw.plugin.problem import DESIGN_KEYS
+from mixfw.plugin.tables import EstimateTable
 from mixfw_baselines.model import shapes, structure
 from mixfw_baselines.model.scan import scan
-from mixfw_baselines.single import plots, results, text
+from mixfw_baselines.single import plots, results, tables, text
 from mixfw_baselines.single.options import SingleOptions
 from mixfw_baselines.single.results import Shapes
 from mixfw_baselines.single.steps import steps_of
@@ -104,6 +105,9 @@ class Single(SingleOptions, Method):
 
     def plots(self, result: xr.DataTree) -> Iterator[Plot]:
         return plots.all_plots(self, result.to_dataset())
+
+    def paper_tables(self, result: xr.Dataset) -> Iterator[EstimateTable]:
+        return tables.all_tables(self, result)
 
     def _with_inflation(
         self, slopes: Slopes, shaped: dict[int, Shapes], problem: Problem, ctx: Context

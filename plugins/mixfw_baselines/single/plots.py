@@ -1,15 +1,14 @@
 """The figures of `single`. Ratios stand on a log axis, and a figure that leaves features out says which."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
 
-from mixfw.plugin import OUTCOME_SCALE, Plot, feature_panels, figures, labels_of, listing, panel_grid
+from mixfw.plugin import OUTCOME_SCALE, Plot, figures, labels_of, listing, panel_grid
 from mixfw.plugin.family import ratio_name
-from mixfw.plugin.figures import COLOURS, GREY, MOST_FEATURES_SHOWN, strongest
-from mixfw.plugin.results import limits_text
+from mixfw.plugin.figures import GREY, MOST_FEATURES_SHOWN, ForestRow, strongest
 from mixfw_baselines.single.options import SingleOptions
 from mixfw_baselines.single.results import OWN_STEP
 from mixfw_baselines.single.text import step_of
@@ -20,14 +19,6 @@ if TYPE_CHECKING:
 MOST_ROWS = 60
 MOST_CURVES = 12
 MARKED_PERCENTILES = [10, 50, 90]
-
-
-class Row(NamedTuple):
-    """A line of a forest plot. One without limits is a heading, and `note` then stands in place of its numbers."""
-
-    label: str
-    limits: tuple[float, ...] = (np.nan,) * 3
-    note: str = ""
 
 
 def all_plots(options: SingleOptions, result: xr.Dataset) -> Iterator[Plot]:
@@ -56,7 +47,7 @@ def _effects(result: xr.Dataset) -> Plot:
     for own in sorted(features, key=lambda own: bool(own.get("n_levels", 0))):
         name = own["feature"].item()
         if own.get("n_levels", 0):
-            rows.append(Row(name, note=_p_text("p", own["effect_p"])))
+            rows.append(ForestRow(name, note=_p_text("p", own["effect_p"]), is_heading=True))
             for level in np.flatnonzero(own["level_feature"].values == name):
                 label = own["level"].values[level].removeprefix(name).removeprefix("[").removesuffix("]")
                 rows.append(_row(label, own.isel(level=level), "level_effect"))
@@ -71,7 +62,7 @@ def _quantiles(result: xr.Dataset) -> Plot:
     features, left_out = _shown(result, MOST_ROWS // (result.sizes["quantile"] + 1))
     rows = []
     for own in features:
-        rows.append(Row(own["feature"].item(), note=_p_text("p for trend", own["trend_p"])))
+        rows.append(ForestRow(own["feature"].item(), note=_p_text("p for trend", own["trend_p"]), is_heading=True))
         for place, number in enumerate(own["quantile"].values):
             group = own.isel(quantile=place)
             cases = f"{float(group['quantile_cases']):,.0f} / " if "quantile_cases" in group else "n = "
@@ -85,7 +76,9 @@ def _strata(result: xr.Dataset, modifier: str) -> Plot:
     features, left_out = _shown(result, max(1, MOST_ROWS // (result.sizes["stratum"] + 1)))
     rows = []
     for own in features:
-        rows.append(Row(_with_step(own), note=_p_text("p for interaction", own["interaction_zero_p"])))
+        rows.append(
+            ForestRow(_with_step(own), note=_p_text("p for interaction", own["interaction_zero_p"]), is_heading=True)
+        )
         if own.get("n_levels", 0) <= 2:
             rows += [_row(str(level), own.sel(stratum=level), "stratum_effect") for level in own["stratum"].values]
     caption = f"Each feature's effect at each level or quartile of {modifier}, with 95% intervals."
@@ -118,22 +111,14 @@ def _curves(result: xr.Dataset) -> Plot:
     return Plot("splines", figure, caption + left_out)
 
 
-def _forest(rows: Sequence[Row], result: xr.Dataset, against: str) -> "Figure":
-    figure, (axes,) = feature_panels([row.label for row in rows])
-    values, lower, upper = np.array([row.limits for row in rows]).T
-    drawn = xr.Dataset({"x": ("row", values), "x_lower": ("row", lower), "x_upper": ("row", upper)})
-    figures.draw_intervals(axes, drawn, "x", is_ratio="effect_ratio" in result, color=COLOURS[0])
-    figures.draw_numbers(axes, [row.note or limits_text(*row.limits) for row in rows])
-    for label, row in zip(axes.get_yticklabels(), rows, strict=True):
-        label.set_fontweight("bold" if row.note and np.isnan(row.limits[0]) else "normal")
-    axes.set_xlabel(f"{_quantity(result)}{against} (95% CI)")
-    return figure
+def _forest(rows: Sequence[ForestRow], result: xr.Dataset, against: str) -> "Figure":
+    return figures.forest(rows, f"{_quantity(result)}{against} (95% CI)", "effect_ratio" in result)
 
 
-def _row(label: str, own: xr.Dataset, name: str) -> Row:
+def _row(label: str, own: xr.Dataset, name: str) -> ForestRow:
     shown = f"{name}_ratio" if f"{name}_ratio" in own else name
-    limits = tuple(float(own.variables[shown + end].values) for end in ("", "_lower", "_upper"))
-    return Row(label, limits, "reference" if own.variables[f"{name}_se"].values == 0 else "")
+    value, lower, upper = (float(own.variables[shown + end].values) for end in ("", "_lower", "_upper"))
+    return ForestRow(label, (value, lower, upper), "reference" if own.variables[f"{name}_se"].values == 0 else "")
 
 
 def _shown(result: xr.Dataset, most: int) -> tuple[list[xr.Dataset], str]:

@@ -71,7 +71,7 @@ def findings(options: SingleOptions, result: xr.Dataset) -> Iterator[str]:
     for name, what in tests.items():
         if name in result and len(p := result[name].to_series().dropna().sort_values()):
             named = listing(f"{feature} (p = {own:.2g})" for feature, own in p[p < LEVEL].items())
-            yield f"Tests of {what}, unadjusted: {named or f'none has p < {LEVEL}'}."
+            yield f"Tests of {what}, each on its own: {named or f'none has p < {LEVEL}'}."
     yield from hazards_findings(result)
 
 

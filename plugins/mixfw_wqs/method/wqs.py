@@ -13,6 +13,7 @@ from mixfw.plugin import FAMILIES, Capabilities, Column, Context, InputError, Pl
 from mixfw.plugin.helpers import named_columns, score_test
 from mixfw.plugin.method import Wanted
 from mixfw.plugin.problem import DESIGN_KEYS
+from mixfw.plugin.tables import EstimateTable, mixture_table, rows_over, value_at
 from mixfw_wqs import plots, results, text
 from mixfw_wqs.method.shared import (
     HoldoutMethod,
@@ -132,6 +133,11 @@ class Wqs(WqsOptions, HoldoutMethod):
 
     def plots(self, result: xr.DataTree) -> Iterator[Plot]:
         return plots.wqs_plots(result.to_dataset())
+
+    def paper_tables(self, result: xr.Dataset) -> Iterator[EstimateTable]:
+        scale = FAMILIES[result.attrs["family"]].scale
+        rows = rows_over(result, "beta", "Per quantile of the index" if self.q else "Per unit of the index", scale)
+        yield mixture_table([row for row in rows if not np.isnan(value_at(result, "beta", row.at))])
 
     def _check_family(self, problem: Problem) -> None:
         if self.zeros and not problem.family.is_count:

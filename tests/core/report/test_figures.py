@@ -1,9 +1,12 @@
+import io
+
 import matplotlib
 import numpy as np
 import pytest
 import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 from mixfw.numerics.roc import roc_curve
@@ -44,10 +47,11 @@ def test_a_strangers_figure_gets_its_stamp_and_real_fonts(monkeypatch):
     monkeypatch.setitem(matplotlib.rcParams, "pdf.compression", 0)
     (latin, greek), faults = draw_images([Drawing("own", plots, stamp="ignores weights")])
     assert faults == [MISSING_GLYPHS]
-    assert latin.png.startswith(b"\x89PNG")
-    assert all(f"({text})".encode() in latin.pdf for text in ("Lead", "IQ", "1000", "ignores weights", "$\\\\frac$"))
-    assert b"/Helvetica" in latin.pdf
-    assert b"/FontFile2" in greek.pdf
+    picture = Image.open(io.BytesIO(latin.png))
+    assert (picture.width, picture.info["dpi"]) == (2400, pytest.approx((300, 300), 1e-4))
+    assert {(255, 255, 255), (0, 0x72, 0xB2)} < {colour for _, colour in picture.convert("RGB").getcolors(2**16)}
+    for image in (latin, greek):
+        assert image.pdf.count(b"/FontFile2") == image.pdf.count(b"/Type /FontDescriptor") > 0
     assert (latin.caption, set(latin.data["caveats"])) == ("About Lead.", {"ignores weights"})
 
 

@@ -93,7 +93,7 @@ def test_no_cell_of_any_csv_is_a_formula(folder):
 
 
 def test_an_ignore_shows_in_every_table_and_figure_of_the_method(folder):
-    own = list(folder.glob("*/*_b_*.csv"))
+    own = list(folder.glob("*/*ltbgt*.csv"))
     assert len(own) == 5
     assert all(re.search("ignore.*weights", path.read_text("utf-8"), re.DOTALL) for path in own)
 

@@ -63,14 +63,14 @@ def test_every_file_comes_back_to_the_byte(make, cohort, tmp_path, monkeypatch, 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("release", "figure", "shown"),
-    [("0.1.0", "y_qgcomp_weights", "(95% interval)"), ("0.2.0", "variants_joint", "share of the half-samples")],
+    [("0.1.0", "y_qgcomp_weights", "(95% CI)"), ("0.2.0", "variants_joint", "share of the half-samples")],
 )
 def test_an_older_run_shows_what_it_holds(release, figure, shown, rebuilt):
     files = rebuilt(STORED / f"{release}.nc")
     page = files["report.html"].decode()
     assert f"figures/{figure}.png" in files
     assert shown in page
-    assert "psi (95% interval)" in page
+    assert "Psi (95% CI)" in page
     assert "kept neither Table 1 nor the methods text" in page
     assert "failed (" not in page
     assert "could not be worded" not in page

@@ -22,6 +22,7 @@ def test_the_page_leads_with_the_comparison_and_needs_no_network(write_spec, coh
         "model-1",
         "model-2",
         "diagnostics",
+        "tables",
         "methods",
         "warnings",
         "files",
@@ -64,7 +65,7 @@ def test_estimates_over_further_dimensions_get_their_tables():
     variables = estimates("coef", category=2, term=2) | estimates("psi", power=1) | estimates("curve", grid=50)
     coords = {"feature": ["a"], "category": ["x", "y"], "term": ["µg/L", "µg/L"], "power": [2]}
     psi, coef = details(xr.DataTree(xr.Dataset(variables | {"score": ("feature", [1.0])}, coords)))
-    assert (coef.title, coef.headings) == ("Coefficients, for each category", ["Coef (95% interval)"])
+    assert (coef.title, coef.headings) == ("Coefficients, for each category", ["Coef (95% CI)"])
     assert coef.rows[1] == ["µg/L", "y", "2.0 (0.0 to 4.0)"]
     assert psi.rows == [["2", "0.0 (-2.0 to 2.0)"]]
 

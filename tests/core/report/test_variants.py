@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -31,11 +32,20 @@ def test_variants_stand_side_by_side_and_share_an_axis_only_with_their_outcome(s
     assert [arm.change for arm in analyses.arms[-2:]] == ["without the feature a", "outcome z"]
     of_y, of_z = joint_forests(analyses)
     assert (of_y.data["analysis"].tolist(), of_z.data["analysis"].tolist()) == (names[:4], names[4:])
-    assert of_y.data["joint"].iloc[2] == summary.tree["variants/sexes/M/qgcomp/joint"].sel(percentile=87.5)
+    assert of_y.data["estimate"].iloc[2] == summary.tree["variants/sexes/M/qgcomp/psi"]
     row = next(row for row in analyses.feature_rows("qgcomp") if row.feature == "a")
     assert [cell.sign for cell in row.cells] == [1, 1, 1, 0, -1]
-    (plot,) = feature_forest(analyses, "qgcomp")
-    assert "effect" not in plot.data
+    assert [set(plot.data["analysis"]) for plot in feature_forest(analyses, "qgcomp")] == [{*names[:4]}, {names[4]}]
+
+
+def test_the_forests_hold_every_feature_of_many_subgroups(summary_of, cohort):
+    noise = pd.DataFrame(np.random.default_rng(1).normal(size=(120, 8))).add_prefix("n")
+    frame = noise.join(cohort).assign(g=list("abcdefghij") * 12)
+    summary = summary_of(frame, ["single"], {"variants": {"groups": {"by": "g"}}}, features="n*", covariates=[])
+    drawn = pd.concat(plot.data for plot in feature_forest(side_by_side(summary)[0], "single"))
+    assert drawn.groupby("label").size().to_dict() == dict.fromkeys(noise, 11)
+    tested = summary.tree["heterogeneity/groups/single/effect_heterogeneity_p"].to_series()
+    assert drawn.groupby("label")["interaction_p"].max().to_dict() == tested.to_dict()
 
 
 def test_a_warning_is_given_once_with_the_variants_that_raised_it(summary_of):

@@ -30,7 +30,7 @@ def test_the_methods_text_follows_the_spec_and_numbers_its_sources(summary_of, c
     )
     text = methods_text(summary)
     for said in (
-        "code == 1 (110 left; this was unknown for 10 of those excluded)",
+        "code is 1 (110 left; this was unknown for 10 of those excluded)",
         "3 features: Arsenic, b and c",
         "Values of the features were log-transformed (base 2)",
         "age and sex (reference F)",
@@ -69,7 +69,7 @@ def test_a_rule_that_refits_shows_its_evidence_and_a_log_ratio_its_ratio(summary
     assert {row.feature: row.cells[0].note for row in outcome.rows} == {
         name: f"in {value:.0%}" for name, value in share.to_series().items()
     }
-    assert float(re.search(r"; odds ratio ([\d.]+)", joint.text)[1]) == float(f"{np.exp(joint.value):.3g}")
+    assert float(re.search(r"^odds ratio ([\d.]+)", joint.text)[1]) == pytest.approx(np.exp(joint.value), 0.02)
 
 
 def test_the_methods_text_names_the_statistic_that_a_permutation_test_used(summary_of):

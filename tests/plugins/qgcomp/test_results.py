@@ -178,7 +178,7 @@ def test_the_report_uses_the_columns_labels_and_records_its_figures(study, tmp_p
     page = (tmp_path / "report.html").read_text()
     for words in ("By Sex at birth:", "Lead times Body mass", "vary with Sex at birth", "marked by Training half"):
         assert words in page
-    for cell in ("Lead:Body mass", "Lead:Sex at birth[M]", "Odds ratio (95% interval)", ">Weight<"):
+    for cell in ("Lead:Body mass", "Lead:Sex at birth[M]", "odds ratio (95% CI)", ">Weight<"):
         assert cell in page
     weights, curve = (pd.read_csv(tmp_path / f"figures/qgcomp_{name}.csv") for name in ("weights", "curve"))
     bars = weights[weights["mark"] == "bar"].set_index("y_name")
