@@ -203,7 +203,8 @@ def _descend(
             largest = 0.0
             if size > SHUFFLE_ABOVE:
                 state = _shuffle(order, state)
-            for j in order:
+            for place in range(size):
+                j = order[place]
                 if gram[j, j] > 0:
                     free = pull[j] + gram[j, j] * coef[j]
                     shrunk = max(abs(free) - penalty * absolute[j], 0.0) / (gram[j, j] + penalty * squared[j])

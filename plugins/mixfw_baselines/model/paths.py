@@ -81,7 +81,8 @@ class WorkingSet:
     def __init__(self, columns: Floats, terms: Ints, free: int) -> None:
         self.terms, self.x, self.free = terms, columns[terms].T, free
         self.eta: Floats | None = None
-        self.information = self.inverse = self.carried = self.gram = np.empty((0, 0))
+        empty: Floats = np.empty((0, 0))
+        self.information = self.inverse = self.carried = self.gram = empty
 
     def take_information(self, eta: Floats, point: GlmPoint | Hazards) -> None:
         """Compute the information at `point`, the likelihood at `eta`. This is the costly part of a step."""
