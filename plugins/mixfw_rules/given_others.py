@@ -29,6 +29,8 @@ from mixfw_rules.many_rows import slopes_in_many_rows
 FULLEST = 0.6
 """One regression holds all the features if their terms are no more than this share of the rows, or of the events."""
 NEIGHBOURS, COMPONENTS = 20, 3
+FAR_FROM_SELECTION = 1.8
+"""Of too many features, those whose rough |z| is under this keep it, and get no regression of their own."""
 NOTHING_LEFT = 1e-6
 """A term that others explain but for this share of its variance cannot be tested."""
 
@@ -134,10 +136,39 @@ class GivenOthers:
                     return self._tests(self.regression, self.terms.pick(self.terms.kind < kinds), candidates)
             return found
         for index, members in enumerate(candidates):
+            regression, terms = self._neighbourhood(members)
+            rough = np.array([self._rough_z(regression, terms, members, kind) for kind in range(self.kinds)])
+            if (np.abs(rough) < FAR_FROM_SELECTION).all():
+                found.z[:, index] = rough
+                continue
             with suppress(NoMaximum):
-                own = self._tests(*self._neighbourhood(members), [members])
+                own = self._tests(regression, terms, [members])
                 found.z[:, index], found.is_joint[:, index] = own.z[:, 0], own.is_joint[:, 0]
         return found
+
+    @cached_property
+    def _residuals(self) -> Floats | None:
+        """Those of the regression on the covariates, if it has one for each row."""
+        regression = self.regression
+        if regression.sets is not None or regression.roles.count("mean") > 1:
+            return None
+        with suppress(NoMaximum):
+            return regression.residuals(regression.fit().coef if regression.terms else np.empty(0))[:, 0]
+        return None
+
+    def _rough_z(self, regression: Regression, terms: FeatureTerms, members: Ints, kind: int) -> float:
+        """From the partial correlation of the members' sum with `_residuals`. NaN if that cannot stand for a test."""
+        is_own = np.isin(terms.feature, members)
+        own = terms.values[:, is_own & (terms.kind == kind)]
+        if self._residuals is None or own.shape[1] != len(members):
+            return np.nan
+        others = np.column_stack([regression.columns, terms.values[:, ~is_own & (terms.kind < self.kinds)]])
+        others -= others.mean(axis=0)
+        both = standardised(np.column_stack([own @ np.sign(own[:, 0] @ own), self._residuals]))
+        gram, across = others.T @ others, others.T @ both
+        gram += np.diag(NOTHING_LEFT * np.diagonal(gram) + NOTHING_LEFT)
+        (xx, xy), (_, yy) = both.T @ both - across.T @ np.linalg.solve(gram, across)
+        return float(xy * np.sqrt((len(both) - len(gram)) / (xx * yy))) if min(xx, yy) > 1 else np.nan
 
     @cached_property
     def _lines(self) -> Floats:
