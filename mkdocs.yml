@@ -32,6 +32,7 @@ nav:
   - index.md
   - Learning:
       - tutorial.md
+      - paper.md
       - choosing.md
       - gallery.md
       - from-r.md

@@ -214,7 +214,7 @@ def correlation_map(correlation: Any, names: Sequence[Any], meaning: str) -> "Fi
     figure.set_layout_engine("compressed")
     axes = figure.subplots()
     draw_correlations(axes, correlation, names)
-    figure.colorbar(axes.images[0], label=meaning, ticks=[-1, 0, 1])
+    figure.colorbar(axes.collections[0], label=meaning, ticks=[-1, 0, 1])
     return figure
 
 
@@ -222,7 +222,9 @@ def draw_correlations(axes: "Axes", correlation: Any, names: Sequence[Any]) -> N
     """A square matrix from -1 to 1. A NaN is grey."""
     down, across = np.indices(np.shape(correlation))
     record(axes, "cell", x=across, y=down, value=correlation)
-    axes.imshow(correlation, cmap="RdBu_r", vmin=-1, vmax=1)
+    edges = np.arange(len(names) + 1) - 0.5
+    axes.pcolormesh(edges, edges, correlation, cmap="RdBu_r", vmin=-1, vmax=1)  # an image is slow to resample
+    axes.set(ylim=edges[[-1, 0]], aspect="equal")
     size = "medium" if len(names) <= MOST_FEATURES_SHOWN / 2 else "x-small"
     axes.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor", size=size)
     axes.set_yticks(range(len(names)), names, size=size)

@@ -214,8 +214,9 @@ def limits_text(value: float, lower: float, upper: float) -> str:
 
 def estimate_text(value: float, lower: float, upper: float, is_ratio: bool = False) -> str:
     """Such as `1.25 (1.04 to 1.51)`. A ratio has two decimals, unless its interval needs more."""
-    if is_ratio and lower >= 0.1 and upper - lower >= 0.05 and upper < 100:
-        return f"{value:.2f} ({lower:.2f} to {upper:.2f})"
+    if is_ratio and lower >= 0.1 and upper - lower >= 0.005 and upper < 100:
+        style = ".2f" if upper - lower >= 0.05 else ".3f"
+        return f"{value:{style}} ({lower:{style}} to {upper:{style}})"
     if not is_ratio and 0.05 <= upper - lower < 4 and min(abs(lower), abs(upper)) >= 0.005:
         return f"{value:z.2f} ({lower:.2f} to {upper:.2f})".replace("-", MINUS)
     return limits_text(value, lower, upper).replace("-", MINUS)

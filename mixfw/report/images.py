@@ -108,6 +108,9 @@ def draw_images(drawings: Iterable[Drawing]) -> tuple[list[Image], list[str]]:
         warnings.showwarning = note_glyphs  # type: ignore[assignment]
         gc.freeze()  # drawing makes so many objects that the collector would search the whole process several times
         at_exit.callback(gc.unfreeze)
+        if gc.isenabled():
+            gc.disable()  # once for each figure is enough
+            at_exit.callback(gc.enable)
         for drawing in drawings:
             try:
                 for plot in drawing.draw():

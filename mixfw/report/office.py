@@ -5,7 +5,7 @@ import re
 import zipfile
 from collections.abc import Sequence
 from datetime import datetime
-from xml.sax.saxutils import escape
+from html import escape
 
 import docx
 import xlsxwriter
@@ -22,7 +22,7 @@ from mixfw.report.printed import PrintedTable
 FONT, POINTS = "Times New Roman", 9
 UNDATED = datetime(2000, 1, 1)
 """So that the same results give the same bytes."""
-PORTRAIT_CHARACTERS = 125
+PORTRAIT_CHARACTERS = 135
 WIDEST_COLUMN, PADDING = 42, 4
 ROWS_KEPT_TOGETHER = 45
 NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")

@@ -140,7 +140,7 @@ def _correlation_maps(drawn: DrawnTable, result: xr.Dataset) -> Iterator[Plot]:
     for axes, (title, matrix) in zip(panels.flat, maps.items(), strict=True):
         draw_correlations(axes, matrix, names)
         axes.set_title(title)
-    figure.colorbar(panels[0, 0].images[0], ax=panels[:, -1], shrink=0.8 / down, ticks=[-1, 0, 1])
+    figure.colorbar(panels[0, 0].collections[0], ax=panels[:, -1], shrink=0.8 / down, ticks=[-1, 0, 1])
     left_out = _left_out(len(names), len(candidates), drawn, result)
     yield Plot("correlations", figure, f"Rank correlations among the columns.{left_out}")
 

@@ -30,7 +30,7 @@ def flow_diagram(analysis: Analysis) -> Iterator[Plot]:
     if analysis.rows_used == analysis.rows_read:
         return
     table, complete = flow_table(analysis), len(analysis.filters) + 1
-    gaps = listing((f"{analysis.shown(name)} {count:,}" for name, count in analysis.missing.items()), MOST_GAPS_NAMED)
+    gaps = listing((f"{analysis.shown(name)}: {count:,}" for name, count in analysis.missing.items()), MOST_GAPS_NAMED)
     boxes = [("", f"{analysis.rows_read:,} rows read")]
     for place, (name, condition, excluded, unknown, left) in enumerate(table.values[1:].tolist(), 1):
         why = (

@@ -12,6 +12,7 @@ from mixfw.plugin.tables import MIXTURE
 from mixfw.report.contrasts import Contrast, contrasts
 from mixfw.report.drawings.comparison import add_legend, series_style
 from mixfw.report.estimates import Reading
+from mixfw.report.printed import p_text
 from mixfw.report.variants import Arm, SideBySide
 
 MOST_LINES, MOST_FIGURES = 50, 4
@@ -73,7 +74,7 @@ def _rows(contrast: Contrast) -> Iterator[ForestRow]:
         yield ForestRow(model.with_caveats(arm.name), reading.limits)
         is_last = all(other.variant != arm.variant for other, _ in contrast.readings[place:])
         if is_last and not np.isnan(p := contrast.tests.get(arm.variant, np.nan)):
-            yield ForestRow("", note="p for interaction " + ("< 0.001" if p < 0.001 else f"= {p:.2g}"))
+            yield ForestRow("", note=f"p for interaction: {p_text(p)}")
 
 
 def _data(sheet: Sequence[Contrast]) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 import io
 import json
+from pathlib import Path
 
 import docx
 import numpy as np
@@ -27,6 +28,8 @@ from mixfw.report.printed import Line, PrintedTable
 from mixfw.report.table_one import TableOne
 from mixfw.report.variants import side_by_side
 from mixfw_qgcomp.method import Qgcomp
+
+ROOT = Path(__file__).parents[3]
 
 
 def tables_of(summary):
@@ -166,3 +169,15 @@ def test_each_methods_best_features_lead_although_others_have_more_votes():
     certain, blind = result(np.ones(60), np.ones(60, bool), ties_by="size"), result(-np.arange(60), np.arange(60) < 50)
     assert strongest_features(compare({"one": certain}), None)[:3].tolist() == [59, 58, 57]
     assert {55, 56, 57, 58, 59} < {*strongest_features(compare({"one": certain, "other": blind}), None)[:20]}
+
+
+@pytest.mark.slow
+def test_the_example_gives_a_whole_paper_and_is_the_manuals(tmp_path):
+    spec = ROOT / "specs" / "paper.yaml"
+    assert spec.read_text("utf-8") in (ROOT / "docs" / "paper.md").read_text("utf-8")
+    mixfw.run(spec, out=tmp_path, jobs=1)
+    titles = [own.text for own in docx.Document(tmp_path / "tables.docx").paragraphs if own.style.name == "TableTitle"]
+    for subject in ("Characteristics", "Distributions", "Quantile", "Dose-response", "mediation", "Subgroups by Sex"):
+        assert any(subject in title for title in titles)
+    assert "failed (" not in (tmp_path / "report.html").read_text("utf-8")
+    assert "case(" not in (tmp_path / "methods.txt").read_text("utf-8")

@@ -31,7 +31,7 @@ def test_the_page_leads_with_the_comparison_and_needs_no_network(write_spec, coh
     assert all(link.startswith(("#", "data:")) for link in re.findall(r'(?:src|href)="(.*?)"', page))
     assert "113 of 120 rows used" in page
     assert "<li><span>b</span>7</li>" in page
-    assert "a convention: it controls no error rate" in page
+    assert "controls the false discovery rate" in page
     assert page.index("not converged") < page.index("How much together?")
 
 

@@ -97,6 +97,6 @@ def test_a_method_without_scores_claims_no_selection_and_spoils_no_figure(summar
     noise = pd.DataFrame(np.random.default_rng(1).normal(size=(120, 30))).add_prefix("n")
     blind = {"use": "vigor", "name": "blind", "model": "brr", "features": ["a", "b"]}
     summary = summary_of(noise.join(cohort), ["single", blind, "correlation"], features="n*")
-    assert methods_text(summary).count("It scored no feature.") == 1
+    assert methods_text(summary).count("It scores no feature") == 1
     (plot,) = agreement_plots(summary.outcomes[0])
     assert not any("blind" in column for column in plot.data)
