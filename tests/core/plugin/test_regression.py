@@ -10,11 +10,11 @@ import xarray as xr
 from numpy.testing import assert_allclose
 from statsmodels.duration.hazard_regression import PHReg
 
-from mixfw.engine.fitting import apply_rule
+from mixfw.engine.fitting import select_in_run
 from mixfw.numerics.designs import Weighted
 from mixfw.numerics.distributions import Poisson, RowTerms
 from mixfw.numerics.slopes import OneAtATime
-from mixfw.plugin import FAMILIES, Context, Family, Method, Problem, fit_for_rule
+from mixfw.plugin import FAMILIES, Context, Family, Fitted, Method, Problem, fit_for_rule
 from mixfw.spec.entries import method_entries
 from mixfw.spec.registry import installed
 from problems import column, problem_of
@@ -130,7 +130,7 @@ def test_a_new_family_is_worded_and_drawn(frame, entry, monkeypatch):
     problem = problem_of(frame, FEATURES, "y", ["age"], WaitingTime("waiting"))
     (stated,) = method_entries([entry], installed())
     result = fit_for_rule(stated.method, problem, Context(0))
-    result.dataset = apply_rule(result.to_dataset(), stated.rule)
+    result.dataset = select_in_run(stated.rule, Fitted(stated.method, [problem], result), Context(0))
     assert list(stated.method.findings(result))
     assert list(stated.method.plots(result))
     assert "exponential regression" in stated.method.methods_text(problem)
