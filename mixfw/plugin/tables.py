@@ -50,13 +50,17 @@ class EstimateTable:
     """Whether its rows are also compared between subgroups and other variants."""
 
 
-def rows_over(result: xr.Dataset, name: str, label: str = "", scale: str | None = None, **at: Any) -> list[EstimateRow]:
-    """A row for each value of a variable, where `at` fixes some dimensions. The others' labels follow `label`."""
-    free = [str(dim) for dim in result.variables[name].dims if dim not in at]
-    rows = []
-    for place in product(*(result.indexes[dim].tolist() for dim in free)):
-        words = [str(own) if dim == "feature" else f"{dim} {own}" for dim, own in zip(free, place, strict=True)]
-        where = at | dict(zip(free, place, strict=True))
+def rows_over(
+    result: xr.Dataset, name: str, label: str = "", scale: str | None = None, **wording: str
+) -> list[EstimateRow]:
+    """A row for each value of a variable. Its place follows `label`, as in `category b`.
+
+    `wording` words a dimension otherwise, as `part="{} part"` does.
+    """
+    dims, rows, wording = list(map(str, result.variables[name].dims)), [], {"feature": "{}", **wording}
+    for place in product(*(result.indexes[dim].tolist() for dim in dims)):
+        words = [wording.get(dim, f"{dim} {{}}").format(own) for dim, own in zip(dims, place, strict=True)]
+        where = dict(zip(dims, place, strict=True))
         rows.append(EstimateRow(", ".join(filter(None, [label, *words])), name, where, scale=scale))
     return rows
 

@@ -7,6 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from mixfw.base.wording import series
+from mixfw.data.provenance import Analysis
 from mixfw.plugin.tables import MIXTURE
 from mixfw.report.contrasts import Contrast, contrasts
 from mixfw.report.estimates import MOST_FEATURES, Reading, ReadTable, RowKey
@@ -60,7 +61,7 @@ def _of_method(name: str, having: Sequence[tuple[Arm, ReadTable]], analyses: Sid
         columns = [(heading, _with_facts_of(columns[-1][1], readings)) for heading, readings in columns]
         if columns[1:] and any(row.facts for row in stated.rows):
             notes.append(f"Counts and ranges are means over the imputations for the column {columns[-1][0]}.")
-    return _side_by_side(f"{stated.title} and {analysis.title} ({name})", stated.stub, columns, notes)
+    return _side_by_side(f"{stated.title} and {_outcome(analysis)} ({name})", stated.stub, columns, notes)
 
 
 def _with_facts_of(model: dict[RowKey, Reading], readings: dict[RowKey, Reading]) -> dict[RowKey, Reading]:
@@ -77,7 +78,7 @@ def _of_mixture(mixture: Sequence[tuple[str, Sequence[tuple[Arm, ReadTable]]]], 
             by_path.setdefault(arm.path, {}).update({(name, key[1]): own for key, own in table.readings.items()})
     arms = [arm for arm in analyses.adjustments if arm.path in by_path]
     columns = [(_model_heading(arm, analyses), by_path[arm.path]) for arm in arms]
-    title = f"The mixture and {arms[0].outcome.analysis.title}"
+    title = f"The mixture and {_outcome(arms[0].outcome.analysis)}"
     return _side_by_side(title, "Method and contrast", columns, [*notes, *_adjustments(arms, analyses)])
 
 
@@ -137,7 +138,7 @@ def _compared(
             said.append("It is blank where estimates have no standard errors, or stand for different quantities.")
         said += [_left_out(main) * (each[0].table.name != MIXTURE), _abbreviations(every)]
         yield PrintedTable(
-            f"{title}: {about} and {main.outcome.analysis.title}", [headings[at] for at in used], lines, said
+            f"{title}: {about} and {_outcome(main.outcome.analysis)}", [headings[at] for at in used], lines, said
         )
 
 
@@ -157,7 +158,12 @@ def _scores(analyses: SideBySide) -> Iterator[PrintedTable]:
     rules = "; ".join(f"{own.name}: {own.rule}" for own in models)
     notes = [f"* Selected ({rules}).", *(note for own in models for note in _caveats(own.name, [arm])), _left_out(arm)]
     headings = ["Feature", *(f"{own.name}, {own.kind}" for own in models)]
-    yield PrintedTable(f"The importance of each feature for {outcome.analysis.title}", headings, lines, notes)
+    yield PrintedTable(f"The importance of each feature for {_outcome(outcome.analysis)}", headings, lines, notes)
+
+
+def _outcome(analysis: Analysis) -> str:
+    """As a title names it. A survival outcome is known by its event, and not by its column of times."""
+    return f"the time to {analysis.shown(analysis.event)}" if analysis.event else analysis.title
 
 
 def _quantity(readings: Iterable[Reading]) -> tuple[str, bool]:

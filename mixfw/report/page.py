@@ -165,8 +165,8 @@ def _paper_tables(
     for own_analyses in analyses:
         yield from result_tables(own_analyses)
     for groups in by_subgroup:
-        arms = (arm for own in analyses for arm in own.subgroups if arm.variant == groups["variant"])
-        analysis = next(arm.outcome.analysis for arm in arms if arm.outcome.analysis.label == groups["outcome"])
+        variants = (own for path, own in summary.record.variants.items() if path.startswith(f"{groups['variant']}/"))
+        analysis = next(one for own in variants for one in own.analyses if one.label == groups["outcome"])
         by = analysis.shown(analysis.subgroup[0]) if analysis.subgroup else groups["variant"]
         whose = f", in the analysis of {analysis.title}" * summary.record.listed
         yield groups["table"].for_paper(f"Characteristics of the participants, by {by}{whose}", analysis, by)

@@ -23,7 +23,7 @@ def all_tables(options: QgcompOptions, result: xr.Dataset) -> Iterator[EstimateT
     yield EstimateTable("features", "Each feature, given the others,", _rows(result, "effect"), note, compared=True)
     if options.modifier and options.degree == 1:
         modifier = labels_of(result)(options.modifier)
-        rows = [replace(row, label=row.label.replace("stratum ", "", 1)) for row in _rows(result, "stratum_psi")]
+        rows = _rows(result, "stratum_psi")
         rows.append(EstimateRow("p for interaction", "interaction_zero_p"))
         note = f"Estimates are psi, per {options.step} of every feature."
         yield EstimateTable("strata", f"The mixture, by {modifier},", rows, note, modifier)
@@ -31,7 +31,7 @@ def all_tables(options: QgcompOptions, result: xr.Dataset) -> Iterator[EstimateT
 
 def _rows(result: xr.Dataset, name: str, label: str = "") -> list[EstimateRow]:
     """The zero part of a two-part model has a scale of its own."""
-    rows = rows_over(result, name, label) if name in result else []
+    rows = rows_over(result, name, label, part="{} part", stratum="{}", direction="{} signs") if name in result else []
     return [
         replace(row, scale=result[name].attrs["zero_scale"]) if row.at.get("part") == "zero" else row for row in rows
     ]

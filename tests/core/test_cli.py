@@ -34,7 +34,7 @@ def test_run_prints_the_comparison_and_writes_under_results(command, write_spec,
     assert "120 of 120 rows used" in run.output
     assert "false discovery" in run.output
     written = {path.name for path in (tmp_path / "results" / "spec").glob("[!.]*")}
-    assert written == {"results.nc", "report.html", "methods.txt", "tables", "figures"}
+    assert written == {"results.nc", "report.html", "methods.txt", "tables.docx", "tables.xlsx", "tables", "figures"}
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)

@@ -136,7 +136,7 @@ class Wqs(WqsOptions, HoldoutMethod):
 
     def paper_tables(self, result: xr.Dataset) -> Iterator[EstimateTable]:
         scale = FAMILIES[result.attrs["family"]].scale
-        rows = rows_over(result, "beta", "Per quantile of the index" if self.q else "Per unit of the index", scale)
+        rows = rows_over(result, "beta", "Per quantile" if self.q else "Per unit", scale, direction="{} index")
         yield mixture_table([row for row in rows if not np.isnan(value_at(result, "beta", row.at))])
 
     def _check_family(self, problem: Problem) -> None:

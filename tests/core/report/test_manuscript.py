@@ -24,6 +24,7 @@ from mixfw.report.drawings.sample import flow_diagram
 from mixfw.report.images import Drawing, draw_images
 from mixfw.report.manuscript import result_tables
 from mixfw.report.office import as_docx, as_xlsx
+from mixfw.report.page import run_page
 from mixfw.report.printed import Line, PrintedTable
 from mixfw.report.table_one import TableOne
 from mixfw.report.variants import side_by_side
@@ -76,6 +77,16 @@ def test_subgroups_have_psi_for_one_quantile_its_test_and_files_of_their_own(coh
     assert float(tested[-1]) == pytest.approx(p, abs=0.005)
     assert (young[0], float(young[2].split()[0])) == ("<40", pytest.approx(psi, abs=0.005))
     assert len(docx.Document(tmp_path / "tables.docx").tables) == len(sheets.worksheets)
+
+
+@pytest.mark.slow
+def test_an_overview_of_many_outcomes_keeps_its_subgroups_table_one(summary_of, cohort):
+    outcomes = pd.DataFrame(np.random.default_rng(1).normal(size=(120, 32))).add_prefix("m")
+    summary = summary_of(
+        outcomes.join(cohort), spec={"variants": {"sexes": {"by": "sex"}}}, methods=["single"], outcome=list(outcomes)
+    )
+    assert summary.is_abridged
+    assert "by sex, in the analysis of m0" in run_page(summary).paper[-1].title
 
 
 def test_a_table_that_fails_costs_no_other(summary_of, monkeypatch):
