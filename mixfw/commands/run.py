@@ -12,7 +12,7 @@ from mixfw.base.wording import listing
 from mixfw.engine import store
 from mixfw.engine.cache import Cache, pack
 from mixfw.engine.runner import Runner
-from mixfw.engine.versions import plugin_versions
+from mixfw.engine.versions import report_versions
 from mixfw.engine.workers import ClusterWorkers, LocalWorkers, Workers
 from mixfw.plan import Plan, make_plan
 from mixfw.plugin import Method, Plugin
@@ -87,9 +87,7 @@ def _write_unless_current(
     folder: Path, summary: RunSummary | StudySummary, cache: Cache, plugins: list[Plugin]
 ) -> None:
     """Nothing is drawn again while the results, the code that draws them and the folder's files are as they were."""
-    key = cache.key(
-        "report", hashlib.sha256(pack(summary.tree)).hexdigest(), plugins, plugin_versions(["mixfw.report"])
-    )
+    key = cache.key("report", hashlib.sha256(pack(summary.tree)).hexdigest(), plugins, report_versions())
     if (earlier := cache.read(key)) and earlier["files"] == digest_of_files(folder):
         summary.warnings[:] = earlier["warnings"]
     else:

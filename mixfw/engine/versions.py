@@ -1,13 +1,12 @@
 """Which code computes a result: a digest of the core's and the plugins' files, and the libraries' versions."""
 
-import ast
 import hashlib
 import os
 import platform
+import re
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from functools import cache
 from importlib import metadata
 from importlib.util import find_spec
@@ -21,6 +20,8 @@ COMPUTING = ("base", "numerics", "plugin", "spec", "data", "plan", "engine", "st
 NUMERICAL_PACKAGES = ("numpy", "scipy", "numba", "pandas", "xarray")
 INSTALLED_UNDER = {"site-packages", "dist-packages"}
 DIGEST_CHARACTERS = 16
+IMPORT = re.compile(r"(?:^|[:;])[ \t]*(?:from +(\w+)[\w.]* +import\b|import +(.+))", re.MULTILINE)
+"""Parsing the files whole would add half a second to every run."""
 LOADED_AT = time.time()
 
 
@@ -35,6 +36,11 @@ def core_versions() -> dict[str, str]:
     """The digest of the core's packages that compute results, and the versions of Python and the libraries."""
     files = [path for package in COMPUTING for path in _files(f"{CORE}.{package}") if path.suffix == ".py"]
     return {CORE: _digest(files), **numerical_versions()}
+
+
+def report_versions() -> dict[str, str]:
+    """The digest of the code that writes a report, and the version of the library that draws it."""
+    return {CORE: _digest(_files(f"{CORE}.report")), "matplotlib": metadata.version("matplotlib")}
 
 
 def plugin_versions(packages: Iterable[str]) -> dict[str, str]:
@@ -100,12 +106,8 @@ def _this_process() -> str:
 def _imports(files: list[Path]) -> Iterator[str]:
     """The top-level packages that the files import, also within functions."""
     for path in (path for path in files if path.suffix == ".py"):
-        with suppress(SyntaxError, ValueError):  # a file that is no valid module imports nothing
-            for node in ast.walk(ast.parse(path.read_bytes())):
-                if isinstance(node, ast.Import):
-                    yield from (alias.name.partition(".")[0] for alias in node.names)
-                elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                    yield node.module.partition(".")[0]
+        for source, modules in IMPORT.findall(path.read_text("utf-8", "replace")):
+            yield from [source] if source else re.findall(r"(?:^|,)\s*(\w+)", modules)
 
 
 @cache

@@ -27,6 +27,16 @@ def test_help_imports_no_numerical_library():
 
 
 @pytest.mark.slow
+def test_check_imports_no_library_that_only_a_fit_or_a_report_needs(write_spec):
+    words = [sys.executable, "-X", "importtime", *MIXFW[1:], "check", str(write_spec())]
+    run = subprocess.run(words, capture_output=True, text=True)
+    imported = {line.split("|")[-1].strip() for line in run.stderr.splitlines()}
+    assert "ready to run" in run.stdout
+    assert not imported & {"numba", "xgboost", "matplotlib", "docx"}
+    assert not any(name.startswith(("scipy.stats", "scipy.optimize", "scipy.spatial")) for name in imported)
+
+
+@pytest.mark.slow
 def test_run_prints_the_comparison_and_writes_under_results(command, write_spec, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run = command("run", write_spec())

@@ -1,7 +1,6 @@
 """The scale on which the kernel measures distances between rows."""
 
 import numpy as np
-from scipy import optimize
 
 from mixfw.numerics.arrays import Floats
 
@@ -66,4 +65,6 @@ def _symmetric_shift(distances: Floats) -> float:
     low, high = np.log(np.median(distances) * np.array([SMALLEST_SHIFT, LARGEST_SHIFT]))
     if skewness_at(low) >= 0 or skewness_at(high) <= 0:
         return float(np.exp(low if skewness_at(low) >= 0 else high))
-    return float(np.exp(optimize.brentq(skewness_at, low, high)))
+    from scipy.optimize import brentq  # slow to import
+
+    return float(np.exp(brentq(skewness_at, low, high)))

@@ -9,14 +9,16 @@ that the data could notice.
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from heapq import nlargest
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw_bkmr.model.outcomes import Quadratic
 from mixfw_bkmr.model.priors import KernelPrior
+
+if TYPE_CHECKING:
+    from scipy.interpolate import CubicSpline
 
 Term = tuple[tuple[int, int], ...]
 """The features in a term, in rising order, each with its degree."""
@@ -113,7 +115,7 @@ class Axes:
         return {term: variance for variance, term in found}
 
 
-def _axis(values: Floats, spread: float, roughness: Floats, n_degrees: int) -> tuple[CubicSpline, Floats]:
+def _axis(values: Floats, spread: float, roughness: Floats, n_degrees: int) -> tuple["CubicSpline", Floats]:
     """One feature's functions, and C (cell, degree, degree). With few distinct values, the last functions are 0."""
     nodes, tallies = np.unique(values, return_counts=True)
     counts: Floats = tallies.astype(float)
@@ -133,6 +135,8 @@ def _axis(values: Floats, spread: float, roughness: Floats, n_degrees: int) -> t
     covariances = projection.T @ np.exp(-np.minimum(roughness[:, None, None] * distances, 50)) @ projection
     if len(nodes) == 1:
         nodes, functions = nodes + np.array([0, 1]), functions[[0, 0]]
+    from scipy.interpolate import CubicSpline  # slow to import
+
     return CubicSpline(nodes, functions), covariances
 
 

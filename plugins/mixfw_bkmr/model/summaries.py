@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import special
-from scipy.spatial import KDTree
 
 from mixfw.numerics.arrays import Bools, Floats
 from mixfw.numerics.mcmc import Summary
@@ -125,6 +124,8 @@ def near_data(features: Floats, grid: Floats, pair: tuple[int, int]) -> Bools:
     rows = features[:, columns] / sd
     if len(rows) > 20 * RISK_ROWS:  # one row for each small cell tells as much
         rows = rows[np.unique(np.rint(50 * (rows - rows.min(axis=0))) @ [1, 1e6], return_index=True)[1]]
+    from scipy.spatial import KDTree  # slow to import
+
     return KDTree(rows).query(nodes)[0] <= SURFACE_REACH
 
 
