@@ -38,7 +38,7 @@ def select_names(selectors: Sequence[str], names: Sequence[str], owner: str) -> 
         with at_key(index):
             if selector not in exact and ":" in selector:
                 _refuse_product(selector, selectors, names)
-            chosen += [selector] if selector in exact else _matches(spelling(selector, names), list(names), owner)
+            chosen += [selector] if selector in exact else matching_names(selector, names, owner)
     return list(dict.fromkeys(chosen))
 
 
@@ -52,7 +52,9 @@ def _refuse_product(selector: str, selectors: Sequence[str], names: Sequence[str
         )
 
 
-def _matches(selector: str, names: list[str], owner: str) -> list[str]:
+def matching_names(stated: str, among: Sequence[str], owner: str) -> list[str]:
+    """Those that one name, range or glob selects, or a refusal if there are none."""
+    selector, names = spelling(stated, among), list(among)
     if selector in names:
         return [selector]
     ends = [

@@ -18,7 +18,7 @@ from mixfw.data.prepare import Extras, prepare
 from mixfw.data.prepare.imputation import imputations_of
 from mixfw.data.prepare.inputs import Inputs, at_option, read_inputs
 from mixfw.data.prepare.prepared import Prepared
-from mixfw.data.prepare.roles import Roles, outcome_labels
+from mixfw.data.prepare.roles import Roles, outcome_labels, with_outcomes_by_name
 from mixfw.data.prepare.sampling import common_folds
 from mixfw.data.prepare.subgroups import subgroup, subgroup_levels
 from mixfw.data.provenance import Analysis
@@ -74,6 +74,8 @@ class Analyses:
             in_file = [name for matrix in own.values() for name in matrix.block.names]
             imputations = shape(self.origin.table, data, in_file, setting.main_conditions)
             self.table = imputations[0]
+            with at_key("outcome"):
+                self.data = with_outcomes_by_name(data, self.table)
             self.column_labels = column_labels(data.labels, self.table, in_file)
         self.entries = self._with_files_beside(entries)
         self.inputs = {index: self._inputs(index, in_file) for index in entries}

@@ -108,7 +108,7 @@ class DataSpec(Options):
     where: Conditions = Field(default={})
     """The conditions that a row must meet. Each name is a step in the participant flow."""
     outcome: Outcome | Annotated[list[Outcome], Field(min_length=1)]
-    """The outcome's column, {time, event}, or a list of those to analyse in turn."""
+    """The outcome's column, {time, event}, or a list of those to analyse in turn. A range or a glob makes a list."""
     events: dict[str, Annotated[Levels, BeforeValidator(_as_levels, json_schema_input_type=Any)]] = Field(default={})
     """For an outcome's column, the value or values that are the event. All others are not."""
     features: Names | FeatureFile = Field(default=[])

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import combinations
 
 from mixfw.base.errors import InputError, at_key
-from mixfw.base.names import select_names, spelling
+from mixfw.base.names import matching_names, select_names, spelling
 from mixfw.base.wording import listing
 from mixfw.data.provenance import labels_of_outcomes
 from mixfw.data.table import Table
@@ -39,6 +39,18 @@ class Roles:
     @cached_property
     def _first_roles(self) -> dict[str, str]:
         return {name: role for role in reversed(list(self.names)) for name in self.names[role]}
+
+
+def with_outcomes_by_name(data: DataSpec, table: Table) -> DataSpec:
+    """The spec with each range or glob under `outcome` replaced by its columns. One of them alone makes a list too."""
+    named: list[Outcome] = []
+    for index, one in enumerate(data.outcomes):
+        with at_key(*[index] * isinstance(data.outcome, list)):
+            if isinstance(one, str) and one not in table and spelling(one, table.names) not in table:
+                named += matching_names(one, table.names, table.source)
+            else:
+                named.append(one)
+    return data if named == data.outcomes else data.model_copy(update={"outcome": named})
 
 
 def outcome_labels(data: DataSpec, table: Table) -> list[str]:

@@ -188,6 +188,21 @@ def test_a_list_of_outcomes_is_corrected_as_a_whole():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("stated", ["m*", "m1:m3", ["m1:m2", "M3"]])
+def test_a_range_or_a_glob_lists_outcomes(stated):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(60, 6)), columns=["m1", "m2", "m3", "a", "b", "c"])
+    spec = {"methods": ["single"], "variants": {"adjusted": {"covariates": "c"}}}
+    listed, found = (
+        mixfw.run(spec | {"data": {"outcome": outcome, "features": "a:b"}}, table, jobs=1)
+        for outcome in (["m1", "m2", "m3"], stated)
+    )
+    xr.testing.assert_equal(found, listed)
+    assert [name.lower() for name in json.loads(found.attrs["spec"])["data"]["outcome"]] == ["m1", "m2", "m3"]
+    with pytest.raises(mixfw.InputError, match="both `outcome` and `features`"):
+        mixfw.run({"data": {"outcome": "m1:a", "features": "a:b"}, "methods": ["single"]}, table)
+
+
 def test_many_outcomes_get_an_overview_and_any_one_on_request(tmp_path, command):
     table, outcomes = many_outcomes()
     run(table, outcomes, ["single"], tmp_path, covariates=[])
