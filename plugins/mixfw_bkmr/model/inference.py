@@ -23,7 +23,7 @@ USUAL_PRECISION = 0.01
 USUAL_ESS, LOWEST_ESS = 400, 50
 USUAL_SUMMARY_STATES, FEWEST_SUMMARY_STATES = 256, 100
 USUAL_RHAT_EXCESS, HIGHEST_RHAT_EXCESS = 0.01, 0.1
-GROWTH_IF_STUCK = 3
+STEPPED, GROWTH_IF_STUCK = ("lambda_h", "theta", "lambda_cluster"), 3
 
 # Unless their number is stated, the draws of all chains end at this count or at this cost.
 MOST_DRAWS, MOST_COST, LOWEST_LIMIT_PER_CHAIN, FEWEST_DRAWS = 40_000, 1800, 1000, 10
@@ -80,7 +80,7 @@ def diagnose(parameters: Mapping[str, Floats], included: Floats, goal: StoppingG
         shortages[f"R-hat of {names[rhats.argmax()]} is {rhats.max():.3f}"] = (rhats.max() - 1) / goal.rhat_excess
         shortages[f"{names[ess.argmin()]} has {ess.min():.0f} effective draws"] = goal.ess / ess.min()
     # A chain that stands still has no error in its PIPs, and draws all else afresh, so it would pass the rest.
-    if np.ptp(parameters["lambda_h"], axis=1).min() == 0:
+    if any(np.ptp(parameters[name], axis=1).min() == 0 for name in STEPPED if name in parameters):
         shortages["a chain never moved"] = GROWTH_IF_STUCK
     return ChainDiagnostics(names, found, mcse, {text: factor for text, factor in shortages.items() if not factor <= 1})
 
@@ -256,6 +256,7 @@ def _diagnose(
 ) -> ChainDiagnostics:
     overall = {f"overall[{level:g}]": draws.watched[..., index] for index, level in enumerate(readout.levels)}
     nuisance = {"theta" if model.clusters is None else "lambda_cluster": np.exp(draws.nuisance)}
+    nuisance = nuisance if model.has_nuisance else {}
     groups = [inclusion[..., members].sum(axis=-1, keepdims=True) for members in readout.groups.values()]
     parameters = {"lambda_h": draws.lambda_h, **nuisance, "sigma2": draws.sigma2, **overall}
     return diagnose(parameters, np.concatenate([inclusion, *groups], axis=-1), goal)

@@ -39,10 +39,10 @@ class Schedule:
         self._moves, self._rates, self.length = np.array(moves).T.copy(), np.array(rates), float(np.sum(rates))
 
     def draw(self, sweeps: int, rng: np.random.Generator) -> Ints:
-        """(move, 3): the moves of so many sweeps, each in an order of its own."""
-        counts = (self._rates + rng.random(len(self._rates))).astype(int)
-        one_sweep = self._moves.repeat(counts, axis=0)
-        return one_sweep.take(rng.random((sweeps, len(one_sweep))).argsort(axis=1).ravel(), axis=0)
+        """(move, 3): the moves of so many sweeps. Each sweep has a choice and an order of its own."""
+        counts = (self._rates + rng.random((sweeps, len(self._rates)))).astype(int)
+        sweep, move = np.divmod(np.arange(counts.size).repeat(counts.ravel()), len(self._rates))
+        return self._moves.take(move[np.argsort(sweep + rng.random(len(move)))], axis=0)
 
 
 def _proposals(model: BkmrModel, visited: Floats) -> Proposals:

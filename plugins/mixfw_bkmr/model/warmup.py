@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from math import sqrt
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -12,7 +13,7 @@ from mixfw.plugin import Context
 from mixfw_bkmr.model.kernel import cholesky, solve
 from mixfw_bkmr.model.posterior import FINEST_TERM, BkmrModel, NormalFit, highest_rank
 from mixfw_bkmr.model.sampler import Comparison, Tuning, iterate, run_sweeps
-from mixfw_bkmr.model.schedule import Schedule
+from mixfw_bkmr.model.schedule import FEWEST_VALUES, Schedule
 from mixfw_bkmr.model.series import Axes, Dictionary, Series
 from mixfw_bkmr.model.surfaces import ChainPosition, draw_surfaces
 from mixfw_bkmr.model.survey import design_effect
@@ -38,7 +39,7 @@ STATES_FOR_DICTIONARY, STATES_FOR_QUADRATIC, QUADRATIC_CELLS = 60, 24, 8_000_000
 TILT_RIDGE, LARGEST_ERROR = 0.3, 4
 # Warm-up ends at the first acceptance. Below the second, direct moves do more and more of the work.
 GOOD_ACCEPTANCE, POOR_ACCEPTANCE, FEWEST_DIRECT_MOVES = 0.55, 0.35, 0.1
-FIRST_DIRECT_MOVES, FEWEST_ROWS_TO_WEIGH = 0.5, 400
+FIRST_DIRECT_MOVES, FIRST_NUISANCE_SD, FEWEST_ROWS_TO_WEIGH = 0.5, 0.5, 400
 
 
 class Stage(NamedTuple):
@@ -61,10 +62,15 @@ class Stage(NamedTuple):
         return float(np.mean(self.costs))
 
     @property
-    def nuisance(self) -> tuple[float, float]:
-        """Its mean and its sd."""
+    def nuisance(self) -> float:
+        """Its mean."""
+        return float(np.mean([position.nuisance for position in self.positions]))
+
+    def nuisance_guess(self, n_rows: int) -> tuple[float, float]:
+        """Its mean and its sd. The log of a variance is never known to better than sqrt(2 / n)."""
         values = [position.nuisance for position in self.positions]
-        return float(np.mean(values)), float(np.std(values)) or 0.5
+        sd = float(np.std(values)) if len(set(values)) >= FEWEST_VALUES else FIRST_NUISANCE_SD
+        return self.nuisance, max(sd, sqrt(2 / n_rows))
 
 
 def first_fit(model: BkmrModel, nuisance: float) -> NormalFit:
@@ -121,7 +127,7 @@ def warm_up(
     stage = Stage(starts, starts, [], [])
     for number in range(1, 1 + MOST_SEARCHES):
         surrogate = surrogate_of(model, nuisance, SEARCH_COARSENESS)
-        tuning = Tuning(surrogate, Schedule(model, stage.states), 1, 0, stage.nuisance)
+        tuning = Tuning(surrogate, Schedule(model, stage.states), 1, 0, stage.nuisance_guess(model.n_rows))
         stage = _pooled(
             ctx.map(f"searching, stage {number}", task(partial(_search, model, tuning, length)), stage.ends)
         )
@@ -129,7 +135,9 @@ def warm_up(
         if number > 1 and (iterations or gain < WORTHWHILE_GAIN):
             break
     surrogate = surrogate_of(model, nuisance, SEARCH_COARSENESS)
-    tuning = Tuning(surrogate, Schedule(model, stage.states), 0.5, FIRST_DIRECT_MOVES, stage.nuisance)
+    tuning = Tuning(
+        surrogate, Schedule(model, stage.states), 0.5, FIRST_DIRECT_MOVES, stage.nuisance_guess(model.n_rows)
+    )
     for number in range(1, 1 + MOST_TRIALS):
         stage = _pooled(
             ctx.map(f"warming up, stage {number}", task(partial(_trial, model, tuning, length)), stage.ends)
@@ -195,10 +203,10 @@ def _refitted(model: BkmrModel, stage: Stage, tuning: Tuning, rng: np.random.Gen
         positions = spaced(stage.positions, min(STATES_FOR_QUADRATIC, QUADRATIC_CELLS // model.n_rows + 1))
         surfaces = draw_surfaces(replace(model, sampling=None), positions, 1, rng)
         predictors = (eta for draws in surfaces for eta in draws.predictors())
-        model = replace(model, quadratic=model.outcome.quadratic(predictors, stage.nuisance[0]))
+        model = replace(model, quadratic=model.outcome.quadratic(predictors, stage.nuisance))
     elif gain < 1 and not model.has_nuisance:
         return model, gain
-    return with_series(model, dictionary, stage.nuisance[0]), gain
+    return with_series(model, dictionary, stage.nuisance), gain
 
 
 def surrogate_of(model: BkmrModel, nuisance: float, coarseness: float) -> Surrogate:
@@ -225,7 +233,7 @@ def surrogate_of(model: BkmrModel, nuisance: float, coarseness: float) -> Surrog
 def _tuned(model: BkmrModel, stage: Stage) -> tuple[Tuning, float]:
     """The tuning that promises the most effective draws for its cost, and the acceptance that it promises."""
     schedule, cost = Schedule(model, stage.states), stage.cost
-    untilted, best = surrogate_of(model, stage.nuisance[0], 1), None
+    untilted, best = surrogate_of(model, stage.nuisance, 1), None
     for coarseness in COARSENESS:
         finer = untilted._replace(least_variance=coarseness / model.information)
         surrogate, acceptance, step_cost = tilted(finer, stage.comparisons)
@@ -236,7 +244,9 @@ def _tuned(model: BkmrModel, stage: Stage) -> tuple[Tuning, float]:
     assert best
     _, surrogate, acceptance, step_cost = best
     direct_moves = max(FEWEST_DIRECT_MOVES, schedule.length * (1 - acceptance / POOR_ACCEPTANCE))
-    tuning = Tuning(surrogate, schedule, schedule.length * step_cost / cost, direct_moves, stage.nuisance)
+    tuning = Tuning(
+        surrogate, schedule, schedule.length * step_cost / cost, direct_moves, stage.nuisance_guess(model.n_rows)
+    )
     return tuning, acceptance
 
 

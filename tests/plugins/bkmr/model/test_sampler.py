@@ -4,7 +4,6 @@ Tolerances on means are four Monte Carlo errors.
 """
 
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -16,11 +15,11 @@ from mixfw.numerics.mcmc import mcse_mean
 from mixfw.plugin.context import Context
 from mixfw_bkmr import Bkmr
 from mixfw_bkmr.analysis import Analysis
-from mixfw_bkmr.model.sampler import Tuning, iterate, sample
+from mixfw_bkmr.model.sampler import ChainDraws, Tuning, sample
 from mixfw_bkmr.model.schedule import Schedule
 from mixfw_bkmr.model.series import Axes, Dictionary
 from mixfw_bkmr.model.surfaces import ChainPosition
-from mixfw_bkmr.model.warmup import surrogate_of, tempered, warm_up, with_series
+from mixfw_bkmr.model.warmup import Stage, surrogate_of, tempered, warm_up, with_series
 from problems import problem_of
 
 PRIORS = {
@@ -151,6 +150,12 @@ def draw_outcome(name, rows, eta, nuisance, rng):
     return 1 * (eta + (rng.normal(size=24) if name == "probit" else rng.logistic(size=24)) > 0)
 
 
+@pytest.mark.parametrize("value", [0.0, 0.1, 0.4715804])
+def test_a_nuisance_that_has_not_moved_yet_gets_steps_of_full_length(value):
+    """The sd of equal values is not always 0, but can be their rounding error."""
+    assert Stage([], [ChainPosition(np.zeros(2), value)] * 26, [], []).nuisance_guess(100)[1] == 0.5
+
+
 @pytest.mark.parametrize("name", dense_bkmr.LIKELIHOODS)
 @pytest.mark.slow
 def test_each_family_agrees_with_importance_sampling_from_the_prior(name):
@@ -170,6 +175,7 @@ def test_each_family_agrees_with_importance_sampling_from_the_prior(name):
     ours = [*(draws.r > 0).T, draws.lambda_h, slope, change, slope**2, change**2]
     for one, mean, error in zip(ours, *expected, strict=True):
         assert_mean(one, mean, error)
+    assert "negative" not in name or np.std(draws.nuisance) > 0.5
 
 
 def calibration_ranks(name, rows, dictionary, rng):
@@ -191,8 +197,11 @@ def calibration_ranks(name, rows, dictionary, rng):
     # The truth is itself a posterior draw, so a chain that starts from it needs no warm-up.
     logits = np.where(r > 0, special.logit(stats.expon.cdf(r + 1e-12, scale=0.3)), np.nan)
     chain = ChainPosition(np.append(logits, np.log(lambda_h)), nuisance)
-    chain = next(islice(iterate(model, tuning, chain, rng), 2, None)).chain
-    draws = sample(model, tuning, model.points[:, :2], 13, chain, rng)
+    # Neighbouring draws are alike, so the truth's rank is uniform only if its place in the chain is. The chain is
+    # reversible, and its past can be drawn as a second future (Besag and Clifford, 1989).
+    before = rng.integers(6)
+    halves = [sample(model, tuning, model.points[:, :2], 3 * n, chain, rng) for n in (before, 5 - before) if n]
+    draws = ChainDraws._make(np.concatenate(field)[2::3] for field in zip(*halves, strict=True))
     quantities = {
         "first": (draws.r[:, 0], r[0]),
         "size": (np.count_nonzero(draws.r, axis=1), np.count_nonzero(r)),
@@ -201,9 +210,12 @@ def calibration_ranks(name, rows, dictionary, rng):
         "sigma2": (draws.sigma2, sigma**2),
         "contrast": (draws.watched[:, 0], sigma * (h[1] - h[0])),
     }
-    rounded = {name: (drawn[::3].round(5), np.round(true, 5)) for name, (drawn, true) in quantities.items()}
+    rounded = {name: (drawn.round(5), np.round(true, 5)) for name, (drawn, true) in quantities.items()}
+    is_fixed = {"nuisance": not model.has_nuisance, "sigma2": not model.outcome.is_gaussian}
     return {
-        name: np.sum(drawn < true) + rng.integers(np.sum(drawn == true) + 1) for name, (drawn, true) in rounded.items()
+        name: np.sum(drawn < true) + rng.integers(np.sum(drawn == true) + 1)
+        for name, (drawn, true) in rounded.items()
+        if not is_fixed.get(name)
     }
 
 
