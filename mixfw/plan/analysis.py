@@ -80,7 +80,7 @@ class Analyses:
         self.entries = self._with_files_beside(entries)
         self.inputs = {index: self._inputs(index, in_file) for index in entries}
         respond = {entry.method.capabilities().features_respond for entry in entries.values()} == {True}
-        extras = Extras(self._further_columns(), own | self._further_matrices(), spare, respond)
+        extras = Extras(self._further_columns(), own | self._further_matrices(), spare, respond, self._imputable())
         self._before_imputing = self._prepared(imputations, extras)
         self.prepared = self._imputed()
         """By outcome: one, or one for each imputation."""
@@ -147,6 +147,14 @@ class Analyses:
         if self.setting.validation and isinstance(folds := self._folds(self.setting.validation), str):
             columns.append(folds)
         return columns
+
+    def _imputable(self) -> list[str]:
+        return [
+            name
+            for index, entry in self.entries.items()
+            for option in entry.method.capabilities().imputable
+            for name in self.inputs[index].named.get(option, ())
+        ]
 
     def _further_matrices(self) -> dict[FeatureFile, FeatureMatrix]:
         matrices = {}

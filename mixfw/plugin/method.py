@@ -45,6 +45,8 @@ class Capabilities:
     """How reports word its selection: `associated` if it tests each feature on its own, `kept` if it only predicts."""
     scope: str = ""
     """If it looks only for some effects, the words that follow "found to act", such as `through the mediator`."""
+    imputable: tuple[str, ...] = ()
+    """The options whose columns `data.impute` is to fill. A gap in any other option's column costs its row."""
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,11 @@ class Mediation(Method):
     def capabilities(self) -> Capabilities:
         families = ("gaussian", "binomial", "poisson", "negative_binomial", "survival")
         return Capabilities(
-            "abs_z", families, honours=("weights", "offset", "cluster", "strata", "entry"), scope="through the mediator"
+            "abs_z",
+            families,
+            honours=("weights", "offset", "cluster", "strata", "entry"),
+            scope="through the mediator",
+            imputable=("mediator",),
         )
 
     def default_rule(self) -> str:

@@ -50,6 +50,8 @@ class Extras:
     """Columns that a transform may name although this analysis does not use them."""
     features_respond: bool = False
     """Whether all the methods have this capability."""
+    imputable: Sequence[str] = ()
+    """Those of `columns` whose gaps `impute` is to fill."""
 
 
 def prepare(data: DataSpec, outcome: Outcome, table: Table, extras: Extras, registry: Registry) -> Prepared:
@@ -78,7 +80,8 @@ def prepare(data: DataSpec, outcome: Outcome, table: Table, extras: Extras, regi
     censored = [name for step in transforms if isinstance(step, FillsNonDetects) for name in step.columns or ()]
     may_lack = set(roles.names["features"] if extras.features_respond else ()).difference(in_table, censored)
     gaps = {name: gaps_in(own, transforms, table) for name, own in cells.items() if name not in may_have_gaps}
-    to_impute = _imputable(roles, [*partners, *auxiliary], transforms) - may_lack if data.impute else set()
+    further = [*partners, *auxiliary, *extras.imputable]
+    to_impute = _imputable(roles, further, transforms) - may_lack if data.impute else set()
     fatal = {name: rows for name, rows in gaps.items() if name not in to_impute}
     kept, missing = _complete_rows(fatal, extras.matrices.values(), table, may_lack)
     imputed = {name: rows[kept] for name, rows in gaps.items() if name in to_impute and rows[kept].any()}

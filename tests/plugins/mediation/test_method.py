@@ -135,3 +135,15 @@ def test_what_a_feature_varies_within_its_groups_does_not_pass_for_mediation():
     assert_allclose(adjusted["total"], published["total"])
     assert_allclose(adjusted["total_se"], published["total_se"], rtol=0.1)
     assert discoveries_sentence(adjusted) == "No feature was found to act through the mediator."
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_impute_fills_the_mediator_and_so_mends_the_bias_of_the_complete_rows(binary):
+    whole, rng = cohort(3000, binary=binary), np.random.default_rng(1)
+    whole["y"] = 0.2 * whole["a"] + 0.7 * whole["m"] + rng.normal(size=len(whole))  # no product, as in the imputation
+    is_lost = rng.random(len(whole)) < 0.8 * (whole["y"] > whole["y"].median())
+    frame = whole.assign(m=whole["m"].mask(is_lost))
+    known, complete, imputed = fit(whole), fit(frame), fit(frame, impute=5)
+    assert imputed["n_obs"] == len(whole)
+    assert abs(imputed["indirect"] - known["indirect"]) < 2 * imputed["indirect_se"]
+    assert abs(imputed["total"] - known["total"]) < abs(complete["total"] - known["total"]) / 2
