@@ -15,7 +15,7 @@ LONGEST_VALUE = 160
 def changes(main: RunRecord, name: str) -> str:
     """Such as `without the covariate age; only where age > 20`, for the variant of this name."""
     entry, labels = main.spec["variants"][name], main.analyses[0].shown
-    data = {**main.spec["data"], "features": main.analyses[0].features}
+    data = {**main.spec["data"], "features": main.analyses[0].features, "methods": main.spec["methods"]}
     parts = [part for key, value in entry.items() if key != "transform" for part in _change(key, value, data, labels)]
     follows_columns = ("features" in entry or "outcome" in entry) and _steps(entry) == _steps(data)
     if "transform" in entry and not follows_columns:
@@ -36,7 +36,7 @@ def _change(key: str, value: Any, main: Mapping[str, Any], labels: Labels) -> It
     elif key == "by":
         yield f"separately for each level of {labels(value)}"
     elif key == "methods":
-        yield f"fitted by {series(entry['name'] for entry in value) or 'no method'}"
+        yield f"fitted by {series(_with_new_options(entry, main[key]) for entry in value) or 'no method'}"
     elif key in ("where", "derive"):
         new = {name: text for name, text in value.items() if main.get(key, {}).get(name) != text}
         for name, text in new.items():
@@ -60,11 +60,24 @@ def _change(key: str, value: Any, main: Mapping[str, Any], labels: Labels) -> It
     elif not value and main.get(key):
         yield f"without {key}"
     elif value and key != "labels":
-        text = labels(value) if isinstance(value, str) else as_stated(value)
-        yield f"{key} {text[:LONGEST_VALUE]}{'…' * (len(text) > LONGEST_VALUE)}"
+        yield f"{key} {_brief(labels(value) if isinstance(value, str) else as_stated(value))}"
 
 
 def _column_changes(role: str, own: Sequence[str], main: Sequence[str], labels: Labels) -> Iterator[str]:
     for wording, listed, others in (("without", main, {*own}), ("also with", own, {*main})):
         if names := [labels(name) for name in listed if name not in others]:
             yield f"{wording} the {role if len(names) > 1 else role[:-1]} {series(names, MOST_NAMED)}"
+
+
+def _with_new_options(entry: Mapping[str, Any], main: Sequence[Mapping[str, Any]]) -> str:
+    """A method's name, with the options in which it differs from the main analysis's method of that name."""
+    before = next((own for own in main if own["name"] == entry["name"]), entry)
+    changed = [key for key in entry if entry[key] != before.get(key)]
+    options = [
+        f"no {key}" if entry[key] in (None, {}, []) else f"{key} {_brief(as_stated(entry[key]))}" for key in changed
+    ]
+    return entry["name"] + (f" with {series(options)}" if options else "")
+
+
+def _brief(text: str) -> str:
+    return text[:LONGEST_VALUE] + "…" * (len(text) > LONGEST_VALUE)

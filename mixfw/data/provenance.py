@@ -10,6 +10,14 @@ from mixfw.plugin.family import FAMILIES
 from mixfw.plugin.labels import Labels
 
 MOST_OUTCOMES_SHOWN = 12
+DESIGN_WORDS = {
+    "weights": "sampling weights",
+    "offset": "offset",
+    "cluster": "clusters",
+    "strata": "strata",
+    "matched": "matched sets",
+    "entry": "delayed entry",
+}
 COMPLETE = "complete"
 """The step of the flow that drops the rows with a gap. Those of `where` precede it, and only a subgroup's follows."""
 
@@ -71,6 +79,10 @@ class Analysis:
     """Under `impute`, the gaps of each column that was imputed, which are 0 if it has only non-detects."""
     subgroup: list[str] | None = None
     """For a subgroup, its column and its level."""
+    cases: int | None = None
+    """The rows that have the event, where the outcome has one."""
+    design: list[str] = field(default_factory=list)
+    """The keys of the design that it has, such as `weights`."""
     design_size: str = ""
     """Such as `12 clusters`."""
     coded: list[str] = field(default_factory=list)

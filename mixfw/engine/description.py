@@ -250,7 +250,9 @@ def _statistics(each: Characteristic, one: Prepared, rows: Bools, weighted: bool
         spread = _spread(column.values[rows], weights) if has_rows else {}
         yield {"level": "", "n": column.values[rows].size, **spread}
     for level, holds in counted.items():
-        percent = 100 * np.average(holds[rows], weights=weights) if has_rows else np.nan
+        is_measured = ~one.gaps[each.name][rows] if level == UNDER_LIMIT and each.name in one.gaps else True
+        shares = np.broadcast_to(is_measured, rows.sum()) * (1 if weights is None else weights)
+        percent = 100 * np.average(holds[rows], weights=shares) if shares.any() else np.nan
         yield {"level": level, "n": holds[rows].sum(), "percent": percent}
 
 

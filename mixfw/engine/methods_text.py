@@ -11,12 +11,13 @@ import xarray as xr
 
 from mixfw.base.wording import counted, series
 from mixfw.data.changes import changes
-from mixfw.data.provenance import MOST_OUTCOMES_SHOWN, Analysis
+from mixfw.data.provenance import DESIGN_WORDS, MOST_OUTCOMES_SHOWN, Analysis
 from mixfw.engine.description import Groups, Runs
 from mixfw.engine.filling_text import imputation_sentences, non_detect_sentences
 from mixfw.engine.versions import numerical_versions
 from mixfw.plan import OutcomePlan, Plan, PlannedFit
 from mixfw.plugin.discoveries import discoveries_sentence
+from mixfw.plugin.evalues import RARE
 from mixfw.plugin.expressions.wording import in_words
 from mixfw.plugin.family import FAMILIES
 
@@ -24,17 +25,13 @@ POOLING_SOURCES = (
     "Rubin DB (1987). Multiple Imputation for Nonresponse in Surveys. New York: Wiley.",
     "Barnard J, Rubin DB (1999). Small-sample degrees of freedom with multiple imputation. Biometrika 86, 948-955.",
 )
+EVALUE_SOURCE = (
+    "VanderWeele TJ, Ding P (2017). Sensitivity analysis in observational research: introducing the E-value. "
+    "Annals of Internal Medicine 167(4), 268-274."
+)
 MOST_NAMED = 30
 PUBLISHED = "Options that are not stated here had the defaults of the methods' papers and R packages."
 FIRTH_SOURCE = "Firth D (1993). Bias reduction of maximum likelihood estimates. Biometrika 80, 27-38."
-DESIGN_WORDS = {
-    "weights": "sampling weights",
-    "offset": "offset",
-    "cluster": "clusters",
-    "strata": "strata",
-    "matched": "matched sets",
-    "entry": "delayed entry",
-}
 
 
 @dataclass
@@ -64,7 +61,7 @@ def methods_text(plan: Plan, runs: Runs) -> MethodsText:
     text.add([*_outcomes(plan.record.analyses), *columns, *_pooling(plan, text)])
     for place in range(len(plan.outcomes[0].fits)):
         text.add(_method(plan, runs[""], place, text))
-    text.add([*_joint(plan, runs[""]), *_validation(plan), *_variants(plan, runs, text)])
+    text.add([*_joint(plan, runs[""]), *_evalues(runs[""], text), *_validation(plan), *_variants(plan, runs, text)])
     software = series(f"{name} {version}" for name, version in {**plan.versions, **numerical_versions()}.items())
     published = [PUBLISHED] * (plan.resolved_spec["defaults"] == "published")
     text.add([*published, f"The analysis ran with {software}, from the random seed {plan.seed}."])
@@ -239,6 +236,15 @@ def _joint(plan: Plan, by_outcome: Sequence[Groups]) -> Iterator[str]:
         )
     if binned := [entry.name for entry in models if entry.method.capabilities().scores_quantiles]:
         yield f"For {series(binned)}, it compares the quantile groups that hold those percentiles."
+
+
+def _evalues(by_outcome: Sequence[Groups], text: MethodsText) -> Iterator[str]:
+    results = (group for groups in by_outcome for group in groups.values())
+    if any("evalue_of" in own.attrs for result in results for own in result.variables.values()):
+        yield (
+            f"Ratios were given E-values{text.cite([EVALUE_SOURCE])}, for which odds and hazard ratios counted as risk "
+            f"ratios where under {RARE:.0%} of the rows had the event, and were otherwise converted."
+        )
 
 
 def _validation(plan: Plan) -> Iterator[str]:

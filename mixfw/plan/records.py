@@ -14,7 +14,7 @@ from mixfw.data.sources import Origin
 from mixfw.data.table import Table
 from mixfw.plan.parts import OutcomePlan
 from mixfw.plugin.options import FeatureFile, options_of
-from mixfw.plugin.problem import Problem
+from mixfw.plugin.problem import DESIGN_KEYS, Problem
 from mixfw.plugin.transform import MatrixTransform, Transform
 from mixfw.spec.models import DataSpec
 
@@ -65,6 +65,8 @@ def analysis_of(label: str, imputations: Sequence[Prepared], labels: Mapping[str
         transforms=[_applied(transform) for transform in prepared.transforms if transform.columns],
         subgroup=list(prepared.level) if prepared.level else None,
         entry=problem.entry.name if problem.entry else None,
+        cases=int((problem.event or problem.outcome).values.sum()) if problem.family.has_event else None,
+        design=[key for key in DESIGN_KEYS if getattr(problem, key)],
         design_size=problem.sampling.size_text(),
     )
 

@@ -37,6 +37,7 @@ def evalues_of(result: xr.Dataset, problem: Problem) -> Variables:
         if "zero_scale" in result.variables[name].attrs:  # neither part of a two-part model is a ratio of risks
             continue
         convert = np.asarray if is_rare else AS_RISK_RATIO[scale]
+        converted = int(convert is not np.asarray)
         nearest = np.clip(1, *(result.variables[parts[side]].values for side in ("lower", "upper")))
         for suffix, values, label, what in (
             ("evalue", own.values, "E-value", "the ratio"),
@@ -46,9 +47,18 @@ def evalues_of(result: xr.Dataset, problem: Problem) -> Variables:
             with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
                 evalue = _evalue(convert(values))
             found[f"{name}_{suffix}"] = variable(
-                tuple(map(str, own.dims)), evalue, meaning, label=label, evalue_of=ratio
+                tuple(map(str, own.dims)), evalue, meaning, label=label, evalue_of=ratio, converted=converted
             )
     return found
+
+
+def evalue_names(result: xr.Dataset) -> dict[str, list[str]]:
+    """For each logarithm of a ratio that has E-values, the names of the ratio's and of its limit's."""
+    found: dict[str, list[str]] = {}
+    for name, own in result.variables.items():
+        if ratio := own.attrs.get("evalue_of"):
+            found.setdefault(result.variables[ratio].attrs["exp_of"], []).append(str(name))
+    return {name: sorted(each) for name, each in found.items()}
 
 
 def _evalue(risk_ratio: Floats) -> Floats:

@@ -156,8 +156,11 @@ def draw_intervals(
         ratio_axis(axes, "x")
 
 
-def ratio_axis(axes: "Axes", which: Literal["x", "y"]) -> None:
-    """Make an axis logarithmic, with plain numbers such as 0.5, 1 and 2. Call it once the panel is drawn."""
+def ratio_axis(axes: "Axes", which: Literal["x", "y"], is_narrow: bool = False) -> None:
+    """Make an axis logarithmic, with plain numbers such as 0.5, 1 and 2. Call it once the panel is drawn.
+
+    One that `is_narrow`, as in a row of three panels, gets fewer numbers.
+    """
     from matplotlib import ticker
 
     axes.set(**{f"{which}scale": "log"})
@@ -167,6 +170,8 @@ def ratio_axis(axes: "Axes", which: Literal["x", "y"]) -> None:
         axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
     else:
         within_decade = (1, 1.5, 2, 3, 5, 7) if high / low < 8 else (1, 2, 5) if high / low < 300 else (1,)
+        if is_narrow:
+            within_decade = (1, 2, 5) if high / low < 30 else (1, 3) if high / low < 300 else (1,)
         axis.set_major_locator(ticker.LogLocator(subs=within_decade))
     axis.set_major_formatter("{x:g}")
     axis.set_minor_locator(ticker.NullLocator())

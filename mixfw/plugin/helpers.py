@@ -20,6 +20,7 @@ SCORE_TEST = "the feature's score statistic in a regression on the covariates an
 HAZARDS_TEXT = "Proportional hazards were tested for each feature by a score test against Kaplan-Meier time."
 """For the methods paragraph of a method that gives `hazards_p`."""
 HAZARDS_LEVEL = 0.05
+QUANTILE_NAMES = {3: "tertile", 4: "quartile", 5: "quintile", 10: "decile"}
 
 
 def folds_or_column(fewest: int) -> BeforeValidator:
@@ -40,8 +41,14 @@ def folds_text(folds: int | str) -> str:
 
 def quantile_groups_text(groups: int) -> str:
     """Such as `quartiles`."""
-    names = {2: "halves", 3: "tertiles", 4: "quartiles", 5: "quintiles", 10: "deciles"}
-    return names.get(groups, f"{groups} quantile groups")
+    if groups in QUANTILE_NAMES:
+        return f"{QUANTILE_NAMES[groups]}s"
+    return "halves" if groups == 2 else f"{groups} quantile groups"
+
+
+def quantile_text(groups: int) -> str:
+    """One of so many quantile groups as it follows "per", such as `quartile`."""
+    return QUANTILE_NAMES.get(groups, f"{groups}-quantile")
 
 
 def named_columns(**options: object) -> dict[str, list[str]]:
@@ -57,7 +64,8 @@ def at_joint_percentiles(problem: Problem) -> Floats:
 def scoring_variables(scores: Floats, cuts: Floats | None) -> Variables:
     """For a method that scores its features (row, feature) by cuts (feature, cut), or leaves them as they are."""
     levels = count_levels(scores) if cuts is None else count_groups(scores)
-    variables = {"n_levels": variable("feature", levels, "distinct scores", label="Distinct scores")}
+    meaning = "how many of the possible scores occur"
+    variables = {"n_levels": variable("feature", levels, meaning, label="Distinct scores", diagnostic=1)}
     if cuts is not None:
         variables["breaks"] = variable(("feature", "cut"), cuts, "cuts between the scores", label="Cut")
     return variables

@@ -4,12 +4,16 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import xarray as xr
 
 from mixfw.base.errors import InputError
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.matched import within_sets
 from mixfw.plugin.blocks import Column
 from mixfw.plugin.problem import Problem
+
+QUARTILES = {"p25": "at its 25th percentile", "p50": "at its median", "p75": "at its 75th percentile"}
+"""The strata of a numeric modifier, each with its words."""
 
 
 class ModifierStrata(NamedTuple):
@@ -61,8 +65,14 @@ def modifier_strata(problem: Problem) -> ModifierStrata:
     if modifier.levels is None and len(distinct) > 2:
         quartiles = np.percentile(whole.values, [25, 50, 75])[:, None]
         one_unit = quartiles[1] + np.reshape([-0.5, 0.5], (2, 1, 1))
-        return ModifierStrata(["p25", "p50", "p75"], quartiles, modifier.terms, one_unit)
+        return ModifierStrata(list(QUARTILES), quartiles, modifier.terms, one_unit)
     labels = list(modifier.levels or (f"{value:.15g}" for value in distinct))
     values = Column(modifier.name, distinct, modifier.levels).design
     terms = [f"{modifier.name}[{label}]" for label in labels[1:]]
     return ModifierStrata(labels, values, terms, np.stack(np.broadcast_arrays(values[0], values[1:])))
+
+
+def strata_texts(result: xr.Dataset) -> dict[str, str]:
+    """What readers see each of a result's strata called."""
+    labels = result["stratum"].values.tolist()
+    return dict(QUARTILES) if labels == list(QUARTILES) else {label: label for label in labels}

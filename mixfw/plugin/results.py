@@ -217,7 +217,7 @@ def estimate_text(value: float, lower: float, upper: float, is_ratio: bool = Fal
     if is_ratio and lower >= 0.1 and upper - lower >= 0.005 and upper < 100:
         style = ".2f" if upper - lower >= 0.05 else ".3f"
         return f"{value:{style}} ({lower:{style}} to {upper:{style}})"
-    if not is_ratio and 0.05 <= upper - lower < 4 and min(abs(lower), abs(upper)) >= 0.005:
+    if not is_ratio and 0.15 <= upper - lower < 4 and min(abs(lower), abs(upper)) >= 0.005:
         return f"{value:z.2f} ({lower:.2f} to {upper:.2f})".replace("-", MINUS)
     return limits_text(value, lower, upper).replace("-", MINUS)
 

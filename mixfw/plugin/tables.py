@@ -16,6 +16,9 @@ from mixfw.plugin.declarations import estimates_in
 from mixfw.plugin.results import JOINT_PERCENTILES
 
 MIXTURE = "mixture"
+HAZARDS_COLUMN = {"p (PH)": "hazards_p"}
+"""For the `tests` of a feature's row. It is left out unless the result has that variable."""
+HAZARDS_NOTE = "PH, score test of proportional hazards."
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class EstimateRow:
     """Further cells by their column's heading, such as `{"Cases": "41"}`. They stand before the estimate."""
     scale: str | None = None
     """Default: the variable's attribute `scale`, or else the outcome's own."""
+    tests: Mapping[str, str] = field(default_factory=dict)
+    """Further p-values by their column's heading, such as `{"q": "effect_q"}`. They stand after the row's own."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,8 @@ class EstimateTable:
     """The heading of the first column."""
     compared: bool = False
     """Whether its rows are also compared between subgroups and other variants."""
+    legend: str = ""
+    """Sentences on the columns of `facts` and `tests`, which the tables that compare variants do not have."""
 
 
 def rows_over(

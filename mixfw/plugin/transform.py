@@ -12,12 +12,34 @@ from mixfw.plugin.blocks import Block
 from mixfw.plugin.options import Names, Plugin
 
 
+class Inverse(NamedTuple):
+    """What undoes a rising transform: `times * base**y + plus`, or without a base `times * y**power + plus`."""
+
+    base: float | None = None
+    power: float = 1
+    times: float = 1
+    plus: float = 0
+
+    def __call__(self, values: Floats) -> Floats:
+        return self.times * (self.base**values if self.base else values**self.power) + self.plus
+
+
 class Unit(NamedTuple):
     """What a rise of 1 in a transformed column is, in words: a `step` `of` some function of the column."""
 
     step: str = "unit"
     of: str = ""
     """Such as `the natural logarithm`. Empty for the column itself."""
+    inverses: tuple[Inverse, ...] = ()
+    """Of the last transforms that have one, from the last back."""
+    undone: str = ""
+    """What `undo` gives, such as `the ratio to creatinine`. Empty for the column itself."""
+
+    def undo(self, values: Floats) -> Floats:
+        """Transformed values in the column's own units, or as near to those as the transforms allow."""
+        for inverse in self.inverses:
+            values = inverse(values)
+        return values
 
     def through(self, function: str) -> "Unit":
         """One unit of a further function, such as `the square root`."""
@@ -59,6 +81,10 @@ class Transform(Plugin):
     def unit_after(self, before: Unit) -> Unit:
         """What a rise of 1 in its result is, given what it was in its input. Effects are reported per that."""
         return before.through(f"the {self.use}")
+
+    def inverse(self, values: Floats) -> Inverse | None:
+        """What undoes `learn(values)`, if anything does. Tables and figures then show the column's own units."""
+        return None
 
 
 class MatrixTransform(Transform):
@@ -106,9 +132,13 @@ class FillsNonDetects(Transform):
         return before
 
 
-def unit_after(transforms: Iterable[Transform]) -> Unit:
-    """What a rise of 1 is in a column that went through these transforms in turn."""
+def unit_after(steps: Iterable[tuple[Transform, Inverse | None]]) -> Unit:
+    """The unit of a column that went through these transforms in turn, each with its inverse for that column."""
     unit = Unit()
-    for transform in transforms:
-        unit = transform.unit_after(unit)
+    for transform, inverse in steps:
+        after = transform.unit_after(unit)
+        if inverse:
+            unit = after._replace(inverses=(inverse, *unit.inverses), undone=unit.undone)
+        else:
+            unit = after._replace(inverses=(), undone=str(after).removeprefix("unit").removeprefix(" of "))
     return unit

@@ -8,9 +8,19 @@ import xarray as xr
 
 from mixfw.base.wording import listing
 from mixfw.plugin.tables import MIXTURE, EstimateRow, EstimateTable, value_at
-from mixfw.report.estimates import Reading, RowKey
+from mixfw.report.estimates import Reading, ReadTable
 from mixfw.report.printed import p_text
 from mixfw.report.variants import Arm, SideBySide
+
+
+class Quantity(NamedTuple):
+    """What a row estimates, which is the same in several analyses however each words its row."""
+
+    table: str
+    variable: str
+    at: tuple[tuple[str, object], ...]
+    reference: str
+    """The level that it is compared with, if any. A subgroup that lacks the first level has another."""
 
 
 class Contrast(NamedTuple):
@@ -23,6 +33,11 @@ class Contrast(NamedTuple):
     tests: dict[str, float]
     """For each variant with `by`, the p-value of the test that its subgroups share the estimate."""
 
+    def unit_of(self, reading: Reading) -> str:
+        """A reading's own label in brackets, if it is not the first's, as where a variant has other quantiles."""
+        label = reading.row.label
+        return "" if label == self.readings[0][1].row.label else f" [{label}]"
+
     @property
     def heterogeneity_p(self) -> float:
         """NaN unless the analyses hold the subgroups of just one variant."""
@@ -32,20 +47,30 @@ class Contrast(NamedTuple):
 def contrasts(analyses: SideBySide, arms: Sequence[Arm], fewest: int = 2) -> Iterator[Contrast]:
     """The rows that the methods want compared, and that at least `fewest` of these analyses have."""
     for name in analyses.model_names:
-        found: dict[tuple[str, RowKey], list[tuple[Arm, Reading]]] = {}
+        found: dict[Quantity, list[tuple[Arm, Reading]]] = {}
         stated: dict[str, EstimateTable] = {}
         for arm in (arm for arm in arms if arm.outcome.model(name)):
-            for key, (table, readings) in analyses.tables(arm, name).items():
-                stated.setdefault(key, table)
-                for row, reading in readings.items() if table.compared else ():
-                    if reading.limits and not reading.is_reference:
-                        found.setdefault((key, row), []).append((arm, reading))
-        for (key, (heading, label)), each in found.items():
+            for key, table in analyses.tables(arm, name).items():
+                stated.setdefault(key, table.stated)
+                for quantity, reading in _quantities(table):
+                    found.setdefault(quantity, []).append((arm, reading))
+        for quantity, each in found.items():
             if len(each) >= fewest:
+                row = each[0][1].row
                 variants = dict.fromkeys(arm.variant for arm, _ in each if arm.is_subgroup)
-                tests = {own: _tested(analyses.heterogeneity.get((own, name)), each[0][1].row) for own in variants}
-                opening = name if key == MIXTURE else heading
-                yield Contrast(name, stated[key], f"{opening}: {label}" if opening else label, each, tests)
+                tests = {own: _tested(analyses.heterogeneity.get((own, name)), row) for own in variants}
+                opening = name if quantity.table == MIXTURE else row.heading
+                label = row.label + f" against {quantity.reference}" * bool(quantity.reference)
+                yield Contrast(name, stated[quantity.table], f"{opening}: {label}" if opening else label, each, tests)
+
+
+def _quantities(table: ReadTable) -> Iterator[tuple[Quantity, Reading]]:
+    readings = table.readings.values() if table.stated.compared else ()
+    references = {own.row.heading: own.row.label for own in readings if own.is_reference and own.row.heading}
+    for own in readings:
+        if own.limits and not own.is_reference:
+            reference = references.get(own.row.heading, "")
+            yield Quantity(table.stated.name, own.row.variable, tuple(own.row.at.items()), reference), own
 
 
 def heterogeneity_lines(analyses: SideBySide) -> Iterator[tuple[str, str]]:

@@ -59,7 +59,7 @@ def details(group: xr.DataTree, diagnostic: bool = False) -> Iterator[Detail]:
         hidden = {*SHOWN_ELSEWHERE, *intervals.get("joint", {}).values()}
         hidden |= {part for parts in intervals.values() for role, part in parts.items() if role != "p"}
         hidden |= _logarithms(result).keys()
-        hidden |= {str(name) for name, own in result.variables.items() if _is_one_text(own)}
+        hidden |= {str(name) for name, own in result.variables.items() if _is_one_text(own) or "evalue_of" in own.attrs}
         hidden |= {name for name in map(str, result.data_vars) if _is_diagnostic(result, name) != diagnostic}
         for dims, variables in sorted(variables_by_dims(result).items(), key=lambda table: len(table[0])):
             names = [str(name) for name in variables if name not in hidden and not is_row_level(result, name)]

@@ -1,6 +1,7 @@
 """The values that the methods name for a paper's tables, read from the main analysis and from each variant."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import xarray as xr
 
 from mixfw.plugin import Method
 from mixfw.plugin.declarations import estimates_in, role_of
+from mixfw.plugin.evalues import evalue_names
 from mixfw.plugin.family import OUTCOME_SCALE, ratio_name
 from mixfw.plugin.results import estimate_text
 from mixfw.plugin.tables import EstimateRow, EstimateTable, feature_table, joint_table, value_at
@@ -29,6 +31,12 @@ class Reading(NamedTuple):
     is_ratio: bool = False
     is_reference: bool = False
     is_posterior: bool = False
+    tests: Mapping[str, float] = {}
+    """The row's further p-values, by their column's heading."""
+    evalues: tuple[float, ...] = ()
+    """A ratio's, and that of its limit nearer to 1."""
+    is_converted: bool = False
+    """Whether it was turned into a risk ratio for those."""
 
     @property
     def text(self) -> str:
@@ -54,18 +62,21 @@ def read_tables(method: Method | None, result: xr.Dataset, features: Sequence[st
         places = result.indexes["feature"].get_indexer(pd.Index(features[:MOST_FEATURES]))
         result = result.isel(feature=places[places >= 0])
     stated = method.paper_tables(result) if method else [*joint_table(result), *feature_table(result)]
-    parts = estimates_in(result)
+    read = partial(_read, result, estimates_in(result), evalue_names(result))
     return {
-        table.name: ReadTable(table, {(row.heading, row.label): _read(result, row, parts) for row in table.rows})
+        table.name: ReadTable(table, {(row.heading, row.label): read(row) for row in table.rows})
         for table in stated
         if table.rows
     }
 
 
-def _read(result: xr.Dataset, row: EstimateRow, estimates: dict[str, dict[str, str]]) -> Reading:
+def _read(
+    result: xr.Dataset, estimates: dict[str, dict[str, str]], evalues: dict[str, list[str]], row: EstimateRow
+) -> Reading:
     value = value_at(result, row.variable, row.at)
+    tests = {heading: value_at(result, name, row.at) for heading, name in row.tests.items()}
     if role_of(result, row.variable) == "p":
-        return Reading(row, None, value)
+        return Reading(row, None, value, tests=tests)
     parts = {role: value_at(result, name, row.at) for role, name in estimates.get(row.variable, {}).items()}
     scale = row.scale or result.variables[row.variable].attrs.get("scale", OUTCOME_SCALE)
     limits, ratio = np.array([value, parts.get("lower", np.nan), parts.get("upper", np.nan)]), ratio_name(scale)
@@ -74,4 +85,8 @@ def _read(result: xr.Dataset, row: EstimateRow, estimates: dict[str, dict[str, s
     measure = (ratio or "difference" + ("" if scale == OUTCOME_SCALE else f" in {scale}")).capitalize()
     is_reference = bool(parts.get("se") == 0 and limits[0] == 0)
     p = parts.get("p", np.nan)
-    return Reading(row, (value, lower, upper), p, measure, bool(ratio), is_reference, "sd" in parts)
+    names = evalues.get(row.variable, ())
+    return Reading(row, (value, lower, upper), p, measure, bool(ratio), is_reference, "sd" in parts, tests)._replace(
+        evalues=tuple(value_at(result, name, row.at) for name in names),
+        is_converted=any(result.variables[name].attrs.get("converted") for name in names),
+    )

@@ -6,15 +6,18 @@ from itertools import groupby
 
 import numpy as np
 
-from mixfw.base.wording import series
-from mixfw.data.provenance import Analysis
 from mixfw.plugin.tables import MIXTURE
+from mixfw.report import footnotes
 from mixfw.report.contrasts import Contrast, contrasts
 from mixfw.report.estimates import MOST_FEATURES, Reading, ReadTable, RowKey
 from mixfw.report.printed import Line, PrintedTable, p_text
 from mixfw.report.variants import Arm, SideBySide
 
-MOST_COVARIATES_NAMED = 30
+EVALUES = (
+    "The E-value is the least risk ratio that an unmeasured confounder would need, with both the feature and the "
+    "outcome, to explain the association away. E-value (CI) is that for the limit nearer to 1. Estimates are the main "
+    "analysis's, in the units of the tables above."
+)
 INTERACTION = (
     "The p-value for interaction tests that the estimate is the same in all the subgroups (Cochran's Q, on Welch's F)."
 )
@@ -41,27 +44,29 @@ def result_tables(analyses: SideBySide) -> Iterator[PrintedTable]:
         own = list(arms)
         by = own[0].outcome.analysis.subgroup
         title = f"Subgroups by {own[0].outcome.labels(by[0]) if by else variant}"
-        yield from _compared(title, "Subgroup", own, analyses, [INTERACTION])
+        yield from _compared(title, "Subgroup", own, analyses)
     if others := analyses.sensitivities:
-        notes = [f"{arm.name}: {arm.change}." for arm in others]
-        yield from _compared("Sensitivity analyses", "Analysis", [analyses.arms[0], *others], analyses, notes)
+        yield from _compared("Sensitivity analyses", "Analysis", [analyses.arms[0], *others], analyses)
     for arm in others:
         for model in (model for model in arm.outcome.models if not analyses.arms[0].outcome.model(model.name)):
             for table in analyses.tables(arm, model.name).values():
                 printed = _of_method(model.name, [(arm, table)], analyses)
                 yield replace(printed, notes=[f"From the variant {arm.variant}: {arm.change}.", *printed.notes])
+    yield from _evalues(analyses)
 
 
 def _of_method(name: str, having: Sequence[tuple[Arm, ReadTable]], analyses: SideBySide) -> PrintedTable:
     stated, analysis = having[-1][1].stated, having[-1][0].outcome.analysis
     columns = [(_model_heading(arm, analyses), table.readings) for arm, table in having]
-    notes = [stated.note, *_adjustments([arm for arm, _ in having], analyses)]
-    notes += [*_caveats(name, [arm for arm, _ in having]), _left_out(having[-1][0])]
-    if analysis.imputations and len({arm.outcome.analysis.rows_used for arm, _ in having}) == 1:
+    notes = [*_notes_by_model(having, analyses), *_about_models([arm for arm, _ in having], analyses)]
+    notes += [*footnotes.caveats(name, [arm for arm, _ in having]), footnotes.left_out(having[-1][0])]
+    is_alike = len({table.stated.note for _, table in having}) == 1
+    if analysis.imputations and is_alike and len({arm.outcome.analysis.rows_used for arm, _ in having}) == 1:
         columns = [(heading, _with_facts_of(columns[-1][1], readings)) for heading, readings in columns]
-        if columns[1:] and any(row.facts for row in stated.rows):
-            notes.append(f"Counts and ranges are means over the imputations for the column {columns[-1][0]}.")
-    return _side_by_side(f"{stated.title} and {_outcome(analysis)} ({name})", stated.stub, columns, notes)
+    if analysis.imputations and any(row.facts for row in stated.rows):
+        notes.append("Counts and values are rounded means over the imputations.")
+    notes += [table.stated.legend for _, table in having]
+    return _side_by_side(f"{stated.title} and {footnotes.outcome_text(analysis)} ({name})", stated.stub, columns, notes)
 
 
 def _with_facts_of(model: dict[RowKey, Reading], readings: dict[RowKey, Reading]) -> dict[RowKey, Reading]:
@@ -73,17 +78,17 @@ def _of_mixture(mixture: Sequence[tuple[str, Sequence[tuple[Arm, ReadTable]]]], 
     by_path: dict[str, dict[RowKey, Reading]] = {}
     notes = ["Estimates are for raising all the features together, unless a row says otherwise."]
     for name, having in mixture:
-        notes += [having[-1][1].stated.note, *_caveats(name, [arm for arm, _ in having])]
+        notes += [*_notes_by_model(having, analyses, f"{name}: "), *footnotes.caveats(name, [arm for arm, _ in having])]
         for arm, table in having:
             by_path.setdefault(arm.path, {}).update({(name, key[1]): own for key, own in table.readings.items()})
     arms = [arm for arm in analyses.adjustments if arm.path in by_path]
     columns = [(_model_heading(arm, analyses), by_path[arm.path]) for arm in arms]
-    title = f"The mixture and {_outcome(arms[0].outcome.analysis)}"
-    return _side_by_side(title, "Method and contrast", columns, [*notes, *_adjustments(arms, analyses)])
+    title = f"The mixture and {footnotes.outcome_text(arms[0].outcome.analysis)}"
+    return _side_by_side(title, "Method and contrast", columns, [*notes, *_about_models(arms, analyses)])
 
 
 def _side_by_side(title: str, stub: str, models: Sequence[Column], notes: Sequence[str]) -> PrintedTable:
-    """Counts that all the models share stand once, and otherwise with each model."""
+    """Counts that all the models share stand once, and otherwise with each. Only the last has its further tests."""
     widest_first = sorted((readings for _, readings in models), key=len, reverse=True)
     keys = list(dict.fromkeys(key for readings in widest_first for key in readings))
     every = [own for readings in widest_first for own in readings.values()]
@@ -100,46 +105,81 @@ def _side_by_side(title: str, stub: str, models: Sequence[Column], notes: Sequen
             columns.append((span, fact, [own.row.facts.get(fact, "") if own else "" for own in cells]))
         columns.append((span, quantity, [own.text if own else "" for own in cells]))
         columns.append((span, "p", [p_text(own.p) if own else "" for own in cells]))
+    for test in dict.fromkeys(test for own in cells if own for test in own.tests):
+        columns.append((span, test, [p_text(own.tests.get(test, np.nan)) if own else "" for own in cells]))
     spans, headings, texts = zip(*(column for column in columns if any(column[2])), strict=True)
     lines: list[Line] = []
     for place, ((heading, label), *row) in enumerate(zip(keys, *texts, strict=True)):
         if heading and (not place or keys[place - 1][0] != heading):
             lines.append(Line("heading", [heading]))
         lines.append(Line("indented" if heading else "plain", [label, *row]))
-    return PrintedTable(title, [stub, *headings], lines, [*notes, _abbreviations(every)], ["", *spans])
+    return PrintedTable(title, [stub, *headings], lines, [*notes, footnotes.abbreviations(every)], ["", *spans])
 
 
-def _compared(
-    title: str, stub: str, arms: Sequence[Arm], analyses: SideBySide, notes: Sequence[str]
-) -> Iterator[PrintedTable]:
+def _compared(title: str, stub: str, arms: Sequence[Arm], analyses: SideBySide) -> Iterator[PrintedTable]:
     """One table for all methods' mixture effects, and one for each other table that a method wants compared."""
     groups: dict[str, list[Contrast]] = {}
-    for own in contrasts(analyses, arms):
-        about = "the mixture" if own.table.name == MIXTURE else f"{own.table.title.rstrip(',')} ({own.model})"
-        groups.setdefault(about[0].lower() + about[1:], []).append(own)
+    for own in contrasts(analyses, arms, fewest=1):
+        has_main = bool(analyses.arms[0].outcome.model(own.model))  # any other method has tables of its own
+        if own.readings[1:] or (own.readings[0][0].path and (has_main or arms[0].is_subgroup)):
+            about = "the mixture" if own.table.name == MIXTURE else f"{own.table.title.rstrip(',')} ({own.model})"
+            groups.setdefault(about[0].lower() + about[1:], []).append(own)
     for about, each in groups.items():
         every = [reading for own in each for _, reading in own.readings]
         quantity, is_mixed = _quantity(every)
         rows = []
         for own in each:
-            rows.append(Line("heading", [own.label, "", "", "", "", p_text(own.heterogeneity_p)]))
+            rows.append(Line("heading", [own.label, "", "", "", "", "", p_text(own.heterogeneity_p)]))
             for arm, read in own.readings:
-                size = f"{arm.outcome.analysis.rows_used:,}"
-                rows.append(
-                    Line("indented", [arm.short_name, size, read.measure * is_mixed, read.text, p_text(read.p), ""])
-                )
-        headings = [stub, "n", "Measure", quantity, "p", "p for interaction"]
+                analysis = arm.outcome.analysis
+                counts = ["" if count is None else f"{count:,}" for count in (analysis.rows_used, analysis.cases)]
+                estimate = [read.measure * is_mixed, read.text, p_text(read.p)]
+                rows.append(Line("indented", [arm.short_name + own.unit_of(read), *counts, *estimate, ""]))
+        headings = [stub, "n", "Cases", "Measure", quantity, "p", "p for interaction"]
         used = [place for place in range(len(headings)) if any(cells[place] for _, cells in rows)]
         lines = [Line(kind, [cells[place] for place in used]) for kind, cells in rows]
-        caveats = [note for own in each for note in _caveats(own.model, [arm for arm, _ in own.readings])]
-        main = analyses.arms[0]
-        said = [*(own.table.note for own in each), *_adjustments([main], analyses), *caveats, *notes]
-        if INTERACTION in notes and any(np.isnan(own.heterogeneity_p) for own in each):
-            said.append("It is blank where estimates have no standard errors, or stand for different quantities.")
-        said += [_left_out(main) * (each[0].table.name != MIXTURE), _abbreviations(every)]
-        yield PrintedTable(
-            f"{title}: {about} and {_outcome(main.outcome.analysis)}", [headings[at] for at in used], lines, said
-        )
+        notes = [*footnotes.notes_of_contrasts(analyses, each), *_about_arms(each, analyses)]
+        notes += [note for own in each for note in footnotes.caveats(own.model, [arm for arm, _ in own.readings])]
+        notes += [footnotes.left_out(arms[0]) * (each[0].table.name != MIXTURE), footnotes.abbreviations(every)]
+        whole_title = f"{title}: {about} and {footnotes.outcome_text(arms[0].outcome.analysis)}"
+        yield PrintedTable(whole_title, [headings[at] for at in used], lines, notes)
+
+
+def _about_arms(found: Sequence[Contrast], analyses: SideBySide) -> Iterator[str]:
+    """What the subgroups or the sensitivity analyses in a table are."""
+    arms, main = list({arm.path: arm for own in found for arm, _ in own.readings}.values()), analyses.arms[0]
+    if not arms[0].is_subgroup:
+        yield f"{footnotes.covariates_text(main.outcome.analysis, 'Main analysis')}."
+        yield from footnotes.about_analysis(main.outcome.analysis)
+        yield from (f"{arm.name}: {arm.change}." for arm in arms if arm.path)
+        return
+    yield from footnotes.adjustments({arm.short_name: arm.outcome.analysis for arm in arms})
+    yield from footnotes.about_analysis(arms[0].outcome.analysis)
+    yield INTERACTION
+    if any(np.isnan(own.heterogeneity_p) for own in found):
+        yield "It is blank where estimates have no standard errors, or stand for different quantities."
+
+
+def _evalues(analyses: SideBySide) -> Iterator[PrintedTable]:
+    """Of the main analysis's ratios, other than those of curves, quantile groups and strata."""
+    arm, lines, every = analyses.arms[0], [], []
+    found = [own for own in contrasts(analyses, [arm], fewest=1) if own.readings[0][1].evalues]
+    for heading, each in groupby(found, lambda own: f"{own.table.title.rstrip(',')} ({own.model})"):
+        lines.append(Line("heading", [heading]))
+        for own in each:
+            every.append(read := own.readings[0][1])
+            evalues = ["" if np.isnan(value) else f"{value:,.2f}" for value in read.evalues]
+            lines.append(Line("indented", [own.label.removeprefix(f"{own.model}: "), read.text, *evalues]))
+    if not found:
+        return
+    converted = "The event is common, so odds and hazard ratios were first converted to risk ratios."
+    notes = [EVALUES, converted * any(own.is_converted for own in every)]
+    notes += [note for name in dict.fromkeys(own.model for own in found) for note in footnotes.caveats(name, [arm])]
+    notes += [footnotes.left_out(arm), footnotes.abbreviations(every)]
+    headings = ["Estimate", _quantity(every)[0], "E-value", "E-value (CI)"]
+    yield PrintedTable(
+        f"E-values of the associations with {footnotes.outcome_text(arm.outcome.analysis)}", headings, lines, notes
+    )
 
 
 def _scores(analyses: SideBySide) -> Iterator[PrintedTable]:
@@ -156,27 +196,18 @@ def _scores(analyses: SideBySide) -> Iterator[PrintedTable]:
         for row in outcome.rows[:MOST_FEATURES]
     ]
     rules = "; ".join(f"{own.name}: {own.rule}" for own in models)
-    notes = [f"* Selected ({rules}).", *(note for own in models for note in _caveats(own.name, [arm])), _left_out(arm)]
+    caveats = (note for own in models for note in footnotes.caveats(own.name, [arm]))
+    notes = [f"* Selected ({rules}).", *caveats, footnotes.left_out(arm)]
     headings = ["Feature", *(f"{own.name}, {own.kind}" for own in models)]
-    yield PrintedTable(f"The importance of each feature for {_outcome(outcome.analysis)}", headings, lines, notes)
-
-
-def _outcome(analysis: Analysis) -> str:
-    """As a title names it. A survival outcome is known by its event, and not by its column of times."""
-    return f"the time to {analysis.shown(analysis.event)}" if analysis.event else analysis.title
+    yield PrintedTable(
+        f"The importance of each feature for {footnotes.outcome_text(outcome.analysis)}", headings, lines, notes
+    )
 
 
 def _quantity(readings: Iterable[Reading]) -> tuple[str, bool]:
     """The heading of a column of estimates, and whether their measures differ."""
     measures = {own.measure for own in readings if own.limits}
     return f"{measures.pop() if len(measures) == 1 else 'Estimate'} (95% CI)", len(measures) > 1
-
-
-def _abbreviations(readings: Iterable[Reading]) -> str:
-    kinds = {own.is_posterior for own in readings if own.limits}
-    if len(kinds) > 1:
-        return "CI, confidence interval or, for a Bayesian method, credible interval."
-    return f"CI, {'credible' if True in kinds else 'confidence'} interval."
 
 
 def _model_heading(arm: Arm, analyses: SideBySide) -> str:
@@ -191,29 +222,19 @@ def _model_heading(arm: Arm, analyses: SideBySide) -> str:
     )
 
 
-def _adjustments(arms: Sequence[Arm], analyses: SideBySide) -> Iterator[str]:
+def _about_models(arms: Sequence[Arm], analyses: SideBySide) -> Iterator[str]:
+    """Of models that stand side by side."""
     for arm in arms:
         analysis = arm.outcome.analysis
-        covariates = series(map(analysis.shown, analysis.covariates), MOST_COVARIATES_NAMED)
-        if len(arms) == 1:
-            yield f"Adjusted for {covariates}." if covariates else "Unadjusted."
-        else:
-            adjusted = f"with {covariates}" if covariates else "no covariates"
-            yield f"{_model_heading(arm, analyses)}: {adjusted} (n = {analysis.rows_used:,})."
-    if imputations := arms[-1].outcome.analysis.imputations:
-        yield f"Estimates are pooled over {imputations} imputations."
+        name = _model_heading(arm, analyses) if arms[1:] else ""
+        yield f"{footnotes.covariates_text(analysis, name)} ({footnotes.size_text(analysis)})."
+    yield from footnotes.about_analysis(arms[-1].outcome.analysis)
 
 
-def _caveats(name: str, arms: Sequence[Arm]) -> list[str]:
-    said = {arm.name: series(model.caveats) for arm in arms if (model := arm.outcome.model(name)) and model.caveats}
-    if len(said) == len(arms) and len({*said.values()}) == 1:
-        return [f"{name}: {next(iter(said.values()))}."]
-    return [f"{name}, {where}: {caveats}." for where, caveats in said.items()]
-
-
-def _left_out(arm: Arm) -> str:
-    total = len(arm.outcome.analysis.features)
-    return f"Of {total:,} features, the {MOST_FEATURES} strongest are shown." * (total > MOST_FEATURES)
+def _notes_by_model(having: Sequence[tuple[Arm, ReadTable]], analyses: SideBySide, opening: str = "") -> list[str]:
+    main_first = sorted(having, key=lambda pair: bool(pair[0].path))
+    notes = {_model_heading(arm, analyses): table.stated.note for arm, table in main_first}
+    return list(footnotes.stated_notes(notes, opening))
 
 
 def numbered(tables: Iterable[PrintedTable]) -> list[PrintedTable]:

@@ -22,8 +22,8 @@ from mixfw.report.printed import PrintedTable
 FONT, POINTS = "Times New Roman", 9
 UNDATED = datetime(2000, 1, 1)
 """So that the same results give the same bytes."""
-PORTRAIT_CHARACTERS = 135
-WIDEST_COLUMN, PADDING = 42, 4
+PORTRAIT_CHARACTERS, LANDSCAPE_CHARACTERS = 135, 185
+WIDEST_COLUMN, NARROWEST_STUB, PADDING = 42, 20, 4
 ROWS_KEPT_TOGETHER = 45
 NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
@@ -39,6 +39,8 @@ def as_docx(tables: Sequence[PrintedTable]) -> bytes:
     for place, table in enumerate(tables):
         needed = [min(width, WIDEST_COLUMN) + PADDING for width in table.widths]
         is_wide = sum(needed) > PORTRAIT_CHARACTERS
+        # Labels may wrap, and numbers should not.
+        needed[0] = min(needed[0], max(NARROWEST_STUB, LANDSCAPE_CHARACTERS - sum(needed[1:])))
         if is_wide != (section.orientation == WD_ORIENT.LANDSCAPE):
             section = document.add_section() if place else section
             section.orientation = WD_ORIENT.LANDSCAPE if is_wide else WD_ORIENT.PORTRAIT
@@ -79,7 +81,8 @@ def _table_xml(table: PrintedTable, widths: Sequence[int]) -> str:
     rows, lines = [], table.full_lines
     if spans := table.merged_spans:
         rows.append(_row([_cell(text, "Column", count, ruled=bool(text)) for text, _, count in spans], is_header=True))
-    headings = [_cell(text, "Column" if at else "Heading", ruled=True) for at, text in enumerate(table.headings)]
+    unbroken = (text.replace("95% CI", "95%\N{NO-BREAK SPACE}CI") for text in table.headings)
+    headings = [_cell(text, "Column" if at else "Heading", ruled=True) for at, text in enumerate(unbroken)]
     rows.append(_row(headings, is_header=True))
     for kind, (label, *others) in lines:
         keep = kind == "heading" or len(lines) <= ROWS_KEPT_TOGETHER

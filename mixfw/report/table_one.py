@@ -125,6 +125,8 @@ class TableOne:
             yield 'Each cluster has one outcome, and so counts once, except in columns marked "all rows".'
         if analysis.non_detects:
             yield "Values under the limit of detection have a fixed substitute here."
+        if any(analysis.imputed.get(name) for name in analysis.non_detects):
+            yield "Their share is of the values that were measured."
         if self.weightings[-1]:
             yield "Counts are unweighted, and all other numbers use the sampling weights."
         if analysis.imputations:

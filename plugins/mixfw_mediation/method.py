@@ -27,6 +27,7 @@ from mixfw.plugin import (
     listing,
     named_columns,
 )
+from mixfw.plugin.helpers import quantile_text
 from mixfw.plugin.tables import EstimateTable
 from mixfw_mediation import results, text
 from mixfw_mediation.model import IDENTITY, LOG, LOG_HAZARD, LOGIT, MediationModel, mediator_weights
@@ -130,10 +131,10 @@ class Mediation(Method):
         return text.findings(result.to_dataset(), self.mediator)
 
     def plots(self, result: xr.DataTree) -> Iterator[Plot]:
-        return all_plots(result.to_dataset())
+        return all_plots(result.to_dataset(), quantile_text(self.q))
 
     def paper_tables(self, result: xr.Dataset) -> Iterator[EstimateTable]:
-        yield split_table(result, self.mediator)
+        yield split_table(result, self.mediator, quantile_text(self.q))
 
     def _check_mediator(self, problem: Problem) -> None:
         mediator = problem.inputs["mediator"][0].without_absent_levels()

@@ -12,7 +12,7 @@ from mixfw_mediation.results import PARTS
 MOST_FEATURES = 14
 
 
-def all_plots(result: xr.Dataset) -> Iterator[Plot]:
+def all_plots(result: xr.Dataset, step: str) -> Iterator[Plot]:
     """The three effects of all the features together, and of each."""
     top, ratio = strongest(result, MOST_FEATURES), ratio_name(result["total"].attrs["scale"])
 
@@ -26,7 +26,7 @@ def all_plots(result: xr.Dataset) -> Iterator[Plot]:
     rows = list(rows_of("All together", result, ""))
     for place, feature in enumerate(top["feature"].values.tolist()):
         rows += rows_of(feature, top.isel(feature=place), "feature_")
-    figure = forest(rows, f"{(ratio or 'change in the outcome').capitalize()} per quantile (95% CI)", bool(ratio))
-    caption = "The effect of one quantile more, and its parts beside and through the mediator, with 95% intervals."
+    figure = forest(rows, f"{(ratio or 'change in the outcome').capitalize()} per {step} (95% CI)", bool(ratio))
+    caption = f"The effect of one {step} more, and its parts beside and through the mediator, with 95% intervals."
     shown = f" Shown are the {MOST_FEATURES} strongest features." * (result.sizes["feature"] > MOST_FEATURES)
     yield Plot("effects", figure, caption + shown)

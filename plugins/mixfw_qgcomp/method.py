@@ -176,7 +176,7 @@ class Qgcomp(QgcompOptions):
         return findings(self, result.to_dataset())
 
     def plots(self, result: xr.DataTree) -> Iterator[Plot]:
-        return all_plots(result.to_dataset())
+        return all_plots(result.to_dataset(), self.step_name)
 
     def paper_tables(self, result: xr.Dataset) -> Iterator[EstimateTable]:
         return all_tables(self, result)

@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from mixfw.plugin import Design, Method, Names, Options, Problem, at_key, select_names
+from mixfw.plugin.helpers import quantile_text
 
 SURVIVAL_REPLICATES = 200
 SPLITS = 100
@@ -129,6 +130,11 @@ class QgcompOptions(Method):
     def step(self) -> str:
         """What psi raises every feature by."""
         return "quantile" if self.q else "score" if self.breaks else "unit"
+
+    @property
+    def step_name(self) -> str:
+        """As `step`, but saying which quantile, such as `quartile`."""
+        return quantile_text(self.q) if self.q else self.step
 
     @property
     def n_splits(self) -> int:

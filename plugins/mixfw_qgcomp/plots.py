@@ -31,11 +31,11 @@ FORESTS = {
 }
 
 
-def all_plots(result: xr.Dataset) -> Iterator[Plot]:
+def all_plots(result: xr.Dataset, step: str) -> Iterator[Plot]:
     """The weights, the curve, the survival curves, the forest plots and the correlations, as far as each applies."""
     shown = figures.strongest(result)
     for label, piece in slices_of(shown, "weight", "feature"):
-        yield _weights(piece, label, result.sizes["feature"])
+        yield _weights(piece, label, result.sizes["feature"], step)
     if "contrast" in result:
         yield _curve(result)
     if "survival" in result:
@@ -62,7 +62,7 @@ def _draw_estimates(axes: "Axes", result: xr.Dataset, name: str, what: str, **st
     axes.set_xlabel(f"{str(quantity).capitalize()}{what} (95% CI)")
 
 
-def _weights(result: xr.Dataset, label: str, features: int) -> Plot:
+def _weights(result: xr.Dataset, label: str, features: int, step: str) -> Plot:
     result = result.sortby("effect", ascending=False)
     figure, (bars, effects) = feature_panels(result["feature"], panels=2)
     totals = {1: float(result["psi_positive"]), -1: abs(float(result["psi_negative"]))}
@@ -72,9 +72,9 @@ def _weights(result: xr.Dataset, label: str, features: int) -> Plot:
         hatching = {"hatch": "////", "edgecolor": "white"} if unstable else {}
         figures.draw_bars(bars, row, weight, color=(SIGN_COLOURS[side], shade), linewidth=0, **hatching)
     figures.draw_reference(bars, x=0)
-    bars.set_xlabel(f"Weight (their effects sum to {0 - totals[-1]:.2g} and {totals[1]:+.2g})")
+    bars.set_xlabel(f"Weight\n(effects sum to {0 - totals[-1]:.2g} and {totals[1]:+.2g})")
     bars.set_title(label[:1].upper() + label[1:], loc="left")
-    _draw_estimates(effects, result, "effect", " per score", color=INK)
+    _draw_estimates(effects, result, "effect", f"\nper {step}", color=INK)
     caption = (
         "Weights beside the effects that they come from. In a fit, each side's weights sum to 1 however small its "
         "total, so the weaker side is paler. Hatched weights are unstable through collinearity."

@@ -131,8 +131,8 @@ class QgcompResults:
             **_variable("psi_negative", self.parts, negative, scale=self.scale),
             **_variable("vif", "feature", vif),
             **_variable("unstable", "feature", unstable),
-            **_variable("block", "feature", block),
-            **_estimate("block_effect", dims, of_blocks, self.scale, per_fit="blocks"),
+            **_variable("block", "feature", block, diagnostic=1),
+            **_estimate("block_effect", dims, of_blocks, self.scale, per_fit="blocks", diagnostic=1),
             **_variable("score_correlation", ("feature", "feature2"), correlation),
             **_variable("feature2", "feature2", names, role="columns"),
         }
@@ -252,7 +252,7 @@ def _variable(name: str, dims: Dims | str, values: ArrayLike, **declarations: An
     return {name: variable(dims, values, meaning, label=label, **declarations)}
 
 
-def _estimate(name: str, dims: Dims, result: Estimate, scale: str, **attrs: str) -> Variables:
+def _estimate(name: str, dims: Dims, result: Estimate, scale: str, **attrs: Any) -> Variables:
     label, meaning = WORDS[name]
     return estimate(name, dims, result, meaning, label=label, scale=scale, **attrs)
 

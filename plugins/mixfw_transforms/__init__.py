@@ -8,7 +8,7 @@ from pydantic import Field
 
 from mixfw.numerics.arrays import Bools, Floats
 from mixfw.plugin import Options, Plugin, Transform, hookimpl
-from mixfw.plugin.transform import FillsNonDetects, Unit
+from mixfw.plugin.transform import FillsNonDetects, Inverse, Unit
 
 MAD_TO_SD = 1.4826
 
@@ -37,6 +37,9 @@ class Log(Transform):
     def unit_after(self, before: Unit) -> Unit:
         return before.through("the natural logarithm" if self.base == "e" else f"the base-{self.base:g} logarithm")
 
+    def inverse(self, values: Floats) -> Inverse:
+        return Inverse(base=np.e if self.base == "e" else self.base, plus=-self.shift)
+
 
 class Root(Transform):
     """The value raised to a power, by default its square root."""
@@ -58,6 +61,9 @@ class Root(Transform):
     def unit_after(self, before: Unit) -> Unit:
         return before.through("the square root" if self.power == 0.5 else f"the power {self.power:g}")
 
+    def inverse(self, values: Floats) -> Inverse:
+        return Inverse(power=1 / self.power)
+
 
 class Scale(Transform):
     """Divides by the column's spread, without centring."""
@@ -68,7 +74,7 @@ class Scale(Transform):
     """The standard deviation (n - 1), or 1.4826 times the median absolute deviation."""
 
     def learn(self, values: Floats) -> Callable[[Floats], Floats]:
-        spread = _sd(values) if self.by == "sd" else MAD_TO_SD * np.median(np.abs(values - np.median(values)))
+        spread = self._spread(values)
         return lambda column: column / spread
 
     def remedy(self) -> str:
@@ -82,6 +88,12 @@ class Scale(Transform):
 
     def unit_after(self, before: Unit) -> Unit:
         return before._replace(step=self.by.upper())
+
+    def inverse(self, values: Floats) -> Inverse:
+        return Inverse(times=self._spread(values))
+
+    def _spread(self, values: Floats) -> float:
+        return _sd(values) if self.by == "sd" else MAD_TO_SD * float(np.median(np.abs(values - np.median(values))))
 
 
 class Standardize(Transform):
@@ -101,6 +113,9 @@ class Standardize(Transform):
 
     def unit_after(self, before: Unit) -> Unit:
         return before._replace(step="SD")
+
+    def inverse(self, values: Floats) -> Inverse:
+        return Inverse(times=_sd(values), plus=float(values.mean()))
 
 
 class LimitColumn(Options):
@@ -193,6 +208,9 @@ class Ratio(Transform):
 
     def methods_text(self) -> str:
         return f"divided by {self.by}"
+
+    def unit_after(self, before: Unit) -> Unit:
+        return Unit(of=f"the ratio of {before.of} to {self.by}" if before.of else f"the ratio to {self.by}")
 
 
 def _sd(values: Floats) -> float:

@@ -15,7 +15,7 @@ from mixfw.data.assembly.matrices import FeatureMatrix
 from mixfw.data.prepare.checks import check_covariates, check_design, coded_outcome
 from mixfw.data.prepare.non_detects import Censoring, NonDetectModel, prefilled_values
 from mixfw.data.prepare.roles import Roles
-from mixfw.data.prepare.transforms import LearntTransform, kept_gaps, limit_columns, refuse_levels
+from mixfw.data.prepare.transforms import LearntTransform, applied_to_columns, kept_gaps, limit_columns, refuse_levels
 from mixfw.data.prepare.values import key_column
 from mixfw.data.provenance import FlowStep
 from mixfw.data.table import Table
@@ -24,7 +24,7 @@ from mixfw.numerics.designs import Strata
 from mixfw.numerics.matched import within_sets
 from mixfw.plugin import Block, Column, Problem, Transform
 from mixfw.plugin.options import FeatureFile
-from mixfw.plugin.transform import FillsNonDetects, MatrixTransform, unit_after
+from mixfw.plugin.transform import FillsNonDetects, MatrixTransform
 from mixfw.spec.models import DataSpec
 
 FEWEST_ROWS = 3
@@ -136,10 +136,7 @@ class Prepared:
             "robust": self.data.variance == "robust",
             "firth": self.data.sparse == "firth",
         }
-        of_all: tuple[Transform, ...] = tuple(own for own in self.transforms if isinstance(own, MatrixTransform))
-        applied = dict.fromkeys(names["features"] if of_all else (), of_all)
-        for step in self.steps:
-            applied[step.column] = (*applied.get(step.column, ()), step.transform)
+        transformed, units = applied_to_columns(self.transforms, self.steps, names["features"], self.data.labels)
         problem = Problem(
             family,
             outcome,
@@ -155,8 +152,8 @@ class Prepared:
             id=self.id,
             repeated_ids=self.repeated_ids,
             all_outcomes=self.roles.outcomes,
-            transformed={name: tuple(own.use for own in each) for name, each in applied.items()},
-            units={name: unit_after(each) for name, each in applied.items()},
+            transformed=transformed,
+            units=units,
             **design,
         )
         gaps = listing(f"{name} {count:,}" for name, count in self.missing.items())
@@ -282,7 +279,8 @@ class Prepared:
                     values = learnt.column(name).values[slice(None) if rows is None else rows]
                     if (is_gap := kept_gaps(values, transform)).all():
                         continue
-                    steps.append(LearntTransform(transform, name, transform.learn(values[~is_gap])))
+                    seen = values[~is_gap]
+                    steps.append(LearntTransform(transform, name, transform.learn(seen), transform.inverse(seen)))
                     changed[name] = learnt._applied(steps[-1], strict=True)
         return learnt
 

@@ -1,6 +1,6 @@
 """The spec's transforms, each with the columns that it is to change."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ from mixfw.data.table import Cells, Table
 from mixfw.numerics.arrays import Bools, Floats
 from mixfw.plugin import Transform
 from mixfw.plugin.blocks import Column
-from mixfw.plugin.transform import FillsNonDetects, MatrixTransform
+from mixfw.plugin.transform import FillsNonDetects, Inverse, MatrixTransform, Unit, unit_after
 from mixfw.spec.registry import Registry
 
 
@@ -25,6 +25,7 @@ class LearntTransform:
     transform: Transform
     column: str
     function: Callable[..., Floats]
+    inverse: Inverse | None
 
 
 def resolve_transforms(
@@ -72,6 +73,23 @@ def resolve_transforms(
                 )
         resolved.append(transform.model_copy(update={"columns": targets}))
     return resolved
+
+
+def applied_to_columns(
+    transforms: Sequence[Transform],
+    steps: Iterable[LearntTransform],
+    features: Sequence[str],
+    labels: Mapping[str, str],
+) -> tuple[dict[str, tuple[str, ...]], dict[str, Unit]]:
+    """For each column that had any, the names of its transforms, and the unit that they leave it in."""
+    of_all = [(own, None) for own in transforms if isinstance(own, MatrixTransform)]
+    applied: dict[str, list[tuple[Transform, Inverse | None]]] = {name: [*of_all] for name in features if of_all}
+    for step in steps:
+        read = {option: labels.get(name, name) for option, name in step.transform.inputs().items()}
+        worded = step.transform.with_inputs(read) if read else step.transform
+        applied.setdefault(step.column, []).append((worded, step.inverse))
+    uses = {name: tuple(transform.use for transform, _ in each) for name, each in applied.items()}
+    return uses, {name: unit_after(each) for name, each in applied.items()}
 
 
 def with_partners(names: Collection[str], steps: Sequence[LearntTransform]) -> dict[str, None]:

@@ -12,6 +12,7 @@ from mixfw.plugin.tables import MIXTURE
 from mixfw.report.contrasts import Contrast, contrasts
 from mixfw.report.drawings.comparison import add_legend, series_style
 from mixfw.report.estimates import Reading
+from mixfw.report.footnotes import notes_of_contrasts, outcome_text
 from mixfw.report.printed import p_text
 from mixfw.report.variants import Arm, SideBySide
 
@@ -35,8 +36,9 @@ def feature_forest(analyses: SideBySide, name: str) -> Iterator[Plot]:
     found = [own for own in contrasts(analyses, analyses.arms) if own.model == name and own.table.name != MIXTURE]
     shown, total = len(analyses.feature_rows(name)), max(model.result.sizes["feature"] for _, model in having)
     if found:
+        notes = " ".join(notes_of_contrasts(analyses, found))
         some = f" Only the {shown} strongest of {total:,} features are shown." * (shown < total)
-        yield from _forests(f"{name}_features", found, f"{name} in each analysis. {found[0].table.note}{some}")
+        yield from _forests(f"{name}_features", found, f"{name} in each analysis. {notes}{some}")
     elif shown and any(model.has_scores for _, model in having):
         yield _scores(analyses, name, total)
 
@@ -62,7 +64,7 @@ def _forests(name: str, found: Sequence[Contrast], caption: str) -> Iterator[Plo
 
 
 def _axis(arm: Arm, reading: Reading) -> tuple[str, str, bool]:
-    return arm.outcome.analysis.title, reading.measure, reading.is_ratio
+    return outcome_text(arm.outcome.analysis), reading.measure, reading.is_ratio
 
 
 def _rows(contrast: Contrast) -> Iterator[ForestRow]:
@@ -71,7 +73,7 @@ def _rows(contrast: Contrast) -> Iterator[ForestRow]:
         model = arm.outcome.model(contrast.model)
         assert model
         assert reading.limits
-        yield ForestRow(model.with_caveats(arm.name), reading.limits)
+        yield ForestRow(model.with_caveats(arm.name) + contrast.unit_of(reading), reading.limits)
         is_last = all(other.variant != arm.variant for other, _ in contrast.readings[place:])
         if is_last and not np.isnan(p := contrast.tests.get(arm.variant, np.nan)):
             yield ForestRow("", note=f"p for interaction: {p_text(p)}")

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import xarray as xr
 
+from mixfw.numerics.arrays import Floats
 from mixfw.plugin import OUTCOME_SCALE, Plot, figures, labels_of, listing, panel_grid
 from mixfw.plugin.family import ratio_name
 from mixfw.plugin.figures import GREY, MOST_FEATURES_SHOWN, ForestRow, strongest
+from mixfw.plugin.modifiers import strata_texts
 from mixfw_baselines.single.options import SingleOptions
 from mixfw_baselines.single.results import OWN_STEP
 from mixfw_baselines.single.text import step_of
@@ -80,7 +82,7 @@ def _strata(result: xr.Dataset, modifier: str) -> Plot:
             ForestRow(_with_step(own), note=_p_text("p for interaction", own["interaction_zero_p"]), is_heading=True)
         )
         if own.get("n_levels", 0) <= 2:
-            rows += [_row(str(level), own.sel(stratum=level), "stratum_effect") for level in own["stratum"].values]
+            rows += [_row(text, own.sel(stratum=level), "stratum_effect") for level, text in strata_texts(own).items()]
     caption = f"Each feature's effect at each level or quartile of {modifier}, with 95% intervals."
     return Plot("strata", _forest(rows, result, _per(result)), caption + left_out)
 
@@ -91,24 +93,34 @@ def _curves(result: xr.Dataset) -> Plot:
     if not has_curve.all():
         left_out += f" There is no curve for {listing(result['feature'].values[~has_curve])}."
     is_ratio = "curve_ratio" in result
-    figure, panels = panel_grid(len(features), 2 if len(features) in (2, 4) else 3, 2.5)
+    figure, panels = panel_grid(len(features), 2 if len(features) in (2, 4) else 3, 2.7)
     for axes, own in zip(panels, features, strict=True):
-        figures.draw_band(axes, own["grid_value"].values, own, "curve_ratio" if is_ratio else "curve")
+        figures.draw_band(axes, own["grid_undone"].values, own, "curve_ratio" if is_ratio else "curve")
         figures.draw_reference(axes, y=int(is_ratio))
-        for value in own["grid_value"].sel(grid=MARKED_PERCENTILES).values:
+        for value in own["grid_undone"].sel(grid=MARKED_PERCENTILES).values:
             figures.draw_reference(axes, x=value, linestyle=":", color=GREY)
         if is_ratio:
             figures.ratio_axis(axes, "y")
-        tests = _p_text("p overall", own["overall_p"]), _p_text("non-linear", own["nonlinear_p"])
-        axes.set_title(", ".join(tests), loc="left", size="small", weight="normal")
-        unit = own["grid_unit"].item().removeprefix("unit").removeprefix(" of ").replace("the ", "")
+        if _was_logged(own["grid_undone"].values, own["grid_value"].values):
+            figures.ratio_axis(axes, "x", is_narrow=True)
+        tests = _p_text("p overall", own["overall_p"]), _p_text("p for non-linearity", own["nonlinear_p"])
+        axes.set_title("\n".join(tests), loc="left", size="small", weight="normal")
+        unit = own["undone_unit"].item().replace("the ", "")
         axes.set_xlabel(own["feature"].item() + (f"\n({unit})" if unit else ""))
     figure.supylabel(f"{_quantity(result)} against the median", size="medium")
     caption = (
-        "Restricted cubic splines from the 1st to the 99th percentile of each feature, after its transforms, with "
-        "pointwise 95% bands. Dotted lines mark the 10th, 50th and 90th percentiles."
+        "Restricted cubic splines from the 1st to the 99th percentile of each feature, with pointwise 95% bands. "
+        "Dotted lines mark the 10th, 50th and 90th percentiles. A feature that was logged has a logarithmic axis."
     )
     return Plot("splines", figure, caption + left_out)
+
+
+def _was_logged(values: Floats, transformed: Floats) -> bool:
+    """Whether the transformed values follow the logarithms of these more closely than they follow the values."""
+    if values.min() <= 0:
+        return False
+    by_value, by_logarithm = np.corrcoef([transformed, values, np.log(values)])[0, 1:]
+    return bool(by_logarithm > by_value)
 
 
 def _forest(rows: Sequence[ForestRow], result: xr.Dataset, against: str) -> "Figure":
@@ -145,4 +157,4 @@ def _quantity(result: xr.Dataset) -> str:
 def _p_text(what: str, p: xr.DataArray) -> str:
     if np.isnan(value := float(p)):
         return f"{what}: none"
-    return f"{what} < 0.001" if value < 0.001 else f"{what} = {value:.2g}"
+    return f"{what} < 0.001" if value < 0.001 else f"{what} = {value:#.2g}"

@@ -31,16 +31,19 @@ WORDS = {
     "category": ("Category", "category of the outcome, against the first"),
     "spread": ("SD", "the feature's weighted standard deviation"),
     "step": ("Step", "size of one step of the feature, after its transforms"),
+    "step_from": ("First quartile", "where the step begins, with transforms undone"),
+    "step_to": ("Third quartile", "where the step ends, with transforms undone"),
     "step_name": ("Per", "what one step of the feature is"),
     "quantile": ("Quantile group", "quantile group, from the lowest, which is the reference"),
     "quantile_effect": ("Effect", "difference on the link scale from the lowest quantile group"),
-    "quantile_from": ("From", "lowest value in the group, after transforms"),
-    "quantile_median": ("Median", "median of the group, after transforms"),
-    "quantile_to": ("To", "highest value in the group, after transforms"),
+    "quantile_from": ("From", "lowest value in the group, with transforms undone"),
+    "quantile_median": ("Median", "median of the group, with transforms undone"),
+    "quantile_to": ("To", "highest value in the group, with transforms undone"),
     "trend_p": ("p for trend", "p-value of the slope in the quantile groups' medians"),
     "grid": ("Percentile", "percentile of the feature"),
     "grid_value": ("Value", "the feature's value at the percentile, after transforms"),
-    "grid_unit": ("Unit", "what one unit of grid_value is"),
+    "grid_undone": ("Value", "the feature's value at the percentile, with transforms undone"),
+    "undone_unit": ("Values of", "what the values with transforms undone are of; empty for the feature as measured"),
     "curve": ("Effect", "difference on the link scale from the feature's median, by a restricted cubic spline"),
     "overall_p": ("p overall", "p-value of the test of no association, over the spline's terms or the levels"),
     "nonlinear_p": ("p for non-linearity", "p-value of the test that the spline is a straight line"),
@@ -100,6 +103,11 @@ def single_result(
     found = made.lines(slopes)
     if options.per != "unit":
         found |= _variable("step", "feature", steps.sizes)
+    if options.per == "iqr":
+        for name, values in zip(("step_from", "step_to"), made.undone(steps.quartiles[:, :, None]), strict=True):
+            found |= _variable(name, "feature", values[:, 0])
+    if options.per == "iqr" or options.q or options.knots:
+        found |= _variable("undone_unit", "feature", [unit.undone for unit in made.units])
     if made.per == OWN_STEP:
         found |= _variable("step_name", "feature", steps.names)
     if problem.features.levels:
@@ -133,6 +141,8 @@ class _Results:
         self.factors = {place: own.levels for place, own in shapes.items() if own.levels}
         self.n_levels = np.zeros(self.count, dtype=int)
         self.n_levels[list(self.factors)] = [own.totals.shape[1] for own in self.factors.values()]
+        plain = Unit()
+        self.units = [problem.units.get(name, plain) for name in problem.feature_names]
         named = set(steps.names) - {""}
         self.per = OWN_STEP if len(named) > 1 else next(iter(named), "")
 
@@ -184,8 +194,8 @@ class _Results:
         each, dims = {at: own.quantiles for at, own in self.shapes.items() if own.quantiles}, ("feature", "quantile")
         found = _variable("quantile", "quantile", np.arange(count) + 1)
         ranges = self._by_feature({place: own.ranges for place, own in each.items()}, 3, count)
-        for name, values in zip(("quantile_from", "quantile_median", "quantile_to"), ranges, strict=True):
-            found |= _variable(name, dims, values)
+        for name, values in zip(("quantile_from", "quantile_median", "quantile_to"), self.undone(ranges), strict=True):
+            found |= _variable(name, dims, values, has_non_detects=int(bool(self.problem.features.non_detects)))
         totals = {place: own.groups.totals for place, own in each.items()}
         found |= self._totals("quantile", dims, self._by_feature(totals, len(counted(self.problem)), count))
         effects = self._estimates({place: own.groups.effect for place, own in each.items()}, count)
@@ -195,12 +205,11 @@ class _Results:
     def splines(self) -> Variables:
         """The curves of the numeric features."""
         each, dims = {place: own.spline for place, own in self.shapes.items() if own.spline}, ("feature", "grid")
-        units = self.problem.units
-        (values,) = self._by_feature({place: own.values for place, own in each.items()}, 1, len(GRID))
+        values = self._by_feature({place: own.values for place, own in each.items()}, 1, len(GRID))
         return {
             **_variable("grid", "grid", GRID),
-            **_variable("grid_value", dims, values),
-            **_variable("grid_unit", "feature", [str(units.get(name, Unit())) for name in self.problem.feature_names]),
+            **_variable("grid_value", dims, values[0]),
+            **_variable("grid_undone", dims, self.undone(values)[0]),
             **self.estimate("curve", dims, self._estimates({at: own.curve for at, own in each.items()}, len(GRID))),
             **self.tests("nonlinear_p", {place: own.nonlinear for place, own in each.items()}),
         }
@@ -216,6 +225,10 @@ class _Results:
             **self.estimate("stratum_effect", ("stratum", "feature"), effects, per=self.per),
             **self.tests("interaction_zero_p", {place: own.interaction for place, own in each.items()}),
         }
+
+    def undone(self, values: Floats) -> Floats:
+        """The features' values (layer, feature, entry) in their own units, as far as the transforms can be undone."""
+        return np.stack([unit.undo(values[:, place]) for place, unit in enumerate(self.units)], axis=1)
 
     def estimate(self, name: str, dims: Dims, result: Estimate, **attrs: str) -> Variables:
         """With its ratio, where it is the logarithm of one."""

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from mixfw.plugin import labels_of
+from mixfw.plugin import labels_of, listing
+from mixfw.plugin.modifiers import strata_texts
 from mixfw.plugin.results import MINUS
-from mixfw.plugin.tables import EstimateRow, EstimateTable, value_at
+from mixfw.plugin.tables import HAZARDS_COLUMN, HAZARDS_NOTE, EstimateRow, EstimateTable, value_at
 from mixfw_baselines.single.options import SingleOptions
 from mixfw_baselines.single.results import OWN_STEP, TOTALS
 from mixfw_baselines.single.text import step_of
 
-ALONE = "Each feature was fitted without the others."
+TESTS = {"q": "effect_q", **HAZARDS_COLUMN}
 At = Mapping[str, Any]
 
 
@@ -25,32 +26,59 @@ def all_tables(options: SingleOptions, result: xr.Dataset) -> Iterator[EstimateT
         for table in _tables(options, result, features):
             if category is None:
                 yield table
-            else:
-                title = f"{table.title} (category {category} against the first)"
-                yield replace(table, name=f"{table.name}_{category}", title=title)
+                continue
+            has_joint_tests = any(row.variable.endswith("_p") for row in table.rows)
+            note = table.note + " A row with only a p-value tests all the categories together." * has_joint_tests
+            title = f"{table.title.rstrip(',')}, for category {category},"
+            yield replace(table, name=f"{table.name}_{category}", title=title, note=note)
 
 
 def _tables(options: SingleOptions, result: xr.Dataset, features: list[dict[str, Any]]) -> Iterator[EstimateTable]:
     numeric = [at for at in features if not value_at(result, "n_levels", at) > 0]
-    step = step_of(result)
+    modifier, step = labels_of(result)(options.modifier or ""), step_of(result)
+    alone = "Each feature was fitted without the others."
+    alone += f" Every model also takes account of the modifier, {modifier}." * bool(modifier)
     per = "" if step in ("", OWN_STEP) else f" Estimates are per {step}."
-    rows = [EstimateRow(_with_step(result, at), "effect", at) for at in numeric]
+    rows = [EstimateRow(_with_step(result, at), "effect", at, "", _step(result, at), tests=TESTS) for at in numeric]
     rows += [row for at in features if at not in numeric for row in _levels(result, at)]
-    yield EstimateTable("features", "Each feature", rows, ALONE + per, compared=True)
+    yield EstimateTable("features", "Each feature", rows, alone + per, compared=True, legend=" ".join(_legend(result)))
     if "quantile_effect" in result:
         rows = [row for at in numeric for row in _quantiles(result, at)]
-        note = (
-            f"{ALONE} Ranges are after any transforms, and counts are unweighted. The trend is in the groups' medians."
-        )
+        note = f"{alone} {_about_values('Ranges are', result)}"
+        note += " Those under a limit of detection are estimated." * result["quantile_to"].attrs["has_non_detects"]
+        note += " Counts are unweighted. The trend is in the groups' medians, after any transforms."
+        note += " Empty groups are left out." * any(0 in _sizes(result, at) for at in numeric)
         yield EstimateTable("quantiles", "Quantile groups of each feature", rows, note)
     if "curve" in result:
-        rows = [row for at in numeric for row in _spline(at)]
-        note = f"{ALONE} Estimates are from restricted cubic splines with {options.knots} knots."
-        yield EstimateTable("splines", "Dose-response curves of each feature", rows, note)
+        rows = [row for at in numeric for row in _spline(result, at)]
+        note = f"{alone} Estimates are from restricted cubic splines with {options.knots} knots."
+        yield EstimateTable(
+            "splines", "Dose-response curves of each feature", rows, f"{note} {_about_values('Values are', result)}"
+        )
     if "stratum_effect" in result:
         rows = [row for at in features for row in _strata(result, at)]
-        modifier = labels_of(result)(options.modifier or "")
-        yield EstimateTable("strata", f"Each feature, by {modifier},", rows, ALONE + per)
+        yield EstimateTable("strata", f"Each feature, by {modifier},", rows, alone + per, f"Feature and {modifier}")
+
+
+def _legend(result: xr.Dataset) -> Iterator[str]:
+    if "step_from" in result:
+        yield _about_values("IQR, interquartile range. Its ends are", result)
+    elif "step" in result:
+        yield "SD, standard deviation after any transforms."
+    yield "q, Benjamini and Hochberg's q-value."
+    if "hazards_p" in result:
+        yield HAZARDS_NOTE
+
+
+def _about_values(subject: str, result: xr.Dataset) -> str:
+    """A sentence on the units of the values that had their transforms undone."""
+    features: dict[str, list[str]] = {}
+    for name, unit in zip(result["feature"].values.tolist(), result["undone_unit"].values.tolist(), strict=True):
+        features.setdefault(unit, []).append(name)
+    if len(features) == 1 and "" not in features:
+        return f"{subject} of {next(iter(features))}."
+    others = "; ".join(f"{listing(names, len(names))}: {unit}" for unit, names in features.items() if unit)
+    return f"{subject} in the features' own units" + (f" (but for {others})." if others else ".")
 
 
 def _with_step(result: xr.Dataset, at: At) -> str:
@@ -58,36 +86,65 @@ def _with_step(result: xr.Dataset, at: At) -> str:
     return at["feature"] + (f", per {step}" if step else "")
 
 
+def _step(result: xr.Dataset, at: At) -> dict[str, str]:
+    """How large the step is that the effect is given for."""
+    low, high, size = (value_at(result, name, at) for name in ("step_from", "step_to", "step"))
+    if "step_from" in result:
+        return {} if np.isnan(low) else {"IQR": f"{_short(low)} to {_short(high)}"}
+    return {} if np.isnan(size) else {"SD": _short(size)}
+
+
 def _levels(result: xr.Dataset, at: At) -> Iterator[EstimateRow]:
-    name = at["feature"]
-    for level in result["level"].values[result["level_feature"].values == name].tolist():
+    name, count = at["feature"], value_at(result, "n_levels", at)
+    for place, level in enumerate(result["level"].values[result["level_feature"].values == name].tolist()):
         own, label = {**at, "level": level}, level.removeprefix(name).removeprefix("[").removesuffix("]")
-        yield EstimateRow(label, "level_effect", own, name, _totals(result, "level", own))
-    if value_at(result, "n_levels", at) > 2:
-        yield EstimateRow("p overall", "overall_p", at, name)
+        tests = TESTS if place and count == 2 else {}
+        yield EstimateRow(label, "level_effect", own, name, _totals(result, "level", own), tests=tests)
+    if count > 2:
+        yield EstimateRow("p overall", "overall_p", at, name, tests=TESTS)
+
+
+def _sizes(result: xr.Dataset, at: At) -> list[float]:
+    return [value_at(result, "quantile_n", {**at, "quantile": number}) for number in result.indexes["quantile"]]
 
 
 def _quantiles(result: xr.Dataset, at: At) -> Iterator[EstimateRow]:
-    for number in result["quantile"].values.tolist():
+    numbers = [number for number, size in enumerate(_sizes(result, at), 1) if size]
+    below = ""
+    for number in numbers:
         own = {**at, "quantile": number}
-        low, high = (value_at(result, name, own) for name in ("quantile_from", "quantile_to"))
-        facts = {} if np.isnan(low) else {"Range": f"{_short(low)} to {_short(high)}"}
-        facts |= _totals(result, "quantile", own)
+        low, high = (_short(value_at(result, name, own)) for name in ("quantile_from", "quantile_to"))
+        facts = {"Range": _range(below, low, high, number == numbers[-1]), **_totals(result, "quantile", own)}
         yield EstimateRow(f"Q{number}", "quantile_effect", own, at["feature"], facts)
+        below = high
     yield EstimateRow("p for trend", "trend_p", at, at["feature"])
 
 
-def _spline(at: At) -> Iterator[EstimateRow]:
-    for percentile in (10, 90):
-        yield EstimateRow(f"{percentile}th against 50th percentile", "curve", {**at, "grid": percentile}, at["feature"])
+def _range(below: str, low: str, high: str, is_last: bool) -> str:
+    """`below` ends the group before. The outer groups are open, since the lowest value may stand for a non-detect."""
+    if low == high:
+        return high
+    if not below:
+        return f"≤{high}"
+    return f">{below}" if is_last else f">{below} to {high}"
+
+
+def _spline(result: xr.Dataset, at: At) -> Iterator[EstimateRow]:
+    for percentile in (10, 50, 90):
+        own = {**at, "grid": percentile}
+        facts = {"Value": _short(value_at(result, "grid_undone", own))}
+        yield EstimateRow(f"{percentile}th percentile", "curve", own, at["feature"], facts)
     yield EstimateRow("p overall", "overall_p", at, at["feature"])
     yield EstimateRow("p for non-linearity", "nonlinear_p", at, at["feature"])
 
 
 def _strata(result: xr.Dataset, at: At) -> Iterator[EstimateRow]:
-    heading = _with_step(result, at)
-    for stratum in [] if value_at(result, "n_levels", at) > 2 else result["stratum"].values.tolist():
-        yield EstimateRow(str(stratum), "stratum_effect", {**at, "stratum": stratum}, heading)
+    heading, count = _with_step(result, at), value_at(result, "n_levels", at)
+    if count == 2:
+        first, second = _levels(result, at)
+        heading += f", {second.label} against {first.label}"
+    for stratum, label in () if count > 2 else strata_texts(result).items():
+        yield EstimateRow(label, "stratum_effect", {**at, "stratum": stratum}, heading)
     yield EstimateRow("p for interaction", "interaction_zero_p", at, heading)
 
 
@@ -99,4 +156,8 @@ def _totals(result: xr.Dataset, prefix: str, at: At) -> dict[str, str]:
 
 
 def _short(number: float) -> str:
-    return f"{number:,.0f}" if abs(number) >= 1000 else f"{number:z#.3g}".removesuffix(".").replace("-", MINUS)
+    """Three digits, or a whole number. Undoing a transform leaves a rounding error, which is no digit."""
+    if np.isnan(number):
+        return ""
+    is_whole = abs(number) >= 100 or abs(number - round(number)) < 1e-12
+    return (f"{number:z,.0f}" if is_whole else f"{number:#.3g}".removesuffix(".")).replace("-", MINUS)

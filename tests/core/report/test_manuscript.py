@@ -51,9 +51,9 @@ def test_crude_and_adjusted_odds_ratios_stand_side_by_side(summary_of, cohort):
     for columns in (["b"], ["b", "age"]):
         fit = sm.Logit(frame["y"], sm.add_constant(frame[columns])).fit(disp=0)
         expected.append("{:.2f} ({:.2f} to {:.2f})".format(*np.exp([fit.params["b"], *fit.conf_int().loc["b"]])))
-    assert list(table.headings) == ["Feature", *["Odds ratio (95% CI)", "p"] * 2]
+    assert list(table.headings) == ["Feature", *["Odds ratio (95% CI)", "p"] * 2, "q"]
     assert [span for span, _, _ in table.merged_spans] == ["", "Crude", "Adjusted"]
-    assert table.lines[1].cells[1::2] == expected
+    assert table.lines[1].cells[1:4:2] == expected
     heading, first, *_, trend = tables["Quantile groups of each feature and y (single)"].lines[:6]
     cases = frame["y"][frame["a"] <= frame["a"].quantile(0.25)].sum()
     assert (heading.cells, first.cells[2:5]) == (["a"], ["30", str(cases), "1.00 (reference)"])
