@@ -33,6 +33,9 @@ MOST_CELLS_ANNOTATED = 12
 MARKERS = "osD^vP"
 """To tell series apart in print, beside their colours."""
 WIDTH_INCHES = 8.0
+WIDE_TICKS = {8: (1, 1.5, 2, 3, 5, 7), 300: (1, 2, 5)}
+"""The numbers within each decade of a log axis, by the ratio of its ends up to which they fit."""
+NARROW_TICKS = {30: (1, 2, 5), 300: (1, 3)}
 
 RECORDED: "WeakKeyDictionary[Axes, list[dict[str, Any]]]" = WeakKeyDictionary()
 
@@ -169,9 +172,8 @@ def ratio_axis(axes: "Axes", which: Literal["x", "y"], is_narrow: bool = False) 
     if high / low < 3:
         axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
     else:
-        within_decade = (1, 1.5, 2, 3, 5, 7) if high / low < 8 else (1, 2, 5) if high / low < 300 else (1,)
-        if is_narrow:
-            within_decade = (1, 2, 5) if high / low < 30 else (1, 3) if high / low < 300 else (1,)
+        choices = NARROW_TICKS if is_narrow else WIDE_TICKS
+        within_decade = next((ticks for most, ticks in choices.items() if high / low < most), (1,))
         axis.set_major_locator(ticker.LogLocator(subs=within_decade))
     axis.set_major_formatter("{x:g}")
     axis.set_minor_locator(ticker.NullLocator())
