@@ -65,7 +65,8 @@ def _legend(result: xr.Dataset) -> Iterator[str]:
         yield _about_values("IQR, interquartile range. Its ends are", result)
     elif "step" in result:
         yield "SD, standard deviation after any transforms."
-    yield "q, Benjamini and Hochberg's q-value."
+    if "effect_q" in result:  # earlier releases stored none
+        yield "q, Benjamini and Hochberg's q-value."
     if "hazards_p" in result:
         yield HAZARDS_NOTE
 
