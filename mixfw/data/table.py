@@ -79,7 +79,10 @@ class Cells:
         codes, distinct = pd.factorize(cells)
         found, decimal = np.asarray(distinct, object).tolist(), about.get("decimal", ".")
         text = [tidy(cell) if isinstance(cell, str) else number_label(cell) for cell in found]
-        numbers = [parse_number(tidy(cell), decimal) if isinstance(cell, str) else cell for cell in found]
+        numbers = [
+            parse_number(tidied, decimal) if isinstance(cell, str) else cell
+            for cell, tidied in zip(found, text, strict=True)
+        ]
         missing = np.array([cell in gaps for cell in text], dtype=bool)
         if not np.isfinite(numbers).any():  # among words alone, Inf is a word
             numbers = [np.nan] * len(found) if np.isnan(np.array(numbers)[~missing]).any() else numbers

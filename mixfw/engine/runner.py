@@ -1,7 +1,7 @@
 """Carries out a plan, and puts its results into one tree."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -74,7 +74,7 @@ class Runner:
                 groups["heterogeneity"] = tests
         attrs = root_attrs(plan.record, plan.files.sha256, plan.versions)
         if described:
-            attrs |= json_attrs(samples=describe_samples(plan, runs), methods_text=asdict(methods_text(plan, runs)))
+            attrs |= json_attrs(samples=describe_samples(plan, runs), methods_text=methods_text(plan, runs))
         return xr.DataTree(xr.Dataset(attrs=attrs), groups)
 
     def _tell_of(self, name: str, message: str) -> None:

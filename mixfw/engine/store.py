@@ -3,7 +3,7 @@
 import io
 import json
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -24,13 +24,17 @@ TABLE = "data"
 
 
 def json_attrs(**values: Any) -> dict[str, str]:
-    """netCDF attributes hold no mappings, booleans or None."""
-    return {key: json.dumps(value, ensure_ascii=False) for key, value in values.items()}
+    """netCDF attributes hold no mappings, booleans or None. A dataclass is stored as its fields."""
+    return {key: json.dumps(value, ensure_ascii=False, default=_fields) for key, value in values.items()}
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    return {field.name: getattr(record, field.name) for field in fields(record)}
 
 
 def record_attrs(record: RunRecord) -> dict[str, str]:
     """The attributes in which a run, or one of its variants, keeps its record."""
-    return json_attrs(spec=record.spec, analyses=list(map(asdict, record.analyses)))
+    return json_attrs(spec=record.spec, analyses=record.analyses)
 
 
 def record_of(run: xr.DataTree) -> RunRecord:
@@ -39,10 +43,10 @@ def record_of(run: xr.DataTree) -> RunRecord:
     labels = labels_of_outcomes([[one["outcome"], *filter(None, [one["event"]])] for one in stored])
     analyses = []
     for one, label in zip(stored, labels, strict=True):
-        fields = with_all_fields(one, label, spec["data"])
-        fields["flow"] = [FlowStep(**step) for step in fields["flow"]]
-        fields["transforms"] = [AppliedTransform(**transform) for transform in fields["transforms"]]
-        analyses.append(Analysis(**fields))
+        own = with_all_fields(one, label, spec["data"])
+        own["flow"] = [FlowStep(**step) for step in own["flow"]]
+        own["transforms"] = [AppliedTransform(**transform) for transform in own["transforms"]]
+        analyses.append(Analysis(**own))
     return RunRecord(spec, analyses, {path: record_of(variant) for path, variant in variants_of(run).items()})
 
 

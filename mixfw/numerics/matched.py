@@ -11,6 +11,7 @@ from mixfw.numerics.newton import Surface
 
 CONSTANT = 1e-10
 """A column with less than this share of its spread within the sets has none."""
+CELLS_AT_A_TIME = 2**17
 
 
 def within_sets(columns: Floats, sets: Ints, weights: Floats | None = None) -> Floats:
@@ -110,15 +111,17 @@ class CaseChoices:
         """For each kind of set: its rows, their eta, the log of its denominator, and two arrays (place, set, k - 1).
 
         The first is the chance that a row is a case if k of the rows up to it are, and the second that k are.
+        With several predictors (fit, row), the fits come before the sets.
         """
         for rows, count in self._alike:
-            log_total, takes = _running_choices(predictor[rows], count)
+            eta = np.moveaxis(predictor[..., rows], -2, 0)
+            log_total, takes = _running_choices(eta, count)
             needed = np.zeros_like(takes)
-            needed[-1, :, -1] = 1
+            needed[-1, ..., -1] = 1
             for place in range(len(rows) - 1, 0, -1):
                 needed[place - 1] = needed[place] * (1 - takes[place])
-                needed[place - 1, :, :-1] += (needed[place] * takes[place])[:, 1:]
-            yield rows, predictor[rows], log_total, takes, needed
+                needed[place - 1, ..., :-1] += (needed[place] * takes[place])[..., 1:]
+            yield rows, eta, log_total, takes, needed
 
 
 def _running_choices(eta: Floats, count: int) -> tuple[Floats, Floats]:
@@ -148,7 +151,10 @@ class ConditionalLogistic(Likelihood):
         return np.zeros(len(self.basis))
 
     def surface(self, position: Floats, weights: Floats) -> Surface:
-        return Surface(*map(np.array, zip(*map(self._surface, position, weights), strict=True)))
+        step = max(1, CELLS_AT_A_TIME // self.columns[0].size)
+        batches = (slice(first, first + step) for first in range(0, len(position), step))
+        surfaces = [self._surfaces(position[batch], weights[batch]) for batch in batches]
+        return Surface(*map(np.concatenate, zip(*surfaces, strict=True)))
 
     def row_scores(self, position: Floats, weights: Floats) -> Floats:
         chance, x = self._centred(position)
@@ -164,19 +170,19 @@ class ConditionalLogistic(Likelihood):
         chance = self._choices.chances(self.columns[0] @ position + self.offset)
         return chance, within_sets(self.columns[0], self.sets, chance * (1 - chance))
 
-    def _surface(self, position: Floats, weights: Floats) -> tuple[float, Floats, Floats]:
-        value, gradient, information = 0.0, np.zeros(len(position)), np.zeros((len(position), len(position)))
-        for rows, eta, log_total, takes, needed in self._choices.by_kind(self.columns[0] @ position + self.offset):
-            x, weight, cases = self.columns[0][rows], weights[rows[0]], self.outcome[rows]
-            value += weight @ (np.sum(cases * eta, axis=0) - log_total)
-            gradient += np.einsum("s,rs,rsp->p", weight, cases - np.sum(takes * needed, axis=-1), x)
+    def _surfaces(self, position: Floats, weights: Floats) -> Surface:
+        fits, size = position.shape
+        value, gradient, information = np.zeros(fits), np.zeros((fits, size)), np.zeros((fits, size, size))
+        for rows, eta, log_total, takes, needed in self._choices.by_kind(position @ self.columns[0].T + self.offset):
+            x, weight, cases = self.columns[0][rows], weights[:, rows[0]], self.outcome[rows][:, None]
+            value += np.vecdot(weight, np.sum(cases * eta, axis=0) - log_total)
+            gradient += np.sum(weight * (cases - np.sum(takes * needed, axis=-1)) @ x, axis=0)
             # The variance of the cases' sum of x is that of each row's choice, added up from the last row to the first.
-            means = np.zeros((len(weight), takes.shape[-1] + 1, len(position)))
-            for row, take, need in zip(x, takes, needed, strict=True):
-                step = means[:, :-1] + row[:, None] - means[:, 1:]
-                root = (np.sqrt(weight[:, None] * need * take * (1 - take))[..., None] * step).reshape(
-                    -1, len(position)
-                )
-                information += root.T @ root
-                means[:, 1:] += take[..., None] * step
-        return value, gradient, information
+            spreads = np.sqrt(weight[..., None] * needed * takes * (1 - takes))
+            means = np.zeros((*weight.shape, takes.shape[-1] + 1, size))
+            for row, take, spread in zip(x, takes, spreads, strict=True):
+                step = means[:, :, :-1] + row[:, None] - means[:, :, 1:]
+                root = (spread[..., None] * step).reshape(fits, -1, size)
+                information += root.mT @ root
+                means[:, :, 1:] += take[..., None] * step
+        return Surface(value, gradient, information)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -67,15 +68,16 @@ def join_matrix(file: FeatureFile, table: Table, key: str, missing: Codes) -> Fe
     is_turned = file.transpose or holds_only_genotypes(path)
     hint = "" if is_turned else " If they stand in its header, state `transpose: true`."
 
-    def partners(others: NDArray[np.str_]) -> tuple[Ints, tuple[str, ...]]:
-        return match_ids(ids, table.source, Cells.of("id", others, str, gaps=[""]).keys, path.name, hint)
+    @cache
+    def partners(*others: str) -> tuple[Ints, tuple[str, ...]]:
+        return match_ids(ids, table.source, Cells.of("id", np.array(others), str, gaps=[""]).keys, path.name, hint)
 
     def wanted(others: NDArray[np.str_]) -> Ints:
-        rows = partners(others)[0]
+        rows = partners(*others.tolist())[0]
         return pd.unique(rows[rows != ABSENT])
 
     matrix = read_matrix(file, wanted, key, ids.tolist())
-    rows, notes = partners(matrix.ids)
+    rows, notes = partners(*matrix.ids.tolist())
     row_of = pd.Index(wanted(matrix.ids)).get_indexer(pd.Index(rows))
     block = block_without(matrix.block, missing)
     real = real_columns(missing, block.names)

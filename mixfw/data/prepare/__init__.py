@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 
 import numpy as np
 
@@ -196,9 +197,9 @@ def _design(roles: Roles, kept: Ints, table: Table) -> tuple[Strata | None, Colu
 
 def _cells(names: Iterable[str], roles: Roles, table: Table) -> dict[str, Cells]:
     cells = {}
-    for name in names:
-        with roles.at_role_of(name):
-            cells[name] = table.usable_cells(name)
+    for role, alike in groupby(names, roles.role_of):
+        with at_key(role) if role else at_key():
+            cells |= {name: table.usable_cells(name) for name in alike}
     return cells
 
 
