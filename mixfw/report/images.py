@@ -2,9 +2,7 @@
 
 import gc
 import io
-import struct
 import warnings
-import zlib
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -21,13 +19,11 @@ from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
 from matplotlib.ticker import FixedFormatter, FixedLocator, LogFormatter, LogLocator, NullLocator, ScalarFormatter
 from matplotlib.transforms import Bbox
-from PIL.PngImagePlugin import putchunk
 
 from mixfw.plugin.figures import COLOURS, RECORDED, WIDTH_INCHES, Plot
 from mixfw.report.fonts import families
 
 DOTS_PER_INCH = 300
-INCHES_PER_METRE = 1 / 0.0254
 STAMP_INCHES = 0.22
 STAMP_COLOUR = "#8A3300"
 STYLE: dict[Any, Any] = {
@@ -132,7 +128,7 @@ def _image(plot: Plot, drawing: Drawing) -> Image:
         data = None if data is None else data.assign(caveats=drawing.stamp)
         figure.text(0.005, -STAMP_INCHES / 2 / height, drawing.stamp, color=STAMP_COLOUR, size="small", va="center")
         saving["bbox_inches"] = Bbox.from_extents(0, -STAMP_INCHES, width, height)
-    png = _as_png(figure, **saving)
+    png = _saved(figure, format="png", pil_kwargs={"compress_level": 1}, **saving)
     pdf = _saved(figure, format="pdf", metadata={"CreationDate": None}, **saving)
     place = drawing.stem if drawing.place is None else drawing.place
     stem = f"{drawing.stem}_{plot.name}"
@@ -142,20 +138,6 @@ def _image(plot: Plot, drawing: Drawing) -> Image:
 def _saved(figure: Figure, **options: Any) -> bytes:
     file = io.BytesIO()
     figure.savefig(file, **options)
-    return file.getvalue()
-
-
-def _as_png(figure: Figure, **options: Any) -> bytes:
-    """Without the PNG format's optional filters. Pillow tries each on every line, which takes most of its time."""
-    pixels = np.frombuffer(_saved(figure, format="rgba", **options), np.uint8)
-    width = int(figure.canvas.renderer.width)  # type: ignore[attr-defined]
-    lines = np.pad(pixels.reshape(-1, 4 * width), ((0, 0), (1, 0)))  # each begins with its filter: 0, for none
-    per_metre, file = round(DOTS_PER_INCH * INCHES_PER_METRE), io.BytesIO()
-    file.write(b"\x89PNG\r\n\x1a\n")
-    putchunk(file, b"IHDR", struct.pack(">IIBBBBB", width, len(lines), 8, 6, 0, 0, 0))  # 8 bits each of RGBA
-    putchunk(file, b"pHYs", struct.pack(">IIB", per_metre, per_metre, 1))
-    putchunk(file, b"IDAT", zlib.compress(lines.data, 1))
-    putchunk(file, b"IEND")
     return file.getvalue()
 
 
