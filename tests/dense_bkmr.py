@@ -99,7 +99,7 @@ def draw_kernel(n_features, rng):
     return rng.exponential(0.3, n_features) * (rng.random(n_features) < rng.random()), rng.exponential()
 
 
-def weighted_prior_draws(name, rows, features, ends, rng, kernels=2000, each=400):
+def weighted_prior_draws(name, rows, features, ends, rng, kernels=8000, each=100):
     """Importance sampling from the prior. An intercept and the slope of `x` have flat priors, and wide proposals.
 
     Returns the weights (kernel, draw), and the draws of each r > 0, lambda_h, the slope, and h's change over `ends`.

@@ -105,10 +105,16 @@ def findings(options: BkmrOptions, result: xr.DataTree) -> Iterator[str]:
 
 def run_warnings(run: ChainRun, stated_draws: bool) -> Iterator[str]:
     """Warnings that the chains have not converged, or that the limit on the kernel's rank mattered."""
-    if run.diagnostics.failures:
+    if run.is_cut:
+        yield (
+            "The chains were stopped after a few draws, so do not report these results. The surface that fits is so "
+            "rough that it follows single rows, and would take well over half an hour. Rows that nearly repeat each "
+            "other cause this: remove them, or name their unit with `data.cluster`. To run on, state `draws`."
+        )
+    elif run.diagnostics.failures:
         remedy = "Raise `draws`, or leave it unset" if stated_draws else "Set more `draws` and a longer `warmup`"
         if run.ran_out_of_time:
-            remedy = "The surface is so rough that each draw is slow. Look for rows that repeat, or set `knots`"
+            remedy = "Each draw is slow, so the time ran out. State more `draws`, or set `knots`"
         yield f"The chains have not converged: {'; '.join(run.diagnostics.failures)}. {remedy}."
     if (share := np.mean(run.draws.left_out > NOTICEABLE_LEFT_OUT)) > TOLERABLE_SHARE:
         yield (

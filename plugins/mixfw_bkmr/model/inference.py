@@ -14,10 +14,10 @@ from mixfw.numerics.mcmc import Convergence, mcse_mean
 from mixfw.plugin import Context
 from mixfw_bkmr.model.outcomes import IndependentRows
 from mixfw_bkmr.model.posterior import BkmrModel
-from mixfw_bkmr.model.sampler import ChainDraws, Comparison, Tuning, sample
+from mixfw_bkmr.model.sampler import ChainDraws, Comparison, sample
 from mixfw_bkmr.model.summaries import NewPoints, Readout, SurfaceSummaries, combine, predictors_at, read_surfaces
 from mixfw_bkmr.model.surfaces import ChainPosition, draw_surfaces
-from mixfw_bkmr.model.warmup import FEWEST_DIRECT_MOVES, Stage, spaced, task, tilted, warm_up
+from mixfw_bkmr.model.warmup import FEWEST_DIRECT_MOVES, spaced, task, tilted, warm_up
 
 USUAL_PRECISION = 0.01
 USUAL_ESS, LOWEST_ESS = 400, 50
@@ -27,12 +27,12 @@ STEPPED, GROWTH_IF_STUCK = ("lambda_h", "theta", "lambda_cluster"), 3
 
 # Unless their number is stated, the draws of all chains end at this count or at this cost.
 MOST_DRAWS, MOST_COST, LOWEST_LIMIT_PER_CHAIN, FEWEST_DRAWS = 40_000, 1800, 1000, 10
-FIRST_DRAWS_PER_EFFECTIVE, USUAL_DRAWS_PER_EFFECTIVE, COST_TO_ANNOUNCE = 1.7, 1.3, 15
+FIRST_DRAWS_PER_EFFECTIVE, MOST_DRAWS_PER_EFFECTIVE = 1.7, 5
+COST_TO_ANNOUNCE, GROWTH_TO_ANNOUNCE, SUMMARY_STATES_IF_CUT = 15, 2.5, 8
 # Importance weights give way to Metropolis steps if their effective number is under this share of the draws.
-LEAST_EFFECTIVE_SHARE = 0.2
-# The first draws that are weighed, over all chains, teach the surrogate a better tilt.
-# If their weights were uneven, they are discarded and drawn again.
-DRAWS_FOR_TILT, GOOD_EFFECTIVE_SHARE, MOST_RESTARTS = 240, 0.5, 3
+LEAST_EFFECTIVE_SHARE = 0.25
+# The first weighted round has so many draws. If its weights are uneven, it is drawn again with what it has taught.
+DRAWS_FOR_TILT, GOOD_EFFECTIVE_SHARE, MOST_LESSONS = 160, 0.4, 1000
 # A round lengthens the chains by a little more than they seem to need, within these factors.
 GROWTH_MARGIN, GROWTH_RANGE = 1.02, (1.1, 2.2)
 # The summaries take so many draws, at most so many pairs from a state, and fewer if they would fill so many cells.
@@ -53,6 +53,36 @@ class StoppingGoal:
         self.ess = max(USUAL_ESS / looseness, LOWEST_ESS)
         self.summary_states = max(round(USUAL_SUMMARY_STATES * (USUAL_PRECISION / precision)), FEWEST_SUMMARY_STATES)
         self.rhat_excess = min(USUAL_RHAT_EXCESS * looseness, HIGHEST_RHAT_EXCESS)
+
+
+class Budget:
+    """What the chains may cost. It tells the user how long they will take, if that is long or has grown.
+
+    Attributes:
+        is_cut: Whether the chains could not converge in time, and so are to stop almost at once.
+    """
+
+    def __init__(self, stated_draws: int | None, goal: StoppingGoal, ctx: Context) -> None:
+        self._stated_draws, self._goal, self._ctx = stated_draws, goal, ctx
+        self.is_cut, self._worth_telling = False, float(COST_TO_ANNOUNCE)
+
+    def allows(self, states: Floats, cost: float, acceptance: float) -> bool:
+        """Whether to go on, given warm-up's states, an iteration's cost and the surrogate's acceptance.
+
+        Only chains that the surrogate cannot help at all are cut. Others are of use even if they end unconverged.
+        """
+        shares = np.isnan(states).mean(axis=0)
+        effective = max(float(np.max(shares * (1 - shares))) / self._goal.precision**2, self._goal.ess)
+        seconds = cost * (self._stated_draws or effective / max(acceptance**2, 1 / MOST_DRAWS_PER_EFFECTIVE))
+        self.is_cut = not (self._stated_draws or acceptance) and seconds > MOST_COST
+        if seconds > self._worth_telling and not self.is_cut:
+            self._worth_telling = GROWTH_TO_ANNOUNCE * seconds
+            seconds = seconds if self._stated_draws else min(seconds, MOST_COST)
+            time = f"{round(seconds, -1):.0f} seconds" if seconds < 100 else f"{seconds / 60:.0f} minutes"
+            self._ctx.tell(
+                f"The chains will take roughly {time} of processor time. A larger `precision`, or `knots`, takes less."
+            )
+        return not self.is_cut
 
 
 class ChainDiagnostics(NamedTuple):
@@ -96,6 +126,8 @@ class ChainRun(NamedTuple):
     diagnostics: ChainDiagnostics
     summarised: list[ChainPosition]
     """The evenly spaced draws that the summaries use."""
+    is_cut: bool
+    """Whether the chains were stopped almost at once, because they could not have converged in time."""
 
     @property
     def pip(self) -> Floats:
@@ -122,29 +154,11 @@ def run_chains(
 
     With `length` None, sample in rounds until the goal is met or the chains reach `MOST_DRAWS` or `MOST_COST`.
     """
-    announce = partial(_announce, length and length * n_chains, goal, ctx)
-    model, tuning, stage = warm_up(model, nuisance, n_chains, warmup, announce, ctx)
-    run = partial(_run_rounds, model, readout, stage, length, goal, ctx)
-    if found := run(tuning):
-        return found
-    found = run(tuning._replace(weighs=False, direct_moves=FEWEST_DIRECT_MOVES))
-    assert found
-    return found
-
-
-def _run_rounds(
-    model: BkmrModel,
-    readout: Readout,
-    stage: Stage,
-    length: int | None,
-    goal: StoppingGoal,
-    ctx: Context,
-    tuning: Tuning,
-) -> ChainRun | None:
-    """Returns None if the importance weights prove too uneven."""
+    budget = Budget(length and length * n_chains, goal, ctx)
+    model, tuning, stage = warm_up(model, nuisance, n_chains, warmup, budget.allows, ctx)
+    length, n_summarised = (FEWEST_DRAWS, SUMMARY_STATES_IF_CUT) if budget.is_cut else (length, goal.summary_states)
     chains, cost, rounds, weights, done = stage.ends, tuning.likelihoods * stage.cost, [], [], 0
-    lessons: list[Comparison] = []
-    restarts = 0
+    lessons, restarts = list(stage.comparisons), 0
     first_draws = FIRST_DRAWS_PER_EFFECTIVE * goal.ess
     first_draws = min(first_draws, DRAWS_FOR_TILT) if tuning.weighs else first_draws
     target = max(ceil(first_draws / len(chains)), FEWEST_DRAWS)
@@ -160,24 +174,26 @@ def _run_rounds(
         draws = ChainDraws._make(np.concatenate(field, axis=1) for field in zip(*rounds, strict=True))
         cost, inclusion = float(draws.cost.mean()), 1.0 * (draws.r > 0)
         if tuning.weighs:
-            # Each round has weights of its own, since the surrogate changes after the first.
+            # Each round has weights of its own, since it teaches the surrogate a better tilt for the next.
             weights.append(special.softmax(new.log_likelihood - new.log_surrogate) * new.cost.size)
-            effective_share = 1 / np.mean(weights[-1] ** 2)
-            if len(rounds) == 1:
+            if len(lessons) < MOST_LESSONS:
                 lessons += _comparisons(new)
-                tuning = tuning._replace(surrogate=tilted(tuning.surrogate, lessons)[0])
-                if effective_share < GOOD_EFFECTIVE_SHARE and restarts < MOST_RESTARTS:
-                    rounds, weights, done, restarts = [], [], 0, restarts + 1
-                    continue
-            if effective_share < LEAST_EFFECTIVE_SHARE:
-                return None
+                tuning = tuning._replace(surrogate=tilted(tuning.surrogate, lessons[-MOST_LESSONS:])[0])
+            effective_share, is_first = 1 / np.mean(np.hstack(weights) ** 2), len(rounds) == 1 and not restarts
+            if effective_share < (GOOD_EFFECTIVE_SHARE if is_first else LEAST_EFFECTIVE_SHARE):
+                if not is_first:
+                    tuning = tuning._replace(weighs=False, direct_moves=FEWEST_DIRECT_MOVES)
+                rounds, weights, done, restarts = [], [], 0, restarts + 1
+                continue
             inclusion = weighed_inclusion(inclusion, draws.shares[..., model.prior.slot_of_feature], np.hstack(weights))
             draws = resampled(draws, np.hstack(weights))
         inclusion = inclusion[..., : len(readout.origin)]  # without a modifier's columns
         diagnostics = _diagnose(model, draws, inclusion, readout, goal)
+        if budget.is_cut:
+            diagnostics.failures["the chains were cut short"] = GROWTH_IF_STUCK
         if done >= most or not (length or diagnostics.failures):
             positions = list(map(ChainPosition, np.concatenate(draws.state), draws.nuisance.ravel().tolist()))
-            return ChainRun(model, draws, inclusion, diagnostics, spaced(positions, goal.summary_states))
+            return ChainRun(model, draws, inclusion, diagnostics, spaced(positions, n_summarised), budget.is_cut)
         target = round(done * np.clip(GROWTH_MARGIN * max(diagnostics.failures.values(), default=1), *GROWTH_RANGE))
 
 
@@ -237,18 +253,6 @@ def _summed_means(
 def _batches(run: ChainRun) -> list[list[ChainPosition]]:
     count = 1 if run.model.is_series else min(SUMMARY_TASKS, len(run.summarised))  # a series reads the rows once
     return [run.summarised[first::count] for first in range(count)]
-
-
-def _announce(stated_draws: int | None, goal: StoppingGoal, ctx: Context, states: Floats, cost: float) -> None:
-    """Say how long the chains will take, if that is long."""
-    shares = np.isnan(states).mean(axis=0)
-    effective = max(float(np.max(shares * (1 - shares))) / goal.precision**2, goal.ess)
-    cost *= stated_draws or USUAL_DRAWS_PER_EFFECTIVE * effective
-    if (seconds := cost if stated_draws else min(cost, MOST_COST)) > COST_TO_ANNOUNCE:
-        time = f"{round(seconds, -1):.0f} seconds" if seconds < 100 else f"{seconds / 60:.0f} minutes"
-        ctx.tell(
-            f"The chains will take roughly {time} of processor time. A larger `precision`, or `knots`, takes less."
-        )
 
 
 def _diagnose(

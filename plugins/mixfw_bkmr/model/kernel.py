@@ -18,7 +18,7 @@ STRIP, LANES = 1024, 64
 KNOT_NUGGET = 0.001
 # Above this many rows the factor outgrows the cache, and is built in blocks of pivots by matrix products.
 MOST_ROWS_UNBLOCKED = 2500
-BLOCK, CANDIDATES = 64, 400
+BLOCK, CANDIDATES = 48, 200
 
 
 @compiled
@@ -182,14 +182,14 @@ class KernelFactor(NamedTuple):
     """The trace of K - L'L."""
 
 
-def pivoted_factor(points: Floats, r: Floats, tolerance: float, most: int) -> KernelFactor:
-    """The pivoted Cholesky factor of the points' kernel, to a shortfall of `tolerance` or a rank of `most`."""
+def pivoted_factor(points: Floats, r: Floats, tolerance: float, rows: Floats) -> KernelFactor:
+    """The pivoted Cholesky factor of the points' kernel, to a shortfall of `tolerance` or until it fills `rows`."""
     n_rows = points.shape[1]
-    rows, pivots, left = np.empty((most, n_rows), points.dtype), np.empty(most, np.intp), np.ones(n_rows, points.dtype)
+    pivots, left = np.empty(len(rows), np.intp), np.ones(n_rows, points.dtype)
     extend = pivoted_cholesky if n_rows <= MOST_ROWS_UNBLOCKED else _blocked_cholesky
     rank = extend(points, r, tolerance, rows, pivots, left, 0)
-    anchors = Anchors(points[:, pivots[:rank]], rows[:rank, pivots[:rank]].T, r)
-    return KernelFactor(rows[:rank], anchors, max(float(left.sum()), 0.0))
+    anchors, root = (own.take(pivots[:rank], axis=1).astype(float, copy=False) for own in (points, rows[:rank]))
+    return KernelFactor(rows[:rank], Anchors(anchors, root.T, r), max(float(left.sum()), 0.0))
 
 
 def spread_knots(features: Floats, count: int) -> Floats | None:

@@ -58,7 +58,8 @@ class Quadratic(NamedTuple):
 
     def gram(self, functions: Floats) -> Floats:
         """F H F', for functions F (function, row)."""
-        scaled = functions * np.sqrt(self.curvature, dtype=functions.dtype)
+        is_plain = self.curvature.min() == self.curvature.max() == 1
+        scaled = functions if is_plain else functions * np.sqrt(self.curvature, dtype=functions.dtype)
         gram = (scaled @ scaled.T).astype(float, copy=False)
         if self.shared:
             shared = self.shared(functions)

@@ -18,7 +18,7 @@ import numpy as np
 
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.designs import Design
-from mixfw_bkmr.model.kernel import Anchors, KernelFactor, cholesky, kernel, log_product, pivoted_factor, solve
+from mixfw_bkmr.model.kernel import Anchors, cholesky, log_product, pivoted_factor, solve
 from mixfw_bkmr.model.outcomes import IndependentRows, Outcome, Quadratic, theta_log_prior
 from mixfw_bkmr.model.priors import LOWEST_LOG_LAMBDA, GammaDistribution, KernelPrior
 from mixfw_bkmr.model.series import MOST_TERMS_IN_STATE, Dictionary, Series
@@ -26,14 +26,14 @@ from mixfw_bkmr.model.sweeps import prior_precision
 
 # The factor of K ends where the data could notice so little of what it leaves out, as lambda_h trace(W (K - L'L)).
 # The tolerance is interpolated between these numbers of rows. The log likelihood's error is about a tenth of it.
-TOLERANCE_ROWS, TOLERANCES = (100, 300, 500, 1000, 3000), (0.02, 0.05, 0.3, 0.5, 1.5)
+TOLERANCE_ROWS, TOLERANCES = (100, 300, 500, 1000, 5000), (0.02, 0.1, 1, 1.2, 4)
 MOST_RANK, FACTOR_CELLS = 2500, 60_000_000
 # Above so many rows, a series stands in for the factor. Its terms end where the data could notice so little of one.
 MANY_ROWS, FINEST_TERM = 20_000, 0.003
 # In single precision: the rounding error in K's trace for each row, and the largest feature value that keeps to it.
 SINGLE_ERROR_PER_ROW, LARGEST_SINGLE_VALUE = 2e-6, 1e3
-# The share of the tolerance that rounding may take: for a likelihood, and for the small contrasts of the summaries.
-ROUNDING_SHARES = (0.5, 0.005)
+# The share of the tolerance that rounding may take.
+ROUNDING_SHARE = 0.25
 # The draws that correct the quadratic take about so many cells, within these numbers of antithetic pairs.
 CORRECTION_CELLS, CORRECTION_PAIRS = 6000, (2, 8)
 DRAWS_PER_RESAMPLED = 3
@@ -183,10 +183,10 @@ class BkmrModel:
         chosen = np.argmax(by_node + rng.gumbel(size=by_node.shape), axis=0)
         return np.take_along_axis(nodes, chosen[None], axis=0)[0][:, self.clusters]
 
-    def basis(self, state: Floats, precise: bool = False) -> Basis:
-        """The basis of h in a state. It has single precision where that is enough, which is rarer if `precise`."""
+    def basis(self, state: Floats) -> Basis:
+        """The basis of h in a state."""
         if not self.is_series:
-            return self.factor(*self.prior.parameters(state), self.tolerance, highest_rank(self.n_rows), precise)
+            return self.factor(*self.prior.parameters(state), self.tolerance, highest_rank(self.n_rows))
         assert self.series
         dictionary, least = self.series.dictionary, FINEST_TERM / self.information
         used, lower, half_log_det = prior_precision(
@@ -194,24 +194,25 @@ class BkmrModel:
         )
         return SeriesBasis(dictionary, used, (lower + np.tril(lower, -1).T)[:-1, :-1], half_log_det)
 
-    def factor(self, r: Floats, lambda_h: float, tolerance: float, most: int, precise: bool = False) -> KernelBasis:
-        """The basis from the knots, or else from a pivoted Cholesky factor of at most `most` rows."""
-        rounding = SINGLE_ERROR_PER_ROW * self.information * lambda_h
-        points = self._single_points if rounding < tolerance * ROUNDING_SHARES[precise] else self.points
-        scale = lambda_h * self.information / self.n_rows
-        if self.knots is None:
-            factor = pivoted_factor(points, r, tolerance / scale, most)
-        else:
+    def factor(self, r: Floats, lambda_h: float, tolerance: float, most: int) -> KernelBasis:
+        """The basis from the knots, or else from a pivoted Cholesky factor of at most `most` rows.
+
+        The factor has single precision where that is enough.
+        """
+        if self.knots is not None:
             anchors = Anchors.on_knots(self.knots, r)
-            factor = KernelFactor(solve(anchors.root, kernel(self.knots, points, r), overwrite=True), anchors, 0.0)
-        functions = np.concatenate([self.covariates, factor.rows], dtype=factor.rows.dtype)
-        anchors = Anchors(factor.anchors.points.astype(float), factor.anchors.root.astype(float), r)
-        return KernelBasis(functions, anchors, lambda_h, scale * factor.shortfall)
+            return KernelBasis(np.concatenate([self.covariates, anchors.loadings(self.points)]), anchors, lambda_h, 0)
+        rounding = SINGLE_ERROR_PER_ROW * self.information * lambda_h
+        points = self._single_points if rounding < tolerance * ROUNDING_SHARE else self.points
+        scale = lambda_h * self.information / self.n_rows
+        n_terms, functions = len(self.covariates), np.empty((len(self.covariates) + most, self.n_rows), points.dtype)
+        functions[:n_terms] = self.covariates
+        factor = pivoted_factor(points, r, tolerance / scale, functions[n_terms:])
+        return KernelBasis(functions[: n_terms + len(factor.rows)], factor.anchors, lambda_h, scale * factor.shortfall)
 
     @cached_property
     def _single_points(self) -> Floats:
-        fits = self.knots is None and np.abs(self.points).max() < LARGEST_SINGLE_VALUE
-        return self.points.astype(np.float32) if fits else self.points
+        return self.points.astype(np.float32) if np.abs(self.points).max() < LARGEST_SINGLE_VALUE else self.points
 
 
 def highest_rank(n_rows: int) -> int:

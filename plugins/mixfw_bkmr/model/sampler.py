@@ -8,7 +8,7 @@ probabilities and far fewer corrections are needed. That pays if the rows are ma
 
 from collections.abc import Iterator
 from itertools import islice
-from math import ceil, exp, inf, sqrt
+from math import exp, inf, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from mixfw_bkmr.model.schedule import Schedule
 from mixfw_bkmr.model.surfaces import ChainPosition
 from mixfw_bkmr.model.sweeps import Surrogate, propose, sweep
 
-SWEEPS_IF_TESTED, SWEEPS_IF_WEIGHED, MOST_SWEEPS = 1.5, 7, 20
+SWEEPS_IF_TESTED, SWEEPS_IF_WEIGHED, MOST_SWEEPS = 0.7, 3.5, 20
 NUISANCE_STEP, NUISANCE_DF = 2.4, 4
 
 
@@ -40,7 +40,8 @@ class Tuning(NamedTuple):
     @property
     def sweeps(self) -> int:
         """The number before each correction. The best number grows with the root of the ratio of their costs."""
-        return min(ceil(sqrt((SWEEPS_IF_WEIGHED if self.weighs else SWEEPS_IF_TESTED) / self.sweep_cost)), MOST_SWEEPS)
+        best = sqrt((SWEEPS_IF_WEIGHED if self.weighs else SWEEPS_IF_TESTED) / self.sweep_cost)
+        return min(max(round(best), 1), MOST_SWEEPS)
 
     @property
     def likelihoods(self) -> float:
@@ -112,8 +113,12 @@ def iterate(model: BkmrModel, tuning: Tuning, chain: ChainPosition, rng: np.rand
     def tried(basis: Basis, nuisance: float, log_ratio: float) -> tuple[bool, float]:
         """One Metropolis-Hastings step. Returns whether it was accepted, and the log likelihood's gain."""
         nonlocal current, cost
-        proposed = ConditionalPosterior(NormalFit(model, basis, nuisance), rng)
-        gain, cost = proposed.log_likelihood - current.log_likelihood, cost + basis.cost
+        cost += basis.cost
+        try:
+            proposed = ConditionalPosterior(NormalFit(model, basis, nuisance), rng)
+        except np.linalg.LinAlgError:  # a variance so absurd that rounding swamps what the data say of an intercept
+            return False, -inf
+        gain = proposed.log_likelihood - current.log_likelihood
         if accepted := gain + log_ratio > -rng.standard_exponential():
             current = proposed
         return accepted, gain

@@ -148,7 +148,7 @@ def draw_surfaces(
     """So many pairs of draws given each of the positions, in their order."""
     in_series = []
     for state, nuisance in positions:
-        fit = NormalFit(model, model.basis(state, precise=True), nuisance)
+        fit = NormalFit(model, model.basis(state), nuisance)
         if model.sampling:
             weights, sigma = sandwich_draws(fit, pairs, rng)
         else:

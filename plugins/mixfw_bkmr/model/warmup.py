@@ -35,6 +35,7 @@ AMPLE_COST, MOST_COST = 0.4, 10
 COARSENESS, SEARCH_COARSENESS, MOST_SURROGATE_TERMS = (0.5, 0.2, 0.08, 0.03), 0.4, 300
 # The search goes on while a new dictionary gives the states this much more variance, times the information.
 WORTHWHILE_GAIN = 10
+MOST_DOUBLINGS, CLEAR_GAIN = 6, 3
 STATES_FOR_DICTIONARY, STATES_FOR_QUADRATIC, QUADRATIC_CELLS = 60, 24, 8_000_000
 TILT_RIDGE, LARGEST_ERROR = 0.3, 4
 # Warm-up ends at the first acceptance. Below the second, direct moves do more and more of the work.
@@ -77,7 +78,7 @@ def first_fit(model: BkmrModel, nuisance: float) -> NormalFit:
     """The fit at a gentle kernel with every feature in, by Newton's method. Its model has the quadratic at the mode."""
     roughness = min(FIRST_ROUGHNESS, FIRST_TOTAL_ROUGHNESS / len(model.points))
     r = roughness / np.maximum(model.points.var(axis=1), 1e-100)
-    basis = model.factor(r, FIRST_LAMBDA, 1, min(FIRST_RANK, highest_rank(model.n_rows) // 2 + 1), precise=True)
+    basis = model.factor(r, FIRST_LAMBDA, 1, min(FIRST_RANK, highest_rank(model.n_rows) // 2 + 1))
     eta = np.zeros(model.n_rows)
     for _ in range(0 if model.outcome.is_gaussian else NEWTON_STEPS):
         mode = NormalFit(model, basis, nuisance).mean @ basis.functions
@@ -112,13 +113,14 @@ def warm_up(
     nuisance: float,
     n_chains: int,
     iterations: int | None,
-    announce: Callable[[Floats, float], None],
+    allows: Callable[[Floats, float, float], bool],
     ctx: Context,
 ) -> tuple[BkmrModel, Tuning, Stage]:
     """The model and one tuning for all the chains, and the last stage of warm-up. `nuisance` is a first value.
 
     There are two searches on the surrogate alone, and two trials with corrections. With `iterations` None, each kind
-    is repeated while it still has much to gain. `announce` is given the first trial's states, and an iteration's cost.
+    is repeated while it still has much to gain. Warm-up ends early unless `allows(states, cost, acceptance)`, for an
+    iteration's cost and the surrogate's acceptance.
     """
     length = max(iterations // 4, 2) if iterations else ITERATIONS_PER_STAGE
     rng, axes = ctx.rng("warm-up"), Axes(model.points, model.prior)
@@ -138,14 +140,19 @@ def warm_up(
     tuning = Tuning(
         surrogate, Schedule(model, stage.states), 0.5, FIRST_DIRECT_MOVES, stage.nuisance_guess(model.n_rows)
     )
+    if rough := _rougher(model, stage.ends[0]):
+        basis = model.basis(rough.state)
+        stage = Stage([rough] * n_chains, [rough], [], [basis.cost])
+        follows_rows = len(basis.precision) > highest_rank(model.n_rows) / 2
+        if follows_rows and not allows(stage.states, tuning.schedule.length * stage.cost, 0):
+            return model, tuning, stage
     for number in range(1, 1 + MOST_TRIALS):
-        stage = _pooled(
-            ctx.map(f"warming up, stage {number}", task(partial(_trial, model, tuning, length)), stage.ends)
-        )
+        trials = ctx.map(f"warming up, stage {number}", task(partial(_trial, model, tuning, length)), stage.ends)
+        earlier, stage = stage.comparisons[-len(stage.positions) :], _pooled(trials)
+        stage = stage._replace(comparisons=earlier + stage.comparisons)
         model, gain = _refitted(model, stage, tuning, rng)
         tuning, acceptance = _tuned(model, stage)
-        if number == 1:
-            announce(stage.states, tuning.likelihoods * stage.cost)
+        allows(stage.states, tuning.likelihoods * stage.cost, max(acceptance, 0.01))
         if number > 1 and (iterations or (acceptance > GOOD_ACCEPTANCE and gain < WORTHWHILE_GAIN)):
             break
     weighs = acceptance > GOOD_ACCEPTANCE and model.n_rows >= FEWEST_ROWS_TO_WEIGH and not model.has_nuisance
@@ -168,6 +175,20 @@ def _search(model: BkmrModel, tuning: Tuning, length: int, chain: ChainPosition,
     for _ in range(length):
         positions.append(chain._replace(state=run_sweeps(model, tuning, 1, positions[-1].state, rng).state))
     return Stage(positions[-1:], positions[length // 2 :], [], [])
+
+
+def _rougher(model: BkmrModel, chain: ChainPosition) -> ChainPosition | None:
+    """Any far likelier state that doubling every r leads to. The series cannot follow a kernel that is very rough."""
+    step = np.append(np.full(len(chain.state) - 1, np.log(2)), 0)
+    least_gain = CLEAR_GAIN + np.count_nonzero(~np.isnan(chain.state))  # more than the prior loses
+    found, best = None, NormalFit(model, model.basis(chain.state), chain.nuisance).log_likelihood
+    for _ in range(MOST_DOUBLINGS):
+        chain = chain._replace(state=chain.state + step)
+        fit = NormalFit(model, model.basis(chain.state), chain.nuisance)
+        if fit.log_likelihood < best + least_gain:
+            break
+        found, best = chain, fit.log_likelihood
+    return found
 
 
 def _trial(model: BkmrModel, tuning: Tuning, length: int, chain: ChainPosition, rng: np.random.Generator) -> Stage:
@@ -195,7 +216,7 @@ def with_series(model: BkmrModel, dictionary: Dictionary, nuisance: float) -> Bk
 def _refitted(model: BkmrModel, stage: Stage, tuning: Tuning, rng: np.random.Generator) -> tuple[BkmrModel, float]:
     """The model with the quadratic and the dictionary that suit a stage's states, and what that dictionary gains."""
     assert model.series
-    least = FINEST_TERM / model.information if model.is_series else tuning.surrogate.least_variance / 2
+    least = FINEST_TERM / model.information if model.is_series else tuning.surrogate.least_variance / 5
     states = [position.state for position in spaced(stage.positions, STATES_FOR_DICTIONARY)]
     dictionary, gain = model.series.dictionary.suited_to(states, least)
     gain *= model.information
@@ -238,7 +259,7 @@ def _tuned(model: BkmrModel, stage: Stage) -> tuple[Tuning, float]:
         finer = untilted._replace(least_variance=coarseness / model.information)
         surrogate, acceptance, step_cost = tilted(finer, stage.comparisons)
         # Rejections come in runs, so the draws needed grow far faster than their share.
-        rate = acceptance**3 / (cost + 3 * schedule.length * step_cost)
+        rate = acceptance**3 / (cost + 2 * schedule.length * step_cost)
         if best is None or rate > best[0]:
             best = rate, surrogate, acceptance, step_cost
     assert best

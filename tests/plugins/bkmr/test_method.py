@@ -144,7 +144,18 @@ def test_costly_chains_are_announced_and_cut_short(cohort, monkeypatch):
     assert len(told) == 1
     assert "The chains will take roughly" in told[0]
     assert not result["converged"]
-    assert "each draw is slow" in ctx.warnings[0]
+    assert "Each draw is slow" in ctx.warnings[0]
+
+
+def test_chains_that_follow_repeated_rows_stop_at_once_if_they_cannot_finish(monkeypatch):
+    monkeypatch.setattr(inference, "MOST_COST", 1)
+    rng = np.random.default_rng(0)
+    rows = np.repeat(rng.normal(size=(100, 7)), 5, axis=0) + 0.1 * rng.normal(size=(500, 7))
+    problem = problem_of(pd.DataFrame(rows, columns=list("abcdefy")), "abcdef")
+    result = Bkmr(summaries={"grid": 2, "pairs": []}).fit(problem, ctx := Context(0))
+    assert not result["converged"]
+    assert result["posterior"].sizes["draw"] == inference.FEWEST_DRAWS
+    assert "Rows that nearly repeat each other" in ctx.warnings[0]
 
 
 @pytest.mark.parametrize(

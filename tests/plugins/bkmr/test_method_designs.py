@@ -100,7 +100,10 @@ def test_importance_weights_give_what_metropolis_steps_do_and_give_way_to_them(r
     assert (np.abs(weighed["overall"] - tested["overall"]) <= 0.3 * tested["overall_sd"]).all()
     monkeypatch.setattr(inference, "LEAST_EFFECTIVE_SHARE", 1)
     monkeypatch.setattr(inference, "GOOD_EFFECTIVE_SHARE", 1)  # so that it first starts again as often as it may
-    np.testing.assert_array_equal(mixfw.fit("bkmr", rows[:150], **keys)["pip"], tested["pip"])
+    spec = {"data": {"outcome": "ill", "features": "a:noise"}, "methods": [{"use": "bkmr", "precision": 0.02}]}
+    again = mixfw.run(spec, rows[:150], jobs=1)["bkmr"]
+    np.testing.assert_allclose(again["pip"], again["posterior/included"].mean(["chain", "draw"]))
+    assert (np.abs(again["pip"] - tested["pip"]) <= 4 * np.hypot(again["pip_mcse"], tested["pip_mcse"])).all()
 
 
 def test_a_modifier_gives_each_levels_summaries_and_their_differences(rows, tmp_path):

@@ -68,7 +68,7 @@ def test_a_factor_comes_within_its_tolerance_in_blocks_or_not(monkeypatch, unblo
     monkeypatch.setattr("mixfw_bkmr.model.kernel.MOST_ROWS_UNBLOCKED", unblocked)
     monkeypatch.setattr("mixfw_bkmr.model.kernel.CANDIDATES", 20)
     r = np.array([0.2, 0.1, 0.05, 0])
-    factor = pivoted_factor(FEATURES.T.copy(), r, 1e-4, 300)
+    factor = pivoted_factor(FEATURES.T.copy(), r, 1e-4, np.empty((300, 300)))
     left = dense_bkmr.kernel(FEATURES, FEATURES, r) - factor.rows.T @ factor.rows
     assert 32 < len(factor.rows) < 200
     assert np.linalg.norm(left, "nuc") == pytest.approx(factor.shortfall, rel=1e-3)
@@ -82,11 +82,10 @@ def test_knots_start_in_the_middle_and_spread_out():
     assert spread_knots(line, 5) is None
 
 
-@pytest.mark.parametrize("precise", [False, True])
 @pytest.mark.parametrize("name", SETTINGS)
-def test_the_likelihood_keeps_within_the_factors_tolerance(name, precise):
+def test_the_likelihood_keeps_within_the_factors_tolerance(name):
     _, model, chain, oracle = setting(name)
-    fit = NormalFit(model, model.basis(chain.state, precise), chain.nuisance)
+    fit = NormalFit(model, model.basis(chain.state), chain.nuisance)
     # The model's two covariates have a sum of squares of 300, and the oracle's count as orthonormal.
     assert fit.log_likelihood + np.log(300) == pytest.approx(oracle.log_likelihood, abs=model.tolerance)
 

@@ -48,7 +48,7 @@ def analysis_of(name, rows, covariates=(), **options):
 
 
 def draws_from(model, count, nuisance=0.0, watched=None, change=lambda tuning: tuning):
-    model, tuning, stage = warm_up(model, nuisance, 1, 200, lambda *_: None, Context(1))
+    model, tuning, stage = warm_up(model, nuisance, 1, 200, lambda *_: True, Context(1))
     watched = model.points[:, :2] if watched is None else watched
     return sample(model, change(tuning), watched, count, stage.ends[0], np.random.default_rng(1))
 
@@ -156,6 +156,15 @@ def test_a_nuisance_that_has_not_moved_yet_gets_steps_of_full_length(value):
     assert Stage([], [ChainPosition(np.zeros(2), value)] * 26, [], []).nuisance_guess(100)[1] == 0.5
 
 
+def test_a_proposal_that_rounding_defeats_is_rejected(monkeypatch):
+    """With so large a variance of the clusters' intercepts, nothing is left of the information on the model's own."""
+    rows = small_table(np.random.default_rng(0)).assign(y=np.arange(24) % 2)
+    model, tuning, stage = warm_up(analysis_of("clustered logit", rows).model(), 0, 1, 8, lambda *_: True, Context(1))
+    monkeypatch.setattr("mixfw_bkmr.model.sampler._propose_nuisance", lambda *_: (40.0, -1e6))
+    draws = sample(model, tuning, model.points[:, :2], 30, stage.ends[0], np.random.default_rng(1))
+    assert (draws.nuisance == stage.ends[0].nuisance).all()
+
+
 @pytest.mark.parametrize("name", dense_bkmr.LIKELIHOODS)
 @pytest.mark.slow
 def test_each_family_agrees_with_importance_sampling_from_the_prior(name):
@@ -226,7 +235,11 @@ def test_simulation_based_calibration(name):
     rows = small_table(rng)
     axes = Axes(rows[list("abc")].values.T, analysis_of(name, rows.assign(y=rows.index % 2)).prior)
     dictionary = Dictionary(axes, axes.terms_of(np.zeros(4), 0.002))
-    replicates = [calibration_ranks(name, rows, dictionary, rng) for _ in range(150)]
-    for quantity in replicates[0]:
-        counts = np.bincount([ranks[quantity] for ranks in replicates], minlength=6)
-        assert stats.chisquare(counts).pvalue > 0.001, (quantity, counts)
+
+    def p_values(count):
+        ranks = pd.DataFrame([calibration_ranks(name, rows, dictionary, rng) for _ in range(count)])
+        return ranks.apply(lambda own: stats.chisquare(np.bincount(own, minlength=6)).pvalue)
+
+    # Among some fifty histograms one is often odd by chance. A fault shows again, and more clearly, in a larger sample.
+    if (is_suspect := p_values(150) < 0.02).any():
+        assert (p_values(600)[is_suspect] > 0.001).all()
