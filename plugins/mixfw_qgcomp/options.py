@@ -127,14 +127,11 @@ class QgcompOptions(Method):
         return self
 
     @property
-    def step(self) -> str:
-        """What psi raises every feature by."""
-        return "quantile" if self.q else "score" if self.breaks else "unit"
-
-    @property
     def step_name(self) -> str:
-        """As `step`, but saying which quantile, such as `quartile`."""
-        return quantile_text(self.q) if self.q else self.step
+        """What psi raises every feature by, such as `quartile`."""
+        if self.q:
+            return quantile_text(self.q)
+        return "score" if self.breaks else "unit"
 
     @property
     def n_splits(self) -> int:

@@ -35,7 +35,7 @@ def sentences(options: QgcompOptions, problem: Problem) -> Iterator[str]:
         yield f"The model also held {' and '.join(products)}."
     if options.modifier:
         yield f"Each feature's effect could vary with {label(options.modifier)}."
-    yield f"The mixture effect, of raising every feature by one {options.step}, {_estimand(options, problem)}."
+    yield f"The mixture effect, of raising every feature by one {options.step_name}, {_estimand(options, problem)}."
     if options.split is not None:
         if isinstance(options.split, str):
             training = f"the rows marked by {label(options.split)}"
@@ -72,7 +72,7 @@ def _estimand(options: QgcompOptions, problem: Problem) -> str:
 
 def findings(options: QgcompOptions, result: xr.Dataset) -> Iterator[str]:
     """The main results in words. An estimate that is the logarithm of a ratio is also given as the ratio."""
-    raising = f"Raising every feature by one {options.step}"
+    raising = f"Raising every feature by one {options.step_name}"
     if options.degree > 1:
         yield f"The marginal curve has the coefficients {_each(result, 'psi')}."
     elif result["psi"].ndim:
@@ -94,7 +94,7 @@ def findings(options: QgcompOptions, result: xr.Dataset) -> Iterator[str]:
             f"The test of no modification has p = {_p(result, 'interaction_zero')}."
         )
     if options.groups:
-        yield f"Raising one group by one {options.step}, given the other features: {_each(result, 'group_psi')}."
+        yield f"Raising one group by one {options.step_name}, given the other features: {_each(result, 'group_psi')}."
     if options.split is not None:
         yield from _partial_findings(result)
 

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Discriminator, Field, StrictBool, StrictStr, Tag, ValidationInfo, field_validator, model_validator
 
 from mixfw.plugin import File, Options
+from mixfw.plugin.helpers import quantile_text
 from mixfw_wqs.model.ensemble import Signal
 from mixfw_wqs.model.holdout import Average
 from mixfw_wqs.model.validation import ZeroModel
@@ -28,6 +29,11 @@ class IndexOptions(Options):
 
     q: Annotated[int, Field(ge=2, le=1000)] | None = 4
     """The number of quantile groups; null leaves the features as they are."""
+
+    @property
+    def step_name(self) -> str:
+        """What a slope is for, such as `quartile`."""
+        return quantile_text(self.q) if self.q else "unit"
 
 
 class HoldoutOptions(IndexOptions):

@@ -12,7 +12,7 @@ import xarray as xr
 from mixfw.numerics.arrays import Bools, Floats
 from mixfw.numerics.mcmc import Convergence, Summary
 from mixfw.numerics.wald import Estimate
-from mixfw.plugin import Problem, Variables, estimate, evidence, joint_effect, variable
+from mixfw.plugin import OUTCOME_SCALE, Problem, Variables, estimate, evidence, joint_effect, ratio_of, variable
 from mixfw.plugin.helpers import scoring_variables
 from mixfw.plugin.results import CHAIN, DRAW, chain_diagnostics, penalty_flag
 from mixfw_wqs.model import posterior
@@ -24,7 +24,8 @@ DIRECTIONS = {1: "positive", -1: "negative"}
 INDEX = ("direction", "category", "stratum")
 AXES = {dim: {"label": dim.capitalize()} for dim in (*INDEX, "time")}
 AXES["modifier_term"] = {"label": "Modifier", "role": "terms"}
-WEIGHT, SLOPE = "the feature's share of the index", "slope of the index, on the link scale"
+WEIGHT, SLOPE = "the feature's share of the index", "slope of the index"
+TOTAL = "effect of a rise of one in every score"
 COEF, SIGMA = "coefficient of a covariate", "residual standard deviation"
 
 
@@ -33,7 +34,9 @@ def holdout_result(
 ) -> xr.Dataset:
     """The weights, slopes and coefficients of a repeated holdout, with any `further` variables added or replaced."""
     problem, by = scored.problem, scored.by
-    variables = _weights(pooled) | _slopes(pooled, zero_model) | _rest_of_model(pooled, zero_model)
+    variables = (
+        _weights(pooled) | _slopes(pooled, zero_model, problem.family.scale) | _rest_of_model(pooled, zero_model)
+    )
     variables |= scoring_variables(scored.sample.scores, scored.cuts) | (further or {})
     axes = {
         "feature": problem.feature_names,
@@ -66,17 +69,20 @@ def _weights(pooled: PooledIndices) -> Variables:
     }
 
 
-def _slopes(pooled: PooledIndices, zero_model: ZeroModel | None) -> Variables:
+def _slopes(pooled: PooledIndices, zero_model: ZeroModel | None, scale: str) -> Variables:
     sample, slopes, about_net = pooled.sample, pooled.slopes, "the feature's slope, summed over the indices"
     beta = slopes[:, :, : sample.n_strata]
     total = pooled.combine(np.sum(beta * pooled.ensemble.present[..., None, None], axis=0))
     variables = {
-        **estimate("beta", INDEX, pooled.combine(beta), SLOPE, label="Slope"),
-        **estimate("beta_total", INDEX[1:], total, "effect of a rise of one in every score", label="Total effect"),
+        **estimate("beta", INDEX, pooled.combine(beta), SLOPE, label="Slope", scale=scale),
+        **estimate("beta_total", INDEX[1:], total, TOTAL, label="Total effect", scale=scale),
         "split_beta": variable(("split", *INDEX), pooled.in_each_split(beta), "beta in one split"),
         "net": variable(("category", "feature"), pooled.net(), about_net, label="Net slope"),
         **_supported(pooled.is_supported(), "whether any index has a clear effect"),
     }
+    # A count part's slope is no ratio of rates, and one from the rows that chose the weights is inflated.
+    if not zero_model and pooled.holds_rows_out:
+        variables |= _ratios(variables, "beta", "beta_total")
     if sample.n_slopes > 1:
         changes = pooled.combine(slopes[:, :, 1:] - sample.stratified * slopes[:, :, :1])
         meaning = "the slope's change per unit, or from the first level"
@@ -86,6 +92,15 @@ def _slopes(pooled: PooledIndices, zero_model: ZeroModel | None) -> Variables:
         meaning = "slope of the index in the log odds of an added zero"
         variables |= estimate("zero_beta", INDEX, zero_beta, meaning, label="Zero-part slope")
     return variables
+
+
+def _ratios(variables: Variables, *names: str) -> Variables:
+    """The ratios of those of the named estimates that are logarithms of ratios."""
+    found: Variables = {}
+    for name in names:
+        if variables[name].attrs["scale"] != OUTCOME_SCALE:
+            found |= ratio_of(name, variables)
+    return found
 
 
 def _rest_of_model(pooled: PooledIndices, zero_model: ZeroModel | None) -> Variables:
@@ -189,7 +204,7 @@ def posterior_result(
     variables = {
         **evidence(weight.value, np.full(len(problem.features), np.sign(beta.value))),
         **_supported(posterior.is_clear(beta, side), "whether the index has a clear effect"),
-        **estimate("beta", (), beta, SLOPE, label="Slope"),
+        **estimate("beta", (), beta, SLOPE, label="Slope", scale=problem.family.scale),
         **estimate("weight", "feature", weight, WEIGHT, label="Weight"),
         **estimate("coef", "term", coef, COEF, label="Coefficient"),
         **(estimate("sigma", (), sigma, SIGMA, label="Residual SD") if sample.linear else {}),
@@ -201,6 +216,7 @@ def posterior_result(
         "converged": variable((), converged, "whether the chains have converged"),
         **penalty_flag(target.penalized),
     }
+    variables |= _ratios(variables, "beta")
     if sample.sampling.robust:
         meaning = "the slope's robust variance over the model's, by which the log likelihood was divided"
         variables["variance_ratio"] = variable((), target.variance_ratio, meaning, label="Variance ratio")
@@ -211,7 +227,7 @@ def posterior_result(
 def draws_result(draws: posterior.IndexDraws, with_sigma: bool) -> xr.Dataset:
     """The child `posterior` of `bwqs`: every kept draw."""
     variables = {
-        "beta": variable((CHAIN, DRAW), draws.beta, "slope of the index"),
+        "beta": variable((CHAIN, DRAW), draws.beta, SLOPE),
         "weight": variable((CHAIN, DRAW, "feature"), draws.weight, WEIGHT),
         "coef": variable((CHAIN, DRAW, "term"), draws.coef, COEF),
         **({"sigma": variable((CHAIN, DRAW), draws.sigma, SIGMA)} if with_sigma else {}),

@@ -8,7 +8,7 @@ import xarray as xr
 from mixfw.numerics.arrays import Bools, Floats
 from mixfw.numerics.quantiles import count_groups
 from mixfw.plugin import FAMILIES, Design, FitError, Problem, interval_text, labels_of, listing
-from mixfw.plugin.helpers import chains_text
+from mixfw.plugin.helpers import chains_text, quantile_groups_text
 from mixfw_wqs.model.holdout import Holdout, SplitFit
 from mixfw_wqs.model.sample import ScoredProblem
 from mixfw_wqs.model.validation import DescriptiveFit, ValidationFit
@@ -125,7 +125,7 @@ def lwqs_methods(options: LwqsOptions, problem: Problem) -> Iterator[str]:
 
 
 def _setting(options: IndexOptions, problem: Problem) -> str:
-    scores = f"the features' scores in {options.q} quantile groups" if options.q else "the features as they were"
+    scores = f"the features' scores in {quantile_groups_text(options.q)}" if options.q else "the features as they were"
     weighted = f" weighted by {problem.labels(problem.weights.name)}" if problem.weights else ""
     offset = f" with the offset {problem.labels(problem.offset.name)}" if problem.offset else ""
     return f"of {scores}, in a {problem.model_name}{weighted}{offset}"
@@ -154,7 +154,7 @@ def _n_splits(options: HoldoutOptions, problem: Problem) -> int:
 def wqs_findings(options: WqsOptions, result: xr.Dataset) -> Iterator[str]:
     """The total effect in each category and stratum, the two indices' slopes, and any interaction."""
     target = FAMILIES[result.attrs["family"]].linked_outcome + (" of the count part" if "zero_coef" in result else "")
-    label, step = labels_of(result), "quantile" if options.q else "unit"
+    label, step = labels_of(result), options.step_name
     for labels, part in slices(result, ("category", "stratum")):
         where = f" where {label(options.stratify)} is {labels['stratum']}" if options.stratify else ""
         if options.modifier:
@@ -182,7 +182,7 @@ def wqs_findings(options: WqsOptions, result: xr.Dataset) -> Iterator[str]:
 
 def bwqs_findings(options: BwqsOptions, result: xr.DataTree) -> Iterator[str]:
     """The slope, and whether the chains converged."""
-    found, step = result.to_dataset(), "quantile" if options.q else "unit"
+    found, step = result.to_dataset(), options.step_name
     target = FAMILIES[found.attrs["family"]].linked_outcome
     yield f"Raising every feature by one {step} changes {target} by {interval_text(found, 'beta')}."
     yield f"{chains_text(result)}."

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from mixfw.numerics.arrays import Floats
+from mixfw.numerics.splines import evenly_knotted_basis
 
 VARIANCE_FLOOR = 1e-5
 """Times the median: lower variances would dominate the spread of the logarithms."""
@@ -32,7 +33,7 @@ def moderate_variances(variances: Floats, df: ArrayLike, trend_in: Floats | None
 
     df = np.broadcast_to(np.asarray(df, dtype=float), variances.shape)
     logs = np.log(np.maximum(variances, VARIANCE_FLOOR * np.median(variances))) - _log_bias(df)
-    basis = np.ones((len(logs), 1)) if trend_in is None else _spline_basis(trend_in)
+    basis = np.ones((len(logs), 1)) if trend_in is None else evenly_knotted_basis(trend_in, TREND_KNOTS)
     expected = basis @ np.linalg.lstsq(basis, logs)[0]
     distinct, counts = np.unique(df, return_counts=True)
     by_chance = np.average(special.polygamma(1, distinct / 2), weights=counts)
@@ -50,16 +51,6 @@ def moderate_variances(variances: Floats, df: ArrayLike, trend_in: Floats | None
 def _log_bias(df: float | Floats) -> Floats:
     """The mean logarithm of a chi-squared variable over its degrees of freedom."""
     return special.digamma(df / 2) - np.log(df / 2)
-
-
-def _spline_basis(values: Floats) -> Floats:
-    """Natural cubic splines with knots at evenly spaced quantiles. They span the constant too."""
-    from scipy.interpolate import CubicSpline  # slow to import
-
-    knots = np.unique(np.quantile(values, np.linspace(0, 1, TREND_KNOTS)))
-    if len(knots) < 2 or np.isclose(knots[0], knots[-1]):
-        return np.ones((len(values), 1))
-    return CubicSpline(knots, np.eye(len(knots)), bc_type="natural")(values)
 
 
 def any_contrast_p(estimates: Floats, covariance: Floats, df: Floats) -> Floats:

@@ -10,8 +10,8 @@ from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.mcmc import Convergence, Summary
 from mixfw.plugin import Capabilities, Context, InputError, Plot, Problem
 from mixfw.plugin.helpers import score_test
-from mixfw.plugin.tables import EstimateTable, mixture_table, rows_over
-from mixfw_wqs import plots, results, text
+from mixfw.plugin.tables import EstimateTable
+from mixfw_wqs import plots, results, tables, text
 from mixfw_wqs.method.shared import IndexMethod, check_features
 from mixfw_wqs.model import posterior
 from mixfw_wqs.model.posterior import IndexDraws, IndexPosterior
@@ -92,8 +92,7 @@ class Bwqs(BwqsOptions, IndexMethod):
         return plots.bwqs_plots(result)
 
     def paper_tables(self, result: xr.Dataset) -> Iterator[EstimateTable]:
-        per = "Per quantile of the index" if self.q else "Per unit of the index"
-        yield mixture_table(rows_over(result, "beta", per, result["joint"].attrs["scale"]))
+        yield tables.bwqs_table(self, result)
 
     def _draws(self, sample: IndexSample, ctx: Context) -> tuple[IndexPosterior, IndexDraws]:
         side = SIGNS[self.direction]

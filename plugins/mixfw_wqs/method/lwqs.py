@@ -11,7 +11,8 @@ from mixfw.numerics.arrays import Floats, Ints
 from mixfw.plugin import Block, Capabilities, Column, Context, FitError, InputError, Plot, Problem
 from mixfw.plugin.helpers import score_test
 from mixfw.plugin.method import Wanted
-from mixfw_wqs import plots, results, text
+from mixfw.plugin.tables import EstimateTable
+from mixfw_wqs import plots, results, tables, text
 from mixfw_wqs.method.shared import HoldoutMethod, check_features, check_named_column, check_split, fit_splits
 from mixfw_wqs.model.ensemble import WeightEnsemble
 from mixfw_wqs.model.holdout import Holdout, LagModel, PooledIndices, PooledSplits, example_splits
@@ -109,6 +110,9 @@ class Lwqs(LwqsOptions, HoldoutMethod):
 
     def plots(self, result: xr.DataTree) -> Iterator[Plot]:
         return plots.lwqs_plots(result.to_dataset(), self.time)
+
+    def paper_tables(self, result: xr.Dataset) -> Iterator[EstimateTable]:
+        yield tables.lag_table(self, result)
 
     def _visits(self, problem: Problem) -> dict[float, ScoredProblem]:
         """The rows of each time, scored among themselves. A subject has one at most, so the rows form no clusters."""

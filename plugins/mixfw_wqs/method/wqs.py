@@ -13,8 +13,8 @@ from mixfw.plugin import FAMILIES, Capabilities, Column, Context, InputError, Pl
 from mixfw.plugin.helpers import named_columns, score_test
 from mixfw.plugin.method import Wanted
 from mixfw.plugin.problem import DESIGN_KEYS
-from mixfw.plugin.tables import EstimateTable, mixture_table, rows_over, value_at
-from mixfw_wqs import plots, results, text
+from mixfw.plugin.tables import EstimateTable
+from mixfw_wqs import plots, results, tables, text
 from mixfw_wqs.method.shared import (
     HoldoutMethod,
     check_features,
@@ -135,9 +135,7 @@ class Wqs(WqsOptions, HoldoutMethod):
         return plots.wqs_plots(result.to_dataset())
 
     def paper_tables(self, result: xr.Dataset) -> Iterator[EstimateTable]:
-        scale = FAMILIES[result.attrs["family"]].scale
-        rows = rows_over(result, "beta", "Per quantile" if self.q else "Per unit", scale, direction="{} index")
-        yield mixture_table([row for row in rows if not np.isnan(value_at(result, "beta", row.at))])
+        yield tables.wqs_table(self, result)
 
     def _check_family(self, problem: Problem) -> None:
         if self.zeros and not problem.family.is_count:

@@ -14,6 +14,7 @@ from mixfw.numerics.distributions import Binomial, Gaussian
 from mixfw.numerics.linear import independent_columns, least_squares
 from mixfw.numerics.regression import GlmRegression
 from mixfw.numerics.roc import roc_curve
+from mixfw.numerics.splines import evenly_knotted_basis
 from mixfw.numerics.wald import Estimate
 from mixfw.plugin import FitError
 from mixfw_wqs.model.ensemble import LearnedWeights, WeightEnsemble, learn_weights
@@ -181,11 +182,9 @@ class LagModel:
     def __init__(
         self, whole: IndexSample, time: Floats, knots: int, holdout: Holdout, visits: list[IndexSample]
     ) -> None:
-        from scipy.interpolate import CubicSpline  # slow to import
-
         self._holdout, self._visits, rows = holdout, visits, whole.regression
         times, self._when = np.unique(time, return_inverse=True)
-        spline = CubicSpline(np.quantile(times, np.linspace(0, 1, knots)), np.eye(knots), bc_type="natural")(times)
+        spline = evenly_knotted_basis(times, knots)
         by_subject = rows.outcome[np.unique(rows.sampling.units, return_index=True)[1]]
         standardised = (rows.outcome - by_subject.mean()) / by_subject.std(ddof=1)
         intercepts = np.eye(len(times))[self._when]
@@ -235,6 +234,11 @@ class PooledSplits:
         """Whether any split's likelihood had Firth's penalty."""
         return any(fit.penalized for fit in self.fits)
 
+    @property
+    def holds_rows_out(self) -> bool:
+        """Whether the slopes come from other rows than the weights do."""
+        return bool(self._share < 1)
+
     def combine(self, combinations: Floats, by_split: bool = False) -> Estimate:
         """Pool combinations (..., coefficient) or, if they differ `by_split`, (split, ..., coefficient)."""
         stack = combinations[self._succeeded] if by_split else combinations[None]
@@ -253,7 +257,7 @@ class PooledSplits:
         each = zip(self.fits, np.broadcast_to(rows, (len(self.fits), *rows.shape[1:])), strict=True)
         if own_df := [fit.own_df(own) for fit, own in each if fit.own_df]:
             df = (np.mean(own_df, axis=0) / overlap).reshape(shape)
-        return Estimate(value.reshape(shape), np.where(self._share < 1, se, np.nan).reshape(shape), df)
+        return Estimate(value.reshape(shape), np.where(self.holds_rows_out, se, np.nan).reshape(shape), df)
 
     def in_each_split(self, combinations: Floats) -> Floats:
         """(split, ...): the values of combinations (..., coefficient). NaN where a split cannot estimate one."""

@@ -4,6 +4,7 @@ import pytest
 import statsmodels.formula.api as smf
 
 import mixfw
+from mixfw.report.estimates import read_tables
 from mixfw_wqs import Lwqs
 from mixfw_wqs.model.windows import windows
 
@@ -53,6 +54,8 @@ def test_the_window_is_found_worded_and_drawn(visits):
     assert all("long_name" in array.attrs for array in tree.data_vars.values())
     assert "largest at week 4" in list(Lwqs(**entry).findings(tree))[-1]
     assert [plot.name for plot in Lwqs(**entry).plots(tree)] == ["lag_effect", "weights"]
+    (table,) = read_tables(Lwqs(**entry), tree.to_dataset(), []).values()
+    assert table.readings["", "4"].limits[0] == tree["lag_effect"].sel(time=4)
 
 
 def months(seed, slopes, persistence=0.0):

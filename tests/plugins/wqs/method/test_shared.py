@@ -137,7 +137,7 @@ def test_bwqs_predicts_by_its_posterior_mean(frame):
         (Wqs(), ["a positive and a negative index", "each of 100 random splits, 40% of the rows", "100 bootstrap"]),
         (Wqs(direction="negative", split=1, q=None), ["features as they were", "999 permutations"]),
         (Wqs(repeats=1, subset=3, robust=True), ["In one random split", "subsets of 3 of the features", "sandwich"]),
-        (Bwqs(direction="positive", q=10), ["10 quantile groups", "held positive", "2,500 draws"]),
+        (Bwqs(direction="positive", q=10), ["in deciles", "held positive", "2,500 draws"]),
         (Lwqs(time="arm", direction="positive"), ["at each arm", "2 knots"]),
     ],
 )
