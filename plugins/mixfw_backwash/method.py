@@ -10,6 +10,7 @@ import xarray as xr
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.linear import ALIASED
 from mixfw.plugin import Context, FitError, InputError, Plot, Problem, at_key
+from mixfw.plugin.tables import EstimateTable
 from mixfw_backwash import text
 from mixfw_backwash.model.adjustment import Adjustment, Maximum, Noise, WashFit
 from mixfw_backwash.model.calibration import most_chance_inflation
@@ -29,6 +30,7 @@ from mixfw_backwash.options import WashOptions
 from mixfw_backwash.plots import all_plots
 from mixfw_backwash.results import result_dataset
 from mixfw_backwash.shared_results import across_features, over_all_features
+from mixfw_backwash.tables import effects_table
 
 TAIL_MEANS = {"qvalue": "lfdr", "svalue": "lfsr", "overall_qvalue": "overall_lfdr"}
 
@@ -76,6 +78,9 @@ class Wash(WashOptions):
 
     def plots(self, result: xr.DataTree) -> Iterator[Plot]:
         return all_plots(result.to_dataset(), 1 if self.calibrate and "grid_mean" in result else self.se_power)
+
+    def paper_tables(self, result: xr.Dataset) -> Iterator[EstimateTable]:
+        yield effects_table(result, "adjusted", "qvalue", "They are adjusted for the hidden factors, and not shrunk.")
 
     def extra_tables(self, result: xr.DataTree) -> dict[str, pd.DataFrame]:
         confounders = result.to_dataset()["confounders"]

@@ -9,6 +9,7 @@ import xarray as xr
 from mixfw.numerics.wald import Estimate, q_values, z_with_p
 from mixfw.plugin import Context, Plot, Problem, Variables, estimate, evidence, variable
 from mixfw.plugin.results import z_evidence
+from mixfw.plugin.tables import EstimateTable
 from mixfw_backwash import overview
 from mixfw_backwash.feature_wise import FeatureWise
 from mixfw_backwash.model.moderation import ModeratedVariances, any_contrast_p, moderate_variances
@@ -23,6 +24,7 @@ from mixfw_backwash.shared_results import (
     strongest_sign,
     with_untested,
 )
+from mixfw_backwash.tables import effects_table
 
 
 class ModeratedT(FeatureWise):
@@ -76,6 +78,9 @@ class ModeratedT(FeatureWise):
         tested = result.to_dataset().isel(feature=result["tested"].values)
         yield overview.strongest_effects(tested, "estimated")
         yield from overview.standard_plots(tested, "effect")
+
+    def paper_tables(self, result: xr.Dataset) -> Iterator[EstimateTable]:
+        yield effects_table(result, "effect", "effect_q")
 
     def _variances(self, moderated: ModeratedVariances) -> Variables:
         dims, prior = ("feature", moderated.prior_variances) if self.trend else ((), moderated.prior_variances[0])

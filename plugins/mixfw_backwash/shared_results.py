@@ -114,7 +114,7 @@ def outcome_coding(result: xr.Dataset | xr.DataTree) -> tuple[str, list[str]]:
     return labels_of(result)(coding["column"]), json.loads(coding["levels"])
 
 
-def contrast_text(result: xr.DataTree) -> str:
+def contrast_text(result: xr.Dataset | xr.DataTree) -> str:
     """A sentence on what the effects compare."""
     outcome, levels = outcome_coding(result)
     contrast = f"at {outcome} = {' or '.join(levels[1:])} against {levels[0]}" if levels else f"per unit of {outcome}"

@@ -33,7 +33,7 @@ from mixfw_mediation import results, text
 from mixfw_mediation.model import IDENTITY, LOG, LOG_HAZARD, LOGIT, MediationModel, mediator_weights
 from mixfw_mediation.plots import all_plots
 from mixfw_mediation.remainders import remainders
-from mixfw_mediation.tables import split_table
+from mixfw_mediation.tables import all_tables
 
 LINKS = {OUTCOME_SCALE: IDENTITY, "log odds ratio": LOGIT, "log rate ratio": LOG, "log hazard ratio": LOG_HAZARD}
 
@@ -128,13 +128,13 @@ class Mediation(Method):
         return text.methods(problem, _of_mediator(problem), self.q, self.interaction, self._horizon(problem), adjusted)
 
     def findings(self, result: xr.DataTree) -> Iterator[str]:
-        return text.findings(result.to_dataset(), self.mediator)
+        return text.findings(result.to_dataset(), self.mediator, quantile_text(self.q))
 
     def plots(self, result: xr.DataTree) -> Iterator[Plot]:
         return all_plots(result.to_dataset(), quantile_text(self.q))
 
     def paper_tables(self, result: xr.Dataset) -> Iterator[EstimateTable]:
-        yield split_table(result, self.mediator, quantile_text(self.q))
+        return all_tables(result, self.mediator, quantile_text(self.q))
 
     def _check_mediator(self, problem: Problem) -> None:
         mediator = problem.inputs["mediator"][0].without_absent_levels()

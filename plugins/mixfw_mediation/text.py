@@ -31,13 +31,13 @@ def methods(problem: Problem, of_mediator: Problem, q: int, interaction: bool, h
     )
 
 
-def findings(result: xr.Dataset, mediator: str) -> Iterator[str]:
+def findings(result: xr.Dataset, mediator: str, step: str) -> Iterator[str]:
     """The split, and what it rests on."""
     mediator, scale = labels_of(result)(mediator), result["total"].attrs["scale"]
     what, end = ("change", "") if scale == OUTCOME_SCALE else (ratio_name(scale), "_ratio")
     total, direct, indirect = (interval_text(result, name + end) for name in PARTS)
     split = f"{indirect} through {mediator}, and {direct} directly"
-    yield f"For one quantile more of every feature, the {what} is {total}: {split}."
+    yield f"For one {step} more of every feature, the {what} is {total}: {split}."
     share, lower, upper = (float(result[f"share_mediated{side}"]) for side in ("", "_lower", "_upper"))
     if np.isnan(lower):
         yield "The total effect may be 0, so no share of it can be given."

@@ -34,6 +34,7 @@ from mixfw.plugin import (
 from mixfw.plugin.columns import SourceTable
 from mixfw.plugin.method import Wanted
 from mixfw.plugin.results import ScoreKind
+from mixfw.plugin.tables import EstimateTable
 from mixfw_mlcov import results, text
 from mixfw_mlcov.model.effects import shrinkage
 from mixfw_mlcov.model.final import FinalTrees, final_trees
@@ -42,6 +43,7 @@ from mixfw_mlcov.omega import eta_number, ext_file, omega_of, options_from_run
 from mixfw_mlcov.options import FEWEST_FOLDS, FEWEST_LASSO_FOLDS, MlcovOptions, outcome_named, too_few_voters
 from mixfw_mlcov.plots import outcome_plots, vote_table
 from mixfw_mlcov.subjects import by_subject, check_rows, first_rows, has_occasions, varying_columns
+from mixfw_mlcov.tables import effects_table
 
 FEWEST_SUBJECTS = 30
 
@@ -178,6 +180,10 @@ class Mlcov(MlcovOptions):
 
     def plots_across_outcomes(self, results: Mapping[str, xr.DataTree]) -> Iterator[Plot]:
         yield vote_table({outcome: result.to_dataset() for outcome, result in results.items()})
+
+    def paper_tables(self, result: xr.Dataset) -> Iterator[EstimateTable]:
+        if "effect" in result:  # older runs lack it, and so does a result that was selected anew
+            yield effects_table(result)
 
     def _subjects(self, problem: Problem) -> Problem:
         """Without the levels and the covariates that vary only within subjects."""

@@ -7,6 +7,7 @@ import pytest
 from mixfw.plugin.declarations import is_row_level
 from mixfw.plugin.labels import Labels
 from mixfw.report.details import details, single_values
+from mixfw.report.estimates import read_tables
 from mixfw.report.images import figure_data
 from mixfw_mlcov import Mlcov
 from problems import problem_of
@@ -48,3 +49,13 @@ def test_figures_use_labels_and_record_what_they_draw(result):
     assert set(trends["x_axis"]) == {"Age", "Stage"}
     assert trends.query("text == 'median'")["x_name"].tolist() == ["I", "II", "III"]
     assert len(trends.query("x_axis == 'Age' and mark == 'point'")) == 90
+
+
+def test_the_papers_table_gives_each_discoverys_effects(result):
+    (table,) = read_tables(Mlcov(), LABELS.applied_to(result).to_dataset(), []).values()
+    found = {label: reading.limits[0] for (_, label), reading in table.readings.items()}
+    assert found == {
+        "Body weight, exponent": result["effect"].sel(feature="WT"),
+        "Stage, II against I": result["term_effect"].sel(term="STAGE[II]"),
+        "Stage, III against I": result["term_effect"].sel(term="STAGE[III]"),
+    }
