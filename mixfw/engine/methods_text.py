@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from pathlib import PurePath
 from typing import Any
 
@@ -69,10 +70,15 @@ def methods_text(plan: Plan, runs: Runs) -> MethodsText:
 
 
 def _for_each(plan: Plan, by_outcome: Iterable[Iterable[str]]) -> Iterator[str]:
-    """What holds for all the outcomes is said once, and the rest of each by name."""
+    """What holds for all the outcomes is said once, and the rest of each by name.
+
+    The shared sentences that follow a differing one stand last, since they may build on it.
+    """
     said = {own.title: list(sentences) for own, sentences in zip(plan.record.analyses, by_outcome, strict=True)}
-    common = [sentence for sentence in next(iter(said.values())) if all(sentence in own for own in said.values())]
-    yield from common
+    first = next(iter(said.values()))
+    common = [sentence for sentence in first if all(sentence in own for own in said.values())]
+    opening = list(takewhile(lambda sentence: sentence in common, first))
+    yield from opening
     titles_by_rest: dict[str, list[str]] = {}
     for title, sentences in said.items():
         if rest := " ".join(sentence for sentence in sentences if sentence not in common):
@@ -81,6 +87,8 @@ def _for_each(plan: Plan, by_outcome: Iterable[Iterable[str]]) -> Iterator[str]:
         yield f"For {series(titles, MOST_OUTCOMES_SHOWN)}: {rest}"
     if len(titles_by_rest) > MOST_OUTCOMES_SHOWN:
         yield "The other outcomes differ in the same ways, as the stored results record."
+    if closing := common[len(opening) :]:
+        yield f"For every outcome: {' '.join(closing)}"
 
 
 def _sources(plan: Plan, text: MethodsText) -> Iterator[str]:
@@ -265,7 +273,7 @@ def _variants(plan: Plan, runs: Runs, text: MethodsText) -> Iterator[str]:
         yield f"The analysis was repeated in {counted(len(stated), 'variant')}: {listed}."
     if any("by" in entry for entry in stated.values()):
         yield "Subgroups kept the transforms and the quantile cuts of the whole sample."
-        yield "Subgroups' estimates were compared by Cochran's Q, on Welch's F distribution."
+        yield "Any estimates with standard errors were compared between them by Cochran's Q, on Welch's F distribution."
         yield from dict.fromkeys(sentence for own in plan.variants.values() for sentence in own.unfitted)
     for name in stated:
         path = next(path for path in plan.variants if path.partition("/")[0] == name)

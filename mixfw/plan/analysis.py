@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 import pandas as pd
@@ -103,13 +103,11 @@ class Analyses:
     def by(self, column: str) -> dict[str, Plan]:
         """A plan for each level of a column. A level that is too small to fit is left out, with a warning."""
         with at_key("by"):
-            levels = [
-                level for each in self.prepared.values() for one in each for level in subgroup_levels(one, column)
-            ]
+            levels = subgroup_levels(chain(*self.prepared.values()), column)
         prepared = self._imputed(column) if self.data.impute else self.prepared
         outcomes: dict[str, list[OutcomePlan]] = {}
         unfitted, refusals = [], []
-        for level, (label, each) in product(dict.fromkeys(levels), prepared.items()):
+        for level, (label, each) in product(levels, prepared.items()):
             try:
                 with with_context(f"Where {column} is {level}."), self._naming(label):
                     outcome = self._outcome_plan(label, [subgroup(one, column, level) for one in each])
@@ -260,12 +258,12 @@ def _size_if_small(prepared: Prepared, column: str, level: str) -> str:
     problem, rows = prepared.problem, np.flatnonzero(prepared.table.cells(column).level_labels[prepared.rows] == level)
     if len(rows) < min(SMALL_SUBGROUP + len(problem.terms) + len(problem.features), problem.n_rows / 2):
         return f"it has {counted(len(rows), 'row')}"
-    if problem.family.has_event and (events := int((problem.event or problem.outcome).values[rows].sum())) in (
-        0,
-        len(rows),
-    ):
-        return f"{'all' if events else 'none'} of its {len(rows):,} rows have the event"
-    return ""
+    if not problem.family.has_event:
+        return ""
+    events = int((problem.event or problem.outcome).values[rows].sum())
+    if 0 < events < len(rows):
+        return ""
+    return f"{'all' if events else 'none'} of its {len(rows):,} rows have the event"
 
 
 def _truth(origin: Origin, prepared: Prepared, analysis: Analysis) -> xr.Dataset | None:

@@ -1,6 +1,6 @@
 """A list of outcomes at a glance, after the correction for all of them. It is read from the stacked comparison."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -12,9 +12,18 @@ from mixfw.data.provenance import RunRecord
 from mixfw.engine.multiplicity import LEVEL
 from mixfw.numerics.arrays import Floats, Ints
 from mixfw.plugin.figures import MOST_FEATURES_SHOWN, Plot, new_figure, record
-from mixfw.plugin.results import JOINT_VARIABLES, limits_text
+from mixfw.plugin.results import JOINT_VARIABLES
+from mixfw.report.joint import Joint
+from mixfw.report.printed import Line, PrintedTable
+from mixfw.report.scores import cell_text
 
 MOST_NAMED, MOST_PANELS = 5, 4
+MOST_PRINTED = 200
+CORRECTION = (
+    "Each method's false discovery rate of 5% holds over all the outcomes together, and q is that rate. A joint effect "
+    "is that of raising every feature from its 12.5th to its 87.5th percentile. Its interval is not corrected. CI, "
+    "confidence interval or, for a Bayesian method, credible interval."
+)
 STRONGEST = 6
 """The colours end at a rate of 10 to the minus this."""
 
@@ -43,10 +52,12 @@ class AcrossOutcomes:
         said = {}
         for place, name in enumerate(self.models):
             found, joint_q, parts = self.found[:, place], self.joint_q[:, place], []
-            if not np.isnan(self.q[:, place]).all():
+            if found.any():
                 pairs = counted(int(found.sum()), "pair")
                 outcomes = f"{found.any(axis=1).sum():,} of the {len(found):,} outcomes"
                 parts.append(f"It selects {pairs} of a feature and an outcome, in {outcomes}.")
+            elif not np.isnan(self.q[:, place]).all():
+                parts.append("It selects no feature for any outcome.")
             if not np.isnan(joint_q).all():
                 parts.append(
                     f"The joint effect differs from 0 for {counted(int(np.sum(joint_q <= LEVEL)), 'outcome')}."
@@ -57,20 +68,36 @@ class AcrossOutcomes:
     def table(self, most: int | None = None) -> pd.DataFrame:
         """A row for each of the strongest outcomes, with each model's joint effect and the features that it selects."""
         shown = self.order[:most]
-        columns: dict[str, list[object]] = {"Outcome": [self.analyses[at].title for at in shown]}
+        columns: dict[str, Sequence[object]] = {"Outcome": [self.analyses[at].title for at in shown]}
         columns["Rows"] = [self.analyses[at].rows_used for at in shown]
-        joints = np.stack([self.comparison[name].values[shown, :, -1] for name in JOINT_VARIABLES], axis=-1)
         for place, name in enumerate(self.models):
-            if not np.isnan(joints[:, place]).all():
-                columns[f"{name}: joint effect (95% CI)"] = [limits_text(*own) for own in joints[:, place]]
-                columns[f"{name}: q"] = [f"{q:.2g}" * (not np.isnan(q)) for q in self.joint_q[shown, place]]
-            if not np.isnan(self.q[:, place]).all():
-                named = (
-                    listing(self.features[found], MOST_NAMED if most else len(found))
-                    for found in self.found[shown, place]
-                )
-                columns[f"{name}: selected"] = list(named)
+            own = self._columns_of(place, shown, MOST_NAMED if most else len(self.features))
+            columns |= {f"{name}: {heading}": cells for heading, cells in own.items()}
         return pd.DataFrame(columns)
+
+    def _columns_of(self, model: int, shown: Ints, most_named: int) -> dict[str, list[str]]:
+        """The cells of the model at this position, for the outcomes at those positions."""
+        own, columns = self.comparison.isel(model=model, outcome=shown), {}
+        scales, caveats = (np.broadcast_to(own[name].values, len(shown)) for name in ("scale", "caveats"))
+        joints = np.column_stack([own[name].values[:, -1] for name in JOINT_VARIABLES])
+        if not np.isnan(joints).all():
+            columns["joint effect (95% CI)"] = list(map(_joint_text, joints, scales))
+            columns["q"] = ["" if np.isnan(q) else f"{q:.2g}" for q in own["joint_q"].values]
+        if not np.isnan(self.q[:, model]).all():
+            columns["selected"] = [listing(self.features[found], most_named) for found in self.found[shown, model]]
+        if "cv_error" in own and own["cv_error"].notnull().any():
+            changes = (own["cv_error"] / own["cv_error_baseline"] - 1).values
+            columns["held-out RMSE against covariates"] = ["" if np.isnan(each) else f"{each:+.1%}" for each in changes]
+        if columns and any(caveats):
+            columns["caveats"] = caveats.tolist()
+        return columns
+
+    def for_paper(self, title: str) -> PrintedTable:
+        """The `table`, with its footnote."""
+        table, count = self.table(MOST_PRINTED), len(self.analyses)
+        lines = [Line("plain", list(map(cell_text, row))) for row in table.itertuples(index=False)]
+        left_out = f"Of {count:,} outcomes, the {MOST_PRINTED} strongest are shown." if count > MOST_PRINTED else ""
+        return PrintedTable(title, list(table.columns), lines, [CORRECTION, left_out])
 
     def plots(self) -> Iterator[Plot]:
         """A map of the strongest outcomes by the strongest features, with a panel for each model."""
@@ -96,6 +123,12 @@ class AcrossOutcomes:
             f"{len(self.features):,} features. A dot marks what stays selected after the correction."
         )
         yield Plot("map", figure, caption)
+
+
+def _joint_text(limits: Floats, scale: str) -> str:
+    """Empty where the method has no joint effect for that outcome."""
+    value, lower, upper = limits
+    return "" if np.isnan(value) else Joint(value, lower, upper, scale).text
 
 
 def _lowest(values: Floats, axes: tuple[int, int]) -> Floats:

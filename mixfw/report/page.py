@@ -162,6 +162,8 @@ def _paper_tables(
             yield table.for_paper(f"Characteristics of the participants{whose}", analysis, by)
             if outcome is summary.first and (own := table.distributions("Distributions of the features", analysis)):
                 yield own
+    for path, across in summary.overviews.items():
+        yield across.for_paper("The features across the outcomes" + (f", in the variant {path}" if path else ""))
     for own_analyses in analyses:
         yield from result_tables(own_analyses)
     for groups in by_subgroup:

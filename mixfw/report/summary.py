@@ -2,12 +2,10 @@
 
 import json
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from mixfw.base.errors import InputError
@@ -16,54 +14,18 @@ from mixfw.data.provenance import Analysis, RunRecord
 from mixfw.engine.older_runs import with_declarations
 from mixfw.engine.outcomes import attrs_by_outcome, one_outcome
 from mixfw.engine.store import record_of, variants_of, warnings_of
-from mixfw.numerics.arrays import Floats
 from mixfw.plugin import Method
 from mixfw.plugin.discoveries import discoveries_sentence, sets_in
-from mixfw.plugin.family import OUTCOME_SCALE, ratio_name
 from mixfw.plugin.labels import Labels
-from mixfw.plugin.results import JOINT_VARIABLES, caveats_of, estimate_text, limits_text
+from mixfw.plugin.results import JOINT_VARIABLES, caveats_of
 from mixfw.report.across import AcrossOutcomes
-from mixfw.report.scores import FeatureRow, feature_rows, rule_notes, three_digits
+from mixfw.report.joint import Joint, TrueJoint
+from mixfw.report.scores import FeatureRow, feature_rows, rule_notes
 from mixfw.spec.registry import Kind, installed
 
 KIND_NAMES = {"probability": "probability", "weight": "weight", "vote_share": "vote share", "abs_z": "|z|"}
 SETS = "Of the features in one set, at least one acts. They go together too closely for the data to say which."
 MOST_OUTCOMES_NAMED = 3
-LARGEST_LOG_RATIO = 20
-
-
-@dataclass(frozen=True)
-class Joint:
-    """The effect of all features together, from the 12.5th to the 87.5th percentile."""
-
-    value: float
-    lower: float
-    upper: float
-    scale: str
-
-    @property
-    def text(self) -> str:
-        """With its interval and its scale. The logarithm of a ratio is given as that ratio."""
-        limits = np.array([self.value, self.lower, self.upper])
-        if (ratio := ratio_name(self.scale)) and all(abs(limits) < LARGEST_LOG_RATIO):
-            value, lower, upper = np.exp(limits)
-            return f"{ratio} {estimate_text(value, lower, upper, is_ratio=True)}"
-        return limits_text(*limits) + _on_scale(self.scale)
-
-
-@dataclass(frozen=True)
-class TrueJoint:
-    """A simulation's joint effect at each of the percentiles."""
-
-    values: Floats
-    scale: str
-
-    @property
-    def text(self) -> str:
-        """The effect at the last percentile, with its scale."""
-        if (ratio := ratio_name(self.scale)) and abs(self.values[-1]) < LARGEST_LOG_RATIO:
-            return f"{ratio} {three_digits(np.exp(self.values[-1]))}"
-        return three_digits(self.values[-1]) + _on_scale(self.scale)
 
 
 class ModelSummary:
@@ -260,7 +222,3 @@ def _merged(main: list[str], by_variant: Mapping[str, list[str]]) -> list[str]:
         return f"{message} (Also in {where}.)" if message in main else f"In {where}: {message}"
 
     return [placed(message, paths) if paths else message for message, paths in raised.items()]
-
-
-def _on_scale(scale: str) -> str:
-    return "" if scale == OUTCOME_SCALE else f", {scale} scale"

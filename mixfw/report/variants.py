@@ -1,7 +1,7 @@
 """The main analysis and its variants side by side."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -9,6 +9,7 @@ import xarray as xr
 
 from mixfw.base.wording import listing
 from mixfw.data.changes import changes
+from mixfw.data.provenance import Analysis, AppliedTransform, RunRecord
 from mixfw.engine.outcomes import one_outcome
 from mixfw.plugin.discoveries import discoveries_text
 from mixfw.plugin.results import JOINT_VARIABLES
@@ -19,7 +20,7 @@ from mixfw.report.summary import ModelSummary, OutcomeSummary, RunSummary
 
 MAIN = "main analysis"
 MOST_FEATURES = 30
-ADJUSTING = {"covariates", "categorical", "numeric", "labels", "methods", "missing", "derive"}
+ADJUSTING = {"covariates", "categorical", "numeric", "labels", "methods", "missing", "derive", "transform"}
 """The keys that a variant may state and still be the same model with other covariates."""
 MOST_SELECTED_NAMED = 8
 
@@ -121,15 +122,17 @@ class SideBySide:
 
     def overview(self, name: str) -> pd.DataFrame:
         """To print: one method in each arm that has it. The failures are listed elsewhere."""
-        rows = [
-            {
-                name: model.with_caveats(arm.name),
-                "Rows": round(model.result["n_obs"].item()),
-                **{f"{own.row.label}: {own.measure.lower()} (95% CI)": own.text for own in self.mixture(arm, name)},
-                "Selected": discoveries_text(model.result, arm.outcome.labels, MOST_SELECTED_NAMED) or "none",
-            }
-            for arm, model in self.having(name)
-        ]
+        measures = {own.measure for arm, _ in self.having(name) for own in self.mixture(arm, name)}
+        rows = []
+        for arm, model in self.having(name):
+            row = {name: model.with_caveats(arm.name), "Rows": round(model.result["n_obs"].item())}
+            for own in self.mixture(arm, name):
+                if len(measures) == 1:
+                    row[f"{own.row.label}: {own.measure.lower()} (95% CI)"] = own.text
+                else:
+                    row[f"{own.row.label} (95% CI)"] = f"{own.measure.lower()} {own.text}"
+            row["Selected"] = discoveries_text(model.result, arm.outcome.labels, MOST_SELECTED_NAMED) or "none"
+            rows.append(row)
         table = pd.DataFrame(rows, dtype=object)
         return table[[*table.columns.drop("Selected"), "Selected"]]
 
@@ -165,10 +168,25 @@ def _arm(path: str, outcome: OutcomeSummary, main: RunSummary) -> Arm:
     details = [outcome.analysis.subgroup_text] if level else []
     if outcome.analysis.title not in (own.analysis.title for own in main.outcomes):
         details.append(outcome.analysis.title)
-    changed = {key for key, value in main.record.spec["variants"][name].items() if value} - ADJUSTING
-    only_adjusts = "covariates" in main.record.spec["variants"][name] and not details and not changed
+    only_adjusts = not details and _only_adjusts(main.record, name, outcome.analysis)
     shown = name + (f" ({listing(details)})" if details else "")
     return Arm(path, shown, changes(main.record, name), outcome, only_adjusts)
+
+
+def _only_adjusts(main: RunRecord, name: str, own: Analysis) -> bool:
+    """Whether a variant is the main model with other covariates. A key that it empties, such as `weights`, counts."""
+    stated = main.spec["variants"][name].keys()
+    if "covariates" not in stated or stated - ADJUSTING:
+        return False
+    original = next(analysis for analysis in main.analyses if analysis.title == own.title)
+    in_both = {own.outcome, *own.features, *({*own.covariates} & {*original.covariates})}
+    return _transforms_of(in_both, own) == _transforms_of(in_both, original)
+
+
+def _transforms_of(columns: set[str], analysis: Analysis) -> list[AppliedTransform]:
+    """Those that change any of these columns, without their other columns."""
+    kept = (replace(step, columns=sorted(columns.intersection(step.columns))) for step in analysis.transforms)
+    return [step for step in kept if step.columns]
 
 
 def variant_records(analyses: SideBySide) -> Iterator[dict[str, Any]]:

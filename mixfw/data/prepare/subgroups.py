@@ -1,6 +1,8 @@
 """The rows of each level of a variant's `by`."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -16,18 +18,27 @@ from mixfw.plugin.columns import level_order
 MOST_SUBGROUPS = 30
 
 
-def subgroup_levels(prepared: Prepared, by: str) -> list[str]:
-    """The levels of a column in these rows, each of which gives a `subgroup`."""
-    cells = prepared.table.usable_cells(by)
-    if (role := prepared.roles.role_of(by := cells.name)) in ("outcome", "features"):
-        raise InputError(f"{by} is under `{role}`, so it cannot also split the rows. Choose another column.")
-    refuse_suspects([cells], prepared.rows)
-    present = sorted(set(cells.level_labels[prepared.rows]) - {""}, key=level_order)
-    if not 2 <= len(present) <= MOST_SUBGROUPS:
+def subgroup_levels(samples: Iterable[Prepared], by: str) -> list[str]:
+    """The levels of a column in any of these samples, each of which gives a `subgroup`.
+
+    One outcome of a list may lack a level, as a disease of one sex does.
+    """
+    fullest_first = sorted((_levels_in(prepared, by) for prepared in samples), key=len, reverse=True)
+    levels = list(dict.fromkeys(chain(*fullest_first)))
+    if not 2 <= len(levels) <= MOST_SUBGROUPS:
         raise InputError(
-            f"{by} has {counted(len(present), 'value')} in the rows used, and `by` "
+            f"{by} has {counted(len(levels), 'value')} in the rows used, and `by` "
             f"takes 2 to {MOST_SUBGROUPS}. For a measurement, `derive` its groups with cut() or case()."
         )
+    return levels
+
+
+def _levels_in(prepared: Prepared, by: str) -> list[str]:
+    cells = prepared.table.usable_cells(by)
+    if (role := prepared.roles.role_of(cells.name)) in ("outcome", "features"):
+        raise InputError(f"{cells.name} is under `{role}`, so it cannot also split the rows. Choose another column.")
+    refuse_suspects([cells], prepared.rows)
+    present = sorted(set(cells.level_labels[prepared.rows]) - {""}, key=level_order)
     return list(dict.fromkeys([*(level for level in cells.order if level in present), *present]))
 
 

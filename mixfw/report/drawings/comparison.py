@@ -16,7 +16,8 @@ from mixfw.plugin.family import OUTCOME_SCALE, ratio_name
 from mixfw.plugin.figures import COLOURS, GREY, INK, MARKERS, Plot, draw_line, new_figure, ratio_axis
 from mixfw.plugin.results import JOINT_PERCENTILES
 from mixfw.report.details import BASELINE
-from mixfw.report.summary import LARGEST_LOG_RATIO, ModelSummary, OutcomeSummary
+from mixfw.report.joint import LARGEST_LOG_RATIO
+from mixfw.report.summary import ModelSummary, OutcomeSummary
 
 MANY_FEATURES = 25
 MOST_PAIRS = 3

@@ -126,3 +126,90 @@ def test_the_share_under_a_limit_leaves_out_the_imputed_gaps(summary_of, people)
     (stored,) = json.loads(summary.tree.attrs["samples"])["outcomes"].values()
     (share,) = TableOne.of(stored).values.query("column == 'a' and level != ''")["percent"]
     assert share == pytest.approx(100 * (people["a"][80:] < 10).mean())
+
+
+@pytest.mark.parametrize(
+    ("more", "stands_beside"),
+    [
+        ({}, True),
+        ({"transform": [{"use": "log", "columns": "a"}]}, True),
+        ({"weights": None}, False),
+        ({"transform": []}, False),
+    ],
+)
+def test_a_crude_column_differs_only_in_its_covariates(summary_of, people, more, stands_beside):
+    spec = {"variants": {"Crude": {"covariates": [], **more}}}
+    summary = summary_of(people, ["single"], spec, weights="cr", transform=[{"use": "log", "columns": ["a", "age"]}])
+    assert ("Crude" in table(summary, "Each feature").spans) == stands_beside
+    if not stands_beside:
+        assert "Crude: without covariates; without" in table(summary, "Sensitivity").note
+
+
+@pytest.mark.parametrize(
+    ("method", "name", "label"),
+    [
+        ({"use": "wqs", "repeats": 2, "bootstrap": 2}, "beta_total", "Per quartile, both indices"),
+        ({"use": "bwqs", "q": 5, "chains": 1, "draws": 100}, "beta", "Per quintile of the index"),
+        ({"use": "mediation", "mediator": "cr"}, "total", "Per quartile, total effect"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::mixfw.AnalysisWarning")
+def test_each_mixture_effect_has_its_step_and_its_e_value(summary_of, people, method, name, label):
+    summary = summary_of(people, [method], outcome="ill")
+    risk_ratio = np.exp(float(summary.tree[method["use"]][name]) / 2)
+    row = table(summary, "E-values").lines[1].cells
+    assert row[0] == label
+    assert row[2] == f"{risk_ratio + np.sqrt(risk_ratio * (risk_ratio - 1)):.2f}"
+
+
+@pytest.mark.filterwarnings("ignore::mixfw.AnalysisWarning")
+def test_an_index_slope_says_where_it_holds(summary_of, people):
+    method = {"use": "wqs", "repeats": 2, "bootstrap": 2, "direction": "positive", "modifier": "age"}
+    assert "where age is 0" in table(summary_of(people, [method]), "The mixture").note
+
+
+def test_the_subgroups_of_a_mediation_are_compared(summary_of, people):
+    summary = summary_of(people, [{"use": "mediation", "mediator": "cr"}], {"variants": {"sexes": {"by": "sex"}}})
+    expected = float(summary.tree["heterogeneity/sexes/mediation/total_heterogeneity_p"])
+    assert float(column(table(summary, "Subgroups"), "p for interaction")[0]) == pytest.approx(expected, abs=0.005)
+
+
+@pytest.mark.parametrize("method", ["moderated_t", {"use": "mouthwash", "n_factors": 0}])
+@pytest.mark.filterwarnings("ignore::mixfw.AnalysisWarning")
+def test_the_omics_methods_tabulate_each_level(summary_of, people, method):
+    genes = pd.DataFrame(np.random.default_rng(1).normal(size=(len(people), 20))).add_prefix("g")
+    frame = people.join(genes).assign(g0=genes["g0"] + 2 * (people["diet"] == "z"))
+    printed = table(summary_of(frame, [method], outcome="diet", features="g*", covariates=[]), "Each feature")
+    means = frame.groupby("diet")["g0"].mean()
+    heading, _, of_z = (cells for _, cells in printed.lines[:3])
+    assert (heading[0], of_z[0], of_z[-1]) == ("g0", "z", "<0.001")
+    assert float(of_z[1].split()[0]) == pytest.approx(means["z"] - means["x"], abs=0.005)
+
+
+@pytest.mark.filterwarnings("ignore::mixfw.AnalysisWarning")
+def test_the_table_across_outcomes_names_its_ratios_and_caveats(summary_of, people):
+    method, spec = {"use": "qgcomp", "ignore": ["weights"]}, {"validate": {"folds": 2}}
+    summary = summary_of(people, [method], spec, outcome=["y", "ill"], weights="cr")
+    printed, comparison = summary.across.for_paper("Across"), summary.tree["comparison"].to_dataset()
+    ill = comparison.sel(outcome="ill", model="qgcomp")
+    row = dict(zip(printed.headings, printed.lines[column(printed, "Outcome").index("ill")].cells, strict=True))
+    ratio = row["qgcomp: joint effect (95% CI)"].removeprefix("odds ratio ").split()[0]
+    assert float(ratio) == pytest.approx(np.exp(float(ill["joint"][-1])), rel=0.05)  # it is printed with two digits
+    assert row["qgcomp: caveats"] == "ignores weights"
+    change = float(ill["cv_error"] / ill["cv_error_baseline"]) - 1
+    assert row["qgcomp: held-out RMSE against covariates"] == f"{change:+.1%}"
+
+
+def test_the_methods_text_of_a_list_gives_the_models_before_their_rule(summary_of, people):
+    paragraphs = json.loads(summary_of(people, ["single"], outcome=["y", "ill"]).tree.attrs["methods_text"])
+    text = " ".join(paragraphs["paragraphs"])
+    assert text.index("logistic regression") < text.index("For every outcome: Features were selected")
+
+
+@pytest.mark.filterwarnings("ignore::mixfw.AnalysisWarning")
+def test_an_outcome_of_one_sex_costs_the_others_no_subgroup(summary_of, people):
+    frame, spec = people.assign(men=people["y"].where(people["sex"] == "M")), {"variants": {"sexes": {"by": "sex"}}}
+    summary = summary_of(frame, ["single"], spec, outcome=["men", "y"], covariates=["age"])
+    outcomes = {path: [one.label for one in own.analyses] for path, own in summary.record.variants.items()}
+    assert list(outcomes.items()) == [("sexes/F", ["y"]), ("sexes/M", ["men", "y"])]
+    assert any("sex is F was too small to fit for men" in message for message in summary.warnings)
