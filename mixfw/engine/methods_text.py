@@ -12,6 +12,7 @@ import xarray as xr
 
 from mixfw.base.wording import counted, series
 from mixfw.data.changes import changes
+from mixfw.data.prepare.imputation import SMALLEST_SUBGROUP
 from mixfw.data.provenance import DESIGN_WORDS, MOST_OUTCOMES_SHOWN, Analysis
 from mixfw.engine.description import Groups, Runs
 from mixfw.engine.filling_text import imputation_sentences, non_detect_sentences
@@ -274,6 +275,9 @@ def _variants(plan: Plan, runs: Runs, text: MethodsText) -> Iterator[str]:
     if any("by" in entry for entry in stated.values()):
         yield "Subgroups kept the transforms and the quantile cuts of the whole sample."
         yield "Any estimates with standard errors were compared between them by Cochran's Q, on Welch's F distribution."
+        analyses = (analysis for own in plan.variants.values() for analysis in own.record.analyses)
+        if any(analysis.subgroup and analysis.imputed for analysis in analyses):
+            yield f"Each subgroup of {SMALLEST_SUBGROUP} rows or more was imputed on its own, if its values sufficed."
         yield from dict.fromkeys(sentence for own in plan.variants.values() for sentence in own.unfitted)
     for name in stated:
         path = next(path for path in plan.variants if path.partition("/")[0] == name)

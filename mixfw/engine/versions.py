@@ -79,7 +79,9 @@ def extension_packages() -> set[str]:
 
 def _places(package: str) -> list[Path]:
     spec = find_spec(package) if package != "__main__" else None
-    return [Path(place) for place in spec.submodule_search_locations or [spec.origin or ""]] if spec else []
+    if spec is None:
+        return []
+    return [Path(place) for place in spec.submodule_search_locations or [spec.origin or ""]]
 
 
 def _files(package: str) -> list[Path]:

@@ -82,11 +82,18 @@ def _read(
     limits, ratio = np.array([value, parts.get("lower", np.nan), parts.get("upper", np.nan)]), ratio_name(scale)
     with np.errstate(over="ignore"):
         value, lower, upper = (np.exp(limits) if ratio else limits).tolist()
-    measure = (ratio or "difference" + ("" if scale == OUTCOME_SCALE else f" in {scale}")).capitalize()
-    is_reference = bool(parts.get("se") == 0 and limits[0] == 0)
-    p = parts.get("p", np.nan)
-    names = evalues.get(row.variable, ())
-    return Reading(row, (value, lower, upper), p, measure, bool(ratio), is_reference, "sd" in parts, tests)._replace(
-        evalues=tuple(value_at(result, name, row.at) for name in names),
-        is_converted=any(result.variables[name].attrs.get("converted") for name in names),
+    difference = "difference" if scale == OUTCOME_SCALE else f"difference in {scale}"
+    measure = (ratio or difference).capitalize()
+    evalue_variables = evalues.get(row.variable, ())
+    return Reading(
+        row,
+        (value, lower, upper),
+        parts.get("p", np.nan),
+        measure,
+        is_ratio=bool(ratio),
+        is_reference=bool(parts.get("se") == 0 and limits[0] == 0),
+        is_posterior="sd" in parts,
+        tests=tests,
+        evalues=tuple(value_at(result, name, row.at) for name in evalue_variables),
+        is_converted=any(result.variables[name].attrs.get("converted") for name in evalue_variables),
     )

@@ -121,7 +121,8 @@ def _compared(title: str, stub: str, arms: Sequence[Arm], analyses: SideBySide) 
     groups: dict[str, list[Contrast]] = {}
     for own in contrasts(analyses, arms, fewest=1):
         has_main = bool(analyses.arms[0].outcome.model(own.model))  # any other method has tables of its own
-        if own.readings[1:] or (own.readings[0][0].path and (has_main or arms[0].is_subgroup)):
+        is_only_in_variant = bool(own.readings[0][0].path)
+        if len(own.readings) > 1 or (is_only_in_variant and (has_main or arms[0].is_subgroup)):
             about = "the mixture" if own.table.name == MIXTURE else f"{own.table.title.rstrip(',')} ({own.model})"
             groups.setdefault(about[0].lower() + about[1:], []).append(own)
     for about, each in groups.items():

@@ -26,6 +26,7 @@ UNTESTED = (
     "The rule conditional could not test {}, which may act all the same. Either the other columns determine such a "
     "feature, or the regression on all of them has no maximum."
 )
+LARGER_VARIANCE = " Each test took the larger of its robust and its model-based variance."
 NO_POSTERIOR = (
     "the rule credible_sets needs the probability that each feature acts, which this method lacks. Use `fdr`."
 )
@@ -85,9 +86,7 @@ class Conditional(DiscoveryRule):
     def methods_text(self, method: Method) -> str:
         sides = "" if self.direction == "both" else f"one-sidedly for a {self.direction} effect "
         tested = "the slope and the curvature" if self.shape == "any" else "the slope"
-        variance = " Each test took the larger of its robust and its model-based variance." * (
-            self.variance == "larger"
-        )
+        variance = LARGER_VARIANCE if self.variance == "larger" else ""
         return (
             f"For this, {tested} of each feature was tested {sides}in a regression on the covariates and all the "
             "uncut features, with skewed ones logged or as normal scores, and squares where the rows sufficed. Sets of "
@@ -113,16 +112,20 @@ class Conditional(DiscoveryRule):
         result, method = fitted.result, fitted.method
         if not selectable(result).any():
             return Selection.of(np.zeros(result.sizes["feature"], dtype=int))
-        each = (self._tests(method.as_tested(problem)) for problem in fitted.problems)
-        first, allowed = next(each), np.flatnonzero(selectable(result))
+        imputations = (self._tests(method.as_tested(problem)) for problem in fitted.problems)
+        first, allowed = next(imputations), np.flatnonzero(selectable(result))
         candidates = self._candidates(first.correlations[np.ix_(allowed, allowed)], allowed)
-        parts = (map(self._tests, part) for part in zip(*map(method.tested_parts, fitted.problems), strict=False))
-        statistics = [[tests.statistics(candidates) for tests in table] for table in (chain([first], each), *parts)]
+        # By table, which is all the rows and then each of the method's parts, and within that by imputation.
+        statistics = [[tests.statistics(candidates) for tests in chain([first], imputations)]]
+        for part in zip(*map(method.tested_parts, fitted.problems), strict=False):
+            statistics.append([self._tests(problem).statistics(candidates) for problem in part])
+
+        def p_values(sign: Ints) -> Floats:
+            by_table = [self._p_values(own, candidates, first.correlations, sign) for own in statistics]
+            return _in_any_table(np.array(by_table))
+
         sign = result.variables["sign"].values
-        p, whatever_the_sign = (
-            _in_any_table(np.array([self._p_values(own, candidates, first.correlations, signs) for own in statistics]))
-            for signs in (sign, 0 * sign)
-        )
+        p, whatever_the_sign = p_values(sign), p_values(np.zeros_like(sign))
         found = by_p_values(candidates, p, self.level)
         own_p, signal_p = _by_feature(candidates, whatever_the_sign, found, result)
         if (untested := allowed[np.isnan(own_p[allowed]) & np.isnan(signal_p[allowed])]).size:

@@ -124,9 +124,9 @@ def _outcome(prepared: Prepared) -> list[Variable]:
     if len(names["outcome"]) == 1:
         return [_variable(prepared, column(names["outcome"][0]))]
     time, event = (column(name).values for name in names["outcome"])
-    event, entry = event > event.min() if np.ptp(event) else np.ones(len(time)), names["entry"]
-    hazard = cumulative_hazard(time, event * 1.0, column(entry[0]).values if entry else None)
-    return [Variable(event * 1.0, is_categorical=True), Variable(hazard)]
+    happened = (event == event.max()).astype(float)
+    entry = column(names["entry"][0]).values if names["entry"] else None
+    return [Variable(happened, is_categorical=True), Variable(cumulative_hazard(time, happened, entry))]
 
 
 def _design(prepared: Prepared) -> tuple[Groups | None, list[Ints]]:

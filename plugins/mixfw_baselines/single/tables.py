@@ -144,8 +144,10 @@ def _strata(result: xr.Dataset, at: At) -> Iterator[EstimateRow]:
     if count == 2:
         first, second = _levels(result, at)
         heading += f", {second.label} against {first.label}"
-    for stratum, label in () if count > 2 else strata_texts(result).items():
-        yield EstimateRow(label, "stratum_effect", {**at, "stratum": stratum}, heading)
+    has_several_effects = count > 2
+    if not has_several_effects:
+        for stratum, label in strata_texts(result).items():
+            yield EstimateRow(label, "stratum_effect", {**at, "stratum": stratum}, heading)
     yield EstimateRow("p for interaction", "interaction_zero_p", at, heading)
 
 

@@ -213,3 +213,8 @@ def test_an_outcome_of_one_sex_costs_the_others_no_subgroup(summary_of, people):
     outcomes = {path: [one.label for one in own.analyses] for path, own in summary.record.variants.items()}
     assert list(outcomes.items()) == [("sexes/F", ["y"]), ("sexes/M", ["men", "y"])]
     assert any("sex is F was too small to fit for men" in message for message in summary.warnings)
+
+
+def test_the_methods_text_says_that_subgroups_were_imputed_apart(summary_of, people):
+    frame, spec = people.assign(a=people["a"].mask(people.index < 20)), {"variants": {"sexes": {"by": "sex"}}}
+    assert "was imputed on its own" in summary_of(frame, ["single"], spec, impute=2).tree.attrs["methods_text"]
