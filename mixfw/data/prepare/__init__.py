@@ -196,7 +196,7 @@ def _design(roles: Roles, kept: Ints, table: Table) -> tuple[Strata | None, Colu
 
 
 def _cells(names: Iterable[str], roles: Roles, table: Table) -> dict[str, Cells]:
-    cells = {}
+    cells: dict[str, Cells] = {}
     for role, alike in groupby(names, roles.role_of):
         with at_key(role) if role else at_key():
             cells |= {name: table.usable_cells(name) for name in alike}
