@@ -5,7 +5,8 @@
 The measure is the median, over the features with a PIP from 0.05 to 0.95, of ArviZ's effective size for the mean.
 Every sampler gets one thread, standardised features and an intercept. Warm-up counts as time but gives no
 draws, and compiling does not count. mixfw's time includes all its summaries, and the peers' none. The binary outcome
-is y above its median, under the probit link. A peer that is not installed is skipped.
+is y above its median, under the probit link. With y standardised, counts are exp(1 + y) rounded, and survival times
+are exp(-y), censored at 2. A peer that is not installed, or lacks the family, is skipped.
 """
 
 import argparse
@@ -25,13 +26,15 @@ from mixfw.numerics.threads import one_blas_thread
 
 FEATURES = [f"x{number}" for number in range(1, 15)]
 COVARIATES = ["z1", "z2", "z3"]
+R_FAMILIES = ["gaussian", "binomial"]
 
 
 def run_mixfw(frame, arguments, seed):
-    keys = {"outcome": "y", "features": FEATURES, "covariates": COVARIATES, "defaults": "published", "seed": seed}
+    outcome = {"time": "y", "event": "event"} if arguments.family == "survival" else "y"
+    data = {"outcome": outcome, "family": arguments.family, "features": FEATURES, "covariates": COVARIATES}
+    keys = {"defaults": "published", "seed": seed}
     with warnings.catch_warnings(action="ignore"):  # this run only compiles
-        mixfw.fit("bkmr", frame, **keys, draws=10, warmup=8, chains=1, jobs=1)
-    data = {key: keys.pop(key) for key in ("outcome", "features", "covariates")}
+        mixfw.fit("bkmr", frame, **data, **keys, draws=10, warmup=8, chains=1, jobs=1)
     started = time.process_time()
     tree = mixfw.run(keys | {"data": data, "methods": ["bkmr"]}, frame, jobs=1)
     seconds, pip = time.process_time() - started, tree["bkmr/pip"].values
@@ -71,6 +74,7 @@ def run_kernelmix(frame, arguments, seed):
         warmup=sweeps // 10,
         draws=sweeps - sweeps // 10,
         seed=seed,
+        **({"event": frame["event"].to_numpy()} if arguments.family == "survival" else {}),
     )
     return np.asarray(fit.samples["r"]) > 0, time.process_time() - started
 
@@ -84,21 +88,26 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, help="the second data set of the 2015 NIEHS mixtures workshop")
     parser.add_argument("--iterations", type=int, default=10_000, help="for R; kernelmix gets a tenth")
-    parser.add_argument("--family", choices=["gaussian", "binomial"], default="gaussian")
+    parser.add_argument("--family", choices=[*R_FAMILIES, "negative_binomial", "survival"], default="gaussian")
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
     frame = pd.read_excel(arguments.data, engine="calamine")
-    if arguments.family == "binomial":
-        frame["y"] = 1 * (frame["y"] > frame["y"].median())
+    y = (frame["y"] - frame["y"].mean()) / frame["y"].std()
+    outcomes = {
+        "binomial": 1 * (y > y.median()),
+        "negative_binomial": np.exp(1 + y).round(),
+        "survival": np.exp(-y).clip(0, 2),
+    }
+    frame = frame.assign(y=outcomes.get(arguments.family, frame["y"]), event=1 * (np.exp(-y) < 2))
     one_blas_thread()
     rates = {}
     for name, run, present in (
         ("mixfw", run_mixfw, True),
-        ("R bkmr", run_bkmr, has_r_package("bkmr")),
+        ("R bkmr", run_bkmr, arguments.family in R_FAMILIES and has_r_package("bkmr")),
         ("kernelmix", run_kernelmix, importlib.util.find_spec("kernelmix")),
     ):
         if not present:
-            print(f"{name}: not installed, so not run")
+            print(f"{name}: not installed or not applicable, so not run")
             continue
         included, seconds = run(frame, arguments, arguments.seed)
         effective = effective_draws(included)

@@ -14,10 +14,10 @@ from mixfw.numerics.mcmc import Convergence, mcse_mean
 from mixfw.plugin import Context
 from mixfw_bkmr.model.outcomes import IndependentRows
 from mixfw_bkmr.model.posterior import BkmrModel
-from mixfw_bkmr.model.sampler import ChainDraws, Comparison, sample
+from mixfw_bkmr.model.sampler import ChainDraws, Comparison, Tuning, sample
 from mixfw_bkmr.model.summaries import NewPoints, Readout, SurfaceSummaries, combine, predictors_at, read_surfaces
 from mixfw_bkmr.model.surfaces import ChainPosition, draw_surfaces
-from mixfw_bkmr.model.warmup import FEWEST_DIRECT_MOVES, spaced, task, tilted, warm_up
+from mixfw_bkmr.model.warmup import FEWEST_DIRECT_MOVES, Stage, spaced, task, tilted, warm_up
 
 USUAL_PRECISION = 0.01
 USUAL_ESS, LOWEST_ESS = 400, 50
@@ -27,14 +27,14 @@ STEPPED, GROWTH_IF_STUCK = ("lambda_h", "theta", "lambda_cluster"), 3
 
 # Unless their number is stated, the draws of all chains end at this count or at this cost.
 MOST_DRAWS, MOST_COST, LOWEST_LIMIT_PER_CHAIN, FEWEST_DRAWS = 40_000, 1800, 1000, 10
-FIRST_DRAWS_PER_EFFECTIVE, MOST_DRAWS_PER_EFFECTIVE = 1.7, 5
+FIRST_DRAWS_PER_EFFECTIVE = 1.7
 COST_TO_ANNOUNCE, GROWTH_TO_ANNOUNCE, SUMMARY_STATES_IF_CUT = 15, 2.5, 8
 # Importance weights give way to Metropolis steps if their effective number is under this share of the draws.
 LEAST_EFFECTIVE_SHARE = 0.25
 # The first weighted round has so many draws. If its weights are uneven, it is drawn again with what it has taught.
 DRAWS_FOR_TILT, GOOD_EFFECTIVE_SHARE, MOST_LESSONS = 160, 0.4, 1000
-# A round lengthens the chains by a little more than they seem to need, within these factors.
-GROWTH_MARGIN, GROWTH_RANGE = 1.02, (1.1, 2.2)
+# The worst of many noisy criteria overstates the need, so a round meets only this power of it, within these factors.
+GROWTH_POWER, GROWTH_RANGE = 0.65, (1.08, 2.2)
 # The summaries take so many draws, at most so many pairs from a state, and fewer if they would fill so many cells.
 SUMMARY_DRAWS, MOST_PAIRS, SUMMARY_CELLS = 3072, 8, 60_000_000
 SUMMARY_TASKS = 12
@@ -66,15 +66,17 @@ class Budget:
         self._stated_draws, self._goal, self._ctx = stated_draws, goal, ctx
         self.is_cut, self._worth_telling = False, float(COST_TO_ANNOUNCE)
 
-    def allows(self, states: Floats, cost: float, acceptance: float) -> bool:
-        """Whether to go on, given warm-up's states, an iteration's cost and the surrogate's acceptance.
+    def allows(self, stage: Stage, tuning: Tuning) -> bool:
+        """Whether to go on from a stage of warm-up.
 
         Only chains that the surrogate cannot help at all are cut. Others are of use even if they end unconverged.
         """
-        shares = np.isnan(states).mean(axis=0)
-        effective = max(float(np.max(shares * (1 - shares))) / self._goal.precision**2, self._goal.ess)
-        seconds = cost * (self._stated_draws or effective / max(acceptance**2, 1 / MOST_DRAWS_PER_EFFECTIVE))
-        self.is_cut = not (self._stated_draws or acceptance) and seconds > MOST_COST
+        shares, per_effective = np.isnan(stage.states).mean(axis=0), 1 + tuning.waste
+        # Under weights, a PIP needs draws only for what the weights add to the error of the sweeps.
+        for_pips = float(np.max(shares * (1 - shares))) / self._goal.precision**2 * (per_effective - tuning.weighs)
+        draws = self._stated_draws or max(for_pips, self._goal.ess * per_effective)
+        seconds = draws * tuning.likelihoods * stage.cost
+        self.is_cut = not (self._stated_draws or tuning.acceptance) and seconds > MOST_COST
         if seconds > self._worth_telling and not self.is_cut:
             self._worth_telling = GROWTH_TO_ANNOUNCE * seconds
             seconds = seconds if self._stated_draws else min(seconds, MOST_COST)
@@ -194,7 +196,7 @@ def run_chains(
         if done >= most or not (length or diagnostics.failures):
             positions = list(map(ChainPosition, np.concatenate(draws.state), draws.nuisance.ravel().tolist()))
             return ChainRun(model, draws, inclusion, diagnostics, spaced(positions, n_summarised), budget.is_cut)
-        target = round(done * np.clip(GROWTH_MARGIN * max(diagnostics.failures.values(), default=1), *GROWTH_RANGE))
+        target = round(done * np.clip(max(diagnostics.failures.values(), default=1) ** GROWTH_POWER, *GROWTH_RANGE))
 
 
 def _comparisons(draws: ChainDraws) -> Iterator[Comparison]:

@@ -25,8 +25,8 @@ from mixfw_bkmr.model.series import MOST_TERMS_IN_STATE, Dictionary, Series
 from mixfw_bkmr.model.sweeps import prior_precision
 
 # The factor of K ends where the data could notice so little of what it leaves out, as lambda_h trace(W (K - L'L)).
-# The tolerance is interpolated between these numbers of rows. The log likelihood's error is about a tenth of it.
-TOLERANCE_ROWS, TOLERANCES = (100, 300, 500, 1000, 5000), (0.02, 0.1, 1, 1.2, 4)
+# The tolerance is interpolated between these numbers of rows. The log likelihood then errs by about 0.04.
+TOLERANCE_ROWS, TOLERANCES = (100, 300, 500, 1000, 5000), (0.02, 0.1, 0.6, 0.8, 2)
 MOST_RANK, FACTOR_CELLS = 2500, 60_000_000
 # Above so many rows, a series stands in for the factor. Its terms end where the data could notice so little of one.
 MANY_ROWS, FINEST_TERM = 20_000, 0.003
@@ -67,6 +67,10 @@ class KernelBasis(NamedTuple):
     def at(self, points: Floats) -> Floats:
         """The basis functions at the points (feature, point)."""
         return self.anchors.loadings(points)
+
+    def predictors(self, weights: Floats) -> Floats:
+        """(draw, row): h + X beta, for the functions' weights (draw, function)."""
+        return (weights.astype(self.functions.dtype) @ self.functions).astype(float, copy=False)
 
 
 class SeriesBasis(NamedTuple):
@@ -266,7 +270,7 @@ class NormalFit:
     def log_corrections(self, weights: Floats) -> Floats:
         """The outcome's own log likelihood less the quadratic, at each draw of the weights."""
         assert isinstance(self.basis, KernelBasis)
-        eta = (weights.astype(self.basis.functions.dtype) @ self.basis.functions).astype(float)
+        eta = self.basis.predictors(weights)
         squares = self._quadratic.squares + np.vecdot(weights @ self.gram - 2 * self._linear, weights)
         with np.errstate(all="ignore"):  # a draw far out may overflow, and then counts for nothing
             exact = self.model.log_likelihood(eta, self.nuisance)

@@ -19,7 +19,8 @@ from mixfw_bkmr.model.schedule import Schedule
 from mixfw_bkmr.model.surfaces import ChainPosition
 from mixfw_bkmr.model.sweeps import Surrogate, propose, sweep
 
-SWEEPS_IF_TESTED, SWEEPS_IF_WEIGHED, MOST_SWEEPS = 0.7, 3.5, 20
+SWEEPS_IF_TESTED, SWEEPS_IF_WEIGHED, MOST_SWEEPS = 0.7, 2.5, 20
+LEAST_WASTE, MOST_WASTE = 0.15, 4
 NUISANCE_STEP, NUISANCE_DF = 2.4, 4
 
 
@@ -34,13 +35,24 @@ class Tuning(NamedTuple):
     """The mean number in an iteration. They pass the surrogate by, and so reach the kernels that it misses."""
     nuisance_guess: tuple[float, float]
     """About the nuisance's posterior mean and sd."""
+    acceptance: float = 0.0
+    """The share of Metropolis corrections that the sweeps can be expected to pass, or 0 before it is measured."""
     weighs: bool = False
     """Whether corrections are importance weights. There are then no direct moves, and there is no nuisance."""
 
     @property
+    def waste(self) -> float:
+        """About the further draws that the surrogate's errors cost for each effective one."""
+        return 1 / max(self.acceptance**2, 1 / (1 + MOST_WASTE)) - 1
+
+    @property
     def sweeps(self) -> int:
-        """The number before each correction. The best number grows with the root of the ratio of their costs."""
-        best = sqrt((SWEEPS_IF_WEIGHED if self.weighs else SWEEPS_IF_TESTED) / self.sweep_cost)
+        """The number before each correction.
+
+        The best number grows with the root of the ratio of their costs, and falls with the sd of any weights.
+        """
+        factor = SWEEPS_IF_WEIGHED / max(self.waste, LEAST_WASTE) if self.weighs else SWEEPS_IF_TESTED
+        best = sqrt(factor / self.sweep_cost)
         return min(max(round(best), 1), MOST_SWEEPS)
 
     @property

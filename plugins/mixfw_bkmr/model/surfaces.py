@@ -12,7 +12,7 @@ from mixfw_bkmr.model.survey import sandwich_draws
 
 # Between points that the kernel cannot tell apart, rounding must not pass for a change.
 LEAST_PRIOR_VARIANCE, LEAST_CHANGE = 1e-11, 1e-11
-SUMS_AT_A_TIME = 4000
+SUMS_AT_A_TIME = 1000
 
 
 class ChainPosition(NamedTuple):
@@ -85,7 +85,7 @@ class KernelDraws(NamedTuple):
 
     def predictors(self) -> Floats:
         """(draw, row): h + X beta + u."""
-        return self.weights @ self.basis.functions + self.intercepts
+        return self.basis.predictors(self.weights) + self.intercepts
 
     def row_sums(self, level: Floats) -> Floats:
         """(2, row): the sums over the draws of the predictor less each draw's `level`, and of its square."""
@@ -156,7 +156,7 @@ def draw_surfaces(
         if isinstance(fit.basis, SeriesBasis):
             in_series.append((fit.basis.used, weights))
         else:
-            intercepts = model.draw_intercepts(weights @ fit.basis.functions, sigma, nuisance, rng)
+            intercepts = model.draw_intercepts(fit.basis.predictors(weights), sigma, nuisance, rng)
             yield KernelDraws(model, fit.basis, weights, sigma, nuisance, intercepts)
     if in_series:
         n_terms, used = len(model.covariates), np.unique(np.concatenate([own for own, _ in in_series]))

@@ -113,14 +113,13 @@ def warm_up(
     nuisance: float,
     n_chains: int,
     iterations: int | None,
-    allows: Callable[[Floats, float, float], bool],
+    allows: Callable[[Stage, Tuning], bool],
     ctx: Context,
 ) -> tuple[BkmrModel, Tuning, Stage]:
     """The model and one tuning for all the chains, and the last stage of warm-up. `nuisance` is a first value.
 
     There are two searches on the surrogate alone, and two trials with corrections. With `iterations` None, each kind
-    is repeated while it still has much to gain. Warm-up ends early unless `allows(states, cost, acceptance)`, for an
-    iteration's cost and the surrogate's acceptance.
+    is repeated while it still has much to gain. `allows` is that of a `Budget`, and may end warm-up early.
     """
     length = max(iterations // 4, 2) if iterations else ITERATIONS_PER_STAGE
     rng, axes = ctx.rng("warm-up"), Axes(model.points, model.prior)
@@ -144,19 +143,21 @@ def warm_up(
         basis = model.basis(rough.state)
         stage = Stage([rough] * n_chains, [rough], [], [basis.cost])
         follows_rows = len(basis.precision) > highest_rank(model.n_rows) / 2
-        if follows_rows and not allows(stage.states, tuning.schedule.length * stage.cost, 0):
+        if follows_rows and not allows(stage, tuning._replace(direct_moves=tuning.schedule.length)):
             return model, tuning, stage
     for number in range(1, 1 + MOST_TRIALS):
         trials = ctx.map(f"warming up, stage {number}", task(partial(_trial, model, tuning, length)), stage.ends)
         earlier, stage = stage.comparisons[-len(stage.positions) :], _pooled(trials)
         stage = stage._replace(comparisons=earlier + stage.comparisons)
         model, gain = _refitted(model, stage, tuning, rng)
-        tuning, acceptance = _tuned(model, stage)
-        allows(stage.states, tuning.likelihoods * stage.cost, max(acceptance, 0.01))
-        if number > 1 and (iterations or (acceptance > GOOD_ACCEPTANCE and gain < WORTHWHILE_GAIN)):
+        tuning = _tuned(model, stage)
+        is_good = tuning.acceptance > GOOD_ACCEPTANCE
+        weighs = is_good and model.n_rows >= FEWEST_ROWS_TO_WEIGH and not model.has_nuisance
+        final = tuning._replace(weighs=True, direct_moves=0) if weighs else tuning
+        allows(stage, final)
+        if number > 1 and (iterations or (is_good and gain < WORTHWHILE_GAIN)):
             break
-    weighs = acceptance > GOOD_ACCEPTANCE and model.n_rows >= FEWEST_ROWS_TO_WEIGH and not model.has_nuisance
-    return model, tuning._replace(weighs=True, direct_moves=0) if weighs else tuning, stage
+    return model, final, stage
 
 
 def task(function: Callable[[Item, np.random.Generator], Value]) -> Callable[[Item, Context], Value]:
@@ -251,8 +252,8 @@ def surrogate_of(model: BkmrModel, nuisance: float, coarseness: float) -> Surrog
     )
 
 
-def _tuned(model: BkmrModel, stage: Stage) -> tuple[Tuning, float]:
-    """The tuning that promises the most effective draws for its cost, and the acceptance that it promises."""
+def _tuned(model: BkmrModel, stage: Stage) -> Tuning:
+    """The tuning that promises the most effective draws for its cost."""
     schedule, cost = Schedule(model, stage.states), stage.cost
     untilted, best = surrogate_of(model, stage.nuisance, 1), None
     for coarseness in COARSENESS:
@@ -265,10 +266,8 @@ def _tuned(model: BkmrModel, stage: Stage) -> tuple[Tuning, float]:
     assert best
     _, surrogate, acceptance, step_cost = best
     direct_moves = max(FEWEST_DIRECT_MOVES, schedule.length * (1 - acceptance / POOR_ACCEPTANCE))
-    tuning = Tuning(
-        surrogate, schedule, schedule.length * step_cost / cost, direct_moves, stage.nuisance_guess(model.n_rows)
-    )
-    return tuning, acceptance
+    sweep_cost, guess = schedule.length * step_cost / cost, stage.nuisance_guess(model.n_rows)
+    return Tuning(surrogate, schedule, sweep_cost, direct_moves, guess, acceptance)
 
 
 def tilted(surrogate: Surrogate, comparisons: Sequence[Comparison]) -> tuple[Surrogate, float, float]:
