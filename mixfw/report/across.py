@@ -1,6 +1,6 @@
 """A list of outcomes at a glance, after the correction for all of them. It is read from the stacked comparison."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -68,12 +68,23 @@ class AcrossOutcomes:
     def table(self, most: int | None = None) -> pd.DataFrame:
         """A row for each of the strongest outcomes, with each model's joint effect and the features that it selects."""
         shown = self.order[:most]
-        columns: dict[str, Sequence[object]] = {"Outcome": [self.analyses[at].title for at in shown]}
-        columns["Rows"] = [self.analyses[at].rows_used for at in shown]
+        columns: dict[str, list[str]] = {}
         for place, name in enumerate(self.models):
             own = self._columns_of(place, shown, MOST_NAMED if most else len(self.features))
             columns |= {f"{name}: {heading}": cells for heading, cells in own.items()}
-        return pd.DataFrame(columns)
+        return self._beside_outcomes(shown, columns)
+
+    def tables_by_model(self, most: int) -> Iterator[tuple[str, pd.DataFrame]]:
+        """The `table` in parts that fit a terminal, each with its model's name."""
+        shown = self.order[:most]
+        for place, name in enumerate(self.models):
+            if columns := self._columns_of(place, shown, MOST_NAMED):
+                yield name, self._beside_outcomes(shown, columns)
+
+    def _beside_outcomes(self, shown: Ints, columns: Mapping[str, list[str]]) -> pd.DataFrame:
+        analyses = [self.analyses[at] for at in shown]
+        titles, rows = [own.title for own in analyses], [own.rows_used for own in analyses]
+        return pd.DataFrame({"Outcome": titles, "Rows": rows, **columns})
 
     def _columns_of(self, model: int, shown: Ints, most_named: int) -> dict[str, list[str]]:
         """The cells of the model at this position, for the outcomes at those positions."""

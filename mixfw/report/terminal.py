@@ -98,7 +98,8 @@ def _show_run(summary: RunSummary) -> None:
         _show_heading(f"Across the outcomes{f' in {path}' if path else ''}, at a false discovery rate of 5% over all")
         console().print(_labelled(across.sentences.items()))
         if summary.is_abridged and not path:
-            console().print("", _frame_table(across.table(MOST_OUTCOMES)))
+            for name, table in across.tables_by_model(MOST_OUTCOMES):
+                console().print("", _frame_table(table.rename(columns={"Outcome": name})))
             console().print("For one outcome's results: mixfw report DIR --outcome NAME", style="dim")
     for analyses in side_by_side(summary):
         _show_heading(f"Variants for {analyses.arms[0].outcome.analysis.title}" if analyses.label else "Variants")

@@ -9,6 +9,7 @@ from scipy import stats
 
 from mixfw.report.manuscript import result_tables
 from mixfw.report.table_one import TableOne
+from mixfw.report.terminal import show_results
 from mixfw.report.variants import side_by_side
 
 
@@ -218,3 +219,11 @@ def test_an_outcome_of_one_sex_costs_the_others_no_subgroup(summary_of, people):
 def test_the_methods_text_says_that_subgroups_were_imputed_apart(summary_of, people):
     frame, spec = people.assign(a=people["a"].mask(people.index < 20)), {"variants": {"sexes": {"by": "sex"}}}
     assert "was imputed on its own" in summary_of(frame, ["single"], spec, impute=2).tree.attrs["methods_text"]
+
+
+def test_the_terminal_gives_each_method_its_own_table_of_many_outcomes(summary_of, people, capsys, tmp_path):
+    noise = pd.DataFrame(np.random.default_rng(1).normal(size=(len(people), 12))).add_prefix("m")
+    show_results(summary_of(people.join(noise), ["single", "qgcomp"], outcome=["y", "m*"]), tmp_path)
+    starts = [line.split()[:3] for line in capsys.readouterr().out.splitlines()]
+    assert ["single", "Rows", "selected"] in starts
+    assert ["qgcomp", "Rows", "joint"] in starts
