@@ -58,7 +58,8 @@ def timed(call, repeats):
 
 def spec_for(binary, replicates):
     method = {"use": "qgcomp", "marginal": True, "risk_ratio": binary, "bootstrap": replicates}
-    return {"data": {"outcome": "y", "features": "x*", "covariates": "z*"}, "methods": [method]}
+    data = {"outcome": "y", "features": "x*", "covariates": "z*"}
+    return {"defaults": "published", "data": data, "methods": [method]}
 
 
 def with_the_method(frame, binary, replicates):
