@@ -119,8 +119,10 @@ def _save_columns(table: xr.Dataset, content: io.BytesIO) -> None:
 
 def load(path: Path) -> xr.DataTree:
     """Read a run into memory, from its folder or its file. One of a later format is refused."""
+    file = path / FILE_NAME if path.is_dir() else path
+    if not file.is_file():
+        raise InputError(f"cannot read results from {path}: there is no file {file}. Name the folder that a run wrote.")
     try:
-        file = path / FILE_NAME if path.is_dir() else path
         with xr.open_datatree(file, engine="h5netcdf") as tree:
             tree.load()
     except OSError as error:

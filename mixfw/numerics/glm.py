@@ -78,7 +78,7 @@ class Glm(Likelihood):
     def penalized_surface(self, position: Floats, weights: Floats) -> Surface:
         return self.with_penalty(self.surface(position, weights), self.predictors(position), self.designs, weights)
 
-    @cached_property
+    @property
     def designs(self) -> list[Floats]:
         """Each predictor's columns among all the parameters (row, parameter), with 0 for those of the others."""
         if len(self.parts) == 1:

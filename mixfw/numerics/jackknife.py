@@ -6,12 +6,13 @@ the unit's own information and score. The variance is the sum of the squares of 
 and McCaffrey, 2002). No matrix of rows by rows is formed. Every array may have axes of separate fits in front.
 """
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from mixfw.numerics.arrays import Floats, Ints
+from mixfw.numerics.arrays import Bools, Floats, Ints
 
 FULL_LEVERAGE = 1e-7
 """A unit within this of a leverage of 1 determines some direction alone, and its residuals show no error there."""
@@ -21,6 +22,8 @@ MANY_DF = 300
 """From here on t is so near the normal distribution that `rough_df` serves."""
 LONG_UNIT = 50
 """With so many roots in the mean unit, a matrix product for each unit is the fastest way to sum."""
+ROOTS_AT_A_TIME, COLUMNS_AT_A_TIME = 10_000, 32
+"""They bound the memory that a large fit needs for a moment."""
 
 
 class Units:
@@ -43,9 +46,13 @@ class Units:
         count = len(self.of_root)
         return sparse.csr_array((np.ones(count), (self.of_root, np.arange(count))))
 
-    def roots_of(self, units: Ints) -> Ints:
-        """(unit, root): the places of the roots of units that have one size."""
-        return self._members.indices[self._members.indptr[units, None] + np.arange(self.sizes[units[0]])]
+    def roots_by_size(self, chosen: Bools) -> Iterator[Ints]:
+        """(unit, root): the places of the chosen units' roots, for some units of one size at a time."""
+        for size in np.unique(self.sizes[chosen]):
+            starts = self._members.indptr[:-1][chosen & (self.sizes == size)]
+            step = max(1, ROOTS_AT_A_TIME // size)
+            for first in range(0, len(starts), step):
+                yield self._members.indices[starts[first : first + step, None] + np.arange(size)]
 
     def spread(self, values: Floats) -> Floats:
         """From (..., unit, column) to (..., root, column): each root gets its unit's values."""
@@ -105,8 +112,10 @@ class Jackknife:
         units, directions = self._units, (contrasts @ self._scale).mT
         if units.are_long and directions.shape[-1] > 1:
             return self._df_of_long_units(directions)
-        loadings = self._inflated @ directions
-        df = rough_df(units.sums(units.weights * loadings * (self._whitened @ directions)).mT)
+        loadings, shares = self._inflated @ directions, self._whitened @ directions
+        shares *= loadings
+        shares *= units.weights
+        df = rough_df(units.sums(shares).mT)
         few = np.flatnonzero((df < MANY_DF).reshape(-1, df.shape[-1]).any(axis=0))
         for some in few[:, None]:
             exact = exact_df(units, self._whitened, loadings[..., some])
@@ -147,17 +156,19 @@ class Jackknife:
     def _moves(self, scores: Floats) -> Floats:
         whitened = scores @ self._scale
         pull = _row_products(self._whitened, self._units.spread(whitened))
-        return whitened + self._units.sums(self._inflated * pull)
+        for first in range(0, whitened.shape[-1], COLUMNS_AT_A_TIME):
+            some = slice(first, first + COLUMNS_AT_A_TIME)
+            whitened[..., some] += self._units.sums(self._inflated[..., some] * pull)
+        return whitened
 
     def _inflate(self) -> Floats:
         units, totals = self._units, self._units.sums(_row_products(self._whitened, self._whitened))
         inflated = self._whitened * units.spread(inflation(totals))  # exact for a unit with one root
         largest = totals.reshape(-1, len(units.sizes)).max(axis=0)
         is_hard = np.where(units.sizes > 1, largest > SLIGHT_LEVERAGE, inflation(largest) == 0)
-        for size in np.unique(units.sizes[is_hard]):
-            places = units.roots_of(np.flatnonzero(is_hard & (units.sizes == size)))
+        for places in units.roots_by_size(is_hard):
             roots = self._whitened.take(places, axis=-2)
-            is_short = size < roots.shape[-1]  # (I - Q Q')⁻¹ Q is Q (I - Q'Q)⁻¹, so take the smaller matrix
+            is_short = places.shape[1] < roots.shape[-1]  # (I - Q Q')⁻¹ Q is Q (I - Q'Q)⁻¹, so take the smaller matrix
             leverages, axes = np.linalg.eigh(roots @ roots.mT if is_short else roots.mT @ roots)
             factors = inflation(leverages)[..., None, :]
             inverse = (axes * factors) @ axes.mT

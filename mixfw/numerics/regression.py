@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 from typing import ClassVar, Self
 
@@ -273,7 +273,9 @@ class RegressionFit:
     @cached_property
     def coefficients(self) -> Coefficients:
         """`coef` with its covariance, from which to take intervals and tests of any linear combinations."""
-        return Coefficients(self.coef, self.covariance, self.df, self._own_df if self._jackknife else None)
+        # Not a method of this fit: that cycle would keep its large arrays alive until the next collection.
+        own_df = self._jackknife and partial(_df_in_basis, self._jackknife, self.maximum.model.basis)
+        return Coefficients(self.coef, self.covariance, self.df, own_df)
 
     @cached_property
     def covariance(self) -> Floats:
@@ -318,10 +320,6 @@ class RegressionFit:
             return None
         return jackknife_of(maximum.model.roots(maximum.position, maximum.weights), maximum.position_inverse, sampling)
 
-    def _own_df(self, combinations: Floats) -> Floats:
-        assert self._jackknife
-        return self._jackknife.df(combinations @ self.maximum.model.basis)
-
     @property
     def df(self) -> float:
         """The design's degrees of freedom for t. Under the jackknife each of `coefficients` has its own, and fewer."""
@@ -330,6 +328,10 @@ class RegressionFit:
     def predict(self, new: Regression) -> Floats | None:
         """The expected outcome in the rows of a regression with the same terms. None for a survival outcome."""
         return replace(new, used=self.regression.used).mean(self.coef) if isinstance(new, GlmRegression) else None
+
+
+def _df_in_basis(jackknife: Jackknife, basis: Floats, combinations: Floats) -> Floats:
+    return jackknife.df(combinations @ basis)
 
 
 def jackknife_of(roots: Floats, inverse: Floats, sampling: Design) -> Jackknife:
