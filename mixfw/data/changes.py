@@ -80,4 +80,4 @@ def _with_new_options(entry: Mapping[str, Any], main: Sequence[Mapping[str, Any]
 
 
 def _brief(text: str) -> str:
-    return text[:LONGEST_VALUE] + "…" * (len(text) > LONGEST_VALUE)
+    return text[:LONGEST_VALUE] + ("…" if len(text) > LONGEST_VALUE else "")

@@ -62,8 +62,8 @@ def imputation_sentences(
         return
     gaps = {name: count for name, count in analysis.imputed.items() if count}
     listed = [f"{analysis.shown(name)} ({count / analysis.rows_used:.1%})" for name, count in gaps.items()]
-    unknown = [f"missing values of {series(listed, MOST_NAMED)}"] * bool(gaps)
-    unknown += [f"non-detects of {_named([*prepared.drawn], analysis)}"] * bool(prepared.drawn)
+    unknown = [f"missing values of {series(listed, MOST_NAMED)}"] if gaps else []
+    unknown += [f"non-detects of {_named([*prepared.drawn], analysis)}"] if prepared.drawn else []
     yield (
         f"We imputed the {', and the '.join(unknown)} {analysis.imputations} times by chained equations"
         f"{cite([CHAINED_EQUATIONS])}, assuming that any gaps arose at random given the columns used."

@@ -65,7 +65,7 @@ def methods_text(plan: Plan, runs: Runs) -> MethodsText:
         text.add(_method(plan, runs[""], place, text))
     text.add([*_joint(plan, runs[""]), *_evalues(runs[""], text), *_validation(plan), *_variants(plan, runs, text)])
     software = series(f"{name} {version}" for name, version in {**plan.versions, **numerical_versions()}.items())
-    published = [PUBLISHED] * (plan.resolved_spec["defaults"] == "published")
+    published = [PUBLISHED] if plan.resolved_spec["defaults"] == "published" else []
     text.add([*published, f"The analysis ran with {software}, from the random seed {plan.seed}."])
     return text
 
@@ -128,8 +128,8 @@ def _rows(analysis: Analysis) -> Iterator[str]:
             for step in analysis.filters
         )
         yield f"We kept the rows where {series(kept)}."
-    aside = " A gap in a feature did not count as missing." * bool(analysis.feature_gaps)
-    aside += " A gap that was imputed did not count as missing." * any(analysis.imputed.values())
+    aside = " A gap in a feature did not count as missing." if analysis.feature_gaps else ""
+    aside += " A gap that was imputed did not count as missing." if any(analysis.imputed.values()) else ""
     if dropped := analysis.rows_eligible - complete:
         excluded = counted(dropped, "row")
         yield f"We excluded {excluded} with a missing value in a column used, leaving {complete:,}.{aside}"
@@ -148,7 +148,7 @@ def _outcomes(analyses: list[Analysis]) -> Iterator[str]:
     if analyses[1:]:
         yield f"We analysed {len(analyses)} outcomes in turn, and also held the false discovery rate over them all."
     for model, names in names_by_model.items():
-        yield f"We modelled the outcome{'s' * (len(names) > 1)} {series(names)} as {model}."
+        yield f"We modelled the outcome{'s' if len(names) > 1 else ''} {series(names)} as {model}."
 
 
 def _columns(outcome: OutcomePlan, plan: Plan, text: MethodsText) -> Iterator[str]:
@@ -167,7 +167,7 @@ def _columns(outcome: OutcomePlan, plan: Plan, text: MethodsText) -> Iterator[st
     yield f"We adjusted for {series(covariates) or 'no covariate'}."
     data = plan.resolved_spec["data"] | ({"entry": problem.entry.name} if problem.entry else {})
     if design := [f"the {words} in {labels(data[key])}" for key, words in DESIGN_WORDS.items() if key in data]:
-        unless = ", except where stated below" * any(fit.ignored for fit in outcome.fits)
+        unless = ", except where stated below" if any(fit.ignored for fit in outcome.fits) else ""
         yield f"The analysis took account of {series(design)}{unless}."
     yield from filter(None, [problem.sampling.methods_text()])
     in_models = [f"the {words}" for key, words in DESIGN_WORDS.items() if key in data]

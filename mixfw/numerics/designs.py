@@ -272,12 +272,13 @@ class Survey(Clustered):
 
     def methods_text(self) -> str:
         alone = int(np.sum(self._sizes == 1))
-        return (
+        text = (
             f"The survey design had {self.size_text()}, and so {self.df():,.0f} degrees of freedom. "
             "Clusters whose rows were all excluded still counted in it."
-            + f" The {counted(alone, 'stratum', 'strata')} with one cluster had the grand mean as centre."
-            * bool(alone)
         )
+        if alone:
+            text += f" The {counted(alone, 'stratum', 'strata')} with one cluster had the grand mean as centre."
+        return text
 
     def variance_text(self) -> str:
         return f"were linearised for the survey design, with t on {self.df():g} degrees of freedom"

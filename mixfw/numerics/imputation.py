@@ -61,7 +61,7 @@ class Variable:
         if self.is_categorical:
             indicators = values[:, None] == self.levels[1:]
             return indicators - indicators.mean(axis=0)
-        return standardised(np.column_stack([self.scaled(values), *[values] * self.also_unlogged]))
+        return standardised(np.column_stack([self.scaled(values), *([values] if self.also_unlogged else [])]))
 
 
 class Groups:

@@ -60,7 +60,7 @@ def contrasts(analyses: SideBySide, arms: Sequence[Arm], fewest: int = 2) -> Ite
                 variants = dict.fromkeys(arm.variant for arm, _ in each if arm.is_subgroup)
                 tests = {own: _tested(analyses.heterogeneity.get((own, name)), row) for own in variants}
                 opening = name if quantity.table == MIXTURE else row.heading
-                label = row.label + f" against {quantity.reference}" * bool(quantity.reference)
+                label = row.label + (f" against {quantity.reference}" if quantity.reference else "")
                 yield Contrast(name, stated[quantity.table], f"{opening}: {label}" if opening else label, each, tests)
 
 

@@ -128,7 +128,7 @@ def _detail(
         if attrs.get("role") == "p" and ratios.get(attrs.get("of", ""), attrs.get("of")) in names:
             headings.append("p")
             continue
-        headings.append(label + " (95% CI)" * (name in intervals))
+        headings.append(label + (" (95% CI)" if name in intervals else ""))
         scale = attrs.get("scale", OUTCOME_SCALE)
         meanings[label] = attrs.get("long_name", "") + ("" if scale == OUTCOME_SCALE else f" ({scale})")
     keys = product(*map(values, dims))

@@ -40,7 +40,7 @@ def _facts(analysis: Analysis, data: Mapping[str, Any], models: list[str]) -> di
 
     rates, imputed = analysis.detection_rates, {name: count for name, count in analysis.imputed.items() if count}
     under_limit = (
-        f"{name} {n:,} ({1 - rates[name]:.1%}{', filled by the laboratory' * (name in analysis.prefilled)})"
+        f"{name} {n:,} ({1 - rates[name]:.1%}{', filled by the laboratory' if name in analysis.prefilled else ''})"
         for name, n in analysis.non_detects.items()
     )
     design = {key.capitalize(): data.get(key, "") for key in ("weights", "offset", "cluster", "strata", "matched")}
@@ -56,7 +56,8 @@ def _facts(analysis: Analysis, data: Mapping[str, Any], models: list[str]) -> di
             for step in analysis.filters
         ),
         "Missing": listing((f"{name} {count:,}" for name, count in analysis.missing.items()), MOST_NAMED),
-        "Non-detects": listing(under_limit, MOST_NAMED) + "; fits get their expected values" * bool(analysis.expected),
+        "Non-detects": listing(under_limit, MOST_NAMED)
+        + ("; fits get their expected values" if analysis.expected else ""),
         "Imputed gaps": listing((f"{name} {count:,}" for name, count in imputed.items()), MOST_NAMED),
         "Imputations": f"{analysis.imputations}, each fitted and then pooled" if analysis.imputations else "",
         "Outcome": f"{described([analysis.label])}, {analysis.family}"
@@ -65,8 +66,9 @@ def _facts(analysis: Analysis, data: Mapping[str, Any], models: list[str]) -> di
         "Features": f"{len(analysis.features):,}: {described(analysis.features)}" if analysis.features else "none",
         "Truth": "" if analysis.acting is None else truth,
         "Covariates": described(analysis.covariates) or "none",
-        "Codes": f"{listing(analysis.coded, MOST_NAMED)}: taken as levels; `numeric` keeps a slope"
-        * bool(analysis.coded),
+        "Codes": (
+            f"{listing(analysis.coded, MOST_NAMED)}: taken as levels; `numeric` keeps a slope" if analysis.coded else ""
+        ),
         **design,
         "Transforms": analysis.transforms_text(Labels()),
         "Methods": listing(models) or "none",

@@ -40,7 +40,8 @@ def check_folder(folder: Path, with_results: bool = True) -> None:
                     f"cannot write to {path}: {existing} is not a writable folder. Choose another `--out`."
                 )
         clear_leftovers(folder)
-        for name in sorted({REPORT, *[store.FILE_NAME] * with_results} & _files_in(folder) - listed_in(folder)):
+        to_write = {REPORT, store.FILE_NAME} if with_results else {REPORT}
+        for name in sorted(to_write & _files_in(folder) - listed_in(folder)):
             raise InputError(f"{folder / name} was not written there by mixfw. Move it, or choose another `--out`.")
 
 
@@ -122,7 +123,7 @@ def _free_name(subfolder: str, stem: str, suffixes: Collection[str], taken: set[
     """One that any file system accepts, that stays within the subfolder, and that no file has with these suffixes."""
     spelt = re.sub(r"[<>]=?|[≤≥+]", lambda sign: SIGN_WORDS[sign[0]], stem)
     safe = re.sub(r"[^\w-]+", "_", spelt).encode()[:LONGEST_STEM_BYTES].decode(errors="ignore")
-    safe += "_" * bool(WINDOWS_DEVICES.fullmatch(safe))
+    safe += "_" if WINDOWS_DEVICES.fullmatch(safe) else ""
     names = (str(PurePosixPath(subfolder, f"{safe}-{copy}" if copy > 1 else safe)) for copy in count(1))
     name = next(name for name in names if taken.isdisjoint(f"{name}.{suffix}".casefold() for suffix in suffixes))
     taken.update(f"{name}.{suffix}".casefold() for suffix in suffixes)

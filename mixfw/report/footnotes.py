@@ -36,7 +36,9 @@ def notes_of_contrasts(analyses: SideBySide, found: Sequence[Contrast]) -> list[
             table = analyses.tables(arm, own.model)[own.table.name].stated
             notes.setdefault((own.model, table.name), {})[arm.name] = table.note
     return [
-        note for (model, table), own in notes.items() for note in stated_notes(own, f"{model}: " * (table == MIXTURE))
+        note
+        for (model, table), own in notes.items()
+        for note in stated_notes(own, f"{model}: " if table == MIXTURE else "")
     ]
 
 
@@ -89,7 +91,7 @@ def caveats(name: str, arms: Sequence[Arm]) -> list[str]:
 def left_out(arm: Arm) -> str:
     """A sentence, if a table cannot hold all the features."""
     total = len(arm.outcome.analysis.features)
-    return f"Of {total:,} features, the {MOST_FEATURES} strongest are shown." * (total > MOST_FEATURES)
+    return f"Of {total:,} features, the {MOST_FEATURES} strongest are shown." if total > MOST_FEATURES else ""
 
 
 def abbreviations(readings: Iterable[Reading]) -> str:

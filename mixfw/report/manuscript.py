@@ -193,7 +193,7 @@ def _scores(analyses: SideBySide) -> Iterator[PrintedTable]:
         return
     models = [outcome.models[at] for at in places]
     lines = [
-        Line("plain", [row.label, *(row.cells[at].score + "*" * row.cells[at].selected for at in places)])
+        Line("plain", [row.label, *(row.cells[at].score + ("*" if row.cells[at].selected else "") for at in places)])
         for row in outcome.rows[:MOST_FEATURES]
     ]
     rules = "; ".join(f"{own.name}: {own.rule}" for own in models)

@@ -69,7 +69,8 @@ def _measured(outcome: OutcomePerformance) -> dict[str, pd.DataFrame]:
 def _compared(outcome: OutcomeSummary) -> dict[str, pd.DataFrame]:
     rows, names = outcome.rows[:MOST_ROWS], pd.Index([model.name for model in outcome.models], name="model")
     cells = [
-        [f"{'* ' * one.selected}{one.score} {SIGNS[one.sign]} {one.note}".strip() for one in row.cells] for row in rows
+        [f"{'* ' if one.selected else ''}{one.score} {SIGNS[one.sign]} {one.note}".strip() for one in row.cells]
+        for row in rows
     ]
     scores = pd.DataFrame(cells, pd.Index([row.label for row in rows], name="feature"), names)
     scores.insert(len(names), "votes", [row.votes for row in rows], allow_duplicates=True)

@@ -100,11 +100,11 @@ def _table_xml(table: PrintedTable, widths: Sequence[int]) -> str:
 
 
 def _row(cells: Sequence[str], is_header: bool = False) -> str:
-    return f"<w:tr><w:trPr><w:cantSplit/>{'<w:tblHeader/>' * is_header}</w:trPr>{''.join(cells)}</w:tr>"
+    return f"<w:tr><w:trPr><w:cantSplit/>{'<w:tblHeader/>' if is_header else ''}</w:trPr>{''.join(cells)}</w:tr>"
 
 
 def _cell(text: str, style: str, columns: int = 1, ruled: bool = False, keep: bool = True) -> str:
-    rule = '<w:tcBorders><w:bottom w:val="single" w:sz="4"/></w:tcBorders><w:vAlign w:val="bottom"/>' * ruled
+    rule = '<w:tcBorders><w:bottom w:val="single" w:sz="4"/></w:tcBorders><w:vAlign w:val="bottom"/>' if ruled else ""
     return (
         f'<w:tc><w:tcPr><w:gridSpan w:val="{columns}"/>{rule}</w:tcPr>'
         f'<w:p><w:pPr><w:pStyle w:val="Table{style}"/>{"<w:keepNext/>" * keep}</w:pPr>'

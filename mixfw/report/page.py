@@ -157,7 +157,7 @@ def _paper_tables(
     for outcome in summary.outcomes or [summary.first]:
         analysis = outcome.analysis
         if table := described.get(analysis.label):
-            whose = f" in the analysis of {analysis.title}" * summary.record.listed
+            whose = f" in the analysis of {analysis.title}" if summary.record.listed else ""
             by = analysis.shown(analysis.event or analysis.outcome)
             yield table.for_paper(f"Characteristics of the participants{whose}", analysis, by)
             if outcome is summary.first and (own := table.distributions("Distributions of the features", analysis)):
@@ -170,7 +170,7 @@ def _paper_tables(
         variants = (own for path, own in summary.record.variants.items() if path.startswith(f"{groups['variant']}/"))
         analysis = next(one for own in variants for one in own.analyses if one.label == groups["outcome"])
         by = analysis.shown(analysis.subgroup[0]) if analysis.subgroup else groups["variant"]
-        whose = f", in the analysis of {analysis.title}" * summary.record.listed
+        whose = f", in the analysis of {analysis.title}" if summary.record.listed else ""
         yield groups["table"].for_paper(f"Characteristics of the participants, by {by}{whose}", analysis, by)
 
 

@@ -114,7 +114,7 @@ class OutcomeSummary:
     def rule_notes(self) -> list[str]:
         """What the notes in the cells of `rows` mean."""
         notes = dict.fromkeys(note for model in self.models for note in rule_notes(model.result))
-        return [*[SETS] * any(model.sets for model in self.models), *notes]
+        return [*([SETS] if any(model.sets for model in self.models) else []), *notes]
 
     def model(self, name: str) -> ModelSummary | None:
         """None for one that failed, or is not among this analysis's."""
@@ -218,7 +218,7 @@ def _merged(main: list[str], by_variant: Mapping[str, list[str]]) -> list[str]:
             raised.setdefault(message, []).append(path)
 
     def placed(message: str, paths: list[str]) -> str:
-        where = f"the variant{'s' * (len(paths) > 1)} {listing(paths)}"
+        where = f"the variant{'s' if len(paths) > 1 else ''} {listing(paths)}"
         return f"{message} (Also in {where}.)" if message in main else f"In {where}: {message}"
 
     return [placed(message, paths) if paths else message for message, paths in raised.items()]

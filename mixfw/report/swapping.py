@@ -38,7 +38,7 @@ def replace_files(
             (staging / NEW / name).parent.mkdir(parents=True, exist_ok=True)
             (staging / NEW / name).write_bytes(content)
         (staging / UNDER_WAY).write_text("\n".join(new), "utf-8")
-        for name in sorted({*outdated, *[MANIFEST] * (folder / MANIFEST).exists()}):
+        for name in sorted({*outdated, *([MANIFEST] if (folder / MANIFEST).exists() else [])}):
             _move(folder, staging / OLD, name)
         for name in new:
             _move(staging / NEW, folder, name)

@@ -52,8 +52,11 @@ class TableOne:
     def printed(self, weightings: Sequence[bool]) -> pd.DataFrame:
         """For a CSV file: with the unweighted columns, the weighted ones, or both."""
         heads = [(group, weighted) for weighted in weightings for group in self.sizes]
-        titles = [f"{group}{', weighted' * weighted} (n = {self.sizes[group]:,.0f})" for group, weighted in heads]
-        table = PrintedTable("", ["Characteristic", *titles, *["p"] * bool(self.p_values)], list(self._lines(heads)))
+        titles = [
+            f"{group}{', weighted' if weighted else ''} (n = {self.sizes[group]:,.0f})" for group, weighted in heads
+        ]
+        headings = ["Characteristic", *titles, *(["p"] if self.p_values else [])]
+        table = PrintedTable("", headings, list(self._lines(heads)))
         return pd.DataFrame([cells for _, cells in table.full_lines], columns=list(table.headings))
 
     def for_paper(self, title: str, analysis: Analysis, by: str) -> PrintedTable:
@@ -61,14 +64,18 @@ class TableOne:
         heads = [(group, self.weightings[-1]) for group in self.sizes]
         levels = {group: group.removeprefix(f"{by} = ").removeprefix(f"{by} is ") for group in self.sizes}
         titles = [f"{levels[group]} (n = {size:,.0f})" for group, size in self.sizes.items()]
-        spans = ["", *(by * (level != group) for group, level in levels.items()), *[""] * bool(self.p_values)]
+        spans = [
+            "",
+            *(by if level != group else "" for group, level in levels.items()),
+            *([""] if self.p_values else []),
+        ]
         notes = [*self._notes(analysis), "Q1 and Q3, first and third quartiles; SD, standard deviation."]
         if self.person_time:
             notes.append(f"Person-time is unweighted, in the unit of {analysis.shown(analysis.outcome)}.")
         if self.p_values:
             notes.append(DESIGN_TESTS if self.tests_use_design else SIMPLE_TESTS)
-            notes.append("Each is the median over the imputations." * bool(analysis.imputations))
-        headings = ["Characteristic", *titles, *["p"] * bool(self.p_values)]
+            notes.append("Each is the median over the imputations." if analysis.imputations else "")
+        headings = ["Characteristic", *titles, *(["p"] if self.p_values else [])]
         return PrintedTable(title, headings, list(self._lines(heads)), notes, spans)
 
     def distributions(self, title: str, analysis: Analysis) -> PrintedTable | None:
@@ -108,14 +115,14 @@ class TableOne:
             if role == "Outcome" and self.person_time:
                 yield Line("plain", ["Person-time", *(_significant(self.person_time[group]) for group, _ in heads)])
             for each in (each for each in self.characteristics if each.role == role):
-                label = each.label + " (all rows)" * each.varies_within_subjects
+                label = each.label + (" (all rows)" if each.varies_within_subjects else "")
                 p = [p_text(self.p_values[each.name])] if each.name in self.p_values else []
                 if each.levels is None:
                     cells = _measures([found[each.name, "", *head] for head in heads], each.by_median)
                     yield Line("plain", [f"{label}, {_MEASURES[each.by_median]}", *cells, *p])
                 else:
                     yield Line("plain", [f"{label}, n (%)", *[""] * len(heads), *p])
-                for level in [*map(str, each.levels or ()), *[UNDER_LIMIT] * each.has_limit]:
+                for level in [*map(str, each.levels or ()), *([UNDER_LIMIT] if each.has_limit else [])]:
                     counts = (_count(found[each.name, level, *head]) for head in heads)
                     yield Line("indented", [f"{level}, n (%)" if level == UNDER_LIMIT else level, *counts])
 

@@ -142,7 +142,7 @@ def _show_outcome(summary: OutcomeSummary, n_features: int) -> None:
             joint.append(("truth", truth.text))
         screen.print(_labelled(joint))
     for model in summary.models:
-        rule = [f"Selection is by {model.rule}{f' ({model.hits})' if model.hits else ''}."] * model.has_scores
+        rule = [f"Selection is by {model.rule}{f' ({model.hits})' if model.hits else ''}."] if model.has_scores else []
         caveats = [f"({listing(model.caveats)})"] if model.caveats else []
         screen.print("", _labelled([(model.name, " ".join([*caveats, *model.findings, *rule]))]))
     if not (errors := validation_table(summary)).empty:

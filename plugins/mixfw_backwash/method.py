@@ -175,7 +175,7 @@ class Wash(WashOptions):
         )
         search = WashSearch(objective, self.estimate_inflation, self.tol, self.max_iter)
         starts = starting_points(objective, self.starts, ctx.rng("starts"))
-        label = f"starts with {loadings.shape[1]} factors" + f", level {contrast + 1}" * bool(contrast)
+        label = f"starts with {loadings.shape[1]} factors" + (f", level {contrast + 1}" if contrast else "")
         best = search.highest(ctx.map(label, lambda start, _: search.climb(start), starts))
         return Maximum(objective, best, search.has_converged(best), scale)
 

@@ -81,7 +81,7 @@ def _volcano(contrasts: dict[str, xr.Dataset], estimate: str) -> Plot:
         _name_highest(axes, own, own[estimate], height, spacing)
         axes.set(title=title, xlabel=own[estimate].attrs["label"], ylabel="-log10 p")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, markerscale=2)
-    any_level = " A feature is selected for a difference at any level." * (len(contrasts) > 1)
+    any_level = " A feature is selected for a difference at any level." if len(contrasts) > 1 else ""
     return Plot("volcano", figure, "Volcano plot: each feature's evidence against its estimated change." + any_level)
 
 

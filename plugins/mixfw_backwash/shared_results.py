@@ -124,6 +124,6 @@ def contrast_text(result: xr.Dataset | xr.DataTree) -> str:
 
 def regression_text(problem: Problem) -> str:
     """As it follows "each feature was regressed on"."""
-    beside = ["the covariates"] * bool(problem.covariates) + ["the matched sets"] * bool(problem.matched)
-    has_gaps = problem.features.count_gaps()
-    return " and ".join([problem.labels(problem.outcome.name), *beside]) + ", in the rows that had it" * bool(has_gaps)
+    beside = (["the covariates"] if problem.covariates else []) + (["the matched sets"] if problem.matched else [])
+    rows = ", in the rows that had it" if problem.features.count_gaps() else ""
+    return " and ".join([problem.labels(problem.outcome.name), *beside]) + rows

@@ -19,7 +19,7 @@ def all_plots(result: xr.Dataset, step: str) -> Iterator[Plot]:
     def rows_of(heading: str, own: xr.Dataset, prefix: str) -> Iterator[ForestRow]:
         yield ForestRow(heading, is_heading=True)
         for name, (label, _) in PARTS.items():
-            shown = prefix + name + "_ratio" * bool(ratio)
+            shown = prefix + name + ("_ratio" if ratio else "")
             value, lower, upper = (float(own[shown + end]) for end in ("", "_lower", "_upper"))
             yield ForestRow(label, (value, lower, upper))
 
@@ -28,5 +28,5 @@ def all_plots(result: xr.Dataset, step: str) -> Iterator[Plot]:
         rows += rows_of(feature, top.isel(feature=place), "feature_")
     figure = forest(rows, f"{(ratio or 'change in the outcome').capitalize()} per {step} (95% CI)", bool(ratio))
     caption = f"The effect of one {step} more, and its parts beside and through the mediator, with 95% intervals."
-    shown = f" Shown are the {MOST_FEATURES} strongest features." * (result.sizes["feature"] > MOST_FEATURES)
+    shown = f" Shown are the {MOST_FEATURES} strongest features." if result.sizes["feature"] > MOST_FEATURES else ""
     yield Plot("effects", figure, caption + shown)

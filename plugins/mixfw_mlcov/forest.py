@@ -51,14 +51,16 @@ def forest_plot(result: xr.Dataset) -> Plot:
         "How the parameter changes with each discovery, given the others: an amount at its 5th and 95th percentiles "
         "against its median, and a level against the first. The band runs from 0.8 to 1.25. The members of a set are "
         "alternatives, each fitted without the rest of its set. The intervals allow for neither the selection nor "
-        "the shrinkage." + f" The first {MOST_ROWS} of {len(every)} rows are shown." * (len(every) > MOST_ROWS),
+        "the shrinkage."
+        + (f" The first {MOST_ROWS} of {len(every)} rows are shown." if len(every) > MOST_ROWS else ""),
     )
 
 
 def _rows(own: xr.Dataset) -> Iterator[tuple[str, Floats]]:
     """For one feature: each row's label, and its log ratio with the lower and the upper limit."""
     name, form = own["feature"].item(), own["effect_form"].item()
-    remark = " (one of a set)" * (not own["selected"]) + " (bends)" * bool(own["curvature_p"] < BENDS_BELOW)
+    remark = "" if own["selected"] else " (one of a set)"
+    remark += " (bends)" if own["curvature_p"] < BENDS_BELOW else ""
     if form == OF_LEVEL:
         reference, *levels = levels_of(own)[name]
         for level in levels:

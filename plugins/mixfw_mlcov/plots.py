@@ -116,7 +116,7 @@ def _most(interest: Ints) -> Ints:
 
 
 def _left_out(rows: int) -> str:
-    return f" Only the strongest {MOST_ROWS} of {rows} are shown." * (rows > MOST_ROWS)
+    return f" Only the strongest {MOST_ROWS} of {rows} are shown." if rows > MOST_ROWS else ""
 
 
 def _grid(state: Ints, text: Any, rows: Any, columns: Sequence[str], legend: Mapping[str, str]) -> Any:
@@ -232,7 +232,7 @@ def _against_covariates(result: xr.Dataset) -> Plot:
             grid = np.linspace(*np.percentile(values, [1, 99]))
             draw_line(axes, grid, local_line(values, y, grid), color=colour)
     figure.supylabel(scale_text(result), fontsize="medium")
-    left_out = f" The strongest {MOST_COVARIATES} of {len(order)} are shown." * (len(order) > MOST_COVARIATES)
+    left_out = f" The strongest {MOST_COVARIATES} of {len(order)} are shown." if len(order) > MOST_COVARIATES else ""
     caption = "The individual estimates against each candidate alone: a local linear smooth, or a box for each level."
     return Plot("covariates", figure, caption + left_out, row_level=True)
 

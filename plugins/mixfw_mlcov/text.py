@@ -97,7 +97,7 @@ def _shrinkage(result: xr.Dataset) -> str:
     if shrinkage <= 0:
         return f"The shrinkage is {shrinkage:z.0%}."
     verdict = "too high to trust this screening" if shrinkage > HIGH_SHRINKAGE else "low enough for this screening"
-    bias = f" It leaves an effect about {(1 - shrinkage) ** 2:.0%} of its true size." * bool(result["signal"].any())
+    bias = f" It leaves an effect about {(1 - shrinkage) ** 2:.0%} of its true size." if result["signal"].any() else ""
     return f"The shrinkage is {shrinkage:.0%}, which is {verdict}.{bias}"
 
 
@@ -142,8 +142,8 @@ def methods_text(options: MlcovOptions, problem: Problem) -> str:
         folds_text(problem.labels(stated) if isinstance(stated, str) else stated)
         for stated in (options.folds, options.lasso_folds)
     )
-    pruned = "; fewer trees if these predicted no better than the mean" * options.prune
-    averaged = " (the mean of its rows)" * (options.varying == "mean")
+    pruned = "; fewer trees if these predicted no better than the mean" if options.prune else ""
+    averaged = " (the mean of its rows)" if options.varying == "mean" else ""
     shrinkage = " Shrinkage was 1 - sd(eta) / sqrt(omega)." if options.omega else ""
     offered = ""
     if (names := options.stated_candidates(problem)) is not None:

@@ -128,7 +128,7 @@ def _survival(result: xr.Dataset) -> Plot:
 
 
 def _unpooled(values: xr.DataArray) -> str:
-    return " The imputations differ in their axes, so this shows the first alone." * ("unpooled" in values.attrs)
+    return " The imputations differ in their axes, so this shows the first alone." if "unpooled" in values.attrs else ""
 
 
 def _forest(result: xr.Dataset, name: str) -> Plot:

@@ -28,10 +28,11 @@ def all_tables(options: QgcompOptions, result: xr.Dataset) -> Iterator[EstimateT
     else:
         rows = _rows(result, "psi", f"Per {step} (psi)")
         rows += _rows(result, "group_psi", f"Per {step}") + _rows(result, "split_psi", f"Per {step}, partial effect")
-        yield mixture_table(rows, " ".join([*_about_mixture(options, result), *[modified] * bool(modifier)]))
+        yield mixture_table(rows, " ".join([*_about_mixture(options, result), *([modified] if modifier else [])]))
     rows = [replace(row, tests=HAZARDS_COLUMN) for row in _rows(result, "effect")]
-    note = f"Estimates are per {step} of one feature, with the others held fixed." + f" {modified}" * bool(modifier)
-    legend = HAZARDS_NOTE * ("hazards_p" in result)
+    note = f"Estimates are per {step} of one feature, with the others held fixed."
+    note += f" {modified}" if modifier else ""
+    legend = HAZARDS_NOTE if "hazards_p" in result else ""
     yield EstimateTable("features", "Each feature, given the others,", rows, note, compared=True, legend=legend)
     if modifier and options.degree == 1:
         texts = strata_texts(result)

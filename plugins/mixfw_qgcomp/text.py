@@ -64,9 +64,10 @@ def _model(options: QgcompOptions, problem: Problem) -> str:
 
 def _estimand(options: QgcompOptions, problem: Problem) -> str:
     if not options.marginal:
-        return "was the sum of the features' effects" + (", conditional on the covariates" * bool(problem.covariates))
+        given = ", conditional on the covariates" if problem.covariates else ""
+        return f"was the sum of the features' effects{given}"
     shape = "linear" if options.degree == 1 else f"a polynomial of degree {options.degree}"
-    ratio = ", as a risk ratio" * options.risk_ratio
+    ratio = ", as a risk ratio" if options.risk_ratio else ""
     return f"came from a marginal structural model that was {shape} in the common score{ratio}"
 
 

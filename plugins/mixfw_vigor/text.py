@@ -123,7 +123,7 @@ def methods_sentences(options: VigorOptions, problem: Problem, procedure: Proced
     yield f"{best} ran until a sweep changed the estimates by less than a share of {options.tol:g}."
     if options.cv:
         afresh = ", tuning afresh in each training set" if sets > 1 else ""
-        held = ", with the variances held at their estimates from all rows" * procedure.holds_variances
+        held = ", with the variances held at their estimates from all rows" if procedure.holds_variances else ""
         yield f"Prediction was cross-validated over {_folds(options.cv, labels)}{afresh}{held}."
     if options.fine_map and options.lead():
         yield (

@@ -124,7 +124,7 @@ def prepare(data: DataSpec, outcome: Outcome, table: Table, extras: Extras, regi
         gaps=imputed,
         warnings=[
             *table.notes,
-            *["`auxiliary` is not used, since nothing is imputed."] * bool(auxiliary and not data.impute),
+            *(["`auxiliary` is not used, since nothing is imputed."] if auxiliary and not data.impute else []),
             *(own.remark for own in cells.values() if own.remark),
             *(note for matrix in extras.matrices.values() for note in matrix.notes),
             *doubtful_levels(raw[name] for name in modelled),

@@ -37,5 +37,5 @@ def _transformed(prepared: Prepared, transform: MatrixTransform) -> Prepared:
             own.model_copy(update={"columns": [name for name in own.columns or () if name not in gone]})
             for own in prepared.transforms
         ],
-        warnings=prepared.warnings + [note] * bool(gone),
+        warnings=prepared.warnings + ([note] if gone else []),
     )

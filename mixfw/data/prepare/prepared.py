@@ -158,7 +158,8 @@ class Prepared:
         )
         gaps = listing(f"{name} {count:,}" for name, count in self.missing.items())
         are_most_lost = sum(self.missing.values()) > problem.n_rows
-        with at_key("covariates"), with_context(f"Rows were dropped for missing values: {gaps}." * are_most_lost):
+        cause = f"Rows were dropped for missing values: {gaps}." if are_most_lost else ""
+        with at_key("covariates"), with_context(cause):
             check_covariates(problem)
         check_design(problem, lambda row: self.table.place(self.rows[row]))
         return problem

@@ -45,7 +45,7 @@ def with_outcomes_by_name(data: DataSpec, table: Table) -> DataSpec:
     """The spec with each range or glob under `outcome` replaced by its columns. One of them alone makes a list too."""
     named: list[Outcome] = []
     for index, one in enumerate(data.outcomes):
-        with at_key(*[index] * isinstance(data.outcome, list)):
+        with at_key(*([index] if isinstance(data.outcome, list) else [])):
             if isinstance(one, str) and one not in table and spelling(one, table.names) not in table:
                 named += matching_names(one, table.names, table.source)
             else:
@@ -71,7 +71,7 @@ def assign_roles(data: DataSpec, outcome: Outcome, table: Table, in_file: Iterab
     with at_key("covariates"):
         names["covariates"] = select_names(data.covariates, table.names, table.source)
     for role in DESIGN_KEYS:
-        with at_key(*["outcome"] * (role == "entry"), role):
+        with at_key(*(["outcome"] if role == "entry" else []), role):
             column = getattr(outcome if role == "entry" else data, role, None)
             names[role] = [table.name_of(column)] if column else []
     _refuse_two_parts(names)

@@ -49,7 +49,7 @@ def subgroup(prepared: Prepared, by: str, level: str) -> Prepared:
     if len(rows := np.flatnonzero(everyone[prepared.rows] == level)) < FEWEST_ROWS:
         raise InputError(f"a fit needs {FEWEST_ROWS} rows.")
     unplaced = int(np.sum(everyone[prepared.rows] == ""))
-    warnings = [f"{by} is missing in {unplaced:,} of the rows used, which are in no subgroup."] * bool(unplaced)
+    warnings = [f"{by} is missing in {unplaced:,} of the rows used, which are in no subgroup."] if unplaced else []
     whole = prepared
     if prepared.non_detect_model and by not in prepared.roles.names["covariates"]:
         groups = Column(f"({by})", np.unique(everyone[prepared.rows], return_inverse=True)[1] * 1.0).as_factor()

@@ -41,7 +41,7 @@ def numeric_column(cells: Cells, kept: Ints) -> Column:
     """The rows `kept` as numbers. Text and infinite values are refused."""
     if (text := np.flatnonzero(cells.is_word)).size:
         remedy = _remedy_for_text(cells.shown(text[0]), cells.decimal)
-        remedy += " If that row holds units, state `rows` beside `path`." * (text.tolist() == [0])
+        remedy += " If that row holds units, state `rows` beside `path`." if text.tolist() == [0] else ""
         raise InputError(
             f"the column {cells.name} holds the text {cells.shown(text[0])!r} among its numbers, on "
             f"{cells.place(text[0])}{and_more_rows(text.size)}. {remedy}"
@@ -129,7 +129,7 @@ def _refuse_unlikely_levels(column: Column, decimal: str) -> None:
     if len(levels) > MOST_LEVELS_WITH_DIGITS and all(re.search(r"\d", level) for level in levels):
         raise InputError(
             f"the column {column.name} holds {len(levels)} different texts, such as {levels[0]!r}. "
-            + "If these are ids, name it as `id` or `cluster` instead. " * levels[0][:1].isalpha()
+            + ("If these are ids, name it as `id` or `cluster` instead. " if levels[0][:1].isalpha() else "")
             + _remedy_for_text(levels[0], decimal)
         )
     spellings: dict[str, str] = {}

@@ -89,8 +89,8 @@ def filtered(block: Block, file: FeatureFile) -> tuple[Block, tuple[str, ...]]:
     is_gappy = called / block.values.shape[1] < min_call_rate - ROUNDING
     is_rare = ~is_gappy & (np.minimum(frequency, 1 - frequency) < min_maf - ROUNDING)
     kept = np.flatnonzero(~is_gappy & ~is_rare)
-    reasons = [f"{is_gappy.sum():,} with a call rate under {min_call_rate:g}"] * bool(min_call_rate)
-    reasons += [f"{is_rare.sum():,} with a minor allele frequency under {min_maf:g}"] * bool(min_maf)
+    reasons = [f"{is_gappy.sum():,} with a call rate under {min_call_rate:g}"] if min_call_rate else []
+    reasons += [f"{is_rare.sum():,} with a minor allele frequency under {min_maf:g}"] if min_maf else []
     note = f"{source}: {len(kept):,} of {len(block):,} markers pass the filters, which drop {' and '.join(reasons)}."
     if not kept.size:
         raise InputError(f"{note} Lower `min_maf` or `min_call_rate`.")

@@ -60,7 +60,8 @@ def summary_rows(table: Table) -> dict[int, str]:
     measured: list[Floats] = []
     for column in table.columns[:MOST_SEARCHED_COLUMNS]:
         columns.append(cells := column())
-        measured += [cells.numbers] * _is_measured(cells.numbers)
+        if _is_measured(cells.numbers):
+            measured.append(cells.numbers)
         if len(measured) == TRIED_COLUMNS:
             break
     if len(measured) < 2:

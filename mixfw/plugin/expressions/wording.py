@@ -55,7 +55,7 @@ class _Wording:
 
     def _choice(self, node: Node, verb: str) -> str:
         subject, *choices = (self._operand(own, _tightness(node)) for own in node.operands)
-        return f"{subject} {verb} {'one of ' * (len(choices) > 1)}{', '.join(choices)}"
+        return f"{subject} {verb} {'one of ' if len(choices) > 1 else ''}{', '.join(choices)}"
 
     def _prefixed(self, node: Node) -> str:
         (inner,) = node.operands
@@ -71,7 +71,7 @@ class _Wording:
         if node.value == "case":
             words = [self._operand(own, PHRASE) for own in node.operands]
             cases = [f"{value} where {condition}" for condition, value in zip(words[::2], words[1::2], strict=False)]
-            return ", else ".join(cases) + f", and otherwise {words[-1]}" * (len(words) % 2)
+            return ", else ".join(cases) + (f", and otherwise {words[-1]}" if len(words) % 2 else "")
         words = [self._operand(own, len(LOOSEST_FIRST)) for own in node.operands]
         if node.value == "cut":
             return f"the band of {words[0]}, cut at {series(words[1:], len(words))}"

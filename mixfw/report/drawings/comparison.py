@@ -119,7 +119,7 @@ def agreement_plots(outcome: OutcomeSummary) -> Iterator[Plot]:
         for name, values in (("score", scores), ("rank", ranks), ("selected", selected)):
             columns[f"{models[place].flagged} {name}"] = values[place]
     caption = "Each feature's score, and its rank (1 is strongest), under one method against another."
-    more = f" Shown are {len(pairs)} of the {len(every_pair)} pairs." * (len(pairs) < len(every_pair))
+    more = f" Shown are {len(pairs)} of the {len(every_pair)} pairs." if len(pairs) < len(every_pair) else ""
     yield Plot("agreement", figure, caption + more, data=pd.DataFrame(columns))
 
 

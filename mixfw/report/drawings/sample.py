@@ -84,7 +84,7 @@ def distributions(outcome: OutcomeSummary, features: Mapping[str, Any], describe
     axes.scatter(data["median"], rows, s=16, color="white", edgecolor=INK, linewidth=0.7, zorder=3)
     if is_wide := data["p95"].max() > WIDE_RANGE * data["p5"].min() > 0:
         axes.set_xscale("log")
-    axes.set_xlabel("Value, in each feature's own unit" + " (logarithmic axis)" * int(is_wide))
+    axes.set_xlabel("Value, in each feature's own unit" + (" (logarithmic axis)" if is_wide else ""))
     if under is not None and has_limits:
         data["percent_under_limit"] = under
         bars = others[0].barh(rows, under.fillna(0), height=0.6, color=GREY)

@@ -37,7 +37,7 @@ def feature_forest(analyses: SideBySide, name: str) -> Iterator[Plot]:
     shown, total = len(analyses.feature_rows(name)), max(model.result.sizes["feature"] for _, model in having)
     if found:
         notes = " ".join(notes_of_contrasts(analyses, found))
-        some = f" Only the {shown} strongest of {total:,} features are shown." * (shown < total)
+        some = f" Only the {shown} strongest of {total:,} features are shown." if shown < total else ""
         yield from _forests(f"{name}_features", found, f"{name} in each analysis. {notes}{some}")
     elif shown and any(model.has_scores for _, model in having):
         yield _scores(analyses, name, total)
@@ -60,7 +60,7 @@ def _forests(name: str, found: Sequence[Contrast], caption: str) -> Iterator[Plo
         for place, sheet in enumerate(sheets[:MOST_FIGURES]):
             figure = forest([row for own in sheet for row in _rows(own)], f"{measure} (95% CI)\n{quantity}", is_ratio)
             stem = name if (number := next(numbers)) == 1 else f"{name}_{number}"
-            yield Plot(stem, figure, "Continued. " * bool(place) + caption + note, data=_data(sheet))
+            yield Plot(stem, figure, ("Continued. " if place else "") + caption + note, data=_data(sheet))
 
 
 def _axis(arm: Arm, reading: Reading) -> tuple[str, str, bool]:

@@ -56,7 +56,7 @@ def _effects(result: xr.Dataset) -> Plot:
         else:
             rows.append(_row(_with_step(own), own, "effect"))
     caption = "Each feature's effect in a regression without the other features, with 95% intervals, strongest first."
-    caption += " Categorical features follow, with each level against the first." * ("n_levels" in result)
+    caption += " Categorical features follow, with each level against the first." if "n_levels" in result else ""
     return Plot("forest", _forest(rows, result, _per(result)), caption + left_out)
 
 
@@ -136,7 +136,9 @@ def _row(label: str, own: xr.Dataset, name: str) -> ForestRow:
 def _shown(result: xr.Dataset, most: int) -> tuple[list[xr.Dataset], str]:
     """The strongest features one by one, and a sentence on any others."""
     top, total = strongest(result, most), result.sizes["feature"]
-    left_out = f" The {most} strongest of {total:,} features are shown, and the tables hold them all." * (total > most)
+    left_out = (
+        f" The {most} strongest of {total:,} features are shown, and the tables hold them all." if total > most else ""
+    )
     return [top.isel(feature=place) for place in range(top.sizes["feature"])], left_out
 
 

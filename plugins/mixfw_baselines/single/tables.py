@@ -27,8 +27,9 @@ def all_tables(options: SingleOptions, result: xr.Dataset) -> Iterator[EstimateT
             if category is None:
                 yield table
                 continue
-            has_joint_tests = any(row.variable.endswith("_p") for row in table.rows)
-            note = table.note + " A row with only a p-value tests all the categories together." * has_joint_tests
+            note = table.note
+            if any(row.variable.endswith("_p") for row in table.rows):
+                note += " A row with only a p-value tests all the categories together."
             title = f"{table.title.rstrip(',')}, for category {category},"
             yield replace(table, name=f"{table.name}_{category}", title=title, note=note)
 
@@ -37,7 +38,7 @@ def _tables(options: SingleOptions, result: xr.Dataset, features: list[dict[str,
     numeric = [at for at in features if not value_at(result, "n_levels", at) > 0]
     modifier, step = labels_of(result)(options.modifier or ""), step_of(result)
     alone = "Each feature was fitted without the others."
-    alone += f" Every model also takes account of the modifier, {modifier}." * bool(modifier)
+    alone += f" Every model also takes account of the modifier, {modifier}." if modifier else ""
     per = "" if step in ("", OWN_STEP) else f" Estimates are per {step}."
     rows = [EstimateRow(_with_step(result, at), "effect", at, "", _step(result, at), tests=TESTS) for at in numeric]
     rows += [row for at in features if at not in numeric for row in _levels(result, at)]
@@ -45,9 +46,10 @@ def _tables(options: SingleOptions, result: xr.Dataset, features: list[dict[str,
     if "quantile_effect" in result:
         rows = [row for at in numeric for row in _quantiles(result, at)]
         note = f"{alone} {_about_values('Ranges are', result)}"
-        note += " Those under a limit of detection are estimated." * result["quantile_to"].attrs["has_non_detects"]
+        if result["quantile_to"].attrs["has_non_detects"]:
+            note += " Those under a limit of detection are estimated."
         note += " Counts are unweighted. The trend is in the groups' medians, after any transforms."
-        note += " Empty groups are left out." * any(0 in _sizes(result, at) for at in numeric)
+        note += " Empty groups are left out." if any(0 in _sizes(result, at) for at in numeric) else ""
         yield EstimateTable("quantiles", "Quantile groups of each feature", rows, note)
     if "curve" in result:
         rows = [row for at in numeric for row in _spline(result, at)]

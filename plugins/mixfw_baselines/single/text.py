@@ -84,7 +84,7 @@ def _effect_text(own: xr.Dataset, name: str) -> str:
     feature, levels = own["feature"].item(), int(own.get("n_levels", 0))
     if levels:
         first, *_, last = (own.isel(level=at) for at in np.flatnonzero(own["level_feature"].values == feature))
-        overall = f", with p = {float(own['effect_p']):.2g} over all {levels} levels" * (levels > 2)
+        overall = f", with p = {float(own['effect_p']):.2g} over all {levels} levels" if levels > 2 else ""
         return f"{last['level'].item()} against {first['level'].item()} {interval_text(last, f'level_{name}')}{overall}"
     return f"{feature} {interval_text(own, name)}" + (f" per {own['step_name'].item()}" if "step_name" in own else "")
 
