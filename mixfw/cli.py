@@ -13,23 +13,22 @@ from typing import Any
 import click
 
 from mixfw.base.errors import FitError, InputError
+from mixfw.base.garbage import collecting_seldom
 
 EXIT_FAILED = 1
 EXIT_REFUSED = 2
 EXIT_INTERRUPTED = 130
-COLLECT_EVERY = 50_000
-"""New objects. By default, searching the libraries for garbage takes a fifth of a short command."""
 
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop is as clean as Ctrl-C
-        gc.set_threshold(COLLECT_EVERY)
         atexit.register(gc.freeze)
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal lacks must not end the run
         try:
-            return super().invoke(ctx)
+            with collecting_seldom():
+                return super().invoke(ctx)
         except (InputError, FitError) as error:
             click.echo(f"Error: {error}", err=True)
             sys.exit(EXIT_REFUSED if isinstance(error, InputError) else EXIT_FAILED)

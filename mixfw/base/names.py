@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
+from fnmatch import translate
 
 from mixfw.base.errors import InputError, at_key
 from mixfw.base.wording import listing, suggestion
@@ -66,7 +66,7 @@ def matching_names(stated: str, among: Sequence[str], owner: str) -> list[str]:
             if names.index(first) > names.index(last):
                 raise InputError(f"{last} stands before {first} in {owner}. Write {last}:{first}.")
             return names[names.index(first) : names.index(last) + 1]
-    if matching := [name for name in names if fnmatchcase(name, selector)]:
+    if matching := list(filter(re.compile(translate(selector)).match, names)):
         return matching
     if "*" in selector or "?" in selector:
         raise InputError(f"no column of {owner} matches {selector!r}. Its columns are {listing(names, 20)}.")

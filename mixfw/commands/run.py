@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from mixfw.base.errors import InputError
+from mixfw.base.garbage import collecting_seldom
 from mixfw.base.wording import listing
 from mixfw.engine import store
 from mixfw.engine.cache import Cache, pack
@@ -26,6 +27,7 @@ from mixfw.study.planning import Study, plan_study
 from mixfw.study.running import run_study
 
 
+@collecting_seldom()
 def plan_work(source: Source, frame: pd.DataFrame | None = None) -> Plan | Study:
     """Check a spec against its data, and work out what to fit. `frame` stands in for `data.path`."""
     with source.located():

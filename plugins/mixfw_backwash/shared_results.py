@@ -84,15 +84,16 @@ def sample_variables(
     Adjustment leaves the outcome's `estimates` (contrast, feature) and the residuals, less any `factor_part`, which
     is the factors' scores and loadings.
     """
-    outcome = problem.outcome
+    outcome, means = problem.outcome, rotated.levels.mean(axis=0)
     coding = {"column": outcome.name, "levels": json.dumps(outcome.levels or [], ensure_ascii=False)}
     found = {
         "outcome_value": variable("row", outcome.values.copy(), "the outcome as it was coded", label="Outcome"),
-        "mean_level": variable("feature", rotated.levels.mean(axis=0), "the feature's mean", label="Mean"),
+        "mean_level": variable("feature", means, "the feature's mean", label="Mean"),
         "sample_axis": variable("sample_axis", [1, 2], "principal component", per_fit="their signs are arbitrary"),
     }
     found["outcome_value"].attrs |= coding
-    shown = np.argsort(-rotated.levels.var(axis=0), kind="stable")[:MOST_VARIABLE]
+    spread = np.einsum("ij,ij->j", rotated.levels, rotated.levels) / len(rotated.levels) - means**2
+    shown = np.argsort(-spread, kind="stable")[:MOST_VARIABLE]
     views = {"before": rotated.levels[:, shown]}
     if factor_part or problem.covariates or problem.matched:
         fitted = factor_part[0] @ factor_part[1][shown].T if factor_part else 0

@@ -238,9 +238,10 @@ def _typed(
     censored = {name for step in transforms if isinstance(step, FillsNonDetects) for name in step.columns or ()}
     excluded, columns, limits = ~table.eligible, {}, {}
     special = {*censored, *roles.factors, *roles.events, *(name for role in KEY_ROLES for name in roles.names[role])}
+    without_copy = slice(None) if len(kept) == len(table) else kept
     for name, whole in cells.items():
         if whole.is_plain and name not in special:
-            columns[name] = Column(name, whole.numbers[kept])
+            columns[name] = Column(name, whole.numbers[without_copy])
             continue
         # A fault in a row that `where` leaves out does no harm.
         role, found = roles.role_of(name), whole.without(excluded) if excluded.any() else whole

@@ -53,9 +53,9 @@ def pca(residuals: Floats, n_factors: int) -> Factors:
 
 
 def run_factor_analysis(function: FactorAnalysis, residuals: Floats, n_factors: int) -> Factors:
-    """Call `function` on a copy of the residuals, and check its answer."""
+    """Call `function` on the residuals, which it may overwrite, and check its answer."""
     try:
-        returned = function(residuals.copy("K"), n_factors)
+        returned = function(residuals, n_factors)
     except Exception as error:
         raise FitError(f"the factor analysis raised {type(error).__name__}: {error}") from error
     try:
@@ -88,7 +88,7 @@ def check_factor_analysis(function: FactorAnalysis, /, tolerance: float = 1e-4, 
     turn = np.linalg.qr(rng.normal(size=(TRIAL_ROWS, TRIAL_ROWS))).Q
     for n_factors in (1, TRIAL_FACTORS):
         try:
-            plain = run_factor_analysis(partial(function, **options), residuals, n_factors)
+            plain = run_factor_analysis(partial(function, **options), residuals.copy(), n_factors)
             turned = run_factor_analysis(partial(function, **options), turn @ residuals, n_factors)
         except FitError as error:
             raise AssertionError(f"With n_factors = {n_factors}, {error}") from error
