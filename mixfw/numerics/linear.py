@@ -41,7 +41,8 @@ def collinear_columns(columns: Floats) -> Ints:
     if constant.any() or not columns.size:
         return np.flatnonzero(constant)
     centred = columns - columns.mean(axis=0)
-    _, singular, directions = np.linalg.svd(centred / np.linalg.norm(centred, axis=0), full_matrices=False)
+    triangle = np.asarray(np.linalg.qr(centred / np.linalg.norm(centred, axis=0), mode="r"))
+    _, singular, directions = np.linalg.svd(triangle, full_matrices=False)
     return np.flatnonzero(np.linalg.norm(directions[singular < ALIASED], axis=0) > 1e-5)
 
 

@@ -20,6 +20,7 @@ from mixfw.data.prepare.inputs import Inputs, at_option, read_inputs
 from mixfw.data.prepare.prepared import Prepared
 from mixfw.data.prepare.roles import Roles, outcome_labels, with_outcomes_by_name
 from mixfw.data.prepare.sampling import common_folds
+from mixfw.data.prepare.sharing import SharedColumns
 from mixfw.data.prepare.subgroups import subgroup, subgroup_levels
 from mixfw.data.provenance import Analysis
 from mixfw.data.readers.nonmem import files_of_run
@@ -163,12 +164,17 @@ class Analyses:
         return matrices
 
     def _prepared(self, imputations: Sequence[Table], extras: Extras) -> dict[str, list[Prepared]]:
-        data, prepared = self.data, {}
+        data, prepared, shared = self.data, {}, SharedColumns()
         with at_key("data", "outcome"):
             labels = outcome_labels(data, self.table)
         for label, outcome in zip(labels, data.outcomes, strict=True):
             with self._naming(label), at_key("data"):
                 prepared[label] = [prepare(data, outcome, one, extras, self.setting.registry) for one in imputations]
+            if len(labels) > 1:
+                prepared[label] = [
+                    replace(one, raw=shared.kept(one.raw), transformed=shared.kept(one.transformed), shared=shared)
+                    for one in prepared[label]
+                ]
         if self.origin.simulated:
             analysed = {*self.table.filtered_by, *(name for each in prepared.values() for name in each[0].raw)}
             with at_key("data", "missing"):

@@ -15,6 +15,7 @@ from mixfw.data.assembly.matrices import FeatureMatrix
 from mixfw.data.prepare.checks import check_covariates, check_design, coded_outcome
 from mixfw.data.prepare.non_detects import Censoring, NonDetectModel, prefilled_values
 from mixfw.data.prepare.roles import Roles
+from mixfw.data.prepare.sharing import SharedColumns
 from mixfw.data.prepare.transforms import LearntTransform, applied_to_columns, kept_gaps, limit_columns, refuse_levels
 from mixfw.data.prepare.values import key_column
 from mixfw.data.provenance import FlowStep
@@ -86,6 +87,8 @@ class Prepared:
     """For a subgroup, all the groups."""
     level: tuple[str, str] | None = None
     """For a subgroup, its column and its level."""
+    shared: SharedColumns | None = None
+    """Under a list of outcomes, the columns that they have in common."""
 
     @property
     def feature_file(self) -> FeatureFile | None:
@@ -114,7 +117,7 @@ class Prepared:
             return Block([], np.empty((0, len(self.rows))))
         if self.feature_file and not any(name in self.raw or name in self.transformed for name in selector):
             return self.blocks[self.feature_file].pick(np.array([self._in_file[name] for name in selector]))
-        return Block.of(map(self.column, selector))
+        return (self.shared.block_of if self.shared else Block.of)(list(map(self.column, selector)))
 
     @property
     def repeated_ids(self) -> NDArray[Any] | None:

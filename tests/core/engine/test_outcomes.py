@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import mixfw
+from mixfw.commands.run import plan_work
 from mixfw.engine import multiplicity, store
 from mixfw.engine.outcomes import one_outcome, stack
+from mixfw.spec.source import open_spec
 
 DATA = {"features": "a:c", "covariates": ["age", "sex"]}
 
@@ -201,6 +203,16 @@ def test_a_range_or_a_glob_lists_outcomes(stated):
     assert [name.lower() for name in json.loads(found.attrs["spec"])["data"]["outcome"]] == ["m1", "m2", "m3"]
     with pytest.raises(mixfw.InputError, match="both `outcome` and `features`"):
         mixfw.run({"data": {"outcome": "m1:a", "features": "a:b"}, "methods": ["single"]}, table)
+
+
+def test_outcomes_with_the_same_rows_share_one_copy_of_the_features():
+    table, outcomes = many_outcomes(3)
+    table.loc[0, "m2"] = None
+    data = {"outcome": outcomes, "features": "a:c", "transform": "standardize"}
+    plan = plan_work(open_spec({"data": data, "methods": ["single"]}), table)
+    first, second, third = (own.fits[0].problem.features for own in plan.outcomes)
+    assert first is second
+    np.testing.assert_allclose(third.matrix, stats.zscore(table.loc[1:, "a":"c"], ddof=1))
 
 
 def test_many_outcomes_get_an_overview_and_any_one_on_request(tmp_path, command):
