@@ -274,7 +274,7 @@ class RegressionFit:
     def coefficients(self) -> Coefficients:
         """`coef` with its covariance, from which to take intervals and tests of any linear combinations."""
         # Not a method of this fit: that cycle would keep its large arrays alive until the next collection.
-        own_df = self._jackknife and partial(_df_in_basis, self._jackknife, self.maximum.model.basis)
+        own_df = partial(_df_in_basis, self._jackknife, self.maximum.model.basis) if self._jackknife else None
         return Coefficients(self.coef, self.covariance, self.df, own_df)
 
     @cached_property
