@@ -1,6 +1,7 @@
 """Each release's stored results open whole in this one. A release adds a file to stored/, and never changes one."""
 
 import json
+import shutil
 from pathlib import Path
 
 import h5netcdf
@@ -47,3 +48,14 @@ def test_the_first_releases_results_can_be_used_and_made_again():
     spec = json.loads(tree.attrs["spec"])
     again = mixfw.run(spec | {"methods": spec["methods"][:1]})
     np.testing.assert_allclose(again["qgcomp/psi"], tree["qgcomp/psi"])
+
+
+@pytest.mark.slow
+def test_a_stored_run_with_its_description_gives_the_papers_tables(tmp_path, command):
+    shutil.copy(STORED / "0.3.0.nc", tmp_path / "results.nc")
+    assert command("report", tmp_path).exit_code == 0
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "Table 1" in page
+    assert "failed (" not in page
+    assert (tmp_path / "tables.docx").exists()
+    assert "quantile g-computation" in (tmp_path / "methods.txt").read_text("utf-8").lower()
