@@ -258,8 +258,9 @@ class _GlmBatch:
         return self.glm.with_penalty(self.surface(position, columns), eta, designs, self.sampling.weights)
 
     def _designs(self, columns: Floats) -> list[Floats]:
-        slopes = np.eye(len(self.glm.designs), self.predictors)
-        return [_beside(shared, columns[..., None] * own) for shared, own in zip(self.glm.designs, slopes, strict=True)]
+        designs = self.glm.designs
+        slopes = np.eye(len(designs), self.predictors)
+        return [_beside(shared, columns[..., None] * own) for shared, own in zip(designs, slopes, strict=True)]
 
     def surface(self, position: Floats, columns: Floats) -> Surface:
         return self._summed(self._row_terms(position, columns), columns)

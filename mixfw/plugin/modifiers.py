@@ -32,12 +32,12 @@ def modifier_of(problem: Problem) -> Column | None:
     return problem.inputs["modifier"][0] if "modifier" in problem.inputs else None
 
 
-def check_modifier(problem: Problem) -> None:
-    """Refuse a modifier that is a feature, the outcome or a constant."""
+def check_modifier(problem: Problem, instead: str = "name another") -> None:
+    """Refuse a modifier that is a feature, the outcome or a constant. `instead` is a second remedy for a feature."""
     if (modifier := modifier_of(problem)) is None:
         return
     if modifier.name in problem.feature_names:
-        raise InputError(f"{modifier.name} is a feature. Remove it from `features`, or name another.", "modifier")
+        raise InputError(f"{modifier.name} is a feature. Remove it from `features`, or {instead}.", "modifier")
     if modifier.name in [column.name for column in (problem.outcome, problem.event) if column]:
         raise InputError(f"{modifier.name} is the outcome. Name another column.", "modifier")
     if np.ptp(modifier.values) == 0:

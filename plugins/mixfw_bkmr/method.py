@@ -25,6 +25,7 @@ from mixfw.plugin import (
     select_names,
 )
 from mixfw.plugin.method import Wanted
+from mixfw.plugin.modifiers import check_modifier
 from mixfw.plugin.problem import DESIGN_KEYS
 from mixfw.plugin.results import ScoreKind
 from mixfw_bkmr import plots, text
@@ -172,12 +173,7 @@ def _check_modifier(analysis: Analysis) -> None:
     problem = analysis.problem
     if not (column := modifier_in(problem, analysis.options.modifier)):
         return
-    if column.name in problem.feature_names:
-        raise InputError(f"{column.name} is a feature. Remove it from `features`, or read `pair_curve`.", "modifier")
-    if column.name in [own.name for own in (problem.outcome, problem.event) if own]:
-        raise InputError(f"{column.name} is the outcome. Name another column.", "modifier")
-    if np.ptp(column.values) == 0:
-        raise InputError(f"{column.name} has one value in all the rows used. Name another column.", "modifier")
+    check_modifier(problem, instead="read `pair_curve`")
     if (count := len(column.levels or ())) > MOST_STRATA:
         raise InputError(f"{column.name} has {count} levels, and the limit is {MOST_STRATA}. Merge some.", "modifier")
     if "knots" in problem.new_rows:

@@ -6,10 +6,10 @@ Each case has a process of its own, whose peak includes Python, the libraries an
 """
 
 import multiprocessing
-import resource
 import sys
 import time
 
+from peers import peak_bytes
 from qgcomp_memory import ROWS, table
 
 import mixfw
@@ -34,7 +34,7 @@ def measure(name):
             start = time.process_time()
             mixfw.fit(method, frame, variance=variance, **options)
             seconds.append(time.process_time() - start)
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        peak = peak_bytes()
         classical, robust = seconds
         print(f"{name:18} {method:7} {classical:7.1f} s {robust:5.1f} s {robust / classical:6.2f} {peak / 1e9:5.2f} GB")
 

@@ -1,8 +1,9 @@
-"""Runs R beside a benchmark, where it is installed."""
+"""What the benchmarks share: R as a peer, where it is installed, and the peak memory."""
 
 import os
 import shutil
 import subprocess
+import sys
 
 
 def has_r_package(name):
@@ -24,3 +25,10 @@ def run_r(script, folder):
     if run.returncode:
         raise RuntimeError(run.stderr)
     return float(run.stdout.split()[-1])
+
+
+def peak_bytes():
+    """The most memory that this process has held."""
+    import resource  # Windows lacks it, and most benchmarks do without
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

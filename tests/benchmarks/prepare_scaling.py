@@ -6,7 +6,6 @@ Each measurement has a process of its own. Its peak includes Python and the libr
 """
 
 import multiprocessing
-import resource
 import sys
 import tempfile
 import time
@@ -16,6 +15,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+from peers import peak_bytes
 
 from mixfw.data.readers.matrix import read_matrix
 from mixfw.data.readers.plink import MAGIC
@@ -54,7 +54,7 @@ def measure(read, path):
     installed()
     start = time.process_time()
     read(path)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    peak = peak_bytes()
     print(f"  {read.__name__:12} {time.process_time() - start:6.2f} s {peak / 1e9:5.2f} GB", flush=True)
 
 

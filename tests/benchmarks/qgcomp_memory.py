@@ -6,12 +6,12 @@ Each fit has a process of its own, whose peak includes Python, the libraries and
 """
 
 import multiprocessing
-import resource
 import sys
 import time
 
 import numpy as np
 import pandas as pd
+from peers import peak_bytes
 from scipy import special
 
 import mixfw
@@ -51,7 +51,7 @@ def table():
 def measure(name):
     frame, start = table(), time.process_time()
     mixfw.fit("qgcomp", frame, features="x*", covariates=["age", "sex"], jobs=1, **FITS[name])
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    peak = peak_bytes()
     print(f"{name:18} {peak / 1e9:5.2f} GB {time.process_time() - start:6.1f} s", flush=True)
 
 

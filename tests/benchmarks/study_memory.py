@@ -6,7 +6,6 @@ Each data set meets 25 entries of the cheapest of methods. Their options differ,
 """
 
 import os
-import resource
 import sys
 import tempfile
 import time
@@ -14,6 +13,7 @@ from pathlib import Path
 
 import cheap_method
 import psutil
+from peers import peak_bytes
 
 from mixfw.commands.run import Execution, plan_work
 from mixfw.engine.cache import FOLDER
@@ -44,7 +44,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         tree = Execution(Path(folder), jobs=2, progress=read_memory).run(study).tree
         assert not tree["replicates/failed"].any()
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        peak = peak_bytes()
         kept = [path.stat().st_size for path in Path(folder, FOLDER).iterdir()]
         print(f"results {tree.nbytes / MB:.0f} MB; peak, the report included, {peak / MB:.0f} MB")
         print(f"kept for a rerun: {len(kept):,} files, {sum(kept) / MB:.0f} MB")

@@ -23,7 +23,7 @@ from typing import NamedTuple
 
 import numpy as np
 import workload_data as simulated
-from peers import has_r_package, run_r
+from peers import has_r_package, peak_bytes, run_r
 
 import mixfw
 
@@ -187,7 +187,7 @@ def measure(name, size, seed, with_command):
         through_python(spec, simulate(np.random.default_rng(0), *sizes[0]))
         table = simulate(np.random.default_rng(seed), *size)
         seconds = through_python(spec, table)
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        peak = peak_bytes()
         table.to_csv("rows.csv", index=False)
         Path("spec.yaml").write_text(json.dumps(spec | {"data": spec["data"] | {"path": "rows.csv"}}))
         words = [sys.executable, "-m", "mixfw", "run", "spec.yaml", "--jobs", "1"]

@@ -69,15 +69,15 @@ def join_matrix(file: FeatureFile, table: Table, key: str, missing: Codes) -> Fe
     hint = "" if is_turned else " If they stand in its header, state `transpose: true`."
 
     @cache
-    def partners(*others: str) -> tuple[Ints, tuple[str, ...]]:
+    def partners(others: tuple[str, ...]) -> tuple[Ints, tuple[str, ...]]:
         return match_ids(ids, table.source, Cells.of("id", np.array(others), str, gaps=[""]).keys, path.name, hint)
 
     def wanted(others: NDArray[np.str_]) -> Ints:
-        rows = partners(*others.tolist())[0]
+        rows = partners(tuple(others.tolist()))[0]
         return pd.unique(rows[rows != ABSENT])
 
     matrix = read_matrix(file, wanted, key, ids.tolist())
-    rows, notes = partners(*matrix.ids.tolist())
+    rows, notes = partners(tuple(matrix.ids.tolist()))
     row_of = pd.Index(wanted(matrix.ids)).get_indexer(pd.Index(rows))
     block = block_without(matrix.block, missing)
     real = real_columns(missing, block.names)

@@ -197,8 +197,9 @@ def _design(roles: Roles, kept: Ints, table: Table) -> tuple[Strata | None, Colu
 
 def _cells(names: Iterable[str], roles: Roles, table: Table) -> dict[str, Cells]:
     cells: dict[str, Cells] = {}
-    for role, alike in groupby(names, roles.role_of):
-        with at_key(role) if role else at_key():
+    for _, of_one_role in groupby(names, roles.role_of):
+        alike = list(of_one_role)
+        with roles.at_role_of(alike[0]):
             cells |= {name: table.usable_cells(name) for name in alike}
     return cells
 
