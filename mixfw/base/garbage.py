@@ -10,7 +10,7 @@ COLLECT_EVERY = 50_000
 
 @contextmanager
 def collecting_seldom() -> Iterator[None]:
-    """The caller's thresholds are restored afterwards."""
+    """Within it, the collector runs once in `COLLECT_EVERY` new objects. The caller's setting is then restored."""
     thresholds = gc.get_threshold()
     gc.set_threshold(COLLECT_EVERY)
     try:

@@ -21,7 +21,7 @@ NUMERICAL_PACKAGES = ("numpy", "scipy", "numba", "pandas", "xarray")
 INSTALLED_UNDER = {"site-packages", "dist-packages"}
 DIGEST_CHARACTERS = 16
 IMPORT = re.compile(r"(?:^|[:;])[ \t]*(?:from +(\w+)[\w.]* +import\b|import +(.+))", re.MULTILINE)
-"""Parsing the files whole would add half a second to every run."""
+"""Matches Python's import statements. Parsing the files whole would add half a second to every run."""
 LOADED_AT = time.time()
 
 

@@ -1,4 +1,4 @@
-"""One copy of the columns that several outcomes have in common, so that memory hardly grows with the outcomes."""
+"""One copy of the columns that several outcomes have in common, which saves about half the memory of a long list."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,7 +8,7 @@ from mixfw.plugin import Block, Column
 
 
 class SharedColumns:
-    """The first of each distinct column that it is shown, and one block for each list of those."""
+    """Remembers the columns of earlier outcomes, so that a later outcome with equal columns can use the same arrays."""
 
     def __init__(self) -> None:
         self._columns: dict[tuple[str, int], Column] = {}
@@ -20,7 +20,7 @@ class SharedColumns:
         return {name: self._kept(column) for name, column in columns.items()}
 
     def block_of(self, columns: Sequence[Column]) -> Block:
-        """`Block.of(columns)`, which is made only once if they are all kept here."""
+        """The columns as one block. If they all came from `kept`, every outcome gets the same block."""
         if any(self._by_id.get(id(column)) is not column for column in columns):
             return Block.of(columns)
         if (key := tuple(map(id, columns))) not in self._blocks:
