@@ -8,6 +8,7 @@ from scipy import special
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.newton import Surface, maximise
+from mixfw.numerics.ranks import standardised
 
 SLOPE_PRIOR_SD = 2.5
 """In residual SDs for one SD of a predictor. It keeps a fit finite where all the rows of a level are censored."""
@@ -115,11 +116,6 @@ def strongest_predictors(candidates: Floats, target: Floats, most: int, allowed:
     z = np.abs(standardised(target) @ candidates) / np.sqrt(len(target))
     clear = np.flatnonzero(allowed & (z > np.sqrt(2 * np.log(count))))
     return clear[np.argsort(-z[clear], kind="stable")[:most]]
-
-
-def standardised(values: Floats) -> Floats:
-    """Each column less its mean, over its standard deviation. A constant column becomes 0."""
-    return (values - values.mean(axis=0)) / np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), np.inf)
 
 
 def _log_density(z: Floats) -> Floats:

@@ -12,7 +12,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
-from mixfw.numerics.censored import CensoredFit, CensoredRegression, Normals, standardised, strongest_predictors
+from mixfw.numerics.censored import CensoredFit, CensoredRegression, Normals, strongest_predictors
+from mixfw.numerics.ranks import standardised
 
 MOST_ROUNDS, TOLERANCE, DAMPING = 100, 1e-3, 0.7
 MOST_ROWS_CORRELATED = 5000

@@ -11,8 +11,9 @@ import numpy as np
 from scipy import sparse, special
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
-from mixfw.numerics.censored import SLOPE_PRIOR_SD, CensoredRegression, standardised, strongest_predictors
+from mixfw.numerics.censored import SLOPE_PRIOR_SD, CensoredRegression, strongest_predictors
 from mixfw.numerics.newton import Surface, maximise
+from mixfw.numerics.ranks import standardised
 
 ROUNDS = 10
 DONORS_EACH_SIDE = 4

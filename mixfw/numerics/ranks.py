@@ -15,6 +15,7 @@ LIGHT_TAILS = 2.5
 MOST_CODES = 7
 ROWS_PER_TERM = 4
 """Terms that only adjust enter a regression while there are so many rows, or events, for each term."""
+FEWEST_AT_FLOOR, LEAST_SHARE_AT_FLOOR, FLOOR_OVER_OTHERS = 10, 0.05, 3
 
 
 def normal_scores(values: Floats) -> Floats:
@@ -33,6 +34,14 @@ def near_normal(values: Floats) -> Floats:
     scores, scales = normal_scores(values), [values, *([np.log(values)] if values.min() > 0 else [])]
     closeness = np.corrcoef([scores, *scales])[0, 1:]
     return scales[closeness.argmax()] if closeness.max() > ABOUT_NORMAL else scores
+
+
+def has_floor(values: Floats) -> bool:
+    """Whether a column of many values has a pile at its lowest, several times as tall as that of any other value."""
+    if np.count_nonzero(values == values.min()) < max(FEWEST_AT_FLOOR, LEAST_SHARE_AT_FLOOR * len(values)):
+        return False
+    at_floor, *others = np.unique(values, return_counts=True)[1].tolist()
+    return len(others) > MOST_CODES and at_floor >= FLOOR_OVER_OTHERS * max(others)
 
 
 def standardised(terms: Floats) -> Floats:

@@ -15,6 +15,7 @@ from mixfw.data.assembly.files import Files
 from mixfw.data.assembly.matrices import FeatureMatrix
 from mixfw.data.assembly.shaping import shape
 from mixfw.data.prepare import Extras, prepare
+from mixfw.data.prepare.constant_covariates import without_constant_covariates
 from mixfw.data.prepare.imputation import imputations_of
 from mixfw.data.prepare.inputs import Inputs, at_option, read_inputs
 from mixfw.data.prepare.prepared import Prepared
@@ -93,9 +94,7 @@ class Analyses:
 
     def drop_constant_covariates(self) -> None:
         """Leave out, with a warning, the covariates that have one value in these rows."""
-        self.prepared = {
-            label: [one.without_constant_covariates() for one in each] for label, each in self.prepared.items()
-        }
+        self.prepared = {label: list(map(without_constant_covariates, each)) for label, each in self.prepared.items()}
 
     def whole(self) -> Plan:
         """The plan for all the rows."""

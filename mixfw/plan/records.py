@@ -86,6 +86,13 @@ def _about_non_detects(prepared: Prepared) -> Iterator[str]:
             f"The lowest values of {piles} look like non-detects that a laboratory filled in, and are treated as "
             "non-detects. If they are real, list the feature under `as_measured`."
         )
+    if prepared.floors:
+        floors = listing(f"{name} ({value:g})" for name, value in prepared.floors.items())
+        yield (
+            f"Many rows have exactly the lowest value of {floors}, which is taken as measured. If they are "
+            "non-detects, that biases the effects: give the transform `lod` a `flag` for them. If they are real, "
+            "list the feature under `as_measured`."
+        )
     modelled = prepared.non_detect_model.fitted if prepared.non_detect_model else {}
     fixed = [name for name in prepared.wanting_regression if name not in modelled]
     if few := [name for name in fixed if not prepared.censored[name].has_enough_detected]:

@@ -2,14 +2,15 @@
 
 A bystander goes with the outcome through whatever the regression leaves unadjusted of its partners. So each feature
 enters by up to three kinds of term: its line (for a skewed feature, its logarithm or its normal score), that line's
-square, and what is left of its raw values.
+square, and what is left of its raw values. A feature that may act also gets terms for what any floor of it hides.
 A test asks whether the slope of the line is 0, or that of the square.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -20,10 +21,11 @@ from mixfw.numerics.jackknife import at_least
 from mixfw.numerics.likelihood import NoMaximum
 from mixfw.numerics.linear import independent_columns, residualize
 from mixfw.numerics.matched import within_sets
-from mixfw.numerics.ranks import LINE, RAW, ROWS_PER_TERM, curve_terms, standardised
+from mixfw.numerics.ranks import LINE, RAW, ROWS_PER_TERM, curve_terms, has_floor, standardised
 from mixfw.numerics.regression import Regression
 from mixfw.numerics.wald import SMALLEST_P, Coefficients, Estimate, all_zero_p, combine, normal_score
 from mixfw.plugin import Column
+from mixfw_rules.floors import as_if_left_out, floor_terms, precision_of
 from mixfw_rules.many_rows import slopes_in_many_rows
 
 FULLEST = 0.6
@@ -31,6 +33,10 @@ FULLEST = 0.6
 NEIGHBOURS, COMPONENTS = 20, 3
 FAR_FROM_SELECTION = 1.8
 """Of too many features, those whose rough |z| is under this keep it, and get no regression of their own."""
+FLOOR = RAW + 1
+"""The kind of the `floor_terms`."""
+MAY_ACT = 2
+"""A floor is adjusted for if the |z| of its feature, or of a set with it, is over this. Otherwise it hides little."""
 NOTHING_LEFT = 1e-6
 """A term that others explain but for this share of its variance cannot be tested."""
 
@@ -86,6 +92,22 @@ class FeatureTerms:
         kind, feature, values = zip(*sorted(terms, key=lambda term: term[:2]), strict=True)
         return cls(np.array(values).T, np.array(feature), np.array(kind))
 
+    @cached_property
+    def floored(self) -> list[int]:
+        """The lines that have a floor."""
+        return [term for term in np.flatnonzero(self.kind == LINE).tolist() if has_floor(self.values[:, term])]
+
+    def with_floors(self, features: Collection[int], covariates: Floats) -> Self:
+        """With the `floor_terms` of those of these features that have a floor."""
+        if not (floored := [term for term in self.floored if self.feature[term] in features]):
+            return self
+        columns = np.column_stack([self.values[:, self.kind == LINE], standardised(covariates)])
+        precision = precision_of(columns)
+        fitted = columns - columns @ precision / np.diagonal(precision)  # each by all the others
+        added = np.hstack([floor_terms(columns[:, term], fitted[:, term]) for term in floored])
+        feature, kind = np.append(self.feature, self.feature[floored].repeat(2)), np.full(added.shape[1], FLOOR)
+        return type(self)(np.hstack([self.values, added]), feature, np.append(self.kind, kind))
+
     def pick(self, chosen: Bools) -> Self:
         """These terms."""
         return self if chosen.all() else type(self)(self.values[:, chosen], self.feature[chosen], self.kind[chosen])
@@ -129,12 +151,12 @@ class GivenOthers:
 
     def statistics(self, candidates: Sequence[Ints]) -> Statistics:
         """The tests of these sets of features. Where a regression has no maximum, there are none."""
-        found = _untested(self.kinds, len(candidates))
         if not self.is_wide:
-            for kinds in (RAW + 1, self.kinds):  # squares can separate an outcome that the lines do not
-                with suppress(NoMaximum):
-                    return self._tests(self.regression, self.terms.pick(self.terms.kind < kinds), candidates)
-            return found
+            found = self._in_one_regression(self.terms, candidates)
+            strong = [own for own, z in zip(candidates, found.z.T, strict=True) if (np.abs(z) > MAY_ACT).any()]
+            terms = self.terms.with_floors(set(chain(*strong)), self.regression.columns)
+            return found if terms is self.terms else self._in_one_regression(terms, candidates)
+        found = _untested(self.kinds, len(candidates))
         for index, members in enumerate(candidates):
             regression, terms = self._neighbourhood(members)
             rough = np.array([self._rough_z(regression, terms, members, kind) for kind in range(self.kinds)])
@@ -145,6 +167,12 @@ class GivenOthers:
                 own = self._tests(regression, terms, [members])
                 found.z[:, index], found.is_joint[:, index] = own.z[:, 0], own.is_joint[:, 0]
         return found
+
+    def _in_one_regression(self, terms: FeatureTerms, candidates: Sequence[Ints]) -> Statistics:
+        for kinds in (FLOOR + 1, self.kinds):  # squares can separate an outcome that the lines do not
+            with suppress(NoMaximum):
+                return self._tests(self.regression, terms.pick(terms.kind < kinds), candidates)
+        return _untested(self.kinds, len(candidates))
 
     @cached_property
     def _residuals(self) -> Floats | None:
@@ -195,13 +223,16 @@ class GivenOthers:
         return self.regression.adding(components, ["a component"] * components.shape[1]), self.terms.pick(is_near)
 
     def _tests(self, regression: Regression, terms: FeatureTerms, candidates: Sequence[Ints]) -> Statistics:
-        up_to_kind = np.bincount(terms.kind, minlength=RAW + 1).cumsum() + len(regression.terms)
+        up_to_kind = np.bincount(terms.kind, minlength=FLOOR + 1).cumsum() + len(regression.terms)
         has_room = up_to_kind * ROWS_PER_TERM <= self.size
         terms = terms.pick((terms.kind < self.kinds) | has_room[terms.kind])
-        quickly = None if self.larger else slopes_in_many_rows(regression, terms.values, terms.kind < self.kinds)
+        in_tests = (terms.kind < self.kinds) | (terms.kind == FLOOR)
+        quickly = None if self.larger else slopes_in_many_rows(regression, terms.values, in_tests)
         slopes, found = quickly or _slopes(regression, terms, self.larger), _untested(self.kinds, len(candidates))
         for kind in range(self.kinds):
             contrasts = list(_contrasts(regression, terms, kind, candidates))
+            if (terms.kind == FLOOR).any():
+                contrasts = list(_without_own_floors(contrasts, regression, terms, candidates))
             is_single = np.array([len(own) == 1 and slopes.value.ndim == 1 for own in contrasts], dtype=bool)
             if is_single.any():
                 estimate = slopes.combine(np.vstack([contrasts[index] for index in np.flatnonzero(is_single)]))
@@ -269,3 +300,13 @@ def _contrasts(regression: Regression, terms: FeatureTerms, kind: int, candidate
         contrasts = np.zeros((directions.shape[1], len(terms.kind)))
         contrasts[:, own[places]] = (directions * np.copysign(1, directions[:1])).T
         yield contrasts
+
+
+def _without_own_floors(
+    contrasts: Sequence[Floats], regression: Regression, terms: FeatureTerms, candidates: Sequence[Ints]
+) -> Iterator[Floats]:
+    """If a candidate does not act, its floors hide nothing. So its own test need not lose power to their terms."""
+    size = len(terms.kind)
+    precision = precision_of(np.column_stack([terms.values, standardised(regression.columns)]))[:size, :size]
+    for own, members in zip(contrasts, candidates, strict=True):
+        yield as_if_left_out(own, (terms.kind == FLOOR) & np.isin(terms.feature, members), precision)

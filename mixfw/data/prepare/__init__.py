@@ -11,6 +11,7 @@ from mixfw.base.names import select_names
 from mixfw.base.wording import listing
 from mixfw.data.assembly.matrices import FeatureMatrix
 from mixfw.data.assembly.suspects import refuse_suspects
+from mixfw.data.prepare.constant_covariates import within_matched_sets
 from mixfw.data.prepare.events import MOST_CODES, evident_event, refuse_few_values, stated_event
 from mixfw.data.prepare.matrix_transforms import with_matrix_transforms
 from mixfw.data.prepare.prepared import FEWEST_ROWS, Prepared
@@ -130,7 +131,7 @@ def prepare(data: DataSpec, outcome: Outcome, table: Table, extras: Extras, regi
             *doubtful_levels(raw[name] for name in modelled),
         ],
     )
-    return with_matrix_transforms(prepared).with_prefilled_found(set(as_measured)).learnt_on().within_matched_sets()
+    return within_matched_sets(with_matrix_transforms(prepared).with_prefilled_found(set(as_measured)).learnt_on())
 
 
 def _imputable(roles: Roles, further: Sequence[str], transforms: Sequence[Transform]) -> set[str]:

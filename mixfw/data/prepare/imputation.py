@@ -7,6 +7,7 @@ import numpy as np
 
 from mixfw.base.errors import InputError
 from mixfw.base.wording import listing
+from mixfw.data.prepare.constant_covariates import within_matched_sets
 from mixfw.data.prepare.non_detects import is_nearer_normal_logged
 from mixfw.data.prepare.prepared import Prepared
 from mixfw.data.prepare.transforms import limit_columns
@@ -149,4 +150,4 @@ def _completed(prepared: Prepared, columns: Mapping[str, Floats]) -> Prepared:
         if name in censored:
             drawn[name] = Column(name, np.where(gaps | prepared.censored[name].under, values, raw[name].values))
         raw[name] = replace(raw[name], values=np.where(gaps, values, raw[name].values))
-    return replace(prepared, raw=raw, drawn=drawn).learnt_on().within_matched_sets()
+    return within_matched_sets(replace(prepared, raw=raw, drawn=drawn).learnt_on())

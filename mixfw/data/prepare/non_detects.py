@@ -11,8 +11,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mixfw.numerics.arrays import Bools, Floats
-from mixfw.numerics.censored import standardised
 from mixfw.numerics.censored_columns import CensoredColumns, CensoredTable
+from mixfw.numerics.ranks import has_floor, standardised
 from mixfw.plugin.blocks import Block, Column
 
 SLICES = 32
@@ -42,14 +42,26 @@ def is_filled_by_laboratory(values: Floats) -> bool:
     return bool(is_pile and is_apart and lowest <= distinct[1] / distinct[0] <= highest)
 
 
-def prefilled_values(features: Block, names: Collection[str]) -> dict[str, float]:
-    """For those of the named features that `is_filled_by_laboratory`, the value of their non-detects."""
+def piles_at_lowest(features: Block, names: Collection[str]) -> tuple[dict[str, float], dict[str, float]]:
+    """The lowest value of the named features that `is_filled_by_laboratory`, and of the others that have a floor.
+
+    A floor at 0, or among whole numbers, is taken to be real.
+    """
+    filled: dict[str, float] = {}
+    floors: dict[str, float] = {}
     if features.holds_calls:
-        return {}
-    values, lowest = features.values, np.fmin.reduce(features.values, axis=1)
-    has_pile = (lowest > 0) & (np.sum(values == lowest[:, None], axis=1) >= SMALLEST_PILE)
-    piled = ((features.names[place], place) for place in np.flatnonzero(has_pile).tolist())
-    return {name: float(lowest[at]) for name, at in piled if name in names and is_filled_by_laboratory(values[at])}
+        return filled, floors
+    lowest = np.fmin.reduce(features.values, axis=1)
+    has_pile = (lowest != 0) & (np.sum(features.values == lowest[:, None], axis=1) >= SMALLEST_PILE)
+    for place in np.flatnonzero(has_pile).tolist():
+        name, values = features.names[place], features.values[place]
+        if name not in names:
+            continue
+        if is_filled_by_laboratory(values):
+            filled[name] = float(lowest[place])
+        elif has_floor(seen := values[~np.isnan(values)]) and (seen % 1).any():
+            floors[name] = float(lowest[place])
+    return filled, floors
 
 
 class Censoring(NamedTuple):

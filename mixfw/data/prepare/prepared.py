@@ -13,7 +13,7 @@ from mixfw.base.names import spelling
 from mixfw.base.wording import and_more_rows, listing
 from mixfw.data.assembly.matrices import FeatureMatrix
 from mixfw.data.prepare.checks import check_covariates, check_design, coded_outcome
-from mixfw.data.prepare.non_detects import Censoring, NonDetectModel, prefilled_values
+from mixfw.data.prepare.non_detects import Censoring, NonDetectModel, piles_at_lowest
 from mixfw.data.prepare.roles import Roles
 from mixfw.data.prepare.sharing import SharedColumns
 from mixfw.data.prepare.transforms import LearntTransform, applied_to_columns, kept_gaps, limit_columns, refuse_levels
@@ -22,7 +22,6 @@ from mixfw.data.provenance import FlowStep
 from mixfw.data.table import Table
 from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.designs import Strata
-from mixfw.numerics.matched import within_sets
 from mixfw.plugin import Block, Column, Problem, Transform
 from mixfw.plugin.options import FeatureFile
 from mixfw.plugin.transform import FillsNonDetects, MatrixTransform
@@ -74,6 +73,8 @@ class Prepared:
     """After a `MatrixTransform`, the features that it was given."""
     prefilled: Mapping[str, float] = field(default_factory=dict)
     """For each feature whose non-detects the laboratory filled in, the value that it gave them."""
+    floors: Mapping[str, float] = field(default_factory=dict)
+    """For each feature with a floor that may or may not be its limit of detection, that floor."""
     gaps: Mapping[str, Bools] = field(default_factory=dict)
     """Under `impute`, the rows that each column lacks. Until it is imputed, `raw` repeats a seen value there."""
     drawn: Mapping[str, Column] = field(default_factory=dict)
@@ -205,7 +206,8 @@ class Prepared:
         open_to_it = {*self.roles.names["features"]}.difference(as_measured, declared)
         if self.features_read or not open_to_it:  # after a `MatrixTransform`, a pile is no laboratory's
             return self
-        return replace(self, prefilled=prefilled_values(self.block(self.features), open_to_it))
+        prefilled, floors = piles_at_lowest(self.block(self.features), open_to_it)
+        return replace(self, prefilled=prefilled, floors=floors)
 
     def with_groups(self, groups: Column) -> Self:
         """With the non-detects filled in anew, at the level of each row's subgroup."""
@@ -330,31 +332,6 @@ class Prepared:
     def matched(self) -> Column | None:
         """Each row's matched set."""
         return next((key_column(self.table.cells(name), self.rows) for name in self.roles.names["matched"]), None)
-
-    def within_matched_sets(self) -> Self:
-        """Without the covariates that the sets were matched on, which the sets adjust for already."""
-        if not (matched := self.matched):
-            return self
-        sets, covariates = matched.values.astype(int), self.roles.names["covariates"]
-        shared = [name for name in covariates if not within_sets(self.column(name).values[:, None], sets).any()]
-        warnings = [
-            f"{name} has one value in each matched set, which adjusts for it, so it is no covariate." for name in shared
-        ]
-        outcome, *event = map(self.column, self.roles.names["outcome"])
-        if not event and len(np.unique(outcome.values)) == 2:
-            differing = np.unique(sets[within_sets(outcome.values[:, None], sets)[:, 0] != 0])
-            if alike := (total := len(np.unique(sets))) - len(differing):
-                warnings.append(
-                    f"In {alike:,} of the {total:,} matched sets, {outcome.name} is the same in all the rows used. "
-                    "Those sets add no evidence."
-                )
-        return replace(self.without_covariates(shared), warnings=self.warnings + warnings)
-
-    def without_constant_covariates(self) -> Self:
-        """With a warning for each."""
-        constant = [name for name in self.roles.names["covariates"] if np.ptp(self.column(name).values) == 0]
-        warnings = [*self.warnings, *(f"{name} has one value here, so it is no covariate." for name in constant)]
-        return replace(self.without_covariates(constant), warnings=warnings)
 
     def without_covariates(self, names: Collection[str]) -> Self:
         """With these columns no longer adjusted for."""

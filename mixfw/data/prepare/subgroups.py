@@ -9,6 +9,7 @@ import numpy as np
 from mixfw.base.errors import InputError
 from mixfw.base.wording import counted
 from mixfw.data.assembly.suspects import refuse_suspects
+from mixfw.data.prepare.constant_covariates import within_matched_sets, without_constant_covariates
 from mixfw.data.prepare.prepared import FEWEST_ROWS, Prepared
 from mixfw.data.provenance import FlowStep
 from mixfw.numerics.arrays import Ints
@@ -54,15 +55,9 @@ def subgroup(prepared: Prepared, by: str, level: str) -> Prepared:
     if prepared.non_detect_model and by not in prepared.roles.names["covariates"]:
         groups = Column(f"({by})", np.unique(everyone[prepared.rows], return_inverse=True)[1] * 1.0).as_factor()
         whole = prepared.with_groups(groups)
-    return (
-        replace(
-            _rows_of(whole, rows, by, level),
-            unobserved=prepared.unobserved[everyone[prepared.unobserved] == level],
-            warnings=prepared.warnings + warnings,
-        )
-        .without_constant_covariates()
-        .within_matched_sets()
-    )
+    unobserved = prepared.unobserved[everyone[prepared.unobserved] == level]
+    own = replace(_rows_of(whole, rows, by, level), unobserved=unobserved, warnings=prepared.warnings + warnings)
+    return within_matched_sets(without_constant_covariates(own))
 
 
 def _rows_of(prepared: Prepared, rows: Ints, by: str, level: str) -> Prepared:

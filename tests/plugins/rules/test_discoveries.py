@@ -1,5 +1,7 @@
 """The rules that know sets, against hand calculations and known truth."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,6 +19,7 @@ from mixfw.plugin import Capabilities, Context, Fitted, Method, evidence, variab
 from mixfw.plugin.discoveries import discoveries_sentence
 from mixfw.testing import check_error_rate, error_rates
 from mixfw_rules.discoveries import Conditional, CredibleSets
+from mixfw_rules.given_others import GivenOthers
 from problems import problem_of
 
 PAIR_AND_TRIO = [np.array(own) for own in ([0], [1], [2], [0, 1], [0, 1, 2])]
@@ -258,3 +261,38 @@ def test_the_short_way_for_many_rows_gives_the_same_tests(options, monkeypatch):
     monkeypatch.setattr("mixfw_rules.many_rows.MANY_ROWS", 0)
     monkeypatch.delattr("mixfw_rules.given_others._slopes")
     assert_allclose(mixfw.fit("qgcomp", frame, **data)["selection_p"], usual, rtol=1e-3)
+
+
+def with_floor(seed, rows=2000, correlation=0.8, floor=1):
+    """a acts through its true value, of which half are written as `floor` times the limit. b is its bystander."""
+    rng = np.random.default_rng(seed)
+    a, own, other, noise = rng.normal(size=(4, rows))
+    b = correlation * a + np.sqrt(1 - correlation**2) * own
+    return pd.DataFrame({"a": np.where(a < 0, floor, np.exp(a)), "b": b, "c": other, "y": a + noise})
+
+
+@pytest.mark.parametrize(
+    ("rows", "floor", "options"), [(2000, 1, {}), (2000, 0, {"shape": "any"}), (500, 0, {"variance": "larger"})]
+)
+def test_the_partner_of_a_feature_with_a_floor_has_uniform_p_values(rows, floor, options):
+    found = [
+        selection(Conditional(**options), problem_of(with_floor(seed, rows, floor=floor), "abc")) for seed in range(40)
+    ]
+    assert all(own["selected"][0] for own in found)
+    assert stats.kstest([float(own["selection_p"][1]) for own in found], "uniform").pvalue > 0.01
+
+
+def test_a_floor_costs_its_own_feature_nothing():
+    frame = with_floor(0, 300)
+    frame["y"] += np.random.default_rng(1).normal(size=300)
+    problem, alone = replace(problem_of(frame, "abc"), robust=False), [np.array([0])]
+    tests = GivenOthers(problem.regression(), list(problem.features), 1)
+    theirs = sm.OLS(frame["y"].to_numpy(), sm.add_constant(tests.terms.values)).fit()
+    assert theirs.tvalues[1] > 2
+    assert tests.statistics(alone).z[0, 0] == pytest.approx(theirs.tvalues[1], rel=0.03)
+
+
+def test_a_set_is_found_whose_floor_hides_what_its_twin_shows():
+    found = selection(Conditional(), problem_of(with_floor(0, 400, correlation=0.9999), "abc"))
+    assert found["signal"].values.tolist() == [1, 1, 0]
+    assert "what their floors may hide" in str(found["selected"].attrs)

@@ -131,6 +131,19 @@ def test_a_laboratorys_fill_is_reported_and_can_be_denied(planned):
         assert not plan.outcomes[0].analysis.non_detects
 
 
+def test_a_floor_at_the_limit_is_named_until_the_spec_says_what_it_is(planned):
+    frame = exposures(300)
+    files = {"cohort.csv": frame.assign(a=frame["a"].clip(LIMIT), c=frame["c"].mask(frame["c"] < 1, 0))}
+    plan = planned({}, files)
+    np.testing.assert_allclose(features_of(plan)[:, 0], files["cohort.csv"]["a"])
+    assert "the lowest value of a (1.3), which is taken as measured" in plan.outcomes[0].analysis.warnings[0]
+    assert not planned({"as_measured": "a"}, files).outcomes[0].analysis.warnings
+    flagged = {"derive": {"low": f"a <= {LIMIT}"}, "transform": [{"use": "lod", "columns": "a", "flag": "low"}]}
+    analysis = planned(flagged, files).outcomes[0].analysis
+    assert not analysis.warnings
+    assert analysis.limits["a"] == pytest.approx([LIMIT, LIMIT])
+
+
 @pytest.mark.parametrize(
     ("draw", "is_filled"),
     [
