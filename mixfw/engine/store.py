@@ -7,9 +7,11 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+import h5netcdf
 import h5py
 import numpy as np
 import xarray as xr
+from xarray.backends import H5NetCDFStore
 
 from mixfw.base.errors import FitError, InputError
 from mixfw.data.provenance import Analysis, AppliedTransform, FlowStep, RunRecord, labels_of_outcomes
@@ -90,18 +92,18 @@ def make_storable(group: xr.DataTree) -> None:
 
 def as_bytes(tree: xr.DataTree) -> bytes:
     """The tree as a netCDF4 file. It is made in memory, since HDF5 does not survive a full disk."""
-    file = io.BytesIO()
-    # With its inherited coordinates written out, a child group such as `posterior` opens on its own. The labels go
-    # first: writing them after a group's variables takes a time that grows as the square of those.
-    labels = tree.map_over_datasets(
-        lambda dataset: xr.Dataset(coords={dim: dataset[dim].variable for dim in dataset.indexes})
-    )
-    labels.to_netcdf(file, engine="h5netcdf", write_inherited_coords=True)
-    rest = tree.drop_nodes(TABLE, errors="ignore")
-    rest.to_netcdf(file, mode="a", engine="h5netcdf", write_inherited_coords=True)
+    content = io.BytesIO()
+    with h5netcdf.File(content, "w") as file:  # `to_netcdf` would import Dask's scheduler, wherever that is installed
+        for node in tree.subtree:
+            # With its inherited coordinates written out, a child group such as `posterior` opens on its own. The labels
+            # go first: writing them after a group's variables takes a time that grows as the square of those.
+            group, dataset = H5NetCDFStore(file, node.path, mode="w"), node.to_dataset(inherit=True)
+            xr.Dataset(coords={dim: dataset[dim].variable for dim in dataset.indexes}).dump_to_store(group)
+            if node.path != f"/{TABLE}":
+                dataset.dump_to_store(group)
     if TABLE in tree.children:
-        _save_columns(tree.children[TABLE].to_dataset(), file)
-    return file.getvalue()
+        _save_columns(tree.children[TABLE].to_dataset(), content)
+    return content.getvalue()
 
 
 def _save_columns(table: xr.Dataset, content: io.BytesIO) -> None:

@@ -161,17 +161,15 @@ class CrossProducts:
         if len(values) < 8 or self.left.size * self.right.shape[1] > LARGEST_TABLE:
             return np.stack([(self.left.T * row) @ self.right for row in values])
         products, place = self._table
-        return (values @ products.T)[:, place]
+        return (products @ values.T).T[:, place]
 
     @cached_property
     def _table(self) -> tuple[Floats, Ints]:
         """Each distinct product of two columns, so that all fits take one matrix product, and where it belongs."""
-        i, j = np.indices((self.left.shape[1], self.right.shape[1]))
-        if self.left is self.right:
-            i, j = np.minimum(i, j), np.maximum(i, j)
-        _, first, place = np.unique(i * i.size + j, return_index=True, return_inverse=True)
         left, right = np.ascontiguousarray(self.left.T), np.ascontiguousarray(self.right.T)
-        products = np.empty((len(first), len(self.left)))
-        for product, own, other in zip(products, i.flat[first], j.flat[first], strict=True):
-            np.multiply(left[own], right[other], out=product)
-        return products, place.reshape(i.shape)
+        is_formed = np.ones((len(left), len(right)), dtype=bool)
+        is_formed = np.tril(is_formed) if self.left is self.right else is_formed
+        place, products = is_formed.cumsum().reshape(is_formed.shape) - 1, np.empty((is_formed.sum(), len(self.left)))
+        for column, first, count in zip(left, place[:, 0], is_formed.sum(axis=1), strict=True):
+            np.multiply(column, right[:count], out=products[first : first + count])
+        return products, np.where(is_formed, place, place.T) if self.left is self.right else place

@@ -2,7 +2,9 @@
 
 import gc
 import io
+import os
 import warnings
+import zlib
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -11,6 +13,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 import pandas as pd
+import PIL.Image
 from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import QuadMesh
@@ -43,6 +46,7 @@ STYLE: dict[Any, Any] = {
     "figure.autolayout": False,
     "figure.constrained_layout.use": False,
     "savefig.bbox": None,
+    "savefig.transparent": False,
     "pdf.fonttype": 42,
 }
 MISSING_GLYPHS = "The figures' font lacks some characters of the names. Give those columns `labels` in another script."
@@ -50,7 +54,7 @@ MISSING_GLYPHS = "The figures' font lacks some characters of the names. Give tho
 SHORT_TICK, LONGEST_TICK = 12, 42
 CHARACTER_INCHES = 0.065
 FEW_DECADES, MOST_LOG_TICKS = 300, 8
-MOST_VECTOR_MARKS = 2000
+MOST_VECTOR_MARKS = 3000
 """More points or cells than this go into the PDF as a picture. The text and the axes stay editable."""
 
 TEXT_COLUMNS = ("panel", "x_axis", "y_axis", "series", "mark", "x_name", "y_name")
@@ -119,7 +123,7 @@ def draw_images(drawings: Iterable[Drawing]) -> tuple[list[Image], list[str]]:
 
 def _image(plot: Plot, drawing: Drawing) -> Image:
     figure = plot.figure
-    FigureCanvasAgg(figure)
+    canvas = FigureCanvasAgg(figure)
     data = figure_data(figure) if plot.data is None else plot.data
     finish(figure)
     width, height = figure.get_size_inches()
@@ -128,16 +132,23 @@ def _image(plot: Plot, drawing: Drawing) -> Image:
         data = None if data is None else data.assign(caveats=drawing.stamp)
         figure.text(0.005, -STAMP_INCHES / 2 / height, drawing.stamp, color=STAMP_COLOUR, size="small", va="center")
         saving["bbox_inches"] = Bbox.from_extents(0, -STAMP_INCHES, width, height)
-    png = _saved(figure, format="png", pil_kwargs={"compress_level": 1}, **saving)
-    pdf = _saved(figure, format="pdf", metadata={"CreationDate": None}, **saving)
+    png, pdf = _png(canvas, **saving), _pdf(figure, **saving)
     place = drawing.stem if drawing.place is None else drawing.place
     stem = f"{drawing.stem}_{plot.name}"
     return Image(place, plot.name, stem, plot.caption, plot.row_level, width, png, pdf, data, plot.is_diagnostic)
 
 
-def _saved(figure: Figure, **options: Any) -> bytes:
+def _png(canvas: FigureCanvasAgg, **options: Any) -> bytes:
+    """Without transparency, which many journals refuse. Run-length coding suits figures, and is the quickest."""
+    canvas.print_figure(os.devnull, format="rgba", **options)  # it leaves the pixels on the canvas
+    picture, file = PIL.Image.fromarray(np.asarray(canvas.renderer.buffer_rgba())).convert("RGB"), io.BytesIO()
+    picture.save(file, "png", dpi=(DOTS_PER_INCH, DOTS_PER_INCH), compress_level=1, compress_type=zlib.Z_RLE)
+    return file.getvalue()
+
+
+def _pdf(figure: Figure, **options: Any) -> bytes:
     file = io.BytesIO()
-    figure.savefig(file, **options)
+    figure.savefig(file, format="pdf", metadata={"CreationDate": None}, **options)
     return file.getvalue()
 
 

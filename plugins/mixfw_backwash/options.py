@@ -45,10 +45,9 @@ def installed_factor_analyses() -> tuple[list[tuple[str, str, FactorAnalysis]], 
 class FactorEntry(BaseModel):
     """A factor analysis. The other keys are its own options."""
 
-    model_config = ConfigDict(frozen=True, extra="allow", use_attribute_docstrings=True)
+    model_config = ConfigDict(frozen=True, extra="allow", defer_build=True)
 
-    use: str | SkipJsonSchema[FactorAnalysis]
-    """Its name."""
+    use: str | SkipJsonSchema[FactorAnalysis] = Field(description="Its name.")
 
     @property
     def name(self) -> str:
