@@ -81,16 +81,16 @@ def _sparse(entries: Sequence[tuple[Floats | float, Ints, Ints]], shape: tuple[i
 class Hazards:
     """The partial likelihood at one linear predictor. Its arrays are columns, shifted so that the largest eta is 0.
 
-    Without matched sets, `eta` may be (row, fit). `scores`, `means` and `curvature` then have a column for each fit.
+    `eta` may be (row, fit). `values`, `scores`, `means` and `curvature` then have an entry or a column for each fit.
     """
 
     def __init__(self, sets: RiskSets, eta: Floats, weights: Floats) -> None:
         self.sets, self.weights, self.shift = sets, weights[:, None], eta.max(axis=0)
         self.eta = eta.reshape(len(eta), -1) - self.shift
         if sets.matched is not None:  # the sets' sums are differences, so all must be of one size
-            highest = np.full(sets.matched.max() + 1, -np.inf)
+            highest = np.full((sets.matched.max() + 1, *eta.shape[1:]), -np.inf)
             np.maximum.at(highest, sets.matched, eta)
-            self.eta = (eta - highest[sets.matched])[:, None]
+            self.eta = (eta - highest[sets.matched]).reshape(len(eta), -1)
         self.risk = self.weights * np.exp(self.eta)
         self.total = sets.over_rows(self.risk)
         self._count_events(self.weights[sets.events])
@@ -109,7 +109,12 @@ class Hazards:
     @property
     def value(self) -> float:
         """The log partial likelihood: over the events, the sum of w (eta - log of the risk set's sum of w e^eta)."""
-        return float(np.sum(self.observed * self.eta[self.sets.events] - self.event_weight * np.log(self.total)))
+        return self.values.item()
+
+    @property
+    def values(self) -> Floats:
+        """`value` for each fit."""
+        return np.sum(self.observed * self.eta[self.sets.events] - self.event_weight * np.log(self.total), axis=0)
 
     @property
     def score(self) -> Floats:

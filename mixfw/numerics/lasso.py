@@ -22,7 +22,7 @@ ROUNDING = 1e-10
 TOLERANCE = 1e-12
 """A fit has converged when no step of a sweep changes the fitted values by this share of the outcome's variance."""
 MOST_SWEEPS = 100_000
-TERMS_PER_WAIT = 12
+TERMS_PER_WAIT = 20
 """Newton's step costs about a sweep for every so many terms, and waits for as many sweeps."""
 SHUFFLE_ABOVE = 40
 """Over many terms that share a factor, sweeps in one order crawl, and shuffled ones do not (Lee and Wright, 2019)."""
@@ -231,35 +231,19 @@ def _shuffle(order: Ints, state: int) -> int:
 @compiled
 def _leap(gram: Floats, pull: Floats, coef: Floats, penalty: float, absolute: Floats, squared: Floats) -> None:
     """Newton's step on the terms that are not 0, as far as their signs hold. Sweeps alone crawl if they correlate."""
-    active, count = np.empty(len(coef), np.int64), 0
-    for j in range(len(coef)):
-        if coef[j] != 0:
-            active[count] = j
-            count += 1
-    system, step = np.empty((count, count)), np.empty(count)
-    for row in range(count):
-        j = active[row]
-        for column in range(count):
-            system[row, column] = gram[j, active[column]]
-        system[row, row] += penalty * squared[j]
-        step[row] = pull[j] - penalty * ((absolute[j] if coef[j] > 0 else -absolute[j]) + squared[j] * coef[j])
-    for pivot in range(count):
-        if system[pivot, pivot] <= ROUNDING * gram[active[pivot], active[pivot]]:
-            system[pivot, pivot] = np.inf  # it repeats earlier terms, and so stays where it is
-        for row in range(pivot + 1, count):
-            ratio = system[pivot, row] / system[pivot, pivot]
-            step[row] -= ratio * step[pivot]
-            for column in range(row, count):
-                system[row, column] -= ratio * system[pivot, column]
-    share = 1.0
-    for row in range(count - 1, -1, -1):
-        for column in range(row + 1, count):
-            step[row] -= system[row, column] * step[column]
-        step[row] /= system[row, row]
-        if absolute[active[row]] > 0 and step[row] * coef[active[row]] < 0:
-            share = min(share, -coef[active[row]] / step[row])
-    for row in range(count):
-        _move(gram, pull, coef, active[row], coef[active[row]] + share * step[row])
+    active = np.flatnonzero(coef)
+    system, slopes = np.empty((len(active), len(active))), np.empty(len(active))
+    for row, j in enumerate(active):
+        for column, k in enumerate(active):
+            system[row, column] = gram[j, k]
+        system[row, row] += penalty * squared[j] + ROUNDING * gram[j, j]  # some terms may repeat others
+        slopes[row] = pull[j] - penalty * (np.sign(coef[j]) * absolute[j] + squared[j] * coef[j])
+    step, share = np.linalg.solve(system.T, slopes), 1.0
+    for row, j in enumerate(active):
+        if absolute[j] > 0 and step[row] * coef[j] < 0:
+            share = min(share, -coef[j] / step[row])
+    for row, j in enumerate(active):
+        _move(gram, pull, coef, j, coef[j] + share * step[row])
 
 
 @compiled

@@ -86,7 +86,7 @@ class CoxLoss:
         return 2 * (self._shortfall(eta) - (1 - share) * others._shortfall(eta[:, rest])) / share
 
     def _shortfall(self, eta: Floats) -> Floats:
-        return self.saturated - np.array([self(each).value for each in eta])
+        return self.saturated - Hazards(self.sets, (eta + self.regression.offset).T, self.shares).values
 
 
 def loss_for(regression: Regression) -> GlmLoss | CoxLoss:

@@ -153,7 +153,7 @@ class NewtonNet:
         pull = self._pull(solution)
         for place, penalty in enumerate(penalties):
             before = penalties[max(place - 1, 0)]
-            if place > 1 and not self.quadratic:
+            if place > 1:
                 stride = (penalty - before) / (before - penalties[place - 2])
                 solution, earlier = self._continued(earlier, solution, stride), solution
             else:
