@@ -27,10 +27,11 @@ class NearSlopes(NamedTuple):
 
     value: Floats
     variance: Floats
+    df: Floats
     hazards_p: Floats
     spread: Floats
     reach: Floats
-    """How far the column's furthest value lies from its mean."""
+    """How far the column's furthest value lies from its mean. It is needed only where the outcome has events."""
 
 
 def suits_shortcut(regression: Regression) -> bool:
@@ -58,7 +59,7 @@ class NearNull:
             array.astype(self.model.dtype)
             for array in (whitening @ terms, whitening @ curved, null.score[0], null.diagonal[0], eta)
         )
-        self.shares = np.full(rows, 1 / rows)
+        self.shares, self.itemsize = np.full(rows, 1 / rows), self.eta.itemsize
         self.information = float(self.diagonal.sum())
 
     def __call__(self, columns: Floats) -> NearSlopes:
@@ -72,6 +73,7 @@ class NearNull:
             found = NearSlopes(
                 value=np.full(len(columns), np.nan),
                 variance=np.full(len(columns), np.nan),
+                df=np.full(len(columns), np.inf),
                 hazards_p=np.full(len(columns), np.nan),
                 spread=np.sqrt(_dot(centred, centred) / centred.shape[1]),
                 reach=np.maximum(centred.max(axis=1), -centred.min(axis=1)),

@@ -15,6 +15,7 @@ from mixfw.numerics.glm import information_roots
 from mixfw.numerics.jackknife import MANY_DF, Jackknife, Units, at_least, exact_df, inflation, rough_df
 from mixfw.numerics.likelihood import NoMaximum
 from mixfw.numerics.linear import ALIASED
+from mixfw.numerics.linear_scan import LinearScan, suits_linear_scan
 from mixfw.numerics.matched import within_sets
 from mixfw.numerics.near_null import NearNull, suits_shortcut
 from mixfw.numerics.newton import Surface, held_at_ceiling, maximise
@@ -62,12 +63,12 @@ class OneAtATime:
 
     The solvers get each column with the regression's terms regressed out, and with a weighted mean square of 1.
     That changes a slope only by its scale, and leaves the optimiser a round surface. With `shortcut`, the columns
-    that `NearNull` can serve go to it, and their standard errors are then right to about three digits.
+    that `NearNull` or `LinearScan` can serve go there. Their standard errors are then right to about three digits.
     """
 
     def __init__(self, regression: Regression, shortcut: bool = False) -> None:
-        self._near = NearNull(regression) if shortcut and suits_shortcut(regression) else None
-        self.batch = NEAR_BATCH_BYTES // self._near.eta.itemsize if self._near else BATCH
+        self._near = _shortcut_for(regression) if shortcut else None
+        self.batch = NEAR_BATCH_BYTES // self._near.itemsize if self._near else BATCH
         """The cells that one call handles fastest."""
         sampling, design = regression.sampling, regression.columns
         self._predictors, self._events = regression.roles.count("mean"), regression.count_events()
@@ -91,11 +92,11 @@ class OneAtATime:
         if self._near is None:
             return self._in_full(columns)
         near, found = self._near(columns), Slopes.unknown(len(columns), 1)
-        found.value[:, 0], found.covariance[:, 0, 0], found.df[:] = near.value, near.variance, np.inf
+        found.value[:, 0], found.covariance[:, 0, 0], found.df[:, 0] = near.value, near.variance, near.df
         found.hazards_p[:], found.spread[:] = near.hazards_p, near.spread
         left = np.isnan(near.value)
         # A share f of carriers lie at least spread / sqrt(f) from the other rows.
-        if (doubtful := near.spread**2 * self._events < FEW_EVENTS_PER_SLOPE * (2 * near.reach) ** 2).any():
+        if (doubtful := near.spread**2 < FEW_EVENTS_PER_SLOPE / self._events * (2 * near.reach) ** 2).any():
             left[doubtful] |= self._is_rare(columns[doubtful])
         if left.any():
             for whole, part in zip(found, self._in_full(columns[left]), strict=True):
@@ -128,6 +129,12 @@ class OneAtATime:
         if self._sets is not None:
             values = within_sets(values.T, self._sets, self._shares).T
         return values - values @ self._onto @ self._back
+
+
+def _shortcut_for(regression: Regression) -> NearNull | LinearScan | None:
+    if suits_linear_scan(regression):
+        return LinearScan(regression)
+    return NearNull(regression) if suits_shortcut(regression) else None
 
 
 class _Refits:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from mixfw.numerics.linear_scan import LinearScan
 from mixfw.numerics.near_null import NearNull, suits_shortcut
 from mixfw.numerics.slopes import OneAtATime
 from mixfw.plugin import Block, Column, Problem
@@ -31,6 +32,8 @@ def regression_and_columns(family, covariates=3, late_entry=False):
         outcome = np.ceil(20 * rng.exponential(np.exp(-eta)))
         roles["event"] = Column("event", 1.0 * (rng.random(ROWS) < 0.6))
         roles |= {"entry": Column("entry", outcome * rng.uniform(0, 0.5, ROWS))} if late_entry else {}
+    elif family == "gaussian":
+        outcome, roles["robust"] = 1e4 + eta + rng.normal(size=ROWS) * (1 + columns[1]), True
     else:
         outcome = 1.0 * (rng.logistic(size=ROWS) < eta if family == "binomial" else rng.poisson(np.exp(eta / 3)))
     adjusted = tuple(Column(f"z{place}", z[place]) for place in range(covariates))
@@ -59,3 +62,17 @@ def test_covariates_that_need_the_penalty_rule_it_out():
     without_events = 1.0 * ((regression.outcome == 0) & (np.arange(ROWS) < 5))
     assert suits_shortcut(regression)
     assert not suits_shortcut(regression.adding(without_events, ["rare level"]))
+
+
+@pytest.mark.parametrize("covariates", [0, 3])
+def test_least_squares_in_single_precision_agrees_with_whole_fits_to_four_digits(covariates):
+    regression, columns = regression_and_columns("gaussian", covariates)
+    columns = np.vstack([columns, regression.outcome - regression.offset, 1e-12 * columns[0], 1e25 * columns[0]])
+    whole, quick = (OneAtATime(regression, shortcut)(columns) for shortcut in (False, True))
+    se = np.sqrt(whole.covariance[:, 0])
+    assert np.isfinite(LinearScan(regression)(columns).value).mean() > 0.6
+    assert_allclose(quick.value / se, whole.value / se, atol=1e-4)
+    assert_allclose(np.sqrt(quick.covariance[:, 0]), se, rtol=1e-4)
+    assert_allclose(quick.df, whole.df, rtol=1e-4)
+    assert_allclose(quick.spread, whole.spread, rtol=1e-5)
+    assert_array_equal(quick.aliased, whole.aliased)
