@@ -243,7 +243,7 @@ def _leap(gram: Floats, pull: Floats, coef: Floats, penalty: float, absolute: Fl
         if absolute[j] > 0 and step[row] * coef[j] < 0:
             share = min(share, -coef[j] / step[row])
     for row, j in enumerate(active):
-        _move(gram, pull, coef, j, coef[j] + share * step[row])
+        _move(gram, pull, coef, int(j), coef[j] + share * step[row])
 
 
 @compiled

@@ -33,7 +33,7 @@ def add_tree(bins: Ints, order: Ints, residual: Floats, gains: Floats, depth: in
 
     `bins` is (column, row), and `order` lists each column's rows from its lowest bin up.
     """
-    node = np.zeros(len(residual), np.int64)
+    node = np.zeros(len(residual), np.uint32)
     for level in range(depth):
         total, size = _sums(node, residual, 2**level)
         column, last_on_left, gain = _best_splits(bins, order, residual, node, total, size)
@@ -47,9 +47,9 @@ def add_tree(bins: Ints, order: Ints, residual: Floats, gains: Floats, depth: in
 
 
 @compiled
-def _sums(node: Ints, residual: Floats, nodes: int) -> tuple[Floats, Floats]:
+def _sums(node: Ints, residual: Floats, nodes: int) -> tuple[Floats, Ints]:
     """Each node's sum of residuals, and its number of rows."""
-    total, size = np.zeros(nodes), np.zeros(nodes)
+    total, size = np.zeros(nodes), np.zeros(nodes, np.uint64)
     for row, own in enumerate(node):
         total[own] += residual[row]
         size[own] += 1
@@ -58,7 +58,7 @@ def _sums(node: Ints, residual: Floats, nodes: int) -> tuple[Floats, Floats]:
 
 @compiled
 def _best_splits(
-    bins: Ints, order: Ints, residual: Floats, node: Ints, total: Floats, size: Floats
+    bins: Ints, order: Ints, residual: Floats, node: Ints, total: Floats, size: Ints
 ) -> tuple[Ints, Ints, Floats]:
     """For each node: the column to split on, the highest bin that goes left, and the gain.
 
@@ -67,16 +67,16 @@ def _best_splits(
     nodes, unsplit = len(total), total**2 / (size + 1)
     best_column, best_bin = np.full(nodes, NO_SPLIT), np.zeros(nodes, np.int64)
     best = (unsplit + LEAST_GAIN).astype(np.float32)
-    for column in range(len(bins)):
-        left, on_left, last_bin = np.zeros(nodes), np.zeros(nodes), np.full(nodes, bins[column, order[column, -1]])
+    inverse = 1 / np.arange(1, len(node) + 2)
+    left, on_left, last_bin = np.empty(nodes), np.empty(nodes, np.uint64), np.empty(nodes, bins.dtype)
+    for column, own_bins in enumerate(bins):
+        left[:], on_left[:], last_bin[:] = 0, 0, own_bins[order[column, -1]]
         for row in order[column]:
-            own = node[row]
-            if bins[column, row] > last_bin[own]:
-                right = total[own] - left[own]
-                split = np.float32(left[own] ** 2 / (on_left[own] + 1) + right**2 / (size[own] - on_left[own] + 1))
-                if split > best[own]:
-                    best[own], best_column[own], best_bin[own] = split, column, last_bin[own]
-            left[own] += residual[row]
-            on_left[own] += 1
-            last_bin[own] = bins[column, row]
+            own, its_bin, its_residual = node[row], own_bins[row], residual[row]
+            before, count, last = left[own], on_left[own], last_bin[own]
+            left[own], on_left[own], last_bin[own] = before + its_residual, count + np.uint64(1), its_bin
+            split = np.float32(before**2 * inverse[count] + (total[own] - before) ** 2 * inverse[size[own] - count])
+            # One rare branch: a second, on whether a bin ends here, would often be mispredicted.
+            if split * np.float32(its_bin > last) > best[own]:
+                best[own], best_column[own], best_bin[own] = split, column, last
     return best_column, best_bin, best - unsplit
