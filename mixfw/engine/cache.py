@@ -128,6 +128,8 @@ class Cache:
             return [ascii(value.tolist())]
         if isinstance(value, Mapping):
             return list(value.items())
+        if isinstance(value, list | tuple) and all(type(item) is str for item in value):
+            return [ascii(value)]
         if isinstance(value, Sequence | Iterator):
             return value
         return [uuid.uuid4().hex]  # such as a function given from Python, of which nothing shows a change

@@ -29,18 +29,19 @@ Predictor = Callable[[Problem, Problem, Context], Floats | None]
 
 def compare(results: Mapping[str, xr.Dataset], truth: xr.Dataset | None = None) -> xr.Dataset:
     """The group `comparison`, from each method's result by its name. With `truth` it counts hits and misses."""
-    fitted = list(results.values())
+    fitted = [result.variables for result in results.values()]
     by_feature = {
         name: variable(("model", "feature"), [result[name].values for result in fitted], MEANINGS[name])
         for name in ("score", "sign", "selected", "signal")
     }
     rank = pd.DataFrame(by_feature["score"].values).rank(axis=1, ascending=False, method="min").to_numpy(copy=True)
-    for own, result in zip(rank, fitted, strict=True):
-        own[own == 1] = pd.Series(tie_breaks(result)[own == 1]).rank(ascending=False, method="min")
+    for own, result in zip(rank, results.values(), strict=True):
+        if np.count_nonzero(is_first := own == 1) > 1:
+            own[is_first] = pd.Series(tie_breaks(result)[is_first]).rank(ascending=False, method="min")
     variables = {
         **by_feature,
         "rank": variable(("model", "feature"), rank, "rank of the score within its model; 1 is strongest"),
-        "votes": variable("feature", by_feature["selected"].sum("model"), "models that selected the feature"),
+        "votes": variable("feature", by_feature["selected"].values.sum(axis=0), "models that selected the feature"),
     }
     absent = np.full(len(JOINT_PERCENTILES), np.nan)
     for name in JOINT_VARIABLES:
@@ -53,7 +54,7 @@ def compare(results: Mapping[str, xr.Dataset], truth: xr.Dataset | None = None) 
         "feature": fitted[0]["feature"].values,
         "percentile": list(JOINT_PERCENTILES),
         "kind": ("model", [result["score"].attrs["kind"] for result in fitted]),
-        "caveats": ("model", [", ".join(caveats_of(result)) for result in fitted]),
+        "caveats": ("model", [", ".join(caveats_of(result)) for result in results.values()]),
         "scale": ("model", [result["joint"].attrs["scale"] if "joint" in result else "" for result in fitted]),
     }
     return xr.Dataset(variables, coords)

@@ -4,9 +4,10 @@ Stacking pads arrays, widens types and merges attributes. The group's attribute 
 """
 
 import json
-from collections.abc import Hashable, Mapping
+import operator
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,11 @@ class _Axis:
     size: int
     labels: xr.Variable | None
     positions: Mapping[str, Ints]
+
+    @cached_property
+    def is_common(self) -> bool:
+        """Whether each outcome that has the dimension has all of it, in order."""
+        return all(np.array_equal(own, np.arange(self.size)) for own in self.positions.values())
 
 
 def stack(groups: Mapping[str, xr.DataTree], order: Mapping[str, list[str]] | None = None) -> xr.DataTree:
@@ -93,7 +99,7 @@ def _axis(dim: Hashable, datasets: Mapping[str, xr.Dataset], first: list[str]) -
     if not all(dim in dataset.indexes for dataset in having.values()):
         positions = {outcome: np.arange(dataset.sizes[dim]) for outcome, dataset in having.items()}
         return _Axis(max(map(len, positions.values())), None, positions)
-    own = {outcome: dataset[dim].values for outcome, dataset in having.items()}
+    own = {outcome: dataset.variables[dim].values for outcome, dataset in having.items()}
     labels = np.concatenate([np.array(first), *own.values()] if first else list(own.values()))
     owner = np.repeat(np.arange(-1, len(own)), [len(first), *map(len, own.values())])
     # A label that one outcome repeats takes a place for each time.
@@ -102,7 +108,7 @@ def _axis(dim: Hashable, datasets: Mapping[str, xr.Dataset], first: list[str]) -
     ascending = labels.dtype.kind in "iuf" and all((np.diff(values) > 0).all() for values in own.values())
     places = table.groupby(["label", "copy"], sort=ascending, dropna=False).ngroup().to_numpy()
     shared = labels[np.unique(places, return_index=True)[1]]
-    attrs = _merged({outcome: dataset[dim].attrs for outcome, dataset in having.items()})
+    attrs = _merged({outcome: dataset.variables[dim].attrs for outcome, dataset in having.items()})
     positions = {outcome: places[owner == index] for index, outcome in enumerate(own)}
     return _Axis(len(shared), xr.Variable((dim,), shared, attrs), positions)
 
@@ -122,18 +128,22 @@ def _stacked(
     values = np.full((len(outcomes), *shape), gap, dtype)
     shared = np.full((1, *shape), gap, dtype)
     # A variable that lacks a dimension for one outcome is repeated along it.
-    places = {
-        outcome: np.ix_(np.arange(1), *(axes[dim].positions.get(outcome, np.arange(axes[dim].size)) for dim in dims))
-        for outcome in own
-    }
+    places = {outcome: _places([axes[dim] for dim in dims], outcome) for outcome in own}
     rows = {outcome: values[index : index + 1] for index, outcome in enumerate(outcomes)}
     for outcome, array in own.items():
-        aligned = array.transpose(*dims, missing_dims="ignore").values.reshape([array.sizes.get(d, 1) for d in dims])
-        rows[outcome][places[outcome]] = shared[places[outcome]] = aligned
+        aligned = array if array.dims == dims else array.set_dims(dims)
+        rows[outcome][places[outcome]] = shared[places[outcome]] = aligned.values
     attrs = _merged({outcome: array.attrs for outcome, array in own.items()})
     if may_share and all(np.array_equal(rows[outcome][at], shared[at]) for outcome, at in places.items()):
         return xr.Variable(dims, shared[0], attrs)
     return xr.Variable((OUTCOME, *dims), values, attrs).transpose(*(dim for dim in SAMPLING_DIMS if dim in dims), ...)
+
+
+def _places(axes: Sequence[_Axis], outcome: str) -> Any:
+    """An index for the outcome's own entries, in an array with a first axis of length 1 and then these."""
+    if all(axis.is_common for axis in axes):
+        return ...
+    return np.ix_(np.arange(1), *(axis.positions.get(outcome, np.arange(axis.size)) for axis in axes))
 
 
 def _merged(attrs: Mapping[str, Attrs]) -> Attrs:
@@ -142,7 +152,8 @@ def _merged(attrs: Mapping[str, Attrs]) -> Attrs:
     for key in dict.fromkeys(key for own in attrs.values() for key in own):
         values = {outcome: own[key] for outcome, own in attrs.items() if key in own}
         first = next(iter(values.values()))
-        if len(values) == len(attrs) and all(np.array_equal(value, first) for value in values.values()):
+        is_same = operator.eq if isinstance(first, str) else np.array_equal
+        if len(values) == len(attrs) and all(is_same(value, first) for value in values.values()):
             merged[key] = first
         elif key == "warnings":
             listed = [f"{outcome}: {message}" for outcome, text in values.items() for message in json.loads(text)]
@@ -153,7 +164,7 @@ def _merged(attrs: Mapping[str, Attrs]) -> Attrs:
 
 
 def _layout(own: xr.Dataset, stacked: xr.Dataset, axes: Mapping[Hashable, _Axis], outcome: str) -> dict[str, Any]:
-    positions = {dim: axes[dim].positions[outcome] for dim in own.dims}
+    positions = {dim: axes[dim].positions[outcome] for dim in own.dims if not axes[dim].is_common}
     return {
         "attrs": own.attrs,
         "lacks": [name for name in stacked.variables if name not in own.variables],

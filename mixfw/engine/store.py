@@ -85,9 +85,13 @@ def make_storable(group: xr.DataTree) -> None:
             if "/" in str(name) or not (array.dtype.kind in "biufUM" or is_text):
                 raise FitError(f"its variable {name!r} cannot be stored. Use numbers or text, and no '/' in the name.")
         for attrs in (node.attrs, *(array.attrs for array in node.variables.values())):
-            if unfit := [key for key, value in attrs.items() if np.asarray(value).dtype.kind not in "iufU"]:
+            if unfit := [key for key, value in attrs.items() if not _is_numbers_or_text(value)]:
                 raise FitError(f"its attribute {unfit[0]!r} cannot be stored. Use numbers or text.")
             attrs.update({key: str(value) for key, value in attrs.items() if isinstance(value, Family)})
+
+
+def _is_numbers_or_text(value: Any) -> bool:
+    return isinstance(value, str) or np.asarray(value).dtype.kind in "iufU"
 
 
 def as_bytes(tree: xr.DataTree) -> bytes:

@@ -235,20 +235,21 @@ def caveats_of(result: xr.Dataset) -> list[str]:
 
 def conform(result: xr.Dataset, features: list[str]) -> None:
     """Check a result as it leaves its plugin."""
-    for name, array in result.variables.items():
+    variables = result.variables
+    for name, array in variables.items():
         if array.attrs.get("pool", "mean") not in get_args(Pool):
             raise FitError(f"its variable {name} must pool by one of {listing(get_args(Pool))}.")
     expected = {"score": "feature", "sign": "feature"}
-    if "joint" in result:
+    if "joint" in variables:
         expected |= dict.fromkeys(JOINT_VARIABLES, "percentile")
     for name, dim in expected.items():
-        if name not in result or result[name].dims != (dim,):
+        if name not in variables or variables[name].dims != (dim,):
             raise FitError(f"its result must hold {name}({dim}).")
-    if result["feature"].values.tolist() != features:
+    if "feature" not in variables or variables["feature"].values.tolist() != features:
         raise FitError("its result must label `feature` with the problem's feature names, in order.")
-    if not np.isin(result["sign"], (-1, 0, 1)).all():
+    if not np.isin(variables["sign"].values, (-1, 0, 1)).all():
         raise FitError("its `sign` must be -1, 0 or +1.")
-    if "joint" in result and (
-        tuple(result["percentile"].values) != JOINT_PERCENTILES or "scale" not in result["joint"].attrs
+    if "joint" in variables and (
+        tuple(result["percentile"].values) != JOINT_PERCENTILES or "scale" not in variables["joint"].attrs
     ):
         raise FitError(f"its `joint` must name its scale and stand at the percentiles {JOINT_PERCENTILES}.")

@@ -146,7 +146,7 @@ class Conditional(DiscoveryRule):
     def _tests(self, table: Problem) -> GivenOthers:
         side = {"both": 0, "positive": 1, "negative": -1}[self.direction]
         kinds = 2 if self.shape == "any" else 1
-        return GivenOthers(table.regression(), list(table.features), kinds, self.variance == "larger", side)
+        return GivenOthers(table.regression(), table.features, kinds, self.variance == "larger", side)
 
     def _p_values(
         self, statistics: Sequence[Statistics], candidates: Sequence[Ints], correlations: Floats, sign: Ints

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import special
@@ -24,7 +25,7 @@ from mixfw.numerics.matched import within_sets
 from mixfw.numerics.ranks import LINE, RAW, ROWS_PER_TERM, curve_terms, has_floor, standardised
 from mixfw.numerics.regression import Regression
 from mixfw.numerics.wald import SMALLEST_P, Coefficients, Estimate, all_zero_p, combine, normal_score
-from mixfw.plugin import Column
+from mixfw.plugin import Block, Column
 from mixfw_rules.floors import as_if_left_out, floor_terms, precision_of
 from mixfw_rules.many_rows import slopes_in_many_rows
 
@@ -37,6 +38,7 @@ FLOOR = RAW + 1
 """The kind of the `floor_terms`."""
 MAY_ACT = 2
 """A floor is adjusted for if the |z| of its feature, or of a set with it, is over this. Otherwise it hides little."""
+MOST_CELLS_KEPT = 10**7
 NOTHING_LEFT = 1e-6
 """A term that others explain but for this share of its variance cannot be tested."""
 
@@ -86,11 +88,17 @@ class FeatureTerms:
     kind: Ints
 
     @classmethod
-    def of(cls, features: Sequence[Column]) -> Self:
+    def of(cls, features: Block) -> "FeatureTerms":
         """A factor's indicators all count as lines. A constant feature has no terms."""
+        if (known := _LATEST.get(features)) is not None:
+            return known
+        _LATEST.clear()
         terms = [(kind, place, values) for place, own in enumerate(features) for kind, values in _terms(own)]
         kind, feature, values = zip(*sorted(terms, key=lambda term: term[:2]), strict=True)
-        return cls(np.array(values).T, np.array(feature), np.array(kind))
+        found = cls(np.array(values).T, np.array(feature), np.array(kind))
+        if found.values.size <= MOST_CELLS_KEPT:
+            _LATEST[features] = found
+        return found
 
     @cached_property
     def floored(self) -> list[int]:
@@ -113,6 +121,10 @@ class FeatureTerms:
         return self if chosen.all() else type(self)(self.values[:, chosen], self.feature[chosen], self.kind[chosen])
 
 
+_LATEST: WeakKeyDictionary[Block, FeatureTerms] = WeakKeyDictionary()
+"""The terms of the last features, which the next method or the next of many outcomes is likely to share."""
+
+
 class GivenOthers:
     """The features' tests in one table.
 
@@ -125,7 +137,7 @@ class GivenOthers:
     """
 
     def __init__(
-        self, regression: Regression, features: Sequence[Column], kinds: int, larger: bool = False, side: int = 0
+        self, regression: Regression, features: Block, kinds: int, larger: bool = False, side: int = 0
     ) -> None:
         self.regression, self.kinds, self.count, self.larger = regression, kinds, len(features), larger
         self.side = side

@@ -286,7 +286,7 @@ def test_a_floor_costs_its_own_feature_nothing():
     frame = with_floor(0, 300)
     frame["y"] += np.random.default_rng(1).normal(size=300)
     problem, alone = replace(problem_of(frame, "abc"), robust=False), [np.array([0])]
-    tests = GivenOthers(problem.regression(), list(problem.features), 1)
+    tests = GivenOthers(problem.regression(), problem.features, 1)
     theirs = sm.OLS(frame["y"].to_numpy(), sm.add_constant(tests.terms.values)).fit()
     assert theirs.tvalues[1] > 2
     assert tests.statistics(alone).z[0, 0] == pytest.approx(theirs.tvalues[1], rel=0.03)

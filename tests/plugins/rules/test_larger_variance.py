@@ -11,7 +11,7 @@ from mixfw_rules.given_others import GivenOthers
 
 def z_of(features, y, kinds=2):
     problem = Problem("gaussian", Column("y", y), Block.of(features), (), np.arange(len(y)), robust=True)
-    tests = GivenOthers(problem.regression(), features, kinds, larger=True)
+    tests = GivenOthers(problem.regression(), problem.features, kinds, larger=True)
     return tests.statistics(list(np.arange(len(features))[:, None])).z
 
 
