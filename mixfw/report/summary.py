@@ -131,13 +131,17 @@ class RunSummary:
     def __init__(self, tree: xr.DataTree, at_hand: Sequence[Method] = (), chosen: Collection[str] = ()) -> None:
         self.tree, self.record, self._at_hand = tree, record_of(tree), at_hand
         self.is_abridged = bool(chosen) or (self.record.has_many_outcomes and self.across is not None)
-        shown = (own for own in self.record.analyses if own.label in chosen or not self.is_abridged)
-        self.outcomes = list(map(self._summary, shown))
+        self._shown = [own for own in self.record.analyses if own.label in chosen or not self.is_abridged]
         self.variants = {path: RunSummary(group, at_hand, chosen) for path, group in variants_of(tree).items()}
         warnings, failures = self._messages()
         of_variants = {path: own.warnings for path, own in self.variants.items()}
         self.warnings: list[str] = _all_warnings(self.record, warnings, of_variants)
         self.failures: list[str] = _merged(failures, {path: own.failures for path, own in self.variants.items()})
+
+    @cached_property
+    def outcomes(self) -> list[OutcomeSummary]:
+        """Those that are shown in full."""
+        return list(map(self._summary, self._shown))
 
     @cached_property
     def first(self) -> OutcomeSummary:
