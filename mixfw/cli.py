@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 from mixfw.base.errors import FitError, InputError
-from mixfw.base.garbage import collecting_seldom
+from mixfw.base.garbage import collecting_seldom, loading
 
 EXIT_FAILED = 1
 EXIT_REFUSED = 2
@@ -57,10 +57,13 @@ def run(spec: Path, out: Path | None, jobs: int | None, cluster: str | None) -> 
     What an earlier run into the same folder finished is not fitted again.
     Exits with 0 when done, 2 when the spec or the data is at fault, and 1 when a method failed.
     """
-    from mixfw.commands.run import Execution, plan_work
-    from mixfw.report import terminal
-    from mixfw.spec.source import open_spec
+    with loading():
+        from mixfw.commands.run import Execution, plan_work
+        from mixfw.report import terminal
+        from mixfw.spec.registry import installed
+        from mixfw.spec.source import open_spec
 
+        installed()
     out = out or Path("results", spec.stem)
     work = plan_work(open_spec(spec))
     terminal.show_plan(work.record, list(work.costs))
@@ -88,11 +91,14 @@ def report(folder: Path, outcome: tuple[str, ...]) -> None:
 @click.argument("spec", type=click.Path(path_type=Path))
 def check(spec: Path) -> None:
     """Check SPEC against its data, and fit nothing."""
-    from mixfw.commands.run import plan_work
-    from mixfw.report import terminal
-    from mixfw.report.summary import data_warnings
-    from mixfw.spec.source import open_spec
+    with loading():
+        from mixfw.commands.run import plan_work
+        from mixfw.report import terminal
+        from mixfw.report.summary import data_warnings
+        from mixfw.spec.registry import installed
+        from mixfw.spec.source import open_spec
 
+        installed()
     work = plan_work(open_spec(spec))
     terminal.show_plan(work.record, list(work.costs))
     terminal.show_warnings(data_warnings(work.record))

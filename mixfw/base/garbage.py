@@ -17,3 +17,14 @@ def collecting_seldom() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*thresholds)
+
+
+@contextmanager
+def loading() -> Iterator[None]:
+    """For a command's imports, whose objects last as long as the process: the collector never looks at them."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

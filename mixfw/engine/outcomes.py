@@ -131,8 +131,9 @@ def _stacked(
     places = {outcome: _places([axes[dim] for dim in dims], outcome) for outcome in own}
     rows = {outcome: values[index : index + 1] for index, outcome in enumerate(outcomes)}
     for outcome, array in own.items():
-        aligned = array if array.dims == dims else array.set_dims(dims)
-        rows[outcome][places[outcome]] = shared[places[outcome]] = aligned.values
+        aligned = array if array.dims == dims else array.transpose(*dims, missing_dims="ignore")
+        own_shape = [array.sizes.get(dim, 1) for dim in dims]
+        rows[outcome][places[outcome]] = shared[places[outcome]] = aligned.values.reshape(own_shape)
     attrs = _merged({outcome: array.attrs for outcome, array in own.items()})
     if may_share and all(np.array_equal(rows[outcome][at], shared[at]) for outcome, at in places.items()):
         return xr.Variable(dims, shared[0], attrs)

@@ -11,7 +11,7 @@ import numpy as np
 from mixfw.base.errors import FitError
 from mixfw.base.wording import listing
 from mixfw.numerics.arrays import Floats
-from mixfw.numerics.linear import ALIASED
+from mixfw.numerics.linear import ALIASED, r_factor
 from mixfw.numerics.newton import CONVERGED, Optimum, Surface, held_at_ceiling, maximise
 
 DIFFERENCE_STEP = 1e-5
@@ -134,7 +134,7 @@ def half_log_determinant(information: Floats) -> tuple[Floats, Floats]:
 
 
 def _whitening(design: Floats, terms: Sequence[str]) -> Floats:
-    triangle = np.linalg.qr(design, mode="r")
+    triangle = r_factor(design)
     own = np.zeros(design.shape[1])
     own[: len(triangle)] = np.abs(np.diagonal(triangle))
     if (aliased := np.flatnonzero(own <= ALIASED**1.5 * np.linalg.norm(triangle, axis=0))).size:

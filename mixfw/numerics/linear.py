@@ -1,5 +1,6 @@
 """Least squares, and the search for columns that repeat one another."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,8 @@ from mixfw.numerics.wald import Estimate, combine
 
 # A unit column this close to the span of others is taken to lie in it, as in R's lm.
 ALIASED = 1e-7
+# Where the earlier columns leave each this share of its length, the normal equations keep enough digits.
+CLEARLY_INDEPENDENT = 1e-2
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,16 @@ def least_squares(design: Floats, outcome: Floats) -> LinearFit:
     return LinearFit(coef, inverse @ inverse.T * (residuals @ residuals / df), residuals, df)
 
 
+def r_factor(design: Floats) -> Floats:
+    """R of the design's QR decomposition, up to its rows' signs. It is Cholesky's factor where that is as good."""
+    with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
+        products = design.T @ design
+        triangle = np.linalg.cholesky(products, upper=True)
+        if (triangle.diagonal() > CLEARLY_INDEPENDENT * np.sqrt(products.diagonal())).all():
+            return triangle
+    return np.asarray(np.linalg.qr(design, mode="r"))
+
+
 def collinear_columns(columns: Floats) -> Ints:
     """The columns that are constant, or take part in an exact linear relation. Needs more rows than columns."""
     constant = np.ptp(columns, axis=0) == 0
@@ -48,7 +61,7 @@ def collinear_columns(columns: Floats) -> Ints:
 
 def independent_columns(design: Floats) -> Ints:
     """The columns that add to the span of those before them."""
-    triangle = np.asarray(np.linalg.qr(design, mode="r"))
+    triangle = r_factor(design)
     if is_full_rank(triangle):
         return np.arange(len(triangle))
     basis, kept = np.empty((len(triangle), 0)), []

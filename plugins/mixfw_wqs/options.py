@@ -1,7 +1,7 @@
 """The options of the three methods, and the refusals that need no data."""
 
 from collections.abc import Mapping
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Discriminator, Field, StrictBool, StrictStr, Tag, ValidationInfo, field_validator, model_validator
 
@@ -64,6 +64,8 @@ class WqsOptions(HoldoutOptions):
 
     direction: Direction = "both"
     """The index's direction; both fits two indices in one model. A multinomial outcome may map each level to one."""
+    approximate: bool = True
+    """In a large sample, take the bootstrap fits from the normal approximation to the likelihood, which is faster."""
     average: Average = "mean"
     """How the weights and coefficients are averaged over splits."""
     constrain: bool = True
@@ -84,6 +86,8 @@ class WqsOptions(HoldoutOptions):
     """Sandwich standard errors, even where `data.variance` would take the model's."""
     permutations: Annotated[int, Field(ge=1, le=1_000_000)] | None = Field(default=None, validate_default=True)
     """With `split: 1`, which holds no rows out, the size of the permutation test. Default: 999."""
+
+    published: ClassVar = {"approximate": False}
 
     @field_validator("zero_model")
     @classmethod

@@ -60,7 +60,7 @@ MOST_FAILED_SPLITS = 0.1
 MOST_DISPERSION = 1.5
 
 
-def wqs_methods(options: WqsOptions, problem: Problem) -> Iterator[str]:
+def wqs_methods(options: WqsOptions, problem: Problem, is_approximate: bool) -> Iterator[str]:
     """The sentences on `wqs` for a paper's methods paragraph."""
     if isinstance(options.direction, dict):
         indices = "an index for each level (" + listing(map(": ".join, options.direction.items())) + ")"
@@ -72,7 +72,7 @@ def wqs_methods(options: WqsOptions, problem: Problem) -> Iterator[str]:
     if options.stratify:
         yield f"Each level of {problem.labels(options.stratify)} had its own weights and slope."
     yield from _holdout(options, problem, options.subset)
-    if problem.family.has_time or problem.matched:
+    if is_approximate or problem.family.has_time or problem.matched:
         yield "Those fits used the normal approximation to the likelihood of the training rows."
     if options.penalty:
         yield f"Each fit had a lasso penalty of {options.penalty:g} times the smallest that would empty it."

@@ -37,8 +37,8 @@ def add_tree(bins: Ints, order: Ints, residual: Floats, gains: Floats, depth: in
     for level in range(depth):
         total, size = _sums(node, residual, 2**level)
         column, last_on_left, gain = _best_splits(bins, order, residual, node, total, size)
-        for parent in np.flatnonzero(column != NO_SPLIT):
-            gains[column[parent]] += gain[parent]
+        for divided in np.flatnonzero(column != NO_SPLIT):
+            gains[column[divided]] += gain[divided]
         for row, parent in enumerate(node):  # a node without a split passes all its rows to its left child
             goes_right = column[parent] != NO_SPLIT and bins[column[parent], row] > last_on_left[parent]
             node[row] = 2 * parent + goes_right

@@ -126,7 +126,8 @@ class Wqs(WqsOptions, HoldoutMethod):
         return np.mean(predictions, axis=0) if self.average == "mean" else np.median(predictions, axis=0)
 
     def methods_text(self, problem: Problem) -> str:
-        return " ".join(text.wqs_methods(self, problem))
+        is_approximate = self._holdout(self._scored(problem)).ensemble.approximate
+        return " ".join(text.wqs_methods(self, problem, is_approximate))
 
     def findings(self, result: xr.DataTree) -> Iterator[str]:
         return text.wqs_findings(self, result.to_dataset())
@@ -175,7 +176,8 @@ class Wqs(WqsOptions, HoldoutMethod):
     def _holdout(self, scored: ScoredProblem) -> Holdout:
         subset = max(2, round(len(scored.sample.distinct) ** 0.5)) if self.subset is True else self.subset or None
         signs = self._signs(scored.problem)
-        ensemble = WeightEnsemble(signs, self.bootstrap, self.signal, subset, self.penalty, self.constrain)
+        approximate = self.approximate and self.bootstrap > 0 and not subset and scored.sample.is_large
+        ensemble = WeightEnsemble(signs, self.bootstrap, self.signal, subset, self.penalty, self.constrain, approximate)
         names = scored.column_names([results.DIRECTIONS[sign] for sign in ensemble.directions])
         return Holdout(ensemble, ValidationModel(names, self.zero_model, self.robust))
 

@@ -38,6 +38,7 @@ class WeightEnsemble:
     subset: int | None = None
     penalty: float = 0.0
     constrain: bool = True
+    approximate: bool = False
 
     @cached_property
     def directions(self) -> Ints:
@@ -106,14 +107,15 @@ class TrainingFits:
     """Fits the ensemble to one split's training rows.
 
     Each fit minimises the deviance over slopes that have the index's sign. The weights are the slopes' shares.
-    A Cox model and matched sets take the normal approximation to the deviance. Where Firth's penalty is allowed, so
-    does a resample whose likelihood has no maximum.
+    A Cox model, matched sets and an ensemble with `approximate` take the normal approximation to the deviance. Where
+    Firth's penalty is allowed, so does a resample whose likelihood has no maximum.
     """
 
     def __init__(self, ensemble: WeightEnsemble, sample: IndexSample, rows: Bools) -> None:
         self._ensemble, self._sample = ensemble, sample
         self._regression = sample.regression.take(np.flatnonzero(rows))
-        self._table = np.ascontiguousarray(sample.table[rows])
+        lacks_outcome = sample.linear and ensemble.approximate  # the regression holds it then
+        self._table = np.ascontiguousarray(sample.table[rows, : -1 if lacks_outcome else None])
         self._n_rows = len(self._table)
         self._size = ensemble.subset or len(sample.distinct)
         self._signs = np.repeat(np.array(ensemble.signs, dtype=float), sample.n_slopes * self._size)
@@ -132,7 +134,7 @@ class TrainingFits:
     def start(self) -> StartingValues:
         """The fit to the rows as they are or, where it would be of no use as a start, the covariates' fit."""
         sample, ensemble = self._sample, self._ensemble
-        if sample.linear or not sample.glm or not ensemble.bootstrap:
+        if sample.linear or not sample.glm or not ensemble.bootstrap or ensemble.approximate:
             return self.rough_start()
         from_zero = ensemble.subset or ensemble.penalty or sample.modified
         own = self.plain_fit(SlopeConstraint() if from_zero else resamples.SignedSlopes(self._signs, np.zeros(1)))
@@ -205,7 +207,7 @@ class TrainingFits:
 
     def _resamples(self, counts: Floats, subsets: Ints | None = None) -> Resamples:
         columns, rows = self._columns(len(counts), subsets), self._regression
-        if not isinstance(rows, GlmRegression):
+        if not isinstance(rows, GlmRegression) or self._ensemble.approximate:
             return NormalResamples(columns, rows, counts)
         if self._sample.linear:
             return LinearResamples(columns, len(rows.terms), counts * rows.sampling.weights, counts.sum(axis=1))

@@ -215,9 +215,11 @@ class NormalResamples:
         self._is_slope = np.tile(np.arange(width) >= n_terms, len(regression.held))
         self._grams = np.zeros((len(multipliers), self._is_slope.sum() + 1, self._is_slope.sum() + 1))
         self._failed = np.ones(len(multipliers), dtype=bool)
-        distinct, kind = np.unique(columns.chosen, axis=0, return_inverse=True)
-        for place, chosen in enumerate(distinct):
-            fits, own = kind == place, regression.on(columns.table[:, chosen], [""] * width).without_aliased_terms()
+        alike: dict[tuple[int, ...], list[int]] = {}
+        for fit, chosen in enumerate(columns.chosen.tolist()):
+            alike.setdefault(tuple(chosen), []).append(fit)
+        for chosen, fits in alike.items():
+            own = regression.on(columns.table.take(chosen, axis=1), [""] * width).without_aliased_terms()
             with suppress(NoMaximum):
                 self._grams[fits] = self._approximate(own, multipliers[fits])
                 self._failed[fits] = False
@@ -233,7 +235,8 @@ class NormalResamples:
         if not held.any():
             raise NoMaximum("no column varies among the rows that are compared.")
         maximum, slopes = regression.fit().maximum, np.flatnonzero(self._is_slope[held])
-        moved = maximum.coef[slopes] + (multipliers - 1) @ maximum.influence[:, slopes]
+        influence = maximum.influence[:, slopes]
+        moved = maximum.coef[slopes] + multipliers @ influence - influence.sum(axis=0)
         # Each resample's slopes stand as the outcome, beside a unit column for each slope that is not aliased.
         units = np.eye(self._is_slope.sum())[held[self._is_slope]]
         table = np.concatenate([np.broadcast_to(units, (len(moved), *units.shape)), moved[..., None]], axis=2)

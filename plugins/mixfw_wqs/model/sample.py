@@ -13,6 +13,8 @@ from mixfw.numerics.regression import GlmRegression, Regression
 from mixfw.plugin import Column, Problem
 from mixfw.plugin.helpers import at_joint_percentiles
 
+FEWEST_UNITS, UNITS_PER_COEFFICIENT, EVENTS_PER_COEFFICIENT = 2000, 100, 25
+
 
 @dataclass(frozen=True)
 class IndexSample:
@@ -81,6 +83,13 @@ class IndexSample:
     def linear(self) -> bool:
         """Whether the fit is by ordinary least squares."""
         return self.glm is not None and self.glm.distribution.quadratic
+
+    @property
+    def is_large(self) -> bool:
+        """Whether the independent units and the events are so many that a resample's likelihood is about normal."""
+        coefficients = self.n_terms + self.n_slopes * len(self.distinct)
+        has_events = self.regression.count_events() >= EVENTS_PER_COEFFICIENT * coefficients
+        return has_events and self.sampling.n_units >= max(UNITS_PER_COEFFICIENT * coefficients, FEWEST_UNITS)
 
     @cached_property
     def distinct(self) -> Ints:
