@@ -10,8 +10,8 @@ from mixfw.numerics.wald import Estimate, combine
 
 # A unit column this close to the span of others is taken to lie in it, as in R's lm.
 ALIASED = 1e-7
-# Where the earlier columns leave each this share of its length, the normal equations keep enough digits.
-CLEARLY_INDEPENDENT = 1e-2
+# Where the inverse factor of unit columns has no entry above this, the normal equations keep enough digits.
+WELL_CONDITIONED = 1e3
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def r_factor(design: Floats) -> Floats:
     with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
         products = design.T @ design
         triangle = np.linalg.cholesky(products, upper=True)
-        if (triangle.diagonal() > CLEARLY_INDEPENDENT * np.sqrt(products.diagonal())).all():
+        if (np.abs(np.linalg.inv(triangle / np.sqrt(products.diagonal()))) < WELL_CONDITIONED).all():
             return triangle
     return np.asarray(np.linalg.qr(design, mode="r"))
 

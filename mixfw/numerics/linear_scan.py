@@ -54,13 +54,14 @@ class LinearScan:
             room = self.room - squares
             is_sound = (length**2 > LEAST_UNEXPLAINED * total) & (slope**2 < 1 - LEAST_UNEXPLAINED)
             is_sound &= room.min(axis=1) > 1 - MOST_LEVERAGE
+            # Each array is overwritten once it has served, since the time goes to passes over memory.
             loadings = np.divide(x, room, out=room)
             df = rough_df(np.multiply(loadings, x, out=squares))
-            x *= -slope[:, None]
-            x += self.outcome
-            x *= loadings
+            moves = np.multiply(x, -slope[:, None], out=x)
+            moves += self.outcome
+            moves *= loadings
             unit = np.where(is_sound & (df >= MANY_DF), self.length / length.astype(float), np.nan)
         spread, unknown = np.sqrt(total / columns.shape[1]), np.full(len(columns), np.nan)
         return NearSlopes(
-            slope * unit, np.vecdot(x, x) * unit**2, np.minimum(df, self.model_df), unknown, spread, unknown
+            slope * unit, np.vecdot(moves, moves) * unit**2, np.minimum(df, self.model_df), unknown, spread, unknown
         )

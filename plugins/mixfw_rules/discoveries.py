@@ -137,9 +137,10 @@ class Conditional(DiscoveryRule):
             "selection_p": variable("feature", own_p, meaning, label=label, note="p", note_format=".2g"),
             "signal_p": variable("feature", signal_p, "p-value of the feature's discovery", label="p of its discovery"),
         }
-        others = "other features" + (" and what their floors may hide" if first.terms.floored else "")
-        if first.is_wide:
-            others = f"closest correlates and {COMPONENTS} principal components of the rest"
+        neighbours = f"closest correlates and {COMPONENTS} principal components of the rest"
+        others = neighbours if first.is_wide else "other features"
+        if first.terms.floored:
+            others += ", and given what lies under the floor of any that may act"
         description = self.describe().replace("other features", others)
         return Selection.of(_numbered(candidates, found, p, result), variables, description)
 

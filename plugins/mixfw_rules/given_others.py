@@ -39,6 +39,7 @@ FLOOR = RAW + 1
 MAY_ACT = 2
 """A floor is adjusted for if the |z| of its feature, or of a set with it, is over this. Otherwise it hides little."""
 MOST_CELLS_KEPT = 10**7
+"""Terms up to this size are kept for the next fit. Larger ones would add to its memory."""
 NOTHING_LEFT = 1e-6
 """A term that others explain but for this share of its variance cannot be tested."""
 
@@ -107,7 +108,7 @@ class FeatureTerms:
 
     def with_floors(self, features: Collection[int], covariates: Floats) -> Self:
         """With the `floor_terms` of those of these features that have a floor."""
-        if not (floored := [term for term in self.floored if self.feature[term] in features]):
+        if not features or not (floored := [term for term in self.floored if self.feature[term] in features]):
             return self
         columns = np.column_stack([self.values[:, self.kind == LINE], standardised(covariates)])
         precision = precision_of(columns)
@@ -163,11 +164,21 @@ class GivenOthers:
 
     def statistics(self, candidates: Sequence[Ints]) -> Statistics:
         """The tests of these sets of features. Where a regression has no maximum, there are none."""
-        if not self.is_wide:
-            found = self._in_one_regression(self.terms, candidates)
-            strong = [own for own, z in zip(candidates, found.z.T, strict=True) if (np.abs(z) > MAY_ACT).any()]
-            terms = self.terms.with_floors(set(chain(*strong)), self.regression.columns)
-            return found if terms is self.terms else self._in_one_regression(terms, candidates)
+        tests = self._among_neighbours if self.is_wide else self._in_one_regression
+        found = tests(candidates, set())
+        strong = [own for own, z in zip(candidates, found.z.T, strict=True) if (np.abs(z) > MAY_ACT).any()]
+        hiding = set(chain(*strong)).intersection(self.terms.feature[self.terms.floored])
+        return tests(candidates, hiding) if hiding else found
+
+    def _in_one_regression(self, candidates: Sequence[Ints], hiding: Collection[int]) -> Statistics:
+        """With terms for the floors of the features `hiding`."""
+        for kinds in (RAW + 1, self.kinds):  # squares can separate an outcome that the lines do not
+            with suppress(NoMaximum):
+                return self._tests(self.regression, self.terms.pick(self.terms.kind < kinds), candidates, hiding)
+        return _untested(self.kinds, len(candidates))
+
+    def _among_neighbours(self, candidates: Sequence[Ints], hiding: Collection[int]) -> Statistics:
+        """As `_in_one_regression`, but each candidate has a regression of its own."""
         found = _untested(self.kinds, len(candidates))
         for index, members in enumerate(candidates):
             regression, terms = self._neighbourhood(members)
@@ -176,15 +187,9 @@ class GivenOthers:
                 found.z[:, index] = rough
                 continue
             with suppress(NoMaximum):
-                own = self._tests(regression, terms, [members])
+                own = self._tests(regression, terms, [members], hiding)
                 found.z[:, index], found.is_joint[:, index] = own.z[:, 0], own.is_joint[:, 0]
         return found
-
-    def _in_one_regression(self, terms: FeatureTerms, candidates: Sequence[Ints]) -> Statistics:
-        for kinds in (FLOOR + 1, self.kinds):  # squares can separate an outcome that the lines do not
-            with suppress(NoMaximum):
-                return self._tests(self.regression, terms.pick(terms.kind < kinds), candidates)
-        return _untested(self.kinds, len(candidates))
 
     @cached_property
     def _residuals(self) -> Floats | None:
@@ -234,15 +239,18 @@ class GivenOthers:
         components = self._lines @ (self._loadings * ~is_near[self.terms.kind == LINE, None])
         return self.regression.adding(components, ["a component"] * components.shape[1]), self.terms.pick(is_near)
 
-    def _tests(self, regression: Regression, terms: FeatureTerms, candidates: Sequence[Ints]) -> Statistics:
-        up_to_kind = np.bincount(terms.kind, minlength=FLOOR + 1).cumsum() + len(regression.terms)
+    def _tests(
+        self, regression: Regression, terms: FeatureTerms, candidates: Sequence[Ints], hiding: Collection[int]
+    ) -> Statistics:
+        up_to_kind = np.bincount(terms.kind, minlength=RAW + 1).cumsum() + len(regression.terms)
         has_room = up_to_kind * ROWS_PER_TERM <= self.size
-        terms = terms.pick((terms.kind < self.kinds) | has_room[terms.kind])
+        terms = terms.pick((terms.kind < self.kinds) | has_room[terms.kind]).with_floors(hiding, regression.columns)
         in_tests = (terms.kind < self.kinds) | (terms.kind == FLOOR)
         quickly = None if self.larger else slopes_in_many_rows(regression, terms.values, in_tests)
         slopes, found = quickly or _slopes(regression, terms, self.larger), _untested(self.kinds, len(candidates))
         for kind in range(self.kinds):
             contrasts = list(_contrasts(regression, terms, kind, candidates))
+            has_direction = [len(own) == 1 and bool((own >= 0).all()) for own in contrasts]
             if (terms.kind == FLOOR).any():
                 contrasts = list(_without_own_floors(contrasts, regression, terms, candidates))
             is_single = np.array([len(own) == 1 and slopes.value.ndim == 1 for own in contrasts], dtype=bool)
@@ -251,13 +259,13 @@ class GivenOthers:
                 found.z[kind, is_single] = np.sign(estimate.value) * normal_score(estimate)
             for index in np.flatnonzero(~is_single):
                 if len(contrasts[index]):
-                    p = np.clip(self._joint_p(slopes, contrasts[index]), SMALLEST_P, 1 - 1e-9)
+                    p = np.clip(self._joint_p(slopes, contrasts[index], has_direction[index]), SMALLEST_P, 1 - 1e-9)
                     found.z[kind, index], found.is_joint[kind, index] = -special.ndtri(p), True
         return found
 
-    def _joint_p(self, slopes: Coefficients | LargerVariance, contrasts: Floats) -> float:
+    def _joint_p(self, slopes: Coefficients | LargerVariance, contrasts: Floats, has_direction: bool) -> float:
         """Wald's test or, for one combination with a side, the least one-sided p-value times the categories."""
-        if not self.side or len(contrasts) > 1 or (contrasts < 0).any():
+        if not (self.side and has_direction):
             return slopes.zero_p(contrasts)
         each = slopes.combine(contrasts)
         return float(np.min(np.where(self.side * each.value > 0, each.p / 2, 1)) * each.value.size)
@@ -317,7 +325,10 @@ def _contrasts(regression: Regression, terms: FeatureTerms, kind: int, candidate
 def _without_own_floors(
     contrasts: Sequence[Floats], regression: Regression, terms: FeatureTerms, candidates: Sequence[Ints]
 ) -> Iterator[Floats]:
-    """If a candidate does not act, its floors hide nothing. So its own test need not lose power to their terms."""
+    """Each candidate's contrasts, as if the regression lacked the terms for that candidate's own floors.
+
+    If the candidate does not act, those floors hide nothing. So its test need not lose power to their terms.
+    """
     size = len(terms.kind)
     precision = precision_of(np.column_stack([terms.values, standardised(regression.columns)]))[:size, :size]
     for own, members in zip(contrasts, candidates, strict=True):

@@ -42,26 +42,32 @@ def is_filled_by_laboratory(values: Floats) -> bool:
     return bool(is_pile and is_apart and lowest <= distinct[1] / distinct[0] <= highest)
 
 
-def piles_at_lowest(features: Block, names: Collection[str]) -> tuple[dict[str, float], dict[str, float]]:
-    """The lowest value of the named features that `is_filled_by_laboratory`, and of the others that have a floor.
+class Piles(NamedTuple):
+    """The lowest value of each feature that has a pile of rows there."""
 
-    A floor at 0, or among whole numbers, is taken to be real.
-    """
-    filled: dict[str, float] = {}
-    floors: dict[str, float] = {}
+    filled: dict[str, float]
+    """Of those that `is_filled_by_laboratory`."""
+    floors: dict[str, float]
+    """Of the others, if the pile may be non-detects. One at 0, or among whole numbers, is taken to be real."""
+
+
+def piles_at_lowest(features: Block, names: Collection[str], gaps: Mapping[str, Bools]) -> Piles:
+    """Among the named features. `gaps` has any rows of a feature that are yet to be imputed."""
+    piles = Piles({}, {})
     if features.holds_calls:
-        return filled, floors
+        return piles
     lowest = np.fmin.reduce(features.values, axis=1)
     has_pile = (lowest != 0) & (np.sum(features.values == lowest[:, None], axis=1) >= SMALLEST_PILE)
     for place in np.flatnonzero(has_pile).tolist():
-        name, values = features.names[place], features.values[place]
-        if name not in names:
+        if (name := features.names[place]) not in names:
             continue
-        if is_filled_by_laboratory(values):
-            filled[name] = float(lowest[place])
-        elif has_floor(seen := values[~np.isnan(values)]) and (seen % 1).any():
-            floors[name] = float(lowest[place])
-    return filled, floors
+        values = features.values[place]
+        seen = values[~(np.isnan(values) | gaps.get(name, False))]
+        if is_filled_by_laboratory(seen):
+            piles.filled[name] = float(lowest[place])
+        elif has_floor(seen) and (seen % 1).any():
+            piles.floors[name] = float(lowest[place])
+    return piles
 
 
 class Censoring(NamedTuple):

@@ -206,7 +206,7 @@ class Prepared:
         open_to_it = {*self.roles.names["features"]}.difference(as_measured, declared)
         if self.features_read or not open_to_it:  # after a `MatrixTransform`, a pile is no laboratory's
             return self
-        prefilled, floors = piles_at_lowest(self.block(self.features), open_to_it)
+        prefilled, floors = piles_at_lowest(self.block(self.features), open_to_it, self.gaps)
         return replace(self, prefilled=prefilled, floors=floors)
 
     def with_groups(self, groups: Column) -> Self:

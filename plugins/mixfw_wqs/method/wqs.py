@@ -176,7 +176,8 @@ class Wqs(WqsOptions, HoldoutMethod):
     def _holdout(self, scored: ScoredProblem) -> Holdout:
         subset = max(2, round(len(scored.sample.distinct) ** 0.5)) if self.subset is True else self.subset or None
         signs = self._signs(scored.problem)
-        approximate = self.approximate and self.bootstrap > 0 and not subset and scored.sample.is_large
+        resamples_scores = bool(self.q and self.bootstrap and not subset)
+        approximate = self.approximate and resamples_scores and scored.sample.is_large
         ensemble = WeightEnsemble(signs, self.bootstrap, self.signal, subset, self.penalty, self.constrain, approximate)
         names = scored.column_names([results.DIRECTIONS[sign] for sign in ensemble.directions])
         return Holdout(ensemble, ValidationModel(names, self.zero_model, self.robust))

@@ -1,6 +1,6 @@
 """A split's weights: the mean over many fits to its training rows, each weighted by its signal."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -88,6 +88,8 @@ def learn_weights(
     The signal is a function of the index's t in the fit. If no fit has any signal, the weights are equal.
     """
     fits = TrainingFits(ensemble, sample, training).fits(rng)
+    if ensemble.approximate and np.isnan(fits.loss).all():  # exact fits need no maximum in a rare level's coefficient
+        fits = TrainingFits(replace(ensemble, approximate=False), sample, training).fits(rng)
     totals = np.einsum("fdb,fdbp->dbp", _signal(ensemble.signal, fits.t), fits.weights)
     group = sample.twin_group
     weights = shares(totals, totals.sum(axis=-1))[..., group] / np.bincount(group)[group]

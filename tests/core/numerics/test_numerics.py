@@ -42,3 +42,10 @@ def test_diagnostics_agree_with_arviz(memory, drift):
     assert mcmc.ess_bulk(draws) == pytest.approx(arviz.ess(draws, method="bulk"), rel=0.01)
     assert mcmc.ess_tail(draws) == pytest.approx(arviz.ess(draws, method="tail", prob=(0.05, 0.95)), rel=0.01)
     assert mcmc.mcse_mean(draws) == pytest.approx(np.asarray(arviz.mcse(draws)).item(), rel=0.01)
+
+
+def test_a_column_in_the_span_of_a_chain_of_near_copies_is_aliased():
+    rng, chain = np.random.default_rng(0), 0.02 * np.eye(5) + np.eye(5, k=1)
+    for _ in range(50):
+        basis = np.linalg.qr(rng.normal(size=(300, 5))).Q
+        assert len(independent_columns(np.column_stack([basis @ chain, basis[:, 4]]))) == 5

@@ -295,4 +295,23 @@ def test_a_floor_costs_its_own_feature_nothing():
 def test_a_set_is_found_whose_floor_hides_what_its_twin_shows():
     found = selection(Conditional(), problem_of(with_floor(0, 400, correlation=0.9999), "abc"))
     assert found["signal"].values.tolist() == [1, 1, 0]
-    assert "what their floors may hide" in str(found["selected"].attrs)
+    assert "what lies under the floor" in str(found["selected"].attrs)
+
+
+@pytest.mark.parametrize("others", [30, 200], ids=["no room for squares", "wide"])
+def test_a_floor_is_adjusted_for_among_many_features(others):
+    z = []
+    for seed in range(12):
+        noise = pd.DataFrame(np.random.default_rng([1, seed]).lognormal(size=(300, others))).add_prefix("x")
+        frame = with_floor(seed, 300).join(noise)
+        problem = problem_of(frame, ["a", "b", *noise])
+        z.append(GivenOthers(problem.regression(), problem.features, 1).statistics(np.array([[0], [1]])).z[0, 1])
+    assert abs(np.mean(z)) < 3 / np.sqrt(len(z))
+
+
+def test_a_floor_leaves_the_test_of_several_categories_one_sided():
+    frame, rng = with_floor(0, 1500), np.random.default_rng(1)
+    frame["y"] = np.array(list("uvw"))[(np.outer(frame["y"], [0, -1, -1]) + rng.gumbel(size=(1500, 3))).argmax(axis=1)]
+    keys = {"outcome": "y", "family": "multinomial", "features": "a:c", "jobs": 1}
+    rules = ({"use": "conditional", "direction": side} for side in ("positive", "negative"))
+    assert [bool(mixfw.fit("single", frame, select=rule, **keys)["selected"][0]) for rule in rules] == [False, True]

@@ -61,10 +61,23 @@ def test_it_is_close_to_exact_fits(frame, data, options):
 
 @pytest.mark.parametrize(
     ("data", "options"),
-    [({"cluster": "site"}, {}), ({"outcome": "rare"}, {}), ({}, {"defaults": "published"}), ({}, {"subset": 3})],
-    ids=["few clusters", "few events", "published", "subsets"],
+    [
+        ({"cluster": "site"}, {}),
+        ({"outcome": "rare"}, {}),
+        ({}, {"defaults": "published"}),
+        ({}, {"subset": 3}),
+        ({}, {"q": None}),
+    ],
+    ids=["few clusters", "few events", "published", "subsets", "uncut"],
 )
 def test_the_fits_stay_exact_where_it_would_not_serve(frame, data, options):
     default, exact = run(frame, data, **options), run(frame, data, approximate=False, **options)
     np.testing.assert_array_equal(default["wqs/weight"], exact["wqs/weight"])
     assert "normal approximation" not in default.attrs["methods_text"]
+
+
+def test_a_level_without_events_needs_no_penalty(frame):
+    frame = frame.assign(ward=1 * ((frame["ill"] == 0) & (frame["site"] == 0)))
+    data = {"outcome": "ill", "covariates": ["z", "ward"], "sparse": "unpenalized"}
+    default, exact = (run(frame, data, approximate=own)["wqs"] for own in (True, False))
+    assert (abs(default["beta"] - exact["beta"]) / exact["beta_se"]).max() < 0.3

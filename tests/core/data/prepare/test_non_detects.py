@@ -138,6 +138,8 @@ def test_a_floor_at_the_limit_is_named_until_the_spec_says_what_it_is(planned):
     np.testing.assert_allclose(features_of(plan)[:, 0], files["cohort.csv"]["a"])
     assert "the lowest value of a (1.3), which is taken as measured" in plan.outcomes[0].analysis.warnings[0]
     assert not planned({"as_measured": "a"}, files).outcomes[0].analysis.warnings
+    gappy = {"cohort.csv": files["cohort.csv"].assign(a=lambda rows: rows["a"].mask(rows.index % 3 == 0))}
+    assert "the lowest value of a (1.3)" in planned({"impute": 2}, gappy).outcomes[0].analysis.warnings[0]
     flagged = {"derive": {"low": f"a <= {LIMIT}"}, "transform": [{"use": "lod", "columns": "a", "flag": "low"}]}
     analysis = planned(flagged, files).outcomes[0].analysis
     assert not analysis.warnings
