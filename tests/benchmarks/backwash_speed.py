@@ -3,7 +3,7 @@
     python tests/benchmarks/backwash_speed.py vicar_sim_gtex.csv
 
 The file holds vicar's `sim_gtex`: the column `treatment`, then the genes. All are given three factors. Each figure
-is for a table in memory, after the code is loaded; those of mixfw are medians. Its "fit" does what R does, and adds
+is the median of five rounds, for a table in memory, after the code is loaded. mixfw's "fit" does what R does, and adds
 the intervals and a second fit without factors. Its "run" adds the checks of the spec and the data, the selection, the
 comparison and the record of versions.
 """
@@ -25,7 +25,7 @@ from mixfw.spec.registry import installed
 from mixfw.spec.source import open_spec
 
 FACTORS = 3
-REPEATS = 15
+ROUNDS, REPEATS = 5, 15
 
 
 def spec_for(method):
@@ -69,7 +69,9 @@ def main(path):
         print("R's vicar is not installed, and is left out.")
     for method in ("backwash", "mouthwash"):
         print(f"{method}, {len(frame)} rows by {frame.shape[1] - 1} genes")
-        results = {name: program(frame, method) for name, program in programs.items()}
+        # In turns, so that a busy spell of the machine slows all alike.
+        rounds = [{name: program(frame, method) for name, program in programs.items()} for _ in range(ROUNDS)]
+        results = {name: (np.median([own[name][0] for own in rounds]), rounds[0][name][1]) for name in programs}
         own_seconds, own_lfdr = results["mixfw, fit"]
         for name, (seconds, lfdr) in results.items():
             apart = np.abs(lfdr - own_lfdr).max()
