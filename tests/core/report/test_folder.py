@@ -1,5 +1,4 @@
 import errno
-import signal
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -76,11 +75,15 @@ def test_the_next_run_undoes_the_swap_of_one_that_was_killed(tmp_path, monkeypat
     old, calls, move = {"a.txt": b"old", "tables/b.csv": b"old"}, count(), swapping._move
     swapping.replace_files(tmp_path, old, (), ())
     before = contents(tmp_path)
+
+    def move_until_killed(*what):
+        if next(calls) >= moves:
+            raise KeyboardInterrupt
+        move(*what)
+
     with monkeypatch.context() as killed, suppress(KeyboardInterrupt):
         killed.setattr(swapping, "_undo_and_remove", lambda _: None)
-        killed.setattr(
-            swapping, "_move", lambda *what: move(*what) if next(calls) < moves else signal.raise_signal(signal.SIGINT)
-        )
+        killed.setattr(swapping, "_move", move_until_killed)
         swapping.replace_files(tmp_path, {"a.txt": b"new", "c.txt": b"new"}, old, old)
     assert len({(tmp_path / name).read_bytes() for name in (*old, "c.txt") if (tmp_path / name).exists()}) <= 1
     check_folder(tmp_path)
