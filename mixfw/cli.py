@@ -63,7 +63,7 @@ def run(spec: Path, out: Path | None, jobs: int | None, cluster: str | None) -> 
         from mixfw.spec.registry import installed
         from mixfw.spec.source import open_spec
 
-        installed()
+        installed()  # imports the plugins
     out = out or Path("results", spec.stem)
     work = plan_work(open_spec(spec))
     terminal.show_plan(work.record, list(work.costs))
@@ -98,7 +98,7 @@ def check(spec: Path) -> None:
         from mixfw.spec.registry import installed
         from mixfw.spec.source import open_spec
 
-        installed()
+        installed()  # imports the plugins
     work = plan_work(open_spec(spec))
     terminal.show_plan(work.record, list(work.costs))
     terminal.show_warnings(data_warnings(work.record))

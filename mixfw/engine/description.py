@@ -224,7 +224,7 @@ def _levels(columns: Sequence[Column]) -> Sequence[str | float] | None:
     if columns[0].levels is not None:
         return list(dict.fromkeys(level for column in columns for level in column.levels or ()))
     ends = sorted({float(end) for column in columns for end in (column.values.min(), column.values.max())})
-    has_no_other = len(ends) <= 2 and all(np.equal.outer(ends, own.values).any(axis=0).all() for own in columns)
+    has_no_other = len(ends) <= 2 and all(np.isin(column.values, ends).all() for column in columns)
     return ends if has_no_other else None
 
 
@@ -259,11 +259,8 @@ def _statistics(each: Characteristic, one: Prepared, rows: Bools, weighted: bool
 def _spread(values: Floats, weights: Floats | None) -> dict[str, float]:
     mean, count = np.average(values, weights=weights), len(values)
     variance = np.average((values - mean) ** 2, weights=weights) * count / (count - 1 or np.nan)
-    at = np.array(list(PERCENTILES.values()))
-    if weights is None:  # as `np.percentile`, in a fifth of its time
-        percentiles = np.interp(at / 100 * (count - 1), np.arange(count), np.sort(values))
-    else:
-        percentiles = np.percentile(values, at, method="inverted_cdf", weights=weights)
+    at = list(PERCENTILES.values())
+    percentiles = np.percentile(values, at, method="linear" if weights is None else "inverted_cdf", weights=weights)
     geometric = np.exp(np.average(np.log(values), weights=weights)) if values.min() > 0 else np.nan
     moments = {"mean": float(mean), "sd": float(np.sqrt(variance)), "geometric_mean": float(geometric)}
     return moments | dict(zip(PERCENTILES, percentiles, strict=True))

@@ -1,7 +1,8 @@
 """Terms that adjust for what a feature's floor may hide.
 
-Where a feature's low values all stand at one number, its partners tell which of those rows truly lay lower. If it acts,
-they then go with the outcome. These terms take that up. They do no harm where the floor is real, as true zeros are.
+A feature has a floor where its low values were all recorded as one number. Correlated features then carry information
+on the true values under the floor. If the floored feature acts, they seem to act too, unless the regression has these
+terms. Where the floor is real, as true zeros are, the terms bias no test but cost some power.
 """
 
 import numpy as np
@@ -21,8 +22,8 @@ def precision_of(columns: Floats) -> Floats:
 def floor_terms(values: Floats, fitted: Floats) -> Floats:
     """(row, 2): whether each row is at the floor, and in those rows the normal score that the other columns predict.
 
-    `fitted` is the feature's least-squares fit on those columns. Its slopes are proportional to a censored
-    regression's (Greene, 1981), so that regression needs only this one predictor.
+    `fitted` is the feature's least-squares fit on those columns. For normal columns, its slopes are proportional to
+    those of a censored regression (Greene, 1981), so that regression needs only this one predictor.
     """
     under, scores, predictor = values == values.min(), normal_scores(values), standardised(fitted)[:, None]
     scores[under] = limit = scores[~under].min()
@@ -31,9 +32,10 @@ def floor_terms(values: Floats, fitted: Floats) -> Floats:
 
 
 def as_if_left_out(contrasts: Floats, left_out: Bools, precision: Floats) -> Floats:
-    """The contrasts (contrast, term) of a regression's slopes that estimate what these would without some terms.
+    """Change contrasts (contrast, term) so that they give the estimates of a regression without the terms `left_out`.
 
-    With V the `precision_of` the design, a slope b becomes b - V[b, out] V[out, out]⁻¹ b[out].
+    No second fit is needed. With V the `precision_of` the design, leaving those terms out turns the other slopes b
+    into b - V[b, out] V[out, out]⁻¹ b[out].
     """
     changed = contrasts.copy()
     own = precision[np.ix_(left_out, left_out)]

@@ -52,7 +52,7 @@ class Piles(NamedTuple):
 
 
 def piles_at_lowest(features: Block, names: Collection[str], gaps: Mapping[str, Bools]) -> Piles:
-    """Among the named features. `gaps` has any rows of a feature that are yet to be imputed."""
+    """Find the `Piles` of the named features. `gaps` marks the rows that are yet to be imputed, which are ignored."""
     piles = Piles({}, {})
     if features.holds_calls:
         return piles

@@ -42,19 +42,25 @@ def regression_and_columns(family, covariates=3, late_entry=False):
     return problem.regression(), columns
 
 
+def agreeing_fits(regression, columns, se_tolerance):
+    """The whole fits and the shortcut's, once their slopes, errors, spreads and aliased columns are seen to agree."""
+    whole, quick = (OneAtATime(regression, shortcut)(columns) for shortcut in (False, True))
+    se = np.sqrt(whole.covariance[:, 0])
+    assert_allclose(quick.value / se, whole.value / se, atol=1e-4)
+    assert_allclose(np.sqrt(quick.covariance[:, 0]), se, rtol=se_tolerance)
+    assert_allclose(quick.spread, whole.spread, rtol=1e-5)
+    assert_array_equal([quick.penalized, quick.aliased], [whole.penalized, whole.aliased])
+    return whole, quick
+
+
 @pytest.mark.parametrize(
     "case", [("binomial",), ("poisson",), ("survival",), ("survival", 0), ("survival", 3, True)], ids=str
 )
 def test_it_agrees_with_whole_fits_to_three_digits(case):
     regression, columns = regression_and_columns(*case)
-    whole, quick = (OneAtATime(regression, shortcut)(columns) for shortcut in (False, True))
-    se = np.sqrt(whole.covariance[:, 0])
+    whole, quick = agreeing_fits(regression, columns, se_tolerance=1e-3)
     assert np.isfinite(NearNull(regression)(columns).value).mean() > 0.7
-    assert_allclose(quick.value / se, whole.value / se, atol=1e-4)
-    assert_allclose(np.sqrt(quick.covariance[:, 0]), se, rtol=1e-3)
     assert_allclose(quick.hazards_p, whole.hazards_p, rtol=5e-3)
-    assert_allclose(quick.spread, whole.spread, rtol=1e-5)
-    assert_array_equal([quick.penalized, quick.aliased], [whole.penalized, whole.aliased])
 
 
 def test_covariates_that_need_the_penalty_rule_it_out():
@@ -68,11 +74,6 @@ def test_covariates_that_need_the_penalty_rule_it_out():
 def test_least_squares_in_single_precision_agrees_with_whole_fits_to_four_digits(covariates):
     regression, columns = regression_and_columns("gaussian", covariates)
     columns = np.vstack([columns, regression.outcome - regression.offset, 1e-12 * columns[0], 1e25 * columns[0]])
-    whole, quick = (OneAtATime(regression, shortcut)(columns) for shortcut in (False, True))
-    se = np.sqrt(whole.covariance[:, 0])
+    whole, quick = agreeing_fits(regression, columns, se_tolerance=1e-4)
     assert np.isfinite(LinearScan(regression)(columns).value).mean() > 0.6
-    assert_allclose(quick.value / se, whole.value / se, atol=1e-4)
-    assert_allclose(np.sqrt(quick.covariance[:, 0]), se, rtol=1e-4)
     assert_allclose(quick.df, whole.df, rtol=1e-4)
-    assert_allclose(quick.spread, whole.spread, rtol=1e-5)
-    assert_array_equal(quick.aliased, whole.aliased)
