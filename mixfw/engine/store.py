@@ -22,7 +22,6 @@ from mixfw.plugin.results import OUTCOME
 
 FORMAT_VERSION = 1
 FILE_NAME = "results.nc"
-TABLE = "data"
 
 
 def json_attrs(**values: Any) -> dict[str, str]:
@@ -97,30 +96,38 @@ def _is_numbers_or_text(value: Any) -> bool:
 def as_bytes(tree: xr.DataTree) -> bytes:
     """The tree as a netCDF4 file. It is made in memory, since HDF5 does not survive a full disk."""
     content = io.BytesIO()
-    with h5netcdf.File(content, "w") as file:  # `to_netcdf` would import Dask's scheduler, wherever that is installed
+    with h5py.File(content, "w", track_order=True) as hdf, h5netcdf.File(hdf, "w") as file:
         for node in tree.subtree:
-            # With its inherited coordinates written out, a child group such as `posterior` opens on its own. The labels
-            # go first: writing them after a group's variables takes a time that grows as the square of those.
-            group, dataset = H5NetCDFStore(file, node.path, mode="w"), node.to_dataset(inherit=True)
-            xr.Dataset(coords={dim: dataset[dim].variable for dim in dataset.indexes}).dump_to_store(group)
-            if node.path != f"/{TABLE}":
-                dataset.dump_to_store(group)
-    if TABLE in tree.children:
-        _save_columns(tree.children[TABLE].to_dataset(), content)
+            # With its inherited coordinates written out, a child group such as `posterior` opens on its own.
+            node.to_dataset(inherit=True).dump_to_store(_Group(file, hdf, node.path))
     return content.getvalue()
 
 
-def _save_columns(table: xr.Dataset, content: io.BytesIO) -> None:
-    """A simulated table may have thousands of variables, which h5py writes several times as fast as h5netcdf."""
-    with h5py.File(content, "a") as file:
-        group = file[TABLE]
-        rows = group["row"]
-        for name in table.data_vars:
-            values = table.variables[name].values
-            is_text = values.dtype.kind in "OU"
-            column = group.create_dataset(name, data=values.astype(h5py.string_dtype()) if is_text else values)
-            column.attrs.update(table.variables[name].attrs)
-            column.dims[0].attach_scale(rows)
+class _Group(H5NetCDFStore):
+    """xarray's writer of one group. Its arrays go to h5py, which takes a third of the time that h5netcdf does."""
+
+    def __init__(self, file: h5netcdf.File, hdf: h5py.File, path: str) -> None:
+        super().__init__(file, path, mode="w")
+        self._hdf, self._path = hdf, path
+
+    def get_parent_dimensions(self) -> dict[str, int]:
+        return {}  # each group has dimensions of its own
+
+    def set_variables(self, variables: Mapping[str, xr.Variable], *others: Any, **options: Any) -> None:
+        labels = {name: variables[name] for name in self.ds.dimensions if name in variables}
+        super().set_variables(labels, *others, **options)
+        group = self._hdf[self._path]
+        scales = {dim: group[dim] for dim in self.ds.dimensions}
+        for name, variable in variables.items():
+            if name not in labels:
+                array = group.create_dataset(name, data=_for_hdf(variable.values), track_order=True)
+                array.attrs.update(variable.attrs)
+                for axis, dim in zip(array.dims, variable.dims, strict=True):
+                    axis.attach_scale(scales[dim])
+
+
+def _for_hdf(values: Any) -> Any:
+    return values.astype(h5py.string_dtype()) if values.dtype.kind in "OU" else values
 
 
 def load(path: Path) -> xr.DataTree:
