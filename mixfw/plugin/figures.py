@@ -33,6 +33,7 @@ MOST_CELLS_ANNOTATED = 12
 MARKERS = "osD^vP"
 """To tell series apart in print, beside their colours."""
 WIDTH_INCHES = 8.0
+NUMBERS_GAP_POINTS = 4
 WIDE_TICKS = {8: (1, 1.5, 2, 3, 5, 7), 300: (1, 2, 5)}
 """The numbers within each decade of a log axis, by the ratio of its ends up to which they fit."""
 NARROW_TICKS = {30: (1, 2, 5), 300: (1, 3)}
@@ -82,10 +83,11 @@ def feature_panels(features: Sequence[Any] | xr.DataArray, panels: int = 1) -> t
     labels = np.asarray(features).tolist()
     figure = new_figure(0.9 + 0.22 * max(len(labels), 6))
     axes = list(figure.subplots(1, panels, sharey=True, squeeze=False)[0])
-    axes[0].set_yticks(range(len(labels)), labels)
-    axes[0].set_ylim(len(labels) - 0.4, -0.6)
     for panel in axes:
         panel.locator_params(axis="x", nbins=5)
+        panel.tick_params(left=False)
+    axes[0].set_yticks(range(len(labels)), labels)
+    axes[0].set_ylim(len(labels) - 0.4, -0.6)
     return figure, axes
 
 
@@ -124,6 +126,17 @@ def draw_bars(axes: "Axes", rows: Any, lengths: Any, left: Any = 0, **style: Any
     """Horizontal bars, one to a row of `feature_panels`."""
     record(axes, "bar", style.get("label"), x=left, x_end=np.add(left, lengths), y=rows)
     return axes.barh(rows, lengths, left=left, **style)
+
+
+def draw_boxes(axes: "Axes", marks: Any, colour: str) -> None:
+    """A box to each row of `feature_panels`. `marks` has five columns: low end, the three quartiles, high end."""
+    low, first, median, third, high = np.transpose(marks)
+    rows = np.arange(len(median))
+    record(axes, "segment", "whiskers", x=low, x_end=high, y=rows, y_end=rows)
+    axes.hlines(rows, low, high, color=colour, linewidth=1)
+    record(axes, "bar", "quartiles", x=first, x_end=third, y=rows)
+    axes.hlines(rows, first, third, color=colour, linewidth=7)
+    draw_points(axes, median, rows, s=16, color="white", edgecolor=INK, linewidth=0.7, zorder=3, label="median")
 
 
 def draw_histogram(axes: "Axes", heights: Any, edges: Any, **style: Any) -> None:
@@ -182,10 +195,9 @@ def ratio_axis(axes: "Axes", which: Literal["x", "y"], is_narrow: bool = False) 
 def draw_numbers(axes: "Axes", texts: Sequence[str]) -> None:
     """A column of text to the right of a panel of `feature_panels`, with one entry for each row."""
     record(axes, "text", y=np.arange(len(texts)), text=list(texts))
-    column = axes.secondary_yaxis("right")
-    column.set_ticks(range(len(texts)), texts)
-    column.tick_params(length=0)
-    column.spines["right"].set_visible(False)
+    beside, _, _ = axes.get_yaxis_text2_transform(NUMBERS_GAP_POINTS)
+    for row, text in enumerate(texts):
+        axes.text(1, row, text, transform=beside, va="center_baseline")
 
 
 def forest(rows: Sequence[ForestRow], axis_label: str, is_ratio: bool) -> "Figure":
@@ -197,7 +209,6 @@ def forest(rows: Sequence[ForestRow], axis_label: str, is_ratio: bool) -> "Figur
     draw_numbers(axes, [row.note or _numbers(row, is_ratio) for row in rows])
     for label, row in zip(axes.get_yticklabels(), rows, strict=True):
         label.set_fontweight("bold" if row.is_heading else "normal")
-    axes.tick_params(axis="y", length=0)
     axes.set_xlabel(axis_label)
     return figure
 
@@ -216,7 +227,8 @@ def draw_band(axes: "Axes", x: Any, result: xr.Dataset, name: str, **style: Any)
 
 def correlation_map(correlation: Any, names: Sequence[Any], meaning: str) -> "Figure":
     """`draw_correlations` as a figure of its own, with a colour bar."""
-    height = min(2.2 + 0.25 * len(names), 7)
+    cell = 0.32 if len(names) <= MOST_CELLS_ANNOTATED else 0.2
+    height = min(1.4 + cell * max(len(names), 4), 7)
     figure = new_figure(height, width=height + 1)
     figure.set_layout_engine("compressed")
     axes = figure.subplots()
@@ -232,6 +244,7 @@ def draw_correlations(axes: "Axes", correlation: Any, names: Sequence[Any]) -> N
     edges = np.arange(len(names) + 1) - 0.5
     axes.pcolormesh(edges, edges, correlation, cmap="RdBu_r", vmin=-1, vmax=1)  # an image is slow to resample
     axes.set(ylim=edges[[-1, 0]], aspect="equal")
+    axes.tick_params(left=False, bottom=False, pad=0)
     size = "medium" if len(names) <= MOST_FEATURES_SHOWN / 2 else "x-small"
     axes.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor", size=size)
     axes.set_yticks(range(len(names)), names, size=size)

@@ -207,6 +207,8 @@ def finish(figure: Figure) -> None:
             if axis.major not in fixed:  # panels may share their ticks
                 fixed.add(axis.major)
                 _fix_ticks(axis)
+            if not (axis.get_label_text() or any(part.get_visible() for part in axis.majorTicks[0].get_children())):
+                axis.set_visible(False)  # or ticks that show nothing are made and measured
     figure.set_size_inches(figure.get_size_inches() + _room_for_names(figure))
     if engine := figure.get_layout_engine():
         engine.execute(figure)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from mixfw.numerics.arrays import Floats
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_PANELS = 3
-MOST_POINTS = 3000
+MOST_POINTS = 2000
 BINS = 40
 SHADES = "The dark bars are those of the features that the selection rule found."
 PANEL_DIMS = ("category", "stratum", "direction")
@@ -129,23 +130,10 @@ def _draw_cut(axes: "Axes", result: xr.Dataset) -> None:
 def _draw_boxes(axes: "Axes", weights: Floats, colour: str) -> None:
     from matplotlib.cbook import boxplot_stats
 
-    boxes = boxplot_stats(weights)
-    for row, box in enumerate(boxes):
-        record(axes, "segment", "whiskers", x=box["whislo"], x_end=box["whishi"], y=row, y_end=row)
-        record(axes, "bar", "quartiles", x=box["q1"], x_end=box["q3"], y=row)
-        record(axes, "point", "median", x=box["med"], y=row)
-        record(axes, "point", "outliers", x=box["fliers"], y=row)
-    axes.bxp(
-        boxes,
-        positions=range(len(boxes)),
-        orientation="horizontal",
-        manage_ticks=False,
-        widths=0.6,
-        patch_artist=True,
-        boxprops={"facecolor": (colour, 0.6), "linewidth": 0.6},
-        medianprops={"color": INK},
-        flierprops={"markersize": 2, "markeredgecolor": GREY},
-    )
+    boxes = pd.DataFrame(boxplot_stats(weights))
+    figures.draw_boxes(axes, boxes[["whislo", "q1", "med", "q3", "whishi"]].to_numpy(), colour)
+    outliers = boxes["fliers"].explode().dropna().astype(float)
+    draw_points(axes, outliers, outliers.index, s=4, color=GREY, linewidths=0, label="outliers")
 
 
 def _about_weights(caption: str, result: xr.Dataset) -> str:
@@ -164,9 +152,9 @@ def _outcome_by_index(result: xr.Dataset) -> Plot:
         axes.set(title=_title(labels), xlabel="Index", ylabel="Adjusted outcome")
     caption = (
         "The outcome, less what the covariates and any other index explain, against the index. The line joins the "
-        "means of ten groups. All rows are shown, those that trained the weights too."
+        "means of ten groups. It includes the rows that trained the weights."
     )
-    return Plot("index", figure, caption, row_level=True)
+    return Plot("index", figure, caption + _thinning(result), row_level=True)
 
 
 def _residuals(result: xr.Dataset) -> Plot:
@@ -177,13 +165,18 @@ def _residuals(result: xr.Dataset) -> Plot:
         draw_reference(axes, y=0, color=INK)
         axes.set(title=_title(labels), xlabel="Fitted mean", ylabel="Residual")
     caption = "Residuals of a fit to all rows. The line joins the means of ten groups, and should be flat."
-    return Plot("residuals", figure, caption, row_level=True)
+    return Plot("residuals", figure, caption + _thinning(result), row_level=True)
 
 
 def _draw_rows(axes: "Axes", x: Floats, y: Floats) -> None:
     every, groups = -(-len(x) // MOST_POINTS), np.array_split(np.argsort(x), min(10, len(x)))
     draw_line(axes, [x[rows].mean() for rows in groups], [y[rows].mean() for rows in groups], marker="o", markersize=3)
     draw_points(axes, x[::every], y[::every], s=5, color=GREY, alpha=0.6, linewidths=0)
+
+
+def _thinning(result: xr.Dataset) -> str:
+    is_thinned = result.sizes["row"] > MOST_POINTS
+    return f" A panel shows at most {MOST_POINTS:,} rows, and its line is of all its rows." if is_thinned else ""
 
 
 def _roc(result: xr.Dataset) -> Plot:

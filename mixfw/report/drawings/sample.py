@@ -12,7 +12,17 @@ from mixfw.base.wording import listing
 from mixfw.data.provenance import Analysis
 from mixfw.engine.description import ALL, MOST_IN_FIGURES, PERCENTILES, UNDER_LIMIT
 from mixfw.plugin.expressions.wording import in_words
-from mixfw.plugin.figures import COLOURS, GREY, INK, Plot, correlation_map, draw_histogram, feature_panels, new_figure
+from mixfw.plugin.figures import (
+    COLOURS,
+    GREY,
+    INK,
+    Plot,
+    correlation_map,
+    draw_boxes,
+    draw_histogram,
+    feature_panels,
+    new_figure,
+)
 from mixfw.report.facts import flow_table
 from mixfw.report.summary import OutcomeSummary
 from mixfw.report.table_one import TableOne
@@ -78,16 +88,13 @@ def distributions(outcome: OutcomeSummary, features: Mapping[str, Any], describe
     under = shown["percent"][shown["level"] == UNDER_LIMIT].reindex(data.index) if "percent" in shown else None
     has_limits = under is not None and bool(under.notna().any())
     figure, (axes, *others) = feature_panels(data["label"].tolist(), 1 + has_limits)
-    rows = np.arange(len(data))
-    axes.hlines(rows, data["p5"], data["p95"], color=COLOURS[0], linewidth=1)
-    axes.hlines(rows, data["q1"], data["q3"], color=COLOURS[0], linewidth=7)
-    axes.scatter(data["median"], rows, s=16, color="white", edgecolor=INK, linewidth=0.7, zorder=3)
+    draw_boxes(axes, data[["p5", "q1", "median", "q3", "p95"]].to_numpy(float), COLOURS[0])
     if is_wide := data["p95"].max() > WIDE_RANGE * data["p5"].min() > 0:
         axes.set_xscale("log")
     axes.set_xlabel("Value, in each feature's own unit" + (" (logarithmic axis)" if is_wide else ""))
     if under is not None and has_limits:
         data["percent_under_limit"] = under
-        bars = others[0].barh(rows, under.fillna(0), height=0.6, color=GREY)
+        bars = others[0].barh(range(len(data)), under.fillna(0), height=0.6, color=GREY)
         others[0].bar_label(bars, ["" if np.isnan(share) else f"{share:.1f}" for share in under], padding=3)
         others[0].set(xlim=(0, 100), xlabel="Under the limit of detection (%)")
     caption = "The features before any transform: median, quartiles, and 5th and 95th percentiles, unweighted."
