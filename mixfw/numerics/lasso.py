@@ -1,4 +1,4 @@
-"""The lasso and the elastic net, by coordinate descent on the Gram matrix. Importing this module imports numba.
+"""The lasso and the elastic net, by coordinate descent on the Gram matrix.
 
 With the terms and the outcome centred and scaled (sd with divisor N), a fit minimises
 RSS / 2N + (penalty / sd(y)) sum_j factor_j (mixing |b_j| + (1 - mixing) b_j² / 2).

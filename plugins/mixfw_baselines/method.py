@@ -1,7 +1,7 @@
 """The elastic net as the core sees it: capabilities, checks on the data, and fits."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import xarray as xr
@@ -12,10 +12,8 @@ from mixfw.numerics.regression import GlmRegression
 from mixfw.plugin import Capabilities, Context, InputError, Method, Plot, Problem, at_key
 from mixfw.plugin.helpers import named_columns
 from mixfw_baselines import plots, results, text
+from mixfw_baselines.model.tuning import TunedPath, at_penalty, cross_validated, rough_evidence
 from mixfw_baselines.options import FEWEST_FOLDS, ElasticNetOptions
-
-if TYPE_CHECKING:
-    from mixfw_baselines.model.paths import TunedPath
 
 
 class ElasticNet(ElasticNetOptions, Method):
@@ -67,8 +65,6 @@ class ElasticNet(ElasticNetOptions, Method):
         return results.net_result(tuned, problem)
 
     def rough_scores(self, problem: Problem, ctx: Context) -> Floats:
-        from mixfw_baselines.model.paths import rough_evidence
-
         return rough_evidence(problem.regression(), _terms(problem), self.mixing)[len(problem.terms) - 1 :]
 
     def rough_text(self) -> str:
@@ -91,9 +87,7 @@ class ElasticNet(ElasticNetOptions, Method):
         if result["path_penalty"].count() > 1:
             yield plots.path_plot(result.to_dataset())
 
-    def _tuned(self, problem: Problem, ctx: Context) -> "TunedPath":
-        from mixfw_baselines.model.paths import at_penalty, cross_validated  # they import numba
-
+    def _tuned(self, problem: Problem, ctx: Context) -> TunedPath:
         regression, terms = problem.regression(), _terms(problem)
         if not isinstance(self.penalty, str):
             return at_penalty(regression, terms, self.mixing, self.penalty)

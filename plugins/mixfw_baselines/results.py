@@ -1,21 +1,18 @@
 """The elastic net's estimates as labelled variables."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import xarray as xr
 
 from mixfw.numerics.arrays import Floats
+from mixfw.numerics.lasso import GRID_SIZE
 from mixfw.plugin import Problem, Variables, evidence, variable
-
-if TYPE_CHECKING:
-    from mixfw_baselines.model.paths import TunedPath
+from mixfw_baselines.model.tuning import TunedPath
 
 MOST_FEATURES_ON_PATH = 1000
 SPREAD = "the feature's weighted standard deviation"
 
 
-def net_result(tuned: "TunedPath", problem: Problem) -> xr.Dataset:
+def net_result(tuned: TunedPath, problem: Problem) -> xr.Dataset:
     """The elastic net's coefficients at the penalty used, and its path."""
     path, covariates, scale = tuned.path, len(problem.terms) - 1, problem.family.scale
     effect, spread = path.coef[tuned.step, covariates:], path.scale[covariates:]
@@ -35,9 +32,7 @@ def net_result(tuned: "TunedPath", problem: Problem) -> xr.Dataset:
     return xr.Dataset(found, {"feature": problem.feature_names})
 
 
-def _along_path(tuned: "TunedPath", covariates: int) -> Variables:
-    from mixfw.numerics.lasso import GRID_SIZE
-
+def _along_path(tuned: TunedPath, covariates: int) -> Variables:
     def padded(values: Floats) -> Floats:
         """A path may end early, and results that are pooled must have one shape."""
         return np.concatenate([values, np.full((GRID_SIZE - len(values), *values.shape[1:]), np.nan)])

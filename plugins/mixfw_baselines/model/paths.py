@@ -1,4 +1,4 @@
-"""The elastic net along falling penalties, and the choice of a penalty. Importing this module imports numba.
+"""The elastic net along falling penalties.
 
 With b the coefficients of the standardised features, a fit minimises (Zou and Hastie, 2005; Friedman and others, 2010)
 
@@ -10,17 +10,15 @@ regression on the covariates alone.
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.cox import Hazards
-from mixfw.numerics.lasso import TERMS_AT_A_TIME, ElasticNet, ErrorCurve, Path, Scaled, descend, penalty_grid
+from mixfw.numerics.lasso import TERMS_AT_A_TIME, ElasticNet, Path, Scaled, descend, penalty_grid
 from mixfw.numerics.newton import MOST_HALVINGS, MOST_STEPS, ROUNDING
 from mixfw.numerics.regression import GlmRegression, Regression
-from mixfw.plugin import Context
 from mixfw_baselines.model.losses import GlmPoint, loss_for
 
 # The curvature-weighted square of the last step. Newton's method then leaves an error of about this size.
@@ -31,10 +29,8 @@ CONVERGED_WITHOUT_FEATURES = 1e-14
 FEW_TERMS, MOST_DRIFT = 30, 0.7
 # A fit that has not arrived after so many steps takes the information anew at each further one.
 MOST_REUSES = 5
-# The bound on the error that old information leaves. A fold gives only a deviance, in which such errors mostly cancel.
-SLACK, SLACK_IN_FOLDS = 1e-6, 1e-4
-# Where the choice of penalty turns on this share of the deviance, the folds are fitted again with the smaller slack.
-CLOSE_CALL = 1e-4
+# The bound on the error that old information leaves.
+SLACK = 1e-6
 # A working set has this share of terms to spare, so that it lasts for several penalties.
 SPARE_SHARE = 0.35
 # Damps the steps of unpenalised terms that the rows do not determine. It does not move a maximum.
@@ -42,9 +38,6 @@ DAMPING = 1e-10
 # A path ends where the features explain this share of the deviance left to them, or a step adds this little to it.
 SATURATED, LEVELLED = 0.999, 1e-5
 SHORTEST_PATH = 5
-
-# Of the largest penalty: near where cross-validation tends to land.
-ROUGH_SHARE = 0.05
 
 
 class LinearNet:
@@ -241,7 +234,8 @@ class NewtonNet:
         return float(self.mixing * np.abs(own).sum() + (1 - self.mixing) * (own @ own) / 2)
 
 
-def _net_for(regression: Regression, terms: Floats, mixing: float, slack: float = SLACK) -> LinearNet | NewtonNet:
+def net_for(regression: Regression, terms: Floats, mixing: float, slack: float = SLACK) -> LinearNet | NewtonNet:
+    """The quicker of the two solvers for this regression."""
     if terms.shape[1] <= TERMS_AT_A_TIME and _is_least_squares(regression):
         return LinearNet(regression, terms, mixing)
     return NewtonNet(regression, terms, mixing, slack)
@@ -249,76 +243,3 @@ def _net_for(regression: Regression, terms: Floats, mixing: float, slack: float 
 
 def _is_least_squares(regression: Regression) -> bool:
     return isinstance(regression, GlmRegression) and regression.distribution.quadratic
-
-
-class TunedPath(NamedTuple):
-    """A path of fits, the one chosen from it, and any cross-validated deviance that chose it."""
-
-    path: Path
-    step: int
-    """The place on the path of the penalty used."""
-    curve: ErrorCurve | None
-    converged: bool
-
-
-def cross_validated(
-    regression: Regression, terms: Floats, mixing: float, folds: Ints, one_se: bool, ctx: Context
-) -> TunedPath:
-    """Choose the penalty of least held-out deviance or, with `one_se`, the largest within a standard error of it.
-
-    `folds` gives each row's fold, from 0. Each fold is standardised afresh.
-    """
-    net = _net_for(regression, terms, mixing)
-    path = net.path(net.grid(), may_end=True)
-    held = [np.flatnonzero(folds == fold) for fold in range(folds.max() + 1)]
-    sizes = np.bincount(folds, regression.sampling.weights)
-
-    def fit_folds(steps: int, slack: float) -> tuple[Floats, Bools]:
-        fits = ctx.map("folds", partial(_fold, regression, terms, mixing, path.penalties[:steps], slack), held)
-        return np.array([deviance for deviance, _ in fits]), np.array([converged for _, converged in fits])
-
-    deviances, converged = fit_folds(len(path.penalties), SLACK_IN_FOLDS)
-    curve = ErrorCurve.of(deviances, sizes)
-    may_be_rough = isinstance(net, NewtonNet) and not net.quadratic and len(net.columns) > FEW_TERMS
-    if may_be_rough and (steps := _steps_in_doubt(curve, one_se)):
-        deviances[:, :steps], converged[:, :steps] = fit_folds(steps, SLACK)
-        curve = ErrorCurve.of(deviances, sizes)
-    sound = np.all([path.converged, *converged], axis=0)[: curve.minimum + 1].all()
-    return TunedPath(path, curve.one_se if one_se else curve.minimum, curve, bool(sound))
-
-
-def _steps_in_doubt(curve: ErrorCurve, one_se: bool) -> int:
-    """If the choice of penalty is a close call, how many steps of the path hold all the rivals. Otherwise 0."""
-    margin = CLOSE_CALL * abs(curve.mean[curve.minimum])
-    rivals = np.flatnonzero(curve.mean <= curve.mean[curve.minimum] + margin)
-    near_bar = np.abs(curve.mean[: curve.minimum] - (curve.mean + curve.se)[curve.minimum]) <= margin
-    if len(rivals) > 1 or (one_se and near_bar.any()):
-        return int(rivals[-1]) + 1
-    return 0
-
-
-def _fold(
-    regression: Regression, terms: Floats, mixing: float, penalties: Floats, slack: float, held: Ints, ctx: Context
-) -> tuple[Floats, Bools]:
-    training = np.delete(np.arange(len(terms)), held)
-    path = _net_for(regression.take(training), terms[training], mixing, slack).path(penalties)
-    return loss_for(regression).held_out_deviance(path.predict(terms).T, held), path.converged
-
-
-def at_penalty(regression: Regression, terms: Floats, mixing: float, penalty: float) -> TunedPath:
-    """Follow the path down to a stated penalty."""
-    net = _net_for(regression, terms, mixing)
-    grid = net.grid()[:-1]
-    path = net.path(np.append(grid[grid > penalty], penalty))
-    return TunedPath(path, len(path.penalties) - 1, None, bool(path.converged[-1]))
-
-
-def rough_evidence(regression: Regression, terms: Floats, mixing: float) -> Floats:
-    """At one fixed share of the largest penalty, the size of each term's standardised coefficient plus its gradient's.
-
-    The gradient ranks the terms at 0 by how near they are to entering, so there are no ties.
-    """
-    net, loss = _net_for(regression, terms, mixing), loss_for(regression)
-    path = net.path(ROUGH_SHARE * net.grid()[:1])
-    pull = loss(path.predict(terms)[:, 0]).score @ terms / np.where(path.scale > 0, path.scale, np.inf)
-    return np.abs(pull) + np.abs(path.coef[0]) * path.scale

@@ -10,7 +10,8 @@ from sklearn import linear_model
 import mixfw
 from mixfw.plugin import Block, Column, Context, Problem
 from mixfw_baselines.method import ElasticNet
-from mixfw_baselines.model.paths import CLOSE_CALL, SLACK
+from mixfw_baselines.model.paths import SLACK
+from mixfw_baselines.model.tuning import CLOSE_CALL
 
 OUTCOMES = {
     "gaussian": {"outcome": "y_linear"},
@@ -207,13 +208,34 @@ def test_old_information_gives_the_path_of_exact_newton_steps(family, monkeypatc
     assert_allclose(quick["path_deviance"], exact["path_deviance"], rtol=5e-4)
 
 
+def test_folds_skip_the_overfitted_end_of_the_path_and_choose_as_if_they_had_not(monkeypatch):
+    problem, net = simulated("binomial", 1500, 150), ElasticNet(mixing=1, folds=3)
+    short = net.fit(problem, Context(0))
+    monkeypatch.setattr("mixfw_baselines.model.tuning.HOPELESS_AIC", np.inf)
+    whole = net.fit(problem, Context(0))
+    assert short["path_deviance"].count() < whole["path_deviance"].count() == whole["path_penalty"].count()
+    assert short[["penalty", "effect", "path_effect"]].equals(whole[["penalty", "effect", "path_effect"]])
+
+
+def test_folds_follow_the_whole_path_where_the_criterion_misleads(monkeypatch):
+    """Near a ridge, each kept feature costs far less than the AIC charges, and many weak ones predict well together."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(1000, 200))
+    frame = pd.DataFrame(x).add_prefix("x").assign(case=1 * (rng.logistic(size=1000) < 0.05 * x.sum(axis=1)))
+    options = {"outcome": "case", "features": "x*", "mixing": 0.01, "folds": 3, "jobs": 1}
+    checked = mixfw.fit("elastic_net", frame, **options)
+    assert checked["path_deviance"].count() == checked["path_penalty"].count()
+    monkeypatch.setattr("mixfw_baselines.model.tuning.CLEAR_RISE", -1)
+    assert mixfw.fit("elastic_net", frame, **options)["penalty"] > checked["penalty"]
+
+
 def test_a_close_call_between_penalties_is_settled_by_precise_fits(monkeypatch):
     problem, net = simulated("binomial", 200, 50), ElasticNet(folds=3)
-    monkeypatch.setattr("mixfw_baselines.model.paths.CLOSE_CALL", 10)
+    monkeypatch.setattr("mixfw_baselines.model.tuning.CLOSE_CALL", 10)
     settled = net.fit(problem, Context(0))
-    monkeypatch.setattr("mixfw_baselines.model.paths.CLOSE_CALL", 0)
+    monkeypatch.setattr("mixfw_baselines.model.tuning.CLOSE_CALL", 0)
     rough = net.fit(problem, Context(0))
-    monkeypatch.setattr("mixfw_baselines.model.paths.SLACK_IN_FOLDS", SLACK)
+    monkeypatch.setattr("mixfw_baselines.model.tuning.SLACK_IN_FOLDS", SLACK)
     precise = net.fit(problem, Context(0))
     assert settled["path_deviance"].equals(precise["path_deviance"])
     assert not rough["path_deviance"].equals(precise["path_deviance"])
