@@ -115,7 +115,7 @@ class _Group(H5NetCDFStore):
 
     def set_variables(self, variables: Mapping[str, xr.Variable], *others: Any, **options: Any) -> None:
         labels = {name: variables[name] for name in self.ds.dimensions if name in variables}
-        super().set_variables(labels, *others, **options)
+        super().set_variables(labels, *others, **options)  # type: ignore[no-untyped-call]
         group = self._hdf[self._path]
         scales = {dim: group[dim] for dim in self.ds.dimensions}
         for name, variable in variables.items():

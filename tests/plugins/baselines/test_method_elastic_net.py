@@ -221,7 +221,7 @@ def test_folds_follow_the_whole_path_where_the_criterion_misleads(monkeypatch):
     """Near a ridge, each kept feature costs far less than the AIC charges, and many weak ones predict well together."""
     rng = np.random.default_rng(0)
     x = rng.normal(size=(1000, 200))
-    frame = pd.DataFrame(x).add_prefix("x").assign(case=1 * (rng.logistic(size=1000) < 0.05 * x.sum(axis=1)))
+    frame = pd.DataFrame(x).add_prefix("x").assign(case=1 * (rng.logistic(size=1000) < 0.04 * x.sum(axis=1)))
     options = {"outcome": "case", "features": "x*", "mixing": 0.01, "folds": 3, "jobs": 1}
     checked = mixfw.fit("elastic_net", frame, **options)
     assert checked["path_deviance"].count() == checked["path_penalty"].count()
