@@ -6,13 +6,13 @@ Each fit runs in a process of its own, whose peak includes Python and the table.
 leave only their coefficients, and a chain leaves only its draws, so a few of each show the peak.
 """
 
-import resource
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pandas as pd
+from peers import peak_bytes
 from wqs_data import MIXED, cohort
 
 import mixfw
@@ -32,7 +32,7 @@ def measure(method, family, options):
     started = time.process_time()
     with warnings.catch_warnings(action="ignore"):
         mixfw.fit(method, frame, outcome="y", features="x*", covariates=["age"], jobs=1, **options)
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20, time.process_time() - started
+    return peak_bytes() / 1e9, time.process_time() - started
 
 
 if __name__ == "__main__":
