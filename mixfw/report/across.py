@@ -118,14 +118,16 @@ class AcrossOutcomes:
         across = np.sort(np.argsort(_lowest(self.q, (0, 1)), kind="stable")[: MOST_FEATURES_SHOWN // len(places)])
         figure = new_figure(1.6 + 0.14 * len(rows))
         panels = figure.subplots(1, len(places), sharey=True, squeeze=False)[0]
+        edges = [np.arange(len(shown) + 1) - 0.5 for shown in (across, rows)]
         for axes, place in zip(panels, places, strict=True):
             cells = np.ix_(rows, [place], across)
             sign, q, found = (own[cells][:, 0] for own in (self.comparison["sign"].values, self.q, self.found))
             strength = np.where(sign < 0, -1, 1) * -np.log10(np.maximum(q, 10.0**-STRONGEST))
-            image = axes.imshow(strength, cmap="RdBu_r", vmin=-STRONGEST, vmax=STRONGEST, aspect="auto")
+            image = axes.pcolormesh(*edges, strength, cmap="RdBu_r", vmin=-STRONGEST, vmax=STRONGEST)
             axes.plot(*np.nonzero(found)[::-1], "o", color="black", markeredgecolor="white", markersize=4)
             axes.set_xticks(range(len(across)), self.features[across], rotation=90, size="small")
-            axes.set_title(self.models[place])
+            axes.set(title=self.models[place], ylim=edges[1][[-1, 0]])
+            axes.tick_params(left=False, bottom=False)
             record(axes, "cell", y=np.indices(q.shape)[0], x=np.indices(q.shape)[1], value=strength)
         panels[0].set_yticks(range(len(rows)), [self.analyses[at].title for at in rows], size="small")
         figure.colorbar(image, ax=panels, label="-log10 q, below 0 for a fall", shrink=0.6)
