@@ -17,6 +17,7 @@ from mixfw.engine.compare import strongest_features
 from mixfw.engine.group_tests import difference_p
 from mixfw.numerics.arrays import Bools, Floats
 from mixfw.numerics.moments import Moments
+from mixfw.numerics.shared_work import SharedWork, shareable
 from mixfw.plan import OutcomePlan, Plan
 from mixfw.plugin.blocks import Column
 from mixfw.plugin.columns import number_label
@@ -69,8 +70,12 @@ def describe_samples(plan: Plan, runs: Runs) -> dict[str, Any]:
         ranked = order[label] if features.get(label) == outcomes[0].analysis.features else _ranked(*each[0])
         rows = {own.analysis.subgroup_text: list(map(_all_rows, own.prepared)) for own in outcomes}
         subgroups.append({"variant": name, "outcome": label, "table": _table_one(rows, outcomes, ranked, tested)})
+    tables, work = {}, SharedWork(len(plan.outcomes))
+    for outcome in plan.outcomes:
+        with work.next_outcome():
+            tables[outcome.label] = _whole_sample(outcome, order[outcome.label], tested)
     return {
-        "outcomes": {outcome.label: _whole_sample(outcome, order[outcome.label], tested) for outcome in plan.outcomes},
+        "outcomes": tables,
         "subgroups": subgroups,
         "imputed": {outcome.label: list(_imputed(outcome)) for outcome in plan.outcomes if outcome.analysis.imputed},
         "features": _features(plan.outcomes[0], order[plan.outcomes[0].label]),
@@ -256,6 +261,7 @@ def _statistics(each: Characteristic, one: Prepared, rows: Bools, weighted: bool
         yield {"level": level, "n": holds[rows].sum(), "percent": percent}
 
 
+@shareable
 def _spread(values: Floats, weights: Floats | None) -> dict[str, float]:
     mean, count = np.average(values, weights=weights), len(values)
     variance = np.average((values - mean) ** 2, weights=weights) * count / (count - 1 or np.nan)

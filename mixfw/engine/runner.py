@@ -1,6 +1,7 @@
 """Carries out a plan, and puts its results into one tree."""
 
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -28,6 +29,7 @@ from mixfw.engine.multiplicity import correct_across_outcomes
 from mixfw.engine.outcomes import stack
 from mixfw.engine.store import json_attrs, make_storable, record_attrs, root_attrs
 from mixfw.numerics.arrays import Floats
+from mixfw.numerics.shared_work import SharedWork
 from mixfw.numerics.threads import one_blas_thread
 from mixfw.plan import OutcomePlan, Plan, PlannedFit
 from mixfw.plan.truth import data_group, description
@@ -54,10 +56,7 @@ class Runner:
         Unless `described` is false, the tree also gets Table 1 and the methods text, so that a report needs no data.
         """
         with one_blas_thread():
-            runs = {
-                path: [self._outcome(own, outcome, f"{path}: " if path else "") for outcome in own.outcomes]
-                for path, own in {"": plan, **plan.variants}.items()
-            }
+            runs = {path: self._outcomes(own, path) for path, own in {"": plan, **plan.variants}.items()}
         groups = _stacked(plan, runs[""])
         if plan.simulated:
             truths = groups["simulation"].to_dataset() if "simulation" in groups else xr.Dataset()
@@ -81,7 +80,11 @@ class Runner:
         if self.tell:
             self.tell(f"{name}: {message}")
 
-    def _outcome(self, plan: Plan, outcome: OutcomePlan, prefix: str) -> Groups:
+    def _outcomes(self, plan: Plan, path: str) -> list[Groups]:
+        by_entry: defaultdict[str, SharedWork] = defaultdict(partial(SharedWork, len(plan.outcomes)))
+        return [self._outcome(plan, outcome, f"{path}: " if path else "", by_entry) for outcome in plan.outcomes]
+
+    def _outcome(self, plan: Plan, outcome: OutcomePlan, prefix: str, work: Mapping[str, SharedWork]) -> Groups:
         groups, predictions = {}, {}
         shared: dict[int, dict[str, FinishedWork[Any]]] = {}
         for fit, first in zip(outcome.fits, first_alike([fit.entry for fit in outcome.fits]), strict=True):
@@ -89,7 +92,8 @@ class Runner:
             ctx = context_for(fit, plan.seed, self.executor, partial(self.progress, name) if self.progress else None)
             ctx = replace(ctx, listener=partial(self._tell_of, name))
             model = _Model(self, name, fit, ctx, shared.setdefault(first, {}))
-            group = groups[fit.entry.name] = model.group()
+            with work[fit.entry.name].next_outcome():
+                group = groups[fit.entry.name] = model.group()
             if outcome.folds and "error" not in group.attrs:
                 predictions[fit.entry.name] = model.held_out(outcome)
             group.attrs |= json_attrs(warnings=ctx.warnings)

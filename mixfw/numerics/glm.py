@@ -9,6 +9,7 @@ from mixfw.numerics.arrays import Floats, Ints
 from mixfw.numerics.distributions import Distribution, RowTerms
 from mixfw.numerics.likelihood import DIFFERENCE_STEP, Likelihood, half_log_determinant
 from mixfw.numerics.newton import Surface
+from mixfw.numerics.shared_work import shareable
 
 LARGEST_TABLE = 2**22
 
@@ -158,6 +159,8 @@ class CrossProducts:
         self.left, self.right = left, right
 
     def __call__(self, values: Floats) -> Floats:
+        if len(values) == 1 and self.left is self.right:
+            return np.stack([_weighted_gram(self.left, values[0])])
         if len(values) < 8 or self.left.size * self.right.shape[1] > LARGEST_TABLE:
             return np.stack([(self.left.T * row) @ self.right for row in values])
         products, place = self._table
@@ -173,3 +176,8 @@ class CrossProducts:
         for column, first, count in zip(left, place[:, 0], is_formed.sum(axis=1), strict=True):
             np.multiply(column, right[:count], out=products[first : first + count])
         return products, np.where(is_formed, place, place.T) if self.left is self.right else place
+
+
+@shareable
+def _weighted_gram(columns: Floats, weights: Floats) -> Floats:
+    return (columns.T * weights) @ columns

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
+from mixfw.numerics.shared_work import shareable
 
 FULL_LEVERAGE = 1e-7
 """A unit within this of a leverage of 1 determines some direction alone, and its residuals show no error there."""
@@ -107,6 +108,7 @@ class Jackknife:
             spread += np.linalg.eigvalsh(spread)[..., -1:, None] * self._alone
         return self._scale @ spread @ self._scale.mT
 
+    @shareable
     def df(self, contrasts: Floats) -> Floats:
         """The degrees of freedom of each linear combination (contrast, parameter)."""
         units, directions = self._units, (contrasts @ self._scale).mT

@@ -13,6 +13,7 @@ from mixfw.base.wording import listing
 from mixfw.numerics.arrays import Floats
 from mixfw.numerics.linear import ALIASED, r_factor
 from mixfw.numerics.newton import CONVERGED, Optimum, Surface, held_at_ceiling, maximise
+from mixfw.numerics.shared_work import shareable
 
 DIFFERENCE_STEP = 1e-5
 
@@ -45,8 +46,8 @@ class Likelihood(ABC):
                 self.basis[part, part] = self.basis[self.parts[0], self.parts[0]]
                 self.columns.append(self.columns[0])
             else:
-                self.basis[part, part] = _whitening(design, self.terms[part])
-                self.columns.append(design @ self.basis[part, part])
+                self.basis[part, part], columns = _whitened(design, tuple(self.terms[part]))
+                self.columns.append(columns)
 
     @abstractmethod
     def start(self) -> Floats:
@@ -133,7 +134,9 @@ def half_log_determinant(information: Floats) -> tuple[Floats, Floats]:
     return np.where(is_sound, logarithm / 2, np.nan), inverse
 
 
-def _whitening(design: Floats, terms: Sequence[str]) -> Floats:
+@shareable
+def _whitened(design: Floats, terms: Sequence[str]) -> tuple[Floats, Floats]:
+    """The matrix that makes the design orthogonal, and the design times it."""
     triangle = r_factor(design)
     own = np.zeros(design.shape[1])
     own[: len(triangle)] = np.abs(np.diagonal(triangle))
@@ -142,7 +145,8 @@ def _whitening(design: Floats, terms: Sequence[str]) -> Floats:
             f"in the rows fitted, {listing(np.array(terms)[aliased])} is constant or follows exactly "
             "from the terms before it. Merge rare levels, or remove it."
         )
-    return np.linalg.inv(triangle * np.sign(np.diagonal(triangle))[:, None]) * np.sqrt(len(design))
+    basis = np.linalg.inv(triangle * np.sign(np.diagonal(triangle))[:, None]) * np.sqrt(len(design))
+    return basis, design @ basis
 
 
 @dataclass(frozen=True)

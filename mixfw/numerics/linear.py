@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mixfw.numerics.arrays import Floats, Ints
+from mixfw.numerics.shared_work import shareable
 from mixfw.numerics.wald import Estimate, combine
 
 # A unit column this close to the span of others is taken to lie in it, as in R's lm.
@@ -48,13 +49,14 @@ def r_factor(design: Floats) -> Floats:
     return np.asarray(np.linalg.qr(design, mode="r"))
 
 
+@shareable
 def collinear_columns(columns: Floats) -> Ints:
     """The columns that are constant, or take part in an exact linear relation. Needs more rows than columns."""
     constant = np.ptp(columns, axis=0) == 0
     if constant.any() or not columns.size:
         return np.flatnonzero(constant)
     centred = columns - columns.mean(axis=0)
-    triangle = np.asarray(np.linalg.qr(centred / np.linalg.norm(centred, axis=0), mode="r"))
+    triangle = r_factor(centred / np.linalg.norm(centred, axis=0))
     _, singular, directions = np.linalg.svd(triangle, full_matrices=False)
     return np.flatnonzero(np.linalg.norm(directions[singular < ALIASED], axis=0) > 1e-5)
 
@@ -71,6 +73,12 @@ def independent_columns(design: Floats) -> Ints:
             basis = np.column_stack([basis, rest / length])
             kept.append(index)
     return np.array(kept, dtype=np.intp)
+
+
+@shareable
+def orthonormal_basis(design: Floats) -> Floats:
+    """Q of the design's QR decomposition."""
+    return np.linalg.qr(design).Q
 
 
 def residualize(basis: Floats, values: Floats) -> Floats:

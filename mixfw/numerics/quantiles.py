@@ -3,8 +3,10 @@
 import numpy as np
 
 from mixfw.numerics.arrays import Floats, Ints
+from mixfw.numerics.shared_work import shareable
 
 
+@shareable
 def quantile_cuts(features: Floats, groups: int) -> Floats:
     """The inner cuts (feature, cut), by linear interpolation.
 
@@ -40,6 +42,7 @@ def quantile_scores(features: Floats, cuts: Floats) -> Floats:
     return scores
 
 
+@shareable
 def count_levels(scores: Floats) -> Ints:
     """The number of distinct scores in each column of (row, feature)."""
     return np.array([len(np.unique(column)) for column in scores.T])

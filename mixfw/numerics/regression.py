@@ -22,6 +22,7 @@ from mixfw.numerics.jackknife import Jackknife, Units, at_least
 from mixfw.numerics.likelihood import Likelihood, Maximum, NoMaximum
 from mixfw.numerics.linear import independent_columns
 from mixfw.numerics.matched import ConditionalLogistic, SetIntercepts, within_sets
+from mixfw.numerics.shared_work import shareable
 from mixfw.numerics.wald import Coefficients
 
 FEW_EVENTS_PER_SLOPE = 10
@@ -336,4 +337,9 @@ def _df_in_basis(jackknife: Jackknife, basis: Floats, combinations: Floats) -> F
 
 def jackknife_of(roots: Floats, inverse: Floats, sampling: Design) -> Jackknife:
     """The jackknife over a design's units, from roots (..., row, root, parameter) and the inverse information."""
-    return Jackknife(roots, inverse, Units(sampling.units, sampling.weights, roots.shape[-2]))
+    return _jackknife_over(roots, inverse, sampling.units, sampling.weights)
+
+
+@shareable
+def _jackknife_over(roots: Floats, inverse: Floats, units: Ints, weights: Floats) -> Jackknife:
+    return Jackknife(roots, inverse, Units(units, weights, roots.shape[-2]))

@@ -14,7 +14,7 @@ from mixfw.numerics.distributions import RowTerms
 from mixfw.numerics.glm import information_roots
 from mixfw.numerics.jackknife import MANY_DF, Jackknife, Units, at_least, exact_df, inflation, rough_df
 from mixfw.numerics.likelihood import NoMaximum
-from mixfw.numerics.linear import ALIASED
+from mixfw.numerics.linear import ALIASED, orthonormal_basis
 from mixfw.numerics.linear_scan import LinearScan, suits_linear_scan
 from mixfw.numerics.matched import within_sets
 from mixfw.numerics.near_null import NearNull, suits_shortcut
@@ -78,7 +78,7 @@ class OneAtATime:
         elif not regression.has_intercept:
             design = np.column_stack([np.ones(len(design)), design])
         root = np.sqrt(sampling.weights)[:, None]
-        basis = np.linalg.qr(design * root).Q
+        basis = orthonormal_basis(design * root)
         self._onto, self._back, self._shares = basis * root, (basis / root).T, sampling.weights / len(design)
         self._solve: Callable[[Floats, Bools], Slopes]
         if not isinstance(regression, GlmRegression):

@@ -27,6 +27,7 @@ from mixfw.data.provenance import Analysis
 from mixfw.data.readers.nonmem import files_of_run
 from mixfw.data.sources import Origin, data_origin
 from mixfw.data.table import Table
+from mixfw.numerics.shared_work import SharedWork
 from mixfw.plan.fits import checked_fit
 from mixfw.plan.parts import OutcomePlan, Plan
 from mixfw.plan.records import analysis_of, column_labels, resolved_data
@@ -197,9 +198,9 @@ class Analyses:
         return imputed
 
     def _plan(self, prepared: Mapping[str, Sequence[Prepared]]) -> Plan:
-        outcomes = []
+        outcomes, work = [], SharedWork(len(prepared))
         for label, imputations in prepared.items():
-            with self._naming(label):
+            with self._naming(label), work.next_outcome():
                 outcomes.append(self._outcome_plan(label, imputations))
         return self._plan_of(outcomes)
 

@@ -9,6 +9,8 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
+from mixfw.numerics.shared_work import unshared
+
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
@@ -86,4 +88,5 @@ class Context:
 
 
 def _run_task(function: Callable[[Item, Context], Value], item: Item, ctx: Context) -> tuple[Value, list[str]]:
-    return function(item, ctx), ctx.warnings
+    with unshared():  # tasks are resamples and the like, which no other outcome meets
+        return function(item, ctx), ctx.warnings

@@ -24,6 +24,7 @@ from mixfw.numerics.linear import independent_columns, residualize
 from mixfw.numerics.matched import within_sets
 from mixfw.numerics.ranks import LINE, RAW, ROWS_PER_TERM, curve_terms, has_floor, standardised
 from mixfw.numerics.regression import Regression
+from mixfw.numerics.shared_work import shareable
 from mixfw.numerics.wald import SMALLEST_P, Coefficients, Estimate, all_zero_p, combine, normal_score
 from mixfw.plugin import Block, Column
 from mixfw_rules.floors import as_if_left_out, floor_terms, precision_of
@@ -218,12 +219,9 @@ class GivenOthers:
     @cached_property
     def _lines(self) -> Floats:
         """The lines without what the covariates and any matched sets explain, each of length 1 or 0."""
-        sets = np.zeros(len(self.terms.values), dtype=int) if self.regression.sets is None else self.regression.sets
-        covariates, lines = within_sets(self.regression.columns, sets), self.terms.values[:, self.terms.kind == LINE]
-        lines = lines if self.regression.sets is None else within_sets(lines, sets)
-        rest = residualize(np.linalg.qr(covariates[:, independent_columns(covariates)]).Q, lines)
-        squares = np.vecdot(rest.T, rest.T)
-        return rest / np.sqrt(np.where(squares > NOTHING_LEFT * len(rest), squares, np.inf))
+        return _unit_residuals(
+            self.terms.values[:, self.terms.kind == LINE], self.regression.columns, self.regression.sets
+        )
 
     @cached_property
     def _loadings(self) -> Floats:
@@ -307,12 +305,7 @@ def _contrasts(regression: Regression, terms: FeatureTerms, kind: int, candidate
     A set has one: that which the features alone determine best, which is about the sum of its members' slopes.
     """
     own = np.flatnonzero(terms.kind == kind)
-    sets = np.zeros(len(terms.values), dtype=int) if regression.sets is None else regression.sets
-    covariates = within_sets(regression.columns, sets)
-    covariates = covariates[:, covariates.any(axis=0)]
-    values = terms.values[:, own] if regression.sets is None else within_sets(terms.values[:, own], sets)
-    columns = np.column_stack([values, covariates / covariates.std(axis=0)])
-    inverse = np.linalg.inv(columns.T @ columns / len(columns) + NOTHING_LEFT**2 * np.eye(columns.shape[1]))
+    inverse = _precision_beside(terms.values[:, own], regression.columns, regression.sets)
     for members in candidates:
         places = np.flatnonzero(np.isin(terms.feature[own], members))
         variances, directions = np.linalg.eigh(inverse[np.ix_(places, places)])
@@ -320,6 +313,30 @@ def _contrasts(regression: Regression, terms: FeatureTerms, kind: int, candidate
         contrasts = np.zeros((directions.shape[1], len(terms.kind)))
         contrasts[:, own[places]] = (directions * np.copysign(1, directions[:1])).T
         yield contrasts
+
+
+def _centred(terms: Floats, covariates: Floats, sets: Ints | None) -> tuple[Floats, Floats]:
+    """Within any matched sets. Without those, the terms are centred already."""
+    if sets is None:
+        return terms, within_sets(covariates, np.zeros(len(terms), dtype=int))
+    return within_sets(terms, sets), within_sets(covariates, sets)
+
+
+@shareable
+def _unit_residuals(terms: Floats, covariates: Floats, sets: Ints | None) -> Floats:
+    terms, covariates = _centred(terms, covariates, sets)
+    rest = residualize(np.linalg.qr(covariates[:, independent_columns(covariates)]).Q, terms)
+    squares = np.vecdot(rest.T, rest.T)
+    return rest / np.sqrt(np.where(squares > NOTHING_LEFT * len(rest), squares, np.inf))
+
+
+@shareable
+def _precision_beside(terms: Floats, covariates: Floats, sets: Ints | None) -> Floats:
+    """The inverse of the covariance of the terms, and then of the standardised covariates."""
+    terms, covariates = _centred(terms, covariates, sets)
+    covariates = covariates[:, covariates.any(axis=0)]
+    columns = np.column_stack([terms, covariates / covariates.std(axis=0)])
+    return np.linalg.inv(columns.T @ columns / len(columns) + NOTHING_LEFT**2 * np.eye(columns.shape[1]))
 
 
 def _without_own_floors(

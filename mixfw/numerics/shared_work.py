@@ -1,0 +1,101 @@
+"""Work that outcomes with the same rows have in common, such as a design's factorisation and its leverages.
+
+A function that is marked `shareable` gives the value that it gave the last outcome, if its arguments are the same to
+the last bit. So an outcome's numbers are those that it would have alone.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from functools import wraps
+from typing import Any, NamedTuple, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+MOST_BYTES = 2**26
+"""Of the arguments that are kept for one outcome. Calls beyond them are not shared."""
+CELLS_IN_KEY = 64
+
+
+class _Call(NamedTuple):
+    arguments: list[Any]
+    value: Any
+
+
+class SharedWork:
+    """The `shareable` calls that one step, such as a method's fit, made for the last of so many `outcomes`."""
+
+    def __init__(self, outcomes: int) -> None:
+        self._is_list = outcomes > 1
+        self._earlier: dict[Hashable, _Call] = {}
+        self._present: dict[Hashable, _Call] = {}
+        self._room = 0
+
+    @contextmanager
+    def next_outcome(self) -> Iterator[None]:
+        """The step for one more outcome goes within this."""
+        self._earlier, self._present, self._room = self._present, {}, MOST_BYTES
+        with _activated(self if self._is_list else None):
+            yield
+        self._earlier = {}
+
+    def value_of(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+        """That of an equal call for this outcome or the last, or else a new one."""
+        key = function, *map(_sketch, arguments)
+        self._room -= 0 if key in self._present else sum(own.nbytes for own in _arrays(arguments))
+        call = self._present.get(key) or self._earlier.pop(key, None)
+        if call is None or not all(map(np.array_equal, call.arguments, arguments)):
+            with unshared():  # the calls that it makes need not be kept too
+                value = function(*arguments)
+            if self._room < 0:
+                return value
+            for array in _arrays(value if isinstance(value, tuple) else [value]):
+                array.setflags(write=False)
+            call = _Call([np.copy(own) if isinstance(own, np.ndarray) else own for own in arguments], value)
+        self._present[key] = call
+        return call.value
+
+
+_ACTIVE: ContextVar[SharedWork | None] = ContextVar("shared_work", default=None)
+
+
+def shareable(function: Function) -> Function:
+    """Mark a function whose value follows from its arguments alone, and is then read-only.
+
+    Its arguments are positional, and are arrays of numbers or can be hashed.
+    """
+
+    @wraps(function)
+    def sharing(*arguments: Any) -> Any:
+        work = _ACTIVE.get()
+        return function(*arguments) if work is None else work.value_of(function, arguments)
+
+    return cast(Function, sharing)
+
+
+def unshared() -> AbstractContextManager[None]:
+    """Within it, nothing is looked up or kept."""
+    return _activated(None)
+
+
+@contextmanager
+def _activated(work: SharedWork | None) -> Iterator[None]:
+    token = _ACTIVE.set(work)
+    try:
+        yield
+    finally:
+        _ACTIVE.reset(token)
+
+
+def _sketch(argument: Any) -> Hashable:
+    """Cheap to make, and seldom the same for two arrays that differ."""
+    if not isinstance(argument, np.ndarray):
+        return argument
+    return argument.shape, argument.dtype, argument.flat[:: argument.size // CELLS_IN_KEY + 1].tobytes()
+
+
+def _arrays(items: Iterable[Any]) -> list[NDArray[Any]]:
+    return [own for own in items if isinstance(own, np.ndarray)]
