@@ -314,7 +314,8 @@ class Table:
 
     def refuse_doubtful_rows(self) -> None:
         """Refuse the first of `doubtful_rows` that `where` keeps."""
-        for position in np.intersect1d(self.positions[self.eligible], list(self.doubtful_rows)):
+        doubtful = np.array(sorted(self.doubtful_rows), dtype=int)
+        for position in doubtful[np.isin(doubtful, self.positions[self.eligible])]:
             raise InputError(self.doubtful_rows[position], "path")
 
     def values(self, name: str) -> Values:

@@ -81,7 +81,9 @@ class Grid:
     def holds_numbers(self, rows: Ints) -> Bools:
         """(column, row): whether each cell of the first few columns is a number."""
         columns = np.arange(min(len(self.filled), SAMPLE_COLUMNS))
-        typed = as_array(pc.match_substring_regex(self.part(columns, rows), _NUMBER)).reshape(len(columns), len(rows))
+        # Cell by cell, since `part` would copy whole columns for these few rows.
+        text = pa.array([self.cells[cell] for cell in (columns[:, None] * self.height + rows).ravel()], self.cells.type)
+        typed = as_array(pc.match_substring_regex(text, _NUMBER)).reshape(len(columns), len(rows))
         return typed if self.numbers is None else typed | ~np.isnan(self.numbers[np.ix_(columns, rows)])
 
     def part(self, columns: Ints, rows: Ints) -> pa.Array:

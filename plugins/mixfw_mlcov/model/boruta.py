@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
+from mixfw_mlcov.model.gains import add_tree, binned
 
 TREES, LEARNING_RATE, DEPTH = 200, 0.3, 6
 TREES_BETWEEN_CHECKS = 5
@@ -29,8 +30,6 @@ def boruta(terms: Floats, y: Floats, alpha: float, max_rounds: int, rng: np.rand
     `terms` is (row, term). In each round a term scores a hit if it beats all the shadows, which are shuffled copies of
     the terms not yet rejected. The hits are tested at the level `alpha` over the number of terms.
     """
-    from mixfw_mlcov.model.gains import binned  # imports numba
-
     count = terms.shape[1]
     bins = binned(terms) if count else np.empty(terms.shape, dtype=int)
     decision = np.full(count, Decision.TENTATIVE)
@@ -64,8 +63,6 @@ def beats_shadows(terms: Ints, shadows: Ints, y: Floats, asked: Bools) -> Bools:
 
     Boosting stops early once the remaining trees could not gain enough to change any answer.
     """
-    from mixfw_mlcov.model.gains import add_tree  # imports numba
-
     columns, residual = np.hstack([terms, shadows]), (y - y.mean()) / (y.std() or 1)
     beyond_reach = _squares_within_equal_rows(columns, residual)
     bins = np.ascontiguousarray(columns.T, dtype=np.uint16)

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.designs import assign_folds
+from mixfw.numerics.lasso import ElasticNet
 from mixfw.numerics.linear import ALIASED
 from mixfw.plugin import Context
 from mixfw_mlcov.model.boruta import Decision, boruta
@@ -82,8 +83,6 @@ def search_covariates(
     """
 
     def screen(training: Bools, ctx: Context) -> tuple[float, bool, Floats, Ints, Floats]:
-        from mixfw.numerics.lasso import ElasticNet  # imports numba
-
         y, offered = data.y[training], data.candidate[data.owner]
         if isinstance(lasso_folds, int):
             inner = assign_folds(len(y), lasso_folds, ctx.rng("lasso"))

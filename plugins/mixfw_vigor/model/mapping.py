@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mixfw.numerics.arrays import Floats
+from mixfw_vigor.model.gibbs import draw_effects
 from mixfw_vigor.model.mixed import MixedModel
 
 CHAINS, WARMUP, DRAWS, THIN = 4, 100, 250, 3
@@ -28,8 +29,6 @@ class FineMap(NamedTuple):
 
 def fine_map(model: MixedModel, rng: np.random.Generator, inflation: float = 1.0) -> FineMap:
     """Draw which features act. An `inflation` above 1 discounts all the evidence by that factor."""
-    from mixfw_vigor.model.gibbs import draw_effects  # imports numba, which is slow
-
     matrix = model.design.features
     slots = min(len(matrix.values), MOST_ACTING)
     acting = np.full((CHAINS, DRAWS, slots), NO_FEATURE, dtype=np.int32)
