@@ -70,7 +70,7 @@ def describe_samples(plan: Plan, runs: Runs) -> dict[str, Any]:
         ranked = order[label] if features.get(label) == outcomes[0].analysis.features else _ranked(*each[0])
         rows = {own.analysis.subgroup_text: list(map(_all_rows, own.prepared)) for own in outcomes}
         subgroups.append({"variant": name, "outcome": label, "table": _table_one(rows, outcomes, ranked, tested)})
-    tables, work = {}, SharedWork(len(plan.outcomes))
+    tables, work = {}, SharedWork([outcome.prepared[0].rows for outcome in plan.outcomes])
     for outcome in plan.outcomes:
         with work.next_outcome():
             tables[outcome.label] = _whole_sample(outcome, order[outcome.label], tested)

@@ -1,6 +1,5 @@
 """Carries out a plan, and puts its results into one tree."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -81,7 +80,8 @@ class Runner:
             self.tell(f"{name}: {message}")
 
     def _outcomes(self, plan: Plan, path: str) -> list[Groups]:
-        by_entry: defaultdict[str, SharedWork] = defaultdict(partial(SharedWork, len(plan.outcomes)))
+        rows, fits = [outcome.prepared[0].rows for outcome in plan.outcomes], plan.outcomes[0].fits
+        by_entry = {fit.entry.name: SharedWork(rows, len(fits)) for fit in fits}
         return [self._outcome(plan, outcome, f"{path}: " if path else "", by_entry) for outcome in plan.outcomes]
 
     def _outcome(self, plan: Plan, outcome: OutcomePlan, prefix: str, work: Mapping[str, SharedWork]) -> Groups:

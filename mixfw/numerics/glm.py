@@ -63,7 +63,7 @@ class Glm(Likelihood):
         for j, own in enumerate(self.parts):
             gradient[:, own] = (weights * rows.score[j]) @ self.columns[j]
             for k, other in enumerate(self.parts[: j + 1]):
-                information[:, own, other] = block = self._cross(j, k)(weights * rows.information[j][k])
+                information[:, own, other] = block = self._cross(j, k, weights * rows.information[j][k])
                 information[:, other, own] = block.mT
         return Surface(np.vecdot(weights, rows.value), gradient, information)
 
@@ -128,9 +128,11 @@ class Glm(Likelihood):
             eta[0] += self.offset
         return eta
 
-    def _cross(self, j: int, k: int) -> "CrossProducts":
+    def _cross(self, j: int, k: int, values: Floats) -> Floats:
+        if self.quadratic and len(values) == 1:
+            return _least_squares_information(self.columns[0], values)
         j, k = (0 if self.columns[index] is self.columns[0] else index for index in (j, k))
-        return self._products.setdefault((j, k), CrossProducts(self.columns[j], self.columns[k]))
+        return self._products.setdefault((j, k), CrossProducts(self.columns[j], self.columns[k]))(values)
 
 
 def information_roots(rows: RowTerms, designs: Sequence[Floats], weights: Floats) -> Floats:
@@ -159,8 +161,6 @@ class CrossProducts:
         self.left, self.right = left, right
 
     def __call__(self, values: Floats) -> Floats:
-        if len(values) == 1 and self.left is self.right:
-            return np.stack([_weighted_gram(self.left, values[0])])
         if len(values) < 8 or self.left.size * self.right.shape[1] > LARGEST_TABLE:
             return np.stack([(self.left.T * row) @ self.right for row in values])
         products, place = self._table
@@ -179,5 +179,6 @@ class CrossProducts:
 
 
 @shareable
-def _weighted_gram(columns: Floats, weights: Floats) -> Floats:
-    return (columns.T * weights) @ columns
+def _least_squares_information(columns: Floats, weights: Floats) -> Floats:
+    """It is the same at every position, and for every outcome."""
+    return CrossProducts(columns, columns)(weights)

@@ -13,7 +13,6 @@ import numpy as np
 from scipy import sparse
 
 from mixfw.numerics.arrays import Bools, Floats, Ints
-from mixfw.numerics.shared_work import shareable
 
 FULL_LEVERAGE = 1e-7
 """A unit within this of a leverage of 1 determines some direction alone, and its residuals show no error there."""
@@ -91,6 +90,8 @@ class Jackknife:
         """The weighted projection on the directions that one unit alone determines."""
         self._inflated = self._inflate()
         """(I - Q Q')⁻¹ Q for each unit's whitened roots Q."""
+        self._known_df: dict[bytes, Floats] = {}
+        """By their contrasts. The outcomes that share a jackknife ask for the same ones."""
 
     def deviations(self, scores: Floats) -> Floats:
         """(unit, parameter): how far the estimates move without each unit, from the units' scores."""
@@ -108,9 +109,13 @@ class Jackknife:
             spread += np.linalg.eigvalsh(spread)[..., -1:, None] * self._alone
         return self._scale @ spread @ self._scale.mT
 
-    @shareable
     def df(self, contrasts: Floats) -> Floats:
         """The degrees of freedom of each linear combination (contrast, parameter)."""
+        if (key := contrasts.astype(float).tobytes()) not in self._known_df:
+            self._known_df[key] = self._df(contrasts)
+        return self._known_df[key].copy()
+
+    def _df(self, contrasts: Floats) -> Floats:
         units, directions = self._units, (contrasts @ self._scale).mT
         if units.are_long and directions.shape[-1] > 1:
             return self._df_of_long_units(directions)

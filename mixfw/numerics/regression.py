@@ -319,7 +319,10 @@ class RegressionFit:
         maximum, sampling = self.maximum, self.regression.sampling
         if not (sampling.robust and sampling.jackknife):
             return None
-        return jackknife_of(maximum.model.roots(maximum.position, maximum.weights), maximum.position_inverse, sampling)
+        roots = maximum.model.roots(maximum.position, maximum.weights)
+        # Only the leverages of least squares are the same for every outcome.
+        make = shareable(jackknife_of) if maximum.model.quadratic else jackknife_of
+        return make(roots, maximum.position_inverse, sampling.units, sampling.weights)
 
     @property
     def df(self) -> float:
@@ -335,11 +338,6 @@ def _df_in_basis(jackknife: Jackknife, basis: Floats, combinations: Floats) -> F
     return jackknife.df(combinations @ basis)
 
 
-def jackknife_of(roots: Floats, inverse: Floats, sampling: Design) -> Jackknife:
-    """The jackknife over a design's units, from roots (..., row, root, parameter) and the inverse information."""
-    return _jackknife_over(roots, inverse, sampling.units, sampling.weights)
-
-
-@shareable
-def _jackknife_over(roots: Floats, inverse: Floats, units: Ints, weights: Floats) -> Jackknife:
+def jackknife_of(roots: Floats, inverse: Floats, units: Ints, weights: Floats) -> Jackknife:
+    """From roots (..., row, root, parameter), the inverse information, and a design's `units` and `weights`."""
     return Jackknife(roots, inverse, Units(units, weights, roots.shape[-2]))

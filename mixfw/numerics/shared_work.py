@@ -4,19 +4,22 @@ A function that is marked `shareable` gives the value that it gave the last outc
 the last bit. So an outcome's numbers are those that it would have alone.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import wraps
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mixfw.numerics.arrays import Ints
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 MOST_BYTES = 2**26
-"""Of the arguments that are kept for one outcome. Calls beyond them are not shared."""
+"""Of the arguments that are kept for the next outcome. Their values take about twice as much again."""
 CELLS_IN_KEY = 64
 
 
@@ -26,10 +29,15 @@ class _Call(NamedTuple):
 
 
 class SharedWork:
-    """The `shareable` calls that one step, such as a method's fit, made for the last of so many `outcomes`."""
+    """The `shareable` calls of one step, such as a method's fit, as it is taken for each outcome in turn.
 
-    def __init__(self, outcomes: int) -> None:
-        self._is_list = outcomes > 1
+    Args:
+        rows: Each outcome's rows. Calls are kept only if the next outcome has the same.
+        steps: How many steps divide `MOST_BYTES` among them.
+    """
+
+    def __init__(self, rows: Sequence[Ints], steps: int = 1) -> None:
+        self._rooms = iter([*(MOST_BYTES // steps * np.array_equal(*pair) for pair in pairwise(rows)), 0])
         self._earlier: dict[Hashable, _Call] = {}
         self._present: dict[Hashable, _Call] = {}
         self._room = 0
@@ -37,10 +45,10 @@ class SharedWork:
     @contextmanager
     def next_outcome(self) -> Iterator[None]:
         """The step for one more outcome goes within this."""
-        self._earlier, self._present, self._room = self._present, {}, MOST_BYTES
-        with _activated(self if self._is_list else None):
+        self._room = next(self._rooms)
+        with _activated(self if self._room or self._earlier else None):
             yield
-        self._earlier = {}
+        self._earlier, self._present = self._present, {}
 
     def value_of(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         """That of an equal call for this outcome or the last, or else a new one."""
@@ -50,12 +58,13 @@ class SharedWork:
         if call is None or not all(map(np.array_equal, call.arguments, arguments)):
             with unshared():  # the calls that it makes need not be kept too
                 value = function(*arguments)
-            if self._room < 0:
+            if self._room <= 0:
                 return value
             for array in _arrays(value if isinstance(value, tuple) else [value]):
                 array.setflags(write=False)
             call = _Call([np.copy(own) if isinstance(own, np.ndarray) else own for own in arguments], value)
-        self._present[key] = call
+        if self._room > 0:
+            self._present[key] = call
         return call.value
 
 

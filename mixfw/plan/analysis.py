@@ -198,7 +198,7 @@ class Analyses:
         return imputed
 
     def _plan(self, prepared: Mapping[str, Sequence[Prepared]]) -> Plan:
-        outcomes, work = [], SharedWork(len(prepared))
+        outcomes, work = [], SharedWork([imputations[0].rows for imputations in prepared.values()])
         for label, imputations in prepared.items():
             with self._naming(label), work.next_outcome():
                 outcomes.append(self._outcome_plan(label, imputations))

@@ -55,5 +55,6 @@ def _errors(fit: NormalFit) -> Floats:
     scores, roots = model.outcome.influence(columns, columns @ fit.mean, fit.nuisance)
     inverse = solve(fit.root, solve(fit.root, np.eye(len(fit.root))), transposed=True)
     if sampling.jackknife:
-        return jackknife_of(roots[:, None], inverse, sampling).deviations(sampling.deviations(scores))
+        jackknife = jackknife_of(roots[:, None], inverse, sampling.units, sampling.weights)
+        return jackknife.deviations(sampling.deviations(scores))
     return sampling.deviations(scores) @ inverse

@@ -20,8 +20,8 @@ def doubled():
     return function
 
 
-def for_outcomes(step, count):
-    work, values = SharedWork(count), []
+def for_outcomes(step, count, rows=lambda number: np.arange(3)):
+    work, values = SharedWork(list(map(rows, range(count)))), []
     for number in range(count):
         with work.next_outcome():
             values.append(step(number))
@@ -45,9 +45,9 @@ def test_an_array_that_is_changed_in_one_cell_between_calls_gets_its_own_value(d
     assert for_outcomes(step, 3) == [0, 2, 4]
 
 
-def test_nothing_is_kept_for_one_outcome_or_in_tasks_or_past_the_limit(doubled, monkeypatch):
+def test_nothing_is_kept_for_other_rows_or_in_tasks_or_past_the_limit(doubled, monkeypatch):
     values = np.arange(5.0)
-    for_outcomes(lambda _: (doubled(values), doubled(values)), 1)
+    for_outcomes(lambda _: doubled(values), 2, rows=lambda number: np.arange(3 + number))
     for_outcomes(lambda _: Context(0).map("tasks", lambda own, _: doubled(own), [values]), 2)
     monkeypatch.setattr(shared_work, "MOST_BYTES", values.nbytes - 1)
     for_outcomes(lambda _: doubled(values), 2)
