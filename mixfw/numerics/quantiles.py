@@ -14,7 +14,7 @@ def quantile_cuts(features: Floats, groups: int) -> Floats:
     """
     ordered = np.sort(features, axis=0).T
     below, remainder = np.divmod((len(features) - 1) * np.arange(1, groups), groups)
-    return ordered[:, below] + remainder / groups * (ordered[:, below + 1] - ordered[:, below])
+    return ordered[:, below] + remainder / groups * (ordered[:, below + (remainder > 0)] - ordered[:, below])
 
 
 def kept_cuts(features: Floats, groups: int) -> Floats:

@@ -69,8 +69,8 @@ class Lwqs(LwqsOptions, HoldoutMethod):
             for time, visit in visits.items():
                 trains = training[problem.inputs["time"][0].values == time]
                 with self._at(time):
-                    check_features(visit)
                     check_split(visit, trains, ~trains, len(problem.features), remedy)
+                    check_features(visit)
 
     def fit(self, problem: Problem, ctx: Context) -> xr.Dataset:
         visits, whole, signs = self._visits(problem), ScoredProblem(problem, None), (SIGNS[self.direction],)

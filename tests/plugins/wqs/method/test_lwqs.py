@@ -90,6 +90,7 @@ def test_windows_cover_every_time_at_every_length():
         ({}, {"split": 1}, "cannot take `split: 1`"),
         ({}, {"categorical": ["week"]}, "week must hold numbers"),
         ({}, {"split": 0.04}, "at week 1, each fit has 5 coefficients"),
+        ({"week": lambda rows: rows["week"].mask(rows.index == 0, 6)}, {}, "at week 6, .* Merge times"),
         ({"week": lambda rows: rows["week"].clip(2)}, {}, r"child \d+ has a repeated row at week 2"),
         ({"y": lambda rows: rows["y"] + rows["week"]}, {}, r"y varies within child \d+"),
         ({"train": lambda rows: rows.index % 2}, {"split": "train"}, "one side of a split"),
