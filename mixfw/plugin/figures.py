@@ -245,8 +245,9 @@ def draw_correlations(axes: "Axes", correlation: Any, names: Sequence[Any]) -> N
     axes.pcolormesh(edges, edges, correlation, cmap="RdBu_r", vmin=-1, vmax=1)  # an image is slow to resample
     axes.set(ylim=edges[[-1, 0]], aspect="equal")
     axes.tick_params(left=False, bottom=False, pad=0)
-    size = "medium" if len(names) <= MOST_FEATURES_SHOWN / 2 else "x-small"
-    axes.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor", size=size)
+    size, slant = ("medium", 45) if len(names) <= MOST_FEATURES_SHOWN / 2 else ("x-small", 90)
+    anchor: dict[str, Any] = {"rotation_mode": "anchor", "ha": "right", "va": "top" if slant < 90 else "center"}
+    axes.set_xticks(range(len(names)), names, rotation=slant, size=size, **anchor)
     axes.set_yticks(range(len(names)), names, size=size)
     axes.set_facecolor(GREY)
     axes.spines[:].set_visible(False)

@@ -31,6 +31,8 @@ def path_plot(result: xr.Dataset) -> Plot:
         panels[0].set_ylabel("Features kept")
     if validated:
         caption += " Below is the cross-validated deviance, within one standard error."
+        if result["path_deviance"].isnull().any():
+            caption += " It ends early, since smaller penalties clearly overfit."
         mean, error = result["path_deviance"], result["path_deviance_mcse"]
         limits = result.assign(path_deviance_lower=mean - error, path_deviance_upper=mean + error)
         figures.draw_band(panels[1], position, limits, "path_deviance", color=INK)

@@ -12,6 +12,7 @@ from mixfw.plugin import Block, Column, Context, Problem
 from mixfw_baselines.method import ElasticNet
 from mixfw_baselines.model.paths import SLACK
 from mixfw_baselines.model.tuning import CLOSE_CALL
+from mixfw_baselines.plots import path_plot
 
 OUTCOMES = {
     "gaussian": {"outcome": "y_linear"},
@@ -215,6 +216,7 @@ def test_folds_skip_the_overfitted_end_of_the_path_and_choose_as_if_they_had_not
     whole = net.fit(problem, Context(0))
     assert short["path_deviance"].count() < whole["path_deviance"].count() == whole["path_penalty"].count()
     assert short[["penalty", "effect", "path_effect"]].equals(whole[["penalty", "effect", "path_effect"]])
+    assert ["ends early" in path_plot(own).caption for own in (short, whole)] == [True, False]
 
 
 def test_folds_follow_the_whole_path_where_the_criterion_misleads(monkeypatch):
