@@ -4,7 +4,6 @@ import gc
 import io
 import os
 import warnings
-import zlib
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import PIL.Image
+import png
 from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import QuadMesh
@@ -27,6 +27,7 @@ from mixfw.plugin.figures import COLOURS, RECORDED, WIDTH_INCHES, Plot
 from mixfw.report.fonts import families
 
 DOTS_PER_INCH = 300
+DOTS_PER_METRE = round(DOTS_PER_INCH / 0.0254)
 STAMP_INCHES = 0.22
 STAMP_COLOUR = "#8A3300"
 STYLE: dict[Any, Any] = {
@@ -132,17 +133,22 @@ def _image(plot: Plot, drawing: Drawing) -> Image:
         data = None if data is None else data.assign(caveats=drawing.stamp)
         figure.text(0.005, -STAMP_INCHES / 2 / height, drawing.stamp, color=STAMP_COLOUR, size="small", va="center")
         saving["bbox_inches"] = Bbox.from_extents(0, -STAMP_INCHES, width, height)
-    png, pdf = _png(canvas, **saving), _pdf(figure, **saving)
+    files = _png(canvas, **saving), _pdf(figure, **saving)
     place = drawing.stem if drawing.place is None else drawing.place
     stem = f"{drawing.stem}_{plot.name}"
-    return Image(place, plot.name, stem, plot.caption, plot.row_level, width, png, pdf, data, plot.is_diagnostic)
+    return Image(place, plot.name, stem, plot.caption, plot.row_level, width, *files, data, plot.is_diagnostic)
 
 
 def _png(canvas: FigureCanvasAgg, **options: Any) -> bytes:
-    """Without transparency, which many journals refuse. Run-length coding suits figures, and is the quickest."""
+    """Without transparency, which many journals refuse.
+
+    Pillow's own writer takes three times as long, since it tries filters on each row that do not shrink a figure.
+    """
     canvas.print_figure(os.devnull, format="rgba", **options)  # it leaves the pixels on the canvas
-    picture, file = PIL.Image.fromarray(np.asarray(canvas.renderer.buffer_rgba())).convert("RGB"), io.BytesIO()
-    picture.save(file, "png", dpi=(DOTS_PER_INCH, DOTS_PER_INCH), compress_level=1, compress_type=zlib.Z_RLE)
+    picture, file = PIL.Image.fromarray(np.asarray(canvas.renderer.buffer_rgba())), io.BytesIO()
+    rows = np.frombuffer(picture.tobytes("raw", "RGB"), np.uint8).reshape(picture.height, -1)
+    resolution = {"x_pixels_per_unit": DOTS_PER_METRE, "y_pixels_per_unit": DOTS_PER_METRE, "unit_is_meter": True}
+    png.Writer(*picture.size, greyscale=False, compression=1, **resolution).write_packed(file, rows)
     return file.getvalue()
 
 
