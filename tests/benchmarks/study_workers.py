@@ -1,4 +1,4 @@
-"""Wall time of a study of cheap fits with one worker and with two. It needs two idle cores, and takes twelve minutes.
+"""Wall time of a study of cheap fits with one worker and with two. It needs two idle cores, and takes six minutes.
 
     python tests/benchmarks/study_workers.py
 
@@ -17,7 +17,7 @@ import yaml
 import mixfw
 
 SPECS = Path(__file__).parents[2] / "specs"
-REPLICATES, ROUNDS = 500, 5
+REPLICATES, ROUNDS = 250, 3
 
 
 def timed(replicates, jobs):
