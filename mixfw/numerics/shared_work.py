@@ -19,7 +19,7 @@ from mixfw.numerics.arrays import Ints
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 MOST_BYTES = 2**26
-"""Of the arguments that are kept for the next outcome. Their values take about twice as much again."""
+"""The limit on the arguments that are kept for the next outcome. The results take about twice as much again."""
 CELLS_IN_KEY = 64
 
 
@@ -37,7 +37,9 @@ class SharedWork:
     """
 
     def __init__(self, rows: Sequence[Ints], steps: int = 1) -> None:
-        self._rooms = iter([*(MOST_BYTES // steps * np.array_equal(*pair) for pair in pairwise(rows)), 0])
+        rooms = [MOST_BYTES // steps if np.array_equal(own, following) else 0 for own, following in pairwise(rows)]
+        self._rooms = iter([*rooms, 0])
+        """For each outcome, the bytes that may be kept for the next. The last keeps nothing."""
         self._earlier: dict[Hashable, _Call] = {}
         self._present: dict[Hashable, _Call] = {}
         self._room = 0
@@ -51,7 +53,7 @@ class SharedWork:
         self._earlier, self._present = self._present, {}
 
     def value_of(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-        """That of an equal call for this outcome or the last, or else a new one."""
+        """The function's result. If this outcome or the last made the same call, that result is used again."""
         key = function, *map(_sketch, arguments)
         self._room -= 0 if key in self._present else sum(own.nbytes for own in _arrays(arguments))
         call = self._present.get(key) or self._earlier.pop(key, None)
@@ -72,9 +74,10 @@ _ACTIVE: ContextVar[SharedWork | None] = ContextVar("shared_work", default=None)
 
 
 def shareable(function: Function) -> Function:
-    """Mark a function whose value follows from its arguments alone, and is then read-only.
+    """Let the outcomes of a list share a function's results, where they call it with equal arguments.
 
-    Its arguments are positional, and are arrays of numbers or can be hashed.
+    The result must depend on the arguments alone. Those are passed by position, and are arrays of numbers or hashable
+    values. An array that is returned may be read-only.
     """
 
     @wraps(function)

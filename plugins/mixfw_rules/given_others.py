@@ -20,7 +20,7 @@ from scipy import special
 from mixfw.numerics.arrays import Bools, Floats, Ints
 from mixfw.numerics.jackknife import at_least
 from mixfw.numerics.likelihood import NoMaximum
-from mixfw.numerics.linear import independent_columns, residualize
+from mixfw.numerics.linear import independent_columns, orthonormal_basis, residualize
 from mixfw.numerics.matched import within_sets
 from mixfw.numerics.ranks import LINE, RAW, ROWS_PER_TERM, curve_terms, has_floor, standardised
 from mixfw.numerics.regression import Regression
@@ -325,7 +325,7 @@ def _centred(terms: Floats, covariates: Floats, sets: Ints | None) -> tuple[Floa
 @shareable
 def _unit_residuals(terms: Floats, covariates: Floats, sets: Ints | None) -> Floats:
     terms, covariates = _centred(terms, covariates, sets)
-    rest = residualize(np.linalg.qr(covariates[:, independent_columns(covariates)]).Q, terms)
+    rest = residualize(orthonormal_basis(covariates[:, independent_columns(covariates)]), terms)
     squares = np.vecdot(rest.T, rest.T)
     return rest / np.sqrt(np.where(squares > NOTHING_LEFT * len(rest), squares, np.inf))
 

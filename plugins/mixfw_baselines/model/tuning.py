@@ -65,7 +65,7 @@ def cross_validated(
 
 
 def _steps_in_contention(regression: Regression, terms: Floats, path: Path) -> int:
-    """How many steps of the path hold all that Akaike's criterion leaves a chance, and one that it does not."""
+    """How many steps the folds fit: up to the last whose AIC is within `HOPELESS_AIC` of the least, and one more."""
     loss = loss_for(regression)
     deviance = -2 * len(terms) * np.array([loss(eta).value for eta in path.predict(terms).T])
     aic = deviance + 2 * np.count_nonzero(path.coef, axis=1)
